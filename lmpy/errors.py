@@ -1,0 +1,95 @@
+"""The errors and the warning that lmpy raises, and the wording that they share."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from itertools import islice
+from types import FrameType
+
+
+class LmpyError(ValueError):
+    """A request that lmpy refuses. The message names the cause and the mend.
+
+    Examples
+    --------
+    >>> try:
+    ...     lm("Gas ~ Temp", whiteside, na_action="drop")
+    ... except lmpy.LmpyError as error:
+    ...     print(error)
+    na_action must be one of 'omit', 'exclude', 'fail', not 'drop'.
+    """
+
+
+class FormulaError(LmpyError):
+    """A mistake in a formula or an expression, shown with a caret under it.
+
+    Examples
+    --------
+    >>> try:
+    ...     lm("Gas ~ Tmep", whiteside)
+    ... except lmpy.FormulaError as error:
+    ...     print(error)
+    There is no column named 'Tmep'. Did you mean 'Temp'?
+        Gas ~ Tmep
+              ^^^^
+    """
+
+
+class DataError(LmpyError):
+    """Data that cannot be used as they are.
+
+    Examples
+    --------
+    >>> try:
+    ...     lm("Gas ~ Temp", whiteside, weights="Temp")
+    ... except lmpy.DataError as error:
+    ...     print(error)
+    The weights (Temp) are negative in 3 rows. A weight must be zero or more.
+    """
+
+
+class LmpyWarning(UserWarning):
+    """A result that is right, but needs care in the reading.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=lmpy.LmpyWarning):
+    ...     lm("Gas ~ log(Temp)", whiteside).nobs
+    53
+    """
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in lmpy the cause was found."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(("lmpy.", "functools")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, LmpyWarning, stacklevel=level)
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, quoted."""
+    shown = [repr(item) for item in islice(items, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest names, or nothing where none is near."""
+    by_folded = {other.casefold(): other for other in known}
+    near = difflib.get_close_matches(name.casefold()[:200], by_folded, n=3)
+    return f" Did you mean {' or '.join(repr(by_folded[n]) for n in near)}?" if near else ""
+
+
+def choose(option: str, value: object, choices: Collection[str]) -> str:
+    """Return `value` if it is one of `choices`, and otherwise say what is."""
+    if isinstance(value, str) and value in choices:
+        return value
+    hint = did_you_mean(str(value), choices)
+    raise LmpyError(f"{option} must be one of {some(choices, 12)}, not {value!r}.{hint}")

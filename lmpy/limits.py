@@ -1,0 +1,19 @@
+"""Sizes past which a request is a mistake, refused before the memory is taken."""
+
+# Terms in a formula, and columns in a model matrix. A triangle of this size takes 800 MB.
+MAX_COLUMNS = 10_000
+
+# Brackets and calls inside one another. A sum such as a + b + c + ... is one level, however long.
+MAX_NESTING = 100
+
+MAX_FORMULA_LENGTH = 1_000_000
+
+# Products that one operator of a formula may form, before the repeats are removed.
+MAX_PRODUCTS = 250_000
+
+# Values that `1:n`, seq() and rep() may make, and levels that interaction() may.
+MAX_SEQUENCE = 1_000_000
+
+# The degree of poly() and bs(), and the columns of a spline.
+MAX_DEGREE = 50
+MAX_BASIS = 1_000

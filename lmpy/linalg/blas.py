@@ -1,0 +1,65 @@
+"""The few BLAS and LAPACK calls that a fit is made of.
+
+numpy and scipy each bundle an OpenBLAS, and alternating threaded calls between the two can stall for
+milliseconds. So the products on a fit's path come from here, and all go to scipy's.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import blas, lapack
+
+Array = NDArray[Any]
+
+EPSILON = float(np.finfo(float).eps)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """a @ b for matrices in either memory order, without a copy."""
+    if a.size == 0 or b.size == 0:
+        return np.zeros((a.shape[0], b.shape[1]))
+    flip_a, flip_b = not a.flags.f_contiguous, not b.flags.f_contiguous
+    return blas.dgemm(1.0, a.T if flip_a else a, b.T if flip_b else b, trans_a=flip_a, trans_b=flip_b)
+
+
+def upper_cross_product(a: Array) -> Array:
+    """The upper triangle of a'a, which is half the work of the whole."""
+    return blas.dsyrk(1.0, a, trans=1)
+
+
+def triangulate(a: Array) -> Array:
+    """The square R of a = QR, by Householder reflections, with no negative on its diagonal."""
+    rows, columns = a.shape
+    r = np.zeros((columns, columns))
+    if a.size:
+        packed = lapack.dgeqrf(a, lwork=32 * columns)[0]
+        r[:rows] = np.triu(packed[:columns])
+    r *= np.copysign(1.0, r.diagonal())[:, None]
+    return r
+
+
+def invert_triangle(r: Array) -> Array:
+    return lapack.dtrtri(r)[0] if r.size else r
+
+
+def solve_triangle(r: Array, b: Array, transpose: bool = False) -> Array:
+    """R⁻¹b, or R⁻ᵀb, by substitution."""
+    return blas.dtrsm(1.0, r, b, trans_a=transpose) if b.size else np.zeros(b.shape)
+
+
+def norms(a: Array, axis: int = 0) -> Array:
+    """Euclidean lengths of the columns, or rows, even where their squares overflow or underflow."""
+    if a.size < 400:
+        return np.hypot.reduce(a, axis=axis, initial=0.0)
+    vectors = a.T if axis == 0 else a
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    extreme = (lengths < 1e-140) | (lengths > 1e140)
+    if extreme.any():
+        lengths[extreme] = np.hypot.reduce(vectors[extreme], axis=1, initial=0.0)
+    return lengths
+
+
+def all_finite(a: Array) -> bool:
+    """Whether there is no NaN and no infinity, at the cost of one sum where there is none."""
+    return a.size == 0 or blas.dasum(a.ravel("K")) < np.inf or bool(np.isfinite(a).all())

@@ -1,0 +1,267 @@
+"""A model matrix that is never built whole.
+
+Each term of a model is a row-wise product of numeric columns and coded factors. `x:g`, with x = (2, 3, 5)
+and a factor g coded by treatment contrasts, is
+
+>>> x = np.array([[2.0], [3.0], [5.0]])
+>>> g = Coded(np.array([1, 0, 2]), np.array([[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]]))
+>>> LazyMatrix([(x, g)], rows=3).dense()
+array([[2., 0.],
+       [0., 0.],
+       [0., 5.]])
+
+`LazyMatrix` keeps those ingredients, and makes rows from them in blocks that fit the cache. A term with
+many cells is not expanded even then. It is S·K, where the sparse S has one entry a row, in the column of
+the row's cell, and the small K holds each cell's coding. S'S is a cross-tabulation, and K is applied last.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lmpy.linalg.blas import Array, matmul, upper_cross_product
+
+BLOCK_CELLS = 65_536
+
+
+class Coded(NamedTuple):
+    """A factor: row i is `coding[codes[i]]`. The coding is an array, or sparse for many levels."""
+
+    codes: Array
+    coding: Any
+
+
+Product = tuple[Array | Coded, ...]
+RowSelection = slice | Array
+
+
+def _widths(product: Product) -> list[int]:
+    return [(part.coding if isinstance(part, Coded) else part).shape[1] for part in product]
+
+
+def _part_rows(part: Array | Coded, rows: RowSelection) -> Array:
+    if not isinstance(part, Coded):
+        return part[rows]
+    if isinstance(part.coding, np.ndarray):
+        return part.coding.take(part.codes[rows], axis=0)
+    return part.coding[part.codes[rows]].toarray()
+
+
+def _expand(product: Product, rows: RowSelection) -> Array | float:
+    """Every product of one column from each part. As in R, the first part varies fastest."""
+    if not product:
+        return 1.0
+    block = _part_rows(product[0], rows)
+    for part in product[1:]:
+        pairs = _part_rows(part, rows)[:, :, None] * block[:, None, :]
+        block = pairs.reshape(len(block), pairs.shape[1] * pairs.shape[2])
+    return block
+
+
+class _Tabulated:
+    """A term held as S·K."""
+
+    def __init__(self, product: Product, start: int, columns: int) -> None:
+        is_factor = [isinstance(part, Coded) for part in product]
+        self.factors = [part for part in product if isinstance(part, Coded)]
+        self.numbers = tuple(part for part in product if not isinstance(part, Coded))
+        self.cells = prod(factor.coding.shape[0] for factor in self.factors)
+        self.copies = prod(_widths(self.numbers))
+
+        codings = [sparse.csr_array(factor.coding) for factor in self.factors]
+        coding = reduce(lambda fast, slow: sparse.kron(slow, fast, "csr"), [*codings, sparse.eye(self.copies)])
+        coding = coding.tocoo()
+        # That order has the factors before the numbers: find each column's place in the term's own.
+        widths = _widths(product)
+        places = np.arange(start, start + prod(widths)).reshape(widths, order="F")
+        places = places.transpose(np.argsort(np.logical_not(is_factor), kind="stable")).ravel("F")
+        self.coding = sparse.csr_array((coding.data, (coding.row, places[coding.col])), (coding.shape[0], columns))
+
+    def cell_of(self, rows: slice) -> Array:
+        cell, stride = 0, 1
+        for factor in self.factors:
+            cell = cell + stride * factor.codes[rows].astype(np.int32)
+            stride *= factor.coding.shape[0]
+        return np.asarray(cell)
+
+
+class LazyMatrix:
+    """The matrix √w·(columns − shift), made a block of rows at a time.
+
+    Parameters
+    ----------
+    products : the terms, in order. The empty product is a column of ones.
+    rows : the number of rows.
+    root_weights : √w, or None for equal weights.
+    shift : what to take from each column, or None.
+    """
+
+    def __init__(
+        self,
+        products: Sequence[Product],
+        rows: int,
+        root_weights: Array | None = None,
+        shift: Array | None = None,
+    ) -> None:
+        self.rows, self.root_weights, self.shift = rows, root_weights, shift
+        self._terms: list[tuple[Product, int, int]] = []
+        self._dense_terms: list[tuple[Product, int, int]] = []
+        many_celled = []
+        start = 0
+        for product in products:
+            width = prod(_widths(product))
+            term = (product, start, width)
+            self._terms.append(term)
+            large = width >= 6 and rows * width >= 50_000 and self._has_cells(product, width)
+            if large and (shift is None or not shift[start : start + width].any()):
+                many_celled.append(term)
+            else:
+                self._dense_terms.append(term)
+            start += width
+        self.columns = start
+        self._tabulated = [_Tabulated(product, first, start) for product, first, _ in many_celled]
+
+    @staticmethod
+    def _has_cells(product: Product, width: int) -> bool:
+        """Whether the factors, rather than the numbers, are what makes a term wide."""
+        cells = prod(part.coding.shape[0] for part in product if isinstance(part, Coded))
+        return 4 <= cells <= 4 * width
+
+    @property
+    def is_tabulated(self) -> bool:
+        return bool(self._tabulated)
+
+    @cached_property
+    def _dense_places(self) -> Array | slice:
+        if not self._tabulated:
+            return slice(None)
+        return np.array([j for _, start, width in self._dense_terms for j in range(start, start + width)], int)
+
+    @cached_property
+    def _coding(self) -> Any:
+        return sparse.vstack([term.coding for term in self._tabulated], "csr")
+
+    def centre(self) -> Array:
+        """Shift the columns that lie far from zero, such as years, and return the shift.
+
+        Those are the ones whose values are within a factor of two of their middle. They are the columns
+        that lose digits in a solve, and by Sterbenz's lemma they are the ones whose shift is exact.
+        """
+        sample: RowSelection = slice(None, None, 1 + self.rows // 128)
+        if self.root_weights is not None:
+            sample = np.flatnonzero(self.root_weights)
+            sample = sample[:: 1 + len(sample) // 128]
+        values = self._fill(self._dense_terms, sample)
+        low, high = values.min(axis=0, initial=np.inf), values.max(axis=0, initial=-np.inf)
+        shift = np.zeros(self.columns)
+        if len(values):
+            middle = 0.5 * low + 0.5 * high
+            shift[self._dense_places] = np.where(high - low <= np.abs(middle), middle, 0.0)
+        # Not the intercept, which absorbs the other shifts; nor factors, whose zeros are worth keeping.
+        for product, start, width in self._dense_terms:
+            if Coded in map(type, product):
+                shift[start : start + width] = 0.0
+        shift[0] = 0.0
+        self.shift = shift if shift.any() else None
+        return shift
+
+    def slices(self, width: int = 0) -> Iterator[slice]:
+        """Cut the rows into blocks, small enough for a result `width` columns wide too."""
+        width = max(width, sum(term[2] for term in self._dense_terms), 1)
+        cells = BLOCK_CELLS * (8 if self._tabulated else 1)  # A sparse product costs more to set up.
+        step = max(cells // width, 1024)
+        return (slice(start, min(start + step, self.rows)) for start in range(0, self.rows, step))
+
+    def _fill(self, terms: list[tuple[Product, int, int]], rows: RowSelection) -> Array:
+        height = len(range(*rows.indices(self.rows))) if isinstance(rows, slice) else len(rows)
+        block = np.empty((height, sum(term[2] for term in terms)), order="F")
+        start = 0
+        for product, _, width in terms:
+            block[:, start : start + width] = _expand(product, rows)
+            start += width
+        return block
+
+    def _scaled(self, block: Array, rows: RowSelection, places: Array | slice) -> Array:
+        if self.shift is not None:
+            block -= self.shift[places]
+        if self.root_weights is not None:
+            block *= self.root_weights[rows, None]
+        return block
+
+    def dense(self, rows: RowSelection = slice(None)) -> Array:
+        """These rows, with every column."""
+        return self._scaled(self._fill(self._terms, rows), rows, slice(None))
+
+    def _dense_part(self, rows: slice) -> Array:
+        return self._scaled(self._fill(self._dense_terms, rows), rows, self._dense_places)
+
+    def _sparse_part(self, rows: slice) -> Any:
+        """S for these rows, for all the tabulated terms side by side."""
+        shape = (rows.stop - rows.start, sum(term.copies for term in self._tabulated))
+        places, values = np.empty(shape, np.int32), np.empty(shape)
+        entry = first = 0
+        for term in self._tabulated:
+            entries = slice(entry, entry + term.copies)
+            places[:, entries] = term.cell_of(rows)[:, None] + (first + term.cells * np.arange(term.copies))
+            values[:, entries] = _expand(term.numbers, rows)
+            entry, first = entries.stop, first + term.cells * term.copies
+        if self.root_weights is not None:
+            values *= self.root_weights[rows, None]
+        starts = np.arange(0, values.size + 1, shape[1], dtype=np.int32)
+        return sparse.csr_array((values.ravel(), places.ravel(), starts), (shape[0], first))
+
+    def cross_product(self) -> Array:
+        """X'X."""
+        dense: Any = 0.0
+        mixed: Any = 0.0
+        table: Any = 0
+        for rows in self.slices():
+            block = self._dense_part(rows)
+            dense = dense + upper_cross_product(block)
+            if self._tabulated:
+                cells = self._sparse_part(rows)
+                mixed = mixed + cells.T @ block
+                table = table + cells.T @ cells
+        dense = dense + np.triu(dense, 1).T
+        if not self._tabulated:
+            return dense
+        places, coding = self._dense_places, self._coding
+        # Helmert and polynomial codings are full, and a sparse product of full matrices is slow.
+        if coding.nnz > 8 * coding.shape[0]:
+            full = coding.toarray()
+            gram = matmul(full.T, table @ full)
+        else:
+            gram = (coding.T @ table @ coding).toarray()
+        gram[:, places] = coding.T @ mixed
+        gram[places] = gram[:, places].T
+        gram[np.ix_(np.r_[places], np.r_[places])] = dense
+        return gram
+
+    def products(self, b: Array) -> Iterator[tuple[slice, Array]]:
+        """X·b, a block of rows at a time."""
+        for_dense = np.asfortranarray(b[self._dense_places])
+        for_cells = self._coding @ b if self._tabulated else None
+        for rows in self.slices(b.shape[1]):
+            block = matmul(self._dense_part(rows), for_dense)
+            if for_cells is not None:
+                block += self._sparse_part(rows) @ for_cells
+            yield rows, block
+
+    def times(self, b: Array) -> Array:
+        """X·b."""
+        result = np.empty((self.rows, b.shape[1]))
+        for rows, block in self.products(b):
+            result[rows] = block
+        return result
+
+    def transpose_times(self, rows: slice, e: Array) -> Array:
+        """X[rows]'·e."""
+        result = np.zeros((self.columns, e.shape[1]))
+        if self._tabulated:
+            result += self._coding.T @ (self._sparse_part(rows).T @ e)
+        result[self._dense_places] = matmul(self._dense_part(rows).T, e)
+        return result

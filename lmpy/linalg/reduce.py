@@ -1,0 +1,117 @@
+"""From rows to their triangle, by the quickest route that loses nothing.
+
+Householder QR is always safe. The Cholesky factor of X'X is the same triangle for a fraction of the work,
+but a column that the earlier ones nearly explain comes out of it with few correct digits. So the automatic
+route takes cross-products for the columns that stand apart, and goes back to the rows for any that do not.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lmpy.linalg.blas import Array, invert_triangle, matmul, norms, solve_triangle, triangulate
+from lmpy.linalg.matrix import LazyMatrix
+
+# Rounding errors may grow this much before a route is not trusted, which leaves 12 digits.
+TRUSTED_GROWTH = 1e4
+
+# In rows × columns². Below the first, QR is as quick as anything. Below the second, it is quicker
+# than going back for weak columns.
+SMALL_WORK, MODERATE_WORK = 3e5, 2e7
+
+
+def triangulate_blocks(blocks: Iterable[Array], columns: int) -> Array:
+    """R of the blocks stacked, holding one at a time."""
+    r = None
+    for block in blocks:
+        r = triangulate(block if r is None else np.concatenate([r.T, block.T], axis=1).T)
+    return np.zeros((columns, columns)) if r is None else r
+
+
+def householder(matrix: LazyMatrix) -> Array:
+    blocks = (matrix.dense(rows) for rows in matrix.slices(matrix.columns))
+    return triangulate_blocks(blocks, matrix.columns)
+
+
+def error_growth(unit_inverse: Array) -> float:
+    """How much cross-products magnify rounding errors, given R⁻¹ for columns of unit length.
+
+    It estimates the squared condition number: for column j it is (1 + |b|²) / (1 − R²), from the regression
+    of that column on the earlier ones.
+    """
+    return float(np.einsum("ij,ij->j", unit_inverse, unit_inverse).max(initial=0.0))
+
+
+def automatic(matrix: LazyMatrix) -> Array:
+    work = matrix.rows * matrix.columns**2
+    if work < SMALL_WORK or matrix.rows < matrix.columns:
+        return householder(matrix)
+
+    gram = matrix.cross_product()
+    lengths = np.sqrt(gram.diagonal())
+    empty = lengths == 0
+    if not _in_range(matrix, lengths, empty):
+        return householder(matrix)
+    lengths[empty] = 1.0
+    gram /= lengths
+    gram /= lengths[:, None]
+
+    r, failed = lapack.dpotrf(gram)
+    if not failed and error_growth(invert_triangle(r)) <= TRUSTED_GROWTH:
+        return r * lengths
+    if work < MODERATE_WORK:
+        return householder(matrix)
+    return _with_weak_columns(matrix, gram, lengths, empty)
+
+
+def _in_range(matrix: LazyMatrix, lengths: Array, empty: Array) -> bool:
+    """Whether no square overflowed or underflowed."""
+    if not np.all(empty | ((lengths > 1e-120) & (lengths < 1e120))):
+        return False
+    # A zero length is an empty cell, or tiny values. Irrational multiples of those do not cancel.
+    probe = empty * np.sqrt(np.arange(len(empty)) + np.pi)
+    return not (empty.any() and matrix.times(probe[:, None]).any())
+
+
+def _with_weak_columns(matrix: LazyMatrix, unit_gram: Array, lengths: Array, empty: Array) -> Array:
+    """Cholesky for the strong columns S, and QR for what they leave of the weak ones W.
+
+    If W = S·B + E with E orthogonal to S, the triangle of [S, W] is [[Rₛ, Rₛ·B], [0, Rₑ]]. E is computed
+    from the rows, so nothing cancels in it, and S is never expanded.
+    """
+    packed, pivot, rank, _ = lapack.dpstrf(unit_gram, tol=10 / TRUSTED_GROWTH)
+    strong, weak = pivot[:rank] - 1, pivot[rank:] - 1
+    weak = weak[~empty[weak]]
+    r_strong = np.triu(packed[:rank, :rank]) * lengths[strong]
+    crossed = unit_gram[np.ix_(strong, weak)] * np.outer(lengths[strong], lengths[weak])
+
+    to_remainder = np.zeros((matrix.columns, len(weak)))
+    to_remainder[weak, np.arange(len(weak))] = 1.0
+    along = solve_triangle(r_strong, crossed, transpose=True)
+    r_weak = np.zeros((len(weak), len(weak)))
+    for _ in range(2 if len(weak) else 0):
+        to_remainder[strong] -= solve_triangle(r_strong, along)
+        r_weak, crossed = _remainder(matrix, to_remainder)
+        along = solve_triangle(r_strong, crossed[strong], transpose=True)
+        # What E still has along S enters Rₑ squared, so this is below rounding error.
+        if np.all(norms(along) <= 1e-8 * r_weak.diagonal()):
+            break
+
+    r = np.zeros((rank + len(weak), matrix.columns))
+    r[:rank, strong] = r_strong
+    r[:rank, weak] = along - matmul(r_strong, to_remainder[strong])
+    r[rank:, weak] = r_weak
+    return triangulate(r)
+
+
+def _remainder(matrix: LazyMatrix, combination: Array) -> tuple[Array, Array]:
+    """The triangle of E = X·combination, and X'E, in one pass."""
+    crossed = np.zeros(combination.shape)
+
+    def blocks() -> Iterable[Array]:
+        for rows, remainder in matrix.products(combination):
+            crossed[:] += matrix.transpose_times(rows, remainder)
+            yield remainder
+
+    return triangulate_blocks(blocks(), combination.shape[1]), crossed

@@ -1,0 +1,29 @@
+"""R's `effects` and the signs of its triangle, without repeating its factorisation.
+
+R reduces the whole of X by Householder reflections. Their product H has Q as its first columns, up to
+signs, and those reflections can be read back from the top square Q₁ of Q alone: they are the LU
+factorisation of Q₁ − S, where each sign in the diagonal S is chosen against its pivot.
+"""
+
+import numpy as np
+import scipy.linalg
+
+from lmpy.linalg.blas import Array
+
+
+def reflection_signs(top: Array, rows: int) -> Array:
+    """The signs that turn a triangle with a positive diagonal into R's, from the top square of Q."""
+    reduced, signs = top.copy(), np.ones(len(top))
+    for j in range(len(top)):
+        signs[j] = 1.0 if reduced[j, j] < -1e-14 else -1.0
+        if j == rows - 1:
+            signs[j] *= -1.0  # A last row has nothing below it, and is not reflected.
+            break
+        multipliers = reduced[j + 1 :, j] / (reduced[j, j] - signs[j])
+        reduced[j + 1 :, j + 1 :] -= np.outer(multipliers, reduced[j, j + 1 :])
+    return signs
+
+
+def reflected_part(top: Array, signs: Array, residuals: Array) -> Array:
+    """The v for which the rest of H'y is the rest of e − Q·v, for residuals e."""
+    return scipy.linalg.solve(top - np.diag(signs), residuals[: len(top)])

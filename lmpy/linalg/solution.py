@@ -1,0 +1,149 @@
+"""A solved least-squares problem, and what can be asked of it without its rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.linalg.rank import Pivoted, set_aside_aliased, thresholds
+from lmpy.linalg.triangle import Triangle
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Coefficients for the kept columns of X, with a column for each response.
+
+    The work is done on Z = X − shift, where less cancels. Z has the slopes of X and another intercept.
+
+    Attributes
+    ----------
+    triangle, tol : the problem, and the tolerance that decided its rank.
+    pivoted : the triangle with the aliased columns set aside.
+    inverse : a square root of (Z'Z)⁻¹, such as R⁻¹.
+    shifted_coef, coef : the coefficients of Z, and those of X.
+    """
+
+    triangle: Triangle
+    tol: float
+    pivoted: Pivoted
+    inverse: Array
+    shifted_coef: Array
+    coef: Array
+
+    @property
+    def kept(self) -> Array:
+        return self.pivoted.kept
+
+    @property
+    def rank(self) -> int:
+        return len(self.pivoted.kept)
+
+    @property
+    def predictors(self) -> int:
+        return self.triangle.predictors
+
+    @property
+    def aliased(self) -> Array:
+        return np.setdiff1d(np.arange(self.predictors), self.kept)
+
+    @property
+    def shift(self) -> Array:
+        return self.triangle.shift[: self.predictors]
+
+    @property
+    def effects(self) -> Array:
+        """Q'y: the square of each is what its column takes from the residual sum of squares."""
+        effects = self.pivoted.rows[:, self.predictors :].copy()
+        if self.triangle.intercept:
+            effects[0] += self.pivoted.rows[0, 0] * self.triangle.shift[self.predictors :]
+        return effects
+
+    @property
+    def r(self) -> Array:
+        """R of the unshifted X, with a row for each kept column and every column in its place."""
+        r = self.pivoted.rows[:, : self.predictors].copy()
+        if self.triangle.intercept:
+            r[0] += r[0, 0] * self.shift
+        return r
+
+    @cached_property
+    def root(self) -> Array:
+        """A square root of (X'X)⁻¹: times σ, its rows have the standard errors as their lengths."""
+        root = self.inverse.copy()
+        if self.triangle.intercept:
+            root[0] -= matmul(self.shift[None, self.kept], self.inverse)[0]
+        return root
+
+    def padded(self, values: Array, fill: float = 0.0) -> Array:
+        """Rows for the kept columns, with `fill` in those of the aliased."""
+        full = np.full((self.predictors, *values.shape[1:]), fill)
+        full[self.kept] = values
+        return full
+
+    def response(self, j: int) -> "Solution":
+        """The solution for one of several responses."""
+        p = self.predictors
+        columns = np.append(np.arange(p), p + j)
+        r, shift = triangulate(self.triangle.r[:, columns]), self.triangle.shift[columns]
+        residual = norms(self.pivoted.residual[:, [j]])[None]
+        return replace(
+            self,
+            triangle=replace(self.triangle, r=r, shift=shift, responses=1),
+            pivoted=self.pivoted._replace(rows=self.pivoted.rows[:, columns], residual=residual),
+            shifted_coef=self.shifted_coef[:, [j]],
+            coef=self.coef[:, [j]],
+        )
+
+    @cached_property
+    def null_space(self) -> Array:
+        """For each aliased column, the combination of the columns of Z that comes to zero."""
+        rows, aliased = self.pivoted.rows, self.aliased
+        parts = solve_triangle(rows[:, self.kept], rows[:, aliased])
+        lengths = norms(rows)
+        parts[np.abs(parts) * lengths[self.kept, None] < 1e-10 * lengths[aliased]] = 0.0
+        null = self.padded(-parts)
+        null[aliased, np.arange(len(aliased))] = 1.0
+        return null
+
+    @cached_property
+    def aliases(self) -> Array:
+        """For each aliased column, the multiples of the kept columns of X that make it up."""
+        null = self.null_space.copy()
+        if self.triangle.intercept:
+            size = np.abs(null[0]) + np.abs(self.shift) @ np.abs(null)
+            null[0] -= self.shift @ null
+            null[0, np.abs(null[0]) < 1e-12 * size] = 0.0
+        return 0.0 - null[self.kept]
+
+    def estimable(self, combinations: Array, slack: Array | float = 0.0) -> Array:
+        """Which rows l, given for Z, have an l·β that is the same for every solution β."""
+        miss = np.abs(matmul(combinations, self.null_space))
+        size = matmul(np.abs(combinations), np.abs(self.null_space))
+        return np.all(miss <= 1e-9 * size + slack, axis=1)
+
+    def for_shifted(self, combinations: Array) -> Array:
+        """Rewrite combinations of the coefficients of X for those of Z."""
+        return combinations - combinations[:, :1] * self.shift
+
+    def evaluate(self, combinations: Array) -> tuple[Array, Array]:
+        """l·β for each row l, and a row whose length times σ is its standard error; NaN if not estimable."""
+        shifted = self.for_shifted(combinations)
+        estimate = matmul(shifted[:, self.kept], self.shifted_coef)
+        estimate += combinations[:, :1] * self.triangle.shift[self.predictors :] if self.predictors else 0.0
+        root = matmul(shifted[:, self.kept], self.inverse)
+        unknown = ~self.estimable(shifted)
+        estimate[unknown], root[unknown] = np.nan, np.nan
+        return estimate, root
+
+    @cached_property
+    def _thresholds(self) -> Array:
+        return thresholds(self.triangle, self.tol)
+
+    def sequence(self, columns: Array) -> Pivoted:
+        """Fit these columns of X alone, in this order. Its residuals are those beyond the full fit's."""
+        p, rows = self.predictors, self.pivoted.rows
+        if self.triangle.intercept and not (len(columns) and columns[0] == 0):
+            rows = np.hstack([self.r, self.effects])  # Without the intercept, the shift would matter.
+        chosen = np.append(columns, np.arange(p, rows.shape[1])).astype(int)
+        return set_aside_aliased(triangulate(rows[:, chosen]), self._thresholds[columns], self.rank)

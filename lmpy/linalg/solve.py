@@ -1,0 +1,125 @@
+"""The ways to solve least squares.
+
+| method   | factors           | error grows with | on a rank-deficient X  |
+|----------|-------------------|------------------|------------------------|
+| qr       | X = QR            | κ                | sets columns aside     |
+| svd      | X = UDV'          | κ                | the minimum-norm β     |
+| cholesky | X'X = R'R         | κ²               | refuses                |
+| inverse  | none: (X'X)⁻¹X'y  | κ²               | refuses                |
+
+`auto` takes QR or Cholesky as the condition allows, and then refines. Every method returns a `Solution`.
+"""
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from lmpy.errors import DataError
+from lmpy.linalg import reduce
+from lmpy.linalg.blas import Array, all_finite, invert_triangle, matmul, norms, solve_triangle
+from lmpy.linalg.conditioning import condition_number
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.rank import Pivoted, set_aside_aliased, thresholds
+from lmpy.linalg.refine import refine
+from lmpy.linalg.solution import Solution
+from lmpy.linalg.triangle import Triangle
+
+METHODS = ("auto", "qr", "cholesky", "svd", "inverse")
+
+# X'X squares the condition number. Past this one, fewer than six digits would be right.
+NORMAL_EQUATIONS_LIMIT = 1e5
+
+# Refinement costs several passes. Past this many cells it waits until half the digits are at stake.
+CHEAP_TO_REFINE, SEVERE_GROWTH = 1e6, 1e8
+
+OVERFLOW = "A product of variables or weights overflows. Rescale the largest of them."
+
+
+def to_triangle(matrix: LazyMatrix, responses: int, intercept: bool, method: str = "auto") -> Triangle:
+    """Centre √w·[X, Y] where that helps, and reduce it."""
+    weights = matrix.root_weights
+    rows = matrix.rows if weights is None else int(np.count_nonzero(weights))
+    with np.errstate(over="ignore", invalid="ignore"):
+        shift = matrix.centre() if intercept else np.zeros(matrix.columns)
+        r = reduce.householder(matrix) if method in ("qr", "svd") else reduce.automatic(matrix)
+    if not all_finite(r):
+        raise DataError(OVERFLOW)
+    return Triangle(r, shift, rows, responses, intercept)
+
+
+def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None = None) -> Solution:
+    """Solve from the triangle, and from the rows that it came from where they are still at hand."""
+    pivoted = set_aside_aliased(triangle.r, thresholds(triangle, tol), triangle.rows)
+    r, effects = pivoted.rows[:, pivoted.kept], pivoted.rows[:, triangle.predictors :]
+    if method in ("cholesky", "inverse") and triangle.predictors:
+        rows = matrix or LazyMatrix([(triangle.r,)], len(triangle.r))
+        coef, inverse = _normal_equations(rows, triangle, pivoted, method)
+    elif method == "svd" and len(r):
+        coef, inverse = _singular_values(r, effects)
+    else:
+        coef, inverse = solve_triangle(r, effects), invert_triangle(r)
+
+    unshifted = coef.copy()
+    if triangle.intercept and len(r):
+        unshifted[0] += triangle.shift[triangle.predictors :] - matmul(triangle.shift[None, pivoted.kept], coef)[0]
+    if method == "auto" and matrix is not None and _worth_refining(matrix, pivoted, r, inverse, coef):
+        coef, unshifted, residual = refine(matrix, pivoted.kept, r, coef, triangle.shift)
+        pivoted = pivoted._replace(residual=residual)
+    if len(r) == triangle.rows:
+        pivoted = pivoted._replace(residual=np.zeros_like(pivoted.residual))
+    return Solution(triangle, tol, pivoted, inverse, coef, unshifted)
+
+
+def _worth_refining(matrix: LazyMatrix, pivoted: Pivoted, r: Array, inverse: Array, coef: Array) -> bool:
+    cheap = matrix.rows * matrix.columns <= CHEAP_TO_REFINE
+    if not len(r) or (matrix.is_tabulated and not cheap):
+        return False
+    limit = reduce.TRUSTED_GROWTH if cheap else SEVERE_GROWTH
+    lengths = norms(r)[:, None]
+    # Digits go where columns nearly cancel one another, or nearly cancel y.
+    close_fit = np.any(norms(coef * lengths) > limit**0.5 * norms(pivoted.residual))
+    return bool(close_fit) or reduce.error_growth(inverse * lengths) > limit
+
+
+def _singular_values(r: Array, effects: Array) -> tuple[Array, Array]:
+    """X = QR = (QU)DV', so β = VD⁻¹U'Q'y. Columns of unit length keep their units out of the error."""
+    lengths = norms(r)
+    u, d, vt = scipy.linalg.svd(r / lengths)
+    inverse = vt.T / d / lengths[:, None]
+    return matmul(inverse, matmul(u.T, effects)), inverse
+
+
+def minimum_norm(solution: Solution) -> Array:
+    """The shortest of the coefficient vectors that fit equally well.
+
+    X = Xₖ·[I A], with Xₖ its kept columns and A their aliases, so X⁺y = [I A]⁺·β for the β of Xₖ.
+    """
+    spread = solution.padded(np.eye(solution.rank)).T
+    spread[:, solution.aliased] = solution.aliases
+    return matmul(scipy.linalg.pinv(spread, rtol=0.0), solution.coef) if solution.rank else solution.padded(solution.coef)
+
+
+def _normal_equations(
+    matrix: LazyMatrix, triangle: Triangle, pivoted: Pivoted, method: str
+) -> tuple[Array, Array]:
+    """Solve X'Xβ = X'y, for columns of unit length."""
+    p = triangle.predictors
+    lengths = norms(triangle.r)
+    lengths[lengths == 0] = 1.0
+    kappa = condition_number(triangle.r[:p, :p] / lengths[:p]) if len(pivoted.kept) == p else np.inf
+    if kappa > NORMAL_EQUATIONS_LIMIT:
+        raise DataError(
+            f"method={method!r} squares the condition number of X, which is {kappa:.3g} even after centring "
+            "and scaling, so its answer would be mostly rounding error. Use method='qr', or method='svd' "
+            "for the minimum-norm coefficients."
+        )
+    blocks = (matrix.dense(rows) / lengths for rows in matrix.slices(matrix.columns))
+    gram = sum((matmul(block[:, :p].T, block) for block in blocks), np.zeros((p, len(lengths))))
+    if method == "cholesky":
+        factor = lapack.dpotrf(gram[:, :p])[0]
+        coef = solve_triangle(factor, solve_triangle(factor, gram[:, p:], transpose=True))
+        inverse = invert_triangle(factor)
+    else:
+        explicit = scipy.linalg.inv(gram[:, :p])
+        coef, inverse = matmul(explicit, gram[:, p:]), scipy.linalg.cholesky(explicit, lower=True)
+    return coef * lengths[p:] / lengths[:p, None], inverse / lengths[:p, None]

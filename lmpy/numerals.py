@@ -1,0 +1,79 @@
+"""Numbers as R writes them.
+
+R formats a vector as a whole. It finds the fewest digits that show every element to `digits`
+significant figures, and then takes fixed notation unless scientific notation is narrower:
+
+>>> format_numbers([1.5, 10.25, 100], 4)
+['  1.50', ' 10.25', '100.00']
+>>> format_numbers([1.5, 0.00000025], 4)
+['1.5e+00', '2.5e-07']
+"""
+
+import math
+from collections.abc import Iterable
+
+
+def _significant(size: float, digits: int) -> tuple[int, int]:
+    """The decimal exponent of `size`, and how many of its first `digits` figures it needs."""
+    mantissa, exponent = f"{size:.{digits - 1}e}".split("e")
+    return int(exponent), max(1, len(mantissa.replace(".", "").rstrip("0")))
+
+
+def _common_format(values: list[float], digits: int) -> str:
+    left, decimals, figures, exponent_width = 1, 0, 1, 4
+    for value in values:
+        exponent, needed = _significant(abs(value), digits)
+        # 99999.7 is 1e+05 to four figures, but has only five in fixed notation.
+        carried = 0 < exponent <= 22 and abs(value) < 10.0**exponent - 0.5 / 10 ** max(0, digits - exponent)
+        left = max(left, (value < 0) + max(1, exponent + 1 - carried))
+        decimals = max(decimals, needed - exponent - 1)
+        figures = max(figures, needed)
+        exponent_width = max(exponent_width, 4 + (abs(exponent) >= 100))
+    fixed_width = left + decimals + (decimals > 0)
+    scientific_width = any(value < 0 for value in values) + figures + (figures > 1) + exponent_width
+    return f".{decimals}f" if fixed_width <= scientific_width else f".{figures - 1}e"
+
+
+def _not_finite(value: float, nan: str) -> str:
+    return nan if math.isnan(value) else "Inf" if value > 0 else "-Inf"
+
+
+def format_numbers(values: Iterable[float], digits: int = 7, nan: str = "NA") -> list[str]:
+    """R's `format`: one notation and one width for all the values."""
+    numbers = [float(value) + 0.0 for value in values]  # Adding zero turns -0.0 into 0.0.
+    spec = _common_format([x for x in numbers if math.isfinite(x)], digits)
+    texts = [format(x, spec) if math.isfinite(x) else _not_finite(x, nan) for x in numbers]
+    width = max(map(len, texts), default=0)
+    return [text.rjust(width) for text in texts]
+
+
+def format_number(value: float, digits: int = 15, nan: str = "NA") -> str:
+    """One number, by default as R spells it in a name or a level."""
+    return format_numbers([value], digits, nan)[0]
+
+
+def format_general(value: float, digits: int) -> str:
+    """R's `formatC`, which is C's %g."""
+    return f"{value + 0.0:.{digits}g}" if math.isfinite(value) else _not_finite(value, "NaN")
+
+
+def round_decimal(value: float, decimals: int) -> float:
+    """R's `round`: the nearer of the two candidates as doubles, and the even one on a tie."""
+    value = float(value)
+    if not math.isfinite(value) or value == 0:
+        return value
+    if abs(decimals) > 300 or decimals + math.log10(abs(value)) > 15:
+        return round(value, decimals)
+    size, power = abs(value), 10.0**decimals
+    floor = math.floor(size * power)
+    down, up = floor / power, math.ceil(size * power) / power
+    take_down = size - down < up - size or (size - down == up - size and floor % 2 == 0)
+    return math.copysign(down if take_down else up, value)
+
+
+def zap_small(values: Iterable[float], digits: int) -> list[float]:
+    """R's `zapsmall`: round so that what is negligible beside the largest value becomes zero."""
+    numbers = [float(value) for value in values]
+    largest = max((abs(x) for x in numbers if math.isfinite(x)), default=0.0)
+    decimals = math.floor(max(0.0, digits - math.log10(largest)) + 0.5) if largest else digits
+    return [round_decimal(x, decimals) for x in numbers]
