@@ -1,0 +1,177 @@
+"""Python's many kinds of column to the two kinds of value. Numbers are not copied if they can be shared."""
+
+import datetime
+import numbers
+from decimal import Decimal
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from lmpy.errors import DataError, some
+from lmpy.formula.values import Factor, Numbers, Value, as_factor, from_labels
+from lmpy.linalg.blas import Array
+
+NUMBER_TYPES = (numbers.Real, Decimal)
+
+
+def to_value(column: Any) -> Value:
+    """Convert an array, a list, a scalar, or a column of pandas, polars or Arrow."""
+    if type(column) is np.ndarray:
+        return _from_numpy(column)
+    if isinstance(column, pd.Series | pd.Index):
+        return _from_numpy(column.to_numpy()) if isinstance(column.dtype, np.dtype) else _from_pandas(column.array)
+    if isinstance(column, Value):
+        return column
+    if isinstance(column, pd.api.extensions.ExtensionArray):
+        return _from_pandas(column)
+    if isinstance(column, pd.DataFrame):
+        return _from_frame(column)
+    if isinstance(column, np.ma.MaskedArray):
+        return _from_numpy(np.where(np.ma.getmaskarray(column), None, column.data))  # type: ignore[call-overload]
+    if isinstance(column, list | tuple | range):
+        return _from_numpy(np.array(column, dtype=object))
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return _from_narwhals(series)
+    return _from_numpy(np.asarray(column, dtype=object if isinstance(column, str) else None))
+
+
+def _from_numpy(array: Array) -> Value:
+    kind = array.dtype.kind
+    if array.ndim == 0:
+        array = array[None]
+    if array.ndim > 2 or (array.ndim == 2 and not array.shape[1]):
+        raise DataError(f"It has the shape {array.shape}. Pass a vector, or a matrix with some columns.")
+    if kind == "f":
+        return Numbers(array.astype(float, copy=False))
+    if kind in "iu":
+        return _integers(array.astype(float), array)
+    if kind == "b":
+        return Numbers(array.astype(float), "logical" if array.ndim == 1 else "number")
+    if kind in "mM":
+        return _times(array)
+    if kind not in "OUT":
+        raise DataError(f"It holds {array.dtype} values. Convert them to real numbers, text or dates.")
+    value = _from_objects(array.astype(object, copy=False).ravel())
+    if array.ndim == 1:
+        return value
+    if isinstance(value, Factor):
+        raise DataError("It is a matrix of text. Pass each of its columns under a name of its own.")
+    return Numbers(value.values.reshape(array.shape))
+
+
+def _integers(values: Array, exact: Array) -> Numbers:
+    too_long = values.ndim == 1 and np.fmax.reduce(np.abs(values), initial=0.0) >= 2.0**53
+    return Numbers(values, "integer", exact=np.array(exact) if too_long else None)
+
+
+def _times(array: Array, zone: Any = None) -> Numbers:
+    unit = np.datetime_data(array.dtype)[0]
+    if array.dtype.kind == "m":
+        return Numbers(array / np.timedelta64(1, "s"), "duration")
+    if unit in ("Y", "M", "W", "D"):
+        return Numbers((array.astype("M8[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D"), "date")
+    # Whole seconds and the fraction go separately, so that every unit gives the same float.
+    whole, second = array.astype("M8[s]"), np.timedelta64(1, "s")
+    return Numbers((whole - np.datetime64(0, "s")) / second + (array - whole) / second, "datetime", zone=zone)
+
+
+def _text(column: Any) -> Factor:
+    codes, distinct = pd.factorize(column)
+    return Factor(codes, tuple(map(str, distinct.tolist())), "dictionary", text=True)
+
+
+def _from_objects(array: Array) -> Value:
+    if pd.api.types.infer_dtype(array, skipna=True) == "string":
+        return _text(array)
+    missing = pd.isna(array)
+    present = array[~missing]
+    types = set(map(type, present))
+
+    def all_are(*kinds: Any) -> bool:
+        return all(issubclass(each, kinds) for each in types)
+
+    if types and all_are(bool, np.bool_):
+        return Numbers(np.where(missing, np.nan, array).astype(float), "logical")
+    if all_are(*NUMBER_TYPES) and np.timedelta64 not in types:
+        values = np.where(missing, np.nan, array).astype(float)
+        whole = types and all_are(numbers.Integral)
+        return _integers(values, np.where(missing, 0, array)) if whole else Numbers(values)
+    if all_are(str):
+        return _text(array)
+    if all_are(datetime.timedelta, np.timedelta64):
+        return to_value(pd.to_timedelta(np.where(missing, pd.NaT, array)))
+    if types == {datetime.date}:
+        return _times(np.where(missing, None, array).astype("M8[D]"))  # type: ignore[call-overload]
+    if all_are(datetime.datetime, np.datetime64):
+        zones = [getattr(time, "tzinfo", None) for time in present]
+        if any(zones) and not all(zones):
+            raise DataError("Some of its datetimes have a zone and some have none. Give them all one.")
+        times = pd.to_datetime(np.where(missing, pd.NaT, array), utc=True)
+        return _times(times.tz_localize(None).to_numpy(), zones[0])
+    odd = [value for value in present if not isinstance(value, NUMBER_TYPES)]
+    if len(odd) < len(present):
+        raise DataError(
+            f"It mixes numbers with other values, such as {some(dict.fromkeys(map(str, odd)))}. "
+            "Convert it with pd.to_numeric(..., errors='coerce'), or with .astype(str) if these are categories."
+        )
+    names = ", ".join(sorted(each.__name__ for each in types))
+    raise DataError(f"It holds values of type {names}. Convert them to numbers, text or dates.")
+
+
+def _from_categorical(column: pd.Categorical) -> Factor:
+    categories = column.categories
+    labels = categories.tolist()
+    if not all(type(label) is str for label in labels):
+        plain = categories.dtype.kind in "iufbM" or categories.inferred_type in ("boolean", "date")
+        named = as_factor(to_value(categories)) if plain else None
+        labels = list(map(str, labels)) if named is None else [named.levels[code] for code in named.codes]
+    return from_labels(column.codes.copy(), labels, "declared", ordered=bool(column.ordered))
+
+
+def _from_pandas(array: Any) -> Value:
+    if isinstance(array, pd.Categorical):
+        return _from_categorical(array)
+    if isinstance(array.dtype, pd.StringDtype):
+        return _text(array)
+    if isinstance(array.dtype, pd.DatetimeTZDtype):
+        return _times(array.tz_convert(None).to_numpy(), array.tz)
+    if isinstance(array.dtype, pd.ArrowDtype):
+        return to_value(array.__arrow_array__())
+    if array.dtype.kind in "fiub" and not isinstance(array.dtype, pd.SparseDtype):
+        values = array.to_numpy(float, na_value=np.nan)
+        if array.dtype.kind in "iu":
+            return _integers(values, array.to_numpy(f"{array.dtype.kind}8", na_value=0))
+        return Numbers(values, "logical" if array.dtype.kind == "b" else "number")
+    return _from_numpy(np.asarray(array))
+
+
+def _from_frame(frame: pd.DataFrame) -> Numbers:
+    columns = [to_value(column) for _, column in frame.items()]
+    vectors = [column.values for column in columns if isinstance(column, Numbers)]
+    if len(vectors) < len(columns) or not columns:
+        raise DataError("It is a table, but not one of numbers. Pass each column under a name of its own.")
+    return Numbers(np.column_stack(vectors), names=tuple(map(str, frame.columns)))
+
+
+def _from_narwhals(series: nw.Series[Any]) -> Value:
+    dtype = series.dtype
+    if dtype == nw.Enum:  # polars has no other way to declare levels, so it does not mean "ordered".
+        return _from_categorical(pd.Categorical(series.cast(nw.String).to_numpy(), dtype.categories))  # type: ignore[attr-defined]
+    if dtype == nw.Categorical and series.implementation.is_pyarrow():
+        return to_value(series.to_pandas())
+    if dtype in (nw.String, nw.Categorical):
+        return _text(series.cast(nw.String).to_numpy())
+    if dtype == nw.Boolean:
+        return Numbers(series.cast(nw.Float64).to_numpy(), "logical")
+    if dtype.is_integer():
+        whole = series.fill_null(0).to_numpy()
+        return _integers(np.where(series.is_null().to_numpy(), np.nan, whole.astype(float)), whole)
+    if isinstance(dtype, nw.Datetime):
+        naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else series
+        return _times(naive.to_numpy(), dtype.time_zone)
+    if dtype.is_float() or dtype in (nw.Date, nw.Duration):
+        return _from_numpy(series.to_numpy())
+    return _from_numpy(np.array(series.to_list(), dtype=object))

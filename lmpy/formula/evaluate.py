@@ -1,0 +1,234 @@
+"""The value of an R expression over some columns.
+
+A name is a column, else something in `env`, else a constant such as pi. A call is one of the user's own
+functions in `env`, else one in `FUNCTIONS`. There is nothing more, so a formula cannot run anything else.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lmpy.errors import DataError, FormulaError, did_you_mean, some
+from lmpy.formula import contrasts, user
+from lmpy.formula.convert import to_value
+from lmpy.formula.functions import FUNCTIONS
+from lmpy.formula.functions.registry import Function
+from lmpy.formula.memory import Memory, Pending, Rows, Site
+from lmpy.formula.syntax import Call, Chain, Literal, Name, Node
+from lmpy.formula.values import Numbers, Value, number, strings
+
+CONSTANTS: dict[str, Any] = (
+    dict.fromkeys(["T", "True"], True)
+    | dict.fromkeys(["F", "False"], False)
+    | dict.fromkeys(["pi", "np.pi", "math.pi"], math.pi)
+    | dict.fromkeys(["np.e", "math.e"], math.e)
+    | {"np.inf": math.inf, "np.nan": math.nan, "None": None}
+)
+PACKAGES = ("base::", "stats::", "splines::")
+
+
+class Result(NamedTuple):
+    """A value, and whether it varies with the rows of the data."""
+
+    value: Value | None
+    varies: bool
+
+
+def _constant(value: Any) -> Value | None:
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return strings([value])
+    is_logical = isinstance(value, bool) or math.isnan(value)
+    return number(value, "logical" if is_logical else "integer" if isinstance(value, int) else "number")
+
+
+@dataclass(slots=True)
+class Scope:
+    """Columns to evaluate over.
+
+    `known` has the names of the unread columns too, for suggestions. `absent` has those that the fit had and
+    these rows lack, so that a missing column T is never taken for TRUE.
+    """
+
+    columns: Mapping[str, Value]
+    size: int
+    env: Mapping[str, Any]
+    memory: Memory
+    rows: Rows
+    known: Iterable[str] = ()
+    absent: frozenset[str] = frozenset()
+
+    def variable(self, node: Node) -> Value:
+        """Evaluate something that must have a value for each row."""
+        if isinstance(node, Name) and node.name in self.columns:
+            return self.columns[node.name]
+        value, varies = self.evaluate(node)
+        if value is None or len(value) != self.size:
+            found = "is NULL" if value is None else f"has length {len(value):,}"
+            raise node.span.error(f"This {found}, but the data have {self.size:,} rows.")
+        if not varies:
+            self.tie(node, "its values do not come from the data")
+        return value
+
+    def evaluate(self, node: Node) -> Result:
+        with np.errstate(all="ignore"):
+            return self._evaluate(node)
+
+    def tie(self, node: Node, reason: str) -> None:
+        """Note that an expression means nothing on other rows, or refuse it if these are other rows."""
+        if self.rows is not Rows.ALL:
+            raise node.span.error(
+                f"This can be evaluated only on the rows of one whole table, because {reason}. "
+                "Compute it as a column of the data."
+            )
+        self.memory.tied[node.text] = reason
+
+    def _evaluate(self, node: Node) -> Result:
+        if isinstance(node, Literal):
+            return Result(_constant(node.value), False)
+        if isinstance(node, Name):
+            return self._look_up(node)
+        if node.text in self.memory.tied:
+            self.tie(node, self.memory.tied[node.text])
+        if node.text in self.memory.learned:
+            return Result(self.memory.learned[node.text], False)
+        try:
+            return self._call(node) if isinstance(node, Call) else self._chain(node)
+        except DataError as error:
+            raise node.span.error(str(error)) from error.__cause__
+
+    def _look_up(self, node: Name) -> Result:
+        name = node.name
+        if name in self.columns:
+            return Result(self.columns[name], True)
+        if isinstance(self.env.get(name), Value):
+            return Result(self.env[name], False)
+        if name in CONSTANTS and name not in self.absent:
+            return Result(_constant(CONSTANTS[name]), False)
+        known = list(self.known)
+        hint = did_you_mean(name, known) or f" The columns are {some(known, 12) or 'none'}."
+        if any(other != name and name in other.replace("-", " ").split() for other in known):
+            hint += " A name with spaces or signs in it needs `backticks`."
+        raise node.span.error(f"There is no column named {name!r}.{hint}")
+
+    def _all(self, nodes: Iterable[Node]) -> list[Result]:
+        """Evaluate each, even after one is pending, so that one survey serves them all."""
+        results, pending = [], False
+        for node in nodes:
+            try:
+                results.append(self._evaluate(node))
+            except Pending:
+                pending = True
+        if pending:
+            raise Pending
+        return results
+
+    def _chain(self, node: Node) -> Result:
+        assert isinstance(node, Chain)
+        left, *others = self._all(node.children)
+        for operator, right in zip(node.operators, others):
+            if operator not in FUNCTIONS:
+                raise DataError(f"{operator} has no meaning here.")
+            left = self._apply(FUNCTIONS[operator], node, [left, right], (None, None))
+        return left
+
+    def _call(self, node: Call) -> Result:
+        name = node.function
+        if callable(self.env.get(name)):
+            return self._call_user(node)
+        if name == "[":
+            return self._index(node)
+        function = FUNCTIONS.get(name.partition("::")[2] if name.startswith(PACKAGES) else name)
+        if function is None:
+            hint = did_you_mean(name, (known for known in FUNCTIONS if known[0].isalpha()))
+            raise FormulaError(
+                f"There is no function named {name!r}.{hint} Your own functions go in env=."
+                + node.span._replace(end=node.span.start + len(name)).show()
+            )
+        function.match(node)  # A wrong argument is reported as that, and before any work.
+        if not function.summary:
+            children = (node.children[0], *map(_quoted, node.children[1:])) if name == "C" else node.children
+            return self._apply(function, node, self._all(children), node.keywords)
+
+        before = set(self.memory.learned)
+        arguments = self._all(node.children)
+        value = self._apply(function, node, arguments, node.keywords).value
+        return self._remember(node, value, before) if any(a.varies for a in arguments) else Result(value, False)
+
+    def _remember(self, node: Node, value: Value | None, before: set[str]) -> Result:
+        """Keep a summary of the data, in place of whatever was learned only on the way to it."""
+        if self.rows is Rows.ALL:
+            for key in set(self.memory.learned) - before:
+                del self.memory.learned[key]
+            self.memory.learned[node.text] = value
+        return Result(value, False)
+
+    def _apply(
+        self, function: Function, node: Node, arguments: list[Result], keywords: tuple[str | None, ...]
+    ) -> Result:
+        varies = any(argument.varies for argument in arguments)
+        parameters = function.parameters_for(keywords)
+        if varies and not function.summary:
+            for parameter, (value, from_data) in zip(parameters, arguments):
+                if from_data and parameter not in function.by_row:
+                    raise DataError(f"The argument {parameter!r} must be a constant, not a column.")
+                if not from_data and parameter in function.by_row and value is not None and len(value) == self.size > 1:
+                    self.tie(node, "it pairs a column with a vector from outside the data")
+        site = Site(node, self.memory, self.rows, [argument.varies for argument in arguments])
+        return Result(function.call(site, parameters, [argument.value for argument in arguments]), varies)
+
+    def _index(self, node: Call) -> Result:
+        before = set(self.memory.learned)
+        if any(node.keywords):
+            raise DataError("An index takes no named arguments.")
+        target, *indices = self._all(node.children)
+        values = [index.value for index in indices]
+        first = indices[0] if indices else Result(None, False)
+        is_filter = first.varies and isinstance(first.value, Numbers) and first.value.kind == "logical"
+        site = Site(node, self.memory, self.rows, [target.varies, first.varies])
+
+        def pick() -> Value:
+            return FUNCTIONS["["].run(target.value, *values)
+
+        if not target.varies or first.value is None or is_filter:
+            return Result(pick(), site.varies)
+        # Rows picked by position, as in x[1], are constants that new rows must not replace.
+        picked = site.learn("row", pick, "Write the value in its place.", mergeable=False)
+        return self._remember(node, picked, before)
+
+    def _call_user(self, node: Call) -> Result:
+        before = set(self.memory.learned)
+        arguments = self._all(node.children)
+        call = user.UserCall(self.env[node.function], node.keywords, arguments)
+        value = call.on(slice(None))
+        if not any(argument.varies for argument in arguments):
+            return Result(value, False)
+        if len(value) != self.size and self.rows is Rows.ALL:
+            return self._remember(node, value, before)
+        if self.rows is not Rows.NEW and not call.is_by_row(value, self.size):
+            self.tie(node, f"what {node.function}() gives for one row depends on the others")
+        return Result(value, True)
+
+
+def _quoted(node: Node) -> Node:
+    """C(a, sum) names its contrast without quotes."""
+    if isinstance(node, Name) and node.name.removeprefix("contr.") in contrasts.NAMES:
+        return Literal(node.text, node.span, (), node.name)
+    return node
+
+
+def capture(env: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """The entries of `env` that a formula names: functions as they are, and copies of the constants."""
+    captured = {}
+    for name in names:
+        if name in env and env[name] is not None:
+            try:
+                value = env[name] if callable(env[name]) else to_value(env[name])
+            except DataError as error:
+                raise DataError(f"env[{name!r}] cannot be used. {error}") from None
+            captured[name] = value.take(np.arange(len(value))) if isinstance(value, Value) else value
+    return captured

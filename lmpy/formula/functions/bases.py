@@ -1,0 +1,187 @@
+"""Functions that turn one column into several: scale(), poly(), bs() and ns()."""
+
+import math
+from functools import partial
+from itertools import product
+
+import numpy as np
+import scipy.linalg
+from formulaic.transforms import basis_spline
+from formulaic.transforms import poly as three_term_basis
+
+from lmpy.errors import DataError, warn
+from lmpy.formula.functions.registry import flag, recycled, register, whole
+from lmpy.formula.functions.summaries import quantiles
+from lmpy.formula.memory import Rows, Site
+from lmpy.formula.statistics import Moments, Recurrence
+from lmpy.formula.values import Numbers, Value, as_numbers, as_vector
+from lmpy.limits import MAX_BASIS, MAX_DEGREE
+from lmpy.linalg.blas import Array
+
+
+def _numbered(basis: Array) -> Numbers:
+    return Numbers(basis, names=tuple(str(j) for j in range(1, basis.shape[1] + 1)))
+
+
+def _refuse_infinite(values: Array) -> None:
+    if np.isinf(values).any():
+        raise DataError("There are infinite values. Replace them with NaN, or leave those rows out of the data.")
+
+
+@register("scale")
+def scale(site: Site, x: Value, center: Value | bool = True, scale: Value | bool = True) -> Numbers:
+    """Centre and scale each column by its own mean and spread, or by given numbers."""
+    x = as_numbers(x)
+    _refuse_infinite(x.values)
+    width = x.matrix.shape[1]
+
+    def given(option: Value | bool, name: str) -> Array | bool:
+        if isinstance(option, bool) or as_numbers(option).kind == "logical":
+            return flag(option, name)
+        if len(option) != width:
+            raise DataError(f"{name} must be TRUE, FALSE or a number for each column.")
+        return as_vector(option)
+
+    centres, units = given(center, "center"), given(scale, "scale")
+    if centres is True or units is True:
+        mend = "Give the numbers, as in scale(x, center = 10, scale = 2)."
+        columns = site.learn("mean and spread", lambda: tuple(map(Moments.of, x.matrix.T)), mend)
+        if centres is True:
+            centres = np.array([column.mean for column in columns])
+        if units is True:
+            about = zip(columns, np.broadcast_to(centres, width))
+            lengths = np.array([math.hypot(m.spread, math.sqrt(m.count) * (m.mean - c)) for m, c in about])
+            units = lengths / np.sqrt([max(1, column.count - 1) for column in columns])
+    if units is not False and np.any(units == 0):
+        raise DataError("A constant cannot be scaled. Leave it out, or write scale = FALSE.")
+    return Numbers((x.matrix - centres) / (1.0 if units is False else units), names=x.names)
+
+
+def _orthogonal(x: Array, recurrence: Recurrence) -> Array:
+    if len(recurrence.alpha) <= recurrence.degree:
+        raise DataError(f"The degree must be less than the number of distinct values, {len(recurrence.alpha)}.")
+    squared_lengths = recurrence.count * np.cumprod(np.append(1.0, recurrence.beta**2))
+    state = {"alpha": dict(enumerate(recurrence.alpha)), "norms2": dict(enumerate(squared_lengths))}
+    u = (x - recurrence.origin) / recurrence.unit
+    return np.array(three_term_basis(u, recurrence.degree, _state=state))
+
+
+@register("poly", "polym", columns=2)
+def poly(site: Site, x: Value, *more: Value, degree: Value | int = 1, raw: Value | bool = False) -> Numbers:
+    """Polynomials in one variable or several, orthogonal over the fitted rows unless `raw`."""
+    constants = len(more) + 1 - sum(site.from_data) if site.varies else len(more)
+    if len(more) == constants == 1:  # poly(x, 2)
+        degree, more = more[0], ()
+    elif constants:
+        raise DataError("Name the options, as in poly(x, z, degree = 2, raw = TRUE).")
+    most = whole(degree, "degree", 1, MAX_DEGREE)
+    columns = [column for value in recycled(x, *more) for column in as_numbers(value).matrix.T]
+    if math.comb(len(columns) + most, most) > MAX_BASIS or (most + 1) ** len(columns) > 10**6:
+        raise DataError(f"This is too many polynomials: the limit is {MAX_BASIS:,}. Lower the degree.")
+
+    if flag(raw, "raw"):
+        bases = [column[:, None] ** np.arange(1.0, most + 1) for column in columns]
+    else:
+
+        def recurrences() -> tuple[Recurrence, ...]:
+            if not np.isfinite(columns).all():
+                raise DataError("poly() cannot take missing or infinite values. Drop those rows, or use raw = TRUE.")
+            return tuple(Recurrence.of(column, most) for column in columns)
+
+        bases = list(map(_orthogonal, columns, site.learn("orthogonal basis", recurrences, "Use raw = TRUE.")))
+    if len(bases) == 1:
+        return _numbered(bases[0])
+    powers = [each[::-1] for each in product(range(most + 1), repeat=len(bases)) if 0 < sum(each) <= most]
+    crossed = [math.prod(basis[:, k - 1] for basis, k in zip(bases, each) if k) for each in powers]
+    return Numbers(np.column_stack(crossed), names=tuple(".".join(map(str, each)) for each in powers))
+
+
+def _quantile_knots(x: Array, number: int, low: float, high: float) -> Array:
+    inside = x[(x >= low) & (x <= high)]
+    if not len(inside):
+        raise DataError("No value lies between the Boundary.knots.")
+    knots = quantiles(inside, np.linspace(0, 1, number + 2)[1:-1])
+    for end in (low, high):  # As in R, a knot on the boundary moves an eighth of the way to the next.
+        others = knots[knots != end]
+        if not len(others):
+            raise DataError("Every quantile knot falls on the boundary. Give the knots, or lower df.")
+        knots[knots == end] += (others[np.abs(others - end).argmin()] - end) / 8
+    return knots
+
+
+def _knots(
+    site: Site, x: Array, df: Value | None, knots: Value | None, boundary: Value | None, least_df: int
+) -> tuple[Array, float, float]:
+    """The inner knots and the two ends. Each degree of freedom past `least_df` is a knot at a quantile."""
+    _refuse_infinite(x)
+    number = 0 if df is None or knots is not None else whole(df, "df", 1, MAX_BASIS) - least_df
+    if number < 0:
+        warn(f"{site.node.text} has too small a df, so {least_df} is used.")
+    place = partial(site.learn, "quantile knots", mend="Give them, as in knots = c(2, 5).", mergeable=False)
+    if number > 0 and site.rows in (Rows.SURVEY, Rows.FIRST):
+        place(tuple)  # Refuse now, rather than after a pass for the range.
+
+    if boundary is None:
+        moments = site.learn("range", lambda: Moments.of(x), "Give it, as in Boundary.knots = c(0, 10).")
+        ends = [moments.low, moments.high]
+    else:
+        ends = sorted(as_vector(boundary).tolist())
+    if len(ends) != 2 or not -math.inf < ends[0] < ends[1] < math.inf:
+        raise DataError("A spline needs two different, finite Boundary.knots, or some variation in x.")
+    inner = np.empty(0) if knots is None else np.sort(as_vector(knots))
+    if number > 0:
+        inner = place(lambda: _quantile_knots(x, number, *ends))
+    if len(inner) > MAX_BASIS or not np.all((inner > ends[0]) & (inner < ends[1])):
+        raise DataError(f"The knots must lie between the boundary knots, {ends[0]:g} and {ends[1]:g}.")
+    return inner, ends[0], ends[1]
+
+
+@register("bs")
+def b_splines(
+    site: Site,
+    x: Value,
+    df: Value | None = None,
+    knots: Value | None = None,
+    degree: Value | int = 3,
+    intercept: Value | bool = False,
+    Boundary_knots: Value | None = None,
+) -> Numbers:
+    """Piecewise polynomials. Past the boundary, the outer pieces go on."""
+    values, power, full = as_vector(x), whole(degree, "degree", 1, MAX_DEGREE), flag(intercept, "intercept")
+    inner, low, high = _knots(site, values, df, knots, Boundary_knots, power + full)
+    if np.any((values < low) | (values > high)):
+        warn(f"{site.node.text} extrapolates beyond its boundary knots, {low:g} and {high:g}.")
+    columns = basis_spline(
+        values,
+        knots=inner.tolist(),
+        degree=power,
+        include_intercept=full,
+        lower_bound=low,
+        upper_bound=high,
+        extrapolation="extend",
+        _state={},
+    )
+    return _numbered(np.column_stack(list(columns.values())))
+
+
+@register("ns")
+def natural_splines(
+    site: Site,
+    x: Value,
+    df: Value | None = None,
+    knots: Value | None = None,
+    intercept: Value | bool = False,
+    Boundary_knots: Value | None = None,
+) -> Numbers:
+    """The cubic splines that have no curvature at the boundary, and go on from it in straight lines."""
+    from scipy.interpolate import BSpline  # Slow to import, and only this needs it.
+
+    values, full = as_vector(x), flag(intercept, "intercept")
+    inner, low, high = _knots(site, values, df, knots, Boundary_knots, 1 + full)
+    all_knots = (np.concatenate([[low] * 4, inner, [high] * 4]) - low) / (high - low)
+    cubics = np.eye(len(inner) + 4)[:, 1 - full :]
+    curvature = BSpline(all_knots, cubics, 3)([0.0, 1.0], nu=2)
+    splines = BSpline(all_knots, cubics @ scipy.linalg.qr(curvature.T)[0][:, 2:], 3)
+    u = (values - low) / (high - low)
+    nearest = np.clip(u, 0.0, 1.0)
+    return _numbered(splines(nearest) + (u - nearest)[:, None] * splines(nearest, nu=1))

@@ -1,0 +1,179 @@
+"""Making factors, and putting their levels in order."""
+
+import math
+from dataclasses import replace
+from itertools import pairwise, product
+
+import numpy as np
+
+from lmpy.errors import DataError, did_you_mean, some
+from lmpy.formula.functions.registry import flag, recycled, register, texts, whole, word
+from lmpy.formula.memory import Site
+from lmpy.formula.statistics import Moments
+from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_numbers, as_vector, from_labels
+from lmpy.limits import MAX_COLUMNS, MAX_SEQUENCE
+from lmpy.linalg.blas import Array
+from lmpy.numerals import format_general
+
+
+def _relabelled(factor: Factor, labels: Value) -> Factor:
+    names = texts(labels)
+    if len(names) == 1 and len(factor.levels) > 1:
+        names = [f"{names[0]}{i}" for i in range(1, len(factor.levels) + 1)]
+    if len(names) != len(factor.levels):
+        raise DataError(f"There are {len(names)} labels, for the {len(factor.levels)} levels {some(factor.levels)}.")
+    return from_labels(factor.codes, names, "declared", ordered=factor.ordered)
+
+
+@register("factor")
+def factor(
+    site: Site,
+    x: Value,
+    levels: Value | None = None,
+    labels: Value | None = None,
+    exclude: Value | None = None,
+    ordered: Value | None = None,
+) -> Factor:
+    if exclude is None and "exclude" in getattr(site.node, "keywords", ()):  # exclude = NULL keeps NA.
+        return add_na(factor(replace(site, node=site.node.children[0]), x, levels, labels, None, ordered))
+    result = replace(as_factor(x), text=False, contrast=None)
+    if levels is not None:
+        wanted = as_factor(levels)
+        if len(set(texts(wanted))) < len(texts(wanted)):
+            raise DataError("A level is given twice.")
+        result = replace(result.with_levels(texts(wanted)), order="declared", derived=False)
+    elif isinstance(x, Factor):
+        # A chunk keeps the declared levels that it lacks, since another chunk may have them.
+        declared = x.order == "declared"
+        result = replace(result if declared and not site.sees_all else result.without_unused(), derived=declared)
+    if exclude is not None:
+        result = result.with_levels([level for level in result.levels if level not in texts(exclude)])
+    if ordered is not None:
+        result = replace(result, ordered=flag(ordered, "ordered"))
+    if labels is not None:
+        result = _relabelled(result if levels is not None else site.numbered(result), labels)
+    return result
+
+
+@register("ordered", "as.ordered")
+def ordered(site: Site, x: Value, levels: Value | None = None, labels: Value | None = None) -> Factor:
+    return replace(factor(site, x, levels, labels), ordered=True)
+
+
+@register("as.factor")
+def as_categories(x: Value) -> Factor:
+    result = as_factor(x)
+    return replace(result.without_unused(), text=False) if result.text else result
+
+
+@register("droplevels")
+def drop_levels(site: Site, x: Value) -> Factor:
+    return factor(site, x)
+
+
+def _rearranged(sources: list[Factor], codes: Array, levels: list[str]) -> Factor:
+    declared = all(source.order == "declared" for source in sources)
+    return replace(from_labels(codes, levels, "declared" if declared else "observed"), derived=True)
+
+
+@register("addNA")
+def add_na(x: Value) -> Factor:
+    source = as_categories(x).sorted()
+    codes = np.where(source.missing(), len(source.levels), source.codes)
+    return replace(_rearranged([source], codes, [*source.levels, "NA"]), ordered=source.ordered)
+
+
+@register("relevel")
+def relevel(site: Site, x: Value, ref: Value) -> Factor:
+    source = as_categories(x).sorted()
+    if source.ordered:
+        raise DataError("An ordered factor has no reference level. Write relevel(factor(x, ordered = FALSE), ...).")
+    if isinstance(ref, Numbers):
+        # Beyond the fit's own rows only the labels matter, and those do not change.
+        place = whole(ref, "ref, as a position,", 1, len(source.levels) if site.sees_all else MAX_SEQUENCE)
+        first = list(source.levels[place - 1 : place])
+    else:
+        name = word(ref, "ref")
+        first = [name] if name in source.levels else []
+        if not first and site.sees_all:
+            hint = did_you_mean(name, source.levels)
+            raise DataError(f"{name!r} is not one of the levels {some(source.levels, 10)}.{hint}")
+    levels = first + [level for level in source.levels if level not in first]
+    return _rearranged([source], source.with_levels(levels).codes, levels)
+
+
+@register("interaction")
+def interaction(
+    *factors: Value, drop: Value | bool = False, sep: Value | str = ".", lex_order: Value | bool = False
+) -> Factor:
+    sources = [as_categories(value) for value in recycled(*factors)]
+    if math.prod(len(source.levels) for source in sources) > MAX_SEQUENCE:
+        raise DataError(f"This has more than {MAX_SEQUENCE:,} combinations of levels. Make it a column first.")
+    sources = [source.sorted() for source in sources]
+    direction = 1 if flag(lex_order, "lex.order") else -1  # By default the first factor varies fastest.
+    codes = np.zeros(len(sources[0]), int)
+    for source in sources[::direction]:
+        codes = codes * len(source.levels) + source.codes
+    codes[np.any([source.missing() for source in sources], axis=0)] = -1
+    separator = word(sep, "sep")
+    labels = [separator.join(cell[::direction]) for cell in product(*(s.levels for s in sources[::direction]))]
+    if len(set(labels)) < len(labels):
+        raise DataError(f"Two combinations of levels have the same name. Use a sep other than {separator!r}.")
+    result = _rearranged(sources, codes, labels)
+    return replace(result.without_unused(), order="observed") if flag(drop, "drop") else result
+
+
+def _equal_breaks(site: Site, values: Array, intervals: int) -> Array:
+    """Equal intervals over the range, with the outer two a thousandth wider so that the ends are inside."""
+    moments = site.learn("range", lambda: Moments.of(values), "Give the breaks, as in cut(x, c(0, 10, 20)).")
+    low, high = moments.low, moments.high
+    if not math.isfinite(high - low):
+        raise DataError("Equal intervals need a finite range. Give the breaks themselves.")
+    margin = ((high - low) or abs(low) or 1.0) / 1000
+    if low == high:
+        return np.linspace(low - margin, high + margin, intervals + 1)
+    return np.concatenate([[low - margin], np.linspace(low, high, intervals + 1)[1:-1], [high + margin]])
+
+
+def _interval_names(edges: Array, digits: int, right: bool, include_lowest: bool) -> list[str]:
+    for figures in range(digits, 18):  # More digits, until the ends differ.
+        ends = [format_general(edge, figures) for edge in edges]
+        if len(set(ends)) == len(ends):
+            break
+    if ends[0] == "-Inf" and ends[-1] == "Inf":
+        ends[-1] = " Inf"  # R pads the infinities to one width.
+    names = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
+    if include_lowest and right:
+        names[0] = "[" + names[0][1:]
+    elif include_lowest:
+        names[-1] = names[-1][:-1] + "]"
+    return names
+
+
+@register("cut")
+def cut(
+    site: Site,
+    x: Value,
+    breaks: Value,
+    labels: Value | None = None,
+    include_lowest: Value | bool = False,
+    right: Value | bool = True,
+    dig_lab: Value | int = 3,
+    ordered_result: Value | bool = False,
+) -> Value:
+    values, edges = as_vector(x), np.sort(as_numbers(breaks).values, axis=None)
+    if len(edges) == 1:
+        edges = _equal_breaks(site, values, whole(breaks, "The number of intervals", 2, MAX_COLUMNS))
+    if not 2 <= len(edges) <= MAX_COLUMNS or not np.all(edges[1:] > edges[:-1]):
+        raise DataError(f"The breaks must be 2 to {MAX_COLUMNS:,} different numbers.")
+    closed_right, closed_end = flag(right, "right"), flag(include_lowest, "include.lowest")
+    codes = np.searchsorted(edges, values, "left" if closed_right else "right") - 1
+    if closed_end:
+        codes[values == edges[0]], codes[values == edges[-1]] = 0, len(edges) - 2
+    codes[codes == len(edges) - 1] = -1
+
+    if isinstance(labels, Numbers) and labels.kind == "logical" and labels.values.tolist() == [0]:
+        return Numbers(np.where(codes < 0, np.nan, codes + 1), "integer")
+    names = _interval_names(edges, whole(dig_lab, "dig.lab", 1, 17), closed_right, closed_end)
+    result = Factor(codes, tuple(names), ordered=flag(ordered_result, "ordered_result"))
+    return result if labels is None else _relabelled(result, labels)

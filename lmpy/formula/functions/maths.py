@@ -1,0 +1,225 @@
+"""Functions that work on each row by itself: maths, missing values, choices and conversions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+from scipy import special
+
+from lmpy.errors import DataError, some, warn
+from lmpy.formula.functions.operators import aligned, parse_times
+from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
+from lmpy.formula.memory import Site
+from lmpy.formula.values import (
+    Factor,
+    Numbers,
+    Value,
+    as_factor,
+    as_numbers,
+    as_vector,
+    concatenate,
+    logical,
+    parse_number,
+)
+from lmpy.linalg.blas import Array, all_finite
+from lmpy.numerals import round_decimal
+
+# R's name, then the names that Python users know it by.
+UNARY: dict[str, Callable[[Array], Array]] = {
+    "abs np.abs np.absolute": np.abs,
+    "sign np.sign": np.sign,
+    "sqrt np.sqrt math.sqrt": np.sqrt,
+    "np.cbrt": np.cbrt,
+    "np.square": np.square,
+    "exp np.exp math.exp": np.exp,
+    "expm1 np.expm1": np.expm1,
+    "np.log": np.log,
+    "log2 np.log2": np.log2,
+    "log10 np.log10": np.log10,
+    "log1p np.log1p": np.log1p,
+    "floor np.floor": np.floor,
+    "ceiling np.ceil": np.ceil,
+    "trunc np.trunc": np.trunc,
+    "sin np.sin": np.sin,
+    "cos np.cos": np.cos,
+    "tan np.tan": np.tan,
+    "asin np.arcsin": np.arcsin,
+    "acos np.arccos": np.arccos,
+    "atan np.arctan": np.arctan,
+    "sinh np.sinh": np.sinh,
+    "cosh np.cosh": np.cosh,
+    "tanh np.tanh": np.tanh,
+    "asinh np.arcsinh": np.arcsinh,
+    "acosh np.arccosh": np.arccosh,
+    "atanh np.arctanh": np.arctanh,
+    "gamma": special.gamma,
+    "lgamma": special.gammaln,
+    "factorial": lambda x: special.gamma(x + 1),
+    "plogis": special.expit,
+    "qlogis": special.logit,
+    "pnorm": special.ndtr,
+    "qnorm": special.ndtri,
+}
+
+
+def _mapped(site: Site, x: Value, operation: Callable[[Array], Array]) -> Numbers:
+    x = as_numbers(x)
+    result = operation(x.values)
+    if not all_finite(result) and np.any(np.isnan(result) > np.isnan(x.values)):
+        warn(f"{site.node.text} is undefined for some values, which count as missing.")
+    return Numbers(result, names=x.names)
+
+
+def _unary(operation: Callable[[Array], Array]) -> Callable[[Site, Value], Numbers]:
+    return lambda site, x: _mapped(site, x, operation)
+
+
+for _names, _operation in UNARY.items():
+    register(*_names.split())(_unary(_operation))
+
+
+@register("log", "math.log")
+def log(site: Site, x: Value, base: Value | None = None) -> Numbers:
+    if base is None:
+        return _mapped(site, x, np.log)
+    radix = scalar(base, "base")
+    exact = {2.0: np.log2, 10.0: np.log10}
+    return _mapped(site, x, exact.get(radix) or (lambda values: np.log(values) / np.log(radix)))
+
+
+@register("atan2", "np.arctan2", columns=2)
+def atan2(y: Value, x: Value) -> Numbers:
+    rise, run, names = aligned(y, x)
+    return Numbers(np.arctan2(rise, run), names=names)
+
+
+@register("round", "np.round")
+def rounded(site: Site, x: Value, digits: Value | int = 0) -> Numbers:
+    places = whole(digits, "digits", -308, 308)
+    each = np.vectorize(lambda value: round_decimal(value, places), otypes=[float])
+    return _mapped(site, x, each if places else np.rint)
+
+
+@register("signif")
+def significant(site: Site, x: Value, digits: Value | int = 6) -> Numbers:
+    figures = whole(digits, "digits", 1, 22)
+
+    def operation(values: Array) -> Array:
+        places = np.nan_to_num(figures - 1 - np.floor(np.log10(np.abs(values))), posinf=0, neginf=0)
+        up, down = 10.0 ** np.clip(places, 0, 308), 10.0 ** np.maximum(-places, 0)
+        return np.rint(values * up / down) * down / up
+
+    return _mapped(site, x, operation)
+
+
+@register("I", "(", "offset")
+def identity(x: Value) -> Value:
+    return x
+
+
+@register("is.na", "np.isnan")
+def is_na(x: Value) -> Numbers:
+    return logical(x.missing() if isinstance(x, Factor) else np.isnan(x.values))
+
+
+@register("is.finite", "np.isfinite")
+def is_finite(x: Value) -> Numbers:
+    return logical(np.isfinite(as_numbers(x).values))
+
+
+@register("ifelse", "np.where", columns=3)
+def if_else(test: Value, yes: Value, no: Value) -> Value:
+    test, yes, no = recycled(test, yes, no)
+    condition, rows = as_vector(test), np.arange(len(test))
+    both = concatenate([_plain(yes), _plain(no)])
+    chosen = both.take(np.where(condition != 0, rows, rows + len(rows)))
+    if isinstance(chosen, Factor):
+        return replace(chosen, codes=np.where(np.isnan(condition), -1, chosen.codes))
+    return replace(chosen, values=np.where(np.isnan(condition), np.nan, chosen.values))
+
+
+def _plain(value: Value) -> Value:
+    return as_character(value) if isinstance(value, Factor) else replace(value, values=as_vector(value))
+
+
+def _parallel(keep_na: np.ufunc, skip_na: np.ufunc) -> Callable[..., Numbers]:
+    def run(*values: Value, na_rm: Value | bool = False) -> Numbers:
+        operation = skip_na if flag(na_rm, "na.rm") else keep_na
+
+        def pair(x: Numbers, y: Numbers) -> Numbers:
+            left, right, names = aligned(x, y)
+            return Numbers(operation(left, right), x.kind if x.kind == y.kind != "logical" else "number", names)
+
+        return reduce(pair, map(as_numbers, values))
+
+    return run
+
+
+register("pmin", "np.minimum")(_parallel(np.minimum, np.fmin))
+register("pmax", "np.maximum")(_parallel(np.maximum, np.fmax))
+
+
+@register("rowSums")
+def row_sums(x: Value, na_rm: Value | bool = False) -> Numbers:
+    return Numbers((np.nansum if flag(na_rm, "na.rm") else np.sum)(as_numbers(x).matrix, axis=1))
+
+
+@register("rowMeans")
+def row_means(x: Value, na_rm: Value | bool = False) -> Numbers:
+    return Numbers(row_sums(x, na_rm).values / (~np.isnan(as_numbers(x).matrix)).sum(axis=1))
+
+
+@register("as.numeric", "as.double")
+def as_numeric(site: Site, x: Value) -> Numbers:
+    """Text is read as numbers, and a factor gives the positions of its levels."""
+    if isinstance(x, Numbers):
+        return Numbers(x.values[:, 0] if x.values.shape[1:] == (1,) else x.values, names=x.names)
+    if not x.text:
+        numbered = site.numbered(x)
+        return Numbers(numbered.spread(np.arange(1.0, len(numbered.levels) + 1), np.nan))
+    numbers = [parse_number(level) for level in x.levels]
+    odd = [level for level, value in zip(x.levels, numbers) if np.isnan(value) and level.strip() not in ("", "NA")]
+    if odd:
+        warn(f"{site.node.text} cannot read {some(odd)} as numbers, so they count as missing.")
+    return Numbers(x.spread(numbers, np.nan))
+
+
+@register("as.integer")
+def as_integer(site: Site, x: Value) -> Numbers:
+    values = np.trunc(as_numeric(site, x).values)
+    return Numbers(np.where(np.isinf(values), np.nan, values), "integer")
+
+
+@register("as.logical")
+def as_logical(x: Value) -> Numbers:
+    if isinstance(x, Numbers):
+        return logical(x.values != 0, np.isnan(x.values))
+    truth = dict.fromkeys(["T", "TRUE", "True", "true"], 1.0) | dict.fromkeys(["F", "FALSE", "False", "false"], 0.0)
+    return Numbers(x.spread([truth.get(level, np.nan) for level in x.levels], np.nan), "logical")
+
+
+@register("as.character")
+def as_character(x: Value) -> Factor:
+    factor = as_factor(x)
+    return Factor(factor.codes, factor.levels, "dictionary", text=True)
+
+
+@register("as.Date")
+def as_date(x: Value) -> Numbers:
+    if isinstance(x, Factor):
+        return parse_times(x, Numbers(np.empty(0), "date"))
+    if x.kind == "datetime" and x.zone is not None:
+        return as_date(as_factor(x))  # The date on the column's own clock.
+    return Numbers(x.values // 86400 if x.kind == "datetime" else x.values, "date")
+
+
+@register("as.POSIXct")
+def as_datetime(x: Value, tz: Value | None = None) -> Numbers:
+    like = Numbers(np.empty(0), "datetime", zone=None if tz is None else word(tz, "tz"))
+    if isinstance(x, Numbers):
+        return replace(like, values=x.values * (86400 if x.kind == "date" else 1), zone=like.zone or x.zone)
+    try:
+        return parse_times(x, like)
+    except KeyError:
+        raise DataError(f"There is no time zone named {like.zone!r}.") from None

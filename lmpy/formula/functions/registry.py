@@ -1,0 +1,144 @@
+"""The table of functions, and R's rules for matching arguments to them.
+
+A function's Python signature is its R signature: `na_rm` is `na.rm`, and `*values` is `...`. One whose first
+parameter is `site` is given the `Site` of the call, through which it can learn from the data.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lmpy.errors import DataError, did_you_mean
+from lmpy.formula.memory import Site
+from lmpy.formula.syntax import Call
+from lmpy.formula.values import Factor, Numbers, Value, as_factor
+
+F = TypeVar("F", bound=Callable[..., Any])
+DOTS = "..."
+
+
+class Function:
+    """
+    Attributes
+    ----------
+    by_row : the parameters that may be columns. The rest are options, and must be constants.
+    summary : whether the result is one constant for all the rows.
+    """
+
+    def __init__(self, run: Callable[..., Any], columns: int, summary: bool, named_dots: bool) -> None:
+        self.run, self.summary, self.named_dots = run, summary, named_dots
+        declared = list(inspect.signature(run).parameters.values())
+        self.wants_site = bool(declared) and declared[0].name == "site"
+        declared = declared[self.wants_site :]
+        spelt = {DOTS if p.kind is p.VAR_POSITIONAL else p.name.strip("_").replace("_", "."): p for p in declared}
+        self.names = list(spelt)
+        self.in_python = {name: p.name for name, p in spelt.items()}
+        self.positional = [name for name, p in spelt.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+        self.required = [name for name, p in spelt.items() if p.default is p.empty]
+        self.by_row = {*self.names[:columns]}
+
+    def parameters_for(self, keywords: Sequence[str | None]) -> list[str]:
+        """The parameter that each argument goes to: by name, by the start of a name, then by position."""
+        named = [keyword and self._parameter(keyword) for keyword in keywords]
+        free = [name for name in self.positional if name not in named]
+        parameters = [name or (free.pop(0) if free else DOTS) for name in named]
+        options = [name for name in parameters if name != DOTS]
+        if DOTS in parameters and DOTS not in self.names:
+            raise DataError(f"There are too many arguments. {self._usage()}")
+        if len(set(options)) < len(options):
+            raise DataError("An argument is given twice.")
+        for name in self.required:
+            if name not in parameters:
+                raise DataError(f"The argument {name!r} is missing. {self._usage()}")
+        return parameters
+
+    def _parameter(self, keyword: str) -> str:
+        if keyword.replace("_", ".") in self.names:
+            return keyword.replace("_", ".")
+        if self.named_dots:
+            return DOTS
+        started = [name for name in self.names if name.startswith(keyword)]
+        if len(started) == 1:
+            return started[0]
+        raise DataError(f"There is no argument {keyword!r}.{did_you_mean(keyword, self.names)} {self._usage()}")
+
+    def _usage(self) -> str:
+        return f"The arguments are: {', '.join(self.names)}."
+
+    def match(self, node: Call) -> None:
+        self.parameters_for(node.keywords)
+
+    def call(self, site: Site, parameters: list[str], values: list[Value | None]) -> Value:
+        given = list(zip(parameters, values))
+        for name, value in given:
+            if value is None and name in self.required:
+                raise DataError(f"The argument {name!r} cannot be NULL.")
+        dots = [value for name, value in given if name == DOTS]
+        options = {self.in_python[name]: value for name, value in given if name != DOTS and value is not None}
+        leading = [options.pop(self.in_python[name]) for name in self.positional] if dots else []
+        return self.run(*([site] if self.wants_site else []), *leading, *dots, **options)
+
+
+FUNCTIONS: dict[str, Function] = {}
+
+
+def register(*names: str, columns: int = 1, summary: bool = False, named_dots: bool = False) -> Callable[[F], F]:
+    """Offer a function under these names. Its first `columns` parameters may be columns."""
+
+    def add(run: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(names, Function(run, columns, summary, named_dots)))
+        return run
+
+    return add
+
+
+def scalar(value: Value | float, name: str) -> float:
+    """An option that must be one number."""
+    if isinstance(value, int | float):
+        return value
+    if not isinstance(value, Numbers) or value.values.size != 1 or np.isnan(value.values).any():
+        raise DataError(f"{name} must be one number.")
+    return float(value.values.item())
+
+
+def whole(value: Value | int, name: str, least: int, most: int) -> int:
+    amount = scalar(value, name)
+    if not least <= amount <= most or amount != int(amount):
+        raise DataError(f"{name} must be a whole number from {least} to {most:,}, not {amount:g}.")
+    return int(amount)
+
+
+def flag(value: Value | bool, name: str) -> bool:
+    if isinstance(value, Factor) or (amount := scalar(value, name)) not in (0, 1):
+        raise DataError(f"{name} must be TRUE or FALSE.")
+    return bool(amount)
+
+
+def texts(value: Value) -> list[str]:
+    """The elements as text, without the missing ones."""
+    factor = as_factor(value)
+    return [factor.levels[code] for code in factor.codes if code >= 0]
+
+
+def word(value: Value | str, name: str) -> str:
+    if isinstance(value, str):
+        return value
+    if len(found := texts(value)) != 1:
+        raise DataError(f"{name} must be one string.")
+    return found[0]
+
+
+def common_length(*values: Value) -> int:
+    """Only a single value is recycled. R recycles any, which makes `x == c(1, 2)` wrong in silence."""
+    lengths = {len(value) for value in values} - {1}
+    if len(lengths) > 1:
+        shown = " and ".join(f"{length:,}" for length in sorted(lengths))
+        raise DataError(f"The lengths {shown} do not match. To test for any of several values, use %in%.")
+    return lengths.pop() if lengths else 1
+
+
+def recycled(*values: Value) -> list[Value]:
+    length = common_length(*values)
+    return [value if len(value) == length else value.take(np.zeros(length, int)) for value in values]

@@ -1,0 +1,168 @@
+"""Functions that sum up a column. Their value is learned in the fit, and stays the same for new rows."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from lmpy.errors import DataError
+from lmpy.formula.functions.registry import flag, register, scalar, whole
+from lmpy.formula.memory import Site
+from lmpy.formula.statistics import Moments
+from lmpy.formula.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, concatenate, number, strings
+from lmpy.linalg.blas import Array
+
+AS_CONSTANT = "Work it out beforehand, and write the number in its place."
+QUARTILES = np.linspace(0, 1, 5)
+
+# R's nine kinds of quantile, in its order.
+QUANTILE_TYPES = (
+    "inverted_cdf averaged_inverted_cdf closest_observation interpolated_inverted_cdf "
+    "hazen weibull linear median_unbiased normal_unbiased"
+).split()
+
+
+def _like(x: Value, values: float | list[float] | Array) -> Numbers:
+    """The middle or the end of some dates is a date."""
+    is_time = isinstance(x, Numbers) and x.kind in TIMES
+    return Numbers(number(values).values, x.kind, zone=x.zone) if is_time else number(values)  # type: ignore[union-attr]
+
+
+def _moments(site: Site, x: Value, na_rm: Value | bool) -> Moments:
+    moments = site.learn("summary", lambda: Moments.of(as_numbers(x).values), AS_CONSTANT)
+    if moments.missing and not flag(na_rm, "na.rm"):
+        return Moments(moments.count, moments.missing, *[math.nan] * 5)
+    return moments
+
+
+def _of_all(statistic: Callable[[Moments], float | list[float]], keeps_kind: bool) -> Callable[..., Numbers]:
+    def run(site: Site, *values: Value, na_rm: Value | bool = False) -> Numbers:
+        if len(values) > 1 and not site.sees_all:
+            raise DataError(f"With chunks, this takes one argument. {AS_CONSTANT}")
+        numbers = [as_numbers(value) for value in values]
+        result = statistic(_moments(site, Numbers(np.concatenate([x.values.ravel() for x in numbers])), na_rm))
+        return _like(numbers[0], result) if keeps_kind else number(result)
+
+    return run
+
+
+register("sum", "np.sum", summary=True)(_of_all(lambda moments: moments.total, False))
+register("min", "np.min", summary=True)(_of_all(lambda moments: moments.low, True))
+register("max", "np.max", summary=True)(_of_all(lambda moments: moments.high, True))
+register("range", summary=True)(_of_all(lambda moments: [moments.low, moments.high], True))
+
+
+@register("mean", "np.mean", summary=True)
+def mean(site: Site, x: Value, trim: Value | float = 0.0, na_rm: Value | bool = False) -> Numbers:
+    fraction = min(scalar(trim, "trim"), 0.5)
+    if fraction <= 0:
+        return _like(x, _moments(site, x, na_rm).mean)
+
+    def trimmed(values: Array) -> float:
+        cut = min(int(len(values) * fraction), (len(values) - 1) // 2)
+        return float(np.sort(values)[cut : len(values) - cut].mean())
+
+    return _like(x, _by_order(site, x, na_rm, trimmed))
+
+
+@register("sd", summary=True)
+def sd(site: Site, x: Value, na_rm: Value | bool = False) -> Numbers:
+    return number(_moments(site, x, na_rm).sd)
+
+
+@register("var", summary=True)
+def var(site: Site, x: Value, *, na_rm: Value | bool = False) -> Numbers:
+    return Numbers(sd(site, x, na_rm).values ** 2)
+
+
+@register("length", "len", summary=True)
+def length(site: Site, x: Value) -> Numbers:
+    moments = _moments(site, number(x.codes) if isinstance(x, Factor) else x, True)
+    return number(moments.count + moments.missing, "integer")
+
+
+def _by_order(site: Site, x: Value, na_rm: Value | bool, statistic: Callable[[Array], float | Array]) -> Array:
+    """A statistic that needs the values sorted, and so all of them at once."""
+
+    def compute() -> Array:
+        values = as_numbers(x).values
+        present = values[~np.isnan(values)]
+        if not len(present) or (len(present) < values.size and not flag(na_rm, "na.rm")):
+            return np.full(1, np.nan)
+        return np.asarray(statistic(present))
+
+    return site.learn("quantiles", compute, AS_CONSTANT, mergeable=False)
+
+
+@register("median", "np.median", summary=True)
+def median(site: Site, x: Value, na_rm: Value | bool = False) -> Numbers:
+    return _like(x, _by_order(site, x, na_rm, np.median))
+
+
+def quantiles(values: Array, probabilities: Array) -> Array:
+    """R's default quantiles, rounded as R rounds them: a value on a break of cut() must fall on the same side."""
+    ordered = np.sort(values)
+    place = 1 + (len(values) - 1) * probabilities
+    below, above = ordered[np.floor(place).astype(int) - 1], ordered[np.ceil(place).astype(int) - 1]
+    fraction = place - np.floor(place)
+    return np.where(below == above, below, (1 - fraction) * below + fraction * above)
+
+
+@register("quantile", "np.quantile", summary=True)
+def quantile(
+    site: Site,
+    x: Value,
+    probs: Value | None = None,
+    na_rm: Value | bool = False,
+    names: Value | bool = True,
+    type: Value | int = 7,
+) -> Numbers:
+    levels = QUARTILES if probs is None else as_numbers(probs).values
+    if not np.all((levels >= 0) & (levels <= 1)):
+        raise DataError("probs must be between 0 and 1.")
+    if x.missing().any() and not flag(na_rm, "na.rm"):
+        raise DataError("There are missing values. Add na.rm = TRUE.")
+    method = QUANTILE_TYPES[whole(type, "type", 1, 9) - 1]
+
+    def statistic(values: Array) -> Array:
+        return quantiles(values, levels) if method == "linear" else np.quantile(values, levels, method=method)  # type: ignore[call-overload]
+
+    return _like(x, _by_order(site, x, True, statistic))
+
+
+@register("IQR", summary=True)
+def interquartile_range(site: Site, x: Value, na_rm: Value | bool = False) -> Numbers:
+    return number(np.diff(quantile(site, x, number([0.25, 0.75]), na_rm).values))
+
+
+@register("mad", summary=True)
+def mad(site: Site, x: Value, *, constant: Value | float = 1.4826, na_rm: Value | bool = False) -> Numbers:
+    deviation = _by_order(site, x, na_rm, lambda values: np.median(np.abs(values - np.median(values))))
+    return number(scalar(constant, "constant") * deviation)
+
+
+@register("levels", summary=True)
+def levels(site: Site, x: Value) -> Factor:
+    return strings(site.numbered(as_factor(x)).levels)
+
+
+@register("nlevels", summary=True)
+def nlevels(site: Site, x: Value) -> Numbers:
+    return number(len(levels(site, x)), "integer")
+
+
+@register("unique", summary=True)
+def unique(site: Site, x: Value) -> Value:
+    def compute() -> Value:
+        return x.take(np.sort(np.unique(as_factor(x).codes, return_index=True)[1]))
+
+    return site.learn("distinct values", compute, "Write them out with c().", mergeable=False)
+
+
+@register("c", summary=True, named_dots=True)
+def combine(site: Site, *values: Value) -> Value:
+    def compute() -> Value:
+        vectors = [v if isinstance(v, Factor) or v.values.ndim == 1 else number(v.values.ravel("F")) for v in values]
+        return concatenate(vectors)
+
+    return site.learn("joined columns", compute, "Compute the result as a column.", mergeable=False)

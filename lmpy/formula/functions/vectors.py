@@ -1,0 +1,152 @@
+"""Making vectors and matrices, and picking from them."""
+
+import math
+
+import numpy as np
+
+from lmpy.errors import DataError, some
+from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole
+from lmpy.formula.memory import Site
+from lmpy.formula.syntax import Call, Name
+from lmpy.formula.values import Factor, Numbers, Value, as_numbers, as_vector, number
+from lmpy.limits import MAX_SEQUENCE
+from lmpy.linalg.blas import Array
+
+
+def _steps(start: float, end: float, step: float) -> Array:
+    count = (end - start) / step if step else math.nan
+    if not 0 <= count < MAX_SEQUENCE:
+        raise DataError(f"A sequence must reach its end, in at most {MAX_SEQUENCE:,} steps.")
+    values = start + step * np.arange(int(count + 1e-10) + 1)
+    return np.minimum(values, end) if step > 0 else np.maximum(values, end)
+
+
+@register(":", columns=2)
+def colon(site: Site, start: Value, end: Value) -> Numbers:
+    if site.varies:
+        raise DataError("Inside a call, a:b is the range from a to b. Write a * b, or interaction(a, b).")
+    first, last = scalar(start, "The start of a range"), scalar(end, "The end of a range")
+    return Numbers(_steps(first, last, 1.0 if last >= first else -1.0), "integer" if first % 1 == 0 else "number")
+
+
+@register("seq", columns=0)
+def sequence(
+    from_: Value | float = 1.0, to: Value | None = None, by: Value | None = None, length_out: Value | None = None
+) -> Numbers:
+    start = scalar(from_, "from")
+    if length_out is not None:
+        count = whole(length_out, "length.out", 1, MAX_SEQUENCE)
+        if to is None:
+            return Numbers(start + np.arange(count) * (1.0 if by is None else scalar(by, "by")))
+        if by is not None:
+            raise DataError("Give only two of to, by and length.out.")
+        return Numbers(np.linspace(start, scalar(to, "to"), count))
+    start, end = (1.0, start) if to is None else (start, scalar(to, "to"))
+    return Numbers(_steps(start, end, math.copysign(1.0, end - start) if by is None else scalar(by, "by")))
+
+
+@register("rep", columns=0)
+def repeat(x: Value, times: Value | int = 1, *, each: Value | int = 1) -> Value:
+    counts = whole(each, "each", 0, MAX_SEQUENCE), whole(times, "times", 0, MAX_SEQUENCE)
+    if len(x) * math.prod(counts) > MAX_SEQUENCE:
+        raise DataError(f"rep() makes at most {MAX_SEQUENCE:,} values. Put them in the data.")
+    return x.take(np.tile(np.repeat(np.arange(len(x)), counts[0]), counts[1]))
+
+
+@register("rev", columns=0)
+def reverse(x: Value) -> Value:
+    return x.take(slice(None, None, -1))
+
+
+@register("sort", columns=0)
+def sort(x: Value, decreasing: Value | bool = False) -> Value:
+    x = x.take(np.flatnonzero(~x.missing()))
+    ordered = x.take(np.argsort(x.sorted().codes if isinstance(x, Factor) else as_vector(x)))
+    return reverse(ordered) if flag(decreasing, "decreasing") else ordered
+
+
+@register("diff", columns=0)
+def difference(x: Value) -> Numbers:
+    return Numbers(np.diff(as_vector(x)))
+
+
+@register("cbind", named_dots=True)
+def bind_columns(site: Site, *values: Value) -> Numbers:
+    """A column is named by its keyword, or by the variable that it is; any other has no name."""
+    assert isinstance(site.node, Call)
+    parts = [as_numbers(value) for value in recycled(*values)]
+    names: list[str] = []
+    for part, keyword, node in zip(parts, site.node.keywords, site.node.children):
+        if part.values.ndim == 2:
+            names += part.names or [""] * part.values.shape[1]
+        else:
+            names.append(keyword or (node.name if isinstance(node, Name) else ""))
+    return Numbers(np.hstack([part.matrix for part in parts]), names=tuple(names) if any(names) else None)
+
+
+@register("matrix", columns=0)
+def matrix(data: Value, nrow: Value | None = None, ncol: Value | None = None, byrow: Value | bool = False) -> Numbers:
+    values = as_numbers(data).values.ravel("F")
+    rows = -1 if nrow is None else whole(nrow, "nrow", 1, MAX_SEQUENCE)
+    columns = (1 if nrow is None else -1) if ncol is None else whole(ncol, "ncol", 1, MAX_SEQUENCE)
+    try:
+        return Numbers(values.reshape((rows, columns), order="C" if flag(byrow, "byrow") else "F"))
+    except ValueError:
+        raise DataError(f"{len(values)} values do not fill a matrix of that shape.") from None
+
+
+def positions(index: Value, size: int) -> Array:
+    """R's index as positions from 0, with -1 for NA: a mask, places from 1, or negative places to leave out."""
+    values = as_vector(index)
+    if as_numbers(index).kind == "logical":
+        if len(values) not in (1, size):
+            raise DataError(f"The condition has {len(values):,} values, for {size:,} elements.")
+        values = np.broadcast_to(values, size)
+        return np.where(np.isnan(values), -1, np.arange(size))[values != 0]
+    values = np.trunc(values)
+    if np.any(values < 0):
+        if not np.all(values <= 0):
+            raise DataError("An index cannot mix negative and positive places.")
+        return np.flatnonzero(~np.isin(np.arange(1, size + 1), -values))
+    if np.any((values > size) | (values == 0)):
+        raise DataError(f"An index must be from 1 to {size:,}: places count from 1, as in R.")
+    return np.nan_to_num(values).astype(int) - 1
+
+
+@register("[")
+def pick(x: Value | None, *indices: Value | None) -> Value:
+    if x is None or len(indices) not in (1, 2):
+        raise DataError("Write x[i] for a vector, and X[, j] for a matrix.")
+    is_matrix = isinstance(x, Numbers) and x.values.ndim == 2
+    if isinstance(x, Numbers) and is_matrix and len(indices) == 1 and x.values.shape[1] == 1:
+        x = Numbers(x.values[:, 0])
+    elif is_matrix != (len(indices) == 2):
+        raise DataError("Write x[i] for a vector, and X[, j] for a matrix.")
+
+    if isinstance(x, Numbers) and len(indices) == 2 and indices[1] is not None:
+        x = _pick_columns(x, indices[1])
+    if indices[0] is None:
+        return x
+    rows = positions(indices[0], len(x))
+    if not len(x):
+        return x
+    picked = x.take(rows)
+    if isinstance(picked, Factor):
+        picked.codes[rows < 0] = -1
+    else:
+        picked.values[rows < 0] = np.nan
+    return picked
+
+
+def _pick_columns(x: Numbers, index: Value) -> Numbers:
+    if isinstance(index, Factor):
+        unknown = [name for name in texts(index) if name not in (x.names or ())]
+        if unknown:
+            raise DataError(f"The matrix has no column named {some(unknown)}.")
+        index = number([(x.names or ()).index(name) + 1 for name in texts(index)])
+    columns = positions(index, x.values.shape[1])
+    if np.any(columns < 0) or not len(columns):
+        raise DataError("The index must pick some columns, and have no NA.")
+    if len(columns) == 1:
+        return Numbers(x.values[:, columns[0]])
+    return Numbers(x.values[:, columns], names=x.names and tuple(x.names[j] for j in columns))

@@ -1,0 +1,130 @@
+"""What functions such as mean(), scale() and poly() learn from a column.
+
+Each statistic here can be taken on any set of rows and merged with the same from other rows, so a column
+that comes in chunks gives what it would have given whole.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from lmpy.formula.values import Factor, Numbers, as_factor, concatenate
+from lmpy.linalg.blas import Array, matmul, norms
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of the values that are not missing. `spread` is the length of their deviations from the mean."""
+
+    count: int
+    missing: int
+    total: float
+    mean: float
+    spread: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Array) -> "Moments":
+        x = values[~np.isnan(values)]
+        if not len(x):
+            return cls(0, values.size, 0.0, math.nan, 0.0, math.inf, -math.inf)
+        total = float(x.sum())
+        mean = total / len(x)
+        if math.isfinite(mean):
+            mean += float((x - mean).mean())
+        spread = float(norms((x - mean)[:, None])[0])
+        return cls(len(x), values.size - len(x), total, mean, spread, float(x.min()), float(x.max()))
+
+    @property
+    def sd(self) -> float:
+        return self.spread / math.sqrt(self.count - 1) if self.count > 1 else math.nan
+
+    def merge(self, other: "Moments") -> "Moments":
+        count = self.count + other.count
+        mean, between = (self.mean if self.count else other.mean), 0.0
+        if self.count and other.count:
+            gap = other.mean - self.mean
+            mean += gap * other.count / count
+            between = gap * math.sqrt(self.count * other.count / count)
+        return Moments(
+            count,
+            self.missing + other.missing,
+            self.total + other.total,
+            mean,
+            math.hypot(self.spread, other.spread, between),
+            min(self.low, other.low),
+            max(self.high, other.high),
+        )
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """The polynomials that are orthonormal over a set of values, up to `degree`.
+
+    With u = (x − origin) / unit, they satisfy β[k]·p[k+1] = (u − α[k])·p[k] − β[k−1]·p[k−1]. Those
+    coefficients also define a Gauss quadrature: degree + 1 weighted points that have the same moments as all
+    the values, and so can stand for them in a merge. There are fewer where the distinct values run out.
+    """
+
+    degree: int
+    count: float
+    origin: float
+    unit: float
+    alpha: Array
+    beta: Array
+
+    @classmethod
+    def of(cls, x: Array, degree: int, weights: Array | None = None, origin: float = 0.0) -> "Recurrence":
+        if not len(x):
+            return cls(degree, 0.0, 0.0, 1.0, np.empty(0), np.empty(0))
+        weights = np.ones(len(x)) if weights is None else weights
+        count = float(weights.sum())
+        middle = origin + float(np.average(x, weights=weights))
+        u = x - (middle - origin)
+        unit = float(np.abs(u).max()) or 1.0
+        u /= unit
+
+        basis = np.empty((len(x), degree + 1), order="F")
+        basis[:, 0] = np.sqrt(weights / count)
+        alpha, beta = [], []
+        for k in range(degree + 1):
+            column = (u * basis[:, k])[:, None]
+            alpha.append(float(np.sum(column[:, 0] * basis[:, k])))
+            if k == degree:
+                break
+            for _ in range(2):
+                column -= matmul(basis[:, : k + 1], matmul(basis[:, : k + 1].T, column))
+            length = float(norms(column)[0])
+            if length < 1e-10:
+                break
+            beta.append(length)
+            basis[:, k + 1] = column[:, 0] / length
+        return cls(degree, count, middle, unit, np.array(alpha), np.array(beta))
+
+    def _quadrature(self, origin: float) -> tuple[Array, Array]:
+        jacobi = np.diag(self.alpha) + np.diag(self.beta, -1)
+        points, vectors = scipy.linalg.eigh(jacobi)
+        return points * self.unit + (self.origin - origin), self.count * vectors[0] ** 2
+
+    def merge(self, other: "Recurrence") -> "Recurrence":
+        if not (self.count and other.count):
+            return self if self.count else other
+        points, weights = np.hstack([self._quadrature(self.origin), other._quadrature(self.origin)])
+        return Recurrence.of(points, self.degree, weights, self.origin)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A factor's levels, for functions that go by their position."""
+
+    empty: Factor
+
+    @classmethod
+    def of(cls, value: Factor | Numbers) -> "Levels":
+        return cls(as_factor(value).take(np.empty(0, int)))
+
+    def merge(self, other: "Levels") -> "Levels":
+        return Levels.of(concatenate([self.empty, other.empty]))

@@ -1,0 +1,129 @@
+"""The tree of an R expression.
+
+Each node carries `text`, the expression as R would write it back. That is how `I( x**2 )` comes to label a
+coefficient as `I(x^2)`, and how two spellings of one variable are known to be the same.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lmpy.errors import FormulaError
+
+RESERVED = frozenset(
+    {"if", "else", "repeat", "while", "function", "for", "next", "break", "in"}
+    | {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}
+)
+ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
+
+
+class Span(NamedTuple):
+    """Where a node stands in what the user typed."""
+
+    source: str
+    start: int
+    end: int
+
+    @property
+    def typed(self) -> str:
+        return self.source[self.start : self.end]
+
+    def show(self) -> str:
+        """The neighbourhood of the span, with carets under it."""
+        first, last = max(0, self.start - 50), min(self.end, self.start + 60)
+        before = ("..." if first else "") + self.source[first : self.start]
+        after = self.source[last : last + 30] + ("..." if len(self.source) > last + 30 else "")
+        marked = self.source[self.start : last]
+        line = re.sub(r"\s", " ", before + marked + after)
+        return f"\n    {line}\n    {' ' * display_width(before)}{'^' * max(1, display_width(marked))}"
+
+    def error(self, message: str) -> FormulaError:
+        return FormulaError(message + self.show())
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    text: str
+    span: Span
+    children: tuple["Node", ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Name(Node):
+    name: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Literal(Node):
+    """A number, a string, TRUE or FALSE; NA is NaN, and NULL is None."""
+
+    value: float | int | str | bool | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Call(Node):
+    """A function or a prefix operator. Brackets are the functions "(" and "[".
+
+    `keywords` has an entry for each child: its name, or None where it is given by position.
+    """
+
+    function: str
+    keywords: tuple[str | None, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Chain(Node):
+    """Operands joined, from the left, by operators of equal precedence.
+
+    `a + b - c` is one node, so a sum of thousands of predictors does not make a deep tree.
+    """
+
+    operators: tuple[str, ...]
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """A node and all under it, from left to right."""
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack.extend(reversed(node.children))
+
+
+def names_in(node: Node) -> list[str]:
+    return [each.name for each in walk(node) if isinstance(each, Name)]
+
+
+def quote(text: str, mark: str) -> str:
+    return mark + "".join("\\" + c if c == mark else ESCAPES.get(c, c) for c in text) + mark
+
+
+def spell_name(name: str) -> str:
+    """A name as a formula must have it: in backticks, unless it is plain."""
+    plain = (
+        all(c in "._" or unicodedata.category(c)[0] in "LM" or c.isdecimal() for c in name)
+        and re.match(r"[^\W\d_]|\.(?!\d)", name)
+        and name not in RESERVED
+    )
+    return name if plain else quote(name, "`")
+
+
+def name_node(name: str) -> Name:
+    """The node for a column that the user did not have to type."""
+    text = spell_name(name)
+    return Name(text, Span(text, 0, len(text)), (), name)
+
+
+def label(node: Node) -> str:
+    """What a variable is called in a model frame, where a bare name needs no backticks."""
+    return node.name if isinstance(node, Name) else node.text
+
+
+def display_width(text: str) -> int:
+    """The columns that text takes in a terminal."""
+    if text.isascii():
+        return len(text)
+    marks = sum(unicodedata.category(c) in ("Mn", "Me", "Cf") for c in text)
+    return len(text) - marks + sum(unicodedata.east_asian_width(c) in "WF" for c in text)

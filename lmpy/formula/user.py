@@ -1,0 +1,73 @@
+"""Calling a function that the user passed in `env`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmpy.errors import DataError
+from lmpy.formula.convert import to_value
+from lmpy.formula.values import Factor, Numbers, Value
+from lmpy.linalg.blas import Array
+
+
+def _labels(factor: Factor) -> Array:
+    return factor.spread(np.array(factor.levels, object), None)
+
+
+def _to_python(value: Value | None, varies: bool) -> Any:
+    """A column as an array of its own, and a constant as the scalar that Python code expects."""
+    if value is None:
+        return None
+    array = _labels(value) if isinstance(value, Factor) else value.to_pandas()
+    if varies or len(value) != 1:
+        return array
+    scalar = np.asarray(array).tolist()[0]
+    return int(scalar) if isinstance(scalar, float) and scalar.is_integer() else scalar
+
+
+def _same(a: Value, b: Value) -> bool:
+    if isinstance(a, Factor) and isinstance(b, Factor):
+        return _labels(a).tolist() == _labels(b).tolist()
+    if isinstance(a, Numbers) and isinstance(b, Numbers) and a.matrix.shape == b.matrix.shape:
+        return np.allclose(a.matrix, b.matrix, rtol=1e-9, atol=0.0, equal_nan=True)
+    return bool(a.missing().all() and b.missing().all())
+
+
+@dataclass
+class UserCall:
+    function: Callable[..., Any]
+    keywords: Sequence[str | None]
+    arguments: Sequence[tuple[Value | None, bool]]
+
+    def on(self, rows: slice) -> Value:
+        values = [
+            _to_python(value.take(rows) if varies and value is not None else value, varies)
+            for value, varies in self.arguments
+        ]
+        positional = [value for keyword, value in zip(self.keywords, values) if keyword is None]
+        named = {keyword: value for keyword, value in zip(self.keywords, values) if keyword}
+        try:
+            result = to_value(self.function(*positional, **named))
+        except Exception as error:
+            raise DataError(f"Your function failed with {type(error).__name__}: {error}") from error
+        return result.take(np.arange(len(result)))
+
+    def is_by_row(self, whole: Value, size: int) -> bool:
+        """Whether single rows get what they got in company.
+
+        A function that centres, ranks or accumulates would give other values for new rows, in silence. The
+        two ends and the extremes are where such functions show.
+        """
+        if len(whole) != size or not size:
+            return len(whole) == size
+        probes = {0, size - 1}
+        for value, varies in self.arguments:
+            if varies and isinstance(value, Numbers):
+                filled = np.nan_to_num(value.matrix[:, 0])
+                probes |= {int(filled.argmin()), int(filled.argmax())}
+        try:
+            return all(_same(self.on(slice(i, i + 1)), whole.take(slice(i, i + 1))) for i in probes)
+        except DataError:
+            return False
