@@ -1,0 +1,277 @@
+"""The design: the levels, contrasts and transforms learned once, to turn any rows into rows of X.
+
+Each term is the product of its variables' columns. The one subtle rule is how a factor in a term is coded.
+If the term without that factor is already in the model, that margin covers the mean over the factor's levels,
+and the factor needs only contrasts. If not, it gets a column for every level:
+
+>>> lmpy.model_matrix("~ Temp + Temp:Insul", whiteside).columns.tolist()
+['(Intercept)', 'Temp', 'Temp:InsulAfter']
+>>> lmpy.model_matrix("~ Temp:Insul", whiteside).columns.tolist()
+['(Intercept)', 'Temp:InsulBefore', 'Temp:InsulAfter']
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from lmpy.design.frame import ModelFrame, model_frame
+from lmpy.design.specification import Contrasts, Specification
+from lmpy.design.table import Columns
+from lmpy.design.text import refuse_numbers_as_text
+from lmpy.errors import DataError, LmpyError, did_you_mean, some, warn
+from lmpy.formula.contrasts import INDICATORS, Contrast
+from lmpy.formula.evaluate import Scope
+from lmpy.formula.memory import Memory, Rows
+from lmpy.formula.syntax import label
+from lmpy.formula.terms import Terms
+from lmpy.formula.values import Factor, Numbers, Value, as_factor, describe
+from lmpy.limits import MAX_COLUMNS
+from lmpy.linalg.blas import Array
+from lmpy.linalg.matrix import Coded, Product
+
+LOGICAL_LEVELS = ("FALSE", "TRUE")
+
+
+@dataclass(slots=True)
+class Covariate:
+    """A numeric variable, with the ending of the name of each of its columns."""
+
+    suffixes: tuple[str, ...] = ("",)
+
+
+@dataclass(slots=True)
+class Categories:
+    """A factor: the levels in use, and those that were `declared` whether in use or not."""
+
+    levels: tuple[str, ...]
+    contrast: Contrast
+    declared: tuple[str, ...]
+    logical: bool
+
+
+Variable = Covariate | Categories
+ONE_COLUMN = Covariate()
+
+
+@dataclass(frozen=True)
+class Design:
+    """
+    Attributes
+    ----------
+    variables : each predictor, by its text.
+    responses : the name of each column of the response.
+    memory : what the formula's functions learned.
+    templates : an empty value of the kind of each column that was read, to check new rows against.
+    renamed : names for the columns of X in place of R's.
+    """
+
+    specification: Specification
+    variables: dict[str, Variable]
+    responses: tuple[str, ...]
+    memory: Memory
+    templates: dict[str, Value]
+    renamed: tuple[str, ...] | None = None
+
+    @property
+    def terms(self) -> Terms:
+        return self.specification.terms
+
+    @cached_property
+    def factors(self) -> dict[str, Categories]:
+        return {text: variable for text, variable in self.variables.items() if isinstance(variable, Categories)}
+
+    @cached_property
+    def codings(self) -> list[dict[str, Contrast]]:
+        """For each term, how each of its factors is coded."""
+        factors, codings = self.factors, []
+        earlier: set[frozenset[str]] = {frozenset()}
+        needs_intercept = not self.terms.intercept
+        for term in self.terms.terms:
+            coding = {}
+            for text in filter(factors.__contains__, term):
+                margin = frozenset(term) - {text}
+                covered = margin in earlier or any(margin <= other for other in earlier)
+                # With no intercept, the first factor of all supplies it.
+                coding[text] = factors[text].contrast if covered and not needs_intercept else INDICATORS
+                needs_intercept = False
+            codings.append(coding)
+            earlier.add(frozenset(term))
+        return codings
+
+    @cached_property
+    def suffixes(self) -> list[list[list[str]]]:
+        """For each term and each variable in it, the endings of the names of its columns."""
+        return [
+            [self._suffixes(text, coding.get(text)) for text in term]
+            for term, coding in zip(self.terms.terms, self.codings)
+        ]
+
+    def _suffixes(self, text: str, contrast: Contrast | None) -> list[str]:
+        variable = self.variables[text]
+        if isinstance(variable, Covariate):
+            return list(variable.suffixes)
+        return (contrast or variable.contrast).suffixes(variable.levels)
+
+    @cached_property
+    def widths(self) -> list[int]:
+        return [prod(map(len, term)) for term in self.suffixes]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of the columns of X."""
+        if self.renamed is not None:
+            return self.renamed
+        names = ["(Intercept)"] if self.terms.intercept else []
+        for term, suffixes in zip(self.terms.terms, self.suffixes):
+            parts = [[text + suffix for suffix in endings] for text, endings in zip(term, suffixes)]
+            names += parts[0] if len(parts) == 1 else crossed(parts)
+        return tuple(names)
+
+    @cached_property
+    def assign(self) -> Array:
+        """For each column of X, the number of its term from 1. The intercept's is 0."""
+        return np.repeat(np.arange(len(self.widths) + 1), [int(self.terms.intercept), *self.widths])
+
+    def columns_of(self, term: int) -> Array:
+        return np.flatnonzero(self.assign == term + 1)
+
+    def encode(self, values: Mapping[str, Value], only: Iterable[str] | None = None) -> dict[str, Array]:
+        """Each predictor as a matrix, or as codes into the design's own levels."""
+        encoded = {}
+        for text in self.variables if only is None else only:
+            value, variable = values[text], self.variables[text]
+            if isinstance(variable, Categories):
+                encoded[text] = _factor(value).conformed(variable.levels, text).codes
+            elif isinstance(value, Numbers) and value.matrix.shape[1] == len(variable.suffixes):
+                encoded[text] = value.matrix
+            else:
+                raise DataError(f"{text} was fitted as numbers, but here it is {describe(value)}.")
+        return encoded
+
+    def product(self, term: int, encoded: Mapping[str, Array]) -> Product:
+        coding = self.codings[term]
+        return tuple(
+            Coded(encoded[text], coding[text].matrix(self.factors[text].levels)) if text in coding else encoded[text]
+            for text in self.terms.terms[term]
+        )
+
+    def products(self, encoded: Mapping[str, Array]) -> list[Product]:
+        """The intercept and the terms, ready for a `LazyMatrix`."""
+        products = [self.product(term, encoded) for term in range(len(self.codings))]
+        return [(), *products] if self.terms.intercept else products
+
+    def with_terms(self, terms: Terms) -> "Design":
+        """A design for other terms in the same variables."""
+        variables = {text: self.variables[text] for text in terms.predictors}
+        return replace(self, specification=replace(self.specification, terms=terms), variables=variables)
+
+
+def crossed(parts: list[list[str]] | list[tuple[str, ...]]) -> list[str]:
+    """Names for every combination, with the first part varying fastest."""
+    return [":".join(reversed(combination)) for combination in product(*reversed(parts))]
+
+
+def is_categorical(value: Value) -> bool:
+    return isinstance(value, Factor) or (value.kind == "logical" and value.values.ndim == 1)
+
+
+def _factor(value: Value) -> Factor:
+    if isinstance(value, Numbers) and value.kind == "logical":
+        return Factor(np.nan_to_num(value.values, nan=-1).astype(np.int8), LOGICAL_LEVELS)
+    return as_factor(value)
+
+
+def design_and_frame(specification: Specification, columns: Columns, known: Iterable[str]) -> tuple[Design, ModelFrame]:
+    """Evaluate the variables on a whole table, and learn the design from the rows that are left."""
+    memory = Memory()
+    scope = Scope(columns.values, columns.size, specification.env, memory, Rows.ALL, known)
+    frame = model_frame(specification, columns, scope)
+    return learn_design(specification, frame, memory), frame
+
+
+def learn_design(specification: Specification, frame: ModelFrame, memory: Memory, drop_unused: bool = True) -> Design:
+    terms, contrasts = specification.terms, specification.contrasts
+    chosen = _contrasts_by_variable(contrasts, terms, frame)
+    variables: dict[str, Variable] = {}
+    for text in terms.predictors:
+        value = frame.variables[text]
+        if is_categorical(value):
+            variables[text] = _categories(text, value, chosen.get(text), contrasts, drop_unused)
+        elif isinstance(value, Numbers):
+            variables[text] = ONE_COLUMN if value.matrix.shape[1] == 1 else Covariate(_column_names(value))
+
+    responses: tuple[str, ...] = ()
+    if terms.response and frame.response is not None:
+        several = frame.response.matrix.shape[1] > 1
+        responses = (frame.response.names or ("",) * frame.response.matrix.shape[1]) if several else (label(terms.response),)
+    templates = {name: _template(value) for name, value in frame.columns.values.items()}
+    design = Design(specification, variables, responses, memory, templates)
+    if sum(design.widths) > MAX_COLUMNS:
+        widest = int(np.argmax(design.widths))
+        raise DataError(
+            f"The model has {sum(design.widths):,} columns, of which {terms.labels[widest]} makes "
+            f"{design.widths[widest]:,}. The limit is {MAX_COLUMNS:,}. Merge levels, or drop the term."
+        )
+    return design
+
+
+def _column_names(value: Numbers) -> tuple[str, ...]:
+    return value.names or tuple(str(j) for j in range(1, value.matrix.shape[1] + 1))
+
+
+def _template(value: Value) -> Value:
+    if isinstance(value, Numbers):
+        return Numbers(np.empty((0, *value.values.shape[1:])), value.kind, value.names, value.zone)
+    return Factor(np.empty(0, int), () if value.text else value.levels, value.order, value.ordered, value.text)
+
+
+def _contrasts_by_variable(contrasts: Contrasts, terms: Terms, frame: ModelFrame) -> dict[str, Contrast]:
+    if not contrasts.by_name:
+        return {}
+    factors = [text for text in terms.predictors if is_categorical(frame.variables[text])]
+    spellings = {spelling: text for text in factors for spelling in (text, label(terms.variables[text]))}
+    for name in contrasts.by_name:
+        if name not in spellings:
+            hint = did_you_mean(name, factors) or f" Its factors are: {some(factors) or 'none'}."
+            raise LmpyError(f"contrasts names {name!r}, which is not a factor in the model.{hint}")
+    return {spellings[name]: contrast for name, contrast in contrasts.by_name.items()}
+
+
+def refuse_too_many_levels(text: str, factor: Factor) -> None:
+    if len(factor.levels) > MAX_COLUMNS:
+        if factor.text:
+            refuse_numbers_as_text(factor, text)
+        raise DataError(
+            f"{text} has {len(factor.levels):,} levels, and the limit is {MAX_COLUMNS:,} columns. "
+            f"If it only identifies the rows, leave it out, as in y ~ . - {text}."
+        )
+
+
+def _categories(text: str, value: Value, chosen: Contrast | None, defaults: Contrasts, drop_unused: bool) -> Categories:
+    factor = _factor(value)
+    # R keeps both levels of a logical, so one that is always TRUE is aliased rather than refused.
+    used = factor.without_unused() if drop_unused and isinstance(value, Factor) else factor
+    refuse_too_many_levels(text, used)
+    if used.text:
+        refuse_numbers_as_text(used, text)
+    levels = used.take(slice(0)).sorted().levels
+    if len(levels) < 2:
+        raise DataError(
+            f"{text} has only the level {some(levels)} in the rows being fitted, so there is nothing to "
+            "compare it with. Leave it out of the formula, or widen the subset."
+        )
+    own = factor.contrast
+    if own is not None and len(levels) < len(factor.levels):
+        warn(f"The contrasts in {text} are not used, because some of its levels are not in the rows being fitted.")
+        own = None
+    contrast = chosen or own or (defaults.ordered if factor.ordered else defaults.unordered)
+    if contrast.custom is not None:
+        try:
+            contrast.matrix(levels)
+        except DataError as error:
+            raise DataError(f"The contrasts for {text} do not fit. {error}") from None
+    return Categories(levels, contrast, factor.levels if factor.order == "declared" else levels, value is not factor)

@@ -1,0 +1,105 @@
+"""New rows, made to mean what the fitted rows meant."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.design.design import Design
+from lmpy.design.frame import refuse_infinite
+from lmpy.design.table import Columns, Table
+from lmpy.errors import DataError, some
+from lmpy.formula.evaluate import Scope
+from lmpy.formula.memory import Rows
+from lmpy.formula.syntax import Node, names_in
+from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector, describe, parse_number
+from lmpy.linalg.blas import Array
+
+
+def conform(name: str, value: Value, template: Value) -> Value:
+    """Give a column the kind that it had in the fit, or say how it differs."""
+    if describe(value) != describe(template) and value.missing().all():  # A column of NA has no kind.
+        if isinstance(template, Factor):
+            return replace(template, codes=np.full(len(value), -1))
+        return replace(template, values=np.full((len(value), *template.values.shape[1:]), np.nan))
+    if isinstance(template, Factor) and isinstance(value, Numbers) and template.levels and value.values.ndim == 1:
+        value = as_factor(value).conformed(template.levels, name)  # Categories such as 4, 6, 8 given as numbers.
+    if describe(value) != describe(template):
+        shown = value.levels if isinstance(value, Factor) else ()
+        odd = [level for level in shown if np.isnan(parse_number(level))] or shown
+        such_as = f", such as {some(odd)}" if odd else ""
+        raise DataError(
+            f"The column {name!r} held {describe(template)}, but now holds {describe(value)}{such_as}. "
+            "Give it the same type throughout."
+        )
+    if isinstance(value, Factor) and isinstance(template, Factor):
+        known = set(template.levels)
+        levels = (*template.levels, *(level for level in value.levels if level not in known))
+        return replace(template, codes=value.with_levels(levels).codes, levels=levels)
+    if isinstance(value, Numbers) and isinstance(template, Numbers):
+        if value.names and template.names and value.names != template.names:
+            raise DataError(f"The matrix {name!r} had the columns {some(template.names)}, but now has {some(value.names)}.")
+        return replace(value, zone=template.zone, names=template.names)
+    return value
+
+
+def scope_for(design: Design, columns: Columns, known: Iterable[str]) -> Scope:
+    """A scope in which these columns are evaluated with what the fit learned."""
+    values = {
+        name: conform(name, value, design.templates[name]) if name in design.templates else value
+        for name, value in columns.values.items()
+    }
+    absent = frozenset(design.templates).difference(values)
+    return Scope(values, columns.size, design.specification.env, design.memory, Rows.NEW, known, absent)
+
+
+@dataclass
+class NewRows:
+    """Rows to predict at. Where `missing`, the `encoded` predictors hold placeholders."""
+
+    columns: Columns
+    scope: Scope
+    encoded: dict[str, Array]
+    offset: Array | None
+    missing: Array
+
+    @property
+    def index(self) -> pd.Index:
+        return self.columns.labels()
+
+
+def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
+    """Read the predictors and offsets, and whatever the `extra` expressions name."""
+    specification = design.specification
+    if specification.is_array("offset"):
+        raise DataError(
+            "The offset was given as an array, so it has no values for new rows. "
+            "Make it a column, and write offset(name) in the formula."
+        )
+    table = Table({"x": data} if design.renamed is not None and not isinstance(data, dict) else data)
+    names = [name for node in (*design.terms.predictors.values(), *offset_nodes(design)) for name in names_in(node)]
+    # A name that was a constant in the fit stays one, and a column never falls back to a constant.
+    wanted = [name for name in names if name in design.templates] + [n for node in extra for n in names_in(node)]
+    columns = table.read(dict.fromkeys(wanted))
+    return evaluate_new(design, columns, scope_for(design, columns, table.names))
+
+
+def offset_nodes(design: Design) -> list[Node]:
+    option = design.specification.row_options.get("offset")
+    return [*design.terms.offsets, *([option] if option else [])]
+
+
+def evaluate_new(design: Design, columns: Columns, scope: Scope) -> NewRows:
+    values = {text: scope.variable(node) for text, node in design.terms.predictors.items()}
+    offsets = [scope.variable(node) for node in offset_nodes(design)]
+    missing = np.zeros(columns.size, bool)
+    for text, value in (*values.items(), *(("The offset", offset) for offset in offsets)):
+        refuse_infinite(value, text)
+        missing |= value.missing()
+    encoded = design.encode(values)
+    if missing.any():
+        encoded = {text: np.where(missing.reshape(-1, *[1] * (a.ndim - 1)), 0, a) for text, a in encoded.items()}
+    offset = np.sum([as_vector(value) for value in offsets], axis=0) if offsets else None
+    return NewRows(columns, scope, encoded, offset, missing)
