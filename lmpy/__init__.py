@@ -1,0 +1,41 @@
+"""R's `lm` for Python: the same columns, names, numbers and printed tables.
+
+>>> import lmpy
+>>> fit = lmpy.lm("Gas ~ Insul * Temp", lmpy.datasets.load("whiteside"))
+>>> fit.coef.round(3).to_dict()
+{'(Intercept)': 6.854, 'InsulAfter': -2.13, 'Temp': -0.393, 'InsulAfter:Temp': 0.115}
+"""
+
+from lmpy import datasets
+from lmpy.errors import DataError, FormulaError, LmpyError, LmpyWarning
+from lmpy.inference.anova import AnovaTable
+from lmpy.inference.dummy import DummyCoef
+from lmpy.inference.emmeans import Comparisons, MarginalMeans
+from lmpy.inference.side_by_side import ModelTable
+from lmpy.inference.summary import Summaries, Summary
+from lmpy.linear_model import LinearModel
+from lmpy.model import anova, kappa, lm, lm_fit, model_matrix, model_table
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AnovaTable",
+    "Comparisons",
+    "DataError",
+    "DummyCoef",
+    "FormulaError",
+    "LinearModel",
+    "LmpyError",
+    "LmpyWarning",
+    "MarginalMeans",
+    "ModelTable",
+    "Summaries",
+    "Summary",
+    "anova",
+    "datasets",
+    "kappa",
+    "lm",
+    "lm_fit",
+    "model_matrix",
+    "model_table",
+]

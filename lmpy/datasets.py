@@ -1,0 +1,85 @@
+"""Example data. `datasets/README.md` has the source of each."""
+
+import io
+import os
+from pathlib import Path
+from urllib.request import urlopen
+
+import pandas as pd
+
+from lmpy.errors import DataError, choose
+
+BUMPUS_URL = (
+    "https://raw.githubusercontent.com/deanadams/BioStats/"
+    "64ea03bb7721081f58d3aa5f627e1d4d635dfa0b/LabData/Data/bumpus.csv"
+)
+
+# Each data set's factors, with their levels in R's order.
+FACTORS: dict[str, dict[str, list[str]]] = {
+    "airquality": {},
+    "bumpus": {"sex": ["f", "m"], "age": ["a", "y"]},
+    "bumpus_covariance": {},
+    "fake_data": {"a": ["ubc", "sfu", "vic"], "b": ["sm", "md", "lg"], "c": ["rd", "gr", "bl"]},
+    "iris": {"Species": ["setosa", "versicolor", "virginica"]},
+    "longley": {},
+    "mcycle": {},
+    "moore": {"partner.status": ["high", "low"], "fcategory": ["high", "low", "medium"]},
+    "mtcars": {},
+    "steel_torrie": {},
+    "warpbreaks": {"wool": ["A", "B"], "tension": ["L", "M", "H"]},
+    "whiteside": {"Insul": ["Before", "After"]},
+}
+ORDERED = {("fake_data", "b")}
+ROW_NAMES = {"bumpus_covariance", "mtcars"}
+
+
+def names() -> list[str]:
+    """The data sets that `load` knows.
+
+    Examples
+    --------
+    >>> "whiteside" in datasets.names()
+    True
+    """
+    return list(FACTORS)
+
+
+def load(name: str) -> pd.DataFrame:
+    """A data set, with its factors' levels in R's order.
+
+    All come with lmpy but "bumpus". That is read from `bumpus.csv` in the folder that the environment variable
+    `LMPY_DATA` names, or where that is not set, downloaded.
+
+    Examples
+    --------
+    >>> datasets.load("whiteside")["Insul"].cat.categories.tolist()
+    ['Before', 'After']
+    """
+    choose("The data set", name, FACTORS)
+    source = _bumpus() if name == "bumpus" else _folder() / f"{name}.csv"
+    frame = pd.read_csv(source, index_col=0 if name in ROW_NAMES else None, float_precision="round_trip")
+    for column, levels in FACTORS[name].items():
+        frame[column] = pd.Categorical(frame[column], levels, ordered=(name, column) in ORDERED)
+    if name == "bumpus":
+        frame["survived"] = frame["survived"] == "T"
+    return frame
+
+
+def _folder() -> Path:
+    """A wheel has the files inside the package, and a checkout has them beside it."""
+    package = Path(__file__).parent
+    return package / "data" if (package / "data").is_dir() else package.parent / "datasets"
+
+
+def _bumpus() -> io.BytesIO:
+    folder = os.environ.get("LMPY_DATA")
+    try:
+        if folder:
+            return io.BytesIO((Path(folder) / "bumpus.csv").read_bytes())
+        with urlopen(BUMPUS_URL, timeout=30) as response:
+            return io.BytesIO(response.read())
+    except OSError as error:
+        raise DataError(
+            f"Bumpus's sparrows do not come with lmpy, and could not be {'read' if folder else 'downloaded'}: {error}. "
+            f"Save {BUMPUS_URL} in a folder, and set LMPY_DATA to that folder."
+        ) from error

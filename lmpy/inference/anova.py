@@ -1,0 +1,203 @@
+"""The analysis of variance.
+
+Q'y splits the response into independent pieces, the effects: one for each column of X, and the rest for the
+residuals. A term's sum of squares is that of its effects. The types differ only in what comes before the term.
+
+| type | each term is tested after                                       |
+|------|-----------------------------------------------------------------|
+| 1    | the terms before it                                             |
+| 2    | every term that does not contain it                             |
+| 3    | every other term, with each factor's effects summing to zero    |
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from lmpy.design.design import Categories, Design, crossed
+from lmpy.design.recode import change_of_coding
+from lmpy.errors import DataError, LmpyError, some
+from lmpy.formula.contrasts import Contrast, named_contrast
+from lmpy.inference import manova
+from lmpy.inference.distributions import f_p_value
+from lmpy.inference.fit import Fit, labels
+from lmpy.inference.summary import warn_if_perfect
+from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.linalg.solve import solve
+from lmpy.report.layout import Part, Title, wrap_code
+from lmpy.report.printable import Printable
+from lmpy.report.tables import anova_table
+
+TITLE = Title("Analysis of Variance Table")
+
+
+@dataclass(repr=False, eq=False)
+class AnovaTable(Printable):
+    """A table of tests, printed as R prints an analysis of variance.
+
+    Attributes
+    ----------
+    table : DataFrame
+        With R's labels. A cell that R leaves blank is NaN.
+    heading : list of str
+
+    Examples
+    --------
+    >>> fit.anova().table["Df"].tolist()
+    [1, 1, 1, 52]
+    """
+
+    table: pd.DataFrame
+    heading: Sequence[str]
+    _undefined: Array | None = field(default=None, kw_only=True)  # The NaN that R prints, as 0/0.
+
+    def _report(self) -> list[Part]:
+        blank = self.table.isna().to_numpy()
+        return [*self.heading, *anova_table(self.table, blank if self._undefined is None else blank & ~self._undefined)]
+
+
+def _sequential(fit: Fit) -> dict[str, Array]:
+    effects, terms = fit.solution.effects, fit.design.assign[fit.solution.kept]
+    names = ("(Intercept)", *fit.design.terms.labels)
+    return {names[term]: effects[terms == term] for term in np.unique(terms) if term or fit.is_multivariate}
+
+
+def effects_after(fit: Fit, first: Array, then: Array) -> Array:
+    """The effects of the columns `then`, in a fit that has the columns `first` already."""
+    pivoted = fit.solution.sequence(np.concatenate([first, then]))
+    return pivoted.rows[pivoted.kept >= len(first), len(first) + len(then) :]
+
+
+def _marginal(fit: Fit) -> dict[str, Array]:
+    design = fit.design
+    terms = [set(term) for term in design.terms.terms]
+    effects = {}
+    for i, name in enumerate(design.terms.labels):
+        containing = [j + 1 for j, other in enumerate(terms) if terms[i] <= other]
+        effects[name] = effects_after(fit, np.flatnonzero(~np.isin(design.assign, containing)), design.columns_of(i))
+    return effects
+
+
+def _summing_to_zero(factor: Categories) -> Categories:
+    matrix = factor.contrast.matrix(factor.levels)
+    if matrix.shape[1] == len(factor.levels) - 1:
+        return replace(factor, contrast=named_contrast("sum"))
+    matrix = matrix.toarray() if sparse.issparse(matrix) else matrix  # Fewer contrasts: the same ones, centred.
+    return replace(factor, contrast=Contrast("custom", custom=matrix - matrix.mean(axis=0)))
+
+
+def _partial(fit: Fit) -> dict[str, Array]:
+    design, solution = fit.design, fit.solution
+    if solution.rank < solution.predictors:
+        raise DataError(f"Type III tests need every coefficient, but {_why_aliased(fit)}. Use type=2.")
+    if design.factors:
+        design = replace(design, variables=design.variables | {t: _summing_to_zero(f) for t, f in design.factors.items()})
+        change = change_of_coding(fit.design, design)
+        if change is None:
+            raise DataError(
+                "This formula lacks some margins of its interactions, so other contrasts would make it another "
+                "model, and its type III tests are not defined. Add the margins, or fit it with contrasts='sum'."
+            )
+        solution = solve(solution.triangle.recoded(change, fit.intercept), "qr", 0.0)
+    effects = {}
+    for term in np.unique(design.assign):
+        columns = design.assign == term
+        name = design.terms.labels[term - 1] if term else "(Intercept)"
+        effects[name] = solve_triangle(triangulate(solution.root[columns].T), solution.coef[columns], transpose=True)
+    return effects
+
+
+def _why_aliased(fit: Fit) -> str:
+    design = fit.design
+    sets = {tuple(text for text in term if text in design.factors) for term in design.terms.terms}
+    for factors in sorted((each for each in sets if len(each) > 1), key=lambda each: (len(each), each)):
+        if empty := _empty_cells(fit, factors):
+            return f"these cells of {':'.join(factors)} are empty: {some(empty, 20)}"
+    return f"these are aliased: {some(design.names[j] for j in fit.solution.aliased)}"
+
+
+def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
+    """An empty cell's indicator has no length, which the triangle can tell without the rows."""
+    design = fit.design
+    cells: Design = design.with_terms(replace(design.terms, terms=(factors,), intercept=False))
+    names = np.array(crossed([design.factors[text].levels for text in factors]))
+    if fit.has_rows:
+        frame = fit.frame()
+        codes = cells.encode(frame.variables)
+        shape = [len(design.factors[text].levels) for text in factors]
+        places = np.ravel_multi_index([codes[text] for text in factors], shape, order="F")
+        return names[np.bincount(places, frame.weights, len(names)) == 0].tolist()
+    change = change_of_coding(design, cells)
+    lengths = np.ones(len(names)) if change is None else norms(matmul(fit.solution.r, change))
+    return names[lengths < 1e-7 * lengths.max()].tolist()
+
+
+def anova(fit: Fit, kind: object, test: str | None) -> AnovaTable:
+    number = {"I": 1, "II": 2, "III": 3, "1": 1, "2": 2, "3": 3}.get(str(kind))
+    if number is None:
+        raise LmpyError(f"type must be 1, 2 or 3, not {kind!r:.40}. To compare fits, call lmpy.anova(fit0, fit1).")
+    effects = (_sequential, _marginal, _partial)[number - 1](fit)
+    title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
+    if fit.is_multivariate:
+        return AnovaTable(manova.by_term(fit, effects, test or "Pillai"), [title, ""])
+    _refuse_test(test)
+    warn_if_perfect(fit)
+
+    df = np.array([*map(len, effects.values()), fit.df_residual])
+    lengths = np.array([*(norms(each)[0] if len(each) else np.nan for each in effects.values()), fit.residual_lengths[0]])
+    with np.errstate(all="ignore"):
+        f = np.append((lengths[:-1] / fit.sigmas[0]) ** 2 / df[:-1], np.nan)
+        columns = {"Df": df, "Sum Sq": lengths**2, "Mean Sq": lengths**2 / df, "F value": f}
+    table = pd.DataFrame(columns | {"Pr(>F)": f_p_value(f, df, df[-1])}, labels([*effects, "Residuals"]))
+    heading = [title, "", f"Response: {wrap_code(fit.design.responses[0])}"]
+    if number > 1:
+        return AnovaTable(table[["Sum Sq", "Df", "F value", "Pr(>F)"]], heading)
+    undefined = np.ones(table.shape, bool)
+    undefined[-1, 3:] = False
+    return AnovaTable(table, heading, _undefined=undefined)
+
+
+def _refuse_test(test: str | None) -> None:
+    if test not in (None, "F"):
+        raise LmpyError(f"test={test!r} is not for one response, whose test is F.")
+
+
+def check_same_rows(fits: Sequence[Fit]) -> None:
+    for (i, a), (j, b) in combinations(enumerate(fits, 1), 2):
+        both = f"Models {i} and {j}"
+        if a.tally.rows != b.tally.rows or (a.has_rows and b.has_rows and not _same_labels(a, b)):
+            raise DataError(
+                f"{both} were fitted to different rows ({a.tally.rows:,} and {b.tally.rows:,} of them). "
+                "Drop the rows with missing values first, and give both the same subset."
+            )
+        if a.tally.checksum != b.tally.checksum:
+            raise DataError(f"{both} have different responses or weights, so their sums of squares do not compare.")
+
+
+def _same_labels(a: Fit, b: Fit) -> bool:
+    return bool(a.frame().index.equals(b.frame().index) or a.frame().index.isin(b.frame().index).all())
+
+
+def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
+    """Each fit against the one before it, with the variance of the largest."""
+    check_same_rows(fits)
+    width = len(str(len(fits)))
+    heading = [TITLE, "", *(f"Model {i:>{width}}: {wrap_code(f.design.terms.text)}" for i, f in enumerate(fits, 1))]
+    index = labels([str(i) for i in range(1, len(fits) + 1)])
+    largest = min(fits, key=lambda fit: fit.df_residual)
+    if largest.is_multivariate:
+        return AnovaTable(manova.by_model(fits, largest, test or "Pillai").set_axis(index), heading)
+    _refuse_test(test)
+
+    df, rss = np.array([fit.df_residual for fit in fits]), np.array([fit.rss for fit in fits])
+    extra_df, extra = -np.diff(df, prepend=np.nan), -np.diff(rss, prepend=np.nan)
+    with np.errstate(all="ignore"):
+        f = extra / extra_df / largest.sigmas[0] ** 2
+        f[(extra_df == 0) | (f < 0)] = np.nan
+    p = f_p_value(f, np.abs(extra_df), largest.df_residual)
+    columns = {"Res.Df": df, "RSS": rss, "Df": extra_df + 0.0, "Sum of Sq": extra + 0.0, "F": f, "Pr(>F)": p}
+    return AnovaTable(pd.DataFrame(columns, index), heading)

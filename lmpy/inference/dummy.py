@@ -1,0 +1,63 @@
+"""Dummy coefficients: the contrasts undone, to give a coefficient for every level."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmpy.design.design import Categories, crossed
+from lmpy.inference.fit import Fit, labels
+from lmpy.report.fits import dummy_markup, dummy_report
+from lmpy.report.layout import Part
+from lmpy.report.printable import Printable
+
+
+@dataclass(repr=False, eq=False)
+class DummyCoef(Printable, Mapping[str, Any]):
+    """A mapping from each term to a Series of its coefficients, or a DataFrame for several responses.
+
+    Examples
+    --------
+    >>> fit.dummy_coef()["Insul"].round(2).to_dict()
+    {'Before': 0.0, 'After': -2.13}
+    """
+
+    _by_term: dict[str, Any]
+
+    def __getitem__(self, term: str) -> Any:
+        return self._by_term[term]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_term)
+
+    def __len__(self) -> int:
+        return len(self._by_term)
+
+    def _report(self) -> list[Part]:
+        return dummy_report(self)
+
+    def _markup(self) -> list[Part]:
+        return dummy_markup(self)
+
+
+def dummy_coef(fit: Fit) -> DummyCoef:
+    design = fit.design
+    coef = np.nan_to_num(fit.coef) if design.factors else fit.coef  # As in R, an aliased cell adds nothing.
+    by_term = {"(Intercept)": fit.by_response(coef[:1], labels(["(Intercept)"]))} if design.terms.intercept else {}
+    for i, (term, name) in enumerate(zip(design.terms.terms, design.terms.labels)):
+        # An array with an axis for each variable, so that each factor's coding applies along its own.
+        values = coef[design.columns_of(i)].reshape([*map(len, design.suffixes[i]), coef.shape[1]], order="F")
+        parts = []
+        for axis, text in enumerate(term):
+            variable = design.variables[text]
+            if isinstance(variable, Categories):
+                front = np.moveaxis(values, axis, 0)
+                coded = design.codings[i][text].matrix(variable.levels) @ front.reshape(len(front), -1)
+                values = np.moveaxis(coded.reshape(-1, *front.shape[1:]), 0, axis)
+                parts.append(variable.levels)
+            elif len(variable.suffixes) > 1:
+                parts.append(variable.suffixes)
+        index = labels(crossed(parts) if parts else [name])
+        by_term[name] = fit.by_response(values.reshape(len(index), -1, order="F") + 0.0, index)
+    return DummyCoef(by_term)

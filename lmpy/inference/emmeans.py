@@ -1,0 +1,213 @@
+"""Estimated marginal means, and the comparisons between them.
+
+The model predicts at every combination of its factors' levels, with its covariates at their means: the
+reference grid. A marginal mean averages that grid with equal weights, so it does not depend on how many rows
+each cell happened to have. The average is taken over the rows of X, which makes each mean one combination l·β
+of the coefficients.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.design.grid import ReferenceGrid
+from lmpy.design.newdata import conform
+from lmpy.design.typical import Typical, source_columns
+from lmpy.errors import DataError, LmpyError, choose, did_you_mean, some
+from lmpy.formula.convert import to_value
+from lmpy.formula.evaluate import Scope
+from lmpy.formula.memory import Rows
+from lmpy.formula.syntax import Name, Node, names_in
+from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.distributions import range_p_value, range_quantile, t_multiplier, t_p_value
+from lmpy.inference.fit import Fit
+from lmpy.limits import MAX_SEQUENCE
+from lmpy.linalg.blas import Array
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.numerals import format_number
+from lmpy.report.layout import Part
+from lmpy.report.means import means_report
+from lmpy.report.printable import Printable
+
+ADJUSTMENTS = ("tukey", "holm", "bonferroni", "none")
+
+
+@dataclass(repr=False, eq=False)
+class Comparisons(Printable):
+    """Differences between marginal means.
+
+    Attributes
+    ----------
+    table : DataFrame
+        `contrast`, any `by` columns, `estimate`, `SE`, `df`, `lower.CL`, `upper.CL`, `t.ratio` and `p.value`.
+    notes : list of str
+
+    Examples
+    --------
+    >>> fit.emmeans("Insul").pairs().table["estimate"].round(3).tolist()
+    [1.568]
+    """
+
+    table: pd.DataFrame
+    by: list[str]
+    notes: list[str]
+
+    def _report(self) -> list[Part]:
+        return means_report(self.table, self.by, self.notes)
+
+    def _markup(self) -> list[Part]:
+        return means_report(self.table, [], self.notes)
+
+
+@dataclass(repr=False, eq=False)
+class MarginalMeans(Comparisons):
+    """Estimated marginal means.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The levels, then `emmean`, `SE`, `df`, `lower.CL` and `upper.CL`; NaN where not estimable.
+    notes : list of str
+
+    Examples
+    --------
+    >>> fit.emmeans("Insul").table["emmean"].round(3).tolist()
+    [4.937, 3.369]
+    """
+
+    _estimator: "_Estimator" = field(kw_only=True)
+
+    def pairs(self, adjust: str = "tukey", level: float | None = None) -> Comparisons:
+        """Compare every pair of means, within each `by` group.
+
+        Parameters
+        ----------
+        adjust : {"tukey", "holm", "bonferroni", "none"}
+            The allowance for many comparisons. Holm's has no intervals, so those are Bonferroni's.
+        level : float, optional
+            That of the means, by default.
+
+        Examples
+        --------
+        >>> means = lm("breaks ~ wool * tension", warpbreaks).emmeans("tension")
+        >>> means.pairs().table["p.value"].round(4).tolist()
+        [0.0229, 0.0006, 0.4049]
+        """
+        return _pairs(self, choose("adjust", adjust, ADJUSTMENTS), self._estimator.level if level is None else level)
+
+
+@dataclass
+class _Estimator:
+    fit: Fit
+    cov: Covariance
+    level: float
+    rows: Array
+    offset: Array
+    specs: list[str]
+    notes: list[str]
+
+    def columns(self, rows: Array, offset: Array) -> tuple[Array, Array, Array]:
+        """The estimates, their standard errors and their degrees of freedom."""
+        estimate, roots = self.fit.solution.evaluate(rows)
+        df = np.where(np.isnan(estimate[:, 0]), np.nan, self.fit.df_residual)
+        return estimate[:, 0] + offset, self.cov.standard_errors(roots), df
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def emmeans(
+    fit: Fit,
+    specs: str | Sequence[str],
+    by: str | Sequence[str] | None,
+    at: Mapping[str, Any] | None,
+    level: float,
+    cov: Covariance,
+) -> MarginalMeans:
+    grid = ReferenceGrid.of(fit.univariate("emmeans()").design, fit.typical, at)
+    groups = list(dict.fromkeys(map(grid.axis, _listed(by))))
+    compared = [name for name in dict.fromkeys(map(grid.axis, _listed(specs))) if name not in groups]
+    if not compared:
+        raise LmpyError("Name a column to take the means of, other than those in by=.")
+    kept = compared + groups
+    if clash := set(kept) & {"emmean", "SE", "df", "lower.CL", "upper.CL", "contrast", "estimate", "t.ratio", "p.value"}:
+        raise LmpyError(f"The column {some(clash)} has the name of a column of the result. Rename it.")
+
+    averaged = [name for name, value in grid.axes.items() if name not in kept and len(value) > 1]
+    notes = [f"Results are averaged over the levels of: {', '.join(averaged)} "] if averaged else []
+    response = fit.design.terms.response
+    if response is not None and not isinstance(response, Name):
+        notes.append(f"Results are given on the {getattr(response, 'function', response.text)} (not the response) scale. ")
+    notes += [cov.note] if cov.note else []
+    estimator = _Estimator(fit, cov, level, *grid.marginal_rows(kept), compared, notes)
+
+    estimate, error, df = estimator.columns(estimator.rows, estimator.offset)
+    margin = t_multiplier(level, fit.df_residual) * error
+    columns = {"emmean": estimate, "SE": error, "df": df, "lower.CL": estimate - margin, "upper.CL": estimate + margin}
+    table = pd.concat([grid.labels(kept), pd.DataFrame(columns)], axis=1)
+    return MarginalMeans(table, groups, [*notes, _level_note(level)], _estimator=estimator)
+
+
+def _level_note(level: float) -> str:
+    return f"Confidence level used: {format_number(level)} "
+
+
+def _names(levels: pd.DataFrame) -> list[str]:
+    """What each mean is called in a contrast. A bare number would be unclear, so it gets its column's name."""
+    columns = []
+    for name, column in levels.items():
+        texts = [format_number(value) if isinstance(value, float) else str(value) for value in column]
+        numeric = all(text.replace(".", "").lstrip("-").isdigit() for text in texts)
+        columns.append([f"{name}{text}" if numeric else text for text in texts])
+    joined = [" ".join(parts) for parts in zip(*columns)]
+    return [f"({name})" if any(sign in name for sign in "-+*/") else name for name in joined]
+
+
+def _adjusted(t: Array, df: int, means: int, adjust: str, level: float) -> tuple[Array, float]:
+    """P-values for one family of comparisons, and the standard errors on each side of its intervals."""
+    p, tests = t_p_value(t, df), max(1, int(np.sum(~np.isnan(t))))
+    if adjust == "none" or means <= 2 or not df:
+        return p, t_multiplier(level, df)
+    if adjust == "tukey":
+        return range_p_value(math.sqrt(2) * np.abs(t), means, df), range_quantile(level, means, df) / math.sqrt(2)
+    if adjust == "holm":
+        order = np.argsort(p)[:tests]
+        p[order] = np.maximum.accumulate(p[order] * np.arange(tests, 0, -1))
+    else:
+        p *= tests
+    return np.minimum(p, 1.0), t_multiplier(1 - (1 - level) / tests, df)
+
+
+def _pairs(means: MarginalMeans, adjust: str, level: float) -> Comparisons:
+    estimator, table = means._estimator, means.table
+    size = len(table) // (table.groupby(means.by).ngroups if means.by else 1)
+    if not 2 <= size <= 1000:
+        raise LmpyError(f"pairs() compares from 2 to 1,000 means, and there are {size:,}. Choose values with at=.")
+    first, second = np.triu_indices(size, 1)
+    names = _names(table[estimator.specs].iloc[:size])
+    families = []
+    for start in range(0, len(table), size):
+        rows, offset = estimator.rows[start : start + size], estimator.offset[start : start + size]
+        estimate, error, df = estimator.columns(rows[first] - rows[second], offset[first] - offset[second])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = estimate / error
+        p, multiplier = _adjusted(t, estimator.fit.df_residual, size, adjust, level)
+        family = {"contrast": [f"{names[i]} - {names[j]}" for i, j in zip(first, second)]}
+        family |= {name: table[name].iloc[start] for name in means.by}
+        limits = {"lower.CL": estimate - multiplier * error, "upper.CL": estimate + multiplier * error}
+        families.append(pd.DataFrame(family | {"estimate": estimate, "SE": error, "df": df} | limits | {"t.ratio": t, "p.value": p}))
+
+    notes = [*estimator.notes, _level_note(level)]
+    if adjust == "tukey" and size > 2:
+        family_note = f"tukey method for comparing a family of {size} estimates "
+        notes += [f"Conf-level adjustment: {family_note}", f"P value adjustment: {family_note}"]
+    elif adjust != "none" and size > 2:
+        notes.append(f"Conf-level adjustment: bonferroni method for {len(first)} estimates ")
+        notes.append(f"P value adjustment: {adjust} method for {len(first)} tests ")
+    return Comparisons(pd.concat(families, ignore_index=True), means.by, notes)

@@ -1,0 +1,131 @@
+"""Tests of linear hypotheses Lβ = c, written as text or as a matrix.
+
+In text, a coefficient is named as it prints, so `"factor(cyl)6 = 2 * wt"` works with no quoting.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.errors import DataError, LmpyError, did_you_mean, some
+from lmpy.formula.parser import parse
+from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, quote
+from lmpy.inference.anova import AnovaTable
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.distributions import f_p_value
+from lmpy.inference.fit import Fit, labels
+from lmpy.linalg.blas import Array, norms, triangulate
+from lmpy.numerals import format_number
+from lmpy.report.layout import Title, wrap_code
+
+
+def _linear_form(node: Node, names: Sequence[str]) -> Array:
+    """The multiple of each coefficient in an expression, and last its constant."""
+    form = np.zeros(len(names) + 1)
+    if isinstance(node, Literal) and isinstance(node.value, int | float) and np.isfinite(node.value):
+        form[-1] = node.value
+        return form
+    if isinstance(node, Name) and names.count(node.name) == 1:
+        form[names.index(node.name)] = 1.0
+        return form
+    if isinstance(node, Call) and node.function in ("(", "+", "-"):
+        return (-1 if node.function == "-" else 1) * _linear_form(node.children[0], names)
+    if not isinstance(node, Chain) or node.operators[0] not in ("+", "-", "*", "/"):
+        text = node.span.typed.replace("`", "")
+        if text in names:
+            raise node.span.error(f"Several coefficients are named {text!r}. Pass a matrix.")
+        hint = did_you_mean(text, names) or f" The coefficients are {some(names, 12)}."
+        raise node.span.error(f"There is no coefficient named {text!r}.{hint}")
+    form = _linear_form(node.children[0], names)
+    for operator, operand in zip(node.operators, node.children[1:]):
+        other = _linear_form(operand, names)
+        if operator in "+-":
+            form = form + other if operator == "+" else form - other
+        elif not other[:-1].any() and (operator == "*" or other[-1]):
+            form = form * other[-1] if operator == "*" else form / other[-1]
+        elif operator == "*" and not form[:-1].any():
+            form = other * form[-1]
+        else:
+            raise node.span.error("A hypothesis must be linear: multiply and divide only by numbers.")
+    return form
+
+
+def _equations(text: str, names: Sequence[str]) -> list[Array]:
+    """`a = b = 0` is two equations, and `a` alone means `a = 0`."""
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
+    sides = [""]
+    for i, piece in enumerate(re.split(rf"(?<![\w.])({longest_first})(?![\w.:(])", text)):
+        if i % 2:
+            implied = " * " if re.search(r"[\d.]\s+$", sides[-1]) else ""  # As in "2 wt".
+            sides[-1] += implied + quote(piece, "`")
+        else:
+            first, *rest = re.split("==?", piece.replace("`", ""))
+            sides[-1:] = [sides[-1] + first, *rest]
+    forms = [_linear_form(parse(side.strip()), names) for side in (sides if len(sides) > 1 else [*sides, "0"])]
+    return [left - right for left, right in pairwise(forms)]
+
+
+def _restrictions(hypothesis: Any, rhs: Any, names: Sequence[str]) -> tuple[Array, Array]:
+    texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+    if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
+        if rhs is not None:
+            raise LmpyError("With a hypothesis in text, write its right side there too, as in 'x = 1'.")
+        forms = np.array([form for text in texts for form in _equations(text, names)])
+        return forms[:, :-1], 0.0 - forms[:, -1]
+    if isinstance(hypothesis, pd.Series):
+        hypothesis = hypothesis.to_frame().T
+    if isinstance(hypothesis, pd.DataFrame) and not isinstance(hypothesis.columns, pd.RangeIndex):
+        if unknown := [name for name in hypothesis.columns if name not in names]:
+            raise LmpyError(f"There is no coefficient named {some(unknown)}.")
+        hypothesis = hypothesis.reindex(columns=list(names), fill_value=0.0)
+    matrix = np.atleast_2d(np.asarray(hypothesis, float))
+    values = np.zeros(len(matrix)) if rhs is None else np.asarray(rhs, float).ravel()
+    if matrix.shape[1:] != (len(names),) or len(values) not in (1, len(matrix)) or not len(matrix):
+        raise LmpyError(f"The matrix needs a column for each of the {len(names)} coefficients, and rhs a value a row.")
+    if not (np.isfinite(matrix).all() and np.isfinite(values).all()):
+        raise LmpyError("The hypothesis must be finite numbers.")
+    return matrix, np.broadcast_to(values, len(matrix))
+
+
+def _describe(row: Array, value: float, names: Sequence[str]) -> str:
+    text = ""
+    for multiple, name in zip(row, names):
+        if multiple:
+            size = "" if abs(multiple) == 1 else format_number(abs(multiple)) + " "
+            text += f" {'-' if multiple < 0 else '+'} {size}{name}"
+    return f"{text.removeprefix(' + ').strip() or '0'} = {format_number(value)}"
+
+
+def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, cov: Covariance) -> AnovaTable:
+    names = fit.univariate("linear_hypothesis()").design.names
+    matrix, values = _restrictions(hypothesis, rhs, names)
+    equations = [_describe(row, value, names) for row, value in zip(matrix, values)]
+    estimates, roots = fit.solution.evaluate(matrix)
+    if np.any(unknown := np.isnan(estimates[:, 0])):
+        raise DataError(
+            f"The fit is rank-deficient, and cannot test {some(np.array(equations)[unknown].tolist())}. "
+            "fit.alias() shows which coefficients can be estimated only together."
+        )
+    if np.any(repeated := triangulate(roots.T).diagonal() <= 1e-12 * norms(roots, axis=1)):
+        raise LmpyError(f"{equations[int(repeated.argmax())]!r} repeats or contradicts the rest. Leave it out.")
+
+    df, f = len(matrix), cov.wald(estimates - values[:, None], roots)
+    extra = f * df * fit.sigma * fit.sigma
+    columns = {
+        "Res.Df": [fit.df_residual + df, fit.df_residual],
+        "RSS": [fit.rss + extra, fit.rss],
+        "Df": [np.nan, df],
+        "Sum of Sq": [np.nan, extra],
+        "F": [np.nan, f],
+        "Pr(>F)": [np.nan, float(f_p_value(f, df, fit.df_residual))],
+    }
+    table = pd.DataFrame(columns, labels(["1", "2"]))
+    heading = ["", Title("Linear hypothesis test:"), *equations, ""]
+    heading += ["Model 1: restricted model", f"Model 2: {wrap_code(fit.design.terms.text)}", ""]
+    if cov.note:
+        return AnovaTable(table.drop(columns=["RSS", "Sum of Sq"]), [*heading, cov.note, ""])
+    return AnovaTable(table, heading)

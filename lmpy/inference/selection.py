@@ -1,0 +1,221 @@
+"""Adding and dropping terms.
+
+Marginality is respected: a term is not dropped while an interaction contains it, nor added before its margins.
+All the models compared are fitted to one set of rows.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lmpy.design.design import Design
+from lmpy.design.frame import ModelFrame
+from lmpy.design.recode import change_of_coding
+from lmpy.errors import DataError, LmpyError, choose, did_you_mean, warn
+from lmpy.formula.terms import Terms, expand, updated
+from lmpy.inference.anova import AnovaTable, effects_after
+from lmpy.inference.distributions import f_p_value
+from lmpy.inference.fit import Fit, Solver, fit_frame, fit_triangle, labels, rows_not_kept
+from lmpy.inference.likelihood import log_mean_square
+from lmpy.linalg.blas import Array, norms
+from lmpy.report.layout import Title, wrap_code
+
+Term = tuple[str, ...]
+Scope = str | Sequence[str]
+
+# Gives the design and model frame for a larger formula, on those of the fit's rows where it is complete.
+Widen = Callable[[Terms], tuple[Design, ModelFrame]]
+
+
+@dataclass
+class Pool:
+    """Every variable that a search may use, from which any model in them can be fitted."""
+
+    design: Design
+    frame: ModelFrame | None
+    start: Fit
+
+    @classmethod
+    def of(cls, fit: Fit, upper: Terms, widen: Widen) -> "Pool":
+        if upper.predictors.keys() <= fit.design.variables.keys():
+            return cls(fit.design, fit.frame() if fit.has_rows else None, fit)
+        design, frame = widen(upper)
+        if frame.size < fit.tally.rows:
+            warn(f"The models are compared on the {frame.size:,} of {fit.tally.rows:,} rows that are complete for all.")
+        return cls(design, frame, fit)
+
+    def fit(self, terms: Terms, solver: Solver | None = None) -> Fit:
+        design = self.design.with_terms(terms)
+        solver = solver or Solver(tol=self.start.solver.tol)  # A candidate may be aliased, whatever was asked.
+        if self.frame is not None:
+            return fit_frame(design, self.frame, solver)
+        change = change_of_coding(self.start.design, design)
+        if change is None:
+            raise rows_not_kept("A term that the fit does not span")
+        return fit_triangle(design, self.start.solution.triangle.recoded(change, terms.intercept), solver, self.start.rows)
+
+
+def _keys(terms: Terms) -> set[frozenset[str]]:
+    return set(map(frozenset, terms.terms))
+
+
+def _scope_terms(fit: Fit, scope: Scope) -> Terms:
+    text = scope if isinstance(scope, str) else " + ".join(scope) or "1"
+    return updated(fit.design.terms, text if "~" in text else f"~ {text}")
+
+
+def _with(terms: Terms, upper: Terms, added: Sequence[Term]) -> Terms:
+    return updated(terms, " + ".join(["~ .", *map(upper.spell, added)]))
+
+
+def droppable(terms: Terms) -> list[int]:
+    sets = list(map(frozenset, terms.terms))
+    interactions = [term for term in sets if len(term) > 1]
+    return [i for i, term in enumerate(sets) if not any(term < other for other in interactions)]
+
+
+def addable(terms: Terms, upper: Terms) -> list[Term]:
+    absent = _keys(upper) - _keys(terms)
+    return [t for t in upper.terms if frozenset(t) in absent and not any(other < frozenset(t) for other in absent)]
+
+
+def _aic(fit: Fit, length: float, rank: int, k: float) -> float:
+    """R's `extractAIC`, which leaves out the constants of the likelihood."""
+    return fit.tally.rows * log_mean_square(length, fit.tally.rows) + k * rank
+
+
+def _table(fit: Fit, length: float, rank: int, changes: dict[str, Array], adding: bool, k: float) -> pd.DataFrame:
+    """From the √RSS and rank of a model, and the effects that each change would add to it or take away."""
+    df = np.array([len(effects) for effects in changes.values()], float)
+    extra = np.array([norms(effects)[0] for effects in changes.values()])
+    with np.errstate(all="ignore"):
+        lengths = length * np.sqrt(np.maximum(1 - (extra / length) ** 2, 0.0)) if adding else np.hypot(length, extra)
+        ranks = rank + df if adding else rank - df
+        larger_length, larger_df = (lengths, fit.nobs - ranks) if adding else (length, fit.nobs - rank)
+        f = (extra / larger_length) ** 2 * larger_df / df
+        columns = {
+            "Df": [np.nan, *df],
+            "Sum of Sq": [np.nan, *extra**2],
+            "RSS": np.append(length, lengths) ** 2,
+            "AIC": [_aic(fit, *pair, k) for pair in zip([length, *lengths], [rank, *ranks])],
+            "F value": [np.nan, *f],
+            "Pr(>F)": [np.nan, *f_p_value(f, df, larger_df)],
+        }
+    return pd.DataFrame(columns, labels(["<none>", *changes]))
+
+
+def _deletions(fit: Fit, candidates: Sequence[int], k: float) -> pd.DataFrame:
+    design = fit.design
+    changes = {
+        design.terms.labels[i]: effects_after(fit, np.flatnonzero(design.assign != i + 1), design.columns_of(i))
+        for i in candidates
+    }
+    return _table(fit, fit.residual_lengths[0], fit.solution.rank, changes, False, k)
+
+
+def _additions(pool: Pool, terms: Terms, upper: Terms, candidates: Sequence[Term], k: float) -> pd.DataFrame:
+    """One fit has all the candidates, and each comparison picks columns from its triangle."""
+    wide = pool.fit(_with(terms, upper, candidates))
+    place = {frozenset(term): i for i, term in enumerate(wide.design.terms.terms)}
+    base = np.flatnonzero(np.isin(wide.design.assign, [0, *(place[key] + 1 for key in _keys(terms))]))
+    changes = {":".join(t): effects_after(wide, base, wide.design.columns_of(place[frozenset(t)])) for t in candidates}
+    alone = wide.solution.sequence(base)
+    return _table(wide, math.hypot(wide.residual_lengths[0], alone.residual[0, 0]), len(alone.kept), changes, True, k)
+
+
+def _report(fit: Fit, title: str, table: pd.DataFrame) -> AnovaTable:
+    return AnovaTable(table, [Title(title), "", "Model:", wrap_code(fit.design.terms.text)])
+
+
+def drop1(fit: Fit, scope: Scope | None, k: float) -> AnovaTable:
+    terms = fit.univariate("drop1()").design.terms
+    candidates = droppable(terms)
+    if scope is not None:
+        place = {frozenset(term): i for i, term in enumerate(terms.terms)}
+        asked = _scope_terms(fit, scope).terms
+        for name in (":".join(term) for term in asked if frozenset(term) not in place):
+            raise LmpyError(f"{name} is not a term of the model.{did_you_mean(name, terms.labels)}")
+        candidates = [place[frozenset(term)] for term in asked]
+    return _report(fit, "Single term deletions", _deletions(fit, candidates, k))
+
+
+def _upper(fit: Fit, scope: Scope) -> Terms:
+    """The scope, and the fit's own terms and offsets."""
+    asked = _scope_terms(fit, scope)
+    return _with(fit.design.terms, asked, asked.terms)
+
+
+def add1(fit: Fit, scope: Scope, k: float, widen: Widen) -> AnovaTable:
+    terms, upper = fit.univariate("add1()").design.terms, _upper(fit, scope)
+    candidates = addable(terms, upper)
+    if not candidates:
+        raise LmpyError("The scope has no term to add. Write it as the larger model, as in '~ . + z'.")
+    pool = Pool.of(fit, _with(terms, upper, candidates), widen)
+    return _report(fit, "Single term additions", _additions(pool, terms, upper, candidates, k))
+
+
+def step(
+    fit: Fit, scope: Scope | None, lower: Scope | None, direction: str | None, k: float, widen: Widen
+) -> tuple[Fit, pd.DataFrame]:
+    """Make the one change that lowers AIC most, until none does."""
+    terms = fit.univariate("step()").design.terms
+    direction = choose("direction", direction or ("backward" if scope is None else "both"), ("both", "backward", "forward"))
+    upper = terms if scope is None or direction == "backward" else _upper(fit, scope)
+    protected = set() if lower is None else _keys(_scope_terms(fit, lower))
+    if not protected <= _keys(terms):
+        raise LmpyError("lower has terms that the model lacks. Add them to the model first.")
+    pool = Pool.of(fit, upper, widen)
+    if pool.frame is not None and pool.frame.size < fit.tally.rows:
+        fit = pool.fit(terms)
+
+    def score(model: Fit) -> float:
+        return _aic(model, model.residual_lengths[0], model.solution.rank, k)
+
+    if not fit.df_residual or score(fit) == -math.inf:
+        raise DataError("The fit is perfect, so its AIC is minus infinity. Start from a smaller model.")
+    path = [("", fit)]
+    while move := _best_move(pool, fit, upper, protected, direction, k):
+        candidate = pool.fit(move[1])
+        if score(candidate) >= score(fit) + 1e-7 or any(_keys(move[1]) == _keys(f.design.terms) for _, f in path):
+            break
+        fit = candidate
+        path.append((move[0], fit))
+
+    df, rss = np.array([f.df_residual for _, f in path]), np.array([f.rss for _, f in path])
+    columns = {
+        "Step": [name for name, _ in path],
+        "Df": np.diff(df, prepend=np.nan),
+        "Deviance": np.abs(np.diff(rss, prepend=np.nan)),
+        "Resid. Df": df,
+        "Resid. Dev": rss,
+        "AIC": [score(f) for _, f in path],
+    }
+    solver = pool.start.solver
+    return fit if fit.solver == solver else pool.fit(fit.design.terms, solver), pd.DataFrame(columns)
+
+
+def _best_move(
+    pool: Pool, fit: Fit, upper: Terms, protected: set[frozenset[str]], direction: str, k: float
+) -> tuple[str, Terms] | None:
+    terms = fit.design.terms
+    best, move = _aic(fit, fit.residual_lengths[0], fit.solution.rank, k), None
+    drops = [i for i in droppable(terms) if frozenset(terms.terms[i]) not in protected and direction != "forward"]
+    if drops:
+        table = _deletions(fit, drops, k).iloc[1:]
+        idle = np.flatnonzero(table["Df"] == 0)  # A wholly aliased term goes first.
+        choice = int(idle[-1] if len(idle) else table["AIC"].argmin())
+        if len(idle) or table["AIC"].iloc[choice] < best:
+            rest = [term for i, term in enumerate(terms.terms) if i != drops[choice]]
+            best, move = table["AIC"].iloc[choice], (f"- {table.index[choice]}", expand(terms.simplified(rest)))
+        if len(idle):
+            return move
+    if direction != "backward" and (adds := addable(terms, upper)):
+        table = _additions(pool, terms, upper, adds, k).iloc[1:]
+        scores = table["AIC"].where(table["Df"] > 0, np.inf)
+        choice = int(scores.argmin())
+        if scores.iloc[choice] < best:
+            move = f"+ {table.index[choice]}", _with(terms, upper, [adds[choice]])
+    return move

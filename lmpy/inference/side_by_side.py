@@ -1,0 +1,66 @@
+"""Several fits in one table, as a paper shows them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.fit import Fit, labels
+from lmpy.inference.summary import coefficients, goodness
+from lmpy.report.layout import Part
+from lmpy.report.paper import paper_table
+from lmpy.report.printable import Printable
+
+
+@dataclass(repr=False, eq=False)
+class ModelTable(Printable):
+    """Fits side by side, from `lmpy.model_table`.
+
+    Attributes
+    ----------
+    estimates, std_errors, p_values : DataFrame
+        A row for each coefficient and a column for each fit.
+    statistics : DataFrame
+        The observations, R², adjusted R² and residual standard error of each.
+    responses, notes : list of str
+
+    Examples
+    --------
+    >>> lmpy.model_table(fit).statistics.round(3)["(1)"].tolist()
+    [56.0, 0.928, 0.924, 0.323]
+    """
+
+    estimates: pd.DataFrame
+    std_errors: pd.DataFrame
+    p_values: pd.DataFrame
+    statistics: pd.DataFrame
+    responses: list[str]
+    notes: list[str]
+    digits: int
+    stars: bool
+
+    def _report(self) -> list[Part]:
+        p_values = self.p_values if self.stars else None
+        return paper_table(self.estimates, self.std_errors, p_values, self.statistics, self.responses, self.notes, self.digits)
+
+
+def side_by_side(fits: Mapping[str, tuple[Fit, Covariance]], digits: int, stars: bool) -> ModelTable:
+    tables, statistics = {}, {}
+    by_note: dict[str | None, list[str]] = {}
+    for name, (fit, cov) in fits.items():
+        table = coefficients(fit.univariate("model_table()"), cov)
+        repeat = table.groupby(level=0).cumcount()  # Two columns of X can share a name.
+        tables[name] = table.set_axis([f"{term}.{n}" if n else term for term, n in zip(table.index, repeat)])
+        r_squared, adjusted, _ = goodness(fit, Covariance(fit.sigma))
+        statistics[name] = [fit.nobs, r_squared, adjusted, fit.sigma]
+        by_note.setdefault(cov.note, []).append(name)
+    terms = labels(list(dict.fromkeys(term for table in tables.values() for term in table.index)))
+    estimates, errors, p_values = (
+        pd.DataFrame({name: table[column].reindex(terms) for name, table in tables.items()})
+        for column in ("Estimate", "Std. Error", "Pr(>|t|)")
+    )
+    rows = ["Observations", "R-squared", "Adj. R-squared", "Residual SE"]
+    notes = [note if len(by_note) == 1 else f"{', '.join(names)} {note}" for note, names in by_note.items() if note]
+    responses = [fit.design.responses[0] for fit, _ in fits.values()]
+    return ModelTable(estimates, errors, p_values, pd.DataFrame(statistics, rows), responses, notes, digits, stars)

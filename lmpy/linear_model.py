@@ -1,0 +1,596 @@
+"""`LinearModel`, the fit as users meet it. Each method is a thin door to a function in `inference`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from lmpy.design.origin import Origin
+from lmpy.formula.syntax import label
+from lmpy.formula.terms import updated
+from lmpy.inference import (
+    broom,
+    collinearity,
+    covariance,
+    dummy,
+    likelihood,
+    plots,
+    predict,
+    refit,
+    rows,
+    selection,
+    summary,
+)
+from lmpy.inference.anova import AnovaTable, anova
+from lmpy.inference.emmeans import MarginalMeans, emmeans
+from lmpy.inference.fit import Fit, labels
+from lmpy.inference.hypothesis import linear_hypothesis
+from lmpy.inference.influence import Influence
+from lmpy.linalg.blas import Array
+from lmpy.report.fits import fit_report
+from lmpy.report.layout import Part
+from lmpy.report.printable import Printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class LinearModel(Printable):
+    """A fitted linear model, from `lm` or `lm_fit`.
+
+    With several responses, a Series below is a DataFrame with a column for each, and `sigma` and `deviance`
+    are Series. The methods that take `vcov` and `cluster` all take them as `LinearModel.vcov` does.
+
+    Attributes
+    ----------
+    path : DataFrame or None
+        The steps that led to a fit returned by `step`.
+
+    Examples
+    --------
+    >>> fit = lm("Gas ~ Insul * Temp", whiteside)
+    >>> fit.coef["Temp"].round(4).item(), fit.rank, fit.df_residual
+    (-0.3932, 4, 52)
+    """
+
+    def __init__(self, fit: Fit, origin: Origin, path: pd.DataFrame | None = None) -> None:
+        self._fit, self._origin, self.path = fit, origin, path
+
+    def _report(self) -> list[Part]:
+        return fit_report(self.call, self.coef)
+
+    def _covariance(self, vcov: str | None, cluster: Any) -> covariance.Covariance:
+        return covariance.covariance(self._fit, vcov, refit.clusters(self._fit, self._origin, cluster))
+
+    def _per_response(self, values: Array) -> Any:
+        return pd.Series(values, labels(self._fit.design.responses)) if len(values) > 1 else float(values[0])
+
+    # R's components.
+
+    @property
+    def coef(self) -> Any:
+        """The coefficients, as a Series. An aliased one is NaN."""
+        return self._fit.by_response(self._fit.coef, self._fit.names)
+
+    @property
+    def resid(self) -> Any:
+        """The residuals, as a Series with the data's index."""
+        return self._fit.by_response(*rows.on_data_rows(self._fit, rows.fitted_and_residuals(self._fit, "resid")[1]))
+
+    @property
+    def fitted(self) -> Any:
+        """The fitted values, with any offset, as a Series with the data's index."""
+        return self._fit.by_response(*rows.on_data_rows(self._fit, rows.fitted_and_residuals(self._fit, "fitted")[0]))
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that are not aliased."""
+        return self._fit.solution.rank
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows fitted, without those of zero weight."""
+        return self._fit.nobs
+
+    @property
+    def df_residual(self) -> int:
+        """The residual degrees of freedom, `nobs - rank`."""
+        return self._fit.df_residual
+
+    @property
+    def sigma(self) -> Any:
+        """The residual standard error."""
+        return self._per_response(self._fit.sigmas)
+
+    @property
+    def deviance(self) -> Any:
+        """The weighted residual sum of squares."""
+        return self._per_response(self._fit.residual_lengths**2)
+
+    @property
+    def effects(self) -> Any:
+        """Q'y, as a Series: a named value for each coefficient in the rank, then the residuals' share."""
+        return rows.effects(self._fit)
+
+    @property
+    def assign(self) -> Array:
+        """For each coefficient, its term's place in `term_labels` from 1. The intercept's is 0."""
+        return self._fit.design.assign.copy()
+
+    @property
+    def qr(self) -> rows.QR:
+        """The triangular factor `r`, the `pivot` and the `rank`."""
+        return rows.qr(self._fit)
+
+    @property
+    def xlevels(self) -> dict[str, list[str]]:
+        """The levels of each factor."""
+        design = self._fit.design
+        factors = {text: list(factor.levels) for text, factor in design.factors.items() if not factor.logical}
+        return {label(design.terms.variables[text]): levels for text, levels in factors.items()}
+
+    @property
+    def term_labels(self) -> list[str]:
+        """The terms, in the order that they are fitted."""
+        return list(self._fit.design.terms.labels)
+
+    @property
+    def formula(self) -> str:
+        """The formula as R writes it, with `.` spelt out."""
+        return self._fit.design.terms.text
+
+    @property
+    def call(self) -> str:
+        """The call that heads the print-outs."""
+        return summary.call_text(self._fit)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood at its maximum."""
+        return likelihood.loglik(self._fit)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, counting σ as a parameter as R does."""
+        return likelihood.criterion(self._fit, 2)
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return likelihood.criterion(self._fit, math.log(self.nobs))
+
+    def model_frame(self) -> pd.DataFrame:
+        """The variables on the fitted rows. A matrix gives a column for each of its own.
+
+        Examples
+        --------
+        >>> lm("log(Gas) ~ Insul", whiteside).model_frame().columns.tolist()
+        ['log(Gas)', 'Insul']
+        """
+        return rows.model_frame(self._fit)
+
+    def model_matrix(self) -> pd.DataFrame:
+        """X, on the fitted rows. The fit itself never builds it.
+
+        Examples
+        --------
+        >>> fit.model_matrix().shape
+        (56, 4)
+        """
+        return rows.model_matrix(self._fit.design, self._fit.frame("model_matrix()"))
+
+    # Inference.
+
+    def vcov(self, vcov: str | None = None, *, cluster: Any = None) -> pd.DataFrame:
+        """The covariance matrix of the coefficients.
+
+        Parameters
+        ----------
+        vcov : {"HC0", "HC1", "HC2", "HC3"}, optional
+            A sandwich estimator, robust to unequal variances. With `cluster` it is "HC1" by default.
+        cluster : str, list of str, or array-like, optional
+            The name of a column, several names for several ways, or a label for each row of the data.
+
+        Examples
+        --------
+        >>> fit.vcov("HC3").loc["Temp", "Temp"].round(6).item()
+        0.000433
+        """
+        return covariance.vcov(self._fit, self._covariance(vcov, cluster))
+
+    def confint(self, level: float = 0.95, *, vcov: str | None = None, cluster: Any = None) -> pd.DataFrame:
+        """Confidence intervals for the coefficients.
+
+        Examples
+        --------
+        >>> fit.confint().loc["Temp"].round(3).to_dict()
+        {'2.5 %': -0.438, '97.5 %': -0.348}
+        """
+        return covariance.confint(self._fit, self._covariance(vcov, cluster), level)
+
+    def summary(self, vcov: str | None = None, *, cluster: Any = None) -> Any:
+        """The coefficient table, R² and F test, as a `Summary`; or `Summaries` for several responses.
+
+        Examples
+        --------
+        >>> fit.summary().coefficients["t value"].round(1).tolist()
+        [50.4, -11.8, -17.5, 3.6]
+        """
+        cov = self._covariance(vcov, cluster)
+        return summary.summarise_each(self._fit) if self._fit.is_multivariate else summary.summarise(self._fit, cov)
+
+    def anova(self, type: int | str = 1, *, test: str | None = None) -> AnovaTable:
+        """The analysis of variance.
+
+        Parameters
+        ----------
+        type : {1, 2, 3}
+            Test each term after those before it; after all that do not contain it; or after all the others,
+            with effects that sum to zero whatever the fit's contrasts.
+        test : {"Pillai", "Wilks", "Hotelling-Lawley", "Roy"}, optional
+            For several responses. Pillai's by default.
+
+        Examples
+        --------
+        >>> fit.anova(type=2).table["F value"].round(1).tolist()
+        [318.5, 437.0, 12.9, nan]
+        """
+        return anova(self._fit, type, test)
+
+    def linear_hypothesis(
+        self, hypothesis: Any, rhs: Any = None, *, vcov: str | None = None, cluster: Any = None
+    ) -> AnovaTable:
+        """The F test of some linear restrictions on the coefficients.
+
+        Parameters
+        ----------
+        hypothesis : str, list of str, or array-like
+            Equations in the coefficients' names, or a matrix L with a row for each restriction.
+        rhs : array-like, optional
+            With a matrix, the c of Lβ = c. Zero by default.
+
+        Examples
+        --------
+        >>> fit.linear_hypothesis("InsulAfter:Temp = 0").table["F"].round(2).tolist()
+        [nan, 12.89]
+        """
+        return linear_hypothesis(self._fit, hypothesis, rhs, self._covariance(vcov, cluster))
+
+    def dummy_coef(self) -> dummy.DummyCoef:
+        """The coefficients for every level of each term, whatever the contrasts.
+
+        Examples
+        --------
+        >>> fit.dummy_coef()["Insul:Temp"].round(3).to_dict()
+        {'Before': 0.0, 'After': 0.115}
+        """
+        return dummy.dummy_coef(self._fit)
+
+    def predict(
+        self,
+        newdata: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        se_fit: bool = False,
+        weights: Any = None,
+    ) -> Any:
+        """Predictions, one for each row. A row with a missing value, or that is not estimable, gets NaN.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            By default, the fitted rows.
+        interval : {"confidence", "prediction"}, optional
+            For the mean at each row, or for a new observation there.
+        level : float
+        se_fit : bool
+            Whether to give the standard error of the mean.
+        weights : float, str or array-like, optional
+            Those of the new observations, for prediction intervals.
+
+        Returns
+        -------
+        Series, or a DataFrame of `fit`, `lwr`, `upr` and `se_fit` as asked.
+
+        Examples
+        --------
+        >>> fit.predict({"Insul": ["After"], "Temp": [5]}, interval="prediction").round(2)
+            fit   lwr   upr
+        0  3.33  2.67  3.99
+        """
+        return predict.predict(self._fit, newdata, interval, level, se_fit, weights)
+
+    def emmeans(
+        self,
+        specs: str | Sequence[str],
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        *,
+        vcov: str | None = None,
+        cluster: Any = None,
+    ) -> MarginalMeans:
+        """Estimated marginal means: predictions averaged equally over the other factors' levels.
+
+        Parameters
+        ----------
+        specs : str or list of str
+            The columns to take the means of.
+        by : str or list of str, optional
+            Columns within whose levels the means are listed and compared.
+        at : dict, optional
+            A value or values for a column, in place of its mean or all its levels.
+
+        Examples
+        --------
+        >>> fit.emmeans("Insul", at={"Temp": 0}).table["emmean"].round(3).tolist()
+        [6.854, 4.724]
+        """
+        return emmeans(self._fit, specs, by, at, level, self._covariance(vcov, cluster))
+
+    # Diagnostics. As in R, rows of zero weight are left out.
+
+    def hatvalues(self) -> pd.Series:
+        """Each row's leverage. They add up to the rank.
+
+        Examples
+        --------
+        >>> fit.hatvalues().sum().round(6).item()
+        4.0
+        """
+        influence = Influence(self._fit, "hatvalues()")
+        return influence.series(influence.leverage, fill=0.0)
+
+    def rstandard(self) -> pd.Series:
+        """Each residual over its standard error.
+
+        Examples
+        --------
+        >>> fit.rstandard().min().round(2).item()
+        -3.31
+        """
+        influence = Influence(self._fit, "rstandard()")
+        return influence.series(influence.standardized)
+
+    def rstudent(self) -> pd.Series:
+        """As `rstandard`, with σ estimated without the row itself.
+
+        Examples
+        --------
+        >>> fit.rstudent().min().round(2).item()
+        -3.69
+        """
+        influence = Influence(self._fit, "rstudent()")
+        return influence.series(influence.studentized)
+
+    def cooks_distance(self) -> pd.Series:
+        """How far leaving each row out would move all the fitted values.
+
+        Examples
+        --------
+        >>> int(fit.cooks_distance().idxmax())
+        54
+        """
+        influence = Influence(self._fit, "cooks_distance()")
+        return influence.series(influence.cooks_distance)
+
+    def dffits(self) -> pd.Series:
+        """How far each row moves its own fitted value, in standard errors.
+
+        Examples
+        --------
+        >>> int(fit.dffits().abs().idxmax())
+        54
+        """
+        influence = Influence(self._fit, "dffits()")
+        return influence.series(influence.dffits)
+
+    def dfbetas(self) -> pd.DataFrame:
+        """How far each row moves each coefficient, in standard errors.
+
+        Examples
+        --------
+        >>> fit.dfbetas().shape
+        (56, 4)
+        """
+        return Influence(self._fit, "dfbetas()").dfbetas()
+
+    def vif(self) -> pd.DataFrame:
+        """Each term's variance inflation: `GVIF`, `Df` and `GVIF^(1/(2*Df))`.
+
+        Examples
+        --------
+        >>> lm("mpg ~ wt + factor(cyl)", mtcars).vif()["GVIF"].round(2).tolist()
+        [2.58, 2.58]
+        """
+        return collinearity.vif(self._fit)
+
+    def alias(self) -> pd.DataFrame:
+        """A row for each aliased column, with the multiples of the earlier columns that make it up.
+
+        Examples
+        --------
+        >>> lm("Gas ~ Temp + I(1.8 * Temp + 32)", whiteside).alias()
+                            (Intercept)  Temp
+        I(1.8 * Temp + 32)         32.0   1.8
+        """
+        return collinearity.alias(self._fit)
+
+    def kappa(self, exact: bool = True) -> float:
+        """The condition number of √w·X, or LAPACK's quick estimate of it. It is infinite if X is singular.
+
+        Examples
+        --------
+        >>> round(lm("y ~ x", datasets.load("steel_torrie")).kappa(), 6)
+        9.359386
+        """
+        return collinearity.kappa(self._fit.solution, exact)
+
+    # Other models.
+
+    def update(self, formula: str = ". ~ .", data: Any = None, **options: Any) -> "LinearModel":
+        """Fit again with a changed formula or options, keeping all the rest.
+
+        Parameters
+        ----------
+        formula : str
+            On each side, `.` stands for what was there.
+        data : table, optional
+            Other rows; or the same table, for a column that the fit did not use and can no longer reach.
+        **options
+            Any of `lm`'s.
+
+        Examples
+        --------
+        >>> fit.update(". ~ . - Insul:Temp").formula
+        'Gas ~ Insul + Temp'
+        """
+        terms = updated(self._fit.design.terms, formula)
+        return LinearModel(*refit.update(self._fit, self._origin, terms, data, options))
+
+    def drop1(self, scope: selection.Scope | None = None, *, k: float = 2) -> AnovaTable:
+        """The F test and AIC for dropping each term that no interaction contains, or each in `scope`.
+
+        Examples
+        --------
+        >>> fit.drop1().table.index.tolist()
+        ['<none>', 'Insul:Temp']
+        """
+        return selection.drop1(self._fit, scope, k)
+
+    def add1(self, scope: selection.Scope, data: Any = None, *, k: float = 2) -> AnovaTable:
+        """The F test and AIC for adding each term of `scope` whose margins the model has.
+
+        `scope` is a larger formula, such as "~ .^2", or a list of terms. `data` is as for `update`.
+
+        Examples
+        --------
+        >>> lm("mpg ~ wt", mtcars).add1("~ . + hp + qsec").table["AIC"].round(1).tolist()
+        [73.2, 63.8, 63.9]
+        """
+        return selection.add1(self._fit, scope, k, partial(refit.widen, self._fit, self._origin, data))
+
+    def step(
+        self,
+        scope: selection.Scope | None = None,
+        data: Any = None,
+        *,
+        lower: selection.Scope | None = None,
+        direction: str | None = None,
+        k: float = 2,
+    ) -> "LinearModel":
+        """Choose a model by AIC, one term at a time. The result's `path` is the table of the steps.
+
+        Parameters
+        ----------
+        scope, lower : str or list of str, optional
+            The largest model to consider, and the terms that must stay.
+        data : table, optional
+            As for `update`.
+        direction : {"both", "backward", "forward"}, optional
+            By default "backward", or "both" with a scope.
+        k : float
+            The penalty for each coefficient: log(n) gives BIC.
+
+        Examples
+        --------
+        >>> lm("mpg ~ .", mtcars).step().formula
+        'mpg ~ wt + qsec + am'
+        """
+        widen = partial(refit.widen, self._fit, self._origin, data)
+        chosen, path = selection.step(self._fit, scope, lower, direction, k, widen)
+        return type(self)(chosen, self._origin, path)
+
+    # Tables, with broom's names.
+
+    def tidy(
+        self, conf_int: bool = False, level: float = 0.95, *, vcov: str | None = None, cluster: Any = None
+    ) -> pd.DataFrame:
+        """A row for each coefficient.
+
+        Examples
+        --------
+        >>> fit.tidy().columns.tolist()
+        ['term', 'estimate', 'std.error', 'statistic', 'p.value']
+        """
+        return broom.tidy(self._fit, self._covariance(vcov, cluster), conf_int, level)
+
+    def glance(self) -> pd.DataFrame:
+        """One row for the model.
+
+        Examples
+        --------
+        >>> fit.glance()["r.squared"].round(4).item()
+        0.9277
+        """
+        return broom.glance(self._fit)
+
+    def augment(self, newdata: Any = None) -> pd.DataFrame:
+        """The model frame with each row's fit and influence; or `newdata` with `.fitted`.
+
+        Examples
+        --------
+        >>> fit.augment().columns.tolist()[3:]
+        ['.fitted', '.resid', '.hat', '.sigma', '.cooksd', '.std.resid']
+        """
+        return broom.augment(self._fit) if newdata is None else broom.augment_new(self._fit, newdata)
+
+    # Plots. Each needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
+
+    def plot(self, which: int | Sequence[int] = (1, 2, 3, 5), *, ax: Any = None, labelled: int = 3) -> "Figure":
+        """R's diagnostic panels, with the `labelled` most extreme rows named in each.
+
+        `which` picks from: 1, residuals against fitted; 2, normal Q-Q; 3, scale-location; 4, Cook's distance;
+        5, residuals against leverage; 6, Cook's distance against leverage.
+
+        Examples
+        --------
+        >>> len(fit.plot().axes)
+        4
+        """
+        return plots.diagnostics(self._fit, which, labelled, ax)
+
+    def plot_fit(
+        self,
+        x: str | None = None,
+        by: str | None = None,
+        *,
+        interval: str | None = "confidence",
+        level: float = 0.95,
+        ax: Any = None,
+    ) -> "Figure":
+        """The data against the column `x`, with the fitted line and its band for each level of `by`.
+
+        By default those are the first numeric column and the first factor. Any other predictor is averaged
+        over as in `emmeans`.
+
+        Examples
+        --------
+        >>> fit.plot_fit().axes[0].get_xlabel()
+        'Temp'
+        """
+        return plots.fitted_lines(self._fit, x, by, interval, level, ax)
+
+    def plot_coef(
+        self, level: float = 0.95, *, intercept: bool = False, vcov: str | None = None, cluster: Any = None, ax: Any = None
+    ) -> "Figure":
+        """Each coefficient with its confidence interval.
+
+        Examples
+        --------
+        >>> len(fit.plot_coef().axes[0].get_yticks())
+        3
+        """
+        return plots.coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
+
+    def plot_terms(self, terms: str | Sequence[str] | None = None, *, level: float = 0.95, ax: Any = None) -> "Figure":
+        """Each main effect's centred contribution, with its band and the partial residuals.
+
+        Examples
+        --------
+        >>> len(lm("mpg ~ log(wt) + factor(cyl)", mtcars).plot_terms().axes)
+        2
+        """
+        return plots.terms(self._fit, terms, level, ax)

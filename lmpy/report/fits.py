@@ -1,0 +1,97 @@
+"""The print-outs of a fit, its summary and its dummy coefficients."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from lmpy.numerals import format_general, format_number, format_numbers, zap_small
+from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
+from lmpy.report.tables import format_p_values
+
+DIGITS = 4
+
+
+def call_block(call: str) -> Part:
+    return Aside(["", Title("Call:"), wrap_code(call), ""])
+
+
+def fit_report(call: str, coef: pd.Series | pd.DataFrame) -> list[Part]:
+    if not len(coef):
+        return [call_block(call), "No coefficients", ""]
+    names, columns = list(coef.index), _formatted(coef, DIGITS)
+    body: Part = Strip(names, columns[0], gap=2)
+    if isinstance(coef, pd.DataFrame):
+        body = Grid(list(coef.columns), names, columns, gap=2, left=range(len(columns)))
+    return [call_block(call), Aside([Title("Coefficients:")]), body, ""]
+
+
+def residual_block(residuals: pd.Series, df: int, weighted: bool) -> Part:
+    """Their quartiles, or all of them where there are few degrees of freedom."""
+    body: Part
+    if df > 5:
+        quartiles = zap_small(np.quantile(residuals, np.linspace(0, 1, 5)), DIGITS + 1)
+        body = Strip(["Min", "1Q", "Median", "3Q", "Max"], format_numbers(quartiles, DIGITS))
+    elif df > 0:
+        body = Strip(list(map(str, residuals.index)), format_numbers(residuals, DIGITS))
+    else:
+        body = f"ALL {len(residuals)} residuals are 0: no residual degrees of freedom!"
+    return Aside([Title("Weighted Residuals:" if weighted else "Residuals:"), body, ""])
+
+
+def significant(value: float) -> str:
+    return format_number(float(f"{value:.{DIGITS - 1}e}"), 7, "NaN")
+
+
+def _statistic(value: float) -> str:
+    return format_general(value, DIGITS).rjust(DIGITS + 1)
+
+
+def dropped_note(dropped: int) -> list[Part]:
+    return [f"  ({dropped} observation{'s' * (dropped > 1)} deleted due to missingness)"] if dropped else []
+
+
+def sigma_line(sigma: float, df: float) -> str:
+    return f"Residual standard error: {significant(sigma)} on {format_number(df)} degrees of freedom"
+
+
+def r_squared_lines(r_squared: float, adjusted: float, f: tuple[float, int, int], p: float) -> list[Part]:
+    shown = "NA" if math.isnan(p) else format_p_values([p], DIGITS)[0]
+    return [
+        f"Multiple R-squared:  {_statistic(r_squared)},\tAdjusted R-squared:  {_statistic(adjusted)} ",
+        f"F-statistic: {_statistic(f[0])} on {f[1]} and {f[2]} DF,  p-value: {shown}",
+    ]
+
+
+def _formatted(values: pd.Series | pd.DataFrame, digits: int) -> list[list[str]]:
+    """The values as text in one format, with a list for each response."""
+    texts = format_numbers(values.to_numpy().ravel("F"), digits)
+    return [texts[start : start + len(values)] for start in range(0, len(texts), len(values))]
+
+
+def dummy_report(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[Part]:
+    """Each term's levels on one row, over its coefficients on the next."""
+    labels, rows = [], []
+    for term, values in terms.items():
+        lines = _formatted(values, 7)
+        header = [list(values.index)] if len(values) > 1 else []
+        if isinstance(values, pd.DataFrame):
+            lines = [[response, *line] for response, line in zip(values.columns, lines)]
+            header = [["", *line] for line in header]
+        rows += header + lines
+        labels += [f"{term}:   "] + [""] * (len(header + lines) - 1)
+    width = max(map(len, rows), default=0)
+    columns = [[row[j] if j < len(row) else "" for row in rows] for j in range(width)]
+    return [Title("Full coefficients are "), Grid([""] * width, labels, columns)]
+
+
+def dummy_markup(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[Part]:
+    """A row for each level, which suits a page better than R's long rows."""
+    labels, rows, header = [], [], ["Coefficient"]
+    for term, values in terms.items():
+        header = list(values.columns) if isinstance(values, pd.DataFrame) else header
+        levels = list(values.index) if len(values) > 1 else [""]
+        rows += zip(levels, *_formatted(values, DIGITS))
+        labels += [term] + [""] * (len(values) - 1)
+    return [Title("Full coefficients"), Grid(["Level", *header], labels, list(zip(*rows)), left=[0])]

@@ -1,0 +1,112 @@
+"""The parts of a report, and how R lays them out on a console 80 columns wide."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from lmpy.formula.syntax import display_width
+
+WIDTH = 80
+
+
+def pad(text: str, width: int, left: bool = False) -> str:
+    blanks = " " * (width - display_width(text))
+    return text + blanks if left else blanks + text
+
+
+def widest(texts: Iterable[str]) -> int:
+    return max(map(display_width, texts), default=0)
+
+
+def _printable(text: str) -> str:
+    """A line break in a name must not break the table."""
+    return text if text.isprintable() else re.sub(r"[\x00-\x1f\x7f]", lambda match: repr(match[0])[1:-1], text)
+
+
+class Title(str):
+    """A line that heads what follows."""
+
+
+@dataclass
+class Grid:
+    """A table of text. Where it is too wide, R prints it in several runs of columns.
+
+    Attributes
+    ----------
+    columns : the cells, a column at a time.
+    left : the columns that are aligned to the left, header and all.
+    """
+
+    header: Sequence[str]
+    labels: Sequence[str]
+    columns: Sequence[Sequence[str]]
+    gap: int = 1
+    left: Sequence[int] = ()
+
+    def lines(self) -> Iterator[str]:
+        labels = ["", *map(_printable, self.labels)]
+        margin = widest(labels)
+        runs: list[list[list[str]]] = []
+        used = WIDTH
+        for j, (name, cells) in enumerate(zip(self.header, self.columns)):
+            texts = [_printable(text) for text in (name, *cells)]
+            width = widest(texts)
+            if used + self.gap + width >= WIDTH:
+                runs.append([[pad(label, margin, left=True) for label in labels]])
+                used = margin
+            runs[-1].append([pad(text, width, j in self.left) for text in texts])
+            used += self.gap + width
+        for run in runs:
+            yield from map((" " * self.gap).join, zip(*run))
+
+
+@dataclass
+class Strip:
+    """A named vector: names over values, all of one width, on as many lines as they need."""
+
+    names: Sequence[str]
+    values: Sequence[str]
+    gap: int = 1
+
+    def lines(self) -> Iterator[str]:
+        names = list(map(_printable, self.names))
+        width = widest([*names, *self.values])
+        per_line = max(1, WIDTH // (width + self.gap))
+        for start in range(0, len(names), per_line):
+            for texts in (names, self.values):
+                yield "".join(pad(text, width) + " " * self.gap for text in texts[start : start + per_line])
+
+
+@dataclass
+class Aside:
+    """Parts that belong on a screen, but not in a table exported for a paper."""
+
+    parts: Sequence["Part"]
+
+
+Part = str | Grid | Strip | Aside
+
+
+def flatten(parts: Iterable[Part], asides: bool = True) -> Iterator[str | Grid | Strip]:
+    for part in parts:
+        if not isinstance(part, Aside):
+            yield part
+        elif asides:
+            yield from flatten(part.parts)
+
+
+def to_text(parts: Iterable[Part]) -> str:
+    return "\n".join(line for part in flatten(parts) for line in ([part] if isinstance(part, str) else part.lines()))
+
+
+def wrap_code(code: str, cutoff: int = 60) -> str:
+    """Break R code as R does: after the first comma or spaced operator past the cutoff."""
+    pieces = re.findall(r"""(?:`[^`]*`|"(?:[^"\\]|\\.)*"|.)*?(?:, | [-+*] |$)""", code, re.DOTALL)
+    lines, length = [""], 0
+    for piece in filter(None, pieces):
+        if length > cutoff:
+            lines.append("    ")
+            length = 4
+        lines[-1] += piece
+        length += len(piece.encode(errors="replace"))
+    return "\n".join(lines)

@@ -1,0 +1,56 @@
+"""What every result shares: it prints as in R, shows as HTML in a notebook, and exports."""
+
+from abc import ABC, abstractmethod
+
+from lmpy.report import layout, markup
+from lmpy.report.layout import Part
+
+
+class Printable(ABC):
+    @abstractmethod
+    def _report(self) -> list[Part]:
+        """The parts of R's print-out."""
+
+    def _markup(self) -> list[Part]:
+        """The same for a page, where R's layout is not the clearest."""
+        return self._report()
+
+    def __repr__(self) -> str:
+        return layout.to_text(self._report())
+
+    def _repr_html_(self) -> str:
+        return markup.to_html(self._markup(), asides=True)
+
+    def to_html(self) -> str:
+        """The table and its notes as a fragment of HTML.
+
+        Examples
+        --------
+        >>> "<table>" in fit.anova().to_html()
+        True
+        """
+        return markup.to_html(self._markup())
+
+    def to_markdown(self) -> str:
+        """The table and its notes as Markdown.
+
+        Examples
+        --------
+        >>> print(fit.to_markdown())
+        |   (Intercept) |   InsulAfter |    Temp |   InsulAfter:Temp |
+        |--------------:|-------------:|--------:|------------------:|
+        |        6.8538 |      -2.1300 | -0.3932 |            0.1153 |
+        """
+        return markup.to_markdown(self._markup())
+
+    def to_latex(self) -> str:
+        r"""The table and its notes as LaTeX that needs no package.
+
+        Examples
+        --------
+        >>> print(fit.to_latex())
+        \begin{tabular}{rrrr}
+        ...
+        \end{tabular}
+        """
+        return markup.to_latex(self._markup())

@@ -1,0 +1,92 @@
+"""R's rules for the digits in a table of coefficients or an analysis of variance."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from lmpy.linalg.blas import EPSILON, Array
+from lmpy.numerals import format_number, format_numbers, round_decimal, zap_small
+from lmpy.report.layout import Aside, Grid, Part, widest
+
+LEGEND = "Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1"
+
+
+def stars(p: float) -> str:
+    return next((mark for cut, mark in ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, ".")) if p <= cut), "")
+
+
+def format_p_values(values: Sequence[float] | Array, digits: int) -> list[str]:
+    """Ordinary values share one format and small ones another. Those below rounding error are a bound."""
+    texts = ["NA"] * len(values)
+    known = [i for i, p in enumerate(values) if p >= EPSILON]
+    fixed = {i for i in known if math.floor(math.log10(values[i])) >= -4}
+    for group in (sorted(fixed), [i for i in known if i not in fixed]):
+        for i, text in zip(group, format_numbers([values[i] for i in group], digits)):
+            texts[i] = text
+
+    figures, width = max(1, digits - 2), widest(texts[i] for i in known)
+    if known and figures > 1 and figures + 6 > width:
+        figures = max(1, width - 7)
+    tight = figures == 1 and width <= 6
+    bound = ("<" if tight else "< ") + format_number(EPSILON, figures)
+    return [bound if p < EPSILON else text for p, text in zip(values, texts)]
+
+
+def _rounded(values: Array, decimals: int, digits: int) -> list[str]:
+    return format_numbers([round_decimal(value, decimals) for value in values], digits, "NaN")
+
+
+def _show_lost(values: list[Array], cells: list[list[str]], digits: int) -> None:
+    """A value that rounding has turned into zero is shown with fewer digits instead."""
+    lost = [
+        (j, i)
+        for j, column in enumerate(values)
+        for i, value in enumerate(column)
+        if math.isfinite(value) and value != 0 and float(cells[j][i]) == 0
+    ]
+    for (j, i), text in zip(lost, format_numbers([values[j][i] for j, i in lost], max(1, digits - 1))):
+        cells[j][i] = text
+
+
+def _finish(table: pd.DataFrame, cells: list[list[str]], absent: Array, na: str, p_digits: int) -> list[Part]:
+    """Add any column of p-values, with stars if one is below 0.1, and mark the cells that are `absent`."""
+    header, left = list(table.columns), []
+    marks: list[list[str]] = []
+    if len(cells) < len(header):
+        p = table.iloc[:, -1].to_numpy(float)
+        cells.append(["NaN" if math.isnan(value) else text for value, text in zip(p, format_p_values(p, p_digits))])
+        if np.any(p < 0.1):
+            marks, left, header = [list(map(stars, p))], [len(header)], [*header, ""]
+    cells = [[na if gone else text for text, gone in zip(*pair)] for pair in zip(cells, absent.T)]
+    grid = Grid(header, list(map(str, table.index)), cells + marks, left=left)
+    return [grid, Aside(["---"]), LEGEND] if marks else [grid]
+
+
+def coefficient_table(table: pd.DataFrame, absent: Array, digits: int = 4) -> list[Part]:
+    """Estimates and standard errors share their decimals, enough for the smallest to show `digits`."""
+    values = list(table.to_numpy(float).T[:3])
+    sizes = np.abs(np.concatenate(values[:2]))
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    decimals = max(1, digits - 1 - (math.floor(math.log10(sizes.min())) if len(sizes) else 0))
+    both = _rounded(np.concatenate(values[:2]), decimals, digits)
+    cells = [both[: len(table)], both[len(table) :], _rounded(values[2], digits - 1, digits)]
+    _show_lost(values, cells, digits)
+    return _finish(table, cells, absent, "NA", digits - 1)
+
+
+def anova_table(table: pd.DataFrame, absent: Array, digits: int = 5) -> list[Part]:
+    """Sums of squares lose what is negligible beside the largest, and F is rounded to fixed decimals."""
+    values, cells = [], []
+    for name in table.columns:
+        if name.startswith("Pr("):
+            continue
+        column = table[name].to_numpy(float)
+        if name.startswith(("Sum ", "Mean ", "Deviance")) or name.endswith("Df"):
+            column = np.array(zap_small(column, digits))
+        values.append(column)
+        is_statistic = name == "F value"
+        cells.append(_rounded(column, digits - 1, digits) if is_statistic else format_numbers(column, digits, "NaN"))
+    _show_lost(values, cells, digits)
+    return _finish(table, cells, absent, "", digits - 1)
