@@ -27,6 +27,9 @@ from lmpy.linalg.blas import Array, matmul, upper_cross_product
 
 BLOCK_CELLS = 65_536
 
+# A term with fewer cells of X than this is as quick to expand, and BLAS sums it more accurately.
+TABULATE_FROM = 250_000
+
 
 class Coded(NamedTuple):
     """A factor: row i is `coding[codes[i]]`. The coding is an array, or sparse for many levels."""
@@ -116,7 +119,7 @@ class LazyMatrix:
             width = prod(_widths(product))
             term = (product, start, width)
             self._terms.append(term)
-            large = width >= 6 and rows * width >= 50_000 and self._has_cells(product, width)
+            large = width >= 6 and rows * width >= TABULATE_FROM and self._has_cells(product, width)
             if large and (shift is None or not shift[start : start + width].any()):
                 many_celled.append(term)
             else:

@@ -72,7 +72,7 @@ def coefficient_table(table: pd.DataFrame, absent: Array, digits: int = 4) -> li
     decimals = max(1, digits - 1 - (math.floor(math.log10(sizes.min())) if len(sizes) else 0))
     both = _rounded(np.concatenate(values[:2]), decimals, digits)
     cells = [both[: len(table)], both[len(table) :], _rounded(values[2], digits - 1, digits)]
-    _show_lost(values, cells, digits)
+    _show_lost(values[:2], cells, digits)
     return _finish(table, cells, absent, "NA", digits - 1)
 
 
@@ -85,8 +85,8 @@ def anova_table(table: pd.DataFrame, absent: Array, digits: int = 5) -> list[Par
         column = table[name].to_numpy(float)
         if name.startswith(("Sum ", "Mean ", "Deviance")) or name.endswith("Df"):
             column = np.array(zap_small(column, digits))
-        values.append(column)
         is_statistic = name == "F value"
+        values.append(column[:0] if is_statistic else column)
         cells.append(_rounded(column, digits - 1, digits) if is_statistic else format_numbers(column, digits, "NaN"))
     _show_lost(values, cells, digits)
     return _finish(table, cells, absent, "", digits - 1)

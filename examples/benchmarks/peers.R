@@ -1,0 +1,74 @@
+# R's side of the benchmarks. Usage: Rscript peers.R TOOL FOLDER FORMULA [ARGUMENT]
+# Prints one line of JSON, which is null where the tool is not installed.
+
+arguments <- commandArgs(trailingOnly = TRUE)
+tool <- arguments[1]
+if (tool %in% c("fixest", "biglm") && !requireNamespace(tool, quietly = TRUE)) {
+  cat("null\n")
+  quit()
+}
+
+read_columns <- function(folder) {
+  layout <- strsplit(readLines(file.path(folder, "layout.txt")), "\t")
+  columns <- lapply(seq_along(layout), function(j) {
+    path <- file.path(folder, paste0(j - 1, ".bin"))
+    values <- readBin(path, "double", file.size(path) / 8)
+    levels <- layout[[j]][-1]
+    if (length(levels)) factor(levels[values], levels) else values
+  })
+  as.data.frame(setNames(columns, sapply(layout, `[`, 1)))
+}
+
+status <- function(field) {
+  if (!file.exists("/proc/self/status")) return(NaN)
+  1024 * as.numeric(gsub("\\D", "", grep(field, readLines("/proc/self/status"), value = TRUE)))
+}
+
+seconds <- function(work) {
+  start <- Sys.time()
+  work()
+  as.numeric(Sys.time() - start, units = "secs")
+}
+
+measure <- function(work, least) {
+  invisible(gc())
+  if (file.exists("/proc/self/clear_refs")) cat("5", file = "/proc/self/clear_refs")
+  before <- status("VmRSS")
+  first <- seconds(work)
+  memory <- status("VmHWM") - before
+  times <- c()
+  while (length(times) < least || (least > 0 && sum(times) < 2 && length(times) < 2000)) times <- c(times, seconds(work))
+  cat(sprintf('{"first": %g, "median": %g, "memory": %g}\n', first, if (least) median(times) else first, memory))
+}
+
+data <- read_columns(arguments[2])
+formula <- as.formula(arguments[3])
+several <- grepl("^(cbind|c)\\(", arguments[3])
+
+if (tool == "lm") {
+  measure(function() {
+    fit <- lm(formula, data)
+    list(coef(fit), if (several) sqrt(colSums(fit$residuals^2) / fit$df.residual) else vcov(fit))
+  }, least = 3)
+} else if (tool == "fixest") {
+  fixest::setFixest_nthreads(parallel::detectCores())
+  measure(function() {
+    fit <- fixest::feols(formula, data, vcov = "iid", notes = FALSE)
+    list(coef(fit), if (several) sapply(as.list(fit), sigma) else vcov(fit))
+  }, least = 3)
+} else if (tool == "biglm") {
+  chunks <- split(data, ceiling(seq_len(nrow(data)) / as.numeric(arguments[4])))
+  measure(function() {
+    fit <- biglm::biglm(formula, chunks[[1]])
+    for (chunk in chunks[-1]) fit <- update(fit, chunk)
+    list(coef(fit), vcov(fit))
+  }, least = 3)
+} else if (tool == "local") {
+  points <- data[1 + as.numeric(strsplit(arguments[4], ",")[[1]]), ]
+  measure(function() {
+    sapply(seq_len(nrow(points)), function(i) {
+      data$w <- exp(-((data$tod - points$tod[i])^2 + (data$toy - points$toy[i])^2 / 0.01) / 2)
+      predict(lm(formula, data, weights = w), points[i, ])
+    })
+  }, least = 0)
+}
