@@ -128,7 +128,7 @@ def lm_fit(
         raise DataError("X must be numbers. To code factors, use lm or model_matrix.")
     columns.values["x"] = x = replace(x, kind="number")
     design, frame = design_and_frame(specification, columns, table.names)
-    names = x.names or tuple(f"x{j}" for j in range(1, x.matrix.shape[1] + 1))
+    names = x.names or tuple(f"x{j}" for j in range(1, x.width + 1))
     responses = tuple(name or f"y{j}" for j, name in enumerate(design.responses, 1))
     design = replace(design, renamed=names, responses=responses)
     return LinearModel(fit_frame(design, frame, solver, bool(np.all(x.matrix[:, 0] == 1))), Origin())

@@ -55,9 +55,10 @@ class Categories:
 
 Variable = Covariate | Categories
 ONE_COLUMN = Covariate()
+NO_NUMBERS = Numbers(np.empty(0))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Design:
     """
     Attributes
@@ -67,6 +68,10 @@ class Design:
     memory : what the formula's functions learned.
     templates : an empty value of the kind of each column that was read, to check new rows against.
     renamed : names for the columns of X in place of R's.
+    factors : the variables that are factors.
+    codings : for each term, how each of its factors is coded.
+    suffixes : for each term and each variable in it, the endings of the names of its columns.
+    widths : the number of columns of each term.
     """
 
     specification: Specification
@@ -76,59 +81,30 @@ class Design:
     templates: dict[str, Value]
     renamed: tuple[str, ...] | None = None
 
-    @property
-    def terms(self) -> Terms:
-        return self.specification.terms
-
-    @cached_property
-    def factors(self) -> dict[str, Categories]:
-        return {text: variable for text, variable in self.variables.items() if isinstance(variable, Categories)}
-
-    @cached_property
-    def codings(self) -> list[dict[str, Contrast]]:
-        """For each term, how each of its factors is coded."""
-        factors, codings = self.factors, []
-        earlier: set[frozenset[str]] = {frozenset()}
-        needs_intercept = not self.terms.intercept
-        for term in self.terms.terms:
-            coding = {}
-            for text in filter(factors.__contains__, term):
-                margin = frozenset(term) - {text}
-                covered = margin in earlier or any(margin <= other for other in earlier)
-                # With no intercept, the first factor of all supplies it.
-                coding[text] = factors[text].contrast if covered and not needs_intercept else INDICATORS
-                needs_intercept = False
-            codings.append(coding)
-            earlier.add(frozenset(term))
-        return codings
-
-    @cached_property
-    def suffixes(self) -> list[list[list[str]]]:
-        """For each term and each variable in it, the endings of the names of its columns."""
-        return [
-            [self._suffixes(text, coding.get(text)) for text in term]
+    def __post_init__(self) -> None:
+        self.terms: Terms = self.specification.terms
+        self.factors = {text: each for text, each in self.variables.items() if isinstance(each, Categories)}
+        self.codings = _codings(self.terms, self.factors)
+        self.suffixes = [
+            [
+                coding[text].suffixes(each.levels) if isinstance(each := self.variables[text], Categories) else each.suffixes
+                for text in term
+            ]
             for term, coding in zip(self.terms.terms, self.codings)
         ]
+        self.widths = [prod(map(len, term)) for term in self.suffixes]
 
-    def _suffixes(self, text: str, contrast: Contrast | None) -> list[str]:
-        variable = self.variables[text]
-        if isinstance(variable, Covariate):
-            return list(variable.suffixes)
-        return (contrast or variable.contrast).suffixes(variable.levels)
-
-    @cached_property
-    def widths(self) -> list[int]:
-        return [prod(map(len, term)) for term in self.suffixes]
-
-    @cached_property
+    @property
     def names(self) -> tuple[str, ...]:
         """Of the columns of X."""
         if self.renamed is not None:
             return self.renamed
         names = ["(Intercept)"] if self.terms.intercept else []
         for term, suffixes in zip(self.terms.terms, self.suffixes):
-            parts = [[text + suffix for suffix in endings] for text, endings in zip(term, suffixes)]
-            names += parts[0] if len(parts) == 1 else crossed(parts)
+            columns = [term[0] + suffix for suffix in suffixes[0]]
+            for text, endings in zip(term[1:], suffixes[1:]):
+                columns = [f"{column}:{text}{suffix}" for suffix in endings for column in columns]
+            names += columns
         return tuple(names)
 
     @cached_property
@@ -146,7 +122,7 @@ class Design:
             value, variable = values[text], self.variables[text]
             if isinstance(variable, Categories):
                 encoded[text] = _factor(value).conformed(variable.levels, text).codes
-            elif isinstance(value, Numbers) and value.matrix.shape[1] == len(variable.suffixes):
+            elif isinstance(value, Numbers) and value.width == len(variable.suffixes):
                 encoded[text] = value.matrix
             else:
                 raise DataError(f"{text} was fitted as numbers, but here it is {describe(value)}.")
@@ -154,10 +130,10 @@ class Design:
 
     def product(self, term: int, encoded: Mapping[str, Array]) -> Product:
         coding = self.codings[term]
-        return tuple(
+        return [
             Coded(encoded[text], coding[text].matrix(self.factors[text].levels)) if text in coding else encoded[text]
             for text in self.terms.terms[term]
-        )
+        ]
 
     def products(self, encoded: Mapping[str, Array]) -> list[Product]:
         """The intercept and the terms, ready for a `LazyMatrix`."""
@@ -170,7 +146,22 @@ class Design:
         return replace(self, specification=replace(self.specification, terms=terms), variables=variables)
 
 
-def crossed(parts: list[list[str]] | list[tuple[str, ...]]) -> list[str]:
+def _codings(terms: Terms, factors: dict[str, Categories]) -> list[dict[str, Contrast]]:
+    if not factors:
+        return [{}] * len(terms.terms)
+    codings = []
+    needs_intercept = not terms.intercept
+    for term, covered in zip(terms.terms, terms.covered):
+        coding = {}
+        for text in term:
+            if text in factors:  # With no intercept, the first factor of all supplies it.
+                coding[text] = factors[text].contrast if text in covered and not needs_intercept else INDICATORS
+                needs_intercept = False
+        codings.append(coding)
+    return codings
+
+
+def crossed(parts: list[tuple[str, ...]]) -> list[str]:
     """Names for every combination, with the first part varying fastest."""
     return [":".join(reversed(combination)) for combination in product(*reversed(parts))]
 
@@ -202,12 +193,12 @@ def learn_design(specification: Specification, frame: ModelFrame, memory: Memory
         if is_categorical(value):
             variables[text] = _categories(text, value, chosen.get(text), contrasts, drop_unused)
         elif isinstance(value, Numbers):
-            variables[text] = ONE_COLUMN if value.matrix.shape[1] == 1 else Covariate(_column_names(value))
+            variables[text] = ONE_COLUMN if value.width == 1 else Covariate(_column_names(value))
 
     responses: tuple[str, ...] = ()
     if terms.response and frame.response is not None:
-        several = frame.response.matrix.shape[1] > 1
-        responses = (frame.response.names or ("",) * frame.response.matrix.shape[1]) if several else (label(terms.response),)
+        several = frame.response.width > 1
+        responses = (frame.response.names or ("",) * frame.response.width) if several else (label(terms.response),)
     templates = {name: _template(value) for name, value in frame.columns.values.items()}
     design = Design(specification, variables, responses, memory, templates)
     if sum(design.widths) > MAX_COLUMNS:
@@ -220,10 +211,12 @@ def learn_design(specification: Specification, frame: ModelFrame, memory: Memory
 
 
 def _column_names(value: Numbers) -> tuple[str, ...]:
-    return value.names or tuple(str(j) for j in range(1, value.matrix.shape[1] + 1))
+    return value.names or tuple(str(j) for j in range(1, value.width + 1))
 
 
 def _template(value: Value) -> Value:
+    if isinstance(value, Numbers) and value.kind == "number" and value.values.ndim == 1:
+        return NO_NUMBERS
     if isinstance(value, Numbers):
         return Numbers(np.empty((0, *value.values.shape[1:])), value.kind, value.names, value.zone)
     return Factor(np.empty(0, int), () if value.text else value.levels, value.order, value.ordered, value.text)
@@ -258,7 +251,7 @@ def _categories(text: str, value: Value, chosen: Contrast | None, defaults: Cont
     refuse_too_many_levels(text, used)
     if used.text:
         refuse_numbers_as_text(used, text)
-    levels = used.take(slice(0)).sorted().levels
+    levels = used.sorted_levels
     if len(levels) < 2:
         raise DataError(
             f"{text} has only the level {some(levels)} in the rows being fitted, so there is nothing to "

@@ -136,7 +136,7 @@ def model_frame(specification: Specification, columns: Columns, scope: Scope) ->
 
 
 def _is_clean(value: Value) -> bool:
-    return all_finite(value.values) if isinstance(value, Numbers) else value.codes.min(initial=0) >= 0
+    return all_finite(value.values) if isinstance(value, Numbers) else not np.count_nonzero(value.codes < 0)
 
 
 def list_gaps(gaps: dict[str, Any]) -> str:
@@ -170,7 +170,7 @@ def _vector(values: dict[str, Value], key: str) -> Array:
     value = values[key]
     if not len(value):
         return np.empty(0)
-    if isinstance(value, Factor) or value.matrix.shape[1] != 1:
+    if isinstance(value, Factor) or value.width != 1:
         raise DataError(f"{key.strip('()') if key[0] == '(' else key} must be one column of numbers, not {describe(value)}.")
     return value.matrix[:, 0]
 

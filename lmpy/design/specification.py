@@ -32,16 +32,19 @@ class Contrasts:
 
     @classmethod
     def of(cls, option: Any) -> "Contrasts":
-        if isinstance(option, Contrasts):
-            return option
+        if option is None or isinstance(option, Contrasts):
+            return option or DEFAULT_CONTRASTS
         unordered, ordered, by_name = "treatment", "poly", {}
         if isinstance(option, Mapping):
             by_name = {str(name): _contrast(given) for name, given in option.items()}
         elif isinstance(option, tuple | list) and len(option) == 2:
             unordered, ordered = option
-        elif option is not None:
+        else:
             unordered = option
         return cls(named_contrast(unordered), named_contrast(ordered), by_name)
+
+
+DEFAULT_CONTRASTS = Contrasts(named_contrast("treatment"), named_contrast("poly"), {})
 
 
 def _contrast(given: Any) -> Contrast:
@@ -56,7 +59,7 @@ def _contrast(given: Any) -> Contrast:
     return Contrast("custom", custom=value.matrix.copy(), columns=value.names if named else None, rows=rows)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Specification:
     """A formula with its options.
 
@@ -70,7 +73,7 @@ class Specification:
     contrasts: Contrasts
     env: dict[str, Any]
 
-    @cached_property
+    @property
     def names(self) -> tuple[str, ...]:
         extra = (name for node in self.row_options.values() for name in names_in(node))
         return tuple(dict.fromkeys((*self.terms.names, *extra))) if self.row_options else self.terms.names

@@ -1,8 +1,8 @@
 """Reading the columns that a model needs from a table of pandas, polars or Arrow, or from a mapping."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import DataError
-from lmpy.formula.convert import to_value
+from lmpy.formula.convert import as_list, to_value
 from lmpy.formula.values import Numbers, Value
 from lmpy.linalg.blas import Array
 
@@ -45,7 +45,7 @@ class Columns:
         sources = [value.values for value in numbers.values()]
         copies = [source.copy("K") for source in sources] if self.size < 50_000 else _copy_long(sources)
         own = {name: Numbers(copy, v.kind, v.names, v.zone, v.exact) for (name, v), copy in zip(numbers.items(), copies)}
-        return replace(self, values=self.values | own)
+        return Columns(self.values | own, self.size, self.index, self.incomplete)
 
 
 def _copy_long(sources: list[Array]) -> list[Array]:
@@ -69,7 +69,7 @@ class Table:
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, pd.DataFrame):
-            keys = data.columns.tolist()
+            keys = as_list(data.columns)
         elif isinstance(data, Mapping):
             keys = list(data)
         else:
@@ -100,24 +100,19 @@ class Table:
                 values[name] = to_value(column)
             except DataError as error:
                 raise DataError(f"The column {name!r} cannot be used. {error}") from None
-        if isinstance(self._data, Mapping):
-            size, index = self._shape_of_mapping(raw)
+        if isinstance(self._data, pd.DataFrame):
+            size, index = len(self._data.index), self._data.index
         else:
-            size, index = len(self._data), self._data.index if isinstance(self._data, pd.DataFrame) else None
+            size, index = self._shape_of_mapping(raw) if isinstance(self._data, Mapping) else (len(self._data), None)
         return Columns(values, size, index, np.any(incomplete, axis=0) if incomplete else None)
 
     def _raw(self, names: list[str]) -> dict[str, Any]:
         data, places = self._data, [self._place[name] for name in names]
-        if isinstance(data, nw.DataFrame):
-            return {name: data.get_column(name).to_native() for name in names}
+        if isinstance(data, pd.DataFrame):
+            return {name: _pandas_column(data, place) for name, place in zip(names, places)}
         if isinstance(data, Mapping):
             return {name: data[self._keys[place]] for name, place in zip(names, places)}
-        arrays = _numeric_blocks(data, places) if len(names) > 12 and len(data) * len(names) < 10**6 else {}
-        by_name = len(self._place) == len(self.names) and data.columns.nlevels == 1
-        return {
-            name: arrays[place] if place in arrays else data[self._keys[place]] if by_name else data.iloc[:, place]
-            for name, place in zip(names, places)
-        }
+        return {name: data.get_column(name).to_native() for name in names}
 
     def _shape_of_mapping(self, raw: dict[str, Any]) -> tuple[int, pd.Index | None]:
         raw = raw or {name: self._data[key] for name, key in zip(self.names[:1], self._keys)}
@@ -145,16 +140,9 @@ def _eager_frame(data: Any) -> nw.DataFrame[Any]:
     )
 
 
-def _numeric_blocks(frame: pd.DataFrame, places: list[int]) -> dict[int, Array]:
-    """Taking one column costs pandas as much as ten taken at once, which tells on a short, wide table."""
-    dtypes, by_dtype = frame.dtypes.tolist(), defaultdict(list)
-    for place in places:
-        if isinstance(dtypes[place], np.dtype) and dtypes[place].kind in "fiub":
-            by_dtype[dtypes[place]].append(place)
-    arrays: dict[int, Array] = {}
-    for group in by_dtype.values():
-        arrays.update(zip(group, frame.take(group, axis=1).to_numpy().T))
-    return arrays
+def _pandas_column(frame: pd.DataFrame, place: int) -> Any:
+    """Wrapping each column in a Series would be most of the time of a small fit, so ask for the bare array."""
+    return frame._get_column_array(place) if hasattr(frame, "_get_column_array") else frame.iloc[:, place]
 
 
 def _gaps(column: Any) -> Array:

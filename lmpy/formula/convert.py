@@ -20,12 +20,12 @@ def to_value(column: Any) -> Value:
     """Convert an array, a list, a scalar, or a column of pandas, polars or Arrow."""
     if type(column) is np.ndarray:
         return _from_numpy(column)
+    if isinstance(column, pd.api.extensions.ExtensionArray):
+        return _from_pandas(column)
     if isinstance(column, pd.Series | pd.Index):
         return _from_numpy(column.to_numpy()) if isinstance(column.dtype, np.dtype) else _from_pandas(column.array)
     if isinstance(column, Value):
         return column
-    if isinstance(column, pd.api.extensions.ExtensionArray):
-        return _from_pandas(column)
     if isinstance(column, pd.DataFrame):
         return _from_frame(column)
     if isinstance(column, np.ma.MaskedArray):
@@ -78,6 +78,12 @@ def _times(array: Array, zone: Any = None) -> Numbers:
     return Numbers((whole - np.datetime64(0, "s")) / second + (array - whole) / second, "datetime", zone=zone)
 
 
+def as_list(labels: pd.Index) -> list[Any]:
+    """pandas takes a long way round from Arrow's strings, which shows in the time of a small fit."""
+    in_arrow = getattr(labels.dtype, "storage", None) == "pyarrow"
+    return labels.array.__arrow_array__().to_pylist() if in_arrow else labels.tolist()
+
+
 def _text(column: Any) -> Factor:
     codes, distinct = pd.factorize(column)
     return Factor(codes, tuple(map(str, distinct.tolist())), "dictionary", text=True)
@@ -123,7 +129,7 @@ def _from_objects(array: Array) -> Value:
 
 def _from_categorical(column: pd.Categorical) -> Factor:
     categories = column.categories
-    labels = categories.tolist()
+    labels = as_list(categories)
     if not all(type(label) is str for label in labels):
         plain = categories.dtype.kind in "iufbM" or categories.inferred_type in ("boolean", "date")
         named = as_factor(to_value(categories)) if plain else None

@@ -149,7 +149,6 @@ class Scope:
                 f"There is no function named {name!r}.{hint} Your own functions go in env=."
                 + node.span._replace(end=node.span.start + len(name)).show()
             )
-        function.match(node)  # A wrong argument is reported as that, and before any work.
         if not function.summary:
             children = (node.children[0], *map(_quoted, node.children[1:])) if name == "C" else node.children
             return self._apply(function, node, self._all(children), node.keywords)

@@ -88,4 +88,4 @@ class Site:
         site = replace(self, rows=Rows.ALL) if declared else self
         mend = "Declare them, as in factor(x, levels = c(...))."
         levels = site.learn("levels", lambda: Levels.of(factor), mend, mergeable=not factor.derived)
-        return replace(factor.conformed(levels.empty.sorted().levels, "It"), order="declared")
+        return replace(factor.conformed(levels.empty.sorted_levels, "It"), order="declared")

@@ -61,6 +61,17 @@ class Terms:
         return {text: node for text, node in self.variables.items() if text in used}
 
     @cached_property
+    def covered(self) -> tuple[frozenset[str], ...]:
+        """For each term, the variables without which it is empty or is contained in an earlier term."""
+        earlier: set[frozenset[str]] = {frozenset()}
+        covered = []
+        for term in map(frozenset, self.terms):
+            margins = {text: term - {text} for text in term}
+            covered.append(frozenset(t for t, m in margins.items() if m in earlier or any(m <= other for other in earlier)))
+            earlier.add(term)
+        return tuple(covered)
+
+    @cached_property
     def nodes(self) -> tuple[Node, ...]:
         return (*([self.response] if self.response else []), *self.variables.values(), *self.offsets)
 
@@ -68,10 +79,6 @@ class Terms:
     def names(self) -> tuple[str, ...]:
         """Every name that the formula looks up."""
         return tuple(dict.fromkeys(name for node in self.nodes for name in names_in(node)))
-
-    @cached_property
-    def functions(self) -> frozenset[str]:
-        return frozenset(n.function for node in self.nodes for n in walk(node) if isinstance(n, Call))
 
     def spell(self, term: Iterable[str]) -> str:
         """A term as it was typed, which keeps every digit of its numbers."""

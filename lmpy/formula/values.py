@@ -7,6 +7,7 @@ string.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,10 @@ class Numbers:
     @property
     def matrix(self) -> Array:
         return self.values if self.values.ndim == 2 else self.values[:, None]
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1] if self.values.ndim == 2 else 1
 
     def missing(self) -> Array:
         return np.isnan(self.matrix).any(axis=1)
@@ -118,11 +123,14 @@ class Factor:
         return seen[:-1]
 
     def without_unused(self) -> "Factor":
-        present = self.present()
-        return self if present.all() else self.with_levels([self.levels[i] for i in np.flatnonzero(present)])
+        return self.with_levels(tuple(compress(self.levels, self.present().tolist())))
+
+    @property
+    def sorted_levels(self) -> tuple[str, ...]:
+        return tuple(sorted(self.levels, key=dictionary_order)) if self.order == "dictionary" else self.levels
 
     def sorted(self) -> "Factor":
-        return self.with_levels(sorted(self.levels, key=dictionary_order)) if self.order == "dictionary" else self
+        return self.with_levels(self.sorted_levels)
 
     def conformed(self, levels: Sequence[str], name: str) -> "Factor":
         """As `with_levels`, but a value that is not among them is an error."""
@@ -175,8 +183,8 @@ def describe(value: Value) -> str:
     """The kind of a value, as an error should put it. Values described alike can stand in for each other."""
     if isinstance(value, Factor):
         return "text or categories"
-    if value.matrix.shape[1] != 1:
-        return f"a matrix of {value.matrix.shape[1]} columns"
+    if value.width != 1:
+        return f"a matrix of {value.width} columns"
     if value.kind == "datetime":
         return "datetimes with no zone" if value.zone is None else "datetimes with a zone"
     return {"logical": "TRUE and FALSE", "date": "dates", "duration": "durations"}.get(value.kind, "numbers")

@@ -77,7 +77,7 @@ def _checksum(bits: Array) -> int:
     return int((mixed * mixed).sum(dtype=np.uint64))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Fit:
     """
     Attributes
@@ -132,7 +132,7 @@ class Fit:
             raise LmpyError(f"{purpose} is for one response, and this fit has several. Fit each by itself.")
         return self
 
-    @cached_property
+    @property
     def residual_lengths(self) -> Array:
         """√RSS for each response. Its square may overflow where it does not."""
         return norms(self.solution.pivoted.residual)
@@ -193,8 +193,11 @@ def rows_not_kept(purpose: str) -> LmpyError:
     )
 
 
+OBJECT = np.dtype(object)
+
+
 def labels(names: Any) -> pd.Index:
-    return pd.Index(np.array(names, object), dtype=object, copy=False)
+    return pd.Index(np.array(names, OBJECT), OBJECT, copy=False, tupleize_cols=False)
 
 
 def problem(design: Design, frame: ModelFrame) -> LazyMatrix:

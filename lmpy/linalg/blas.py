@@ -28,13 +28,16 @@ def upper_cross_product(a: Array) -> Array:
     return blas.dsyrk(1.0, a, trans=1)
 
 
-def triangulate(a: Array) -> Array:
-    """The square R of a = QR, by Householder reflections, with no negative on its diagonal."""
-    rows, columns = a.shape
-    r = np.zeros((columns, columns))
-    if a.size:
-        packed = lapack.dgeqrf(a, lwork=32 * columns)[0]
-        r[:rows] = np.triu(packed[:columns])
+def triangulate(a: Array, onto: Array | None = None) -> Array:
+    """The square R of a = QR, by Householder reflections, with no negative on its diagonal.
+
+    With `onto`, it is the R of that triangle and these rows together.
+    """
+    columns = a.shape[1]
+    r = np.zeros((columns, columns), order="F") if onto is None else onto
+    if not a.size:
+        return r
+    r = lapack.dtpqrt(0, min(columns, 8 if columns < 200 else 32), r, a)[0]
     r *= np.copysign(1.0, r.diagonal())[:, None]
     return r
 
@@ -51,7 +54,7 @@ def solve_triangle(r: Array, b: Array, transpose: bool = False) -> Array:
 def norms(a: Array, axis: int = 0) -> Array:
     """Euclidean lengths of the columns, or rows, even where their squares overflow or underflow."""
     if a.size < 400:
-        return np.hypot.reduce(a, axis=axis, initial=0.0)
+        return np.hypot.reduce(a, axis, initial=0.0)
     vectors = a.T if axis == 0 else a
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     extreme = (lengths < 1e-140) | (lengths > 1e140)

@@ -11,7 +11,7 @@ array([[2., 0.],
        [0., 5.]])
 
 `LazyMatrix` keeps those ingredients, and makes rows from them in blocks that fit the cache. A term with
-many cells is not expanded even then. It is S·K, where the sparse S has one entry a row, in the column of
+many cells is not expanded even then. It is S·K, where S has one entry a row, in the column of
 the row's cell, and the small K holds each cell's coding. S'S is a cross-tabulation, and K is applied last.
 """
 
@@ -38,7 +38,7 @@ class Coded(NamedTuple):
     coding: Any
 
 
-Product = tuple[Array | Coded, ...]
+Product = Sequence[Array | Coded]
 RowSelection = slice | Array
 
 
@@ -84,12 +84,39 @@ class _Tabulated:
         places = places.transpose(np.argsort(np.logical_not(is_factor), kind="stable")).ravel("F")
         self.coding = sparse.csr_array((coding.data, (coding.row, places[coding.col])), (coding.shape[0], columns))
 
-    def cell_of(self, rows: slice) -> Array:
-        cell, stride = 0, 1
-        for factor in self.factors:
-            cell = cell + stride * factor.codes[rows].astype(np.int32)
-            stride *= factor.coding.shape[0]
-        return np.asarray(cell)
+    def entries(self, rows: slice, root_weights: Array | None) -> Iterator[tuple[Array, Array | None]]:
+        """For each numeric column in the term, every row's cell and its value there. None stands for ones."""
+        cell = self.factors[-1].codes[rows].astype(np.intp)
+        for factor in self.factors[-2::-1]:
+            cell *= factor.coding.shape[0]
+            cell += factor.codes[rows]
+        weights = None if root_weights is None else root_weights[rows]
+        if not self.numbers:
+            yield cell, weights
+        else:
+            yield from ((cell, _product(column, weights)) for column in np.transpose(_expand(self.numbers, rows)))
+
+
+def _product(a: Array | None, b: Array | None) -> Any:
+    return b if a is None else a if b is None else a * b
+
+
+class _Entry(NamedTuple):
+    """Some columns of S, in which each row has one value."""
+
+    columns: slice
+    size: int
+    cell: Array
+    value: Array | None
+
+    def totals(self, block: Array) -> Array:
+        """S'·block: each column's total in each cell."""
+        return np.transpose([np.bincount(self.cell, _product(self.value, column), self.size) for column in block.T])
+
+    def table(self, other: "_Entry") -> Array:
+        """S'S for two entries: a cross-tabulation."""
+        pair, weights = self.cell * other.size + other.cell, _product(self.value, other.value)
+        return np.bincount(pair, weights, self.size * other.size).reshape(self.size, other.size)
 
 
 class LazyMatrix:
@@ -116,7 +143,9 @@ class LazyMatrix:
         many_celled = []
         start = 0
         for product in products:
-            width = prod(_widths(product))
+            width = 1
+            for part in product:
+                width *= (part.coding if isinstance(part, Coded) else part).shape[1]
             term = (product, start, width)
             self._terms.append(term)
             large = width >= 6 and rows * width >= TABULATE_FROM and self._has_cells(product, width)
@@ -127,6 +156,9 @@ class LazyMatrix:
             start += width
         self.columns = start
         self._tabulated = [_Tabulated(product, first, start) for product, first, _ in many_celled]
+        self._dense_places: Array | slice = slice(None)
+        if many_celled:
+            self._dense_places = np.array([j for _, first, n in self._dense_terms for j in range(first, first + n)], int)
 
     @staticmethod
     def _has_cells(product: Product, width: int) -> bool:
@@ -137,12 +169,6 @@ class LazyMatrix:
     @property
     def is_tabulated(self) -> bool:
         return bool(self._tabulated)
-
-    @cached_property
-    def _dense_places(self) -> Array | slice:
-        if not self._tabulated:
-            return slice(None)
-        return np.array([j for _, start, width in self._dense_terms for j in range(start, start + width)], int)
 
     @cached_property
     def _coding(self) -> Any:
@@ -159,23 +185,25 @@ class LazyMatrix:
             sample = np.flatnonzero(self.root_weights)
             sample = sample[:: 1 + len(sample) // 128]
         values = self._fill(self._dense_terms, sample)
-        low, high = values.min(axis=0, initial=np.inf), values.max(axis=0, initial=-np.inf)
         shift = np.zeros(self.columns)
         if len(values):
-            middle = 0.5 * low + 0.5 * high
-            shift[self._dense_places] = np.where(high - low <= np.abs(middle), middle, 0.0)
+            low, high = np.minimum.reduce(values), np.maximum.reduce(values)
+            half_range = 0.5 * high - 0.5 * low
+            middle = low + half_range
+            shift[self._dense_places] = middle * (2 * half_range <= abs(middle))
         # Not the intercept, which absorbs the other shifts; nor factors, whose zeros are worth keeping.
         for product, start, width in self._dense_terms:
             if Coded in map(type, product):
                 shift[start : start + width] = 0.0
         shift[0] = 0.0
-        self.shift = shift if shift.any() else None
+        self.shift = shift if np.count_nonzero(shift) else None
         return shift
 
     def slices(self, width: int = 0) -> Iterator[slice]:
         """Cut the rows into blocks, small enough for a result `width` columns wide too."""
         width = max(width, sum(term[2] for term in self._dense_terms), 1)
-        cells = BLOCK_CELLS * (8 if self._tabulated else 1)  # A sparse product costs more to set up.
+        # Adding up a block's tables should cost less than making them.
+        cells = BLOCK_CELLS if not self._tabulated else min(max(2 * BLOCK_CELLS, self.columns**2), 4_000_000)
         step = max(cells // width, 1024)
         return (slice(start, min(start + step, self.rows)) for start in range(0, self.rows, step))
 
@@ -202,43 +230,41 @@ class LazyMatrix:
     def _dense_part(self, rows: slice) -> Array:
         return self._scaled(self._fill(self._dense_terms, rows), rows, self._dense_places)
 
-    def _sparse_part(self, rows: slice) -> Any:
+    def _entries(self, rows: slice) -> list[_Entry]:
         """S for these rows, for all the tabulated terms side by side."""
-        shape = (rows.stop - rows.start, sum(term.copies for term in self._tabulated))
-        places, values = np.empty(shape, np.int32), np.empty(shape)
-        entry = first = 0
+        entries, first = [], 0
         for term in self._tabulated:
-            entries = slice(entry, entry + term.copies)
-            places[:, entries] = term.cell_of(rows)[:, None] + (first + term.cells * np.arange(term.copies))
-            values[:, entries] = _expand(term.numbers, rows)
-            entry, first = entries.stop, first + term.cells * term.copies
-        if self.root_weights is not None:
-            values *= self.root_weights[rows, None]
-        starts = np.arange(0, values.size + 1, shape[1], dtype=np.int32)
-        return sparse.csr_array((values.ravel(), places.ravel(), starts), (shape[0], first))
+            for cell, value in term.entries(rows, self.root_weights):
+                entries.append(_Entry(slice(first, first + term.cells), term.cells, cell, value))
+                first += term.cells
+        return entries
 
     def cross_product(self) -> Array:
         """X'X."""
-        dense: Any = 0.0
-        mixed: Any = 0.0
-        table: Any = 0
+        cells = self._coding.shape[0] if self._tabulated else 0
+        width = sum(term[2] for term in self._dense_terms)
+        dense, mixed, table = np.zeros((width, width)), np.zeros((cells, width)), np.zeros((cells, cells))
+        diagonal = np.zeros(cells)
         for rows in self.slices():
-            block = self._dense_part(rows)
-            dense = dense + upper_cross_product(block)
-            if self._tabulated:
-                cells = self._sparse_part(rows)
-                mixed = mixed + cells.T @ block
-                table = table + cells.T @ cells
-        dense = dense + np.triu(dense, 1).T
+            block, entries = self._dense_part(rows), self._entries(rows)
+            dense += upper_cross_product(block)
+            for i, entry in enumerate(entries):
+                mixed[entry.columns] += entry.totals(block)
+                diagonal[entry.columns] += np.bincount(entry.cell, _product(entry.value, entry.value), entry.size)
+                for other in entries[i + 1 :]:
+                    table[entry.columns, other.columns] += entry.table(other)
+        dense += np.triu(dense, 1).T
         if not self._tabulated:
             return dense
+
+        table += table.T
+        np.fill_diagonal(table, diagonal)
         places, coding = self._dense_places, self._coding
-        # Helmert and polynomial codings are full, and a sparse product of full matrices is slow.
-        if coding.nnz > 8 * coding.shape[0]:
+        if coding.nnz > 8 * cells:  # Helmert and polynomial codings are full, and BLAS is quicker at those.
             full = coding.toarray()
-            gram = matmul(full.T, table @ full)
+            gram = matmul(full.T, matmul(table, full))
         else:
-            gram = (coding.T @ table @ coding).toarray()
+            gram = coding.T @ (coding.T @ table).T
         gram[:, places] = coding.T @ mixed
         gram[places] = gram[:, places].T
         gram[np.ix_(np.r_[places], np.r_[places])] = dense
@@ -247,11 +273,11 @@ class LazyMatrix:
     def products(self, b: Array) -> Iterator[tuple[slice, Array]]:
         """X·b, a block of rows at a time."""
         for_dense = np.asfortranarray(b[self._dense_places])
-        for_cells = self._coding @ b if self._tabulated else None
+        for_cells = self._coding @ b if self._tabulated else b
         for rows in self.slices(b.shape[1]):
             block = matmul(self._dense_part(rows), for_dense)
-            if for_cells is not None:
-                block += self._sparse_part(rows) @ for_cells
+            for entry in self._entries(rows):
+                block += _product(entry.value, for_cells[entry.columns].take(entry.cell, axis=0).T).T
             yield rows, block
 
     def times(self, b: Array) -> Array:
@@ -265,6 +291,6 @@ class LazyMatrix:
         """X[rows]'·e."""
         result = np.zeros((self.columns, e.shape[1]))
         if self._tabulated:
-            result += self._coding.T @ (self._sparse_part(rows).T @ e)
+            result += self._coding.T @ np.vstack([entry.totals(e) for entry in self._entries(rows)])
         result[self._dense_places] = matmul(self._dense_part(rows).T, e)
         return result

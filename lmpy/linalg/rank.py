@@ -49,8 +49,8 @@ def thresholds(triangle: Triangle, tol: float) -> Array:
 def set_aside_aliased(r: Array, needed: Array, most: int) -> Pivoted:
     """Walk the first `len(needed)` columns of the triangle `r`, keeping at most `most`."""
     p = len(needed)
-    passes = np.abs(r.diagonal()[:p]) > needed
-    if p <= most and passes.all():
+    passes = r.diagonal()[:p] > needed
+    if np.count_nonzero(passes) == p <= most:
         return Pivoted(np.arange(p), r[:p], r[p:, p:], np.zeros(p))
 
     first = min(most, int(np.argmin(np.append(passes, False))))

@@ -18,15 +18,15 @@ TRUSTED_GROWTH = 1e4
 
 # In rows × columns². Below the first, QR is as quick as anything. Below the second, it is quicker
 # than going back for weak columns.
-SMALL_WORK, MODERATE_WORK = 3e5, 2e7
+SMALL_WORK, MODERATE_WORK = 5e6, 5e7
 
 
 def triangulate_blocks(blocks: Iterable[Array], columns: int) -> Array:
     """R of the blocks stacked, holding one at a time."""
-    r = None
+    r = np.zeros((columns, columns), order="F")
     for block in blocks:
-        r = triangulate(block if r is None else np.concatenate([r.T, block.T], axis=1).T)
-    return np.zeros((columns, columns)) if r is None else r
+        r = triangulate(block, onto=r)
+    return r
 
 
 def householder(matrix: LazyMatrix) -> Array:
@@ -40,7 +40,7 @@ def error_growth(unit_inverse: Array) -> float:
     It estimates the squared condition number: for column j it is (1 + |b|²) / (1 − R²), from the regression
     of that column on the earlier ones.
     """
-    return float(np.einsum("ij,ij->j", unit_inverse, unit_inverse).max(initial=0.0))
+    return max(np.add.reduce(unit_inverse * unit_inverse).tolist())
 
 
 def automatic(matrix: LazyMatrix) -> Array:

@@ -7,10 +7,11 @@ no rounding at all, and the rest is a million times smaller, as is its rounding 
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from lmpy.linalg.blas import EPSILON, Array, matmul, norms, solve_triangle
+from lmpy.linalg.blas import EPSILON, Array, invert_triangle, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.reduce import triangulate_blocks
 
@@ -88,16 +89,25 @@ def refine(matrix: LazyMatrix, kept: Array, r: Array, coef: Array, shift: Array)
     return -high[:rank], unshifted, residual
 
 
+def _blocks(matrix: LazyMatrix, columns: Array) -> Iterator[_Split]:
+    return (_Split(matrix.dense(rows)[:, columns]) for rows in matrix.slices(matrix.columns))
+
+
 def _residuals(matrix: LazyMatrix, columns: Array, high: Array, low: Array, unit: Array) -> tuple[Array, Array]:
     """The triangle of the residuals e, and X'e with the columns of X in units of `unit`."""
-    rank = len(unit)
-    total, lost = np.zeros((2, rank, high.shape[1]))
-    residuals = []
-    for rows in matrix.slices(matrix.columns):
-        block = _Split(matrix.dense(rows)[:, columns])
+    rank, responses = len(unit), high.shape[1]
+    total, lost = np.zeros((2, rank, responses))
+    triangle = np.zeros((responses, responses))
+    for block in _blocks(matrix, columns):
         residual = block.times(high, low)
         part, part_low = (g[:rank] * (block.scale[:rank] / unit)[:, None] for g in block.transpose_times(*residual))
         total, carry = _two_sum(total, part)
         lost += carry + part_low
-        residuals.append(residual[0])
-    return triangulate_blocks(residuals, high.shape[1]), total + lost
+        triangle = triangulate(residual[0], onto=triangle)
+    return triangle, total + lost
+
+
+def refine_inverse(matrix: LazyMatrix, kept: Array, inverse: Array) -> Array:
+    """Improve R⁻¹, and so the standard errors. X·R⁻¹ should be orthonormal, and its triangle is the error."""
+    blocks = (block.times(inverse, 0 * inverse)[0] for block in _blocks(matrix, kept))
+    return matmul(inverse, invert_triangle(triangulate_blocks(blocks, len(kept))))

@@ -10,7 +10,7 @@ from lmpy.linalg.rank import Pivoted, set_aside_aliased, thresholds
 from lmpy.linalg.triangle import Triangle
 
 
-@dataclass(frozen=True)
+@dataclass
 class Solution:
     """Coefficients for the kept columns of X, with a column for each response.
 
@@ -71,12 +71,14 @@ class Solution:
     def root(self) -> Array:
         """A square root of (X'X)⁻¹: times σ, its rows have the standard errors as their lengths."""
         root = self.inverse.copy()
-        if self.triangle.intercept:
+        if np.count_nonzero(self.shift):
             root[0] -= matmul(self.shift[None, self.kept], self.inverse)[0]
         return root
 
     def padded(self, values: Array, fill: float = 0.0) -> Array:
         """Rows for the kept columns, with `fill` in those of the aliased."""
+        if self.rank == self.predictors:
+            return values.copy()
         full = np.full((self.predictors, *values.shape[1:]), fill)
         full[self.kept] = values
         return full

@@ -20,7 +20,7 @@ from lmpy.linalg.blas import Array, all_finite, invert_triangle, matmul, norms, 
 from lmpy.linalg.conditioning import condition_number
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.rank import Pivoted, set_aside_aliased, thresholds
-from lmpy.linalg.refine import refine
+from lmpy.linalg.refine import refine, refine_inverse
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.triangle import Triangle
 
@@ -50,7 +50,7 @@ def to_triangle(matrix: LazyMatrix, responses: int, intercept: bool, method: str
 def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None = None) -> Solution:
     """Solve from the triangle, and from the rows that it came from where they are still at hand."""
     pivoted = set_aside_aliased(triangle.r, thresholds(triangle, tol), triangle.rows)
-    r, effects = pivoted.rows[:, pivoted.kept], pivoted.rows[:, triangle.predictors :]
+    r, effects = pivoted.rows.take(pivoted.kept, axis=1), pivoted.rows[:, triangle.predictors :]
     if method in ("cholesky", "inverse") and triangle.predictors:
         rows = matrix or LazyMatrix([(triangle.r,)], len(triangle.r))
         coef, inverse = _normal_equations(rows, triangle, pivoted, method)
@@ -60,11 +60,11 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
         coef, inverse = solve_triangle(r, effects), invert_triangle(r)
 
     unshifted = coef.copy()
-    if triangle.intercept and len(r):
+    if len(r) and np.count_nonzero(triangle.shift):
         unshifted[0] += triangle.shift[triangle.predictors :] - matmul(triangle.shift[None, pivoted.kept], coef)[0]
     if method == "auto" and matrix is not None and _worth_refining(matrix, pivoted, r, inverse, coef):
         coef, unshifted, residual = refine(matrix, pivoted.kept, r, coef, triangle.shift)
-        pivoted = pivoted._replace(residual=residual)
+        pivoted, inverse = pivoted._replace(residual=residual), refine_inverse(matrix, pivoted.kept, inverse)
     if len(r) == triangle.rows:
         pivoted = pivoted._replace(residual=np.zeros_like(pivoted.residual))
     return Solution(triangle, tol, pivoted, inverse, coef, unshifted)
@@ -75,10 +75,10 @@ def _worth_refining(matrix: LazyMatrix, pivoted: Pivoted, r: Array, inverse: Arr
     if not len(r) or (matrix.is_tabulated and not cheap):
         return False
     limit = reduce.TRUSTED_GROWTH if cheap else SEVERE_GROWTH
-    lengths = norms(r)[:, None]
-    # Digits go where columns nearly cancel one another, or nearly cancel y.
-    close_fit = np.any(norms(coef * lengths) > limit**0.5 * norms(pivoted.residual))
-    return bool(close_fit) or reduce.error_growth(inverse * lengths) > limit
+    # Digits go where the columns nearly cancel one another, or nearly cancel y.
+    with np.errstate(all="ignore"):
+        inverse_with_y = np.concatenate([inverse, coef / norms(pivoted.residual)], axis=1)
+        return reduce.error_growth(inverse_with_y * norms(r)[:, None]) > limit
 
 
 def _singular_values(r: Array, effects: Array) -> tuple[Array, Array]:

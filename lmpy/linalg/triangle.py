@@ -47,7 +47,7 @@ class Triangle:
         """The triangle of both sets of rows."""
         # The heavier set has the better idea of where the middle of a column is.
         heavy, light = (self, other) if self.r[0, 0] >= other.r[0, 0] else (other, self)
-        r = triangulate(np.vstack([heavy.r, light.shifted_by(heavy.shift)]))
+        r = triangulate(light.shifted_by(heavy.shift), onto=heavy.r)
         return replace(heavy, r=r, rows=self.rows + other.rows)
 
     def recoded(self, change: Array, intercept: bool) -> "Triangle":

@@ -33,7 +33,7 @@ def scale(site: Site, x: Value, center: Value | bool = True, scale: Value | bool
     """Centre and scale each column by its own mean and spread, or by given numbers."""
     x = as_numbers(x)
     _refuse_infinite(x.values)
-    width = x.matrix.shape[1]
+    width = x.width
 
     def given(option: Value | bool, name: str) -> Array | bool:
         if isinstance(option, bool) or as_numbers(option).kind == "logical":

@@ -18,7 +18,7 @@ from lmpy.limits import MAX_BASIS, MAX_COLUMNS
 
 def _completed(given: Numbers, columns: int) -> Contrast:
     """Too few contrasts are filled out with columns orthogonal to them and to the intercept."""
-    matrix, width = given.matrix, given.matrix.shape[1]
+    matrix, width = given.matrix, given.width
     if not np.isfinite(matrix).all() or not 2 <= len(matrix) <= MAX_BASIS:
         raise DataError("A contrast matrix must have a row of finite numbers for each level.")
     if width >= min(columns, len(matrix) - 1):
@@ -51,7 +51,7 @@ def with_contrast(
         if contrast.name != "treatment":
             raise DataError("Only treatment contrasts have a base.")
         if site.sees_all:
-            contrast = replace(contrast, base=_place_of(base, factor.sorted().levels))
+            contrast = replace(contrast, base=_place_of(base, factor.sorted_levels))
     return replace(factor, contrast=replace(contrast, keep=keep))
 
 

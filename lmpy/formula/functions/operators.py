@@ -22,10 +22,10 @@ def aligned(x: Value, y: Value) -> tuple[Array, Array, tuple[str, ...] | None]:
     common_length(x, y)
     if x.values.ndim == y.values.ndim == 1:
         return x.values, y.values, None
-    widths = {x.matrix.shape[1], y.matrix.shape[1]}
+    widths = {x.width, y.width}
     if len(widths - {1}) > 1:
         raise DataError("The matrices have different numbers of columns.")
-    return x.matrix, y.matrix, (x if x.matrix.shape[1] == max(widths) else y).names
+    return x.matrix, y.matrix, (x if x.width == max(widths) else y).names
 
 
 def _check_same_clock(x: Numbers, y: Numbers) -> None:
@@ -78,8 +78,8 @@ def minus(x: Value, y: Value | None = None) -> Numbers:
 @register("%*%")
 def matrix_product(x: Value, y: Value) -> Numbers:
     x, y = as_numbers(x), as_numbers(y)
-    if x.matrix.shape[1] != len(y):
-        raise DataError(f"A matrix of {x.matrix.shape[1]} columns cannot multiply one of {len(y)} rows.")
+    if x.width != len(y):
+        raise DataError(f"A matrix of {x.width} columns cannot multiply one of {len(y)} rows.")
     return Numbers(x.matrix @ y.matrix, names=y.names)
 
 

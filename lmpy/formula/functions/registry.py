@@ -12,7 +12,6 @@ import numpy as np
 
 from lmpy.errors import DataError, did_you_mean
 from lmpy.formula.memory import Site
-from lmpy.formula.syntax import Call
 from lmpy.formula.values import Factor, Numbers, Value, as_factor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -66,9 +65,6 @@ class Function:
 
     def _usage(self) -> str:
         return f"The arguments are: {', '.join(self.names)}."
-
-    def match(self, node: Call) -> None:
-        self.parameters_for(node.keywords)
 
     def call(self, site: Site, parameters: list[str], values: list[Value | None]) -> Value:
         given = list(zip(parameters, values))

@@ -81,7 +81,7 @@ def bind_columns(site: Site, *values: Value) -> Numbers:
             names += part.names or [""] * part.values.shape[1]
         else:
             names.append(keyword or (node.name if isinstance(node, Name) else ""))
-    return Numbers(np.hstack([part.matrix for part in parts]), names=tuple(names) if any(names) else None)
+    return Numbers(np.concatenate([part.matrix.T for part in parts]).T, names=tuple(names) if any(names) else None)
 
 
 @register("matrix", columns=0)
