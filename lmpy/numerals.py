@@ -11,11 +11,15 @@ significant figures, and then takes fixed notation unless scientific notation is
 
 import math
 from collections.abc import Iterable
+from fractions import Fraction
 
 
 def _significant(size: float, digits: int) -> tuple[int, int]:
     """The decimal exponent of `size`, and how many of its first `digits` figures it needs."""
     mantissa, exponent = f"{size:.{digits - 1}e}".split("e")
+    shift = digits - 1 - int(exponent)
+    if 23 <= abs(shift) <= 27 and digits < 15:  # R scales by these powers as doubles, which tips an exact tie.
+        mantissa = str(round(Fraction(size) * Fraction(float(10 ** abs(shift))) ** (1 if shift > 0 else -1)))
     return int(exponent), max(1, len(mantissa.replace(".", "").rstrip("0")))
 
 
@@ -31,7 +35,7 @@ def _common_format(values: list[float], digits: int) -> str:
         exponent_width = max(exponent_width, 4 + (abs(exponent) >= 100))
     fixed_width = left + decimals + (decimals > 0)
     scientific_width = any(value < 0 for value in values) + figures + (figures > 1) + exponent_width
-    return f".{decimals}f" if fixed_width <= scientific_width else f".{figures - 1}e"
+    return f"{fixed_width}.{decimals}f" if fixed_width <= scientific_width else f"{scientific_width}.{figures - 1}e"
 
 
 def _not_finite(value: float, nan: str) -> str:
@@ -49,7 +53,7 @@ def format_numbers(values: Iterable[float], digits: int = 7, nan: str = "NA") ->
 
 def format_number(value: float, digits: int = 15, nan: str = "NA") -> str:
     """One number, by default as R spells it in a name or a level."""
-    return format_numbers([value], digits, nan)[0]
+    return format_numbers([value], digits, nan)[0].strip()
 
 
 def format_general(value: float, digits: int) -> str:
@@ -64,7 +68,7 @@ def round_decimal(value: float, decimals: int) -> float:
         return value
     if abs(decimals) > 300 or decimals + math.log10(abs(value)) > 15:
         return round(value, decimals)
-    size, power = abs(value), 10.0**decimals
+    size, power = abs(value), float(10**decimals)
     floor = math.floor(size * power)
     down, up = floor / power, math.ceil(size * power) / power
     take_down = size - down < up - size or (size - down == up - size and floor % 2 == 0)

@@ -10,7 +10,7 @@ and the factor needs only contrasts. If not, it gets a column for every level:
 ['(Intercept)', 'Temp:InsulBefore', 'Temp:InsulAfter']
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -19,14 +19,14 @@ from math import prod
 import numpy as np
 
 from lmpy.design.frame import ModelFrame, model_frame
-from lmpy.design.specification import Contrasts, Specification
+from lmpy.design.specification import Specification
 from lmpy.design.table import Columns
 from lmpy.design.text import refuse_numbers_as_text
 from lmpy.errors import DataError, LmpyError, did_you_mean, some, warn
 from lmpy.formula.contrasts import INDICATORS, Contrast
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.memory import Memory, Rows
-from lmpy.formula.syntax import label
+from lmpy.formula.syntax import Name, label
 from lmpy.formula.terms import Terms
 from lmpy.formula.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.limits import MAX_COLUMNS
@@ -45,17 +45,17 @@ class Covariate:
 
 @dataclass(slots=True)
 class Categories:
-    """A factor: the levels in use, and those that were `declared` whether in use or not."""
+    """A factor: the levels in use, and an empty `source` that has any that were declared but are not."""
 
     levels: tuple[str, ...]
     contrast: Contrast
-    declared: tuple[str, ...]
+    source: Factor
     logical: bool
 
 
 Variable = Covariate | Categories
 ONE_COLUMN = Covariate()
-NO_NUMBERS = Numbers(np.empty(0))
+NO_NUMBERS, NO_CODES = Numbers(np.empty(0)), np.empty(0, int)
 
 
 @dataclass
@@ -140,6 +140,15 @@ class Design:
         products = [self.product(term, encoded) for term in range(len(self.codings))]
         return [(), *products] if self.terms.intercept else products
 
+    def with_levels(self, levels: Mapping[str, Collection[str]]) -> "Design":
+        """The design for other sets of the declared levels being in use."""
+        changed = {}
+        for text, factor in self.factors.items():
+            if not factor.logical and set(levels[text]) != set(factor.levels):
+                codes = np.flatnonzero([level in levels[text] for level in factor.source.levels])
+                changed[text] = _categories(text, replace(factor.source, codes=codes), self.specification, True)
+        return _checked(replace(self, variables=self.variables | changed)) if changed else self
+
     def with_terms(self, terms: Terms) -> "Design":
         """A design for other terms in the same variables."""
         variables = {text: self.variables[text] for text in terms.predictors}
@@ -185,13 +194,14 @@ def design_and_frame(specification: Specification, columns: Columns, known: Iter
 
 
 def learn_design(specification: Specification, frame: ModelFrame, memory: Memory, drop_unused: bool = True) -> Design:
-    terms, contrasts = specification.terms, specification.contrasts
-    chosen = _contrasts_by_variable(contrasts, terms, frame)
+    terms = specification.terms
+    if specification.contrasts.by_name:
+        _check_contrast_names(specification, frame)
     variables: dict[str, Variable] = {}
     for text in terms.predictors:
         value = frame.variables[text]
         if is_categorical(value):
-            variables[text] = _categories(text, value, chosen.get(text), contrasts, drop_unused)
+            variables[text] = _categories(text, value, specification, drop_unused)
         elif isinstance(value, Numbers):
             variables[text] = ONE_COLUMN if value.width == 1 else Covariate(_column_names(value))
 
@@ -199,12 +209,15 @@ def learn_design(specification: Specification, frame: ModelFrame, memory: Memory
     if terms.response and frame.response is not None:
         several = frame.response.width > 1
         responses = (frame.response.names or ("",) * frame.response.width) if several else (label(terms.response),)
-    templates = {name: _template(value) for name, value in frame.columns.values.items()}
-    design = Design(specification, variables, responses, memory, templates)
+    templates = {name: template_of(value) for name, value in frame.columns.values.items()}
+    return _checked(Design(specification, variables, responses, memory, templates))
+
+
+def _checked(design: Design) -> Design:
     if sum(design.widths) > MAX_COLUMNS:
         widest = int(np.argmax(design.widths))
         raise DataError(
-            f"The model has {sum(design.widths):,} columns, of which {terms.labels[widest]} makes "
+            f"The model has {sum(design.widths):,} columns, of which {design.terms.labels[widest]} makes "
             f"{design.widths[widest]:,}. The limit is {MAX_COLUMNS:,}. Merge levels, or drop the term."
         )
     return design
@@ -214,43 +227,39 @@ def _column_names(value: Numbers) -> tuple[str, ...]:
     return value.names or tuple(str(j) for j in range(1, value.width + 1))
 
 
-def _template(value: Value) -> Value:
+def template_of(value: Value) -> Value:
     if isinstance(value, Numbers) and value.kind == "number" and value.values.ndim == 1:
         return NO_NUMBERS
     if isinstance(value, Numbers):
         return Numbers(np.empty((0, *value.values.shape[1:])), value.kind, value.names, value.zone)
-    return Factor(np.empty(0, int), () if value.text else value.levels, value.order, value.ordered, value.text)
+    return Factor(NO_CODES, () if value.text else value.levels, value.order, value.ordered, value.text)
 
 
-def _contrasts_by_variable(contrasts: Contrasts, terms: Terms, frame: ModelFrame) -> dict[str, Contrast]:
-    if not contrasts.by_name:
-        return {}
+def _check_contrast_names(specification: Specification, frame: ModelFrame) -> None:
+    terms = specification.terms
     factors = [text for text in terms.predictors if is_categorical(frame.variables[text])]
-    spellings = {spelling: text for text in factors for spelling in (text, label(terms.variables[text]))}
-    for name in contrasts.by_name:
+    spellings = {spelling for text in factors for spelling in (text, label(terms.variables[text]))}
+    for name in specification.contrasts.by_name:
         if name not in spellings:
             hint = did_you_mean(name, factors) or f" Its factors are: {some(factors) or 'none'}."
             raise LmpyError(f"contrasts names {name!r}, which is not a factor in the model.{hint}")
-    return {spellings[name]: contrast for name, contrast in contrasts.by_name.items()}
 
 
-def refuse_too_many_levels(text: str, factor: Factor) -> None:
-    if len(factor.levels) > MAX_COLUMNS:
-        if factor.text:
-            refuse_numbers_as_text(factor, text)
+def refuse_too_many_levels(text: str, levels: int) -> None:
+    if levels > MAX_COLUMNS:
         raise DataError(
-            f"{text} has {len(factor.levels):,} levels, and the limit is {MAX_COLUMNS:,} columns. "
+            f"{text} has {levels:,} levels, and the limit is {MAX_COLUMNS:,} columns. "
             f"If it only identifies the rows, leave it out, as in y ~ . - {text}."
         )
 
 
-def _categories(text: str, value: Value, chosen: Contrast | None, defaults: Contrasts, drop_unused: bool) -> Categories:
-    factor = _factor(value)
+def _categories(text: str, value: Value, specification: Specification, drop_unused: bool) -> Categories:
+    factor, node, defaults = _factor(value), specification.terms.variables[text], specification.contrasts
     # R keeps both levels of a logical, so one that is always TRUE is aliased rather than refused.
     used = factor.without_unused() if drop_unused and isinstance(value, Factor) else factor
-    refuse_too_many_levels(text, used)
-    if used.text:
+    if used.text and (isinstance(node, Name) or text.startswith("I(")):  # Any other call made text on purpose.
         refuse_numbers_as_text(used, text)
+    refuse_too_many_levels(text, len(used.levels))
     levels = used.sorted_levels
     if len(levels) < 2:
         raise DataError(
@@ -261,10 +270,13 @@ def _categories(text: str, value: Value, chosen: Contrast | None, defaults: Cont
     if own is not None and len(levels) < len(factor.levels):
         warn(f"The contrasts in {text} are not used, because some of its levels are not in the rows being fitted.")
         own = None
-    contrast = chosen or own or (defaults.ordered if factor.ordered else defaults.unordered)
+    contrast = defaults.by_name.get(text) or defaults.by_name.get(label(node)) or own
+    contrast = contrast or (defaults.ordered if factor.ordered else defaults.unordered)
     if contrast.custom is not None:
         try:
             contrast.matrix(levels)
         except DataError as error:
             raise DataError(f"The contrasts for {text} do not fit. {error}") from None
-    return Categories(levels, contrast, factor.levels if factor.order == "declared" else levels, value is not factor)
+    declared = factor.levels if factor.order == "declared" else levels
+    source = Factor(NO_CODES, declared, ordered=factor.ordered, contrast=factor.contrast)
+    return Categories(levels, contrast, source, logical=value is not factor)

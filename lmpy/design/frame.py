@@ -58,21 +58,18 @@ class ModelFrame:
 
 
 def evaluate_all(specification: Specification, scope: Scope) -> tuple[dict[str, Value], Value | None]:
-    """Every variable on every row, and the subset. A survey goes on past one that is pending."""
-    terms, options = specification.terms, specification.row_options
-    nodes: dict[str, Node] = {node.text: node for node in terms.nodes}
+    """Every variable on every row, and the subset. In a survey, those that are pending are left out."""
+    nodes: dict[str, Node] = {node.text: node for node in specification.terms.nodes}
     if specification.gaps_only:
         skipped = specification.gaps_only.intersection(scope.known)
         nodes = {text: n for text, n in nodes.items() if not (isinstance(n, Name) and n.name in skipped)}
-    nodes |= {f"({option})": node for option, node in options.items()}
-    values, pending = {}, False
+    nodes |= {f"({option})": node for option, node in specification.row_options.items()}
+    values = {}
     for key, node in nodes.items():
         try:
             values[key] = _subset(node, scope) if key == "(subset)" else scope.variable(node)
         except Pending:
-            pending = True
-    if pending:
-        raise Pending
+            continue
     return values, values.pop("(subset)", None)
 
 
@@ -87,7 +84,13 @@ def _subset(node: Node, scope: Scope) -> Value:
 
 
 def model_frame(specification: Specification, columns: Columns, scope: Scope) -> ModelFrame:
-    values, subset = evaluate_all(specification, scope)
+    return select_rows(specification, columns, *evaluate_all(specification, scope), scope.rows is Rows.ALL)
+
+
+def select_rows(
+    specification: Specification, columns: Columns, values: dict[str, Value], subset: Value | None, required: bool
+) -> ModelFrame:
+    """Apply the subset and drop the incomplete rows. If some are `required`, it is an error to have none left."""
     gaps = {}
     suspect = [key for key, value in values.items() if not _is_clean(value)]
     if columns.incomplete is not None:
@@ -126,11 +129,11 @@ def model_frame(specification: Specification, columns: Columns, scope: Scope) ->
         kept,
         chosen,
         complete,
-        None if terms.response is None else _response(values[terms.response.text], terms.response),
+        _response(values[terms.response.text], terms.response) if terms.response and terms.response.text in values else None,
         _weights(specification, values),
         np.sum(offsets, axis=0) if offsets else None,
     )
-    if not frame.size and scope.rows is Rows.ALL:
+    if required and not frame.size:
         raise no_rows(columns.size, gaps)
     return frame
 

@@ -85,5 +85,5 @@ def _typical(column: Value, factors: list[Factor], most: int) -> Typical:
         first = pd.DataFrame(dict(enumerate(factor.codes for factor in factors))).drop_duplicates().index
         points = {tuple(factor.levels[factor.codes[i]] for factor in factors): x[i] for i in first}
     elif column.values.ndim == 1 and len(set(x[: 8 * most].tolist())) <= most:
-        points = {value: value for value in np.unique(x)[: most + 1].tolist()}
+        points = {value: value for value in pd.unique(x)[: most + 1].tolist()}
     return Typical(total, len(values), points if points is not None and len(points) <= most else None, most)

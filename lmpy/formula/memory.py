@@ -21,7 +21,7 @@ class Rows(Enum):
     """Which rows an expression is being evaluated on."""
 
     ALL = auto()  # All that will be fitted: learn from them.
-    SURVEY = auto()  # One chunk of a pass that is gathering statistics.
+    SURVEY = auto()  # One chunk of a source that can be read again: gather statistics.
     FIRST = auto()  # The first chunk of a source that cannot be read again.
     NEW = auto()  # Others, after the learning is done.
 
@@ -62,6 +62,10 @@ class Site:
     def sees_all(self) -> bool:
         return self.rows is Rows.ALL or not self.varies
 
+    def sees_levels(self, factor: Factor) -> bool:
+        """Whether these are all the levels that the fit will have."""
+        return self.sees_all or (self.rows is Rows.FIRST and factor.order == "declared")
+
     def learn(self, topic: str, compute: Callable[[], T], mend: str, mergeable: bool = True) -> T:
         """The statistic of all the fitted rows. `mend` says what to write where it cannot be had."""
         if not self.varies:
@@ -84,8 +88,7 @@ class Site:
 
     def numbered(self, factor: Factor) -> Factor:
         """The factor with its levels in the positions that they have over all the fitted rows."""
-        declared = self.rows is Rows.FIRST and factor.order == "declared" and not factor.derived
-        site = replace(self, rows=Rows.ALL) if declared else self
+        site = replace(self, rows=Rows.ALL) if self.sees_levels(factor) and not factor.derived else self
         mend = "Declare them, as in factor(x, levels = c(...))."
         levels = site.learn("levels", lambda: Levels.of(factor), mend, mergeable=not factor.derived)
         return replace(factor.conformed(levels.empty.sorted_levels, "It"), order="declared")

@@ -21,7 +21,7 @@ from lmpy.errors import DataError, LmpyError, choose, did_you_mean, some
 from lmpy.formula.convert import to_value
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.memory import Rows
-from lmpy.formula.syntax import Name, Node, names_in
+from lmpy.formula.syntax import Call, Name
 from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import range_p_value, range_quantile, t_multiplier, t_p_value
@@ -143,7 +143,9 @@ def emmeans(
     notes = [f"Results are averaged over the levels of: {', '.join(averaged)} "] if averaged else []
     response = fit.design.terms.response
     if response is not None and not isinstance(response, Name):
-        notes.append(f"Results are given on the {getattr(response, 'function', response.text)} (not the response) scale. ")
+        plain = isinstance(response, Call) and [type(child) for child in response.children] == [Name]
+        scale = response.text.partition("(")[0] if plain else response.text
+        notes.append(f"Results are given on the {scale} (not the response) scale. ")
     notes += [cov.note] if cov.note else []
     estimator = _Estimator(fit, cov, level, *grid.marginal_rows(kept), compared, notes)
 

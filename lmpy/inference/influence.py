@@ -72,5 +72,5 @@ class Influence:
         values = np.empty((len(pull), len(root)))
         for rows, q in q_blocks(fit, self.purpose):
             values[rows] = matmul(q, directions) * pull[rows, None]
-        values, index = on_data_rows(fit, values, positive(fit.frame()))
+        values, index = on_data_rows(fit, values, positive(fit.frame()), fill=0.0)
         return pd.DataFrame(values, index, fit.names[fit.solution.kept], copy=False)

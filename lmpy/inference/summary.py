@@ -73,10 +73,12 @@ class Summary(Printable):
         parts = [fits.call_block(self.call)]
         if self.residuals is not None:
             weights = self._fit.frame().weights
-            parts.append(fits.residual_block(self.residuals, self.df_residual, weights is not None and np.ptp(weights) > 0))
+            weighted = weights is not None and bool(np.ptp(weights))
+            parts.append(fits.residual_block(self.residuals, self._fit.solution.rank, self.df_residual, weighted))
         parts += self._coefficient_block()
         parts += ["", *([self.covariance] if self.covariance else [])]
-        parts += [fits.sigma_line(self.sigma, self.df_residual), *fits.dropped_note(self.dropped)]
+        parts.append(fits.sigma_line(self.sigma, self.df_residual))
+        parts += fits.dropped_note(self.dropped) if len(self.coefficients) else []
         if self.fstatistic is not None:
             parts += fits.r_squared_lines(self.r_squared, self.adj_r_squared, self.fstatistic, self.f_p_value)
         return [*parts, ""]

@@ -32,18 +32,24 @@ class Pivoted(NamedTuple):
     leftover: Array
 
 
-def thresholds(triangle: Triangle, tol: float) -> Array:
-    """The length that each column of X must add to the earlier ones to count.
+def needed_length(length: Array, about_mean: Array | None, tol: float) -> Array:
+    """The length that a column must add to the earlier ones to count.
 
     R's rule is `tol` × the column's own length. That drops a timestamp, which is nearly a multiple of the
     intercept, so with an intercept it is enough to add a fair part of the length about the mean.
     """
-    p = triangle.predictors
-    if not triangle.intercept:
-        return tol * norms(triangle.r[:p, :p])
-    about_mean = norms(triangle.r[1:p, :p])
-    length = np.hypot(about_mean, triangle.r[0, :p] + triangle.r[0, 0] * triangle.shift[:p])
+    if about_mean is None:
+        return tol * length
     return np.minimum(tol * length, np.maximum(1e-4 * about_mean, 1e-13 * length))
+
+
+def thresholds(triangle: Triangle, tol: float) -> Array:
+    """The needed length of each column of X."""
+    r, p = triangle.r, triangle.predictors
+    if not triangle.intercept:
+        return needed_length(norms(r[:p, :p]), None, tol)
+    about_mean = norms(r[1:p, :p])
+    return needed_length(np.hypot(about_mean, r[0, :p] + r[0, 0] * triangle.shift[:p]), about_mean, tol)
 
 
 def set_aside_aliased(r: Array, needed: Array, most: int) -> Pivoted:

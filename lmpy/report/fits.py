@@ -27,7 +27,7 @@ def fit_report(call: str, coef: pd.Series | pd.DataFrame) -> list[Part]:
     return [call_block(call), Aside([Title("Coefficients:")]), body, ""]
 
 
-def residual_block(residuals: pd.Series, df: int, weighted: bool) -> Part:
+def residual_block(residuals: pd.Series, rank: int, df: int, weighted: bool) -> Part:
     """Their quartiles, or all of them where there are few degrees of freedom."""
     body: Part
     if df > 5:
@@ -36,7 +36,7 @@ def residual_block(residuals: pd.Series, df: int, weighted: bool) -> Part:
     elif df > 0:
         body = Strip(list(map(str, residuals.index)), format_numbers(residuals, DIGITS))
     else:
-        body = f"ALL {len(residuals)} residuals are 0: no residual degrees of freedom!"
+        body = f"ALL {rank} residuals are 0: no residual degrees of freedom!"
     return Aside([Title("Weighted Residuals:" if weighted else "Residuals:"), body, ""])
 
 

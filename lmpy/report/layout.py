@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from lmpy.formula.parser import BINARY
 from lmpy.formula.syntax import display_width
 
 WIDTH = 80
@@ -100,13 +101,19 @@ def to_text(parts: Iterable[Part]) -> str:
 
 
 def wrap_code(code: str, cutoff: int = 60) -> str:
-    """Break R code as R does: after the first comma or spaced operator past the cutoff."""
-    pieces = re.findall(r"""(?:`[^`]*`|"(?:[^"\\]|\\.)*"|.)*?(?:, | [-+*] |$)""", code, re.DOTALL)
-    lines, length = [""], 0
-    for piece in filter(None, pieces):
-        if length > cutoff:
-            lines.append("    ")
-            length = 4
-        lines[-1] += piece
-        length += len(piece.encode(errors="replace"))
+    """Break R code as R does: after the first comma or spaced operator past the cutoff.
+
+    The indent of a break lasts to the end of that operator's operand, or of that comma's arguments.
+    """
+    lines, depth = [""], 0
+    breaks: list[tuple[int, int]] = []  # The depth of brackets and the precedence of each one still in force.
+    for token in re.findall(r"""`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|, | [^\s\w`"(]+(?:in%)? |.""", code, re.DOTALL):
+        lines[-1] += token
+        depth += (token in "([") - (token in ")]")
+        precedence = 0 if token == ", " else BINARY.get(token.strip()) if token[0] == " " else None
+        ended = (depth + 1, 0) if precedence is None else (depth, max(precedence, 1))
+        breaks = [each for each in breaks if each < ended]
+        if precedence is not None and len(lines[-1].encode(errors="replace")) > cutoff:
+            breaks += [] if (depth, precedence) in breaks else [(depth, precedence)]
+            lines.append("    " * len(breaks[:4]) + "  " * len(breaks[4:]))
     return "\n".join(lines)

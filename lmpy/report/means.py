@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.numerals import format_number, format_numbers, round_decimal, zap_small
-from lmpy.report.layout import Grid, Part, Title
+from lmpy.report.layout import Grid, Part, Title, pad, widest
 
 
 def _digits(estimate: pd.Series, error: pd.Series) -> int:
@@ -20,14 +20,14 @@ def _digits(estimate: pd.Series, error: pd.Series) -> int:
 
 def _column(name: str, values: pd.Series, digits: int) -> list[str]:
     if name == "p.value":
-        return ["NA" if math.isnan(p) else "<0.0001" if round(p, 4) == 0 else f"{p:.4f}" for p in values]
+        return ["NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}" for p in values]
     if name == "t.ratio":
         return ["NA" if math.isnan(t) else f"{round_decimal(t, 3) + 0.0:.3f}" for t in values]
     if name == "df":
         return format_numbers(values)
     numbers = [float(f"{value:.2e}") for value in values] if name == "SE" else values
     texts = format_numbers(zap_small(numbers, 7), digits)
-    return [text.replace("NA", "nonEst") for text in texts] if name in ("emmean", "estimate") else texts
+    return ["nonEst" if text.endswith("NA") else text for text in texts] if name in ("emmean", "estimate") else texts
 
 
 def means_report(table: pd.DataFrame, by: Sequence[str], notes: Sequence[str]) -> list[Part]:
@@ -36,7 +36,7 @@ def means_report(table: pd.DataFrame, by: Sequence[str], notes: Sequence[str]) -
     shown = [name for name in table.columns if name not in by]
     is_text = {name: table[name].dtype.kind != "f" for name in table.columns}
     cells = {name: list(table[name]) if is_text[name] else _column(name, table[name], digits) for name in shown}
-    widths = {name: max(map(len, column)) for name, column in cells.items()}
+    widths = {name: widest(column) for name, column in cells.items()}
     groups = table.groupby(list(by), sort=False).ngroup() if by else pd.Series(0, table.index)
 
     parts: list[Part] = []
@@ -46,6 +46,6 @@ def means_report(table: pd.DataFrame, by: Sequence[str], notes: Sequence[str]) -
             values = (table[name].iloc[rows[0]] for name in by)
             pairs = (f"{n} = {v if is_text[n] else format_number(v, digits)}" for n, v in zip(by, values))
             parts.append(Title(", ".join(pairs) + ":"))
-        columns = [[(str.ljust if is_text[n] else str.rjust)(cells[n][i], widths[n]) for i in rows] for n in shown]
+        columns = [[pad(cells[n][i], widths[n], is_text[n]) for i in rows] for n in shown]
         parts += [Grid(shown, [""] * len(rows), columns, left=[j for j, n in enumerate(shown) if is_text[n]]), ""]
     return [*parts, *notes]

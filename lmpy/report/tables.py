@@ -34,8 +34,9 @@ def format_p_values(values: Sequence[float] | Array, digits: int) -> list[str]:
     return [bound if p < EPSILON else text for p, text in zip(values, texts)]
 
 
-def _rounded(values: Array, decimals: int, digits: int) -> list[str]:
-    return format_numbers([round_decimal(value, decimals) for value in values], digits, "NaN")
+def _format(values: Array, absent: Array, digits: int, decimals: int | None = None) -> list[str]:
+    rounded = values if decimals is None else [round_decimal(value, decimals) for value in values]
+    return format_numbers(rounded, digits, "NaN" if np.any(np.isnan(values) & ~absent) else "NA")
 
 
 def _show_lost(values: list[Array], cells: list[list[str]], digits: int) -> None:
@@ -70,23 +71,22 @@ def coefficient_table(table: pd.DataFrame, absent: Array, digits: int = 4) -> li
     sizes = np.abs(np.concatenate(values[:2]))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     decimals = max(1, digits - 1 - (math.floor(math.log10(sizes.min())) if len(sizes) else 0))
-    both = _rounded(np.concatenate(values[:2]), decimals, digits)
-    cells = [both[: len(table)], both[len(table) :], _rounded(values[2], digits - 1, digits)]
+    both = _format(np.concatenate(values[:2]), absent[:, :2].ravel("F"), digits, decimals)
+    cells = [both[: len(table)], both[len(table) :], _format(values[2], absent[:, 2], digits, digits - 1)]
     _show_lost(values[:2], cells, digits)
     return _finish(table, cells, absent, "NA", digits - 1)
 
 
 def anova_table(table: pd.DataFrame, absent: Array, digits: int = 5) -> list[Part]:
-    """Sums of squares lose what is negligible beside the largest, and F is rounded to fixed decimals."""
+    """Each column loses what is negligible beside its largest value, but F is rounded to fixed decimals."""
     values, cells = [], []
-    for name in table.columns:
-        if name.startswith("Pr("):
-            continue
+    for name, gone in zip(table.columns, absent.T):
         column = table[name].to_numpy(float)
-        if name.startswith(("Sum ", "Mean ", "Deviance")) or name.endswith("Df"):
-            column = np.array(zap_small(column, digits))
-        is_statistic = name == "F value"
-        values.append(column[:0] if is_statistic else column)
-        cells.append(_rounded(column, digits - 1, digits) if is_statistic else format_numbers(column, digits, "NaN"))
+        if name in ("F", "F value"):
+            values.append(column[:0])
+            cells.append(_format(column, gone, digits, digits - 1))
+        elif not name.startswith("Pr("):
+            values.append(np.array(zap_small(column, digits)))
+            cells.append(_format(values[-1], gone, digits))
     _show_lost(values, cells, digits)
     return _finish(table, cells, absent, "", digits - 1)

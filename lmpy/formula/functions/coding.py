@@ -50,7 +50,7 @@ def with_contrast(
     if base is not None:
         if contrast.name != "treatment":
             raise DataError("Only treatment contrasts have a base.")
-        if site.sees_all:
+        if site.sees_levels(factor):
             contrast = replace(contrast, base=_place_of(base, factor.sorted_levels))
     return replace(factor, contrast=replace(contrast, keep=keep))
 

@@ -45,7 +45,7 @@ def factor(
     elif isinstance(x, Factor):
         # A chunk keeps the declared levels that it lacks, since another chunk may have them.
         declared = x.order == "declared"
-        result = replace(result if declared and not site.sees_all else result.without_unused(), derived=declared)
+        result = replace(result if declared and not site.sees_all else result.without_unused(), derived=declared or x.derived)
     if exclude is not None:
         result = result.with_levels([level for level in result.levels if level not in texts(exclude)])
     if ordered is not None:
@@ -90,12 +90,12 @@ def relevel(site: Site, x: Value, ref: Value) -> Factor:
         raise DataError("An ordered factor has no reference level. Write relevel(factor(x, ordered = FALSE), ...).")
     if isinstance(ref, Numbers):
         # Beyond the fit's own rows only the labels matter, and those do not change.
-        place = whole(ref, "ref, as a position,", 1, len(source.levels) if site.sees_all else MAX_SEQUENCE)
+        place = whole(ref, "ref, as a position,", 1, len(source.levels) if site.sees_levels(source) else MAX_SEQUENCE)
         first = list(source.levels[place - 1 : place])
     else:
         name = word(ref, "ref")
         first = [name] if name in source.levels else []
-        if not first and site.sees_all:
+        if not first and site.sees_levels(source):
             hint = did_you_mean(name, source.levels)
             raise DataError(f"{name!r} is not one of the levels {some(source.levels, 10)}.{hint}")
     levels = first + [level for level in source.levels if level not in first]

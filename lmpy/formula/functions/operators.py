@@ -114,6 +114,8 @@ def _identities(x: Factor, y: Factor) -> tuple[Array, Array]:
 
 def _ranks(site: Site, x: Value, y: Value) -> tuple[Array, Array]:
     """Numbers in the order of an ordered factor's levels, or for plain text in dictionary order."""
+    if x.missing().all() or y.missing().all():  # A chunk of nothing but NA has no kind.
+        return np.full(len(x), np.nan), np.full(len(y), np.nan)
     ordered = next((f for f in (x, y) if isinstance(f, Factor) and f.ordered), None)
     if ordered is not None:
         levels = site.numbered(ordered).levels

@@ -35,7 +35,7 @@ class Function:
         self.names = list(spelt)
         self.in_python = {name: p.name for name, p in spelt.items()}
         self.positional = [name for name, p in spelt.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
-        self.required = [name for name, p in spelt.items() if p.default is p.empty]
+        self.required = [name for name, p in spelt.items() if p.default is p.empty and (name != DOTS or not self.positional)]
         self.by_row = {*self.names[:columns]}
 
     def parameters_for(self, keywords: Sequence[str | None]) -> list[str]:
@@ -69,7 +69,7 @@ class Function:
     def call(self, site: Site, parameters: list[str], values: list[Value | None]) -> Value:
         given = list(zip(parameters, values))
         for name, value in given:
-            if value is None and name in self.required:
+            if value is None and (name in self.required or name == DOTS):
                 raise DataError(f"The argument {name!r} cannot be NULL.")
         dots = [value for name, value in given if name == DOTS]
         options = {self.in_python[name]: value for name, value in given if name != DOTS and value is not None}

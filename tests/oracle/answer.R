@@ -1,0 +1,59 @@
+# Usage: Rscript answer.R REQUESTS ANSWERS. Each is a file with a JSON object on each line.
+# A request has a table, the code that fits a model to it, and the code of each question.
+
+suppressMessages({
+  library(jsonlite)
+  library(splines)
+  library(car)
+  library(sandwich)
+  library(emmeans)
+})
+invisible(icuSetCollate(locale = "en_US"))
+options(width = 80, warn = -1, useFancyQuotes = TRUE)
+
+as_column <- function(column) {
+  values <- sapply(column$values, function(value) if (is.null(value)) NA else value)
+  switch(column$type,
+    number = as.numeric(values),
+    integer = as.integer(values),
+    logical = as.logical(values),
+    text = as.character(values),
+    factor(values, unlist(column$levels), ordered = column$type == "ordered")
+  )
+}
+
+describe <- function(value, printed) {
+  text <- if (printed) paste(capture.output(print(value)), collapse = "\n")
+  if (is.character(value)) return(list(strings = I(unname(value))))
+  if (is.data.frame(value)) value <- data.matrix(value[sapply(value, is.numeric)], rownames.force = TRUE)
+  if (!is.numeric(value)) return(list(text = text))
+  rows <- if (is.matrix(value)) rownames(value) else names(value)
+  list(
+    numbers = paste(sprintf("%.17g", as.numeric(value)), collapse = " "),
+    rows = if (length(rows)) I(rows),
+    columns = if (length(colnames(value))) I(colnames(value)),
+    text = text
+  )
+}
+
+attempt <- function(work) {
+  tryCatch(suppressMessages(work), error = function(e) list(error = conditionMessage(e)))
+}
+
+respond <- function(request) {
+  data <- as.data.frame(lapply(request$table, as_column), check.names = FALSE)
+  rownames(data) <- unlist(request$labels)
+  assign("data", data, globalenv())
+  options(contrasts = c("contr.treatment", "contr.poly"))
+  failed <- attempt({ eval(parse(text = request$fit), globalenv()); NULL })
+  if (!is.null(failed)) return(list(fit = failed))
+  lapply(request$questions, function(question) {
+    Filter(Negate(is.null), attempt(describe(eval(parse(text = question$code), globalenv()), question$printed)))
+  })
+}
+
+paths <- commandArgs(trailingOnly = TRUE)
+answers <- sapply(readLines(paths[1]), function(line) {
+  toJSON(respond(fromJSON(line, simplifyVector = FALSE)), auto_unbox = TRUE)
+})
+writeLines(answers, paths[2])

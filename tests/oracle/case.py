@@ -1,0 +1,108 @@
+"""A model to fit in both languages, and the round trip to R."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+import lmpy
+
+
+@dataclass
+class Question:
+    """R code in `fit` and `data`, and a function of lmpy's fit and the same table that should agree with it.
+
+    `printed` compares the print-outs too. `scale` gives each number's own unit, where they have no common one.
+    """
+
+    code: str
+    ask: Callable
+    printed: bool = False
+    scale: Callable | None = None
+    labelled: bool = True
+
+
+@dataclass
+class Case:
+    formula: str
+    data: pd.DataFrame
+    options: dict = field(default_factory=dict)
+    questions: list[Question] = field(default_factory=list)
+
+    @property
+    def name(self):
+        return ", ".join([self.formula, *(f"{key}={value}" for key, value in self.options.items())])
+
+    def fit(self):
+        return lmpy.lm(self.formula, self.data, **self.options)
+
+    def r_call(self):
+        options = dict(self.options)
+        contrasts, setup = options.pop("contrasts", None), ""
+        arguments = [self.formula, "data"]
+        if isinstance(contrasts, dict):
+            arguments.append(f"contrasts = list({', '.join(f'{k} = {_r_contrast(v)}' for k, v in contrasts.items())})")
+        elif contrasts:
+            pair = (contrasts, "poly") if isinstance(contrasts, str) else contrasts
+            setup = f"options(contrasts = c({', '.join(map(_r_contrast, pair))})); "
+        if "na_action" in options:
+            arguments.append(f"na.action = na.{options.pop('na_action')}")
+        return f"{setup}fit <- lm({', '.join([*arguments, *(f'{k} = {v}' for k, v in options.items())])})"
+
+
+def _r_contrast(contrast):
+    if isinstance(contrast, str):
+        return f'"contr.{contrast}"'
+    return f"rbind({', '.join('c(' + ', '.join(map(str, row)) + ')' for row in contrast)})"
+
+
+def table_to_json(frame):
+    table = {}
+    for name, column in frame.items():
+        entry = {"values": [None if pd.isna(value) else value for value in column.tolist()]}
+        if column.dtype == "category":
+            entry |= {"type": "ordered" if column.cat.ordered else "factor", "levels": list(column.cat.categories)}
+        else:
+            entry["type"] = {"f": "number", "i": "integer", "b": "logical"}.get(column.dtype.kind, "text")
+        table[name] = entry
+    return table
+
+
+def table_from_json(table):
+    dtypes = {"number": float, "integer": "Int64", "logical": "boolean", "text": object}
+    return pd.DataFrame(
+        {
+            name: pd.Series(
+                entry["values"],
+                dtype=dtypes.get(entry["type"]) or pd.CategoricalDtype(entry["levels"], entry["type"] == "ordered"),
+            )
+            for name, entry in table.items()
+        }
+    )
+
+
+def ask_r(cases):
+    """For each case, R's answer to each question by its code; or under "fit", why it could not fit."""
+    rscript = os.environ.get("LMPY_RSCRIPT") or shutil.which("Rscript")
+    assert rscript, "Rscript is not on the PATH. Set LMPY_RSCRIPT to it."
+    requests = (
+        {
+            "table": table_to_json(case.data),
+            "labels": list(map(str, case.data.index)),
+            "fit": case.r_call(),
+            "questions": {q.code: {"code": q.code, "printed": q.printed} for q in case.questions},
+        }
+        for case in cases
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        sent, received = Path(folder, "requests"), Path(folder, "answers")
+        sent.write_text("".join(json.dumps(request) + "\n" for request in requests))
+        command = [rscript, Path(__file__).with_name("answer.R"), sent, received]
+        subprocess.run(command, check=True, env=os.environ | {"LC_ALL": "C.UTF-8"})
+        return [json.loads(line) or {} for line in received.read_text("utf-8").splitlines()]
