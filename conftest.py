@@ -1,10 +1,15 @@
 """The options of the test run, and the names that the docstrings' examples take for granted."""
 
+import os
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import lmpy
+
+os.environ["MPLBACKEND"] = "Agg"
 
 
 def pytest_addoption(parser):
@@ -18,3 +23,10 @@ def _names_for_examples(doctest_namespace):
     tables = {name: lmpy.datasets.load(name) for name in ("whiteside", "mtcars", "warpbreaks", "mcycle")}
     fit = lmpy.lm("Gas ~ Insul * Temp", tables["whiteside"])
     doctest_namespace.update(tables, np=np, pd=pd, lmpy=lmpy, lm=lmpy.lm, datasets=lmpy.datasets, fit=fit)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")

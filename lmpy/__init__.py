@@ -7,6 +7,7 @@
 """
 
 from lmpy import datasets
+from lmpy.big import BigModel, biglm
 from lmpy.errors import DataError, FormulaError, LmpyError, LmpyWarning
 from lmpy.inference.anova import AnovaTable
 from lmpy.inference.dummy import DummyCoef
@@ -14,12 +15,14 @@ from lmpy.inference.emmeans import Comparisons, MarginalMeans
 from lmpy.inference.side_by_side import ModelTable
 from lmpy.inference.summary import Summaries, Summary
 from lmpy.linear_model import LinearModel
+from lmpy.local import LocalModel, local_lm
 from lmpy.model import anova, kappa, lm, lm_fit, model_matrix, model_table
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AnovaTable",
+    "BigModel",
     "Comparisons",
     "DataError",
     "DummyCoef",
@@ -27,15 +30,18 @@ __all__ = [
     "LinearModel",
     "LmpyError",
     "LmpyWarning",
+    "LocalModel",
     "MarginalMeans",
     "ModelTable",
     "Summaries",
     "Summary",
     "anova",
+    "biglm",
     "datasets",
     "kappa",
     "lm",
     "lm_fit",
+    "local_lm",
     "model_matrix",
     "model_table",
 ]

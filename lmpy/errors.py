@@ -49,6 +49,10 @@ class DataError(LmpyError):
     """
 
 
+class UnseenLevel(DataError):
+    """A level that the design has no column for."""
+
+
 class LmpyWarning(UserWarning):
     """A result that is right, but needs care in the reading.
 

@@ -14,9 +14,10 @@ from lmpy.inference import (
     broom,
     collinearity,
     covariance,
+    diagnostic_plots,
     dummy,
+    effect_plots,
     likelihood,
-    plots,
     predict,
     refit,
     rows,
@@ -25,7 +26,7 @@ from lmpy.inference import (
 )
 from lmpy.inference.anova import AnovaTable, anova
 from lmpy.inference.emmeans import MarginalMeans, emmeans
-from lmpy.inference.fit import Fit, labels
+from lmpy.inference.fit import Fit
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.influence import Influence
 from lmpy.linalg.blas import Array
@@ -64,9 +65,6 @@ class LinearModel(Printable):
     def _covariance(self, vcov: str | None, cluster: Any) -> covariance.Covariance:
         return covariance.covariance(self._fit, vcov, refit.clusters(self._fit, self._origin, cluster))
 
-    def _per_response(self, values: Array) -> Any:
-        return pd.Series(values, labels(self._fit.design.responses)) if len(values) > 1 else float(values[0])
-
     # R's components.
 
     @property
@@ -102,12 +100,12 @@ class LinearModel(Printable):
     @property
     def sigma(self) -> Any:
         """The residual standard error."""
-        return self._per_response(self._fit.sigmas)
+        return self._fit.per_response(self._fit.sigmas)
 
     @property
     def deviance(self) -> Any:
         """The weighted residual sum of squares."""
-        return self._per_response(self._fit.residual_lengths**2)
+        return self._fit.per_response(self._fit.residual_lengths**2)
 
     @property
     def effects(self) -> Any:
@@ -196,7 +194,7 @@ class LinearModel(Printable):
         Examples
         --------
         >>> fit.vcov("HC3").loc["Temp", "Temp"].round(6).item()
-        0.000433
+        0.000313
         """
         return covariance.vcov(self._fit, self._covariance(vcov, cluster))
 
@@ -235,7 +233,7 @@ class LinearModel(Printable):
         Examples
         --------
         >>> fit.anova(type=2).table["F value"].round(1).tolist()
-        [318.5, 437.0, 12.9, nan]
+        [318.5, 439.9, 12.9, nan]
         """
         return anova(self._fit, type, test)
 
@@ -349,7 +347,7 @@ class LinearModel(Printable):
         Examples
         --------
         >>> fit.rstandard().min().round(2).item()
-        -3.31
+        -3.24
         """
         influence = Influence(self._fit, "rstandard()")
         return influence.series(influence.standardized)
@@ -360,7 +358,7 @@ class LinearModel(Printable):
         Examples
         --------
         >>> fit.rstudent().min().round(2).item()
-        -3.69
+        -3.6
         """
         influence = Influence(self._fit, "rstudent()")
         return influence.series(influence.studentized)
@@ -550,7 +548,7 @@ class LinearModel(Printable):
         >>> len(fit.plot().axes)
         4
         """
-        return plots.diagnostics(self._fit, which, labelled, ax)
+        return diagnostic_plots.diagnostics(self._fit, which, labelled, ax)
 
     def plot_fit(
         self,
@@ -571,10 +569,16 @@ class LinearModel(Printable):
         >>> fit.plot_fit().axes[0].get_xlabel()
         'Temp'
         """
-        return plots.fitted_lines(self._fit, x, by, interval, level, ax)
+        return effect_plots.fitted_lines(self._fit, x, by, interval, level, ax)
 
     def plot_coef(
-        self, level: float = 0.95, *, intercept: bool = False, vcov: str | None = None, cluster: Any = None, ax: Any = None
+        self,
+        level: float = 0.95,
+        *,
+        intercept: bool = False,
+        vcov: str | None = None,
+        cluster: Any = None,
+        ax: Any = None,
     ) -> "Figure":
         """Each coefficient with its confidence interval.
 
@@ -583,7 +587,7 @@ class LinearModel(Printable):
         >>> len(fit.plot_coef().axes[0].get_yticks())
         3
         """
-        return plots.coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
+        return effect_plots.coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
 
     def plot_terms(self, terms: str | Sequence[str] | None = None, *, level: float = 0.95, ax: Any = None) -> "Figure":
         """Each main effect's centred contribution, with its band and the partial residuals.
@@ -593,4 +597,4 @@ class LinearModel(Printable):
         >>> len(lm("mpg ~ log(wt) + factor(cyl)", mtcars).plot_terms().axes)
         2
         """
-        return plots.terms(self._fit, terms, level, ax)
+        return effect_plots.terms(self._fit, terms, level, ax)

@@ -121,7 +121,7 @@ def lm_fit(
     >>> lm_fit(X, [4.5, 5.5, 6.5, 8, 10, 12], method="cholesky").coef.round(6).to_dict()
     {'x1': 2.5, 'x2': 1.5}
     """
-    solver, table, row_options = Solver(method, tol, singular_ok), Table({"x": X, "y": y}), {"weights": weights}
+    solver, table, row_options = (Solver(method, tol, singular_ok), Table({"x": X, "y": y}), {"weights": weights})
     specification = specify(expand("y ~ 0 + x"), table, row_options, None, "fail", None)
     columns = read(specification, table, row_options).copied()
     if not isinstance(x := columns.values["x"], Numbers):
@@ -213,7 +213,9 @@ def model_table(
     >>> table.estimates.loc["Temp"].round(3).to_dict()
     {'Pooled': -0.29, 'By period': -0.393}
     """
-    headings = [f"({i})" for i in range(1, len(_models(fits, "model_table")) + 1)] if names is None else list(map(str, names))
+    headings = (
+        [f"({i})" for i in range(1, len(_models(fits, "model_table")) + 1)] if names is None else list(map(str, names))
+    )
     kinds = [vcov] * len(fits) if vcov is None or isinstance(vcov, str) else vcov
     if not len(set(headings)) == len(headings) == len(kinds) == len(fits):
         raise LmpyError(f"names must be {len(fits)} different headings, and a list for vcov must have as many entries.")

@@ -87,7 +87,9 @@ class Design:
         self.codings = _codings(self.terms, self.factors)
         self.suffixes = [
             [
-                coding[text].suffixes(each.levels) if isinstance(each := self.variables[text], Categories) else each.suffixes
+                coding[text].suffixes(each.levels)
+                if isinstance(each := self.variables[text], Categories)
+                else each.suffixes
                 for text in term
             ]
             for term, coding in zip(self.terms.terms, self.codings)
@@ -148,6 +150,11 @@ class Design:
                 codes = np.flatnonzero([level in levels[text] for level in factor.source.levels])
                 changed[text] = _categories(text, replace(factor.source, codes=codes), self.specification, True)
         return _checked(replace(self, variables=self.variables | changed)) if changed else self
+
+    def without_predictors(self) -> "Design":
+        """For reading new rows that need only some other expressions."""
+        specification = replace(self.specification, terms=replace(self.terms, terms=(), offsets=()), row_options={})
+        return replace(self, specification=specification, variables={})
 
     def with_terms(self, terms: Terms) -> "Design":
         """A design for other terms in the same variables."""

@@ -129,7 +129,9 @@ def select_rows(
         kept,
         chosen,
         complete,
-        _response(values[terms.response.text], terms.response) if terms.response and terms.response.text in values else None,
+        _response(values[terms.response.text], terms.response)
+        if terms.response and terms.response.text in values
+        else None,
         _weights(specification, values),
         np.sum(offsets, axis=0) if offsets else None,
     )
@@ -174,7 +176,9 @@ def _vector(values: dict[str, Value], key: str) -> Array:
     if not len(value):
         return np.empty(0)
     if isinstance(value, Factor) or value.width != 1:
-        raise DataError(f"{key.strip('()') if key[0] == '(' else key} must be one column of numbers, not {describe(value)}.")
+        raise DataError(
+            f"{key.strip('()') if key[0] == '(' else key} must be one column of numbers, not {describe(value)}."
+        )
     return value.matrix[:, 0]
 
 

@@ -19,7 +19,7 @@ from lmpy.formula.convert import to_value
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.memory import Rows
 from lmpy.formula.syntax import Node, names_in
-from lmpy.formula.values import Numbers, Value, as_factor, as_vector
+from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector
 from lmpy.limits import MAX_SEQUENCE
 from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
@@ -102,16 +102,24 @@ class ReferenceGrid:
             raise DataError("A variable is missing or infinite on the reference grid. Choose its value with at=.")
         return rows, offset[:, 0]
 
-    def labels(self, kept: Sequence[str]) -> pd.DataFrame:
-        return pd.DataFrame({name: self._shown(name)[along] for name, along in self._cells(kept).items()})
+    def is_binned(self, name: str) -> bool:
+        return all(text.startswith("cut(") for text in source_columns(self.design)[name])
 
-    def _shown(self, name: str) -> Array:
-        value = self.axes[name]
-        if isinstance(value, Numbers) and value.kind in ("number", "integer", "duration"):
-            users = source_columns(self.design)[name]
-            node = self.design.terms.variables.get(users[0])
-            if len(users) > 1 or not node or not node.text.startswith("cut("):
-                return as_vector(value)
-            value = self.scope([name]).variable(node)  # A bin is known by its name, not by a value in it.
-        factor = as_factor(value)
-        return np.array(factor.levels, object)[factor.codes]
+    def shown(self, name: str, values: Value) -> Factor:
+        """Values of a column as a reader knows them. A bin is known by its name, not by a value in it."""
+        if self.is_binned(name):
+            scope = Scope({name: values}, len(values), self.design.specification.env, self.design.memory, Rows.NEW)
+            values = scope.variable(self.design.terms.variables[source_columns(self.design)[name][0]])
+        return as_factor(values)
+
+    def labels(self, kept: Sequence[str]) -> pd.DataFrame:
+        """A column for each kept axis: numbers as they are, and anything else as text."""
+        columns = {}
+        for name, along in self._cells(kept).items():
+            value = self.axes[name].take(along)
+            if isinstance(value, Numbers) and value.kind in ("number", "integer") and not self.is_binned(name):
+                columns[name] = as_vector(value)
+            else:
+                factor = self.shown(name, value)
+                columns[name] = np.array(factor.levels, object)[factor.codes]
+        return pd.DataFrame(columns)

@@ -18,6 +18,17 @@ from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector, de
 from lmpy.linalg.blas import Array
 
 
+def refuse_other_kind(name: str, value: Value, before: Value) -> None:
+    if describe(value) != describe(before):
+        shown = [level for each in (value, before) if isinstance(each, Factor) for level in each.levels]
+        odd = [level for level in shown if np.isnan(parse_number(level))] or shown
+        raise DataError(
+            f"The column {name!r} held {describe(before)}, but now holds {describe(value)}. "
+            + (f"The text has values such as {some(odd)}. " if odd else "")
+            + "Give it one type throughout, with .astype or with dtype= when it is read."
+        )
+
+
 def conform(name: str, value: Value, template: Value) -> Value:
     """Give a column the kind that it had in the fit, or say how it differs."""
     if describe(value) != describe(template) and value.missing().all():  # A column of NA has no kind.
@@ -26,21 +37,16 @@ def conform(name: str, value: Value, template: Value) -> Value:
         return replace(template, values=np.full((len(value), *template.values.shape[1:]), np.nan))
     if isinstance(template, Factor) and isinstance(value, Numbers) and template.levels and value.values.ndim == 1:
         value = as_factor(value).conformed(template.levels, name)  # Categories such as 4, 6, 8 given as numbers.
-    if describe(value) != describe(template):
-        shown = value.levels if isinstance(value, Factor) else ()
-        odd = [level for level in shown if np.isnan(parse_number(level))] or shown
-        such_as = f", such as {some(odd)}" if odd else ""
-        raise DataError(
-            f"The column {name!r} held {describe(template)}, but now holds {describe(value)}{such_as}. "
-            "Give it the same type throughout."
-        )
+    refuse_other_kind(name, value, template)
     if isinstance(value, Factor) and isinstance(template, Factor):
         known = set(template.levels)
         levels = (*template.levels, *(level for level in value.levels if level not in known))
         return replace(template, codes=value.with_levels(levels).codes, levels=levels)
     if isinstance(value, Numbers) and isinstance(template, Numbers):
         if value.names and template.names and value.names != template.names:
-            raise DataError(f"The matrix {name!r} had the columns {some(template.names)}, but now has {some(value.names)}.")
+            raise DataError(
+                f"The matrix {name!r} had the columns {some(template.names)}, but now has {some(value.names)}."
+            )
         return replace(value, zone=template.zone, names=template.names)
     return value
 

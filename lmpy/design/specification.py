@@ -144,7 +144,9 @@ def _subset(columns: Columns, given: Any) -> Value:
         return beside(columns, given, "subset")
     rows = as_vector(value)
     looks_like_mask = len(rows) == columns.size > 2 and np.isin(rows, (0, 1)).all()
-    could_be_labels = isinstance(given, pd.Index | pd.Series) and not columns.labels().equals(pd.RangeIndex(columns.size))
+    could_be_labels = isinstance(given, pd.Index | pd.Series) and not columns.labels().equals(
+        pd.RangeIndex(columns.size)
+    )
     if looks_like_mask or could_be_labels or np.any((rows < 0) | (rows >= columns.size) | (rows % 1 != 0)):
         raise DataError(
             f"subset must be True or False for each row, or an array of positions from 0 to {columns.size - 1}. "

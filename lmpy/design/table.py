@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import DataError
-from lmpy.formula.convert import as_list, to_value
+from lmpy.formula.convert import as_list, is_instance, to_value
 from lmpy.formula.values import Numbers, Value
 from lmpy.linalg.blas import Array
 
@@ -44,7 +44,9 @@ class Columns:
         numbers = {name: value for name, value in self.values.items() if isinstance(value, Numbers)}
         sources = [value.values for value in numbers.values()]
         copies = [source.copy("K") for source in sources] if self.size < 50_000 else _copy_long(sources)
-        own = {name: Numbers(copy, v.kind, v.names, v.zone, v.exact) for (name, v), copy in zip(numbers.items(), copies)}
+        own = {
+            name: Numbers(copy, v.kind, v.names, v.zone, v.exact) for (name, v), copy in zip(numbers.items(), copies)
+        }
         return Columns(self.values | own, self.size, self.index, self.incomplete)
 
 
@@ -72,6 +74,8 @@ class Table:
             keys = as_list(data.columns)
         elif isinstance(data, Mapping):
             keys = list(data)
+        elif is_instance(data, "pyarrow", "Table", "RecordBatch"):
+            keys = data.column_names
         else:
             data = _eager_frame(data)
             keys = data.columns
@@ -112,7 +116,9 @@ class Table:
             return {name: _pandas_column(data, place) for name, place in zip(names, places)}
         if isinstance(data, Mapping):
             return {name: data[self._keys[place]] for name, place in zip(names, places)}
-        return {name: data.get_column(name).to_native() for name in names}
+        if isinstance(data, nw.DataFrame):
+            return {name: data.get_column(name).to_native() for name in names}
+        return {name: data.column(place) for name, place in zip(names, places)}
 
     def _shape_of_mapping(self, raw: dict[str, Any]) -> tuple[int, pd.Index | None]:
         raw = raw or {name: self._data[key] for name, key in zip(self.names[:1], self._keys)}
@@ -149,7 +155,7 @@ def _gaps(column: Any) -> Array:
     if isinstance(column, list | tuple):
         column = pd.Series(column, dtype=object)
     gaps = np.asarray(pd.isna(column if isinstance(column, pd.Series) else np.asarray(column)))
-    return gaps if gaps.ndim == 1 else gaps.any(axis=1)
+    return gaps if gaps.ndim == 1 else np.asarray(gaps.any(axis=1))
 
 
 def beside(columns: Columns, vector: Any, name: str) -> Value:

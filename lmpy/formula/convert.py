@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+import sys
 from decimal import Decimal
 from typing import Any
 
@@ -14,6 +15,11 @@ from lmpy.formula.values import Factor, Numbers, Value, as_factor, from_labels
 from lmpy.linalg.blas import Array
 
 NUMBER_TYPES = (numbers.Real, Decimal)
+
+
+def is_instance(data: Any, module: str, *classes: str) -> bool:
+    """`isinstance` for an optional library, without importing it. If this is one of its objects, it is loaded."""
+    return any(isinstance(data, getattr(sys.modules.get(module), name, ())) for name in classes)
 
 
 def to_value(column: Any) -> Value:
@@ -32,6 +38,8 @@ def to_value(column: Any) -> Value:
         return _from_numpy(np.where(np.ma.getmaskarray(column), None, column.data))  # type: ignore[call-overload]
     if isinstance(column, list | tuple | range):
         return _from_numpy(np.array(column, dtype=object))
+    if is_instance(column, "pyarrow", "Array"):
+        column = sys.modules["pyarrow"].chunked_array([column])
     series = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return _from_narwhals(series)
@@ -172,6 +180,8 @@ def _from_narwhals(series: nw.Series[Any]) -> Value:
         return _text(series.cast(nw.String).to_numpy())
     if dtype == nw.Boolean:
         return Numbers(series.cast(nw.Float64).to_numpy(), "logical")
+    if dtype.is_integer() and not series.null_count():
+        return _from_numpy(series.to_numpy())
     if dtype.is_integer():
         whole = series.fill_null(0).to_numpy()
         return _integers(np.where(series.is_null().to_numpy(), np.nan, whole.astype(float)), whole)

@@ -125,7 +125,8 @@ class _Parser:
         start = self.token.span.start
         node = self.operand(depth)
         while (precedence := BINARY.get(self.token.text, 0)) > above:
-            operands, operators, text = [node], [], [node.text]
+            operands, text = [node], [node.text]
+            operators: list[str] = []
             while BINARY.get(self.token.text) == precedence:
                 if operators and precedence == COMPARISON:
                     raise self.token.span.error("Comparisons do not chain. Write (a < b) & (b < c).")
@@ -180,9 +181,7 @@ class _Parser:
             raise token.span.error("A function's name needs no backticks.")
         return Call(f"{name}({text})", self.since(start), children, name, keywords)
 
-    def arguments(
-        self, opened: Token, close: str, depth: int
-    ) -> tuple[tuple[Node, ...], tuple[str | None, ...], str]:
+    def arguments(self, opened: Token, close: str, depth: int) -> tuple[tuple[Node, ...], tuple[str | None, ...], str]:
         children: list[Node] = []
         keywords: list[str | None] = []
         while self.token.text != close or children:

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
+from typing import TypeAlias
 
 from formulaic.parser import DefaultOperatorResolver
 from formulaic.parser.types import Factor, OrderedSet, Term
@@ -22,7 +23,7 @@ from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, name_node, names_in, spell_name, walk
 from lmpy.limits import MAX_COLUMNS, MAX_PRODUCTS
 
-TermSet = OrderedSet[Term]
+TermSet: TypeAlias = OrderedSet[Term]
 
 _BINARY = {op.symbol: op.to_terms for op in DefaultOperatorResolver().operators if op.arity == 2}
 _without, _interact = _BINARY["-"], _BINARY[":"]
@@ -67,7 +68,9 @@ class Terms:
         covered = []
         for term in map(frozenset, self.terms):
             margins = {text: term - {text} for text in term}
-            covered.append(frozenset(t for t, m in margins.items() if m in earlier or any(m <= other for other in earlier)))
+            covered.append(
+                frozenset(t for t, m in margins.items() if m in earlier or any(m <= other for other in earlier))
+            )
             earlier.add(term)
         return tuple(covered)
 
@@ -191,7 +194,7 @@ class _Expander:
     def checked(self, terms: TermSet | dict[Term, None], node: Node) -> TermSet:
         if len(terms) > MAX_COLUMNS:
             raise self.too_many(node)
-        return terms  # type: ignore[return-value]
+        return terms
 
     @staticmethod
     def too_many(node: Node) -> FormulaError:

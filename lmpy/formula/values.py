@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import DataError, some
+from lmpy.errors import DataError, UnseenLevel, some
 from lmpy.formula.collation import dictionary_order
 from lmpy.formula.contrasts import Contrast
 from lmpy.linalg.blas import Array
@@ -52,7 +52,7 @@ class Numbers:
         return self.values.shape[1] if self.values.ndim == 2 else 1
 
     def missing(self) -> Array:
-        return np.isnan(self.matrix).any(axis=1)
+        return np.isnan(self.values) if self.values.ndim == 1 else np.asarray(np.isnan(self.values).any(axis=1))
 
     def take(self, rows: Array | slice) -> "Numbers":
         exact = None if self.exact is None else self.exact[rows]
@@ -138,7 +138,7 @@ class Factor:
             return self
         unseen = np.flatnonzero((self.places_in(levels) < 0) & self.present())
         if len(unseen):
-            raise DataError(
+            raise UnseenLevel(
                 f"{name} has a level that the fit did not see: {some(self.levels[i] for i in unseen)}. "
                 f"Its levels are {some(levels, 10)}. Leave those rows out, or fit with that level."
             )

@@ -95,7 +95,9 @@ def _partial(fit: Fit) -> dict[str, Array]:
     if solution.rank < solution.predictors:
         raise DataError(f"Type III tests need every coefficient, but {_why_aliased(fit)}. Use type=2.")
     if design.factors:
-        design = replace(design, variables=design.variables | {t: _summing_to_zero(f) for t, f in design.factors.items()})
+        design = replace(
+            design, variables=design.variables | {t: _summing_to_zero(f) for t, f in design.factors.items()}
+        )
         change = change_of_coding(fit.design, design)
         if change is None:
             raise DataError(
@@ -148,7 +150,9 @@ def anova(fit: Fit, kind: object, test: str | None) -> AnovaTable:
     warn_if_perfect(fit)
 
     df = np.array([*map(len, effects.values()), fit.df_residual])
-    lengths = np.array([*(norms(each)[0] if len(each) else np.nan for each in effects.values()), fit.residual_lengths[0]])
+    lengths = np.array(
+        [*(norms(each)[0] if len(each) else np.nan for each in effects.values()), fit.residual_lengths[0]]
+    )
     with np.errstate(all="ignore"):
         f = np.append((lengths[:-1] / fit.sigmas[0]) ** 2 / df[:-1], np.nan)
         columns = {"Df": df, "Sum Sq": lengths**2, "Mean Sq": lengths**2 / df, "F value": f}

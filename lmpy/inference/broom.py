@@ -62,5 +62,7 @@ def augment(fit: Fit) -> pd.DataFrame:
 def augment_new(fit: Fit, newdata: Any) -> pd.DataFrame:
     predicted = predict(fit.univariate("augment()"), newdata, None, 0.95, False, None)
     if not isinstance(newdata, pd.DataFrame):
-        newdata = pd.DataFrame(newdata if isinstance(newdata, dict) else nw.from_native(newdata).to_dict(as_series=False))
+        newdata = pd.DataFrame(
+            newdata if isinstance(newdata, dict) else nw.from_native(newdata).to_dict(as_series=False)
+        )
     return newdata.assign(**{".fitted": predicted.to_numpy()})

@@ -16,7 +16,7 @@ from scipy import sparse
 from lmpy.errors import DataError, choose, count, some
 from lmpy.formula.values import Factor
 from lmpy.inference.distributions import t_multiplier
-from lmpy.inference.fit import Fit, labels
+from lmpy.inference.fit import Fit
 from lmpy.inference.rows import positive, shifted_x, weighted_residuals
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 
@@ -132,13 +132,9 @@ def coefficient_roots(fit: Fit) -> Array:
     solution = fit.solution
     if solution.rank == solution.predictors:
         return solution.root
-    return np.where(fit.determined[:, None], solution.padded(solution.root if solution.rank else np.zeros((0, 1))), np.nan)
-
-
-def _stacked_names(fit: Fit) -> pd.Index:
-    if not fit.is_multivariate:
-        return fit.names
-    return labels([f"{response}:{name}" for response in fit.design.responses for name in fit.design.names])
+    return np.where(
+        fit.determined[:, None], solution.padded(solution.root if solution.rank else np.zeros((0, 1))), np.nan
+    )
 
 
 def vcov(fit: Fit, cov: Covariance) -> pd.DataFrame:
@@ -150,7 +146,7 @@ def vcov(fit: Fit, cov: Covariance) -> pd.DataFrame:
         else:
             roots = cov.sigma * roots
             values = matmul(roots if cov.middle is None else matmul(roots, cov.middle), roots.T)
-    names = _stacked_names(fit)
+    names = fit.stacked_names
     return pd.DataFrame(values, names.view(), names.view(), copy=False)
 
 
@@ -158,7 +154,7 @@ def confint(fit: Fit, cov: Covariance, level: float) -> pd.DataFrame:
     roots = coefficient_roots(fit)
     errors = np.outer(norms(roots, axis=1), fit.sigmas) if fit.is_multivariate else cov.standard_errors(roots)
     margin, coef = t_multiplier(level, fit.df_residual) * errors.ravel("F"), fit.coef.ravel("F")
-    return pd.DataFrame(np.column_stack([coef - margin, coef + margin]), _stacked_names(fit).view(), _percents(level))
+    return pd.DataFrame(np.column_stack([coef - margin, coef + margin]), fit.stacked_names.view(), _percents(level))
 
 
 def _percents(level: float) -> list[str]:

@@ -8,27 +8,19 @@ of the coefficients.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.design.grid import ReferenceGrid
-from lmpy.design.newdata import conform
-from lmpy.design.typical import Typical, source_columns
-from lmpy.errors import DataError, LmpyError, choose, did_you_mean, some
-from lmpy.formula.convert import to_value
-from lmpy.formula.evaluate import Scope
-from lmpy.formula.memory import Rows
+from lmpy.errors import LmpyError, choose, some
 from lmpy.formula.syntax import Call, Name
-from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import range_p_value, range_quantile, t_multiplier, t_p_value
 from lmpy.inference.fit import Fit
-from lmpy.limits import MAX_SEQUENCE
 from lmpy.linalg.blas import Array
-from lmpy.linalg.matrix import LazyMatrix
 from lmpy.numerals import format_number
 from lmpy.report.layout import Part
 from lmpy.report.means import means_report
@@ -136,7 +128,17 @@ def emmeans(
     if not compared:
         raise LmpyError("Name a column to take the means of, other than those in by=.")
     kept = compared + groups
-    if clash := set(kept) & {"emmean", "SE", "df", "lower.CL", "upper.CL", "contrast", "estimate", "t.ratio", "p.value"}:
+    if clash := set(kept) & {
+        "emmean",
+        "SE",
+        "df",
+        "lower.CL",
+        "upper.CL",
+        "contrast",
+        "estimate",
+        "t.ratio",
+        "p.value",
+    }:
         raise LmpyError(f"The column {some(clash)} has the name of a column of the result. Rename it.")
 
     averaged = [name for name, value in grid.axes.items() if name not in kept and len(value) > 1]
@@ -203,7 +205,9 @@ def _pairs(means: MarginalMeans, adjust: str, level: float) -> Comparisons:
         family = {"contrast": [f"{names[i]} - {names[j]}" for i, j in zip(first, second)]}
         family |= {name: table[name].iloc[start] for name in means.by}
         limits = {"lower.CL": estimate - multiplier * error, "upper.CL": estimate + multiplier * error}
-        families.append(pd.DataFrame(family | {"estimate": estimate, "SE": error, "df": df} | limits | {"t.ratio": t, "p.value": p}))
+        families.append(
+            pd.DataFrame(family | {"estimate": estimate, "SE": error, "df": df} | limits | {"t.ratio": t, "p.value": p})
+        )
 
     notes = [*estimator.notes, _level_note(level)]
     if adjust == "tukey" and size > 2:

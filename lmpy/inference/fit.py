@@ -65,7 +65,8 @@ class Tally:
             self.dropped + other.dropped,
             self.log_weights + other.log_weights,
             (self.checksum + other.checksum) % 2**64,
-            self.typical | {name: self.typical[name].merge(t) if self.typical else t for name, t in other.typical.items()},
+            other.typical
+            | {name: t.merge(other.typical[name]) if name in other.typical else t for name, t in self.typical.items()},
         )
 
 
@@ -171,6 +172,17 @@ class Fit:
     def names(self) -> pd.Index:
         return labels(self.design.names)
 
+    @property
+    def stacked_names(self) -> pd.Index:
+        """Of the coefficients of every response, one response after another."""
+        if not self.is_multivariate:
+            return self.names
+        return labels([f"{response}:{name}" for response in self.design.responses for name in self.design.names])
+
+    def per_response(self, values: Array) -> Any:
+        """A number for one response, and a Series for several."""
+        return pd.Series(values, labels(self.design.responses)) if self.is_multivariate else float(values[0])
+
     def by_response(self, values: Array, index: pd.Index) -> Any:
         """A Series for one response, and a DataFrame for several."""
         if self.is_multivariate:
@@ -203,7 +215,9 @@ def labels(names: Any) -> pd.Index:
 def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
     """√w·[X, y − offset]."""
     if frame.response is None:
-        raise FormulaError(f"The formula has no response. Write it to the left of the ~, as in 'y {design.terms.text}'.")
+        raise FormulaError(
+            f"The formula has no response. Write it to the left of the ~, as in 'y {design.terms.text}'."
+        )
     y = frame.response.matrix if frame.offset is None else frame.response.matrix - frame.offset[:, None]
     products = [*design.products(design.encode(frame.variables)), (y,)]
     return LazyMatrix(products, frame.size, None if frame.weights is None else np.sqrt(frame.weights))

@@ -1,7 +1,7 @@
 """Predictions, with their standard errors and intervals."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,9 @@ from lmpy.design.newdata import NewRows, read_new
 from lmpy.design.table import beside
 from lmpy.errors import DataError, LmpyError, choose, count, warn
 from lmpy.formula.parser import parse
-from lmpy.formula.values import Numbers, as_vector
-from lmpy.inference.distributions import t_multiplier
+from lmpy.formula.syntax import Node
+from lmpy.formula.values import as_vector
+from lmpy.inference.distributions import check_level, t_multiplier
 from lmpy.inference.fit import Fit
 from lmpy.inference.rows import fitted_and_residuals, on_data_rows, shifted_x
 from lmpy.linalg.blas import Array, norms
@@ -45,72 +46,97 @@ def predict_encoded(fit: Fit, encoded: Mapping[str, Array], size: int) -> tuple[
     return values, x, estimable
 
 
-def with_intervals(
-    values: Array, errors: Array, noise: Array | float, df: float, interval: str | None, level: float, se_fit: bool
-) -> dict[str, Array]:
-    """R's columns. `noise` is the standard deviation of a new observation."""
-    columns = {"fit": values}
+class Errors(NamedTuple):
+    """What intervals are made of. `unscaled` has each prediction's standard error over σ."""
+
+    sigma: float
+    unscaled: Array
+    df: float
+
+
+def check_request(fit: Fit, interval: str | None, level: float, se_fit: bool) -> bool:
+    """Whether standard errors are needed."""
+    check_level(level)
     if interval is not None:
-        margin = t_multiplier(level, df) * (np.hypot(errors, noise) if interval == "prediction" else errors)
-        columns |= {"lwr": values - margin, "upr": values + margin}
-    return columns | ({"se_fit": errors} if se_fit else {})
+        choose("interval", interval, INTERVALS)
+    if interval or se_fit:
+        fit.univariate("A standard error or an interval")
+    return bool(interval or se_fit)
 
 
-def new_weights(new: NewRows, weights: Any) -> Array:
+def weight_nodes(weights: Any) -> list[Node]:
+    return [parse(weights)] if isinstance(weights, str) else []
+
+
+def _observation_weights(fit: Fit, new: NewRows | None, weights: Any) -> Array:
+    """Those of the observations that a prediction interval is for."""
+    if weights is None:
+        own = fit.frame().weights if new is None else None
+        if new is not None and fit.is_weighted:
+            warn(
+                "The fit is weighted, and these prediction intervals are for a weight of 1. Pass weights= to say otherwise."
+            )
+        return np.ones(1) if own is None else own
     if isinstance(weights, str):
-        value = new.scope.evaluate(parse(weights)).value
+        if new is None:
+            raise LmpyError("To give the weights as an expression, pass the rows as newdata.")
+        vector = as_vector(new.scope.evaluate(parse(weights)).value)
+    elif np.isscalar(weights):
+        vector = np.array([weights], float)
+    elif new is None:
+        vector = as_vector(fit.frame().column(beside(fit.frame().columns, weights, "weights")))
     else:
-        value = Numbers(np.array([weights], float)) if np.isscalar(weights) else beside(new.columns, weights, "weights")
-    vector = as_vector(value)
-    if np.any(vector < 0) or len(vector) not in (1, new.columns.size):
+        vector = as_vector(beside(new.columns, weights, "weights"))
+    if np.any(vector < 0) or (new is not None and len(vector) not in (1, new.columns.size)):
         raise DataError("The weights must be zero or more, with one for each row or one for all.")
     return vector
 
 
-def check_interval(interval: str | None, level: float) -> None:
+def as_result(fit: Fit, new: NewRows | None, values: Array, names: list[str] | None = None) -> Any:
+    values, index = on_data_rows(fit, values) if new is None else (values, new.index)
+    return fit.by_response(values, index) if names is None else pd.DataFrame(values, index, names)
+
+
+def with_errors(
+    fit: Fit,
+    new: NewRows | None,
+    values: Array,
+    errors: Errors,
+    interval: str | None,
+    level: float,
+    se_fit: bool,
+    weights: Any,
+) -> pd.DataFrame:
+    centre = values[:, 0]
+    spread = standard_errors = np.where(np.isnan(centre), np.nan, errors.sigma * errors.unscaled)
+    columns = {"fit": centre}
+    if interval == "prediction":
+        with np.errstate(divide="ignore", invalid="ignore"):
+            spread = np.hypot(spread, errors.sigma / np.sqrt(_observation_weights(fit, new, weights)))
     if interval is not None:
-        choose("interval", interval, INTERVALS)
-    t_multiplier(level, 1)
-
-
-def warn_of_unit_weights() -> None:
-    warn("The fit is weighted, and these prediction intervals are for a weight of 1. Pass weights= to say otherwise.")
+        margin = t_multiplier(level, errors.df) * spread
+        columns |= {"lwr": centre - margin, "upr": centre + margin}
+    if se_fit:
+        columns["se_fit"] = standard_errors
+    return as_result(fit, new, np.column_stack(list(columns.values())), list(columns))
 
 
 def predict(fit: Fit, newdata: Any, interval: str | None, level: float, se_fit: bool, weights: Any) -> Any:
-    check_interval(interval, level)
-    if interval or se_fit:
-        fit.univariate("A standard error or an interval")
-    row_weights: Array | float = 1.0
-    if newdata is None:
-        frame = fit.frame("predict() without newdata")
-        values, x = fitted_and_residuals(fit, "")[0], shifted_x(fit, "", weighted=False)
-        unknown = np.zeros(frame.size, bool)
-        if isinstance(weights, str) or np.ndim(weights):
-            raise LmpyError("To give each row a weight of its own, pass the rows as newdata.")
-        if weights is not None and not weights >= 0:
-            raise DataError("The weights must be zero or more.")
-        row_weights = weights if weights is not None else 1.0 if frame.weights is None else frame.weights
+    needs_errors = check_request(fit, interval, level, se_fit)
+    new = None if newdata is None else read_new(fit.design, newdata, weight_nodes(weights))
+    if new is None:
+        purpose = "predict() without newdata"
+        values, x = fitted_and_residuals(fit, purpose)[0], shifted_x(fit, purpose, weighted=False)
     else:
-        new = read_new(fit.design, newdata, [parse(weights)] if isinstance(weights, str) else [])
         values, x, estimable = predict_encoded(fit, new.encoded, new.columns.size)
         if new.offset is not None:
             values += new.offset[:, None]
         if inestimable := int(np.sum(~estimable & ~new.missing)):
-            warn(f"The fit is rank-deficient, and cannot estimate {count(inestimable, 'row')}, which get NaN.")
-        unknown = new.missing | ~estimable
-        values[unknown] = np.nan
-        if weights is not None:
-            row_weights = new_weights(new, weights)
-        elif interval == "prediction" and fit.is_weighted:
-            warn_of_unit_weights()
-
-    names = None
-    if interval or se_fit:
-        errors = np.where(unknown, np.nan, fit.sigma * unscaled_errors(fit, x))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            noise = fit.sigma / np.sqrt(row_weights)
-        columns = with_intervals(values[:, 0], errors, noise, fit.df_residual, interval, level, se_fit)
-        names, values = list(columns), np.column_stack(list(columns.values()))
-    values, index = on_data_rows(fit, values) if newdata is None else (values, new.index)
-    return fit.by_response(values, index) if names is None else pd.DataFrame(values, index, names)
+            warn(
+                f"The fit is rank-deficient and cannot estimate {count(inestimable, 'row')}, so the prediction is NaN."
+            )
+        values[new.missing | ~estimable] = np.nan
+    if not needs_errors:
+        return as_result(fit, new, values)
+    errors = Errors(fit.sigma, unscaled_errors(fit, x), fit.df_residual)
+    return with_errors(fit, new, values, errors, interval, level, se_fit, weights)

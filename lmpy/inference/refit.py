@@ -26,7 +26,9 @@ def options_of(fit: Fit, origin: Origin, terms: Terms, changes: Mapping[str, Any
     specification = fit.design.specification
     options: dict[str, Any] = dict.fromkeys(ROW_OPTIONS)
     for option, node in specification.row_options.items():
-        options[option] = fit.frame().columns.values[f"({option})"] if specification.is_array(option) else node.span.source
+        options[option] = (
+            fit.frame().columns.values[f"({option})"] if specification.is_array(option) else node.span.source
+        )
     remaining = {spelling for text, node in terms.predictors.items() for spelling in (text, label(node))}
     by_name = {name: contrast for name, contrast in specification.contrasts.by_name.items() if name in remaining}
     options |= {
@@ -40,7 +42,7 @@ def options_of(fit: Fit, origin: Origin, terms: Terms, changes: Mapping[str, Any
     return options | dict(changes)
 
 
-def _specify(terms: Terms, table: Table, options: Mapping[str, Any]) -> tuple[Specification, dict[str, Any]]:
+def specify_with(terms: Terms, table: Table, options: Mapping[str, Any]) -> tuple[Specification, dict[str, Any]]:
     row_options = {option: options[option] for option in ROW_OPTIONS}
     return specify(terms, table, row_options, options["contrasts"], options["na_action"], options["env"]), row_options
 
@@ -48,7 +50,7 @@ def _specify(terms: Terms, table: Table, options: Mapping[str, Any]) -> tuple[Sp
 def update(fit: Fit, origin: Origin, terms: Terms, data: Any, changes: Mapping[str, Any]) -> tuple[Fit, Origin]:
     options, old = options_of(fit, origin, terms, changes), fit.frame("update()").columns
     table = FittedTable(old, origin.data, options["env"] or ()) if data is None else Table(data)
-    specification, row_options = _specify(terms, table, options)
+    specification, row_options = specify_with(terms, table, options)
     columns = read(specification, table, row_options).copied()
     carried = [option for option in ROW_OPTIONS if fit.design.specification.is_array(option) and option not in changes]
     if carried and not columns.labels().equals(old.labels()):
@@ -62,7 +64,7 @@ def widen(fit: Fit, origin: Origin, data: Any, terms: Terms) -> tuple[Design, Mo
     """The design and frame of a larger formula, without any row that the fit itself dropped."""
     frame, options = fit.frame("Adding a variable"), options_of(fit, origin, terms, {})
     table = FittedTable(frame.columns, origin.data if data is None else data, options["env"])
-    specification, row_options = _specify(terms, table, options)
+    specification, row_options = specify_with(terms, table, options)
     columns = read(specification, table, row_options)
     if frame.kept is not None:
         columns.incomplete = np.ones(columns.size, bool)
@@ -88,7 +90,9 @@ def clusters(fit: Fit, origin: Origin, cluster: Any) -> Clusters:
         except DataError as error:
             raise DataError(f"{str(error).partition(' Pass ')[0]} Pass the labels themselves as cluster=.") from None
         if value is None:
-            raise name_node(cluster).span.error(f"There is no column named {cluster!r}.{did_you_mean(cluster, table.names)}")
+            raise name_node(cluster).span.error(
+                f"There is no column named {cluster!r}.{did_you_mean(cluster, table.names)}"
+            )
         name, value = cluster, frame.column(value)
     else:
         name, value = str(getattr(cluster, "name", None) or "the given labels"), to_value(cluster)

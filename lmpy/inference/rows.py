@@ -73,7 +73,7 @@ class QR(NamedTuple):
     Examples
     --------
     >>> fit.qr.r.diagonal().round(3)
-    array([-7.483,  3.732, 19.922, -10.058])
+    array([ -7.483,  3.732, 20.121, -10.059])
     """
 
     r: Array

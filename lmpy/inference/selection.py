@@ -55,7 +55,9 @@ class Pool:
         change = change_of_coding(self.start.design, design)
         if change is None:
             raise rows_not_kept("A term that the fit does not span")
-        return fit_triangle(design, self.start.solution.triangle.recoded(change, terms.intercept), solver, self.start.rows)
+        return fit_triangle(
+            design, self.start.solution.triangle.recoded(change, terms.intercept), solver, self.start.rows
+        )
 
 
 def _keys(terms: Terms) -> set[frozenset[str]]:
@@ -162,7 +164,9 @@ def step(
 ) -> tuple[Fit, pd.DataFrame]:
     """Make the one change that lowers AIC most, until none does."""
     terms = fit.univariate("step()").design.terms
-    direction = choose("direction", direction or ("backward" if scope is None else "both"), ("both", "backward", "forward"))
+    direction = choose(
+        "direction", direction or ("backward" if scope is None else "both"), ("both", "backward", "forward")
+    )
     upper = terms if scope is None or direction == "backward" else _upper(fit, scope)
     protected = set() if lower is None else _keys(_scope_terms(fit, lower))
     if not protected <= _keys(terms):
@@ -209,7 +213,7 @@ def _best_move(
         choice = int(idle[-1] if len(idle) else table["AIC"].argmin())
         if len(idle) or table["AIC"].iloc[choice] < best:
             rest = [term for i, term in enumerate(terms.terms) if i != drops[choice]]
-            best, move = table["AIC"].iloc[choice], (f"- {table.index[choice]}", expand(terms.simplified(rest)))
+            best, move = (table["AIC"].iloc[choice], (f"- {table.index[choice]}", expand(terms.simplified(rest))))
         if len(idle):
             return move
     if direction != "backward" and (adds := addable(terms, upper)):

@@ -42,7 +42,9 @@ class ModelTable(Printable):
 
     def _report(self) -> list[Part]:
         p_values = self.p_values if self.stars else None
-        return paper_table(self.estimates, self.std_errors, p_values, self.statistics, self.responses, self.notes, self.digits)
+        return paper_table(
+            self.estimates, self.std_errors, p_values, self.statistics, self.responses, self.notes, self.digits
+        )
 
 
 def side_by_side(fits: Mapping[str, tuple[Fit, Covariance]], digits: int, stars: bool) -> ModelTable:

@@ -144,7 +144,7 @@ def goodness(fit: Fit, cov: Covariance) -> tuple[float, float, FStatistic | None
         f = (explained / fit.sigmas[0]) ** 2 / (solution.rank - first)
         if cov.middle is not None:
             f = cov.wald(solution.coef[first:], solution.root[first:])
-        return float((explained / total) ** 2), float(adjusted), FStatistic(float(f), solution.rank - first, df)
+        return (float((explained / total) ** 2), float(adjusted), FStatistic(float(f), solution.rank - first, df))
 
 
 def warn_if_perfect(fit: Fit) -> None:
@@ -157,7 +157,9 @@ def summarise(fit: Fit, cov: Covariance) -> Summary:
     residuals = pd.Series(weighted_residuals(fit, "")[:, 0], fit.frame().index) if fit.has_rows else None
     r_squared, adjusted, f = goodness(fit, cov)
     call, table, dropped = call_text(fit), coefficients(fit, cov), fit.tally.dropped
-    return Summary(call, table, fit.sigma, r_squared, adjusted, f, fit.df_residual, dropped, residuals, cov.note, _fit=fit)
+    return Summary(
+        call, table, fit.sigma, r_squared, adjusted, f, fit.df_residual, dropped, residuals, cov.note, _fit=fit
+    )
 
 
 def call_text(fit: Fit) -> str:

@@ -37,7 +37,10 @@ def triangulate(a: Array, onto: Array | None = None) -> Array:
     r = np.zeros((columns, columns), order="F") if onto is None else onto
     if not a.size:
         return r
-    r = lapack.dtpqrt(0, min(columns, 8 if columns < 200 else 32), r, a)[0]
+    # On more rows of a narrow matrix OpenBLAS would wake its threads, which costs more than they give.
+    step = 8192 // min(columns, 8) if columns <= 40 else len(a)
+    for start in range(0, len(a), step):
+        r = lapack.dtpqrt(0, min(columns, 8 if columns < 200 else 32), r, a[start : start + step])[0]
     r *= np.copysign(1.0, r.diagonal())[:, None]
     return r
 

@@ -131,11 +131,7 @@ class LazyMatrix:
     """
 
     def __init__(
-        self,
-        products: Sequence[Product],
-        rows: int,
-        root_weights: Array | None = None,
-        shift: Array | None = None,
+        self, products: Sequence[Product], rows: int, root_weights: Array | None = None, shift: Array | None = None
     ) -> None:
         self.rows, self.root_weights, self.shift = rows, root_weights, shift
         self._terms: list[tuple[Product, int, int]] = []
@@ -158,7 +154,9 @@ class LazyMatrix:
         self._tabulated = [_Tabulated(product, first, start) for product, first, _ in many_celled]
         self._dense_places: Array | slice = slice(None)
         if many_celled:
-            self._dense_places = np.array([j for _, first, n in self._dense_terms for j in range(first, first + n)], int)
+            self._dense_places = np.array(
+                [j for _, first, n in self._dense_terms for j in range(first, first + n)], int
+            )
 
     @staticmethod
     def _has_cells(product: Product, width: int) -> bool:

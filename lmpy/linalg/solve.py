@@ -96,12 +96,12 @@ def minimum_norm(solution: Solution) -> Array:
     """
     spread = solution.padded(np.eye(solution.rank)).T
     spread[:, solution.aliased] = solution.aliases
-    return matmul(scipy.linalg.pinv(spread, rtol=0.0), solution.coef) if solution.rank else solution.padded(solution.coef)
+    return (
+        matmul(scipy.linalg.pinv(spread, rtol=0.0), solution.coef) if solution.rank else solution.padded(solution.coef)
+    )
 
 
-def _normal_equations(
-    matrix: LazyMatrix, triangle: Triangle, pivoted: Pivoted, method: str
-) -> tuple[Array, Array]:
+def _normal_equations(matrix: LazyMatrix, triangle: Triangle, pivoted: Pivoted, method: str) -> tuple[Array, Array]:
     """Solve X'Xβ = X'y, for columns of unit length."""
     p = triangle.predictors
     lengths = norms(triangle.r)

@@ -1,11 +1,12 @@
 """The print-outs of a fit, its summary and its dummy coefficients."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from lmpy.linalg.blas import Array
 from lmpy.numerals import format_general, format_number, format_numbers, zap_small
 from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
 from lmpy.report.tables import format_p_values
@@ -64,6 +65,37 @@ def r_squared_lines(r_squared: float, adjusted: float, f: tuple[float, int, int]
     ]
 
 
+def local_report(
+    formula: str,
+    by: Sequence[str],
+    root: Array,
+    chosen: bool,
+    rows: int,
+    dropped: int,
+    sampled: int | None,
+    edf: float,
+    df_residual: float,
+    scores: Mapping[str, tuple[float, float]],
+) -> list[Part]:
+    """`root` is L in H = LL', and `scores` has each response's leave-one-out error and σ."""
+    spreads = np.hypot.reduce(np.abs(root), axis=1)
+    header, columns = ["Std. Dev."], [format_numbers(spreads, DIGITS)]
+    if np.tril(root, -1).any():
+        unit = root / spreads[:, None]
+        header, columns = (
+            header + [f"Corr. {name}" for name in by],
+            columns + [format_numbers(c, 3) for c in unit @ unit.T],
+        )
+    parts: list[Part] = [Title(f"Local regression: {wrap_code(formula)}"), ""]
+    parts += [f"Gaussian kernel{', chosen by cross-validation' if chosen else ''}:", Grid(header, by, columns), ""]
+    parts += [f"Number of observations: {rows}", *dropped_note(dropped)]
+    parts.append(f"Effective degrees of freedom: {significant(edf)}")
+    for response, (score, sigma) in scores.items():
+        parts += [f"Response {response} :"] if len(scores) > 1 else []
+        parts += [sigma_line(sigma, round(df_residual, 1)), f"Leave-one-out mean squared error: {significant(score)}"]
+    return parts + ([f"  (estimated from a sample of {sampled} rows)"] if sampled else [])
+
+
 def _formatted(values: pd.Series | pd.DataFrame, digits: int) -> list[list[str]]:
     """The values as text in one format, with a list for each response."""
     texts = format_numbers(values.to_numpy().ravel("F"), digits)
@@ -88,7 +120,8 @@ def dummy_report(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[Part]:
 
 def dummy_markup(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[Part]:
     """A row for each level, which suits a page better than R's long rows."""
-    labels, rows, header = [], [], ["Coefficient"]
+    labels, header = [], ["Coefficient"]
+    rows: list[tuple[str, ...]] = []
     for term, values in terms.items():
         header = list(values.columns) if isinstance(values, pd.DataFrame) else header
         levels = list(values.index) if len(values) > 1 else [""]

@@ -54,7 +54,9 @@ def _table(part: Grid | Strip, style: str, escape: Callable[[str], str]) -> str:
     if any(part.labels):
         header, columns, align = ["", *header], [part.labels, *columns], ["left", *align]
     rows = [[escape(cell) for cell in row] for row in zip(*columns)]
-    return str(tabulate(rows, list(map(escape, header)), style, disable_numparse=True, colalign=align if rows else None))
+    return str(
+        tabulate(rows, list(map(escape, header)), style, disable_numparse=True, colalign=align if rows else None)
+    )
 
 
 def _blocks(parts: Iterable[Part], asides: bool) -> Iterator[Grid | Strip | list[str]]:
@@ -67,7 +69,13 @@ def _blocks(parts: Iterable[Part], asides: bool) -> Iterator[Grid | Strip | list
 
 
 def _render(
-    parts: Iterable[Part], asides: bool, style: str, escape: Callable[[str], str], bold: str, paragraph: str, line_break: str
+    parts: Iterable[Part],
+    asides: bool,
+    style: str,
+    escape: Callable[[str], str],
+    bold: str,
+    paragraph: str,
+    line_break: str,
 ) -> list[str]:
     def line(text: str) -> str:
         return bold % escape(text) if isinstance(text, Title) else escape(text)

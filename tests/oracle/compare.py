@@ -75,10 +75,22 @@ def _with_r_numbers(got, answer, answers):
     if isinstance(got, lmpy.Summary):
         table, kept = got.coefficients.copy(), got.coefficients["Estimate"].notna().to_numpy()
         table[kept] = numbers(answers["coef(summary(fit))"]).reshape(-1, 4, order="F")
-        sigma, r_squared, adjusted, *f = numbers(next(a for code, a in answers.items() if code.startswith("with(summary")))
+        sigma, r_squared, adjusted, *f = numbers(
+            next(a for code, a in answers.items() if code.startswith("with(summary"))
+        )
         residuals = like(got.residuals, answers["unname(summary(fit)$residuals)"])
         f = got.fstatistic and got.fstatistic._replace(value=f[0])
-        return str(replace(got, coefficients=table, residuals=residuals, sigma=sigma, r_squared=r_squared, adj_r_squared=adjusted, fstatistic=f))
+        return str(
+            replace(
+                got,
+                coefficients=table,
+                residuals=residuals,
+                sigma=sigma,
+                r_squared=r_squared,
+                adj_r_squared=adjusted,
+                fstatistic=f,
+            )
+        )
     return str(got)
 
 

@@ -39,7 +39,7 @@ def table(seed):
     def factor(levels, ordered=False):
         return pd.Categorical(rng.choice(levels, size), levels, ordered)
 
-    x1, x2, x3, k = rng.normal(size=size), rng.lognormal(size=size), rng.normal(size=size), rng.integers(1, 5, size)
+    x1, x2, x3, k = (rng.normal(size=size), rng.lognormal(size=size), rng.normal(size=size), rng.integers(1, 5, size))
     a = factor(["u", "s", "v"])
     signal = 10 ** rng.uniform(-1.5, 2.5) * (x1 * rng.normal() + a.codes * rng.normal() + k * rng.normal())
     return pd.DataFrame(

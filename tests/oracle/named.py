@@ -64,13 +64,26 @@ TERMS = [
     *["as.character(k * 50000)", "factor(k * 50000)", "factor(round(x1)/3)", "I(s < 'fig') + I(a == 'u')"],
     *["factor(k, labels = 'L')", "factor(s, exclude = 'apple')", "factor(k, c(3, 1), c('three', 'one'))"],
     *["factor(a, levels = rev(levels(a)), ordered = TRUE)", "factor(b, ordered = FALSE)", "droplevels(a)"],
-    *["addNA(factor(k, levels = 1:2))", "relevel(factor(k), ref = '2')", "interaction(a, l, sep = '_', lex.order = TRUE)"],
+    *[
+        "addNA(factor(k, levels = 1:2))",
+        "relevel(factor(k), ref = '2')",
+        "interaction(a, l, sep = '_', lex.order = TRUE)",
+    ],
     *["cut(x2, 4, dig.lab = 2)", "cut(x1, c(-Inf, 0, 1, Inf))", "cut(x2, seq(0, 12, by = 3), labels = FALSE)"],
     *["cut(k, 0:4, c('a', 'a', 'b', 'c'), ordered_result = TRUE)", "cut(k, 1:4, include.lowest = TRUE, right = FALSE)"],
     *["C(a, contr.sum, 1)", "C(a, contr.treatment(3, base = 2))", "C(a, c(1, 0, -1))", "C(a, SAS):c", "C(b, poly, 1)"],
     *["C(a, matrix(c(1, -1, 0, 1, 1, -2), ncol = 2))", "C(a, cbind(first = c(2, -1, -1), last = c(0, 1, -1)))"],
-    *["scale(cbind(x1, x2), scale = FALSE)", "scale(x2, 5, 2)", "poly(x2, deg = 6)", "poly(x1, w, degree = 2, raw = TRUE)"],
-    *["bs(x2, knots = c(5, 3), degree = 1)", "bs(x2, df = 5, intercept = TRUE) - 1", "bs(x2, 5, Boundary.knots = c(2, 8))"],
+    *[
+        "scale(cbind(x1, x2), scale = FALSE)",
+        "scale(x2, 5, 2)",
+        "poly(x2, deg = 6)",
+        "poly(x1, w, degree = 2, raw = TRUE)",
+    ],
+    *[
+        "bs(x2, knots = c(5, 3), degree = 1)",
+        "bs(x2, df = 5, intercept = TRUE) - 1",
+        "bs(x2, 5, Boundary.knots = c(2, 8))",
+    ],
     *["ns(x2, knots = c(3, 5), Boundary.knots = c(2, 8))", "ns(x2, 4, intercept = TRUE) - 1", "ns(pmax(x1, 0), 4)"],
     *["ordered(cut(x2, 12))", "a:c + x1:a - 1", "x1:a + a:c", "(a + c + x1)^2 - a:c", "a * x1 - (a - 1)", "y:x1 + x2"],
 ]
@@ -103,7 +116,10 @@ def special_questions():
         Question("confint(fit, level = 2/3)", lambda fit, _: fit.confint(2 / 3)),
     ]
     clustered = [
-        *(_errors(f"vcovCL(fit, ~Month, type = '{kind}')", vcov=kind, cluster="Month") for kind in ("HC0", "HC1", "HC2", "HC3")),
+        *(
+            _errors(f"vcovCL(fit, ~Month, type = '{kind}')", vcov=kind, cluster="Month")
+            for kind in ("HC0", "HC1", "HC2", "HC3")
+        ),
         _errors("vcovCL(fit, ~Month + Day)", cluster=["Month", "Day"]),
         Question(
             "unclass(lmtest::coeftest(fit, vcovCL(fit, ~Month)))[, ]",
@@ -124,15 +140,25 @@ def special_questions():
             "mpg ~ bs(hp, 4) + ns(wt, 2) + poly(I(hp * wt), 2)",
             mtcars,
             {},
-            [Question(f"unname(predict(fit, {r_beyond}, interval = 'conf', level = 0.8))", lambda fit, _: fit.predict(beyond, "confidence", 0.8).to_numpy())],
+            [
+                Question(
+                    f"unname(predict(fit, {r_beyond}, interval = 'conf', level = 0.8))",
+                    lambda fit, _: fit.predict(beyond, "confidence", 0.8).to_numpy(),
+                )
+            ],
         ),
         Case(
             "mpg ~ wt * factor(am)",
             mtcars,
             {"weights": "gear"},
             [
-                _table(f"linearHypothesis(fit, c{tuple(hypotheses)})", lambda fit, _: fit.linear_hypothesis(hypotheses)),
-                _table("linearHypothesis(fit, '-wt + .5 * factor(am)1 = 3')", lambda fit, _: fit.linear_hypothesis("-wt + .5 * factor(am)1 = 3")),
+                _table(
+                    f"linearHypothesis(fit, c{tuple(hypotheses)})", lambda fit, _: fit.linear_hypothesis(hypotheses)
+                ),
+                _table(
+                    "linearHypothesis(fit, 'wt - .5 * factor(am)1 = 3')",
+                    lambda fit, _: fit.linear_hypothesis("wt - .5 * factor(am)1 = 3"),
+                ),
                 _table(
                     "anova(update(fit, . ~ wt), fit, update(fit, . ~ 1))",
                     lambda fit, _: lmpy.anova(fit.update(". ~ wt"), fit, fit.update(". ~ 1")),
@@ -143,7 +169,10 @@ def special_questions():
                 Question("broom::tidy(fit, conf.int = TRUE)", lambda fit, _: fit.tidy(conf_int=True), labelled=False),
                 Question("broom::glance(fit)", lambda fit, _: fit.glance(), labelled=False),
                 Question("broom::augment(fit)[, -(1:5)]", lambda fit, _: fit.augment().iloc[:, 4:], labelled=False),
-                printed("emmeans(fit, 'wt', by = 'am', at = list(wt = 2:3))", lambda fit, _: fit.emmeans("wt", "am", {"wt": [2, 3]})),
+                printed(
+                    "emmeans(fit, 'wt', by = 'am', at = list(wt = 2:3))",
+                    lambda fit, _: fit.emmeans("wt", "am", {"wt": [2, 3]}),
+                ),
                 printed("summary(pairs(emmeans(fit, 'am')), infer = TRUE)", lambda fit, _: fit.emmeans("am").pairs()),
             ],
         ),
@@ -159,7 +188,9 @@ def special_questions():
                 ),
                 Question(
                     "as.character(step(update(fit, ~ drat + disp + vs), list(lower = ~drat, upper = ~ . + wt + hp), trace = 0, k = log(32))$anova$Step)",
-                    lambda fit, _: fit.update("~ drat + disp + vs").step("~ . + wt + hp", lower="drat", k=np.log(32)).path["Step"],
+                    lambda fit, _: (
+                        fit.update("~ drat + disp + vs").step("~ . + wt + hp", lower="drat", k=np.log(32)).path["Step"]
+                    ),
                 ),
             ],
         ),
@@ -167,15 +198,27 @@ def special_questions():
             "log(mpg) ~ factor(cyl) + log(hp) + vs + offset(log(wt))",
             mtcars,
             {"offset": "qsec/10"},
-            [Question("as.data.frame(emmeans(fit, 'cyl', data = data))[, -1]", lambda fit, _: fit.emmeans("factor(cyl)").table.iloc[:, 1:], labelled=False)],
+            [
+                Question(
+                    "as.data.frame(emmeans(fit, 'cyl', data = data))[, -1]",
+                    lambda fit, _: fit.emmeans("factor(cyl)").table.iloc[:, 1:],
+                    labelled=False,
+                )
+            ],
         ),
         Case(
             "breaks ~ wool * tension",
             warp,
             {},
             [
-                printed("emmeans(fit, 'tension', by = 'wool', level = 0.9)", lambda fit, _: fit.emmeans("tension", "wool", level=0.9)),
-                printed("summary(pairs(emmeans(fit, c('tension', 'wool'))), infer = TRUE)", lambda fit, _: fit.emmeans(["tension", "wool"]).pairs()),
+                printed(
+                    "emmeans(fit, 'tension', by = 'wool', level = 0.9)",
+                    lambda fit, _: fit.emmeans("tension", "wool", level=0.9),
+                ),
+                printed(
+                    "summary(pairs(emmeans(fit, c('tension', 'wool'))), infer = TRUE)",
+                    lambda fit, _: fit.emmeans(["tension", "wool"]).pairs(),
+                ),
                 *(
                     printed(
                         f"summary(pairs(emmeans(fit, 'tension', by = 'wool'), adjust = '{adjust}'), infer = TRUE)",
@@ -193,7 +236,10 @@ def special_questions():
                 questions.basic()[0],
                 _table("fit", lambda fit, _: fit),
                 _table("summary(fit)", lambda fit, _: fit.summary()),
-                _table("anova(fit, update(fit, . ~ wt), test = 'Wilks')", lambda fit, _: lmpy.anova(fit, fit.update(". ~ wt"), test="Wilks")),
+                _table(
+                    "anova(fit, update(fit, . ~ wt), test = 'Wilks')",
+                    lambda fit, _: lmpy.anova(fit, fit.update(". ~ wt"), test="Wilks"),
+                ),
                 Question("vcov(fit)", lambda fit, _: fit.vcov()),
                 Question("confint(fit)", lambda fit, _: fit.confint()),
                 Question(

@@ -67,8 +67,16 @@ def for_one_response(case, fit):
     questions = [
         Question("summary(fit)", lambda fit, _: fit.summary(), printed=True),
         Question("coef(summary(fit))", lambda fit, _: fit.summary().coefficients.dropna(subset="Estimate")),
-        Question("with(summary(fit), c(sigma, r.squared, adj.r.squared, summary(fit)$fstatistic))", _summary_numbers, scale=lambda fit: np.r_[fit.sigma, np.ones(len(_summary_numbers(fit, None)) - 1)]),
-        Question("unname(summary(fit)$residuals)", lambda fit, _: fit.summary().residuals.to_numpy(), scale=lambda fit: np.abs(fit.effects).max()),
+        Question(
+            "with(summary(fit), c(sigma, r.squared, adj.r.squared, summary(fit)$fstatistic))",
+            _summary_numbers,
+            scale=lambda fit: np.r_[fit.sigma, np.ones(len(_summary_numbers(fit, None)) - 1)],
+        ),
+        Question(
+            "unname(summary(fit)$residuals)",
+            lambda fit, _: fit.summary().residuals.to_numpy(),
+            scale=lambda fit: np.abs(fit.effects).max(),
+        ),
         Question("anova(fit)", lambda fit, _: fit.anova(), printed=True),
     ]
     if not fit.df_residual or not fit.rank:
@@ -82,9 +90,17 @@ def for_one_response(case, fit):
     if full_rank and not LEARNED.search(case.formula):
         questions.append(_prediction(case, fit))
     plain = all(re.fullmatch(r"[\w.:]+", label) for label in fit.term_labels)
-    if plain and fit.xlevels and "TRUE" not in str(list(fit.model_matrix())) and "offset" not in case.name and "l" not in fit.model_frame():
+    if (
+        plain
+        and fit.xlevels
+        and "TRUE" not in str(list(fit.model_matrix()))
+        and "offset" not in case.name
+        and "l" not in fit.model_frame()
+    ):
         questions.append(Question("dummy.coef(fit)", lambda fit, _: fit.dummy_coef(), printed=True))
-        questions.append(Question("unname(unlist(dummy.coef(fit)))", lambda fit, _: np.concatenate(list(fit.dummy_coef().values()))))
+        questions.append(
+            Question("unname(unlist(dummy.coef(fit)))", lambda fit, _: np.concatenate(list(fit.dummy_coef().values())))
+        )
     if fit.hatvalues().max() < 1 - 1e-6 and fit.df_residual > 1:
         for name in ("rstandard", "rstudent", "cooks.distance", "dffits", "dfbetas"):
             # R's Cook's distance misplaces the zero weights among excluded rows.
@@ -94,11 +110,19 @@ def for_one_response(case, fit):
         if no_zero_weight and fit.sigma > 1e-6:  # sandwich takes small scores for zero.
             questions += map(_robust, ("HC0", "HC1", "HC2", "HC3"))
     if has_intercept and fit.term_labels and full_rank:
-        questions.append(Question(TYPE_2_BY_REFITTING, lambda fit, _: fit.anova(type=2).table["Sum Sq"].to_numpy()[:-1], scale=lambda fit: fit.deviance))
+        questions.append(
+            Question(
+                TYPE_2_BY_REFITTING,
+                lambda fit, _: fit.anova(type=2).table["Sum Sq"].to_numpy()[:-1],
+                scale=lambda fit: fit.deviance,
+            )
+        )
         if alike_in_size:
             questions.append(Question("Anova(fit)", lambda fit, _: fit.anova(type=2), printed=True))
         if _is_hierarchical(fit) and "C(" not in case.formula and "[[" not in case.name:
-            recoded = "update(fit, contrasts = if (length(fit$contrasts)) lapply(fit$contrasts, function(x) 'contr.sum'))"
+            recoded = (
+                "update(fit, contrasts = if (length(fit$contrasts)) lapply(fit$contrasts, function(x) 'contr.sum'))"
+            )
             questions.append(Question(f"Anova({recoded}, type = 3)", lambda fit, _: fit.anova(type=3), printed=True))
         if len(fit.term_labels) > 1:
             questions.append(Question("unname(cbind(vif(fit))[, 1])", lambda fit, _: fit.vif()["GVIF"].to_numpy()))
@@ -110,9 +134,18 @@ def for_one_response(case, fit):
             )
         )
     if not fit.summary().dropped and full_rank and _is_hierarchical(fit) and ">=" not in case.formula:
-        questions.append(Question("attr(terms(step(fit, trace = 0)), 'term.labels')", lambda fit, _: fit.step().term_labels))
+        questions.append(
+            Question("attr(terms(step(fit, trace = 0)), 'term.labels')", lambda fit, _: fit.step().term_labels)
+        )
     factors = [name for name in fit.xlevels if name in case.data]
-    if factors and case.formula.startswith("y ~") and alike_in_size and _is_hierarchical(fit) and not LEARNED.search(case.formula) and not re.search(r" - \D|scale|interaction|is\.na|ifelse", case.formula):
+    if (
+        factors
+        and case.formula.startswith("y ~")
+        and alike_in_size
+        and _is_hierarchical(fit)
+        and not LEARNED.search(case.formula)
+        and not re.search(r" - \D|scale|interaction|is\.na|ifelse", case.formula)
+    ):
         means = f"emmeans(fit, '{factors[0]}', nesting = NULL, data = data[rownames(model.frame(fit)), ])"
         estimable = int(fit.emmeans(factors[0]).table["emmean"].count()) > 1  # With none, R's labels are for z tests.
         questions += estimable * [
@@ -163,7 +196,13 @@ def _prediction(case, fit):
 
 
 def for_several_responses(fit):
-    questions = [Question("unname(sapply(summary(fit), function(one) one$sigma))", lambda fit, _: fit.sigma.to_numpy(), scale=lambda fit: fit.sigma.to_numpy())]
+    questions = [
+        Question(
+            "unname(sapply(summary(fit), function(one) one$sigma))",
+            lambda fit, _: fit.sigma.to_numpy(),
+            scale=lambda fit: fit.sigma.to_numpy(),
+        )
+    ]
     if fit.df_residual > 5 and fit.rank:
         questions += [
             Question(f"anova(fit, test = '{test}')", lambda fit, _, test=test: fit.anova(test=test), printed=True)

@@ -45,7 +45,9 @@ def factor(
     elif isinstance(x, Factor):
         # A chunk keeps the declared levels that it lacks, since another chunk may have them.
         declared = x.order == "declared"
-        result = replace(result if declared and not site.sees_all else result.without_unused(), derived=declared or x.derived)
+        result = replace(
+            result if declared and not site.sees_all else result.without_unused(), derived=declared or x.derived
+        )
     if exclude is not None:
         result = result.with_levels([level for level in result.levels if level not in texts(exclude)])
     if ordered is not None:

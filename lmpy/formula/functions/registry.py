@@ -35,7 +35,9 @@ class Function:
         self.names = list(spelt)
         self.in_python = {name: p.name for name, p in spelt.items()}
         self.positional = [name for name, p in spelt.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
-        self.required = [name for name, p in spelt.items() if p.default is p.empty and (name != DOTS or not self.positional)]
+        self.required = [
+            name for name, p in spelt.items() if p.default is p.empty and (name != DOTS or not self.positional)
+        ]
         self.by_row = {*self.names[:columns]}
 
     def parameters_for(self, keywords: Sequence[str | None]) -> list[str]:

@@ -17,9 +17,9 @@ QUARTILES = np.linspace(0, 1, 5)
 
 # R's nine kinds of quantile, in its order.
 QUANTILE_TYPES = (
-    "inverted_cdf averaged_inverted_cdf closest_observation interpolated_inverted_cdf "
-    "hazen weibull linear median_unbiased normal_unbiased"
-).split()
+    *("inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf"),
+    *("hazen", "weibull", "linear", "median_unbiased", "normal_unbiased"),
+)
 
 
 def _like(x: Value, values: float | list[float] | Array) -> Numbers:

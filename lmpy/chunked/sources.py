@@ -1,0 +1,187 @@
+"""Sources of chunks. Each can `fold`: do some work on every chunk, and merge the results."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import chain
+from typing import Any, Protocol, Self, TypeVar
+
+import narwhals as nw
+import pandas as pd
+
+from lmpy.design.table import Table
+from lmpy.errors import DataError
+from lmpy.formula.convert import is_instance
+from lmpy.report.progress import bar_options, progress_bar
+
+# Of the chunks that lmpy cuts itself: 32 MB of numbers.
+CHUNK_CELLS = 4_000_000
+
+# The results that one Dask task merges.
+FAN_IN = 8
+
+
+class Mergeable(Protocol):
+    @property
+    def size(self) -> int:
+        """The rows that were read."""
+
+    def merge(self, other: Self) -> Self: ...
+
+
+T = TypeVar("T", bound=Mergeable)
+
+
+class Source(ABC):
+    names: list[str]
+    rereadable = True
+
+    def __init__(self, progress: bool) -> None:
+        self.progress = progress
+
+    @abstractmethod
+    def chunks(self, columns: list[str]) -> Iterator[Any]:
+        """Tables that have at least these columns."""
+
+    def first(self, columns: list[str], work: Callable[[Any], T]) -> T | None:
+        """The work on the first chunk alone."""
+        return next(map(work, self.chunks(columns)), None)
+
+    def fold(self, columns: list[str], work: Callable[[Any], T], purpose: str) -> T | None:
+        total = None
+        with progress_bar(purpose, "rows", self.progress) as bar:
+            for result in map(work, self.chunks(columns)):
+                total = result if total is None else total.merge(result)
+                bar.update(result.size)
+        return total
+
+
+def _chunk_rows(columns: list[str]) -> int:
+    return max(4096, CHUNK_CELLS // max(len(columns), 8))
+
+
+def _is_table(data: Any) -> bool:
+    if isinstance(data, Mapping | pd.DataFrame) or is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        return True
+    return isinstance(nw.from_native(data, pass_through=True), nw.DataFrame)
+
+
+class Iterated(Source):
+    """Chunks that the user cut. The first is read early, for its names, and is kept until a pass uses it."""
+
+    def __init__(self, start: Callable[[], Iterable[Any]], rereadable: bool, progress: bool) -> None:
+        super().__init__(progress)
+        self.start, self.rereadable = start, rereadable
+        self.rest: Iterator[Any] | None = self._started()
+        self.held = [next(self.rest, None)]
+        if self.held[0] is None:
+            raise DataError("The source has no chunks. An iterator can be read only once.")
+        self.names = Table(self.held[0]).names
+
+    def _started(self) -> Iterator[Any]:
+        chunks = self.start()
+        return iter([chunks] if _is_table(chunks) else chunks)
+
+    def first(self, columns: list[str], work: Callable[[Any], T]) -> T | None:
+        return work(self.held[0]) if self.held else super().first(columns, work)
+
+    def chunks(self, columns: list[str]) -> Iterator[Any]:
+        rest, self.rest = self.rest or self._started(), None
+        if self.held:
+            yield self.held.pop()
+        yield from rest
+
+    def resume(self, chunk: Any, rest: Iterator[Any]) -> None:
+        """Put back a chunk of a pass that was broken off."""
+        self.rest = chain([chunk], rest)
+
+
+class InMemory(Source):
+    def __init__(self, table: Any, progress: bool) -> None:
+        super().__init__(progress)
+        self.table, self.names = table, Table(table).names
+
+    def chunks(self, columns: list[str]) -> Iterator[Any]:
+        if isinstance(self.table, Mapping):
+            yield self.table
+            return
+        rows, step = getattr(self.table, "iloc", self.table), _chunk_rows(columns)
+        yield from (rows[start : start + step] for start in range(0, len(self.table), step))
+
+
+class ArrowDataset(Source):
+    def __init__(self, dataset: Any, progress: bool) -> None:
+        super().__init__(progress)
+        self.dataset, self.names = dataset, dataset.schema.names
+
+    def chunks(self, columns: list[str]) -> Iterator[Any]:
+        # By default Arrow reads gigabytes ahead, and holds on to each Parquet file until its end.
+        module, options = sys.modules["pyarrow.dataset"], {}
+        if getattr(getattr(self.dataset, "format", None), "default_extname", None) == "parquet":
+            options["fragment_scan_options"] = module.ParquetFragmentScanOptions(pre_buffer=False)
+        size = _chunk_rows(columns)
+        return iter(
+            self.dataset.to_batches(
+                columns=columns, batch_size=size, batch_readahead=1, fragment_readahead=1, **options
+            )
+        )
+
+
+class PolarsLazy(Source):
+    def __init__(self, frame: Any, progress: bool) -> None:
+        super().__init__(progress)
+        self.frame, self.names = frame, frame.collect_schema().names()
+
+    def chunks(self, columns: list[str]) -> Iterator[Any]:
+        chosen = sys.modules["polars"].nth([self.names.index(name) for name in columns])  # A name can be a pattern.
+        return iter(self.frame.select(chosen).collect_batches(chunk_size=_chunk_rows(columns)))
+
+
+def _merge_all(*results: T) -> T:
+    return reduce(lambda a, b: a.merge(b), results)
+
+
+class Dask(Source):
+    """The work goes to the partitions, wherever Dask's scheduler has them, and the results merge as a tree."""
+
+    def __init__(self, frame: Any, progress: bool) -> None:
+        super().__init__(progress)
+        self.frame, self.names = frame, list(map(str, frame.columns))
+
+    def chunks(self, columns: list[str]) -> Iterator[Any]:
+        return iter(self.frame[[key for key in self.frame.columns if str(key) in columns]].to_delayed())
+
+    def first(self, columns: list[str], work: Callable[[Any], T]) -> T | None:
+        return sys.modules["dask"].delayed(work)(next(self.chunks(columns))).compute()
+
+    def fold(self, columns: list[str], work: Callable[[Any], T], purpose: str) -> T | None:
+        from tqdm import tqdm
+        from tqdm.dask import TqdmCallback
+
+        delayed = sys.modules["dask"].delayed
+        level = list(map(delayed(work), self.chunks(columns)))
+        while len(level) > 1:
+            level = [delayed(_merge_all)(*level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
+        with TqdmCallback(tqdm_class=tqdm, **bar_options(purpose, self.progress)):
+            return level[0].compute()
+
+
+def open_source(source: Any, progress: bool) -> Source:
+    if is_instance(source, "dask.dataframe", "DataFrame"):
+        return Dask(source, progress)
+    if is_instance(source, "pyarrow.dataset", "Dataset"):
+        return ArrowDataset(source, progress)
+    if is_instance(source, "polars", "LazyFrame"):
+        return PolarsLazy(source, progress)
+    if _is_table(source):
+        return InMemory(source, progress)
+    if callable(source):
+        return Iterated(source, True, progress)
+    if isinstance(source, Iterable) and not isinstance(source, str | bytes):
+        return Iterated(lambda: source, isinstance(source, Sequence), progress)
+    raise DataError(
+        "The source must be tables in a list or an iterator, a function that returns those, an Arrow dataset, "
+        f"a polars LazyFrame or a Dask DataFrame, not {type(source).__name__}. For a file, pass "
+        "pyarrow.dataset.dataset(path), or lambda: pd.read_csv(path, chunksize=100_000)."
+    )

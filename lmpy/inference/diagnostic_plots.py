@@ -1,0 +1,159 @@
+"""R's six diagnostic panels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from lmpy.errors import LmpyError
+from lmpy.inference.fit import Fit
+from lmpy.inference.influence import Influence
+from lmpy.inference.rows import fitted_and_residuals, positive, weighted_residuals
+from lmpy.linalg.blas import Array
+from lmpy.report import plots
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def lowess(x: Array, y: Array, span: float = 2 / 3) -> tuple[Array, Array]:
+    """Cleveland's robust smoother, at 60 quantiles of x: local lines, refitted with outliers weighted down."""
+    chosen = np.random.default_rng(0).choice(len(x), 5000, replace=False) if len(x) > 5000 else slice(None)
+    x, y = x[chosen], y[chosen]
+    at = np.unique(np.quantile(x, np.linspace(0, 1, 60), method="nearest"))
+    gaps = (x - at[:, None]) / (np.ptp(x) or 1.0)
+    radius = np.sort(np.abs(gaps), axis=1)[:, [max(int(span * len(x)), min(2, len(x))) - 1]]
+    nearness = np.clip(1 - np.abs(gaps / np.maximum(radius, 1e-12)) ** 3, 0, 1) ** 3
+    robustness = np.ones(len(x))
+    for _ in range(4):
+        weights = nearness * (robustness + 1e-12)
+        weights /= weights.sum(axis=1, keepdims=True)
+        centre = np.sum(weights * gaps, axis=1, keepdims=True)
+        variance = np.sum(weights * (gaps - centre) ** 2, axis=1, keepdims=True)
+        smooth = (weights * (1 - centre * (gaps - centre) / np.where(variance > 1e-6, variance, np.inf))) @ y
+        residuals = np.abs(y - np.interp(x, at, smooth))
+        robustness = np.clip(1 - (residuals / (6 * np.median(residuals) or np.inf)) ** 2, 0, 1) ** 2
+    return at, smooth
+
+
+@dataclass
+class Panels:
+    """Each method draws one, for the rows that have any weight."""
+
+    fit: Fit
+    labelled: int
+
+    def __post_init__(self) -> None:
+        self.used = positive(self.fit.frame("plot()"))
+        self.influence = Influence(self.fit, "plot()")
+
+    @cached_property
+    def fitted(self) -> Array:
+        return fitted_and_residuals(self.fit, "plot()")[0][self.used, 0]
+
+    @cached_property
+    def standardized(self) -> Array:
+        return self.influence.standardized[self.used]
+
+    @cached_property
+    def cooks(self) -> Array:
+        return self.influence.cooks_distance[self.used]
+
+    def scatter(self, ax: Any, x: Array, y: Array, extremity: Array, smooth: bool = True) -> None:
+        """The points, their smoother, and the names of the most extreme."""
+        shown = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+        plots.cloud(ax, x, y)
+        if smooth and len(shown) > 2:
+            plots.curve(ax, *lowess(x[shown], y[shown]))
+        count = min(self.labelled, len(shown))
+        top = shown[np.argpartition(-np.abs(extremity[shown]), count - 1)[:count]] if count > 0 else shown[:0]
+        names = self.fit.frame().index[np.flatnonzero(self.used)[top]]
+        plots.name_points(ax, x[top], y[top], list(map(str, names)))
+
+    def residuals(self, ax: Any) -> None:
+        residuals = weighted_residuals(self.fit, "plot()")[self.used, 0]
+        self.scatter(ax, self.fitted, residuals, residuals)
+        plots.zero_line(ax)
+        kind = "Weighted residuals" if self.fit.is_weighted else "Residuals"
+        plots.name_axes(ax, "Fitted values", kind, "Residuals vs Fitted")
+
+    def quantiles(self, ax: Any) -> None:
+        residuals = self.standardized
+        n = int(np.isfinite(residuals).sum())
+        offset, expected = 3 / 8 if n <= 10 else 0.5, np.full(len(residuals), np.nan)
+        expected[np.argsort(residuals)[:n]] = special.ndtri((np.arange(1, n + 1) - offset) / (n + 1 - 2 * offset))
+        self.scatter(ax, expected, residuals, residuals, smooth=False)
+        if n:  # The line through the quartiles.
+            low, high = np.nanquantile(residuals, [0.25, 0.75])
+            ends = np.array(ax.get_xlim())
+            plots.guide(ax, ends, (low + high) / 2 + ends * (high - low) / (2 * special.ndtri(0.75)))
+        plots.name_axes(ax, "Theoretical Quantiles", "Standardized residuals", "Q-Q Residuals")
+
+    def scale_location(self, ax: Any) -> None:
+        self.scatter(ax, self.fitted, np.sqrt(np.abs(self.standardized)), self.standardized)
+        ax.set_ylim(bottom=0)
+        plots.name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
+
+    def cooks_by_row(self, ax: Any) -> None:
+        places = np.flatnonzero(self.used) + 1.0
+        tallest = np.argsort(-np.nan_to_num(self.cooks))[:2000]
+        ax.vlines(places[tallest], 0, self.cooks[tallest], color=plots.POINTS, linewidth=0.8)
+        self.scatter(ax, places, self.cooks, self.cooks, smooth=False)
+        ax.set_ylim(bottom=0)
+        plots.name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
+
+    def leverage(self, ax: Any) -> None:
+        leverage = self.influence.leverage[self.used]
+        constant = np.ptp(leverage) < 1e-10 * leverage.mean()  # As in a balanced design.
+        self.scatter(ax, self.fitted if constant else leverage, self.standardized, self.cooks)
+        plots.zero_line(ax)
+        if constant:
+            plots.name_axes(ax, "Fitted values", "Standardized residuals", "Constant Leverage")
+            return
+        ax.set_xlim(left=0)
+        ax.set_ylim(ax.get_ylim())
+        h = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
+        for distance in (0.5, 1):
+            for sign in (1, -1):
+                plots.guide(
+                    ax, h, sign * np.sqrt(distance * self.fit.solution.rank * (1 - h) / h), f"Cook's {distance}"
+                )
+        plots.name_axes(ax, "Leverage", "Standardized residuals", "Residuals vs Leverage")
+
+    def cooks_by_leverage(self, ax: Any) -> None:
+        leverage = self.influence.leverage[self.used]
+        self.scatter(ax, leverage / np.where(leverage < 1, 1 - leverage, np.nan), self.cooks, self.cooks)
+        ax.set(xlim=(0, ax.get_xlim()[1]), ylim=(0, ax.get_ylim()[1]))
+        odds = np.linspace(0, ax.get_xlim()[1], 200)
+        for residual in (1, 2, 3):  # The size of the standardized residual is constant along each.
+            plots.guide(ax, odds, odds * residual**2 / self.fit.solution.rank, str(residual))
+        plots.name_axes(ax, "Leverage h / (1 − h)", "Cook's distance", "Cook's dist vs Leverage")
+
+
+PANELS = dict(
+    enumerate(
+        [
+            Panels.residuals,
+            Panels.quantiles,
+            Panels.scale_location,
+            Panels.cooks_by_row,
+            Panels.leverage,
+            Panels.cooks_by_leverage,
+        ],
+        1,
+    )
+)
+
+
+def diagnostics(fit: Fit, which: int | Sequence[int], labelled: int, ax: Any) -> "Figure":
+    numbers = np.atleast_1d(which).tolist()
+    if not numbers or not set(numbers) <= set(PANELS):
+        raise LmpyError(f"which must be numbers from 1 to 6, not {which!r}.")
+    panels = Panels(fit.univariate("plot()"), labelled)
+    figure, axes = plots.panels(len(numbers), ax)
+    for number, each in zip(numbers, axes):
+        PANELS[number](panels, each)
+    return figure

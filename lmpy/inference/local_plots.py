@@ -1,0 +1,72 @@
+"""Plots of a local regression."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.design.grid import ReferenceGrid
+from lmpy.errors import LmpyError
+from lmpy.formula.syntax import Node, names_in
+from lmpy.formula.values import Numbers, as_vector
+from lmpy.inference.effect_plots import MOST_GROUPS, levels_along
+from lmpy.inference.local import LocalProblem
+from lmpy.linalg.blas import Array
+from lmpy.report import plots
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Each row on a map needs a fit of its own.
+MOST_MAPPED = 30_000
+
+
+def maps(problem: LocalProblem, root: Array, by: Sequence[str], ax: Any) -> "Figure":
+    """The fit and the residuals over two coordinates."""
+    fit, rows = problem.fit, problem.sample(MOST_MAPPED, seed=0)
+    estimates, offset = (problem.at_rows(root, rows, with_variance=False).estimates[:, 0, 0], fit.frame().offset)
+    panels = {
+        f"Fitted {fit.design.responses[0]}": estimates + (0.0 if offset is None else offset[rows]),
+        "Residuals": problem.data[rows, -1] - estimates,
+    }
+    figure, axes = plots.panels(2, ax, (5.4, 4.0))
+    for each, (title, values) in zip(axes, panels.items()):
+        plots.colour_map(
+            each, problem.coordinates[rows, 0], problem.coordinates[rows, 1], values, diverging=title == "Residuals"
+        )
+        plots.name_axes(each, by[0], by[1], title)
+    return figure
+
+
+def curves(problem: LocalProblem, node: Node, predict: Callable[..., pd.DataFrame], level: float, ax: Any) -> "Figure":
+    """The data along one coordinate, with a curve for each level of the first factor.
+
+    Any other predictor is held at its mean, or at its first level.
+    """
+    fit, frame = problem.fit, problem.fit.frame()
+    assert frame.response is not None
+    sources = {
+        name: frame.column(frame.columns.values[name]) for name in names_in(node) if name in frame.columns.values
+    }
+    (x, column), *others = sources.items()
+    if others or not isinstance(column, Numbers) or "offset" in fit.design.specification.row_options:
+        raise LmpyError("plot() needs a coordinate made from one numeric column, and any offset in the formula.")
+    grid = ReferenceGrid.of(fit.design, fit.typical, None)
+    by = next((name for name, axis in grid.axes.items() if name != x and 1 < len(axis) <= MOST_GROUPS), None)
+    groups, names = levels_along(grid, fit, by) if by else (np.zeros(frame.size, int), [""])
+
+    figure, (ax,) = plots.panels(1, ax)
+    across, handles = as_vector(column), []
+    for group in range(len(names)):
+        rows = groups == group
+        at = np.linspace(across[rows].min(), across[rows].max(), 200)
+        new = {name: axis.take(np.full(len(at), group if name == by else 0)) for name, axis in grid.axes.items()}
+        band = predict(new | {x: Numbers(at, column.kind, zone=column.zone)}, "confidence", level)
+        plots.cloud(ax, across[rows], frame.response.matrix[rows, 0], f"C{group}" if by else plots.POINTS)
+        handles.append(plots.curve(ax, at, band["fit"], band["lwr"], band["upr"], f"C{group}" if by else plots.LINE))
+    if by:
+        plots.legend(ax, handles, names, by)
+    plots.time_axis(ax, column)
+    plots.name_axes(ax, x, fit.design.responses[0])
+    return figure

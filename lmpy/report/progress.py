@@ -1,0 +1,15 @@
+"""Progress bars, which appear only on a terminal or in a notebook, and only for a long run."""
+
+import sys
+from typing import Any
+
+
+def bar_options(description: str, wanted: bool) -> dict[str, Any]:
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return {"desc": description, "disable": not (wanted and watched), "delay": 1.0, "leave": False}
+
+
+def progress_bar(description: str, unit: str, wanted: bool, total: int | None = None) -> Any:
+    from tqdm import tqdm  # A fit in memory never needs it.
+
+    return tqdm(total=total, unit=f" {unit}", unit_scale=unit == "rows", **bar_options(description, wanted))
