@@ -57,7 +57,7 @@ def load(name: str) -> pd.DataFrame:
     """
     choose("The data set", name, FACTORS)
     source = _bumpus() if name == "bumpus" else _folder() / f"{name}.csv"
-    frame = pd.read_csv(source, index_col=0 if name in ROW_NAMES else None, float_precision="round_trip")
+    frame = pd.read_csv(source, index_col=0 if name in ROW_NAMES else None)
     for column, levels in FACTORS[name].items():
         frame[column] = pd.Categorical(frame[column], levels, ordered=(name, column) in ORDERED)
     if name == "bumpus":

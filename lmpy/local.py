@@ -53,7 +53,7 @@ class LocalModel(Printable):
     def __init__(
         self, problem: LocalProblem, nodes: list[Node], by: list[str], root: Array, scored: Array, chosen: bool
     ) -> None:
-        self._problem, self._nodes, self._root, self._scored, self._chosen = (problem, nodes, root, scored, chosen)
+        self._problem, self._nodes, self._root, self._scored, self._chosen = problem, nodes, root, scored, chosen
         self._fit, self.by = problem.fit, by
 
     @cached_property
@@ -236,9 +236,8 @@ class LocalModel(Printable):
 
 def _warn_of_undetermined(values: Array) -> None:
     if points := int(np.isnan(values).any(axis=1).sum()):
-        warn(
-            f"The neighbours of {count(points, 'point')} do not determine the fit there, so it is NaN. Widen the bandwidth."
-        )
+        where = count(points, "point")
+        warn(f"The neighbours of {where} do not determine the fit there, so it is NaN. Widen the bandwidth.")
 
 
 def local_lm(
@@ -299,7 +298,8 @@ def local_lm(
         raise LmpyError("The formula has no coefficient to fit locally.")
 
     if coordinates:
-        nodes, values = (list(map(parse, coordinates.values())), [frame.variables[f"({key})"] for key in coordinates])
+        nodes = list(map(parse, coordinates.values()))
+        values = [frame.variables[f"({key})"] for key in coordinates]
     else:
         nodes = default_coordinates(fit)
         values = [frame.column(frame.columns.values[label(node)]) for node in nodes]

@@ -121,7 +121,8 @@ def lm_fit(
     >>> lm_fit(X, [4.5, 5.5, 6.5, 8, 10, 12], method="cholesky").coef.round(6).to_dict()
     {'x1': 2.5, 'x2': 1.5}
     """
-    solver, table, row_options = (Solver(method, tol, singular_ok), Table({"x": X, "y": y}), {"weights": weights})
+    solver = Solver(method, tol, singular_ok)
+    table, row_options = Table({"x": X, "y": y}), {"weights": weights}
     specification = specify(expand("y ~ 0 + x"), table, row_options, None, "fail", None)
     columns = read(specification, table, row_options).copied()
     if not isinstance(x := columns.values["x"], Numbers):

@@ -80,7 +80,10 @@ def dask():
     frame = dd.from_map(chunk, range(80), rows=500_000, meta=chunk(0, 0))
     times = {}
     for workers in (1, 2):
-        with LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster):
+        with (
+            LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+            Client(cluster),
+        ):
             times[workers] = harness.measure(lambda: lmpy.biglm(FORMULA, frame), least=3)["median"]
     table = [[workers, seconds, times[1] / seconds] for workers, seconds in times.items()]
     print(tabulate(table, ["Dask workers", "seconds for 40,000,000 rows", "speed-up"], floatfmt=".2f"), "\n")

@@ -117,15 +117,17 @@ class ArrowDataset(Source):
 
     def chunks(self, columns: list[str]) -> Iterator[Any]:
         # By default Arrow reads gigabytes ahead, and holds on to each Parquet file until its end.
-        module, options = sys.modules["pyarrow.dataset"], {}
-        if getattr(getattr(self.dataset, "format", None), "default_extname", None) == "parquet":
-            options["fragment_scan_options"] = module.ParquetFragmentScanOptions(pre_buffer=False)
-        size = _chunk_rows(columns)
-        return iter(
-            self.dataset.to_batches(
-                columns=columns, batch_size=size, batch_readahead=1, fragment_readahead=1, **options
-            )
-        )
+        options = {"columns": columns, "batch_size": _chunk_rows(columns), "batch_readahead": 0}
+        options["fragment_readahead"] = 1
+        if not is_instance(getattr(self.dataset, "format", None), "pyarrow.dataset", "ParquetFileFormat"):
+            return iter(self.dataset.to_batches(**options))
+        options["fragment_scan_options"] = sys.modules["pyarrow.dataset"].ParquetFragmentScanOptions(pre_buffer=False)
+        try:
+            files = self.dataset.get_fragments()
+        except ValueError:  # A filtered dataset does not give them.
+            return iter(self.dataset.to_batches(**options))
+        groups = (group for file in files for group in file.split_by_row_group())
+        return (batch for group in groups for batch in group.to_batches(self.dataset.schema, **options))
 
 
 class PolarsLazy(Source):

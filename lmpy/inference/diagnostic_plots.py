@@ -133,19 +133,14 @@ class Panels:
         plots.name_axes(ax, "Leverage h / (1 − h)", "Cook's distance", "Cook's dist vs Leverage")
 
 
-PANELS = dict(
-    enumerate(
-        [
-            Panels.residuals,
-            Panels.quantiles,
-            Panels.scale_location,
-            Panels.cooks_by_row,
-            Panels.leverage,
-            Panels.cooks_by_leverage,
-        ],
-        1,
-    )
-)
+PANELS = {
+    1: Panels.residuals,
+    2: Panels.quantiles,
+    3: Panels.scale_location,
+    4: Panels.cooks_by_row,
+    5: Panels.leverage,
+    6: Panels.cooks_by_leverage,
+}
 
 
 def diagnostics(fit: Fit, which: int | Sequence[int], labelled: int, ax: Any) -> "Figure":

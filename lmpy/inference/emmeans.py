@@ -27,6 +27,7 @@ from lmpy.report.means import means_report
 from lmpy.report.printable import Printable
 
 ADJUSTMENTS = ("tukey", "holm", "bonferroni", "none")
+RESULT_COLUMNS = {"emmean", "SE", "df", "lower.CL", "upper.CL", "contrast", "estimate", "t.ratio", "p.value"}
 
 
 @dataclass(repr=False, eq=False)
@@ -128,17 +129,7 @@ def emmeans(
     if not compared:
         raise LmpyError("Name a column to take the means of, other than those in by=.")
     kept = compared + groups
-    if clash := set(kept) & {
-        "emmean",
-        "SE",
-        "df",
-        "lower.CL",
-        "upper.CL",
-        "contrast",
-        "estimate",
-        "t.ratio",
-        "p.value",
-    }:
+    if clash := set(kept) & RESULT_COLUMNS:
         raise LmpyError(f"The column {some(clash)} has the name of a column of the result. Rename it.")
 
     averaged = [name for name, value in grid.axes.items() if name not in kept and len(value) > 1]

@@ -117,12 +117,11 @@ class LocalProblem:
         return np.ones(frame.size) if frame.weights is None else frame.weights
 
     def smooth(self, root: Array, points: Array, rows: Array | None, with_variance: bool, quiet: bool = False) -> Local:
-        middle, scaling, used = (self.coordinates.mean(axis=0), np.linalg.inv(root).T, positive(self.fit.frame()))
+        fit, used = self.fit, positive(self.fit.frame())
+        middle, scaling = self.coordinates.mean(axis=0), np.linalg.inv(root).T
         coordinates = np.einsum("ij,jk->ki", self.coordinates[used] - middle, scaling, order="C")
-        fit = self.fit
-        smoother = Smoother(
-            coordinates, self.data.T.compress(used, axis=1), self.weights[used], fit.solution.rank, fit.intercept, fit.solver.tol
-        )
+        columns = self.data.T.compress(used, axis=1)
+        smoother = Smoother(coordinates, columns, self.weights[used], fit.solution.rank, fit.intercept, fit.solver.tol)
         with progress_bar("Smoothing", "points", self.progress and not quiet, len(points)) as bar:
             return smoother.at((points - middle) @ scaling, rows, with_variance, bar.update)
 
@@ -133,11 +132,9 @@ class LocalProblem:
 
     def sample(self, size: int | None, seed: int) -> Array:
         rows = np.flatnonzero(self.weights > 0)
-        return (
-            rows
-            if size is None or size >= len(rows)
-            else np.sort(np.random.default_rng(seed).choice(rows, size, False))
-        )
+        if size is None or size >= len(rows):
+            return rows
+        return np.sort(np.random.default_rng(seed).choice(rows, size, replace=False))
 
     @cached_property
     def _predictable(self) -> Array:

@@ -25,7 +25,8 @@ MOST_MAPPED = 30_000
 def maps(problem: LocalProblem, root: Array, by: Sequence[str], ax: Any) -> "Figure":
     """The fit and the residuals over two coordinates."""
     fit, rows = problem.fit, problem.sample(MOST_MAPPED, seed=0)
-    estimates, offset = (problem.at_rows(root, rows, with_variance=False).estimates[:, 0, 0], fit.frame().offset)
+    estimates = problem.at_rows(root, rows, with_variance=False).estimates[:, 0, 0]
+    offset = fit.frame().offset
     panels = {
         f"Fitted {fit.design.responses[0]}": estimates + (0.0 if offset is None else offset[rows]),
         "Residuals": problem.data[rows, -1] - estimates,

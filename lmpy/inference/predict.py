@@ -73,9 +73,7 @@ def _observation_weights(fit: Fit, new: NewRows | None, weights: Any) -> Array:
     if weights is None:
         own = fit.frame().weights if new is None else None
         if new is not None and fit.is_weighted:
-            warn(
-                "The fit is weighted, and these prediction intervals are for a weight of 1. Pass weights= to say otherwise."
-            )
+            warn("The fit is weighted, and these prediction intervals are for a weight of 1. Pass weights= for others.")
         return np.ones(1) if own is None else own
     if isinstance(weights, str):
         if new is None:

@@ -213,7 +213,8 @@ def _best_move(
         choice = int(idle[-1] if len(idle) else table["AIC"].argmin())
         if len(idle) or table["AIC"].iloc[choice] < best:
             rest = [term for i, term in enumerate(terms.terms) if i != drops[choice]]
-            best, move = (table["AIC"].iloc[choice], (f"- {table.index[choice]}", expand(terms.simplified(rest))))
+            best = table["AIC"].iloc[choice]
+            move = f"- {table.index[choice]}", expand(terms.simplified(rest))
         if len(idle):
             return move
     if direction != "backward" and (adds := addable(terms, upper)):

@@ -144,7 +144,7 @@ def goodness(fit: Fit, cov: Covariance) -> tuple[float, float, FStatistic | None
         f = (explained / fit.sigmas[0]) ** 2 / (solution.rank - first)
         if cov.middle is not None:
             f = cov.wald(solution.coef[first:], solution.root[first:])
-        return (float((explained / total) ** 2), float(adjusted), FStatistic(float(f), solution.rank - first, df))
+        return float((explained / total) ** 2), float(adjusted), FStatistic(float(f), solution.rank - first, df)
 
 
 def warn_if_perfect(fit: Fit) -> None:

@@ -187,7 +187,8 @@ def special_questions():
                     labelled=False,
                 ),
                 Question(
-                    "as.character(step(update(fit, ~ drat + disp + vs), list(lower = ~drat, upper = ~ . + wt + hp), trace = 0, k = log(32))$anova$Step)",
+                    "as.character(step(update(fit, ~ drat + disp + vs), list(lower = ~drat, upper = ~ . + wt + hp), "
+                    "trace = 0, k = log(32))$anova$Step)",
                     lambda fit, _: (
                         fit.update("~ drat + disp + vs").step("~ . + wt + hp", lower="drat", k=np.log(32)).path["Step"]
                     ),

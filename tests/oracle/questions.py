@@ -15,7 +15,8 @@ LEARNED = re.compile(r"\b(mean|sd|median|min|max|quantile|cut|as\.numeric|as\.in
 
 
 TYPE_2_BY_REFITTING = (
-    "X <- model.matrix(fit); has <- attr(terms(fit), 'factors') > 0; w <- sqrt(c(fit$weights, rep(1, nrow(X)))[1:nrow(X)]);"
+    "X <- model.matrix(fit); has <- attr(terms(fit), 'factors') > 0; "
+    "w <- sqrt(c(fit$weights, rep(1, nrow(X)))[1:nrow(X)]);"
     "e <- function(terms) qr.resid(qr(w * X[, fit$assign %in% terms]), w * (X %*% coef(fit)));"
     "sapply(1:ncol(has), function(j) { rest <- c(0, which(colSums(has[has[, j], , drop = FALSE]) < sum(has[, j])));"
     "sum((e(rest) - e(c(rest, j)))^2) })"
