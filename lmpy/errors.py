@@ -50,7 +50,10 @@ class DataError(LmpyError):
 
 
 class UnseenLevel(DataError):
-    """A level that the design has no column for."""
+    """A level that the design has no column for. The argument is the cause, since chunks need another mend."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} Leave those rows out, or fit with that level."
 
 
 class LmpyWarning(UserWarning):

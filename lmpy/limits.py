@@ -14,6 +14,9 @@ MAX_PRODUCTS = 250_000
 # Values that `1:n`, seq() and rep() may make, and levels that interaction() may.
 MAX_SEQUENCE = 1_000_000
 
+# Values from outside the data in the arguments of one call.
+MAX_CONSTANTS = 10_000_000
+
 # The degree of poly() and bs(), and the columns of a spline.
 MAX_DEGREE = 50
 MAX_BASIS = 1_000

@@ -1,5 +1,6 @@
 """The passes over a source: any surveys that the formula needs, and then the one that reduces the rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -55,6 +56,16 @@ def reduce_chunk(plan: Plan, design: Design, method: str, chunk: Any) -> Reduced
 def _reduce(source: Source, plan: Plan, design: Design, method: str) -> Reduced:
     work = partial(reduce_chunk, replace(plan, memory=design.memory), design, method)
     return source.fold(plan.columns, work, "Fitting") or Reduced(0, Tally(), None, {})
+
+
+def _reduce_unsurveyed(source: Source, plan: Plan, design: Design, method: str) -> Reduced:
+    try:
+        return _reduce(source, plan, design, method)
+    except UnseenLevel as error:
+        raise DataError(
+            f"{error.args[0]} Declare every level from the start, as in factor(x, levels = c(...)). "
+            "Or fit all the chunks together, from a list or a function that returns them."
+        ) from None
 
 
 def _recoded(triangle: Triangle, old: Design, new: Design) -> Triangle:
@@ -129,7 +140,7 @@ def _fit_once(source: Iterated, plan: Plan, solver: Solver) -> Fit:
         if FITTED_ROW in survey.claims:
             design = design_from(plan, survey, Rows.FIRST)
             source.resume(chunk, chunks)
-            return _finish(design, skipped.merge(_reduce(source, plan, design, solver.method)), solver)
+            return _finish(design, skipped.merge(_reduce_unsurveyed(source, plan, design, solver.method)), solver)
         skipped = skipped.merge(Reduced(survey.size, Tally(dropped=survey.dropped), None, {}))
     raise no_rows_in_chunks(skipped.size)
 
@@ -153,13 +164,13 @@ def add_source(fit: Fit, source: Source) -> Fit:
     plan = Plan(specification, needed, design.memory, tuple(source.names))
     if absent := [name for name in needed if name not in source.names]:
         raise DataError(f"The new rows have no column named {some(absent)}.")
-    try:
-        reduced = _reduce(source, plan, design, fit.solver.method)
-    except UnseenLevel:
-        design = design.with_levels({text: factor.source.levels for text, factor in design.factors.items()})
-        if design is fit.design or not source.rereadable:
-            raise
-        reduced = _reduce(source, plan, design, fit.solver.method)
+    declared = design.with_levels({text: factor.source.levels for text, factor in design.factors.items()})
+    reduced = None
+    if source.rereadable and declared is not design:
+        with suppress(UnseenLevel):  # The levels in use are tried first, since they need no recoding.
+            reduced = _reduce(source, plan, design, fit.solver.method)
+    if reduced is None:
+        design, reduced = declared, _reduce_unsurveyed(source, plan, declared, fit.solver.method)
     levels = {text: set(factor.levels) for text, factor in fit.design.factors.items()}
     before = Reduced(0, fit.tally, _recoded(fit.solution.triangle, fit.design, design), levels)
     return _finish(design, before.merge(reduced), fit.solver)

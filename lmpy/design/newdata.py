@@ -13,9 +13,11 @@ from lmpy.design.table import Columns, Table
 from lmpy.errors import DataError, some
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.memory import Rows
-from lmpy.formula.syntax import Node, names_in
+from lmpy.formula.syntax import Call, Node, label, names_in
 from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector, describe, parse_number
 from lmpy.linalg.blas import Array
+
+LABELLING = frozenset({"factor", "as.factor", "ordered", "as.ordered", "C"})
 
 
 def refuse_other_kind(name: str, value: Value, before: Value) -> None:
@@ -51,10 +53,20 @@ def conform(name: str, value: Value, template: Value) -> Value:
     return value
 
 
+def _must_conform(design: Design, name: str, value: Value) -> bool:
+    """All fitted columns must, but for numbers used only as in factor(name), where 4 and "4" are one level."""
+    if not (isinstance(value, Factor) and isinstance(design.templates.get(name), Numbers)):
+        return name in design.templates
+    users = [node for node in (*design.terms.predictors.values(), *offset_nodes(design)) if name in names_in(node)]
+    return not users or not all(
+        isinstance(node, Call) and node.function in LABELLING and label(node.children[0]) == name for node in users
+    )
+
+
 def scope_for(design: Design, columns: Columns, known: Iterable[str]) -> Scope:
     """A scope in which these columns are evaluated with what the fit learned."""
     values = {
-        name: conform(name, value, design.templates[name]) if name in design.templates else value
+        name: conform(name, value, design.templates[name]) if _must_conform(design, name, value) else value
         for name, value in columns.values.items()
     }
     absent = frozenset(design.templates).difference(values)

@@ -97,7 +97,11 @@ def terms_for(formula: Any, data: Any) -> tuple[Terms, Table]:
     if not isinstance(formula, str):
         raise FormulaError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}. It comes first.")
     table = Table(data)
-    return expand(formula, tuple(dict.fromkeys(table.names)) if has_dot(formula) else ()), table
+    if not has_dot(formula):
+        return expand(formula), table
+    # Arrow and Parquet hold a pandas index under such a name, and it is no more a predictor there.
+    columns = (name for name in dict.fromkeys(table.names) if not name.startswith("__index_level_"))
+    return expand(formula, tuple(columns)), table
 
 
 def specify(

@@ -175,7 +175,7 @@ def _from_narwhals(series: nw.Series[Any]) -> Value:
     if dtype == nw.Enum:  # polars has no other way to declare levels, so it does not mean "ordered".
         return _from_categorical(pd.Categorical(series.cast(nw.String).to_numpy(), dtype.categories))  # type: ignore[attr-defined]
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
-        return to_value(series.to_pandas())
+        return to_value(series.to_native().to_pandas())  # Arrow's own conversion keeps the levels and their order.
     if dtype in (nw.String, nw.Categorical):
         return _text(series.cast(nw.String).to_numpy())
     if dtype == nw.Boolean:

@@ -19,6 +19,7 @@ from lmpy.formula.functions.registry import Function
 from lmpy.formula.memory import Memory, Pending, Rows, Site
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node
 from lmpy.formula.values import Numbers, Value, number, strings
+from lmpy.limits import MAX_CONSTANTS
 
 CONSTANTS: dict[str, Any] = (
     dict.fromkeys(["T", "True"], True)
@@ -117,12 +118,18 @@ class Scope:
 
     def _all(self, nodes: Iterable[Node]) -> list[Result]:
         """Evaluate each, even after one is pending, so that one survey serves them all."""
-        results, pending = [], False
+        results, pending, constants = [], False, 0
         for node in nodes:
             try:
                 results.append(self._evaluate(node))
             except Pending:
                 pending = True
+                continue
+            value, varies = results[-1]
+            if not varies and value is not None and len(value) != self.size:
+                constants += value.values.size if isinstance(value, Numbers) else len(value)
+                if constants > MAX_CONSTANTS:
+                    raise DataError(f"The arguments hold more than {MAX_CONSTANTS:,} values. Put them in the data.")
         if pending:
             raise Pending
         return results

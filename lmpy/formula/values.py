@@ -140,7 +140,7 @@ class Factor:
         if len(unseen):
             raise UnseenLevel(
                 f"{name} has a level that the fit did not see: {some(self.levels[i] for i in unseen)}. "
-                f"Its levels are {some(levels, 10)}. Leave those rows out, or fit with that level."
+                f"Its levels are {some(levels, 10)}."
             )
         return self.with_levels(levels)
 

@@ -3,10 +3,12 @@
 import sys
 from typing import Any
 
+DELAY = 1.0  # Seconds.
+
 
 def bar_options(description: str, wanted: bool) -> dict[str, Any]:
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    return {"desc": description, "disable": not (wanted and watched), "delay": 1.0, "leave": False}
+    return {"desc": description, "disable": not (wanted and watched), "delay": DELAY, "leave": False}
 
 
 def progress_bar(description: str, unit: str, wanted: bool, total: int | None = None) -> Any:

@@ -11,6 +11,7 @@ from lmpy.formula.collation import dictionary_order
 from lmpy.formula.functions.registry import common_length, register, texts
 from lmpy.formula.memory import Site
 from lmpy.formula.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, describe, logical
+from lmpy.limits import MAX_BASIS, MAX_CONSTANTS
 from lmpy.linalg.blas import Array
 
 Operation = Callable[[Array, Array], Array]
@@ -80,6 +81,10 @@ def matrix_product(x: Value, y: Value) -> Numbers:
     x, y = as_numbers(x), as_numbers(y)
     if x.width != len(y):
         raise DataError(f"A matrix of {x.width} columns cannot multiply one of {len(y)} rows.")
+    if y.width > max(x.width, MAX_BASIS) or (y.width > x.width and len(x) * y.width > MAX_CONSTANTS):
+        raise DataError(
+            f"This would make a matrix of {len(x):,} by {y.width:,}. Compute it first, and pass it as data."
+        )
     return Numbers(x.matrix @ y.matrix, names=y.names)
 
 
