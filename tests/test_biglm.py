@@ -4,6 +4,7 @@ import io
 import pickle
 import sys
 import weakref
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def cut(data, size=25):
 def test_any_split_in_any_order(formula, data, options, sorted_by, choices):
     edges = [0, *sorted(choices.draw(st.lists(st.integers(0, len(data)), max_size=6))), len(data)]
     data = data.sort_values(sorted_by)
-    chunks = choices.draw(st.permutations([data[start:end] for start, end in zip(edges, edges[1:])]))
+    chunks = choices.draw(st.permutations([data[start:end] for start, end in pairwise(edges)]))
     fit, want = biglm(formula, chunks, **options), lm(formula, data, **options)
     assert_same_fit(fit, want, 1e-9)
     assert fit.summary().dropped == want.summary().dropped

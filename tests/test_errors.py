@@ -89,7 +89,7 @@ def test_bad_options(options, message):
 def test_arguments_of_the_wrong_kind():
     with pytest.raises(FormulaError, match="comes first"):
         lm(DATA, "y ~ x")
-    with pytest.raises(DataError, match="not str. pandas can read"):
+    with pytest.raises(DataError, match=r"not str\. pandas can read"):
         lm("y ~ x", "data.csv")
     with pytest.raises(FormulaError, match="no response"):
         lm("~ x", DATA)

@@ -70,9 +70,15 @@ def test_markdown(result):
 @each_result
 def test_latex(result):
     text = result.to_latex()
-    assert r"\textless{}b\textgreater{}\$x\$\textbar{}\_a\_{*}{[}l{]}(u)\&\textbackslash{}" in text
+    assert r"\textless{}b\textgreater{}\$x\$\textbar{}\_a\_*[l](u)\&\textbackslash{}" in text
     assert not set(re.sub(r"\\.", "", text)) & set("<$_%#~^")
     assert not re.search(r"\\z", text)
+
+
+def test_a_latex_row_cannot_start_with_an_argument_of_the_line_break():
+    means = lm("y ~ g", {"y": [1, 2, 4, 7], "g": ["[0,1)", "*", "[0,1)", "*"]}).emmeans("g")
+    assert "{[}0,1)" in means.to_latex()
+    assert not re.search(r"\\\\\s*[*\[]", means.to_latex())
 
 
 @pytest.mark.parametrize("export", ["to_html", "to_markdown", "to_latex"])

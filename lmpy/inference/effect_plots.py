@@ -111,7 +111,7 @@ def coefficients(fit: Fit, cov: Covariance, level: float, intercept: bool, ax: A
     ax.plot(fit.coef[shown, 0], places, "o", color=plots.LINE, markersize=6 if len(places) <= 60 else 2)
     plots.zero_line(ax, vertical=True)
     plots.name_ticks(ax.yaxis, list(fit.names[shown]))
-    ax.set_ylim(len(places) - 0.5, -0.5)
+    ax.invert_yaxis()
     plots.name_axes(ax, f"Estimate and {100 * level:g}% interval", "")
     return figure
 

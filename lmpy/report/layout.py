@@ -36,6 +36,7 @@ class Grid:
     ----------
     columns : the cells, a column at a time.
     left : the columns that are aligned to the left, header and all.
+    centred : whether to centre the columns on a page, where blanks cannot line up the decimals.
     """
 
     header: Sequence[str]
@@ -43,6 +44,7 @@ class Grid:
     columns: Sequence[Sequence[str]]
     gap: int = 1
     left: Sequence[int] = ()
+    centred: bool = False
 
     def lines(self) -> Iterator[str]:
         labels = ["", *map(_printable, self.labels)]

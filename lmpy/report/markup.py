@@ -19,7 +19,6 @@ STYLE = """<style>
 
 LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
-    | {mark: "{" + mark + "}" for mark in "[]*"}  # After a line break, these would be its arguments.
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", "‘": "`", "’": "'"}
 )
@@ -39,7 +38,8 @@ def escape_markdown(text: str) -> str:
 
 
 def escape_latex(text: str) -> str:
-    return _one_line(text).translate(LATEX)
+    # After a line break, a * or [ would be read as its argument.
+    return re.sub(r"^[*\[]", r"{\g<0>}", _one_line(text).translate(LATEX))
 
 
 def _table(part: Grid | Strip, style: str, escape: Callable[[str], str]) -> str:
@@ -50,7 +50,7 @@ def _table(part: Grid | Strip, style: str, escape: Callable[[str], str]) -> str:
         if len(part.header) > 6:
             part = Grid([""], part.header, [[column[0] for column in part.columns]])
     header, columns = list(part.header), list(part.columns)
-    align = ["left" if j in part.left else "right" for j in range(len(columns))]
+    align = ["left" if j in part.left else "center" if part.centred else "right" for j in range(len(columns))]
     if any(part.labels):
         header, columns, align = ["", *header], [part.labels, *columns], ["left", *align]
     rows = [[escape(cell) for cell in row] for row in zip(*columns)]

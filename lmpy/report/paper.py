@@ -38,4 +38,4 @@ def paper_table(
         columns.append(cells + [text + " " * room for text in (f"{rows:.0f}", *(_number(x, digits) for x in others))])
     legend = "" if p_values is None else " *** p < 0.001, ** p < 0.01, * p < 0.05"
     header = [name + " " * room for name in estimates.columns]
-    return [Grid(header, labels, columns, gap=2), f"Standard errors in parentheses.{legend}", *notes]
+    return [Grid(header, labels, columns, gap=2, centred=True), f"Standard errors in parentheses.{legend}", *notes]

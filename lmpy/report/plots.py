@@ -53,6 +53,7 @@ def name_ticks(axis: Any, names: Sequence[str], most: int = 60) -> None:
     slanted = axis.axis_name == "x" and sum(map(len, names[::step])) > 40
     options = {"rotation": 45, "ha": "right"} if slanted else {}
     axis.set_ticks(range(0, len(names), step), names[::step], parse_math=False, **options)
+    axis.axes.set(**{f"{axis.axis_name}lim": (-0.5, len(names) - 0.5)})
 
 
 def time_axis(ax: Any, column: Value) -> None:
@@ -67,7 +68,7 @@ def time_axis(ax: Any, column: Value) -> None:
 
 
 def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
-    box = ax.legend(handles, ["?"] * len(names), frameon=False)  # matplotlib would hide a name that starts with _.
+    box = ax.legend(handles, ["?"] * len(names))  # matplotlib would hide a name that starts with _.
     box.set_title(title)
     for text, name in zip([box.get_title(), *box.get_texts()], [title, *names]):
         text.set(text=name, parse_math=False)
