@@ -315,7 +315,7 @@ class LinearModel(Printable):
         Parameters
         ----------
         specs : str or list of str
-            The columns to take the means of.
+            The columns to take the means of; or as in R, "~ a * b | by".
         by : str or list of str, optional
             Columns within whose levels the means are listed and compared.
         at : dict, optional

@@ -15,19 +15,13 @@ from lmpy.errors import DataError, LmpyError, count, warn
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, label, spell_name
 from lmpy.inference import local_plots, predict
+from lmpy.inference.bandwidth import covariance_root, cross_validate
 from lmpy.inference.fit import Solver, fit_frame, labels
-from lmpy.inference.local import (
-    Assessment,
-    LocalProblem,
-    as_coordinates,
-    covariance_root,
-    cross_validate,
-    default_coordinates,
-)
+from lmpy.inference.local import Assessment, LocalProblem, as_coordinates, default_coordinates
 from lmpy.inference.rows import on_data_rows
 from lmpy.linalg.blas import Array
 from lmpy.linalg.kernel import Local
-from lmpy.report.fits import local_report
+from lmpy.report.fits import kernel_block, smoother_lines
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
 
@@ -127,20 +121,14 @@ class LocalModel(Printable):
 
     def _report(self) -> list[Part]:
         found, fit = self._assessment, self._fit
-        scores = dict(zip(fit.design.responses, zip(found.root_score**2, found.sigma)))
+        scores = dict(zip(fit.design.responses, zip(found.root_score**2, found.root_guarded**2, found.sigma)))
         sampled = found.rows if found.rows < self.nobs else None
-        return local_report(
-            self.formula,
-            self.by,
-            self._root,
-            self._chosen,
-            self.nobs,
-            fit.tally.dropped,
-            sampled,
-            found.edf,
-            found.df_residual,
-            scores,
-        )
+        return [
+            *kernel_block(self.formula, self.by, self._root, self._chosen),
+            *smoother_lines(
+                self.nobs, fit.tally.dropped, found.edf, found.df_residual, scores, found.isolated, sampled
+            ),
+        ]
 
     def _locate(self, new: NewRows) -> Array:
         values = [new.scope.variable(node) for node in self._nodes]
@@ -284,10 +272,12 @@ def local_lm(
     >>> round(smooth.bandwidth.iloc[0, 0].item() ** 0.5, 1)
     1.5
     """
-    if sample is not None and not (isinstance(sample, int) and sample > 0):
+    if sample is not None and not (isinstance(sample, int | np.integer) and sample > 0):
         raise LmpyError(f"sample must be a positive whole number or None, not {sample!r}.")
+    if isinstance(by, float | np.ndarray):
+        raise LmpyError("by names the kernel's coordinates. Pass its width as bandwidth=.")
     terms, table = terms_for(formula, data)
-    named = [] if by is None else [by] if isinstance(by, str) else list(map(str, by))
+    named = [] if by is None else [str(by)] if isinstance(by, str | int) else list(map(str, by))
     # As options, the coordinates are evaluated with the variables, and a row that lacks one is dropped.
     coordinates = {f"by {name}": spell_name(name) if name in table else name for name in named}
     row_options = {"subset": subset, "weights": weights, "offset": offset} | coordinates

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.design.bare import bare_problem
 from lmpy.design.design import design_and_frame
 from lmpy.design.origin import Origin
-from lmpy.design.specification import read, specify, terms_for
+from lmpy.design.specification import read, specify, terms_for, with_arrays
 from lmpy.design.table import Table
-from lmpy.errors import DataError, LmpyError
+from lmpy.errors import LmpyError
 from lmpy.formula.convert import to_value
-from lmpy.formula.terms import expand
-from lmpy.formula.values import Numbers, as_numbers
+from lmpy.formula.values import as_numbers
 from lmpy.inference import rows
 from lmpy.inference.anova import AnovaTable, compare
 from lmpy.inference.fit import Solver, fit_frame
@@ -104,7 +104,7 @@ def model_matrix(
 def lm_fit(
     X: Any, y: Any, weights: Any = None, method: str = "auto", *, singular_ok: bool = True, tol: float = 1e-7
 ) -> LinearModel:
-    """Fit y on the columns of X as they are. If the first is all ones, it is the intercept.
+    """Fit y on the columns of X as they are. Each is a term, but a first one of ones is the intercept.
 
     Parameters
     ----------
@@ -122,17 +122,11 @@ def lm_fit(
     {'x1': 2.5, 'x2': 1.5}
     """
     solver = Solver(method, tol, singular_ok)
-    table, row_options = Table({"x": X, "y": y}), {"weights": weights}
-    specification = specify(expand("y ~ 0 + x"), table, row_options, None, "fail", None)
-    columns = read(specification, table, row_options).copied()
-    if not isinstance(x := columns.values["x"], Numbers):
-        raise DataError("X must be numbers. To code factors, use lm or model_matrix.")
-    columns.values["x"] = x = replace(x, kind="number")
-    design, frame = design_and_frame(specification, columns, table.names)
-    names = x.names or tuple(f"x{j}" for j in range(1, x.width + 1))
+    terms, columns, names = bare_problem(X, y)
+    specification = specify(terms, Table(columns.values), {"weights": weights}, None, "fail", None)
+    design, frame = design_and_frame(specification, with_arrays(columns, {"weights": weights}).copied(), ())
     responses = tuple(name or f"y{j}" for j, name in enumerate(design.responses, 1))
-    design = replace(design, renamed=names, responses=responses)
-    return LinearModel(fit_frame(design, frame, solver, bool(np.all(x.matrix[:, 0] == 1))), Origin())
+    return LinearModel(fit_frame(replace(design, renamed=names, responses=responses), frame, solver), Origin())
 
 
 def kappa(X: Any, exact: bool = True) -> float:

@@ -61,6 +61,14 @@ def format_general(value: float, digits: int) -> str:
     return f"{value + 0.0:.{digits}g}" if math.isfinite(value) else _not_finite(value, "NaN")
 
 
+def _power_of_ten(exponent: int) -> float:
+    """By repeated squaring, as R has it. Past 1e22 that can differ in the last bit, which tips a tie in print."""
+    power, square = 1.0, 10.0
+    for bit in reversed(f"{abs(exponent):b}"):
+        power, square = power * square if bit == "1" else power, square * square
+    return power if exponent >= 0 else 1 / power
+
+
 def round_decimal(value: float, decimals: int) -> float:
     """R's `round`: the nearer of the two candidates as doubles, and the even one on a tie."""
     value = float(value)
@@ -68,7 +76,7 @@ def round_decimal(value: float, decimals: int) -> float:
         return value
     if abs(decimals) > 300 or decimals + math.log10(abs(value)) > 15:
         return round(value, decimals)
-    size, power = abs(value), float(10**decimals)
+    size, power = abs(value), _power_of_ten(decimals)
     floor = math.floor(size * power)
     down, up = floor / power, math.ceil(size * power) / power
     take_down = size - down < up - size or (size - down == up - size and floor % 2 == 0)

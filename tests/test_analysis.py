@@ -174,3 +174,47 @@ def test_fits_side_by_side():
     assert_allclose(table.p_values["B"], large.summary("HC3").coefficients["Pr(>|t|)"])
     assert f"{small.coef.iloc[1]:.3f}**" in str(table)
     assert "B Standard errors: heteroskedasticity-consistent (HC3)" in str(table)
+
+
+def test_clustered_hc3_is_the_jackknife_with_weights_too():
+    fit = lm("y ~ z + u", GAPPY, weights="w")
+    changes = np.array([fit.update(subset=f"firm != {firm}").coef - fit.coef for firm in range(15)])
+    assert_allclose(fit.vcov("HC3", cluster="firm"), changes.T @ changes)
+
+
+def test_a_robust_variance_of_zero_is_not_a_significant_result():
+    with pytest.warns(LmpyWarning, match="variance of 6 estimates is zero"):
+        summary = lm("y ~ x * a", DATA).summary(cluster="a")
+    assert summary.coefficients["Pr(>|t|)"].isna().all()
+    assert np.isnan(summary.f_p_value)
+
+
+def test_update_takes_new_weights_when_the_table_is_gone():
+    fit = lm("y ~ x", DATA.to_dict("list"))
+    assert_same_fit(fit.update(weights=DATA["w"]), lm("y ~ x", DATA, weights="w"))
+
+
+def test_marginal_means_over_an_interaction_factor():
+    data = DATA[(DATA["k"] != 4) | DATA["l"]]
+    cells = data.pivot_table("y", "k", "l")
+    assert_allclose(lm("y ~ interaction(k, l)", data).emmeans("k").table["emmean"], cells.mean(axis=1, skipna=False))
+
+
+def test_an_interaction_is_one_row_of_a_table_in_either_order():
+    assert len(model_table(lm("y ~ x * z", DATA), lm("y ~ z * x", DATA)).estimates) == 4
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda fit: fit.step(fit), r"\.formula"),
+        (lambda fit: fit.step({"lower": "~ 1"}), "lower="),
+        (lambda fit: fit.update(DATA), "data="),
+        (lambda fit: fit.anova(fit), r"not LinearModel\. To compare"),
+        (lambda fit: fit.linear_hypothesis("x = 0, as = 1"), "as a list"),
+        (lambda fit: fit.emmeans("pairwise ~ a"), r"\.pairs\(\)"),
+    ],
+)
+def test_habits_from_r_get_the_mend(ask, message):
+    with pytest.raises(LmpyError, match=message):
+        ask(lm("y ~ x + a", DATA))

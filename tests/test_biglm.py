@@ -90,6 +90,7 @@ def test_only_the_formulas_columns_are_read():
         *["as.numeric(factor(s))", "factor(s, labels = 'L')", "ifelse(k > 1, s, 'one')", "ns(x, knots = 0)"],
         *["poly(scale(x), 3)", "I(x > mean(x))", "factor(round(x / sd(x)))", "cut(x - mean(x), 3):s", "I(x / max(k))"],
         *["poly(x, z, degree = 2)", "I(x - mean(x[l]))", "I(s == 'apple')", "I(s < 'Fig')", "droplevels(a)"],
+        "I(ordered(k) > 2)",
     ],
 )
 def test_what_needs_a_first_pass(term):
@@ -152,6 +153,7 @@ def test_levels_that_a_reader_guessed_for_each_chunk_are_never_merged_by_positio
         ("y ~ bs(x, df = 5)", {}, r"quantile knots cannot be found exactly.*knots = c"),
         ("y ~ I(x > median(x))", {}, "quantiles cannot be found exactly"),
         ("y ~ x", {"subset": "1:10"}, "by their position"),
+        ("y ~ rank(x)", {}, "depends on the others"),
         ("y ~ f(x)", {"env": {"f": np.cumsum}}, "depends on the others"),
         ("y ~ x", {"weights": np.ones(120)}, "a column's name or an expression"),
     ],
@@ -164,13 +166,13 @@ def test_what_chunks_cannot_give_exactly(formula, options, message):
 @pytest.mark.parametrize("once", [False, True])
 def test_empty_and_all_missing_chunks(once):
     blank = pd.DataFrame({"y": [1.0, 2], "x": [None, None], "a": [np.nan, np.nan]})
-    chunks = [DATA[:0], blank, DATA[:60], pd.DataFrame(), blank, DATA[60:], DATA[:0]]
+    chunks = [pd.DataFrame(), DATA[:0], blank, DATA[:60], pd.DataFrame(), blank, DATA[60:], DATA[:0]]
     fit = biglm("y ~ x * a", iter(chunks) if once else chunks)
     assert_same_fit(fit, lm("y ~ x * a", DATA))
     assert fit.summary().dropped == 4
 
 
-@pytest.mark.parametrize("formula", ["y ~ k", "y ~ factor(k)"])
+@pytest.mark.parametrize("formula", ["y ~ k", "y ~ factor(k)", "y ~ interaction(k, l)"])
 def test_integers_that_become_floats(formula):
     data = DATA.assign(k=DATA["k"] * 100_000)
     fit = biglm(formula, [data[:60], data[60:].astype({"k": float})])
@@ -191,6 +193,7 @@ def test_sources_that_are_wrong():
     for source, message in [
         ("data.csv", "pd.read_csv"),
         ([], "no chunks"),
+        (lambda: None, "must return an iterator"),
         ([DATA, DATA.drop(columns="s")], "no column named 's'"),
         (lambda: used_up, "120 rows on one pass and 0 on the next|source has none"),
     ]:
@@ -298,3 +301,25 @@ def test_the_bar_shows_only_on_a_terminal(terminal, wanted, shown, monkeypatch):
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     biglm("y ~ x", cut(DATA), progress=wanted)
     assert ("Fitting" in screen.getvalue()) == shown
+
+
+def test_a_function_of_the_whole_column_is_refused_though_each_chunk_is_constant():
+    with pytest.raises(FormulaError, match="depends on the others"):
+        biglm("y ~ 0 + f(k)", [chunk for _, chunk in DATA.groupby("k")], env={"f": lambda k: k / k.max()})
+    lookup = {"f": lambda k: [{1: 5, 2: 3, 3: 9, 4: 1}[each] for each in k]}
+    chunks = [chunk for _, chunk in DATA.groupby("k")]
+    assert_same_fit(biglm("y ~ f(k)", chunks, env=lookup), lm("y ~ f(k)", DATA, env=lookup))
+
+
+def test_marginal_means_after_an_update_from_the_triangle():
+    smaller = biglm("y ~ s + factor(k) + k", cut(DATA)).update(". ~ . - factor(k)")
+    assert_allclose(smaller.emmeans("s").table["emmean"], lm("y ~ s + k", DATA).emmeans("s").table["emmean"])
+    with pytest.raises(DataError, match="no typical value of 'x'"):
+        biglm("y ~ s + cut(x, 3) + x", cut(DATA)).update(". ~ . - x").add_data(DATA).emmeans("s")
+
+
+def test_arrow_files_of_different_types(tmp_path):
+    DATA[:60].assign(x=1).to_parquet(tmp_path / "0.parquet")
+    DATA[60:].to_parquet(tmp_path / "1.parquet")
+    with pytest.raises(DataError, match="schema="):
+        biglm("y ~ x", ds.dataset(tmp_path))

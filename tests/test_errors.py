@@ -28,6 +28,7 @@ DATA = simulated().assign(
         ("y + x", "y + x", "one ~"),
         ("y ~ I(l and l)", "and", "Write &"),
         ("y ~ I(k == c(1, 2))", "k == c(1, 2)", "%in%"),
+        ("y ~ C()", "C()", "is missing"),
         ("y ~ log(s)", "log(s)", "needs numbers"),
         ("y ~ poly(gap, 2)", "poly(gap, 2)", "missing"),
         ("y ~ relevel(a, 'uu')", "relevel(a, 'uu')", "Did you mean 'u'?"),

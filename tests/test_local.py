@@ -125,7 +125,8 @@ def test_cross_validation_widens_a_coordinate_that_does_not_matter_and_its_sampl
 def test_ways_to_give_a_bandwidth():
     data = simulated()
     want = local_lm("y ~ x + u", data, bandwidth=np.diag([4, 0.25]))
-    for bandwidth in ([2, 0.5], {"u": 0.5, "x": 2}, want.bandwidth, want.bandwidth.iloc[::-1, ::-1]):
+    by_column = pd.DataFrame({"u": [0.25, 0], "x": [0, 4]})
+    for bandwidth in ([2, 0.5], by_column, {"u": 0.5, "x": 2}, want.bandwidth, want.bandwidth.iloc[::-1, ::-1]):
         assert_allclose(local_lm("y ~ x + u", data, bandwidth=bandwidth).fitted, want.fitted)
 
 
@@ -137,6 +138,9 @@ def test_ways_to_give_a_bandwidth():
         ({"bandwidth": [1, 0]}, "positive"),
         ({"bandwidth": np.eye(3)}, r"shape \(3, 3\).*2 × 2"),
         ({"bandwidth": "gcv"}, "must be 'cv'"),
+        ({"bandwidth": np.timedelta64(3, "h")}, "seconds for datetimes"),
+        ({"bandwidth": pd.DataFrame(np.eye(2), ["p", "q"], ["x", "u"])}, "labelled 'p', 'q'"),
+        ({"by": 0.5}, "bandwidth="),
         ({"by": "s"}, "must be numbers"),
         ({"by": "xx"}, "Did you mean 'x'"),
     ],
@@ -165,3 +169,39 @@ def test_rows_without_a_coordinate_are_dropped():
     fit = local_lm("y ~ x", data, by="u", bandwidth=0.5, na_action="exclude")
     assert_allclose(fit.resid, local_lm("y ~ x", data.dropna(), "u", 0.5).resid.reindex(data.index))
     assert "1 observation deleted" in str(fit)
+
+
+def _wave():
+    rng = np.random.default_rng(1)
+    x, u, z = rng.uniform(0, 10, (3, 300))
+    return pd.DataFrame({"y": np.sin(3 * x) + 0.1 * rng.normal(size=300), "x": x, "u": u, "z": z, "w": 1.0})
+
+
+def _with_row(**row):
+    return pd.concat([_wave(), _wave()[:1].assign(**row)], ignore_index=True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "data"),
+    [
+        ("y ~ x + u + z", _wave()),
+        ("y ~ x", _with_row(x=12, y=np.sin(36))),
+        ("y ~ x", _with_row(x=15, y=np.sin(45))),
+        ("y ~ x", _with_row(x=1e9, w=0)),
+        ("y ~ x", _wave().assign(x=lambda data: data["x"] + 1000 * (data.index % 2))),
+    ],
+    ids=["idle coordinates", "a distant row", "a row out of reach", "a row of no weight", "two clusters"],
+)
+def test_cross_validation_gets_down_to_the_noise(formula, data):
+    assert local_lm(formula, data, weights="w").sigma == pytest.approx(0.1, rel=0.15)
+
+
+def test_the_summary_counts_isolated_rows():
+    assert "if the global fit predicts 1 isolated row" in str(local_lm("y ~ x", _with_row(x=15), bandwidth=0.1))
+
+
+def test_a_slope_is_given_where_a_level_is_locally_absent():
+    data = _wave().assign(late=lambda data: data["x"] > 5)
+    with pytest.warns(LmpyWarning, match="neighbours of 1 point"):
+        coef = local_lm("y ~ x + late", data, bandwidth=0.2).coef_at({"x": [9]})
+    assert_allclose(coef["x"], local_lm("y ~ x", data, bandwidth=0.2).coef_at({"x": [9]})["x"])

@@ -153,3 +153,27 @@ def test_lm_fit_refuses_gaps_text_and_misaligned_rows():
     ]:
         with pytest.raises(DataError, match=message):
             lm_fit(*arguments)
+
+
+def test_lm_fit_has_a_term_for_each_column():
+    data = simulated().rename(columns={"y": "response", "z": "y"})
+    want = lm("response ~ x + y + u", data)
+    x = want.model_matrix()
+    fit = lm_fit(x, data["response"])
+    assert_same_fit(fit, want)
+    assert_allclose(fit.anova().table, want.anova().table)
+    assert_allclose(fit.vif(), want.vif())
+    assert_allclose(fit.step().coef, want.step().coef)
+    assert_allclose(fit.update(method="qr").summary().r_squared, want.summary().r_squared)
+    pd.testing.assert_series_equal(fit.predict(x[5:9]), want.fitted[5:9])
+    for new in (x.iloc[:, 1:], x.iloc[:, [0, 2, 1, 3]], 2 * x):
+        with pytest.raises(DataError, match="with the 4 columns"):
+            fit.predict(new)
+
+
+def test_a_rank_that_rounding_hides_is_refused():
+    subject = np.arange(500) // 10
+    data = {"y": np.sin(np.arange(500)), "group": np.clip(subject // 10, 1, 4), "subject": subject}
+    with pytest.raises(DataError, match="rank cannot be told from rounding error"):
+        lm("y ~ factor(group)/ordered(subject)", data)
+    assert lm("y ~ factor(group)/ordered(subject)", data, contrasts=("treatment", "treatment")).rank == 50

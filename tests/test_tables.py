@@ -89,8 +89,9 @@ def test_products_are_computed_in_float64(dtype):
     assert x.to_numpy().T.tolist() == [squares, squares, [-float(value) for value in values], squares]
 
 
-def test_long_identifiers_stay_apart():
-    ids = np.array([2**60, 2**60 + 1] * 3)
+@pytest.mark.parametrize("holder", [np.array, pa.array, lambda ids: pl.Series(ids, dtype=pl.Int128)])
+def test_long_identifiers_stay_apart(holder):
+    ids = holder([2**60, 2**60 + 1] * 3)
     assert model_matrix("~ factor(id)", {"id": ids}).iloc[:, 1].tolist() == [0, 1] * 3
 
 
@@ -136,6 +137,7 @@ SECONDS = [60, 1711848600]
         (pa.array(MOMENTS, pa.timestamp("ms", "America/Lima")), SECONDS),
         *((holder(SPANS), [60, 172800]) for holder in (list, pd.Series, pl.Series, pa.array)),
         (np.array(SPANS, "m8[m]"), [60, 172800]),
+        (np.ma.array(np.array([60, 172800, 0], "m8[s]").astype("m8[ns]"), mask=[0, 0, 1]), [60, 172800]),
     ],
 )
 def test_times_are_the_numbers_of_r(column, numbers):
@@ -235,3 +237,13 @@ def test_units_do_not_change_t_values_or_rank(unit, rows, column):
     assert_allclose(fit.anova().table["F value"], want.anova().table["F value"], rtol=1e-8)
     assert_allclose(fit.summary("HC3").coefficients["t value"], want.summary("HC3").coefficients["t value"], rtol=1e-8)
     assert_allclose(fit.cooks_distance(), want.cooks_distance(), rtol=1e-6, atol=1e-15)
+
+
+def test_an_arrow_dictionary_with_repeats_and_nulls():
+    g = pa.DictionaryArray.from_arrays(pa.array([0, 1, 2, 3, None, 1], pa.uint8()), ["z", "a", None, "z"])
+    assert model_matrix("~ g", pa.table({"g": g}))["ga"].to_dict() == {0: 0, 1: 1, 3: 0, 5: 1}
+
+
+def test_a_stored_pandas_index_is_not_a_predictor():
+    data = simulated()[["y", "x"]].sample(frac=1, random_state=0)
+    assert_same_fit(lm("y ~ .", pa.Table.from_pandas(data)), lm("y ~ x", data))

@@ -1,7 +1,6 @@
 """The passes over a source: any surveys that the formula needs, and then the one that reduces the rows."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -25,10 +24,10 @@ from lmpy.linalg.triangle import Triangle
 class Reduced:
     """All that is kept of some chunks, and all that travels between workers. `levels` are those in use."""
 
-    size: int
-    tally: Tally
-    triangle: Triangle | None
-    levels: dict[str, set[str]]
+    size: int = 0
+    tally: Tally = field(default_factory=Tally)
+    triangle: Triangle | None = None
+    levels: dict[str, set[str]] = field(default_factory=dict)
 
     def merge(self, other: "Reduced") -> "Reduced":
         a, b = self.triangle, other.triangle
@@ -39,11 +38,11 @@ class Reduced:
 def reduce_chunk(plan: Plan, design: Design, method: str, chunk: Any) -> Reduced:
     columns = plan.read(chunk)
     if not columns.size:
-        return Reduced(0, Tally(), None, {})
+        return Reduced()
     columns.values = {name: conform(name, value, design.templates[name]) for name, value in columns.values.items()}
     frame = model_frame(design.specification, columns, plan.scope(columns, Rows.SURVEY))
     if not frame.size:
-        return Reduced(columns.size, Tally(dropped=frame.dropped), None, {})
+        return Reduced(columns.size, Tally(dropped=frame.dropped))
     triangle = to_triangle(problem(design, frame), len(design.responses), design.terms.intercept, method)
     levels = {}
     for text, factor in design.factors.items():
@@ -55,7 +54,7 @@ def reduce_chunk(plan: Plan, design: Design, method: str, chunk: Any) -> Reduced
 
 def _reduce(source: Source, plan: Plan, design: Design, method: str) -> Reduced:
     work = partial(reduce_chunk, replace(plan, memory=design.memory), design, method)
-    return source.fold(plan.columns, work, "Fitting") or Reduced(0, Tally(), None, {})
+    return source.fold(plan.columns, work, "Fitting") or Reduced()
 
 
 def _reduce_unsurveyed(source: Source, plan: Plan, design: Design, method: str) -> Reduced:
@@ -134,14 +133,14 @@ def _fit_rereadable(source: Source, plan: Plan, solver: Solver) -> Fit:
 
 def _fit_once(source: Iterated, plan: Plan, solver: Solver) -> Fit:
     """The design comes from the first chunk that has a row to fit."""
-    skipped, chunks = Reduced(0, Tally(), None, {}), source.chunks(plan.columns)
+    skipped, chunks = Reduced(), source.chunks(plan.columns)
     for chunk in chunks:
         survey: Survey = survey_chunk(plan, Rows.FIRST, chunk)
         if FITTED_ROW in survey.claims:
             design = design_from(plan, survey, Rows.FIRST)
             source.resume(chunk, chunks)
             return _finish(design, skipped.merge(_reduce_unsurveyed(source, plan, design, solver.method)), solver)
-        skipped = skipped.merge(Reduced(survey.size, Tally(dropped=survey.dropped), None, {}))
+        skipped = skipped.merge(Reduced(survey.size, Tally(dropped=survey.dropped)))
     raise no_rows_in_chunks(skipped.size)
 
 
@@ -157,6 +156,16 @@ def fit_source(specification: Specification, source: Source, solver: Solver) -> 
     return _fit_rereadable(source, plan, solver)
 
 
+def _with_declared_levels(design: Design) -> Design:
+    """With a column for the declared levels that no row has had yet, if a triangle can be recoded to and from it."""
+    try:
+        declared = design.with_levels({text: factor.source.levels for text, factor in design.factors.items()})
+    except DataError:  # A contrast matrix is for the levels in use.
+        return design
+    pairs = [] if declared is design else [(design, declared), (declared, design)]
+    return declared if all(change_of_coding(*pair) is not None for pair in pairs) else design
+
+
 def add_source(fit: Fit, source: Source) -> Fit:
     """Merge more rows into a fit, which is left as it is. They may bring levels that were declared."""
     design, specification = fit.design, fit.design.specification
@@ -164,13 +173,8 @@ def add_source(fit: Fit, source: Source) -> Fit:
     plan = Plan(specification, needed, design.memory, tuple(source.names))
     if absent := [name for name in needed if name not in source.names]:
         raise DataError(f"The new rows have no column named {some(absent)}.")
-    declared = design.with_levels({text: factor.source.levels for text, factor in design.factors.items()})
-    reduced = None
-    if source.rereadable and declared is not design:
-        with suppress(UnseenLevel):  # The levels in use are tried first, since they need no recoding.
-            reduced = _reduce(source, plan, design, fit.solver.method)
-    if reduced is None:
-        design, reduced = declared, _reduce_unsurveyed(source, plan, declared, fit.solver.method)
+    design = _with_declared_levels(design)
+    reduced = _reduce_unsurveyed(source, plan, design, fit.solver.method)
     levels = {text: set(factor.levels) for text, factor in fit.design.factors.items()}
     before = Reduced(0, fit.tally, _recoded(fit.solution.triangle, fit.design, design), levels)
     return _finish(design, before.merge(reduced), fit.solver)

@@ -74,14 +74,18 @@ class Iterated(Source):
         super().__init__(progress)
         self.start, self.rereadable = start, rereadable
         self.rest: Iterator[Any] | None = self._started()
-        self.held = [next(self.rest, None)]
+        self.held = [next((chunk for chunk in self.rest if Table(chunk).names), None)]
         if self.held[0] is None:
             raise DataError("The source has no chunks. An iterator can be read only once.")
         self.names = Table(self.held[0]).names
 
     def _started(self) -> Iterator[Any]:
         chunks = self.start()
-        return iter([chunks] if _is_table(chunks) else chunks)
+        if _is_table(chunks):
+            return iter([chunks])
+        if not isinstance(chunks, Iterable):
+            raise DataError(f"The function must return an iterator of tables, not {type(chunks).__name__}.")
+        return iter(chunks)
 
     def first(self, columns: list[str], work: Callable[[Any], T]) -> T | None:
         return work(self.held[0]) if self.held else super().first(columns, work)
@@ -116,6 +120,15 @@ class ArrowDataset(Source):
         self.dataset, self.names = dataset, dataset.schema.names
 
     def chunks(self, columns: list[str]) -> Iterator[Any]:
+        try:
+            yield from self._batches(columns)
+        except (sys.modules["pyarrow"].ArrowInvalid, NotImplementedError) as error:
+            raise DataError(
+                f"Arrow could not read the dataset: {error}. It takes the first file's types for all. "
+                "If they differ, open the dataset with a schema= that can hold every file."
+            ) from error
+
+    def _batches(self, columns: list[str]) -> Iterator[Any]:
         # By default Arrow reads gigabytes ahead, and holds on to each Parquet file until its end.
         options = {"columns": columns, "batch_size": _chunk_rows(columns), "batch_readahead": 0}
         options["fragment_readahead"] = 1

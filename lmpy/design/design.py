@@ -67,7 +67,7 @@ class Design:
     responses : the name of each column of the response.
     memory : what the formula's functions learned.
     templates : an empty value of the kind of each column that was read, to check new rows against.
-    renamed : names for the columns of X in place of R's.
+    renamed : for a bare matrix, the names of its columns in place of R's.
     factors : the variables that are factors.
     codings : for each term, how each of its factors is coded.
     suffixes : for each term and each variable in it, the endings of the names of its columns.
@@ -159,7 +159,7 @@ class Design:
     def with_terms(self, terms: Terms) -> "Design":
         """A design for other terms in the same variables."""
         variables = {text: self.variables[text] for text in terms.predictors}
-        return replace(self, specification=replace(self.specification, terms=terms), variables=variables)
+        return replace(self, specification=replace(self.specification, terms=terms), variables=variables, renamed=None)
 
 
 def _codings(terms: Terms, factors: dict[str, Categories]) -> list[dict[str, Contrast]]:

@@ -5,7 +5,7 @@ Rows of X are averaged over it a term at a time, so the whole grid is never buil
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,24 @@ from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector
 from lmpy.limits import MAX_SEQUENCE
 from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
+
+
+def _known(value: Value) -> Value:
+    if value.missing().any() or (isinstance(value, Numbers) and np.isinf(value.values).any()):
+        raise DataError("A variable is missing or infinite on the reference grid. Choose its value with at=.")
+    return value
+
+
+def _term_rows(design: Design, term: int, values: dict[str, Value]) -> Array:
+    """A term's columns, with NaN for a level that no fitted row had, such as an empty cell of interaction()."""
+    unseen = np.zeros(len(next(iter(values.values()))), bool)
+    for text, value in values.items():
+        if isinstance(_known(value), Factor) and len(set(names_in(design.terms.variables[text]))) > 1:
+            fitted = as_factor(value).with_levels(design.factors[text].levels)
+            unseen |= fitted.missing()
+            values[text] = replace(fitted, codes=np.maximum(fitted.codes, 0))
+    rows = LazyMatrix([design.product(term, design.encode(values, values))], len(unseen)).dense()
+    return np.where(unseen[:, None], np.nan, rows)
 
 
 @dataclass
@@ -84,23 +102,21 @@ class ReferenceGrid:
 
     def marginal_rows(self, kept: Sequence[str]) -> tuple[Array, Array]:
         """For each combination of the `kept` axes, the average row of X and the average offset."""
+        for name in (name for name, value in self.axes.items() if value.missing().any()):
+            raise DataError(f"The fit has no typical value of {name!r}. Give it with at=.")
         design, terms = self.design, self.design.terms
         ones = self._averaged([], kept, lambda scope: np.ones((1, 1)))
         blocks = [ones if terms.intercept else ones[:, :0]]
         for i, term in enumerate(terms.terms):
 
             def block(scope: Scope, i: int = i, term: tuple[str, ...] = term) -> Array:
-                encoded = design.encode({text: scope.variable(terms.variables[text]) for text in term}, term)
-                return LazyMatrix([design.product(i, encoded)], scope.size).dense()
+                return _term_rows(design, i, {text: scope.variable(terms.variables[text]) for text in term})
 
             blocks.append(self._averaged([terms.variables[text] for text in term], kept, block))
         offset = self.offset * ones
         for node in terms.offsets:
-            offset = offset + self._averaged([node], kept, lambda s, n=node: as_vector(s.variable(n))[:, None])
-        rows = np.hstack(blocks)
-        if not (np.isfinite(rows).all() and np.isfinite(offset).all()):
-            raise DataError("A variable is missing or infinite on the reference grid. Choose its value with at=.")
-        return rows, offset[:, 0]
+            offset = offset + self._averaged([node], kept, lambda s, n=node: as_vector(_known(s.variable(n)))[:, None])
+        return np.hstack(blocks), offset[:, 0]
 
     def is_binned(self, name: str) -> bool:
         return all(text.startswith("cut(") for text in source_columns(self.design)[name])

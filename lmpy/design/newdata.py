@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.design.bare import bare_rows
 from lmpy.design.design import Design
 from lmpy.design.frame import refuse_infinite
 from lmpy.design.table import Columns, Table
@@ -49,7 +50,11 @@ def conform(name: str, value: Value, template: Value) -> Value:
             raise DataError(
                 f"The matrix {name!r} had the columns {some(template.names)}, but now has {some(value.names)}."
             )
-        return replace(value, zone=template.zone, names=template.names)
+        kind = value.kind
+        if {kind, template.kind} == {"integer", "number"}:  # As labels, 100000 and 1e+05 would be two levels.
+            whole = not np.any((np.floor(value.values) < value.values) | np.isinf(value.values))
+            kind = template.kind if whole else "number"
+        return replace(value, kind=kind, zone=template.zone, names=template.names)
     return value
 
 
@@ -96,7 +101,7 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
             "The offset was given as an array, so it has no values for new rows. "
             "Make it a column, and write offset(name) in the formula."
         )
-    table = Table({"x": data} if design.renamed is not None and not isinstance(data, dict) else data)
+    table = Table(data if design.renamed is None else bare_rows(design, data))
     names = [name for node in (*design.terms.predictors.values(), *offset_nodes(design)) for name in names_in(node)]
     # A name that was a constant in the fit stays one, and a column never falls back to a constant.
     wanted = [name for name in names if name in design.templates] + [n for node in extra for n in names_in(node)]

@@ -11,10 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from lmpy.design.specification import ROW_OPTIONS
 from lmpy.design.table import Columns, Table
 from lmpy.errors import DataError, some
 from lmpy.formula.evaluate import CONSTANTS
 from lmpy.formula.values import Factor, Numbers, Value
+
+ARRAY_OPTIONS = [f"({option})" for option in ROW_OPTIONS]
 
 
 class Origin:
@@ -44,18 +47,19 @@ class FittedTable(Table):
     def __init__(self, columns: Columns, data: Any, constants: Collection[str]) -> None:
         self._columns, self._constants = columns, constants
         self._rest = None if data is None else Table(data)
-        own = [name for name in columns.values if name not in ("(subset)", "(weights)", "(offset)")]
+        own = [name for name in columns.values if name not in ARRAY_OPTIONS]
         super().__init__(dict.fromkeys([*(self._rest.names if self._rest else ()), *own]))
         self._own = own
 
     def read(self, names: Iterable[str], gaps_only: Collection[str] = ()) -> Columns:
         columns = self._columns
-        names = list(names)
+        names = [name for name in names if name not in ARRAY_OPTIONS]
         result = Columns({n: columns.values[n] for n in names if n in self._own}, columns.size, columns.index)
         others = [n for n in names if n not in self._own and (n in self or n not in (*CONSTANTS, *self._constants))]
         if others and self._rest is None:
             raise DataError(
-                f"The fit keeps only the columns that it used, and {some(others)} is not one. Pass the table as data=."
+                f"The fit keeps only the columns that it used, and can no longer reach {some(others)}. "
+                "Pass the table as data=, or fit a table that stays in a variable."
             )
         if self._rest is not None and any(name in self._rest for name in others):
             now = self._rest.read(self._own)

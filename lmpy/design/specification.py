@@ -21,6 +21,9 @@ from lmpy.formula.values import Numbers, Value, as_vector
 NA_ACTIONS = ("omit", "exclude", "fail")
 ROW_OPTIONS = ("subset", "weights", "offset")
 
+# Arrow and Parquet hold a pandas index under such a name, and it is no more a predictor there.
+STORED_INDEX = ("__index_level_", "__null_dask_index__")
+
 
 @dataclass(frozen=True)
 class Contrasts:
@@ -29,6 +32,18 @@ class Contrasts:
     unordered: Contrast
     ordered: Contrast
     by_name: dict[str, Contrast]
+
+    @property
+    def text(self) -> str:
+        """For the printed call. It is empty for the default."""
+        if self.by_name:
+            named = (
+                f'{name} = "contr.{c.name}"' if c.custom is None else f"{name} = <matrix>"
+                for name, c in self.by_name.items()
+            )
+            return f"list({', '.join(named)})"
+        pair = self.unordered.name, self.ordered.name
+        return "" if pair == ("treatment", "poly") else f'c("contr.{pair[0]}", "contr.{pair[1]}")'
 
     @classmethod
     def of(cls, option: Any) -> "Contrasts":
@@ -99,8 +114,7 @@ def terms_for(formula: Any, data: Any) -> tuple[Terms, Table]:
     table = Table(data)
     if not has_dot(formula):
         return expand(formula), table
-    # Arrow and Parquet hold a pandas index under such a name, and it is no more a predictor there.
-    columns = (name for name in dict.fromkeys(table.names) if not name.startswith("__index_level_"))
+    columns = (name for name in dict.fromkeys(table.names) if not name.startswith(STORED_INDEX))
     return expand(formula, tuple(columns)), table
 
 
@@ -131,7 +145,10 @@ def specify(
 
 def read(specification: Specification, table: Table, row_options: Mapping[str, Any]) -> Columns:
     """The columns that the specification names, with any options that were given as arrays."""
-    columns = table.read(specification.names, specification.gaps_only)
+    return with_arrays(table.read(specification.names, specification.gaps_only), row_options)
+
+
+def with_arrays(columns: Columns, row_options: Mapping[str, Any]) -> Columns:
     for option, given in row_options.items():
         if given is not None and not isinstance(given, str):
             value = _subset(columns, given) if option == "subset" else beside(columns, given, option)

@@ -140,7 +140,11 @@ def _eager_frame(data: Any) -> nw.DataFrame[Any]:
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame
-    mend = "Collect it first, or use biglm." if isinstance(frame, nw.LazyFrame) else "pandas can read or build one."
+    mend = (
+        "Collect it first, or pass it whole to biglm."
+        if isinstance(frame, nw.LazyFrame)
+        else "pandas can read or build one."
+    )
     raise DataError(
         f"The data must be a pandas, polars or Arrow table, or a dict of columns, not {type(data).__name__}. {mend}"
     )

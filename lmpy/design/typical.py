@@ -9,7 +9,7 @@ import pandas as pd
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.formula.syntax import names_in
-from lmpy.formula.values import Factor, Numbers, Value
+from lmpy.formula.values import Factor, Numbers, Value, as_factor
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array
 
@@ -60,10 +60,28 @@ def typical_values(design: Design, frame: ModelFrame) -> dict[str, Typical]:
         factors = [value for text in users if isinstance(value := frame.variables[text], Factor)]
         levels = max((len(design.factors[text].levels) for text in users if text in design.factors), default=2)
         column = frame.column(frame.columns.values[name])
-        typical[name] = _typical(column, factors if len(factors) == len(users) else [], levels)
+        if len(factors) < len(users):
+            factors = []
+        elif any(set(names_in(design.terms.variables[text])) & design.templates.keys() != {name} for text in users):
+            factors = [as_factor(column)] if getattr(column, "width", 1) == 1 else []  # As in interaction(k, g).
+        typical[name] = _typical(column, factors, levels)
     if "(offset)" in frame.variables:
         typical["(offset)"] = replace(_typical(frame.variables["(offset)"], [], 2), points=None)
     return typical
+
+
+def carried_over(typical: dict[str, Typical], old: Design, new: Design) -> dict[str, Typical]:
+    """For a smaller model, without the rows. A number that now plays another part may have to be given by `at`."""
+    before, result = source_columns(old), dict(typical)
+    for name, users in source_columns(new).items():
+        known, factors = typical[name], [[t for t in texts if t in old.factors] for texts in (before[name], users)]
+        if isinstance(old.templates[name], Factor) or users == before[name]:
+            continue
+        if factors[1] and (factors[0] != factors[1] or factors[1] == users):
+            result[name] = replace(known, total=known.total * np.nan, points=None)
+        elif not factors[1]:
+            result[name] = replace(known, points=known.points if len(known.points or ()) <= 2 else None, most=2)
+    return result
 
 
 def _typical(column: Value, factors: list[Factor], most: int) -> Typical:

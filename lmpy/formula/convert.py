@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import DataError, some
-from lmpy.formula.values import Factor, Numbers, Value, as_factor, from_labels
+from lmpy.formula.values import Factor, Numbers, Value, as_factor, concatenate, from_labels
 from lmpy.linalg.blas import Array
 
 NUMBER_TYPES = (numbers.Real, Decimal)
@@ -35,7 +35,8 @@ def to_value(column: Any) -> Value:
     if isinstance(column, pd.DataFrame):
         return _from_frame(column)
     if isinstance(column, np.ma.MaskedArray):
-        return _from_numpy(np.where(np.ma.getmaskarray(column), None, column.data))  # type: ignore[call-overload]
+        gap: Any = column.dtype.type("NaT") if column.dtype.kind in "mM" else None
+        return _from_numpy(np.where(np.ma.getmaskarray(column), gap, column.data))
     if isinstance(column, list | tuple | range):
         return _from_numpy(np.array(column, dtype=object))
     if is_instance(column, "pyarrow", "Array"):
@@ -78,6 +79,8 @@ def _integers(values: Array, exact: Array) -> Numbers:
 def _times(array: Array, zone: Any = None) -> Numbers:
     unit = np.datetime_data(array.dtype)[0]
     if array.dtype.kind == "m":
+        if unit in ("Y", "M"):
+            raise DataError("It holds months or years, which have no length in seconds. Convert it with .astype(int).")
         return Numbers(array / np.timedelta64(1, "s"), "duration")
     if unit in ("Y", "M", "W", "D"):
         return Numbers((array.astype("M8[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D"), "date")
@@ -170,19 +173,29 @@ def _from_frame(frame: pd.DataFrame) -> Numbers:
     return Numbers(np.column_stack(vectors), names=tuple(map(str, frame.columns)))
 
 
+def _from_dictionary(array: Any) -> Factor:
+    """Arrow's categories, which may repeat or be null."""
+    entries = as_factor(to_value(array.dictionary))
+    codes = np.append(entries.codes, -1)[array.indices.cast("int64").fill_null(-1).to_numpy()]
+    declared = dict.fromkeys(entries.levels[code] for code in entries.codes if code >= 0)
+    return Factor(codes, entries.levels, ordered=array.type.ordered).with_levels(tuple(declared))
+
+
 def _from_narwhals(series: nw.Series[Any]) -> Value:
     dtype = series.dtype
     if dtype == nw.Enum:  # polars has no other way to declare levels, so it does not mean "ordered".
         return _from_categorical(pd.Categorical(series.cast(nw.String).to_numpy(), dtype.categories))  # type: ignore[attr-defined]
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
-        return to_value(series.to_native().to_pandas())  # Arrow's own conversion keeps the levels and their order.
+        column = series.to_native()
+        return concatenate([_from_dictionary(piece) for piece in column.chunks or [column.combine_chunks()]])
     if dtype in (nw.String, nw.Categorical):
         return _text(series.cast(nw.String).to_numpy())
     if dtype == nw.Boolean:
         return Numbers(series.cast(nw.Float64).to_numpy(), "logical")
-    if dtype.is_integer() and not series.null_count():
+    fits_numpy = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
+    if fits_numpy and not series.null_count():
         return _from_numpy(series.to_numpy())
-    if dtype.is_integer():
+    if fits_numpy:
         whole = series.fill_null(0).to_numpy()
         return _integers(np.where(series.is_null().to_numpy(), np.nan, whole.astype(float)), whole)
     if isinstance(dtype, nw.Datetime):

@@ -157,7 +157,7 @@ class Scope:
                 + node.span._replace(end=node.span.start + len(name)).show()
             )
         if not function.summary:
-            children = (node.children[0], *map(_quoted, node.children[1:])) if name == "C" else node.children
+            children = (*node.children[:1], *map(_quoted, node.children[1:])) if name == "C" else node.children
             return self._apply(function, node, self._all(children), node.keywords)
 
         before = set(self.memory.learned)
@@ -184,6 +184,8 @@ class Scope:
                     raise DataError(f"The argument {parameter!r} must be a constant, not a column.")
                 if not from_data and parameter in function.by_row and value is not None and len(value) == self.size > 1:
                     self.tie(node, "it pairs a column with a vector from outside the data")
+            if function.whole_column:
+                self.tie(node, "what it gives for one row depends on the others")
         site = Site(node, self.memory, self.rows, [argument.varies for argument in arguments])
         return Result(function.call(site, parameters, [argument.value for argument in arguments]), varies)
 

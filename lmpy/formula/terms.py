@@ -253,6 +253,10 @@ def _replace_dots(node: Node, replacement: str) -> str:
 
 def updated(old: Terms, change: str) -> Terms:
     """R's `update.formula`: on each side of `change`, `.` stands for that side of the old formula."""
+    if not isinstance(change, str):
+        raise FormulaError(
+            f"The change must be text such as '. ~ . + x', not {type(change).__name__}. Rows go in data=."
+        )
     left, right = _sides(change)
     response = old.response.span.typed if old.response else ""
     if left is not None and not _is_dot(left):

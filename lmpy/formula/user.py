@@ -1,7 +1,7 @@
 """Calling a function that the user passed in `env`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,11 +41,17 @@ class UserCall:
     keywords: Sequence[str | None]
     arguments: Sequence[tuple[Value | None, bool]]
 
-    def on(self, rows: slice) -> Value:
-        values = [
-            _to_python(value.take(rows) if varies and value is not None else value, varies)
-            for value, varies in self.arguments
-        ]
+    def on(self, rows: slice | Array, stretch: Array | None = None) -> Value:
+        """The function of these rows, with their numbers multiplied by `stretch` if that is given."""
+
+        def argument(value: Value | None, varies: bool) -> Any:
+            if varies and value is not None:
+                value = value.take(rows)
+                if stretch is not None and isinstance(value, Numbers):
+                    value = replace(value, values=(value.values.T * stretch).T)
+            return _to_python(value, varies)
+
+        values = [argument(*each) for each in self.arguments]
         positional = [value for keyword, value in zip(self.keywords, values) if keyword is None]
         named = {keyword: value for keyword, value in zip(self.keywords, values) if keyword}
         try:
@@ -62,12 +68,20 @@ class UserCall:
         """
         if len(whole) != size or not size:
             return len(whole) == size
-        probes = {0, size - 1}
+        probes, constant = {0, size - 1}, False
         for value, varies in self.arguments:
             if varies and isinstance(value, Numbers):
                 filled = np.nan_to_num(value.matrix[:, 0])
                 probes |= {int(filled.argmin()), int(filled.argmax())}
+                constant |= bool(filled.min() == filled.max())
         try:
-            return all(_same(self.on(slice(i, i + 1)), whole.take(slice(i, i + 1))) for i in probes)
+            if not all(_same(self.on(slice(i, i + 1)), whole.take(slice(i, i + 1))) for i in probes):
+                return False
         except DataError:
             return False
+        if not constant:
+            return True
+        try:  # Equal rows cannot show it, so give one of them some other company.
+            return _same(self.on(np.zeros(3, int), np.array([1, 0.5, 2])).take(slice(1)), whole.take(slice(1)))
+        except DataError:  # The made-up values were outside its domain.
+            return True

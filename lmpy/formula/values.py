@@ -248,7 +248,7 @@ def _merged_levels(factors: Sequence[Factor]) -> tuple[tuple[str, ...], str]:
     levels = tuple(dict.fromkeys(level for factor in factors for level in factor.levels))
     if longest.order == "dictionary" or all(np.all(np.diff([-1, *f.places_in(longest.levels)]) > 0) for f in factors):
         return (levels if longest.order == "dictionary" else longest.levels), longest.order
-    if any(factor.ordered for factor in factors):
+    if any(factor.ordered and factor.order == "declared" for factor in factors):
         raise DataError("Its ordered categories differ from one chunk to another. Give every chunk the same ones.")
     if longest.order == "numeric" or not np.isnan([parse_number(level) for level in levels]).any():
         return tuple(sorted(levels, key=parse_number)), "numeric"

@@ -141,7 +141,8 @@ def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
 def anova(fit: Fit, kind: object, test: str | None) -> AnovaTable:
     number = {"I": 1, "II": 2, "III": 3, "1": 1, "2": 2, "3": 3}.get(str(kind))
     if number is None:
-        raise LmpyError(f"type must be 1, 2 or 3, not {kind!r:.40}. To compare fits, call lmpy.anova(fit0, fit1).")
+        shown = repr(kind) if isinstance(kind, int | float | str) else type(kind).__name__
+        raise LmpyError(f"type must be 1, 2 or 3, not {shown}. To compare fits, call lmpy.anova(fit0, fit1).")
     effects = (_sequential, _marginal, _partial)[number - 1](fit)
     title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
     if fit.is_multivariate:

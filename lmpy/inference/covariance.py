@@ -13,7 +13,7 @@ import pandas as pd
 import scipy.linalg
 from scipy import sparse
 
-from lmpy.errors import DataError, choose, count, some
+from lmpy.errors import DataError, choose, count, some, warn
 from lmpy.formula.values import Factor
 from lmpy.inference.distributions import t_multiplier
 from lmpy.inference.fit import Fit
@@ -42,8 +42,14 @@ class Covariance:
         if self.middle is None:
             return self.sigma * lengths
         units = roots / np.where(lengths > 0, lengths, 1.0)[:, None]
-        with np.errstate(invalid="ignore"):  # Clustering in two ways can give a negative variance.
-            return self.sigma * lengths * np.sqrt(np.sum(matmul(units, self.middle) * units, axis=1))
+        variances = np.sum(matmul(units, self.middle) * units, axis=1)
+        lost = (variances <= 1e-14 * max(1.0, self.middle.diagonal().max(initial=0.0))) & (lengths > 0)
+        if lost.any():
+            warn(
+                f"The robust variance of {count(int(lost.sum()), 'estimate')} is zero or negative, so the standard "
+                "error is NaN. Too few rows or clusters inform it."
+            )
+        return self.sigma * lengths * np.sqrt(np.where(lost, np.nan, variances))
 
     def wald(self, estimates: Array, roots: Array) -> float:
         """The F statistic for these estimates all being zero; NaN if their covariance is singular."""
@@ -57,7 +63,7 @@ class Covariance:
         if not np.isfinite(inner).all():
             return np.nan
         variances, axes = scipy.linalg.eigh(inner)
-        singular = variances[0] <= 1e-12 * variances[-1]
+        singular = variances[0] <= max(1e-12 * variances[-1], 1e-14)
         return np.nan if singular else float(np.sum(matmul(axes.T, z)[:, 0] ** 2 / variances)) / len(z)
 
 

@@ -29,7 +29,7 @@ def t_multiplier(level: float, df: float) -> float:
     return -float(special.stdtrit(df or math.nan, (1 - check_level(level)) / 2))
 
 
-def range_p_value(q: Array, means: int, df: float) -> Array:
+def range_p_value(q: Array, means: float, df: float) -> Array:
     """The chance that the range of `means` normal values exceeds q times an estimate s of their spread.
 
     It is an integral over s, and over the largest value z, of the chance that another lies below z − qs.
@@ -55,7 +55,7 @@ def range_p_value(q: Array, means: int, df: float) -> Array:
     return np.minimum([tail(value) for value in q], 1.0)
 
 
-def range_quantile(level: float, means: int, df: float) -> float:
+def range_quantile(level: float, means: float, df: float) -> float:
     from scipy.optimize import brentq  # Slow to import.
 
     # Comparing one pair is a bound on one side, and Bonferroni's on the other.

@@ -7,6 +7,7 @@ of the coefficients.
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +17,8 @@ import pandas as pd
 
 from lmpy.design.grid import ReferenceGrid
 from lmpy.errors import LmpyError, choose, some
-from lmpy.formula.syntax import Call, Name
+from lmpy.formula.parser import parse
+from lmpy.formula.syntax import Call, Name, names_in
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import range_p_value, range_quantile, t_multiplier, t_p_value
 from lmpy.inference.fit import Fit
@@ -115,6 +117,17 @@ def _listed(names: str | Sequence[str] | None) -> list[str]:
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
+def _from_formula(text: str, by: list[str]) -> tuple[list[str], list[str]]:
+    """R's "~ a * b | c", as the columns to compare and those to group by."""
+    if not re.search(r"[~|*:+]", text):
+        return [text], by
+    left, _, right = text.rpartition("~")
+    if left.strip():
+        raise LmpyError(f"Write emmeans('~{right}'), and then .pairs() for the comparisons.")
+    compared, _, grouping = right.partition("|")
+    return names_in(parse(compared)), by + (names_in(parse(grouping)) if grouping else [])
+
+
 def emmeans(
     fit: Fit,
     specs: str | Sequence[str],
@@ -124,6 +137,8 @@ def emmeans(
     cov: Covariance,
 ) -> MarginalMeans:
     grid = ReferenceGrid.of(fit.univariate("emmeans()").design, fit.typical, at)
+    if isinstance(specs, str) and specs not in grid.axes and specs not in fit.design.factors:
+        specs, by = _from_formula(specs, _listed(by))
     groups = list(dict.fromkeys(map(grid.axis, _listed(by))))
     compared = [name for name in dict.fromkeys(map(grid.axis, _listed(specs))) if name not in groups]
     if not compared:
@@ -164,12 +179,18 @@ def _names(levels: pd.DataFrame) -> list[str]:
     return [f"({name})" if any(sign in name for sign in "-+*/") else name for name in joined]
 
 
-def _adjusted(t: Array, df: int, means: int, adjust: str, level: float) -> tuple[Array, float]:
+def _family(tests: int) -> float:
+    """The number of means that have this many pairs. As in emmeans, pairs that are not estimable do not count."""
+    return (1 + math.sqrt(1 + 8 * tests)) / 2
+
+
+def _adjusted(t: Array, df: int, tests: int, adjust: str, level: float) -> tuple[Array, float]:
     """P-values for one family of comparisons, and the standard errors on each side of its intervals."""
-    p, tests = t_p_value(t, df), max(1, int(np.sum(~np.isnan(t))))
-    if adjust == "none" or means <= 2 or not df:
+    p = t_p_value(t, df)
+    if adjust == "none" or tests <= 1 or not df:
         return p, t_multiplier(level, df)
     if adjust == "tukey":
+        means = _family(tests)
         return range_p_value(math.sqrt(2) * np.abs(t), means, df), range_quantile(level, means, df) / math.sqrt(2)
     if adjust == "holm":
         order = np.argsort(p)[:tests]
@@ -186,13 +207,14 @@ def _pairs(means: MarginalMeans, adjust: str, level: float) -> Comparisons:
         raise LmpyError(f"pairs() compares from 2 to 1,000 means, and there are {size:,}. Choose values with at=.")
     first, second = np.triu_indices(size, 1)
     names = _names(table[estimator.specs].iloc[:size])
-    families = []
+    families, counts = [], []
     for start in range(0, len(table), size):
         rows, offset = estimator.rows[start : start + size], estimator.offset[start : start + size]
         estimate, error, df = estimator.columns(rows[first] - rows[second], offset[first] - offset[second])
         with np.errstate(divide="ignore", invalid="ignore"):
             t = estimate / error
-        p, multiplier = _adjusted(t, estimator.fit.df_residual, size, adjust, level)
+        counts.append(int(np.sum(~np.isnan(estimate))))
+        p, multiplier = _adjusted(t, estimator.fit.df_residual, counts[-1], adjust, level)
         family = {"contrast": [f"{names[i]} - {names[j]}" for i, j in zip(first, second)]}
         family |= {name: table[name].iloc[start] for name in means.by}
         limits = {"lower.CL": estimate - multiplier * error, "upper.CL": estimate + multiplier * error}
@@ -200,11 +222,21 @@ def _pairs(means: MarginalMeans, adjust: str, level: float) -> Comparisons:
             pd.DataFrame(family | {"estimate": estimate, "SE": error, "df": df} | limits | {"t.ratio": t, "p.value": p})
         )
 
-    notes = [*estimator.notes, _level_note(level)]
-    if adjust == "tukey" and size > 2:
-        family_note = f"tukey method for comparing a family of {size} estimates "
-        notes += [f"Conf-level adjustment: {family_note}", f"P value adjustment: {family_note}"]
-    elif adjust != "none" and size > 2:
-        notes.append(f"Conf-level adjustment: bonferroni method for {len(first)} estimates ")
-        notes.append(f"P value adjustment: {adjust} method for {len(first)} tests ")
+    notes = [*estimator.notes, _level_note(level), *(_adjustment_notes(adjust, counts) if size > 2 else ())]
     return Comparisons(pd.concat(families, ignore_index=True), means.by, notes)
+
+
+def _adjustment_notes(adjust: str, counts: list[int]) -> list[str]:
+    """`counts` has the number of comparisons in each family."""
+    if adjust == "none":
+        return []
+    varying = len(set(counts)) > 1
+    if adjust == "tukey":
+        size = format_number(_family(counts[0]))
+        limits = tests = "tukey method for " + (
+            "varying family sizes" if varying else f"comparing a family of {size} estimates"
+        )
+    else:
+        number = "varying numbers of" if varying else counts[0]
+        limits, tests = f"bonferroni method for {number} estimates", f"{adjust} method for {number} tests"
+    return [f"Conf-level adjustment: {limits} ", f"P value adjustment: {tests} "]

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Solver:
 
     def __post_init__(self) -> None:
         choose("method", self.method, METHODS)
-        if not isinstance(self.tol, int | float) or not 0 <= self.tol < 1:
+        if not isinstance(self.tol, Real) or not 0 <= self.tol < 1:
             raise LmpyError(f"tol must be a number from 0 up to 1, not {self.tol!r}.")
 
 
@@ -223,10 +224,9 @@ def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
     return LazyMatrix(products, frame.size, None if frame.weights is None else np.sqrt(frame.weights))
 
 
-def fit_frame(design: Design, frame: ModelFrame, solver: Solver, intercept: bool = False) -> Fit:
-    """Fit in memory. `intercept` says that X starts with a column of ones though the formula has none."""
+def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> Fit:
     matrix = problem(design, frame)
-    triangle = to_triangle(matrix, len(design.responses), intercept or design.terms.intercept, solver.method)
+    triangle = to_triangle(matrix, len(design.responses), design.terms.intercept, solver.method)
     return fit_triangle(design, triangle, solver, frame, matrix)
 
 

@@ -63,6 +63,8 @@ def _equations(text: str, names: Sequence[str]) -> list[Array]:
             implied = " * " if re.search(r"[\d.]\s+$", sides[-1]) else ""  # As in "2 wt".
             sides[-1] += implied + quote(piece, "`")
         else:
+            if "," in piece and "(" not in piece:
+                raise LmpyError("Give several hypotheses as a list, as in ['x = 0', 'z = 1'].")
             first, *rest = re.split("==?", piece.replace("`", ""))
             sides[-1:] = [sides[-1] + first, *rest]
     forms = [_linear_form(parse(side.strip()), names) for side in (sides if len(sides) > 1 else [*sides, "0"])]

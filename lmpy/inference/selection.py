@@ -6,7 +6,7 @@ All the models compared are fitted to one set of rows.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ import pandas as pd
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.recode import change_of_coding
+from lmpy.design.typical import carried_over
 from lmpy.errors import DataError, LmpyError, choose, did_you_mean, warn
 from lmpy.formula.terms import Terms, expand, updated
 from lmpy.inference.anova import AnovaTable, effects_after
@@ -55,9 +56,8 @@ class Pool:
         change = change_of_coding(self.start.design, design)
         if change is None:
             raise rows_not_kept("A term that the fit does not span")
-        return fit_triangle(
-            design, self.start.solution.triangle.recoded(change, terms.intercept), solver, self.start.rows
-        )
+        tally = replace(self.start.tally, typical=carried_over(self.start.typical, self.start.design, design))
+        return fit_triangle(design, self.start.solution.triangle.recoded(change, terms.intercept), solver, tally)
 
 
 def _keys(terms: Terms) -> set[frozenset[str]]:
@@ -65,6 +65,11 @@ def _keys(terms: Terms) -> set[frozenset[str]]:
 
 
 def _scope_terms(fit: Fit, scope: Scope) -> Terms:
+    if not isinstance(scope, str | list | tuple):
+        raise LmpyError(
+            f"A scope is a formula, such as '~ .^2' or a larger fit's .formula, not {type(scope).__name__}. "
+            "The terms that must stay go in lower=."
+        )
     text = scope if isinstance(scope, str) else " + ".join(scope) or "1"
     return updated(fit.design.terms, text if "~" in text else f"~ {text}")
 

@@ -173,6 +173,8 @@ def call_text(fit: Fit) -> str:
         arguments.append(f"{option} = {'<array>' if specification.is_array(option) else node.text}")
     if specification.na_action == "exclude":
         arguments.append("na.action = na.exclude")
+    if contrasts := specification.contrasts.text:
+        arguments.append(f"contrasts = {contrasts}")
     if solver.method != "auto":
         arguments.append(f'method = "{solver.method}"')
     function = "lm_fit" if fit.design.renamed is not None else "lm" if fit.has_rows else "biglm"

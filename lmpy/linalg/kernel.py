@@ -214,7 +214,9 @@ class Smoother:
                 r[:, :j, j] += along[:, :, 0]
             unit = np.abs(q[:, j]).max(axis=1, keepdims=True) + np.finfo(float).tiny
             r[:, j, j] = length = unit[:, 0] * np.linalg.norm(q[:, j] / unit, axis=1)
-            aliased = length <= self._needed(r, origin, j)
+            needed = self._needed(r, origin, j)
+            aliased = length <= needed
+            r[:, :j, j] *= ~aliased[:, None] | (np.abs(r[:, :j, j]) > needed[:, None])  # No part of its alias.
             parts = carried[:, :, :j] * r[:, None, :j, j]
             miss = carried[:, :, j] - parts.sum(axis=2)
             allowed = 1e-9 * (np.abs(carried[:, :, j]) + np.abs(parts).sum(axis=2))

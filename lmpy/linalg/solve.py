@@ -29,6 +29,9 @@ METHODS = ("auto", "qr", "cholesky", "svd", "inverse")
 # X'X squares the condition number. Past this one, fewer than six digits would be right.
 NORMAL_EQUATIONS_LIMIT = 1e5
 
+# Past this one even QR has no digit to spare. Only a tol that is as extreme may go there.
+HOPELESS_CONDITION = 1e13
+
 # Refinement costs several passes. Past this many cells it waits until half the digits are at stake.
 CHEAP_TO_REFINE, SEVERE_GROWTH = 1e6, 1e8
 
@@ -59,6 +62,7 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
     else:
         coef, inverse = solve_triangle(r, effects), invert_triangle(r)
 
+    _refuse_hidden_dependence(r, inverse, tol)
     unshifted = coef.copy()
     if len(r) and np.count_nonzero(triangle.shift):
         unshifted[0] += triangle.shift[triangle.predictors :] - matmul(triangle.shift[None, pivoted.kept], coef)[0]
@@ -68,6 +72,19 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
     if len(r) == triangle.rows:
         pivoted = pivoted._replace(residual=np.zeros_like(pivoted.residual))
     return Solution(triangle, tol, pivoted, inverse, coef, unshifted)
+
+
+def _refuse_hidden_dependence(r: Array, inverse: Array, tol: float) -> None:
+    """Each column can add enough to those before it, and yet together they leave nothing but rounding error."""
+    if len(r) > 2 and tol * HOPELESS_CONDITION > 100:
+        with np.errstate(all="ignore"):
+            growth = np.abs(inverse * np.abs(r).max(axis=0)[:, None]).max()
+        if HOPELESS_CONDITION < growth < np.inf:
+            raise DataError(
+                f"The columns are so nearly dependent, with a condition number above {growth:.0e}, that their rank "
+                "cannot be told from rounding error. For an ordered factor of many levels, pass "
+                "contrasts=('treatment', 'treatment'); for high powers, use poly(); or raise tol."
+            )
 
 
 def _worth_refining(matrix: LazyMatrix, pivoted: Pivoted, r: Array, inverse: Array, coef: Array) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from lmpy.errors import count
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_general, format_number, format_numbers, zap_small
 from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
@@ -65,34 +66,35 @@ def r_squared_lines(r_squared: float, adjusted: float, f: tuple[float, int, int]
     ]
 
 
-def local_report(
-    formula: str,
-    by: Sequence[str],
-    root: Array,
-    chosen: bool,
-    rows: int,
-    dropped: int,
-    sampled: int | None,
-    edf: float,
-    df_residual: float,
-    scores: Mapping[str, tuple[float, float]],
-) -> list[Part]:
-    """`root` is L in H = LL', and `scores` has each response's leave-one-out error and σ."""
+def kernel_block(formula: str, by: Sequence[str], root: Array, chosen: bool) -> list[Part]:
+    """`root` is L in H = LL'."""
     spreads = np.hypot.reduce(np.abs(root), axis=1)
     header, columns = ["Std. Dev."], [format_numbers(spreads, DIGITS)]
     if np.tril(root, -1).any():
         unit = root / spreads[:, None]
-        header, columns = (
-            header + [f"Corr. {name}" for name in by],
-            columns + [format_numbers(c, 3) for c in unit @ unit.T],
-        )
-    parts: list[Part] = [Title(f"Local regression: {wrap_code(formula)}"), ""]
-    parts += [f"Gaussian kernel{', chosen by cross-validation' if chosen else ''}:", Grid(header, by, columns), ""]
-    parts += [f"Number of observations: {rows}", *dropped_note(dropped)]
+        header += [f"Corr. {name}" for name in by]
+        columns += [format_numbers(column, 3) for column in unit @ unit.T]
+    kernel = f"Gaussian kernel{', chosen by cross-validation' if chosen else ''}:"
+    return [Title(f"Local regression: {wrap_code(formula)}"), "", kernel, Grid(header, by, columns), ""]
+
+
+def smoother_lines(
+    rows: int,
+    dropped: int,
+    edf: float,
+    df_residual: float,
+    scores: Mapping[str, tuple[float, float, float]],
+    isolated: int,
+    sampled: int | None,
+) -> list[Part]:
+    """`scores` has each response's leave-one-out error, the same guarded against the `isolated` rows, and σ."""
+    parts = [f"Number of observations: {rows}", *dropped_note(dropped)]
     parts.append(f"Effective degrees of freedom: {significant(edf)}")
-    for response, (score, sigma) in scores.items():
+    for response, (score, guarded, sigma) in scores.items():
         parts += [f"Response {response} :"] if len(scores) > 1 else []
         parts += [sigma_line(sigma, round(df_residual, 1)), f"Leave-one-out mean squared error: {significant(score)}"]
+        if isolated:
+            parts.append(f"  ({significant(guarded)} if the global fit predicts {count(isolated, 'isolated row')})")
     return parts + ([f"  (estimated from a sample of {sampled} rows)"] if sampled else [])
 
 

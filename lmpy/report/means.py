@@ -47,5 +47,7 @@ def means_report(table: pd.DataFrame, by: Sequence[str], notes: Sequence[str]) -
             pairs = (f"{n} = {v if is_text[n] else format_number(v, digits)}" for n, v in zip(by, values))
             parts.append(Title(", ".join(pairs) + ":"))
         columns = [[pad(cells[n][i], widths[n], is_text[n]) for i in rows] for n in shown]
-        parts += [Grid(shown, [""] * len(rows), columns, left=[j for j, n in enumerate(shown) if is_text[n]]), ""]
+        # emmeans pads a heading by characters, which are fewer than the columns that wide ones take.
+        header = [pad(n.ljust(max(map(len, c))), widths[n]) if is_text[n] else n for n, c in zip(shown, columns)]
+        parts += [Grid(header, [""] * len(rows), columns, left=[j for j, n in enumerate(shown) if is_text[n]]), ""]
     return [*parts, *notes]

@@ -19,6 +19,7 @@ class Question:
     """R code in `fit` and `data`, and a function of lmpy's fit and the same table that should agree with it.
 
     `printed` compares the print-outs too. `scale` gives each number's own unit, where they have no common one.
+    `tukey` allows for R's studentized range, which has only about four digits.
     """
 
     code: str
@@ -26,6 +27,7 @@ class Question:
     printed: bool = False
     scale: Callable | None = None
     labelled: bool = True
+    tukey: bool = False
 
 
 @dataclass

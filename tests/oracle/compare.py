@@ -45,8 +45,11 @@ def _numbers_differ(got, answer, question, fit, rtol):
     finite = np.where(np.isfinite(want), np.abs(want), 0)
     unit = np.asarray(question.scale(fit)) if question.scale else finite.max(axis=0, initial=0)
     allowed = rtol * (finite + unit)
+    is_limit = [name.endswith(".CL") for name in getattr(table, "columns", ())]
     for j, name in enumerate(getattr(table, "columns", ())):
-        if name.startswith(("Pr(", "p.value")):  # A tail magnifies the error of its statistic.
+        if question.tukey and name in ("lower.CL", "upper.CL", "p.value"):
+            allowed[:, j] += 2e-4 * (1 if name == "p.value" else finite.max(axis=1, where=is_limit, initial=0))
+        elif name.startswith(("Pr(", "p.value")):  # A tail magnifies the error of its statistic.
             allowed[:, j] = 1e3 * rtol * finite[:, j] + 1e-300 + (finite[:, j] > 0.9) * rtol**0.5
         elif name in ("F", "F value", "t value", "t.ratio", "AIC"):
             allowed[:, j] += rtol
@@ -67,6 +70,8 @@ def _with_r_numbers(got, answer, answers):
 
     if isinstance(got, lmpy.AnovaTable):
         return str(replace(got, table=like(got.table, answer)))
+    if isinstance(got, lmpy.Comparisons):
+        return str(replace(got, table=got.table.assign(**like(got.table.select_dtypes("number"), answer))))
     if isinstance(got, lmpy.LinearModel):
         return to_text(fit_report(got.call, like(got.coef, answers["coef(fit)"])))
     if isinstance(got, lmpy.DummyCoef):

@@ -85,6 +85,8 @@ TERMS = [
         "bs(x2, 5, Boundary.knots = c(2, 8))",
     ],
     *["ns(x2, knots = c(3, 5), Boundary.knots = c(2, 8))", "ns(x2, 4, intercept = TRUE) - 1", "ns(pmax(x1, 0), 4)"],
+    *["rank(k) + cumsum(x1) + seq_along(x2)", "paste(a, k > 2) + as.vector(scale(x1))", "paste0(c, l)"],
+    *["I(seq_along(k) %in% which(x1 > 0)) + complete.cases(x1, factor(k, 1:3))"],
     *["ordered(cut(x2, 12))", "a:c + x1:a - 1", "x1:a + a:c", "(a + c + x1)^2 - a:c", "a * x1 - (a - 1)", "y:x1 + x2"],
 ]
 
@@ -208,6 +210,24 @@ def special_questions():
             ],
         ),
         Case(
+            "mpg ~ interaction(cyl, am)",
+            mtcars,
+            {},
+            [printed("summary(pairs(emmeans(fit, 'cyl')), infer = TRUE)", lambda fit, _: fit.emmeans("cyl").pairs())],
+        ),
+        Case(
+            "mpg ~ factor(cyl) * factor(gear)",
+            mtcars,
+            {},
+            [
+                printed(
+                    f"summary(pairs(emmeans(fit, ~ gear | cyl), adjust = '{adjust}'), infer = TRUE)",
+                    lambda fit, _, adjust=adjust: fit.emmeans("~ gear | cyl").pairs(adjust),
+                )
+                for adjust in ("tukey", "holm")
+            ],
+        ),
+        Case(
             "breaks ~ wool * tension",
             warp,
             {},
@@ -253,7 +273,7 @@ def special_questions():
 
 
 # Generated cases on which lmpy once disagreed with R.
-FOUND = (100, 110, 192, 226, 240, 244, 308, 371, 456, 457, 1278, 1571, 1574)
+FOUND = (100, 110, 192, 226, 240, 244, 308, 371, 456, 457, 1278, 1571, 1574, 100004, 100600, 101824, 103041)
 
 
 def cases(found_tables):

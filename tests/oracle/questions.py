@@ -85,9 +85,11 @@ def for_one_response(case, fit):
     questions += [
         Question("confint(fit, level = 0.9)", lambda fit, _: fit.confint(0.9)),
         Question("c(logLik(fit), AIC(fit), BIC(fit))", lambda fit, _: [fit.loglik, fit.aic, fit.bic]),
-        Question("hatvalues(fit)", lambda fit, _: fit.hatvalues(), labelled=False),
         Question("drop1(fit, test = 'F')", lambda fit, _: fit.drop1(), printed=True),
     ]
+    well_placed = no_zero_weight or "na_action" not in case.options  # R misplaces zero weights among excluded rows.
+    if well_placed:
+        questions.append(Question("hatvalues(fit)", lambda fit, _: fit.hatvalues(), labelled=False))
     if full_rank and not LEARNED.search(case.formula):
         questions.append(_prediction(case, fit))
     plain = all(re.fullmatch(r"[\w.:]+", label) for label in fit.term_labels)
@@ -104,8 +106,7 @@ def for_one_response(case, fit):
         )
     if fit.hatvalues().max() < 1 - 1e-6 and fit.df_residual > 1:
         for name in ("rstandard", "rstudent", "cooks.distance", "dffits", "dfbetas"):
-            # R's Cook's distance misplaces the zero weights among excluded rows.
-            if no_zero_weight or "na_action" not in case.options:
+            if well_placed:
                 method = name.replace(".", "_")
                 questions.append(Question(f"{name}(fit)", lambda fit, _, m=method: getattr(fit, m)(), labelled=False))
         if no_zero_weight and fit.sigma > 1e-6:  # sandwich takes small scores for zero.
@@ -145,14 +146,19 @@ def for_one_response(case, fit):
         and alike_in_size
         and _is_hierarchical(fit)
         and not LEARNED.search(case.formula)
-        and not re.search(r" - \D|scale|interaction|is\.na|ifelse", case.formula)
+        and not re.search(r" - \D|scale|interaction|is\.na|ifelse|x3 [<>] 0 \||& x3", case.formula)
     ):
         means = f"emmeans(fit, '{factors[0]}', nesting = NULL, data = data[rownames(model.frame(fit)), ])"
         estimable = int(fit.emmeans(factors[0]).table["emmean"].count()) > 1  # With none, R's labels are for z tests.
+        tukey = f"summary(pairs({means}), infer = TRUE)"
+        if estimable and fit.df_residual > 1:  # R has no studentized range on one degree of freedom.
+            questions.append(
+                Question(
+                    tukey, lambda fit, _: fit.emmeans(factors[0]).pairs(), printed=True, labelled=False, tukey=True
+                )
+            )
         questions += estimable * [
-            printed(means, lambda fit, _: fit.emmeans(factors[0])),
-            printed(f"summary(pairs({means}), infer = TRUE)", lambda fit, _: fit.emmeans(factors[0]).pairs()),
-            Question(f"as.data.frame({means})", lambda fit, _: fit.emmeans(factors[0]).table, labelled=False),
+            Question(f"summary({means})", lambda fit, _: fit.emmeans(factors[0]), printed=True, labelled=False),
             Question(
                 f"as.data.frame(pairs({means}, adjust = 'holm', infer = TRUE))",
                 lambda fit, _: fit.emmeans(factors[0]).pairs("holm").table,

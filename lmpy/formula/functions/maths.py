@@ -19,6 +19,7 @@ from lmpy.formula.values import (
     as_numbers,
     as_vector,
     concatenate,
+    from_labels,
     logical,
     parse_number,
 )
@@ -123,6 +124,11 @@ def is_na(x: Value) -> Numbers:
     return logical(x.missing() if isinstance(x, Factor) else np.isnan(x.values))
 
 
+@register("complete.cases")
+def complete_cases(*values: Value) -> Numbers:
+    return logical(~np.any([value.missing() for value in recycled(*values)], axis=0))
+
+
 @register("is.finite", "np.isfinite")
 def is_finite(x: Value) -> Numbers:
     return logical(np.isfinite(as_numbers(x).values))
@@ -203,6 +209,29 @@ def as_logical(x: Value) -> Numbers:
 def as_character(x: Value) -> Factor:
     factor = as_factor(x)
     return Factor(factor.codes, factor.levels, "dictionary", text=True)
+
+
+@register("as.vector")
+def as_plain_vector(x: Value) -> Value:
+    return _plain(x)
+
+
+def _pasting(default: str) -> Callable[..., Factor]:
+    def paste(*values: Value, sep: Value | str = default) -> Factor:
+        """A missing value stays missing, where R would write "NA"."""
+        factors, separator = [as_factor(value) for value in recycled(*values)], word(sep, "sep")
+        known = ~np.any([factor.missing() for factor in factors], axis=0)
+        cells, places = np.unique([factor.codes[known] for factor in factors], axis=1, return_inverse=True)
+        codes = np.full(len(known), -1)
+        codes[known] = places.ravel()
+        labels = (separator.join(factor.levels[code] for factor, code in zip(factors, cell)) for cell in cells.T)
+        return from_labels(codes, labels, "dictionary", text=True)
+
+    return paste
+
+
+register("paste")(_pasting(" "))
+register("paste0")(_pasting(""))
 
 
 @register("as.Date")

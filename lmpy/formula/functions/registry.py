@@ -24,10 +24,13 @@ class Function:
     ----------
     by_row : the parameters that may be columns. The rest are options, and must be constants.
     summary : whether the result is one constant for all the rows.
+    whole_column : whether a row's result depends on the other rows, in a way that new rows cannot follow.
     """
 
-    def __init__(self, run: Callable[..., Any], columns: int, summary: bool, named_dots: bool) -> None:
-        self.run, self.summary, self.named_dots = run, summary, named_dots
+    def __init__(
+        self, run: Callable[..., Any], columns: int, summary: bool, named_dots: bool, whole_column: bool
+    ) -> None:
+        self.run, self.summary, self.named_dots, self.whole_column = run, summary, named_dots, whole_column
         declared = list(inspect.signature(run).parameters.values())
         self.wants_site = bool(declared) and declared[0].name == "site"
         declared = declared[self.wants_site :]
@@ -82,11 +85,13 @@ class Function:
 FUNCTIONS: dict[str, Function] = {}
 
 
-def register(*names: str, columns: int = 1, summary: bool = False, named_dots: bool = False) -> Callable[[F], F]:
+def register(
+    *names: str, columns: int = 1, summary: bool = False, named_dots: bool = False, whole_column: bool = False
+) -> Callable[[F], F]:
     """Offer a function under these names. Its first `columns` parameters may be columns."""
 
     def add(run: F) -> F:
-        FUNCTIONS.update(dict.fromkeys(names, Function(run, columns, summary, named_dots)))
+        FUNCTIONS.update(dict.fromkeys(names, Function(run, columns, summary, named_dots, whole_column)))
         return run
 
     return add

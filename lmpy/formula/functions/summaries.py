@@ -9,7 +9,18 @@ from lmpy.errors import DataError
 from lmpy.formula.functions.registry import flag, register, scalar, whole
 from lmpy.formula.memory import Site
 from lmpy.formula.statistics import Moments
-from lmpy.formula.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, concatenate, number, strings
+from lmpy.formula.values import (
+    TIMES,
+    Factor,
+    Numbers,
+    Value,
+    as_factor,
+    as_numbers,
+    as_vector,
+    concatenate,
+    number,
+    strings,
+)
 from lmpy.linalg.blas import Array
 
 AS_CONSTANT = "Work it out beforehand, and write the number in its place."
@@ -157,6 +168,12 @@ def unique(site: Site, x: Value) -> Value:
         return x.take(np.sort(np.unique(as_factor(x).codes, return_index=True)[1]))
 
     return site.learn("distinct values", compute, "Write them out with c().", mergeable=False)
+
+
+@register("which", summary=True)
+def which(site: Site, x: Value) -> Numbers:
+    found = site.learn("row numbers", lambda: np.flatnonzero(as_vector(x) == 1), "Use the condition itself.", False)
+    return number(found + 1, "integer")
 
 
 @register("c", summary=True, named_dots=True)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 from lmpy.errors import DataError, some
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole
@@ -68,6 +69,22 @@ def sort(x: Value, decreasing: Value | bool = False) -> Value:
 @register("diff", columns=0)
 def difference(x: Value) -> Numbers:
     return Numbers(np.diff(as_vector(x)))
+
+
+@register("rank", whole_column=True)
+def rank(x: Value) -> Numbers:
+    """Ties share their average rank. A missing value stays missing, where R would rank it last."""
+    return Numbers(pd.Series(as_vector(x)).rank().to_numpy(copy=True))
+
+
+@register("cumsum", whole_column=True)
+def running_total(x: Value) -> Numbers:
+    return Numbers(np.cumsum(as_vector(x)))
+
+
+@register("seq_along", whole_column=True)
+def places(x: Value) -> Numbers:
+    return Numbers(np.arange(1.0, len(x) + 1), "integer")
 
 
 @register("cbind", named_dots=True)
