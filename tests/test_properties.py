@@ -108,7 +108,11 @@ CALLS = [name for name in FUNCTIONS if name[0].isalpha()]
 
 
 def _compound(parts):
-    call = st.builds("{}({})".format, st.integers(0, len(CALLS) - 1).map(CALLS.__getitem__), st.lists(parts, max_size=3).map(", ".join))
+    call = st.builds(
+        "{}({})".format,
+        st.integers(0, len(CALLS) - 1).map(CALLS.__getitem__),
+        st.lists(parts, max_size=3).map(", ".join),
+    )
     operation = st.builds("I({} {} {})".format, parts, st.sampled_from([*"+-*/:^<&", "==", "%in%", "%%", "%*%"]), parts)
     return call | operation | st.builds("{}[{}]".format, parts, parts)
 

@@ -178,14 +178,14 @@ class Scope:
     ) -> Result:
         varies = any(argument.varies for argument in arguments)
         parameters = function.parameters_for(keywords)
-        if varies and not function.summary:
-            for parameter, (value, from_data) in zip(parameters, arguments):
-                if from_data and parameter not in function.by_row:
-                    raise DataError(f"The argument {parameter!r} must be a constant, not a column.")
-                if not from_data and parameter in function.by_row and value is not None and len(value) == self.size > 1:
-                    self.tie(node, "it pairs a column with a vector from outside the data")
-            if function.whole_column:
-                self.tie(node, "what it gives for one row depends on the others")
+        for parameter, (value, from_data) in zip(parameters, arguments) if varies else ():
+            if from_data and parameter not in function.by_row:
+                raise DataError(f"The argument {parameter!r} must be a constant, not a column.")
+            from_outside = not from_data and value is not None and len(value) == self.size > 1
+            if from_outside and parameter in function.by_row and not function.summary:
+                self.tie(node, "it pairs a column with a vector from outside the data")
+        if varies and function.whole_column:
+            self.tie(node, "what it gives for one row depends on the others")
         site = Site(node, self.memory, self.rows, [argument.varies for argument in arguments])
         return Result(function.call(site, parameters, [argument.value for argument in arguments]), varies)
 

@@ -218,6 +218,8 @@ def has_dot(formula: str) -> bool:
 def expand(formula: str, columns: Sequence[str] = ()) -> Terms:
     """Expand a formula, in which `.` stands for the `columns` that are not in the response."""
     response, right = _sides(formula)
+    if response and _is_offset(response):
+        raise response.span.error("An offset goes on the right of the ~.")
     taken = set(names_in(response)) if response else set()
     expander = _Expander([name_node(column) for column in columns if column not in taken])
     if response:

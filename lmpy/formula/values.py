@@ -213,6 +213,8 @@ def _labels(distinct: Array, like: Numbers) -> list[str]:
         return ["TRUE" if value else "FALSE" for value in distinct]
     if like.kind in TIMES:
         seconds = distinct * (86400 if like.kind == "date" else 1)
+        if np.any(np.abs(seconds) > 9e9):
+            raise DataError("A time before 1685 or after 2255 cannot be a label. Write as.numeric() around it.")
         times = pd.to_datetime(np.round(seconds * 1e6), unit="us", utc=True).tz_convert(like.zone)
         return [str(time).removesuffix(" 00:00:00") for time in times.tz_localize(None)]
     if like.kind == "integer":

@@ -95,7 +95,8 @@ def _worth_refining(matrix: LazyMatrix, pivoted: Pivoted, r: Array, inverse: Arr
     # Digits go where the columns nearly cancel one another, or nearly cancel y.
     with np.errstate(all="ignore"):
         inverse_with_y = np.concatenate([inverse, coef / norms(pivoted.residual)], axis=1)
-        return reduce.error_growth(inverse_with_y * norms(r)[:, None]) > limit
+        growth = reduce.error_growth(inverse_with_y * norms(r)[:, None])
+    return growth > limit and np.abs(pivoted.rows).max() < 1e280  # Splitting a larger number overflows.
 
 
 def _singular_values(r: Array, effects: Array) -> tuple[Array, Array]:

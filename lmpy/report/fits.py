@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import count
+from lmpy.formula.functions.summaries import QUARTILES, quantiles
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_general, format_number, format_numbers, zap_small
 from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
@@ -33,7 +34,7 @@ def residual_block(residuals: pd.Series, rank: int, df: int, weighted: bool) -> 
     """Their quartiles, or all of them where there are few degrees of freedom."""
     body: Part
     if df > 5:
-        quartiles = zap_small(np.quantile(residuals, np.linspace(0, 1, 5)), DIGITS + 1)
+        quartiles = zap_small(quantiles(residuals.to_numpy(), QUARTILES), DIGITS + 1)
         body = Strip(["Min", "1Q", "Median", "3Q", "Max"], format_numbers(quartiles, DIGITS))
     elif df > 0:
         body = Strip(list(map(str, residuals.index)), format_numbers(residuals, DIGITS))

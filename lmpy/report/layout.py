@@ -112,10 +112,10 @@ def wrap_code(code: str, cutoff: int = 60) -> str:
     for token in re.findall(r"""`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|, | [^\s\w`"(]+(?:in%)? |.""", code, re.DOTALL):
         lines[-1] += token
         depth += (token in "([") - (token in ")]")
-        precedence = 0 if token == ", " else BINARY.get(token.strip()) if token[0] == " " else None
+        precedence = 0 if token == ", " else BINARY.get(token.strip()) if token[0] == " " or token == "/" else None
         ended = (depth + 1, 0) if precedence is None else (depth, max(precedence, 1))
         breaks = [each for each in breaks if each < ended]
-        if precedence is not None and len(lines[-1].encode(errors="replace")) > cutoff:
+        if precedence is not None and token != "/" and len(lines[-1].encode(errors="replace")) > cutoff:
             breaks += [] if (depth, precedence) in breaks else [(depth, precedence)]
             lines.append("    " * len(breaks[:4]) + "  " * len(breaks[4:]))
     return "\n".join(lines)

@@ -22,7 +22,7 @@ def _column(name: str, values: pd.Series, digits: int) -> list[str]:
     if name == "p.value":
         return ["NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}" for p in values]
     if name == "t.ratio":
-        return ["NA" if math.isnan(t) else f"{round_decimal(t, 3) + 0.0:.3f}" for t in values]
+        return ["NA" if math.isnan(t) else f"{round_decimal(t, 3) + 0.0:.3f}" for t in zap_small(values, 7)]
     if name == "df":
         return format_numbers(values)
     numbers = [float(f"{value:.2e}") for value in values] if name == "SE" else values

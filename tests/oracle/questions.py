@@ -80,8 +80,8 @@ def for_one_response(case, fit):
         ),
         Question("anova(fit)", lambda fit, _: fit.anova(), printed=True),
     ]
-    if not fit.df_residual or not fit.rank:
-        return questions
+    if not fit.df_residual or not fit.rank:  # With no coefficient, R's summary counts the zero weights in its df.
+        return questions if len(fit.coef) or no_zero_weight else questions[1:]
     questions += [
         Question("confint(fit, level = 0.9)", lambda fit, _: fit.confint(0.9)),
         Question("c(logLik(fit), AIC(fit), BIC(fit))", lambda fit, _: [fit.loglik, fit.aic, fit.bic]),
@@ -109,7 +109,7 @@ def for_one_response(case, fit):
             if well_placed:
                 method = name.replace(".", "_")
                 questions.append(Question(f"{name}(fit)", lambda fit, _, m=method: getattr(fit, m)(), labelled=False))
-        if no_zero_weight and fit.sigma > 1e-6:  # sandwich takes small scores for zero.
+        if no_zero_weight and fit.sigma * min(1, *_column_lengths(fit)) > 1e-9:  # sandwich zeroes small scores.
             questions += map(_robust, ("HC0", "HC1", "HC2", "HC3"))
     if has_intercept and fit.term_labels and full_rank:
         questions.append(
@@ -143,6 +143,7 @@ def for_one_response(case, fit):
     if (
         factors
         and case.formula.startswith("y ~")
+        and len(fit.xlevels.get("factor(k, levels = 4:1)", range(4))) == 4  # emmeans codes the unused levels too.
         and alike_in_size
         and _is_hierarchical(fit)
         and not LEARNED.search(case.formula)
@@ -180,7 +181,8 @@ def _robust(kind):
     return Question(
         f"sqrt(diag(vcovHC(fit, '{kind}')))",
         lambda fit, _: pd.Series(np.sqrt(np.diag(fit.vcov(kind))), fit.coef.index)[fit.coef.notna().to_numpy()],
-        scale=lambda fit: np.sqrt(np.diag(fit.vcov()))[fit.coef.notna().to_numpy()],
+        # Dividing by 1 − h magnifies R's error in the leverage.
+        scale=lambda fit: np.sqrt(np.diag(fit.vcov()))[fit.coef.notna().to_numpy()] / (1 - fit.hatvalues().max()),
     )
 
 

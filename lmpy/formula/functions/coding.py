@@ -66,8 +66,8 @@ def _place_of(base: Value, levels: tuple[str, ...]) -> int:
 def _matrix_function(name: str) -> Callable[..., Numbers]:
     def matrix(n: Value, base: Value | None = None) -> Numbers:
         levels = tuple(texts(n) if len(n) > 1 else map(str, range(1, whole(n, "n", 2, MAX_BASIS) + 1)))
-        if len(levels) > MAX_BASIS or (base is not None and name != "treatment"):
-            raise DataError(f"contr.{name}() takes up to {MAX_BASIS:,} levels. Only contr.treatment() has a base.")
+        if not 2 <= len(levels) <= MAX_BASIS or (base is not None and name != "treatment"):
+            raise DataError(f"contr.{name}() takes 2 to {MAX_BASIS:,} levels. Only contr.treatment() has a base.")
         contrast = Contrast(name, base=0 if base is None else _place_of(base, levels))
         values = contrast.matrix(levels)
         names = None if name in ("sum", "helmert") else tuple(contrast.suffixes(levels))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from lmpy.errors import DataError, some, warn
@@ -246,9 +247,10 @@ def as_date(x: Value) -> Numbers:
 @register("as.POSIXct")
 def as_datetime(x: Value, tz: Value | None = None) -> Numbers:
     like = Numbers(np.empty(0), "datetime", zone=None if tz is None else word(tz, "tz"))
+    try:
+        pd.Timestamp(0, tz=like.zone)
+    except (LookupError, ValueError, OSError):
+        raise DataError(f"There is no time zone named {like.zone!r}.") from None
     if isinstance(x, Numbers):
         return replace(like, values=x.values * (86400 if x.kind == "date" else 1), zone=like.zone or x.zone)
-    try:
-        return parse_times(x, like)
-    except KeyError:
-        raise DataError(f"There is no time zone named {like.zone!r}.") from None
+    return parse_times(x, like)
