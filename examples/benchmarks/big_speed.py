@@ -6,6 +6,7 @@ The Parquet part writes about 9 GB to a temporary folder.
 """
 
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -69,6 +70,7 @@ def parquet():
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(50):
             chunk(seed, 1_000_000).to_parquet(Path(folder, f"{seed}.parquet"))
+        os.sync()  # Or the fits would share the disk with the writing.
         show([harness.in_python(__file__, "--one", kind, folder) for kind in ("Arrow dataset", "polars LazyFrame")])
 
 

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from lmpy.errors import FormulaError
@@ -100,6 +101,7 @@ def quote(text: str, mark: str) -> str:
     return mark + "".join("\\" + c if c == mark else ESCAPES.get(c, c) for c in text) + mark
 
 
+@lru_cache(maxsize=4096)
 def spell_name(name: str) -> str:
     """A name as a formula must have it: in backticks, unless it is plain."""
     plain = (

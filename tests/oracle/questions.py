@@ -135,7 +135,8 @@ def for_one_response(case, fit):
                 lambda fit, _: fit.linear_hypothesis(np.eye(len(fit.coef))[-1]).table["F"].to_numpy(),
             )
         )
-    if not fit.summary().dropped and full_rank and _is_hierarchical(fit) and ">=" not in case.formula:
+    keeps_its_coding = _is_hierarchical(fit) and (has_intercept or len(fit.coef) == len(fit.term_labels))
+    if not fit.summary().dropped and full_rank and keeps_its_coding and ">=" not in case.formula:
         questions.append(
             Question("attr(terms(step(fit, trace = 0)), 'term.labels')", lambda fit, _: fit.step().term_labels)
         )
