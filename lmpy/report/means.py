@@ -18,15 +18,22 @@ def _digits(estimate: pd.Series, error: pd.Series) -> int:
     return int(np.clip(needed.max(), 3, 7)) if len(needed) else 7
 
 
+def _three_figures(value: float) -> float:
+    if not 1e-290 < value < math.inf:
+        return value
+    unit = 10.0 ** (2 - math.floor(math.log10(value)))
+    return round(value * unit) / unit
+
+
 def _column(name: str, values: pd.Series, digits: int) -> list[str]:
+    numbers = zap_small(values, 7)
     if name == "p.value":
-        return ["NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}" for p in values]
+        return ["NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{round_decimal(p, 4):.4f}" for p in numbers]
     if name == "t.ratio":
-        return ["NA" if math.isnan(t) else f"{round_decimal(t, 3) + 0.0:.3f}" for t in zap_small(values, 7)]
+        return ["NA" if math.isnan(t) else f"{round_decimal(t, 3) + 0.0:.3f}" for t in numbers]
     if name == "df":
         return format_numbers(values)
-    numbers = [float(f"{value:.2e}") for value in values] if name == "SE" else values
-    texts = format_numbers(zap_small(numbers, 7), digits)
+    texts = format_numbers(map(_three_figures, numbers) if name == "SE" else numbers, digits)
     return ["nonEst" if text.endswith("NA") else text for text in texts] if name in ("emmean", "estimate") else texts
 
 

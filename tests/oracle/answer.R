@@ -40,6 +40,13 @@ attempt <- function(work) {
   tryCatch(suppressMessages(work), error = function(e) list(error = conditionMessage(e)))
 }
 
+# Rarely, R keeps a column that its own rule sets aside, and fits a coefficient to rounding error.
+keeps_noise <- function(fit) {
+  if (!fit$rank) return(FALSE)
+  r <- abs(qr.R(fit$qr)[1:fit$rank, 1:fit$rank, drop = FALSE])
+  any(diag(r) < 1e-12 * apply(r, 2, max))
+}
+
 respond <- function(request) {
   data <- as.data.frame(lapply(request$table, as_column), check.names = FALSE)
   rownames(data) <- unlist(request$labels)
@@ -47,6 +54,7 @@ respond <- function(request) {
   options(contrasts = c("contr.treatment", "contr.poly"))
   failed <- attempt({ eval(parse(text = request$fit), globalenv()); NULL })
   if (!is.null(failed)) return(list(fit = failed))
+  if (keeps_noise(fit)) return(list(fit = list(noise = TRUE)))
   lapply(request$questions, function(question) {
     Filter(Negate(is.null), attempt(describe(eval(parse(text = question$code), globalenv()), question$printed)))
   })

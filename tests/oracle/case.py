@@ -19,7 +19,7 @@ class Question:
     """R code in `fit` and `data`, and a function of lmpy's fit and the same table that should agree with it.
 
     `printed` compares the print-outs too. `scale` gives each number's own unit, where they have no common one.
-    `tukey` allows for R's studentized range, which has only about four digits.
+    `tukey` allows for R's studentized range, which has only three or four digits.
     """
 
     code: str
