@@ -119,7 +119,7 @@ def for_one_response(case, fit):
                 scale=lambda fit: fit.deviance,
             )
         )
-        if alike_in_size:
+        if alike_in_size and fit.kappa() < 1e4:  # Beyond that, car can give a term more df than it has columns.
             questions.append(Question("Anova(fit)", lambda fit, _: fit.anova(type=2), printed=True))
         if _is_hierarchical(fit) and "C(" not in case.formula and "[[" not in case.name:
             recoded = (
