@@ -12,6 +12,11 @@ import lmpy
 os.environ["MPLBACKEND"] = "Agg"
 
 
+def pytest_configure(config):
+    # In pyproject.toml this would import an installed lmpy, before the checkout is on the path.
+    config.addinivalue_line("filterwarnings", "error::lmpy.LmpyWarning")
+
+
 def pytest_addoption(parser):
     parser.addoption("--r-models", type=int, default=0, help="compare this many generated models with a live R")
     parser.addoption("--r-seed", type=int, default=0, help="the seed of the first of those models")
