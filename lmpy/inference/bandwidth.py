@@ -131,6 +131,6 @@ def _search(trial: Callable[[Array], Trial], score: Callable[[Trial], float], na
     if objective(best) == math.inf:
         return best
     simplex = np.vstack([best, best - 0.5 * alone])
-    options = {"initial_simplex": simplex, "xatol": 0.02, "fatol": 1e-5, "maxfev": 40 + 30 * len(best)}
+    options = {"initial_simplex": simplex, "xatol": 0.02, "fatol": 1e-6, "maxfev": 40 + 30 * len(best)}
     bounds = [(low - 1, WIDE + 4) for low in narrowest]
     return np.asarray(minimize(objective, best, method="Nelder-Mead", bounds=bounds, options=options).x)
