@@ -80,7 +80,7 @@ def poly(site: Site, x: Value, *more: Value, degree: Value | int = 1, raw: Value
         raise DataError(f"This is too many polynomials: the limit is {MAX_BASIS:,}. Lower the degree.")
 
     if flag(raw, "raw"):
-        bases = [column[:, None] ** np.arange(1.0, most + 1) for column in columns]
+        bases = [np.float_power(column[:, None], np.arange(1, most + 1)) for column in columns]
     else:
 
         def recurrences() -> tuple[Recurrence, ...]:

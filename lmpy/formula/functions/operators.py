@@ -35,7 +35,8 @@ def _check_same_clock(x: Numbers, y: Numbers) -> None:
 
 
 def _power(x: Array, y: Array) -> Array:
-    return x * x if y.size == 1 and y.item() == 2 else np.power(x, y)
+    # On some processors np.power misses even the exact powers of whole numbers, and np.float_power does not.
+    return x * x if y.size == 1 and y.item() == 2 else np.float_power(x, y)
 
 
 def _arithmetic(symbol: str, operation: Operation) -> Callable[[Value, Value], Numbers]:
