@@ -4,6 +4,7 @@ import gc
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -218,3 +219,11 @@ def test_an_interaction_is_one_row_of_a_table_in_either_order():
 def test_habits_from_r_get_the_mend(ask, message):
     with pytest.raises(LmpyError, match=message):
         ask(lm("y ~ x + a", DATA))
+
+
+@pytest.mark.parametrize("holder", [pd.DataFrame, dict, pl.DataFrame])
+def test_augment_on_new_rows(holder):
+    fit = lm("y ~ x", DATA)
+    table = fit.augment(holder({"x": [0.0, 1.0], "note": ["p", "q"]}))
+    assert list(table) == ["x", "note", ".fitted"]
+    assert_allclose(table[".fitted"], fit.coef.cumsum())

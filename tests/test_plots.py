@@ -101,7 +101,7 @@ def test_names_are_never_read_as_mathematics():
 )
 @pytest.mark.filterwarnings("ignore:A main effect")
 def test_awkward_fits_draw(formula, options):
-    fit = lm(formula, DATA.assign(day=np.datetime64("2024-01-01") + np.arange(80), x=DATA["x"].shift()), **options)
+    fit = lm(formula, DATA.assign(day=np.arange(80).astype("M8[D]"), x=DATA["x"].shift()), **options)
     for figure in (fit.plot(range(1, 7)), fit.plot_fit(), fit.plot_coef(), fit.plot_terms()):
         figure.canvas.draw()
         assert all(ax.has_data() for ax in figure.axes)

@@ -100,7 +100,7 @@ def test_influence_is_that_of_leaving_the_row_out(formula, data, weighted):
     assert_allclose(fit.dfbetas().loc[row], ((fit.coef - without.coef) / errors).dropna(), atol=1e-7)
 
 
-SMALL = simulated(rows=12).assign(day=np.datetime64("2024-01-01") + np.arange(12))
+SMALL = simulated(rows=12).assign(day=np.arange(12).astype("M8[D]"))
 SMALL.loc[0, ["x", "s"]] = None
 ATOMS = [*SMALL, ".", "0", "1", "2", "-1", "0.5", "1e300", "Inf", "NA", "NULL", "TRUE", "'u'", "''", "c()", "1:3"]
 SIGNS = [*"+-*/:^~<>&|!=,()[]`'\"\\%$# ", "%in%", "%%", "%*%", "==", "**"]

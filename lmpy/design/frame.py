@@ -112,7 +112,7 @@ def select_rows(
 
     gaps = {key: missing for key, missing in gaps.items() if missing.any()}
     if gaps and specification.na_action == "fail":
-        raise DataError(f"Values are missing: {list_gaps(gaps)}. Use na_action='omit' to drop those rows.")
+        raise DataError(f"Values are missing: {list_gaps(gaps)}. Drop those rows, as lm does with na_action='omit'.")
     complete = ~np.any(list(gaps.values()), axis=0) if gaps else None
     kept = chosen if complete is None else np.flatnonzero(complete) if chosen is None else chosen[complete]
     if kept is not None:

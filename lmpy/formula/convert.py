@@ -35,7 +35,7 @@ def to_value(column: Any) -> Value:
     if isinstance(column, pd.DataFrame):
         return _from_frame(column)
     if isinstance(column, np.ma.MaskedArray):
-        gap: Any = column.dtype.type("NaT") if column.dtype.kind in "mM" else None
+        gap: Any = np.array("NaT", column.dtype) if column.dtype.kind in "mM" else None
         return _from_numpy(np.where(np.ma.getmaskarray(column), gap, column.data))
     if isinstance(column, list | tuple | range):
         return _from_numpy(np.array(column, dtype=object))

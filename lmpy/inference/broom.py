@@ -1,6 +1,7 @@
 """Three plain tables with broom's column names: a row for each coefficient, for each row, or for the model."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
@@ -62,7 +63,6 @@ def augment(fit: Fit) -> pd.DataFrame:
 def augment_new(fit: Fit, newdata: Any) -> pd.DataFrame:
     predicted = predict(fit.univariate("augment()"), newdata, None, 0.95, False, None)
     if not isinstance(newdata, pd.DataFrame):
-        newdata = pd.DataFrame(
-            newdata if isinstance(newdata, dict) else nw.from_native(newdata).to_dict(as_series=False)
-        )
+        plain = isinstance(newdata, Mapping | np.ndarray | list)
+        newdata = pd.DataFrame(newdata if plain else nw.from_native(newdata).to_dict(as_series=False))
     return newdata.assign(**{".fitted": predicted.to_numpy()})
