@@ -203,6 +203,8 @@ def test_marginal_means_over_an_interaction_factor():
 
 def test_an_interaction_is_one_row_of_a_table_in_either_order():
     assert len(model_table(lm("y ~ x * z", DATA), lm("y ~ z * x", DATA)).estimates) == 4
+    estimates = model_table(lm("y ~ a * s", DATA), lm("y ~ s * a", DATA)).estimates
+    assert_allclose(estimates["(1)"], estimates["(2)"])
 
 
 @pytest.mark.parametrize(
@@ -227,3 +229,8 @@ def test_augment_on_new_rows(holder):
     table = fit.augment(holder({"x": [0.0, 1.0], "note": ["p", "q"]}))
     assert list(table) == ["x", "note", ".fitted"]
     assert_allclose(table[".fitted"], fit.coef.cumsum())
+
+
+def test_colons_in_levels_do_not_merge_rows_of_a_table():
+    fit = lm("y ~ t", DATA.assign(t=["08:00:00", "09:15:30", "09:30:15"] * 40))
+    assert list(model_table(fit).estimates.index) == list(fit.coef.index)

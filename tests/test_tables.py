@@ -247,3 +247,8 @@ def test_an_arrow_dictionary_with_repeats_and_nulls():
 def test_a_stored_pandas_index_is_not_a_predictor():
     data = simulated()[["y", "x"]].sample(frac=1, random_state=0)
     assert_same_fit(lm("y ~ .", pa.Table.from_pandas(data)), lm("y ~ x", data))
+
+
+def test_distant_dates_can_be_levels():
+    days = [datetime.date(1600, 1, 1), datetime.date(2024, 2, 29), datetime.date(9999, 12, 31)]
+    assert list(model_matrix("~ 0 + factor(t)", {"t": days})) == [f"factor(t){day}" for day in days]

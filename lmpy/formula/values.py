@@ -21,6 +21,9 @@ from lmpy.numerals import format_number
 
 TIMES = ("date", "datetime")
 
+# Of the years 1 and 9999, from 1970.
+FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
+
 
 @dataclass(slots=True)
 class Numbers:
@@ -213,9 +216,10 @@ def _labels(distinct: Array, like: Numbers) -> list[str]:
         return ["TRUE" if value else "FALSE" for value in distinct]
     if like.kind in TIMES:
         seconds = distinct * (86400 if like.kind == "date" else 1)
-        if np.any(np.abs(seconds) > 9e9):
-            raise DataError("A time before 1685 or after 2255 cannot be a label. Write as.numeric() around it.")
-        times = pd.to_datetime(np.round(seconds * 1e6), unit="us", utc=True).tz_convert(like.zone)
+        if np.any((seconds < FIRST_SECOND) | (seconds > LAST_SECOND)):
+            raise DataError("A time outside the years 1 to 9999 cannot be a label. Write as.numeric() around it.")
+        microseconds = np.round(seconds * 1e6).astype(np.int64).view("M8[us]")
+        times = pd.DatetimeIndex(microseconds, tz="UTC").tz_convert(like.zone)
         return [str(time).removesuffix(" 00:00:00") for time in times.tz_localize(None)]
     if like.kind == "integer":
         return [str(int(value)) for value in distinct.tolist()]

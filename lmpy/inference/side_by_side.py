@@ -49,11 +49,11 @@ class ModelTable(Printable):
 
 def side_by_side(fits: Mapping[str, tuple[Fit, Covariance]], digits: int, stars: bool) -> ModelTable:
     tables, statistics = {}, {}
-    spellings: dict[tuple[str, ...], str] = {}  # a:b and b:a are one row.
+    spellings: dict[frozenset[str], str] = {}  # a:b and b:a are one row.
     by_note: dict[str | None, list[str]] = {}
     for name, (fit, cov) in fits.items():
         table = coefficients(fit.univariate("model_table()"), cov)
-        table.index = [spellings.setdefault(tuple(sorted(term.split(":"))), term) for term in table.index]
+        table.index = list(map(spellings.setdefault, fit.design.column_keys, table.index))
         repeat = table.groupby(level=0).cumcount()  # Two columns of X can share a name.
         tables[name] = table.set_axis([f"{term}.{n}" if n else term for term, n in zip(table.index, repeat)])
         r_squared, adjusted, _ = goodness(fit, Covariance(fit.sigma))
