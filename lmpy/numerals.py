@@ -13,6 +13,9 @@ import math
 from collections.abc import Iterable
 from fractions import Fraction
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 
 def _significant(size: float, digits: int) -> tuple[int, int]:
     """The decimal exponent of `size`, and how many of its first `digits` figures it needs."""
@@ -81,6 +84,14 @@ def round_decimal(value: float, decimals: int) -> float:
     down, up = floor / power, math.ceil(size * power) / power
     take_down = size - down < up - size or (size - down == up - size and floor % 2 == 0)
     return math.copysign(down if take_down else up, value)
+
+
+def signif(values: ArrayLike, figures: int) -> NDArray[np.float64]:
+    """R's `signif`: scale by a power of ten, and round to even."""
+    with np.errstate(all="ignore"):
+        places = np.nan_to_num(figures - 1 - np.floor(np.log10(np.abs(values))), posinf=0, neginf=0)
+        up, down = 10.0 ** np.clip(places, 0, 308), 10.0 ** np.maximum(-places, 0)
+        return np.rint(np.multiply(values, up) / down) * down / up
 
 
 def zap_small(values: Iterable[float], digits: int) -> list[float]:

@@ -130,8 +130,12 @@ class ArrowDataset(Source):
 
     def _batches(self, columns: list[str]) -> Iterator[Any]:
         # By default Arrow reads gigabytes ahead, and holds on to each Parquet file until its end.
-        options = {"columns": columns, "batch_size": _chunk_rows(columns), "batch_readahead": 0}
-        options["fragment_readahead"] = 1
+        options = {
+            "columns": columns,
+            "batch_size": _chunk_rows(columns),
+            "batch_readahead": 0,
+            "fragment_readahead": 1,
+        }
         if not is_instance(getattr(self.dataset, "format", None), "pyarrow.dataset", "ParquetFileFormat"):
             return iter(self.dataset.to_batches(**options))
         options["fragment_scan_options"] = sys.modules["pyarrow.dataset"].ParquetFragmentScanOptions(pre_buffer=False)

@@ -52,6 +52,12 @@ class ModelFrame:
     def index(self) -> pd.Index:
         return self.columns.labels(self.kept)
 
+    @property
+    def target(self) -> Array:
+        """y − offset, which is what the terms are fitted to."""
+        assert self.response is not None
+        return self.response.matrix if self.offset is None else self.response.matrix - self.offset[:, None]
+
     def column(self, value: Value) -> Value:
         """The fitted rows of something that has all the data's."""
         return value if self.kept is None else value.take(self.kept)

@@ -62,7 +62,7 @@ def _must_conform(design: Design, name: str, value: Value) -> bool:
     """All fitted columns must, but for numbers used only as in factor(name), where 4 and "4" are one level."""
     if not (isinstance(value, Factor) and isinstance(design.templates.get(name), Numbers)):
         return name in design.templates
-    users = [node for node in (*design.terms.predictors.values(), *offset_nodes(design)) if name in names_in(node)]
+    users = [node for node in _nodes_to_predict(design) if name in names_in(node)]
     return not users or not all(
         isinstance(node, Call) and node.function in LABELLING and label(node.children[0]) == name for node in users
     )
@@ -102,7 +102,7 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
             "Make it a column, and write offset(name) in the formula."
         )
     table = Table(data if design.renamed is None else bare_rows(design, data))
-    names = [name for node in (*design.terms.predictors.values(), *offset_nodes(design)) for name in names_in(node)]
+    names = [name for node in _nodes_to_predict(design) for name in names_in(node)]
     # A name that was a constant in the fit stays one, and a column never falls back to a constant.
     wanted = [name for name in names if name in design.templates] + [n for node in extra for n in names_in(node)]
     columns = table.read(dict.fromkeys(wanted))
@@ -112,6 +112,10 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
 def offset_nodes(design: Design) -> list[Node]:
     option = design.specification.row_options.get("offset")
     return [*design.terms.offsets, *([option] if option else [])]
+
+
+def _nodes_to_predict(design: Design) -> list[Node]:
+    return [*design.terms.predictors.values(), *offset_nodes(design)]
 
 
 def evaluate_new(design: Design, columns: Columns, scope: Scope) -> NewRows:

@@ -74,13 +74,14 @@ def carried_over(typical: dict[str, Typical], old: Design, new: Design) -> dict[
     """For a smaller model, without the rows. A number that now plays another part may have to be given by `at`."""
     before, result = source_columns(old), dict(typical)
     for name, users in source_columns(new).items():
-        known, factors = typical[name], [[t for t in texts if t in old.factors] for texts in (before[name], users)]
         if isinstance(old.templates[name], Factor) or users == before[name]:
             continue
-        if factors[1] and (factors[0] != factors[1] or factors[1] == users):
-            result[name] = replace(known, total=known.total * np.nan, points=None)
-        elif not factors[1]:
+        known = typical[name]
+        old_factors, new_factors = ([text for text in texts if text in old.factors] for texts in (before[name], users))
+        if not new_factors:  # It is now only a number: at its mean, unless it has just two values.
             result[name] = replace(known, points=known.points if len(known.points or ()) <= 2 else None, most=2)
+        elif new_factors != old_factors or new_factors == users:  # The points were kept for other levels.
+            result[name] = replace(known, total=known.total * np.nan, points=None)
     return result
 
 

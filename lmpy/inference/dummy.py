@@ -1,7 +1,5 @@
 """Dummy coefficients: the contrasts undone, to give a coefficient for every level."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,11 +8,10 @@ from lmpy.design.design import Categories, crossed
 from lmpy.inference.fit import Fit, labels
 from lmpy.report.fits import dummy_markup, dummy_report
 from lmpy.report.layout import Part
-from lmpy.report.printable import Printable
+from lmpy.report.printable import PrintableMapping
 
 
-@dataclass(repr=False, eq=False)
-class DummyCoef(Printable, Mapping[str, Any]):
+class DummyCoef(PrintableMapping[Any]):
     """A mapping from each term to a Series of its coefficients, or a DataFrame for several responses.
 
     Examples
@@ -22,17 +19,6 @@ class DummyCoef(Printable, Mapping[str, Any]):
     >>> fit.dummy_coef()["Insul"].round(2).to_dict()
     {'Before': 0.0, 'After': -2.13}
     """
-
-    _by_term: dict[str, Any]
-
-    def __getitem__(self, term: str) -> Any:
-        return self._by_term[term]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._by_term)
-
-    def __len__(self) -> int:
-        return len(self._by_term)
 
     def _report(self) -> list[Part]:
         return dummy_report(self)

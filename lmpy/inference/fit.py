@@ -219,8 +219,7 @@ def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
         raise FormulaError(
             f"The formula has no response. Write it to the left of the ~, as in 'y {design.terms.text}'."
         )
-    y = frame.response.matrix if frame.offset is None else frame.response.matrix - frame.offset[:, None]
-    products = [*design.products(design.encode(frame.variables)), (y,)]
+    products = [*design.products(design.encode(frame.variables)), (frame.target,)]
     return LazyMatrix(products, frame.size, None if frame.weights is None else np.sqrt(frame.weights))
 
 

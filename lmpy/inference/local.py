@@ -15,6 +15,7 @@ from lmpy.design.typical import source_columns
 from lmpy.errors import DataError, LmpyError
 from lmpy.formula.syntax import Node, name_node
 from lmpy.formula.values import Numbers, Value, describe
+from lmpy.inference.covariance import FULL_LEVERAGE
 from lmpy.inference.fit import Fit
 from lmpy.inference.influence import Influence
 from lmpy.inference.rows import positive, weighted_residuals
@@ -84,9 +85,7 @@ class LocalProblem:
     def data(self) -> Array:
         """[X, y − offset]."""
         frame = self.fit.frame()
-        assert frame.response is not None
-        y = frame.response.matrix - (0.0 if frame.offset is None else frame.offset[:, None])
-        return np.hstack([self.x(self.fit.design.encode(frame.variables), frame.size), y])
+        return np.hstack([self.x(self.fit.design.encode(frame.variables), frame.size), frame.target])
 
     @cached_property
     def weights(self) -> Array:
@@ -126,7 +125,7 @@ class LocalProblem:
         hat, fallback = weights * local.influence[:, 0], self._global_errors[rows]
         scored, isolated = ~np.isnan(fallback[:, 0]), ~(hat < ISOLATED) | np.isnan(residuals[:, 0])
         with np.errstate(divide="ignore", invalid="ignore"):
-            left_out = residuals / np.where(hat < 1 - 1e-10, 1 - hat, np.nan)[:, None]
+            left_out = residuals / np.where(hat < FULL_LEVERAGE, 1 - hat, np.nan)[:, None]
             guarded = np.where(isolated[:, None], fallback, left_out)
             exact, guarded = (norms(errors[scored]) / np.sqrt(weights[scored].sum()) for errors in (left_out, guarded))
             share = max(0.0, float(np.mean(1 - 2 * hat + weights * local.variance[:, 0])))

@@ -24,11 +24,10 @@ def shifted_x(fit: Fit, purpose: str, weighted: bool) -> LazyMatrix:
 
 def fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
     frame, solution = fit.frame(purpose), fit.solution
-    assert frame.response is not None
     offset = 0.0 if frame.offset is None else frame.offset[:, None]
     centre = solution.triangle.shift[solution.predictors :]
     explained = shifted_x(fit, purpose, weighted=False).times(solution.padded(solution.shifted_coef))
-    residuals = frame.response.matrix - offset - centre - explained
+    residuals = frame.target - centre - explained
     if not fit.df_residual:
         residuals[positive(frame)] = 0.0
     return explained + centre + offset, residuals

@@ -1,7 +1,6 @@
 """The summary of a fit: its coefficient table, R² and overall F test."""
 
 import math
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from lmpy.inference.rows import weighted_residuals
 from lmpy.linalg.blas import norms
 from lmpy.report import fits
 from lmpy.report.layout import Aside, Part, Title
-from lmpy.report.printable import Printable
+from lmpy.report.printable import Printable, PrintableMapping
 from lmpy.report.tables import coefficient_table
 
 
@@ -98,8 +97,7 @@ class Summary(Printable):
         return [title, *coefficient_table(table, absent)]
 
 
-@dataclass(repr=False, eq=False)
-class Summaries(Printable, Mapping[str, Summary]):
+class Summaries(PrintableMapping[Summary]):
     """A `Summary` for each of several responses, by name.
 
     Examples
@@ -108,17 +106,6 @@ class Summaries(Printable, Mapping[str, Summary]):
     >>> round(summaries["mpg"].r_squared, 4)
     0.7528
     """
-
-    _by_name: dict[str, Summary]
-
-    def __getitem__(self, name: str) -> Summary:
-        return self._by_name[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._by_name)
-
-    def __len__(self) -> int:
-        return len(self._by_name)
 
     def _report(self) -> list[Part]:
         return [part for name, each in self.items() for part in (Title(f"Response {name} :"), *each._report(), "")]

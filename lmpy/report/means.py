@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lmpy.numerals import format_number, format_numbers, round_decimal, zap_small
+from lmpy.numerals import format_number, format_numbers, round_decimal, signif, zap_small
 from lmpy.report.layout import Grid, Part, Title, pad, widest
 
 
@@ -18,13 +18,6 @@ def _digits(estimate: pd.Series, error: pd.Series) -> int:
     return int(np.clip(needed.max(), 3, 7)) if len(needed) else 7
 
 
-def _three_figures(value: float) -> float:
-    if not 1e-290 < value < math.inf:
-        return value
-    unit = 10.0 ** (2 - math.floor(math.log10(value)))
-    return round(value * unit) / unit
-
-
 def _column(name: str, values: pd.Series, digits: int) -> list[str]:
     numbers = zap_small(values, 7)
     if name == "p.value":
@@ -33,7 +26,7 @@ def _column(name: str, values: pd.Series, digits: int) -> list[str]:
         return ["NA" if math.isnan(t) else f"{round_decimal(t, 3) + 0.0:.3f}" for t in numbers]
     if name == "df":
         return format_numbers(values)
-    texts = format_numbers(map(_three_figures, numbers) if name == "SE" else numbers, digits)
+    texts = format_numbers(signif(numbers, 3) if name == "SE" else numbers, digits)
     return ["nonEst" if text.endswith("NA") else text for text in texts] if name in ("emmean", "estimate") else texts
 
 

@@ -1,9 +1,13 @@
 """What every result shares: it prints as in R, shows as HTML in a notebook, and exports."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 from lmpy.report import layout, markup
 from lmpy.report.layout import Part
+
+T = TypeVar("T")
 
 
 class Printable(ABC):
@@ -54,3 +58,19 @@ class Printable(ABC):
         \end{tabular}
         """
         return markup.to_latex(self._markup())
+
+
+class PrintableMapping(Printable, Mapping[str, T]):
+    """A result with a part for each of some names."""
+
+    def __init__(self, by_name: dict[str, T]) -> None:
+        self._by_name = by_name
+
+    def __getitem__(self, name: str) -> T:
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from lmpy.formula.values import (
     parse_number,
 )
 from lmpy.linalg.blas import Array, all_finite
-from lmpy.numerals import round_decimal
+from lmpy.numerals import round_decimal, signif
 
 # R's name, then the names that Python users know it by.
 UNARY: dict[str, Callable[[Array], Array]] = {
@@ -105,14 +105,7 @@ def rounded(site: Site, x: Value, digits: Value | int = 0) -> Numbers:
 
 @register("signif")
 def significant(site: Site, x: Value, digits: Value | int = 6) -> Numbers:
-    figures = whole(digits, "digits", 1, 22)
-
-    def operation(values: Array) -> Array:
-        places = np.nan_to_num(figures - 1 - np.floor(np.log10(np.abs(values))), posinf=0, neginf=0)
-        up, down = 10.0 ** np.clip(places, 0, 308), 10.0 ** np.maximum(-places, 0)
-        return np.rint(values * up / down) * down / up
-
-    return _mapped(site, x, operation)
+    return _mapped(site, x, partial(signif, figures=whole(digits, "digits", 1, 22)))
 
 
 @register("I", "(", "offset")
@@ -139,15 +132,16 @@ def is_finite(x: Value) -> Numbers:
 def if_else(test: Value, yes: Value, no: Value) -> Value:
     test, yes, no = recycled(test, yes, no)
     condition, rows = as_vector(test), np.arange(len(test))
-    both = concatenate([_plain(yes), _plain(no)])
+    both = concatenate([as_plain(yes), as_plain(no)])
     chosen = both.take(np.where(condition != 0, rows, rows + len(rows)))
     if isinstance(chosen, Factor):
         return replace(chosen, codes=np.where(np.isnan(condition), -1, chosen.codes))
     return replace(chosen, values=np.where(np.isnan(condition), np.nan, chosen.values))
 
 
-def _plain(value: Value) -> Value:
-    return as_character(value) if isinstance(value, Factor) else replace(value, values=as_vector(value))
+@register("as.vector")
+def as_plain(x: Value) -> Value:
+    return as_character(x) if isinstance(x, Factor) else replace(x, values=as_vector(x))
 
 
 def _parallel(keep_na: np.ufunc, skip_na: np.ufunc) -> Callable[..., Numbers]:
@@ -212,16 +206,11 @@ def as_character(x: Value) -> Factor:
     return Factor(factor.codes, factor.levels, "dictionary", text=True)
 
 
-@register("as.vector")
-def as_plain_vector(x: Value) -> Value:
-    return _plain(x)
-
-
 def _pasting(default: str) -> Callable[..., Factor]:
     def paste(*values: Value, sep: Value | str = default) -> Factor:
         """A missing value stays missing, where R would write "NA"."""
         factors, separator = [as_factor(value) for value in recycled(*values)], word(sep, "sep")
-        known = ~np.any([factor.missing() for factor in factors], axis=0)
+        known = complete_cases(*factors).values == 1
         cells, places = np.unique([factor.codes[known] for factor in factors], axis=1, return_inverse=True)
         codes = np.full(len(known), -1)
         codes[known] = places.ravel()
