@@ -85,12 +85,14 @@ class Fit:
     Attributes
     ----------
     rows : the model frame; or for a fit to chunks, only their tally.
+    covariance : the default covariance of the coefficients, or None for the classical one.
     """
 
     design: Design
     solution: Solution
     solver: Solver
     rows: ModelFrame | Tally
+    covariance: Any = None
 
     @property
     def has_rows(self) -> bool:
@@ -196,7 +198,8 @@ class Fit:
         rows = self.rows
         if isinstance(rows, ModelFrame) and rows.response is not None:
             rows = replace(rows, response=replace(rows.response, values=rows.response.matrix[:, j], names=None))
-        return Fit(replace(self.design, responses=(name,)), self.solution.response(j), self.solver, rows)
+        design = replace(self.design, responses=(name,))
+        return replace(self, design=design, solution=self.solution.response(j), rows=rows)
 
 
 def rows_not_kept(purpose: str) -> LmpyError:

@@ -1,5 +1,6 @@
 """Results with a value for each fitted row. They are worked out when asked for, from the fit's own copy."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,15 @@ def shifted_x(fit: Fit, purpose: str, weighted: bool) -> LazyMatrix:
     """The Z of the fit's solution, with or without √w."""
     frame, design = fit.frame(purpose), fit.design
     roots = np.sqrt(frame.weights) if weighted and frame.weights is not None else None
-    return LazyMatrix(design.products(design.encode(frame.variables)), frame.size, roots, fit.solution.shift)
+    return fit.solution.matrix(design.products(design.encode(frame.variables)), frame.size, roots)
+
+
+def predict_encoded(fit: Fit, encoded: Mapping[str, Array], size: int) -> tuple[Array, LazyMatrix, Array]:
+    """Predictions without any offset; the rows of Z that gave them; and which of those are estimable."""
+    solution = fit.solution
+    z = solution.matrix(fit.design.products(encoded), size)
+    root_weight = np.exp(fit.tally.log_weights / fit.nobs / 2) if solution.rank < solution.predictors else 1.0
+    return solution.predict(z), z, solution.estimable_rows(z, root_weight)
 
 
 def fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:

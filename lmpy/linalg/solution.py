@@ -1,11 +1,13 @@
 """A solved least-squares problem, and what can be asked of it without its rows."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.linalg.matrix import LazyMatrix, Product
 from lmpy.linalg.rank import Pivoted, set_aside_aliased, thresholds
 from lmpy.linalg.triangle import Triangle
 
@@ -137,6 +139,33 @@ class Solution:
         unknown = ~self.estimable(shifted)
         estimate[unknown], root[unknown] = np.nan, np.nan
         return estimate, root
+
+    def matrix(self, products: Sequence[Product], rows: int, root_weights: Array | None = None) -> LazyMatrix:
+        """Z for some rows of X: those rows in the solver's own basis, for the methods below."""
+        return LazyMatrix(products, rows, root_weights, self.shift)
+
+    def predict(self, z: LazyMatrix) -> Array:
+        """X·β for the rows of an unweighted `z`, with a column for each response."""
+        return z.times(self.padded(self.shifted_coef)) + self.triangle.shift[self.predictors :]
+
+    def estimable_rows(self, z: LazyMatrix, root_weight: float = 1.0) -> Array:
+        """Which rows have the same prediction for every solution β. `root_weight` is a typical √w of the fit."""
+        estimable = np.ones(z.rows, bool)
+        if self.rank < self.predictors:
+            # A fitted row may miss by as much as the rank decision ignored, and any row by rounding error.
+            typical = norms(self.pivoted.rows[:, self.aliased]) / np.sqrt(self.triangle.rows)
+            slack = (4 * self.pivoted.leftover[self.aliased] + 1e-10 * typical) / root_weight
+            for rows in z.slices(z.columns):
+                estimable[rows] = self.estimable(z.dense(rows), slack)
+        return estimable
+
+    def factors(self, z: LazyMatrix) -> Iterator[tuple[slice, Array]]:
+        """Z·R⁻¹, a block of rows at a time. A row's length times σ is the standard error of its prediction."""
+        return z.products(self.padded(self.inverse))
+
+    def factor_rows(self, z: LazyMatrix, rows: Array) -> Array:
+        """These rows of Z·R⁻¹."""
+        return matmul(z.dense(rows)[:, self.kept], self.inverse)
 
     @cached_property
     def _thresholds(self) -> Array:
