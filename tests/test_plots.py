@@ -1,14 +1,18 @@
 """Each plot draws the fit's own numbers."""
 
+import subprocess
 import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.dates import date2num
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 from lmpy import LmpyError, LmpyWarning, biglm, lm, local_lm
+from lmpy.inference.effect_plots import fitted_lines
 
 from .support import simulated
 
@@ -120,3 +124,107 @@ def test_without_matplotlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         lm("y ~ x", DATA).plot()
+
+
+@pytest.mark.parametrize("kind", ["dates", "datetimes", "zoned"])
+def test_times_are_drawn_where_matplotlib_puts_them(kind):
+    times = pd.Series(pd.date_range("2020-01-01", periods=80, tz="Asia/Tokyo" if kind == "zoned" else None))
+    data = DATA.assign(t=times.dt.date if kind == "dates" else times)
+    fit = lm("y ~ t", data)
+    for draw in (fit.plot_fit, fit.plot_terms, local_lm("y ~ t", data, bandwidth=0.5 * 80 * 86400).plot):
+        own, shared = draw().axes[0], plt.subplots()[1]
+        shared.plot(data["t"], data["y"])
+        before = shared.get_xlim()
+        draw(ax=shared)
+        assert shared.get_xlim() == pytest.approx(before, abs=1e-6)
+        assert_allclose(points(own)[0], date2num(data["t"]), rtol=1e-12)
+        own.figure.canvas.draw()
+        assert "Feb" in [label.get_text() for label in own.get_xticklabels()]
+
+
+@pytest.mark.parametrize(("step", "zone"), [("MS", None), ("10min", "Asia/Tokyo")])
+def test_a_fit_can_be_drawn_on_a_time_series_that_pandas_drew(step, zone):
+    data = DATA.assign(t=pd.date_range("2020-01-01", periods=80, freq=step, tz=zone))
+    ax = data.plot(x="t", y="y")
+    lm("y ~ t", data).plot_fit(ax=ax)
+    assert_allclose(points(ax)[0], ax.lines[0].get_xydata()[:, 0], rtol=1e-12)
+
+
+@pytest.mark.parametrize(("formula", "side"), [("y ~ t + u", "xaxis"), ("y ~ u + t", "yaxis")])
+def test_a_map_over_time_is_labelled_with_dates(formula, side):
+    figure = local_lm(formula, DATA.assign(t=pd.date_range("2020-01-01", periods=80))).plot()
+    figure.canvas.draw()
+    assert "2020" in getattr(figure.axes[0], side).get_offset_text().get_text()
+
+
+def test_a_notebook_shows_each_plot_once():
+    pytest.importorskip("matplotlib_inline")
+    code = """
+from IPython.core.displayhook import DisplayHook
+from IPython.core.displaypub import DisplayPublisher
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+shown = []
+
+class Result(DisplayHook):
+    def write_format_data(self, data, metadata=None):
+        shown.append(data)
+
+class Display(DisplayPublisher):
+    def publish(self, data, *args, **options):
+        shown.append(data)
+
+class Notebook(InteractiveShell):
+    def enable_gui(self, gui=None):
+        pass
+
+no_history = Config({"HistoryManager": {"enabled": False}})
+shell = Notebook.instance(displayhook_class=Result, display_pub_class=Display, config=no_history)
+shell.run_cell("%matplotlib inline")
+shell.run_cell("import lmpy, matplotlib.pyplot as plt; fit = lmpy.lm('Gas ~ Temp', lmpy.datasets.load('whiteside'))")
+for cell in ["fit.plot_fit()", "figure = fit.plot_coef()", "figure", "fit.plot_fit(ax=plt.subplots()[1])"]:
+    shown.clear()
+    shell.run_cell(cell)
+    print("images:", sum("image/png" in data for data in shown))
+"""
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert run.stdout.count("images: 1") == 4, run.stdout + run.stderr
+
+
+def prediction_band(fit, x, by=None, weights=None):
+    return fitted_lines(fit._fit, x, by, "prediction", 0.95, None, weights).axes[0]
+
+
+@pytest.mark.filterwarnings("error::lmpy.LmpyWarning")
+@pytest.mark.parametrize(
+    ("fitted", "given", "new"),
+    [
+        ("1000 / z", None, "1000 / z"),
+        ("z / mean(z)", None, f"z / {DATA['z'].mean()}"),
+        (np.where(DATA["l"], 9.0, 2.0), None, "ifelse(l, 9, 2)"),
+        ("k", 3, 3),
+        ("k", "z^2 + l", "z^2 + l"),
+    ],
+)
+def test_a_prediction_band_allows_for_the_weights(fitted, given, new):
+    fit = lm("y ~ z + l", DATA, weights=fitted)
+    ax = prediction_band(fit, "z", "l", given)
+    for line, band, group in zip(ax.lines, ax.collections[1::2], [False, True], strict=True):
+        want = fit.predict({"z": line.get_xdata(), "l": [group] * 100}, "prediction", weights=new)
+        assert_allclose(np.unique(band.get_paths()[0].vertices[:, 1]), np.unique(want[["lwr", "upr"]]))
+
+
+def test_the_whiskers_of_a_level_use_its_weight():
+    fit = lm("y ~ l", DATA, weights=np.where(DATA["l"], 9.0, 2.0))
+    want = fit.predict({"l": [False, True]}, "prediction", weights=[2, 9])
+    assert_allclose(np.array(prediction_band(fit, "l").collections[1].get_segments())[:, :, 1], want[["lwr", "upr"]])
+
+
+def test_a_band_whose_weights_are_unknown_says_so():
+    for weights in ("k", DATA["z"].to_numpy(), "1:80"):
+        with pytest.warns(LmpyWarning, match="weight of 1"):
+            prediction_band(lm("y ~ x", DATA, weights=weights), "x")
+    for weights in ("k", -1, [1, 2], "x - 100"):
+        with pytest.raises(LmpyError, match="weights"):
+            prediction_band(lm("y ~ x", DATA, weights="k"), "x", weights=weights)

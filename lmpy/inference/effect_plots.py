@@ -1,6 +1,6 @@
 """Plots of what a fit says: its lines through the data, its coefficients, and each term's part."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from lmpy.design.grid import ReferenceGrid
 from lmpy.errors import LmpyError, choose, did_you_mean, warn
 from lmpy.formula.syntax import label, names_in
 from lmpy.formula.values import Factor, Numbers, Value, as_numbers, as_vector
+from lmpy.inference.band_weights import band_weights
 from lmpy.inference.covariance import Covariance, confint
 from lmpy.inference.distributions import t_multiplier
 from lmpy.inference.fit import Fit
@@ -41,7 +42,20 @@ def levels_along(grid: ReferenceGrid, fit: Fit, name: str) -> tuple[Array, list[
     return grid.shown(name, frame.column(frame.columns.values[name])).with_levels(names).codes, names
 
 
-def fitted_lines(fit: Fit, x: str | None, by: str | None, interval: str | None, level: float, ax: Any) -> "Figure":
+def fitted_lines(
+    fit: Fit,
+    x: str | None,
+    by: str | None,
+    interval: str | None,
+    level: float,
+    ax: Any,
+    weights: float | str | None = None,
+) -> "Figure":
+    """The data and a line for each group. `weights` are those of the observations that a prediction band is for."""
+    if interval is not None:
+        choose("interval", interval, INTERVALS)
+    if weights is not None and interval != "prediction":
+        raise LmpyError('weights are those of new observations, so they need interval="prediction".')
     frame = fit.univariate("plot_fit()").frame("plot_fit()")
     assert frame.response is not None
     grid = ReferenceGrid.of(fit.design, fit.typical, None)
@@ -55,24 +69,29 @@ def fitted_lines(fit: Fit, x: str | None, by: str | None, interval: str | None, 
         raise LmpyError(f"by must be a factor other than x, with at most {MOST_GROUPS} levels.")
     groups, group_names = levels_along(grid, fit, by) if by else (np.zeros(frame.size, int), [""])
 
-    figure, (ax,) = plots.panels(1, ax)
     continuous, y, handles = _is_continuous(grid, x), frame.response.matrix[:, 0], []
+    kept = [x, by] if by else [x]
     if continuous:
         column = as_numbers(frame.column(frame.columns.values[x]))
         across = as_vector(column)
-        plots.time_axis(ax, column)
     else:
         across, names = levels_along(grid, fit, x)
+    weights_on_grid = None
+    if interval == "prediction":
+        weights_on_grid = band_weights(fit, grid, kept, None if continuous else across, groups, weights)
+
+    figure, (ax,) = plots.panels(1, ax)
+    if not continuous:
         plots.name_ticks(ax.xaxis, names)
     for group in range(len(group_names)):
         rows, colour = (groups == group) & np.isfinite(across), f"C{group}"
         if continuous and rows.any():
             at = np.linspace(across[rows].min(), across[rows].max(), 100)
             grid.axes[x] = replace(column, values=at, exact=None)
-        centre, lower, upper = _band(fit, grid, [x, by] if by else [x], group, interval, level)
+        centre, lower, upper = _band(fit, grid, kept, group, interval, level, weights_on_grid)
         if continuous:
-            plots.cloud(ax, across[rows], y[rows], colour)
-            handles.append(plots.curve(ax, at, centre, lower, upper, colour))
+            plots.cloud(ax, plots.places(ax.xaxis, across[rows], column), y[rows], colour)
+            handles.append(plots.curve(ax, plots.places(ax.xaxis, at, column), centre, lower, upper, colour))
         else:
             width = 0.6 / len(group_names)
             dodge = width * (group - (len(group_names) - 1) / 2)
@@ -85,7 +104,13 @@ def fitted_lines(fit: Fit, x: str | None, by: str | None, interval: str | None, 
 
 
 def _band(
-    fit: Fit, grid: ReferenceGrid, kept: list[str], group: int, interval: str | None, level: float
+    fit: Fit,
+    grid: ReferenceGrid,
+    kept: list[str],
+    group: int,
+    interval: str | None,
+    level: float,
+    weights: Callable[[], Array] | None,
 ) -> tuple[Array, Array, Array]:
     rows, offset = grid.marginal_rows(kept)
     size = len(grid.axes[kept[0]])
@@ -94,7 +119,9 @@ def _band(
     centre, spread = estimate[:, 0] + offset[part], norms(roots, axis=1)
     if interval is None:
         return centre, centre, centre
-    spread = np.hypot(spread, 1.0) if choose("interval", interval, INTERVALS) == "prediction" else spread
+    if weights is not None:  # A new observation of weight w has the variance σ²/w.
+        new = weights()[part]
+        spread = np.hypot(spread, 1 / np.sqrt(np.where(new > 0, new, np.nan)))
     margin = t_multiplier(level, fit.df_residual) * fit.sigma * spread
     return centre, centre - margin, centre + margin
 
@@ -163,6 +190,7 @@ def _term_panel(fit: Fit, term: int, name: str, axis: Value, residuals: Array, l
     shown = known[np.unique(spots, return_index=True)[1]]
     errors = fit.sigma * norms(matmul(x.dense(shown) - mean, solution.padded(solution.root)[columns]), axis=1)
     margin = t_multiplier(level, fit.df_residual) * errors
+    across = plots.places(ax.xaxis, across, axis)
     line = across[shown], part[shown], part[shown] - margin, part[shown] + margin
     if isinstance(axis, Factor):
         plots.cloud(ax, jittered(across, 0.15), part + residuals)
@@ -171,6 +199,5 @@ def _term_panel(fit: Fit, term: int, name: str, axis: Value, residuals: Array, l
     else:
         plots.cloud(ax, across, part + residuals)
         plots.curve(ax, *line)
-        plots.time_axis(ax, axis)
     plots.zero_line(ax)
     plots.name_axes(ax, name, f"Partial for {design.terms.labels[term]}")

@@ -26,16 +26,17 @@ def maps(problem: LocalProblem, root: Array, by: Sequence[str], ax: Any) -> "Fig
     """The fit and the residuals over two coordinates."""
     fit, rows = problem.fit, problem.sample(MOST_MAPPED, seed=0)
     estimates = problem.at_rows(root, rows, with_variance=False).estimates[:, 0, 0]
-    offset = fit.frame().offset
+    frame = fit.frame()
+    offset, columns = frame.offset, frame.columns.values | frame.variables
     panels = {
         f"Fitted {fit.design.responses[0]}": estimates + (0.0 if offset is None else offset[rows]),
         "Residuals": problem.data[rows, -1] - estimates,
     }
     figure, axes = plots.panels(2, ax, (5.4, 4.0))
     for each, (title, values) in zip(axes, panels.items()):
-        plots.colour_map(
-            each, problem.coordinates[rows, 0], problem.coordinates[rows, 1], values, diverging=title == "Residuals"
-        )
+        across = plots.places(each.xaxis, problem.coordinates[rows, 0], columns.get(by[0]))
+        up = plots.places(each.yaxis, problem.coordinates[rows, 1], columns.get(by[1]))
+        plots.colour_map(each, across, up, values, diverging=title == "Residuals")
         plots.name_axes(each, by[0], by[1], title)
     return figure
 
@@ -64,10 +65,10 @@ def curves(problem: LocalProblem, node: Node, predict: Callable[..., pd.DataFram
         at = np.linspace(across[rows].min(), across[rows].max(), 200)
         new = {name: axis.take(np.full(len(at), group if name == by else 0)) for name, axis in grid.axes.items()}
         band = predict(new | {x: Numbers(at, column.kind, zone=column.zone)}, "confidence", level)
-        plots.cloud(ax, across[rows], frame.response.matrix[rows, 0], f"C{group}" if by else plots.POINTS)
-        handles.append(plots.curve(ax, at, band["fit"], band["lwr"], band["upr"], f"C{group}" if by else plots.LINE))
+        spots, along = (plots.places(ax.xaxis, values, column) for values in (across[rows], at))
+        plots.cloud(ax, spots, frame.response.matrix[rows, 0], f"C{group}" if by else plots.POINTS)
+        handles.append(plots.curve(ax, along, band["fit"], band["lwr"], band["upr"], f"C{group}" if by else plots.LINE))
     if by:
         plots.legend(ax, handles, names, by)
-    plots.time_axis(ax, column)
     plots.name_axes(ax, x, fit.design.responses[0])
     return figure

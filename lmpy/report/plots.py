@@ -5,12 +5,14 @@ Users' names and levels are always drawn with `parse_math=False`, so that a $ in
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from lmpy.errors import LmpyError
-from lmpy.formula.values import TIMES, Numbers, Value, as_factor
+from lmpy.formula.values import TIMES, Numbers, Value
 from lmpy.linalg.blas import Array
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ def panels(count: int, ax: Any, size: tuple[float, float] = (4.6, 3.6)) -> tuple
         axes = list(np.ravel(ax))
         if len(axes) != count:
             raise LmpyError(f"This plot has {count} panels, so ax needs {count} axes, not {len(axes)}.")
-        return axes[0].figure.figure, axes
+        return _shown_once(axes[0].figure.figure), axes
     try:
         from matplotlib import pyplot
     except ImportError as error:
@@ -39,7 +41,22 @@ def panels(count: int, ax: Any, size: tuple[float, float] = (4.6, 3.6)) -> tuple
     axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+    return _shown_once(figure), axes
+
+
+def _shown_once(figure: "Figure") -> "Figure":
+    """A notebook shows a cell's result, and then every open figure. So a figure closes once it has been shown."""
+    from matplotlib import get_backend
+
+    if figure.canvas.manager is not None and "inline" in get_backend():
+        figure._repr_mimebundle_ = partial(_close, figure)  # type: ignore[attr-defined]
+    return figure
+
+
+def _close(figure: "Figure", **_: object) -> None:
+    from matplotlib import pyplot
+
+    pyplot.close(figure)
 
 
 def name_axes(ax: Any, x: str, y: str, title: str = "") -> None:
@@ -56,15 +73,25 @@ def name_ticks(axis: Any, names: Sequence[str], most: int = 60) -> None:
     axis.axes.set(**{f"{axis.axis_name}lim": (-0.5, len(names) - 0.5)})
 
 
-def time_axis(ax: Any, column: Value) -> None:
-    """Label the x axis with dates, if that is what its numbers are."""
-    if isinstance(column, Numbers) and column.kind in TIMES:
+def places(axis: Any, values: Array, like: Value | None) -> Array:
+    """Where values of a column go along an axis. Times make it an axis of dates, which other plots can share."""
+    if not isinstance(like, Numbers) or like.kind not in TIMES:
+        return values
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-        def name(value: float, _: object) -> str:
-            return as_factor(Numbers(np.array([round(value)], float), column.kind, zone=column.zone)).levels[0]
-
-        ax.xaxis.set_major_formatter(name)
-        ax.tick_params("x", labelrotation=30)
+    if not axis.have_units():
+        zone = pd.Timestamp(0, tz=like.zone).tzinfo
+        axis.axis_date(zone)
+        axis.set_major_locator(AutoDateLocator(zone, minticks=3, maxticks=8))
+        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator(), zone))
+    known = np.isfinite(values)
+    microseconds = np.round(values[known] * (86400e6 if like.kind == "date" else 1e6)).astype(np.int64)
+    times = pd.DatetimeIndex(microseconds.astype("datetime64[us]"), tz="UTC")
+    if hasattr(axis, "freq"):  # An axis that pandas drew counts periods on the local clock.
+        times = times.tz_convert(like.zone)
+    result = np.full(len(values), np.nan)
+    result[known] = axis.convert_units(times.tz_localize(None).to_numpy())
+    return result
 
 
 def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
