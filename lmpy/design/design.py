@@ -24,10 +24,10 @@ from lmpy.design.table import Columns
 from lmpy.design.text import refuse_numbers_as_text
 from lmpy.errors import DataError, LmpyError, did_you_mean, some, warn
 from lmpy.formula.contrasts import INDICATORS, Contrast
-from lmpy.formula.evaluate import Scope
+from lmpy.formula.evaluate import CONSTANTS, Scope, no_such_column
 from lmpy.formula.memory import Memory, Rows
-from lmpy.formula.syntax import Name, label
-from lmpy.formula.terms import Terms
+from lmpy.formula.syntax import Name, label, walk
+from lmpy.formula.terms import Terms, warn_of_idle_terms
 from lmpy.formula.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array
@@ -203,18 +203,30 @@ def _factor(value: Value) -> Factor:
     return as_factor(value)
 
 
-def design_and_frame(specification: Specification, columns: Columns, known: Iterable[str]) -> tuple[Design, ModelFrame]:
+def design_and_frame(
+    specification: Specification, columns: Columns, known: Collection[str]
+) -> tuple[Design, ModelFrame]:
     """Evaluate the variables on a whole table, and learn the design from the rows that are left."""
+    check_unread_names(specification, known)
     memory = Memory()
     scope = Scope(columns.values, columns.size, specification.env, memory, Rows.ALL, known)
     frame = model_frame(specification, columns, scope)
     return learn_design(specification, frame, memory), frame
 
 
+def check_unread_names(specification: Specification, known: Collection[str]) -> None:
+    """A subtracted column is never read, so a slip in its name would leave it in the model unnoticed."""
+    for variable in specification.terms.subtracted:
+        for node in walk(variable):
+            if isinstance(node, Name) and not any(node.name in each for each in (known, specification.env, CONSTANTS)):
+                raise no_such_column(node, known)
+
+
 def learn_design(specification: Specification, frame: ModelFrame, memory: Memory, drop_unused: bool = True) -> Design:
     terms = specification.terms
     if specification.contrasts.by_name:
         _check_contrast_names(specification, frame)
+    warn_of_idle_terms(terms)
     variables: dict[str, Variable] = {}
     for text in terms.predictors:
         value = frame.variables[text]
@@ -222,6 +234,8 @@ def learn_design(specification: Specification, frame: ModelFrame, memory: Memory
             variables[text] = _categories(text, value, specification, drop_unused)
         elif isinstance(value, Numbers):
             variables[text] = ONE_COLUMN if value.width == 1 else Covariate(_column_names(value))
+            if text in terms.self_crossed:
+                warn(f"In a formula, {text} crossed with itself is only {text}. For its square, write I({text}^2).")
 
     responses: tuple[str, ...] = ()
     if terms.response and frame.response is not None:

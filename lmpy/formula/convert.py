@@ -3,10 +3,11 @@
 import datetime
 import numbers
 import sys
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
@@ -23,7 +24,7 @@ def is_instance(data: Any, module: str, *classes: str) -> bool:
 
 
 def to_value(column: Any) -> Value:
-    """Convert an array, a list, a scalar, or a column of pandas, polars or Arrow."""
+    """Convert an array, a list, a scalar, or a column or a table of numbers from pandas, polars or Arrow."""
     if type(column) is np.ndarray:
         return _from_numpy(column)
     if isinstance(column, pd.api.extensions.ExtensionArray):
@@ -33,7 +34,7 @@ def to_value(column: Any) -> Value:
     if isinstance(column, Value):
         return column
     if isinstance(column, pd.DataFrame):
-        return _from_frame(column)
+        return _from_table(column.items())
     if isinstance(column, np.ma.MaskedArray):
         gap: Any = np.array("NaT", column.dtype) if column.dtype.kind in "mM" else None
         return _from_numpy(np.where(np.ma.getmaskarray(column), gap, column.data))
@@ -41,9 +42,13 @@ def to_value(column: Any) -> Value:
         return _from_numpy(np.array(column, dtype=object))
     if is_instance(column, "pyarrow", "Array"):
         column = sys.modules["pyarrow"].chunked_array([column])
-    series = nw.from_native(column, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        return _from_narwhals(series)
+    if is_instance(column, "pyarrow", "Table", "RecordBatch"):
+        return _from_table(zip(column.column_names, column.columns))
+    wrapped = nw.from_native(column, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.Series):
+        return _from_narwhals(wrapped)
+    if isinstance(wrapped, nw.DataFrame):
+        return _from_table((series.name, series.to_native()) for series in wrapped.iter_columns())
     return _from_numpy(np.asarray(column, dtype=object if isinstance(column, str) else None))
 
 
@@ -165,12 +170,13 @@ def _from_pandas(array: Any) -> Value:
     return _from_numpy(np.asarray(array))
 
 
-def _from_frame(frame: pd.DataFrame) -> Numbers:
-    columns = [to_value(column) for _, column in frame.items()]
-    vectors = [column.values for column in columns if isinstance(column, Numbers)]
+def _from_table(named_columns: Iterable[tuple[object, Any]]) -> Numbers:
+    columns = [(str(name), to_value(column)) for name, column in named_columns]
+    vectors = [column.values for _, column in columns if isinstance(column, Numbers)]
     if len(vectors) < len(columns) or not columns:
         raise DataError("It is a table, but not one of numbers. Pass each column under a name of its own.")
-    return Numbers(np.column_stack(vectors), names=tuple(map(str, frame.columns)))
+    matrix = np.column_stack(vectors)
+    return Numbers(matrix, names=tuple(name for name, _ in columns) if matrix.shape[1] == len(columns) else None)
 
 
 def _from_dictionary(array: Any) -> Factor:

@@ -110,11 +110,7 @@ class Scope:
             return Result(self.env[name], False)
         if name in CONSTANTS and name not in self.absent:
             return Result(_constant(CONSTANTS[name]), False)
-        known = list(self.known)
-        hint = did_you_mean(name, known) or f" The columns are {some(known, 12) or 'none'}."
-        if any(other != name and name in other.replace("-", " ").split() for other in known):
-            hint += " A name with spaces or signs in it needs `backticks`."
-        raise node.span.error(f"There is no column named {name!r}.{hint}")
+        raise no_such_column(node, self.known)
 
     def _all(self, nodes: Iterable[Node]) -> list[Result]:
         """Evaluate each, even after one is pending, so that one survey serves them all."""
@@ -220,6 +216,14 @@ class Scope:
         if self.rows is not Rows.NEW and not call.is_by_row(value, self.size):
             self.tie(node, f"what {node.function}() gives for one row depends on the others")
         return Result(value, True)
+
+
+def no_such_column(node: Name, columns: Iterable[str]) -> FormulaError:
+    name, known = node.name, list(columns)
+    hint = did_you_mean(name, known) or f" The columns are {some(known, 12) or 'none'}."
+    if any(other != name and name in other.replace("-", " ").split() for other in known):
+        hint += " A name with spaces or signs in it needs `backticks`."
+    return node.span.error(f"There is no column named {name!r}.{hint}")
 
 
 def _quoted(node: Node) -> Node:

@@ -10,7 +10,7 @@ The terms, the sets and the operators `-` and `:` are formulaic's. R differs fro
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain
 from typing import TypeAlias
@@ -18,7 +18,7 @@ from typing import TypeAlias
 from formulaic.parser import DefaultOperatorResolver
 from formulaic.parser.types import Factor, OrderedSet, Term
 
-from lmpy.errors import FormulaError
+from lmpy.errors import FormulaError, did_you_mean, warn
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, name_node, names_in, spell_name, walk
 from lmpy.limits import MAX_COLUMNS, MAX_PRODUCTS
@@ -38,10 +38,13 @@ class Terms:
     ----------
     text : the formula as R writes it, with `.` spelt out.
     response : the left side, if there is one.
-    variables : those of the right side, by their text. One that was subtracted is still here: as in R,
-        a row on which it is missing is dropped.
+    variables : those of the right side, by their text, that some term uses.
     terms : each a tuple of variables, main effects first.
     offsets : the calls of offset().
+    subtracted : the variables that were written, but that no term uses. They are never read.
+    absent : the terms that were subtracted, but were not there.
+    self_crossed : the variables that were crossed with themselves, as in x * x, which is only x.
+    response_on_right : whether the response was also written as a term, which is left out.
     """
 
     text: str
@@ -50,6 +53,10 @@ class Terms:
     terms: tuple[tuple[str, ...], ...]
     offsets: tuple[Node, ...]
     intercept: bool
+    subtracted: tuple[Node, ...] = ()
+    absent: tuple[str, ...] = ()
+    self_crossed: tuple[str, ...] = ()
+    response_on_right: bool = False
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -125,6 +132,7 @@ class _Expander:
         self.variables: dict[str, Node] = {}
         self.intercept = True
         self.products = 0
+        self.absent: list[Term] = []
 
     def expand(self, node: Node, adding: bool = True) -> TermSet:
         """The terms of `node`. On the right of a minus, `adding` is false and 1 takes the intercept away."""
@@ -137,8 +145,9 @@ class _Expander:
         if isinstance(node, Call) and node.function in ("(", "+"):
             return self.expand(node.children[0], adding)
         if isinstance(node, Call) and node.function == "-":
-            self.expand(node.children[0], not adding)
-            return OrderedSet()
+            return self.difference(OrderedSet(), node.children[0], adding)
+        if isinstance(node, Chain) and node.operators[0] in ("|", "||"):
+            raise _bar_error(node)
         if isinstance(node, Chain) and node.operators[0] == "^":
             return self.power(node, adding)
         if isinstance(node, Chain) and node.operators[0] in "+-":
@@ -159,9 +168,17 @@ class _Expander:
             if operator == "+":
                 terms |= dict.fromkeys(self.expand(operand, adding))
             else:
-                terms = dict.fromkeys(_without(OrderedSet(terms), self.expand(operand, not adding)))
+                terms = dict.fromkeys(self.difference(OrderedSet(terms), operand, adding))
             self.checked(terms, node)
         return OrderedSet(terms)
+
+    def difference(self, terms: TermSet, operand: Node, adding: bool) -> TermSet:
+        removed = self.expand(operand, not adding)
+        absent = [term for term in removed if term not in terms]
+        if len(absent) < len(removed):  # In a + b - a * b, the a:b that is not there is no slip.
+            absent = [term for term in absent if len(term.factors) == 1]
+        self.absent += absent
+        return _without(terms, removed)
 
     def product(self, operator: str, left: TermSet, right: TermSet, node: Node) -> TermSet:
         if not left:
@@ -204,6 +221,37 @@ class _Expander:
         )
 
 
+def _bar_error(node: Chain) -> FormulaError:
+    group = node.children[-1].text
+    span = node.span
+    if span.source[: span.start].rstrip().endswith("("):
+        cause = f"Random effects, as in a mixed model, are not fitted. For fixed ones, write + factor({group})."
+    else:
+        cause = f"Fixed effects cannot be absorbed with |. Write + factor({group}) in its place."
+    return span.error(f"{cause} For a logical 'or', put it in I().")
+
+
+def _self_crossed(right: Node) -> tuple[str, ...]:
+    """The variables that are written on both sides of a * or a :, outside any function."""
+    found: dict[str, None] = {}
+
+    def variables(node: Node) -> set[str]:
+        if isinstance(node, Call) and node.function == "(":
+            return variables(node.children[0])
+        if not (isinstance(node, Chain) and ALGEBRA.issuperset(node.operators)):
+            return {node.text}
+        seen: set[str] = set()
+        for operator, operand in zip(("+", *node.operators), node.children):
+            these = variables(operand)
+            if operator in ("*", ":"):
+                found.update(dict.fromkeys(sorted(seen & these)))
+            seen |= these
+        return seen
+
+    variables(right)
+    return tuple(found)
+
+
 def _as_one(terms: TermSet) -> TermSet:
     """The one term that has every variable of `terms`."""
     return OrderedSet([Term(factor for term in terms for factor in term.factors)])
@@ -230,11 +278,12 @@ def expand(formula: str, columns: Sequence[str] = ()) -> Terms:
     offsets = {text: node for text, node in expander.variables.items() if _is_offset(node)}
     terms = [tuple(sorted((f.expr for f in term.factors), key=place.__getitem__)) for term in found]
     terms = sorted((term for term in terms if offsets.keys().isdisjoint(term)), key=len)
-    if response and (response.text,) in terms:
-        terms.remove((response.text,))
-    variables = {text: node for text, node in expander.variables.items() if text not in offsets}
-    if response and not any(response.text in term for term in terms):
-        del variables[response.text]
+    kept = [term for term in terms if not response or term != (response.text,)]
+    used = set(chain(*kept))
+    unused = (node for text, node in expander.variables.items() if text not in used and text not in offsets)
+    # In y ~ . - y the response is taken out twice, which does no harm.
+    harmless = offsets.keys() | ({*map(spell_name, taken), response.text} if response else set())
+    absent = (":".join(factor.expr for factor in term.factors) for term in expander.absent)
 
     text = parse(formula).text
     if has_dot(formula) and expander.dot:
@@ -242,7 +291,27 @@ def expand(formula: str, columns: Sequence[str] = ()) -> Terms:
         bare = _is_dot(right) or len(expander.dot) == 1
         spelt = _replace_dots(parse(right.text), dot if bare else f"({dot})")
         text = text.removesuffix(right.text) + spelt
-    return Terms(text, response, variables, tuple(terms), tuple(offsets.values()), expander.intercept)
+    return Terms(
+        text,
+        response,
+        {text: node for text, node in expander.variables.items() if text in used},
+        tuple(kept),
+        tuple(offsets.values()),
+        expander.intercept,
+        subtracted=tuple(node for node in unused if node is not response),
+        absent=tuple(label for label in absent if label not in harmless),
+        self_crossed=_self_crossed(right),
+        response_on_right=len(kept) < len(terms),
+    )
+
+
+def warn_of_idle_terms(terms: Terms) -> None:
+    """Say what was written to no effect. This is apart from `expand`, whose results are cached."""
+    if terms.response and terms.response_on_right:
+        warn(f"The response {terms.response.text} is also on the right of the ~, where it is left out. Remove it.")
+    for label in terms.absent:
+        mend = did_you_mean(label, terms.labels) or " Remove it, or for arithmetic write I(a - b)."
+        warn(f"Subtracting {label} does nothing, because it is not among the terms before it.{mend}")
 
 
 def _replace_dots(node: Node, replacement: str) -> str:
@@ -267,7 +336,8 @@ def updated(old: Terms, change: str) -> Terms:
     # R keeps an offset even where it is subtracted, which here would leave no way to remove one.
     removed = {n.text for node in _subtracted(right) for n in walk(node) if _is_offset(n)}
     kept = tuple(offset for offset in new.offsets if offset.text not in removed)
-    return expand(Terms(new.text, new.response, new.variables, new.terms, kept, new.intercept).simplified())
+    warn_of_idle_terms(new)
+    return replace(expand(replace(new, offsets=kept).simplified()), self_crossed=_self_crossed(right))
 
 
 def _subtracted(node: Node) -> list[Node]:
