@@ -21,12 +21,12 @@ import numpy as np
 from lmpy.design.frame import ModelFrame, model_frame
 from lmpy.design.specification import Specification
 from lmpy.design.table import Columns
-from lmpy.design.text import refuse_numbers_as_text
+from lmpy.design.text import check_text
 from lmpy.errors import DataError, LmpyError, did_you_mean, some, warn
 from lmpy.formula.contrasts import INDICATORS, Contrast
 from lmpy.formula.evaluate import CONSTANTS, Scope, no_such_column
 from lmpy.formula.memory import Memory, Rows
-from lmpy.formula.syntax import Name, label, walk
+from lmpy.formula.syntax import Name, label, names_in, walk
 from lmpy.formula.terms import Terms, warn_of_idle_terms
 from lmpy.formula.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.limits import MAX_COLUMNS
@@ -207,11 +207,10 @@ def design_and_frame(
     specification: Specification, columns: Columns, known: Collection[str]
 ) -> tuple[Design, ModelFrame]:
     """Evaluate the variables on a whole table, and learn the design from the rows that are left."""
-    check_unread_names(specification, known)
     memory = Memory()
     scope = Scope(columns.values, columns.size, specification.env, memory, Rows.ALL, known)
     frame = model_frame(specification, columns, scope)
-    return learn_design(specification, frame, memory), frame
+    return learn_design(specification, frame, memory, known=known), frame
 
 
 def check_unread_names(specification: Specification, known: Collection[str]) -> None:
@@ -222,10 +221,19 @@ def check_unread_names(specification: Specification, known: Collection[str]) -> 
                 raise no_such_column(node, known)
 
 
-def learn_design(specification: Specification, frame: ModelFrame, memory: Memory, drop_unused: bool = True) -> Design:
+def learn_design(
+    specification: Specification,
+    frame: ModelFrame,
+    memory: Memory,
+    drop_unused: bool = True,
+    known: Collection[str] = (),
+) -> Design:
+    """`known` has the names of all the table's columns, read or not."""
     terms = specification.terms
+    if terms.subtracted and known:
+        check_unread_names(specification, known)
     if specification.contrasts.by_name:
-        _check_contrast_names(specification, frame)
+        _check_contrast_names(specification, frame, known)
     warn_of_idle_terms(terms)
     variables: dict[str, Variable] = {}
     for text in terms.predictors:
@@ -267,13 +275,15 @@ def template_of(value: Value) -> Value:
     return Factor(NO_CODES, () if value.text else value.levels, value.order, value.ordered, value.text)
 
 
-def _check_contrast_names(specification: Specification, frame: ModelFrame) -> None:
+def _check_contrast_names(specification: Specification, frame: ModelFrame, known: Collection[str]) -> None:
+    """One dict of contrasts may serve several models, so it may name a column that this model leaves out."""
     terms = specification.terms
+    left_out = set(known).difference(*map(names_in, terms.predictors.values()))
     factors = [text for text in terms.predictors if is_categorical(frame.variables[text])]
     spellings = {spelling for text in factors for spelling in (text, label(terms.variables[text]))}
     for name in specification.contrasts.by_name:
-        if name not in spellings:
-            hint = did_you_mean(name, factors) or f" Its factors are: {some(factors) or 'none'}."
+        if name not in spellings and name not in left_out:
+            hint = did_you_mean(name, [*factors, *sorted(left_out)]) or f" Its factors are: {some(factors) or 'none'}."
             raise LmpyError(f"contrasts names {name!r}, which is not a factor in the model.{hint}")
 
 
@@ -290,7 +300,7 @@ def _categories(text: str, value: Value, specification: Specification, drop_unus
     # R keeps both levels of a logical, so one that is always TRUE is aliased rather than refused.
     used = factor.without_unused() if drop_unused and isinstance(value, Factor) else factor
     if used.text and (isinstance(node, Name) or text.startswith("I(")):  # Any other call made text on purpose.
-        refuse_numbers_as_text(used, text)
+        check_text(used, text)
     refuse_too_many_levels(text, len(used.levels))
     levels = used.sorted_levels
     if len(levels) < 2:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import DataError, some
-from lmpy.formula.values import Factor, Numbers, Value, as_factor, concatenate, from_labels
+from lmpy.formula.values import Factor, Numbers, Value, as_factor, concatenate, from_text
 from lmpy.linalg.blas import Array
 
 NUMBER_TYPES = (numbers.Real, Decimal)
@@ -59,7 +59,7 @@ def _from_numpy(array: Array) -> Value:
     if array.ndim > 2 or (array.ndim == 2 and not array.shape[1]):
         raise DataError(f"It has the shape {array.shape}. Pass a vector, or a matrix with some columns.")
     if kind == "f":
-        return Numbers(array.astype(float, copy=False))
+        return Numbers(array.astype(float, copy=False), _float_kind(array.dtype))
     if kind in "iu":
         return _integers(array.astype(float), array)
     if kind == "b":
@@ -74,6 +74,10 @@ def _from_numpy(array: Array) -> Value:
     if isinstance(value, Factor):
         raise DataError("It is a matrix of text. Pass each of its columns under a name of its own.")
     return Numbers(value.values.reshape(array.shape))
+
+
+def _float_kind(dtype: Any) -> str:
+    return "float32" if dtype.itemsize == 4 else "number"
 
 
 def _integers(values: Array, exact: Array) -> Numbers:
@@ -102,7 +106,7 @@ def as_list(labels: pd.Index) -> list[Any]:
 
 def _text(column: Any) -> Factor:
     codes, distinct = pd.factorize(column)
-    return Factor(codes, tuple(map(str, distinct.tolist())), "dictionary", text=True)
+    return from_text(codes, map(str, distinct.tolist()), "dictionary", text=True)
 
 
 def _from_objects(array: Array) -> Value:
@@ -119,8 +123,9 @@ def _from_objects(array: Array) -> Value:
         return Numbers(np.where(missing, np.nan, array).astype(float), "logical")
     if all_are(*NUMBER_TYPES) and np.timedelta64 not in types:
         values = np.where(missing, np.nan, array).astype(float)
+        kind = "float32" if types == {np.float32} else "number"
         whole = types and all_are(numbers.Integral)
-        return _integers(values, np.where(missing, 0, array)) if whole else Numbers(values)
+        return _integers(values, np.where(missing, 0, array)) if whole else Numbers(values, kind)
     if all_are(str):
         return _text(array)
     if all_are(datetime.timedelta, np.timedelta64):
@@ -150,7 +155,9 @@ def _from_categorical(column: pd.Categorical) -> Factor:
         plain = categories.dtype.kind in "iufbM" or categories.inferred_type in ("boolean", "date")
         named = as_factor(to_value(categories)) if plain else None
         labels = list(map(str, labels)) if named is None else [named.levels[code] for code in named.codes]
-    return from_labels(column.codes.copy(), labels, "declared", ordered=bool(column.ordered))
+    # pd.cut marks its bins as ordered, which would give them polynomial contrasts. R's cut does not.
+    ordered = bool(column.ordered) and not isinstance(categories, pd.IntervalIndex)
+    return from_text(column.codes.copy(), labels, "declared", ordered=ordered)
 
 
 def _from_pandas(array: Any) -> Value:
@@ -166,7 +173,7 @@ def _from_pandas(array: Any) -> Value:
         values = array.to_numpy(float, na_value=np.nan)
         if array.dtype.kind in "iu":
             return _integers(values, array.to_numpy(f"{array.dtype.kind}8", na_value=0))
-        return Numbers(values, "logical" if array.dtype.kind == "b" else "number")
+        return Numbers(values, "logical" if array.dtype.kind == "b" else _float_kind(array.dtype))
     return _from_numpy(np.asarray(array))
 
 
@@ -194,6 +201,8 @@ def _from_narwhals(series: nw.Series[Any]) -> Value:
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
         column = series.to_native()
         return concatenate([_from_dictionary(piece) for piece in column.chunks or [column.combine_chunks()]])
+    if series.implementation.is_pyarrow() and series.to_native().type == "string_view":  # Not castable before 18.
+        return _text(np.array(series.to_list(), dtype=object))
     if dtype in (nw.String, nw.Categorical):
         return _text(series.cast(nw.String).to_numpy())
     if dtype == nw.Boolean:

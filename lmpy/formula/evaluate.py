@@ -239,7 +239,8 @@ def capture(env: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
     for name in names:
         if name in env and env[name] is not None:
             try:
-                value = env[name] if callable(env[name]) else to_value(env[name])
+                given = env[name]  # A string, such as a sep, keeps its spaces as a literal does.
+                value = given if callable(given) else strings([given]) if isinstance(given, str) else to_value(given)
             except DataError as error:
                 raise DataError(f"env[{name!r}] cannot be used. {error}") from None
             captured[name] = value.take(np.arange(len(value))) if isinstance(value, Value) else value

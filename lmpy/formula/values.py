@@ -16,9 +16,11 @@ import pandas as pd
 from lmpy.errors import DataError, UnseenLevel, some
 from lmpy.formula.collation import dictionary_order
 from lmpy.formula.contrasts import Contrast
+from lmpy.formula.labels import trimmed
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_number
 
+PLAIN_NUMBERS = ("number", "integer", "float32")
 TIMES = ("date", "datetime")
 
 # Of the years 1 and 9999, from 1970.
@@ -32,6 +34,7 @@ class Numbers:
     Attributes
     ----------
     kind : "number", "integer", "logical", "date" (days since 1970), "datetime" or "duration" (seconds).
+        "float32" is a number that came in single precision, and is compared and labelled in it.
     names : those of a matrix's columns.
     zone : that of a datetime.
     exact : integers too long for a float, kept so that two identifiers never become one level.
@@ -171,6 +174,18 @@ def from_labels(codes: Array, labels: Iterable[str], order: str, **traits: bool)
     return factor if len(levels) == len(labels) else factor.with_levels(levels)
 
 
+def from_text(codes: Array, texts: Iterable[str], order: str, **traits: bool) -> Factor:
+    """A factor from a column's distinct strings. Those that look the same are one level, and a blank is NA."""
+    factor = from_labels(codes, map(trimmed, texts), order, **traits)
+    return factor.with_levels([level for level in factor.levels if level]) if "" in factor.levels else factor
+
+
+def as_labels(value: Value) -> Factor:
+    """Values that name a column's levels, with any text trimmed as the column's was."""
+    factor = as_factor(value)
+    return from_labels(factor.codes, map(trimmed, factor.levels), "dictionary", text=True) if factor.text else factor
+
+
 def strings(texts: Sequence[str]) -> Factor:
     return from_labels(np.arange(len(texts)), texts, "dictionary", text=True)
 
@@ -223,6 +238,8 @@ def _labels(distinct: Array, like: Numbers) -> list[str]:
         return [str(time).removesuffix(" 00:00:00") for time in times.tz_localize(None)]
     if like.kind == "integer":
         return [str(int(value)) for value in distinct.tolist()]
+    if like.kind == "float32":  # The shortest decimals that single precision tells apart.
+        distinct = distinct.astype(np.float32).astype(str).astype(float)
     # The slow rule matters only where scientific notation may be the shorter.
     quick = (f"{value + 0.0:.15g}" for value in distinct.tolist())
     return [

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.linalg
 from scipy import sparse
 
-from lmpy.errors import DataError, LmpyError, some
+from lmpy.errors import DataError, LmpyError
 from lmpy.formula.contrasts import NAMES, Contrast, named_contrast
-from lmpy.formula.functions.factors import as_categories
+from lmpy.formula.functions.factors import as_categories, place_of
 from lmpy.formula.functions.registry import register, texts, whole, word
 from lmpy.formula.memory import Site
 from lmpy.formula.values import Factor, Numbers, Value
@@ -51,16 +51,8 @@ def with_contrast(
         if contrast.name != "treatment":
             raise DataError("Only treatment contrasts have a base.")
         if site.sees_levels(factor):
-            contrast = replace(contrast, base=_place_of(base, factor.sorted_levels))
+            contrast = replace(contrast, base=place_of(base, factor.sorted_levels, "base"))
     return replace(factor, contrast=replace(contrast, keep=keep))
-
-
-def _place_of(base: Value, levels: tuple[str, ...]) -> int:
-    if isinstance(base, Numbers):
-        return whole(base, "base", 1, len(levels)) - 1
-    if (name := word(base, "base")) not in levels:
-        raise DataError(f"The base {name!r} is not one of the levels {some(levels, 10)}.")
-    return levels.index(name)
 
 
 def _matrix_function(name: str) -> Callable[..., Numbers]:
@@ -68,7 +60,7 @@ def _matrix_function(name: str) -> Callable[..., Numbers]:
         levels = tuple(texts(n) if len(n) > 1 else map(str, range(1, whole(n, "n", 2, MAX_BASIS) + 1)))
         if not 2 <= len(levels) <= MAX_BASIS or (base is not None and name != "treatment"):
             raise DataError(f"contr.{name}() takes 2 to {MAX_BASIS:,} levels. Only contr.treatment() has a base.")
-        contrast = Contrast(name, base=0 if base is None else _place_of(base, levels))
+        contrast = Contrast(name, base=0 if base is None else place_of(base, levels, "base"))
         values = contrast.matrix(levels)
         names = None if name in ("sum", "helmert") else tuple(contrast.suffixes(levels))
         return Numbers(values.toarray() if sparse.issparse(values) else values, names=names)

@@ -1,16 +1,31 @@
 """Making factors, and putting their levels in order."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy as np
 
 from lmpy.errors import DataError, did_you_mean, some
-from lmpy.formula.functions.registry import flag, recycled, register, texts, whole, word
+from lmpy.formula.functions.operators import on_one_scale
+from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole, word
+from lmpy.formula.labels import trimmed
 from lmpy.formula.memory import Site
 from lmpy.formula.statistics import Moments
-from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_numbers, as_vector, from_labels
+from lmpy.formula.syntax import quote
+from lmpy.formula.values import (
+    PLAIN_NUMBERS,
+    Factor,
+    Numbers,
+    Value,
+    as_factor,
+    as_labels,
+    as_numbers,
+    as_vector,
+    from_labels,
+    parse_number,
+)
 from lmpy.limits import MAX_COLUMNS, MAX_SEQUENCE
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_general
@@ -38,7 +53,7 @@ def factor(
         return add_na(factor(replace(site, node=site.node.children[0]), x, levels, labels, None, ordered))
     result = replace(as_factor(x), text=False, contrast=None)
     if levels is not None:
-        wanted = as_factor(levels)
+        wanted = as_labels(levels)
         if len(set(texts(wanted))) < len(texts(wanted)):
             raise DataError("A level is given twice.")
         result = replace(result.with_levels(texts(wanted)), order="declared", derived=False)
@@ -49,7 +64,8 @@ def factor(
             result if declared and not site.sees_all else result.without_unused(), derived=declared or x.derived
         )
     if exclude is not None:
-        result = result.with_levels([level for level in result.levels if level not in texts(exclude)])
+        excluded = set(texts(as_labels(exclude)))
+        result = result.with_levels([level for level in result.levels if level not in excluded])
     if ordered is not None:
         result = replace(result, ordered=flag(ordered, "ordered"))
     if labels is not None:
@@ -85,21 +101,40 @@ def add_na(x: Value) -> Factor:
     return replace(_rearranged([source], codes, [*source.levels, "NA"]), ordered=source.ordered)
 
 
+def place_of(choice: Value, levels: Sequence[str], option: str) -> int:
+    """Where the level stands that `ref` or `base` picks: by its label, or by its position from 1."""
+    if isinstance(choice, Factor) or choice.kind not in PLAIN_NUMBERS:
+        name = word(choice, option)
+        name = name if name in levels else trimmed(name)
+        if name not in levels:
+            raise DataError(f"{name!r} is not one of the levels {some(levels, 10)}.{did_you_mean(name, levels)}")
+        return levels.index(name)
+    amount = scalar(choice, option)
+    labelled = [place for place, level in enumerate(levels) if parse_number(level) == amount]
+    if amount % 1 or not 1 <= amount <= len(levels):
+        if len(labelled) != 1:
+            raise DataError(
+                f"{option} must be one of the levels {some(levels, 10)}, or a position from 1 to {len(levels):,}, "
+                f"not {amount:g}."
+            )
+        return labelled[0]
+    position = int(amount) - 1
+    if labelled and position not in labelled:
+        by_label, by_position = (quote(levels[place], '"') for place in (labelled[0], position))
+        raise DataError(
+            f"{option} = {amount:g} could be the level {by_label}, or the one in that position, which is "
+            f"{by_position}. Write {option} = {by_label} or {option} = {by_position}."
+        )
+    return position
+
+
 @register("relevel")
 def relevel(site: Site, x: Value, ref: Value) -> Factor:
     source = as_categories(x).sorted()
     if source.ordered:
         raise DataError("An ordered factor has no reference level. Write relevel(factor(x, ordered = FALSE), ...).")
-    if isinstance(ref, Numbers):
-        # Beyond the fit's own rows only the labels matter, and those do not change.
-        place = whole(ref, "ref, as a position,", 1, len(source.levels) if site.sees_levels(source) else MAX_SEQUENCE)
-        first = list(source.levels[place - 1 : place])
-    else:
-        name = word(ref, "ref")
-        first = [name] if name in source.levels else []
-        if not first and site.sees_levels(source):
-            hint = did_you_mean(name, source.levels)
-            raise DataError(f"{name!r} is not one of the levels {some(source.levels, 10)}.{hint}")
+    # Beyond the fit's own rows only the labels matter, and those do not change.
+    first = [source.levels[place_of(ref, source.levels, "ref")]] if site.sees_levels(source) else []
     levels = first + [level for level in source.levels if level not in first]
     return _rearranged([source], source.with_levels(levels).codes, levels)
 
@@ -165,13 +200,16 @@ def cut(
 ) -> Value:
     values, edges = as_vector(x), np.sort(as_numbers(breaks).values, axis=None)
     if len(edges) == 1:
-        edges = _equal_breaks(site, values, whole(breaks, "The number of intervals", 2, MAX_COLUMNS))
+        edges = bounds = _equal_breaks(site, values, whole(breaks, "The number of intervals", 2, MAX_COLUMNS))
+    else:
+        scaled, limits = on_one_scale(as_numbers(x), Numbers(edges, as_numbers(breaks).kind))
+        values, bounds = as_vector(scaled), limits.values
     if not 2 <= len(edges) <= MAX_COLUMNS or not np.all(edges[1:] > edges[:-1]):
         raise DataError(f"The breaks must be 2 to {MAX_COLUMNS:,} different numbers.")
     closed_right, closed_end = flag(right, "right"), flag(include_lowest, "include.lowest")
-    codes = np.searchsorted(edges, values, "left" if closed_right else "right") - 1
+    codes = np.searchsorted(bounds, values, "left" if closed_right else "right") - 1
     if closed_end:
-        codes[values == edges[0]], codes[values == edges[-1]] = 0, len(edges) - 2
+        codes[values == bounds[0]], codes[values == bounds[-1]] = 0, len(edges) - 2
     codes[codes == len(edges) - 1] = -1
 
     if isinstance(labels, Numbers) and labels.kind == "logical" and labels.values.tolist() == [0]:

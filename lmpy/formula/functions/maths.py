@@ -12,6 +12,7 @@ from lmpy.errors import DataError, some, warn
 from lmpy.formula.functions.operators import aligned, parse_times
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
 from lmpy.formula.memory import Site
+from lmpy.formula.syntax import Call, Node
 from lmpy.formula.values import (
     Factor,
     Numbers,
@@ -70,7 +71,8 @@ def _mapped(site: Site, x: Value, operation: Callable[[Array], Array]) -> Number
     result = operation(x.values)
     if not all_finite(result) and np.any(np.isnan(result) > np.isnan(x.values)):
         warn(f"{site.node.text} is undefined for some values, which count as missing.")
-    return Numbers(result, names=x.names)
+    keeps_kind = operation is np.abs and x.kind in ("duration", "float32")
+    return Numbers(result, x.kind if keeps_kind else "number", x.names)
 
 
 def _unary(operation: Callable[[Array], Array]) -> Callable[[Site, Value], Numbers]:
@@ -171,14 +173,24 @@ def row_means(x: Value, na_rm: Value | bool = False) -> Numbers:
     return Numbers(row_sums(x, na_rm).values / (~np.isnan(as_numbers(x).matrix)).sum(axis=1))
 
 
+def _asks_for_positions(argument: Node) -> bool:
+    """as.numeric(factor(x)) is R's way to number the distinct values of x, and has no other purpose."""
+    makers = ("factor", "as.factor", "ordered", "as.ordered")
+    return isinstance(argument, Call) and argument.function in makers and "labels" not in argument.keywords
+
+
 @register("as.numeric", "as.double")
 def as_numeric(site: Site, x: Value) -> Numbers:
-    """Text is read as numbers, and a factor gives the positions of its levels."""
+    """Text, or categories whose labels are all numbers, are read as numbers. Others give their levels' positions."""
     if isinstance(x, Numbers):
-        return Numbers(x.values[:, 0] if x.values.shape[1:] == (1,) else x.values, names=x.names)
+        kind = "float32" if x.kind == "float32" else "number"
+        return Numbers(x.values[:, 0] if x.values.shape[1:] == (1,) else x.values, kind, x.names)
     if not x.text:
         numbered = site.numbered(x)
-        return Numbers(numbered.spread(np.arange(1.0, len(numbered.levels) + 1), np.nan))
+        labels = np.array([parse_number(level) for level in numbered.levels])
+        if np.isnan(labels).any() or _asks_for_positions(site.node.children[0]):
+            labels = np.arange(1.0, len(labels) + 1)
+        return Numbers(numbered.spread(labels, np.nan))
     numbers = [parse_number(level) for level in x.levels]
     odd = [level for level, value in zip(x.levels, numbers) if np.isnan(value) and level.strip() not in ("", "NA")]
     if odd:

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import DataError, some
+from lmpy.errors import DataError, some, warn
 from lmpy.formula.collation import dictionary_order
-from lmpy.formula.functions.registry import common_length, register, texts
-from lmpy.formula.memory import Site
-from lmpy.formula.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, describe, logical
+from lmpy.formula.functions.registry import common_length, register, texts, word
+from lmpy.formula.labels import folded
+from lmpy.formula.memory import Rows, Site
+from lmpy.formula.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
 from lmpy.limits import MAX_BASIS, MAX_CONSTANTS
 from lmpy.linalg.blas import Array
 
@@ -51,6 +52,10 @@ def _arithmetic(symbol: str, operation: Operation) -> Callable[[Value, Value], N
         result = Numbers(operation(left, right), names=names)
         if symbol in "+-" and x.kind in TIMES and y.kind not in TIMES:
             return replace(result, kind=x.kind, zone=x.zone)
+        if symbol in "+-" and x.kind == y.kind in ("datetime", "duration"):
+            return replace(result, kind="duration")
+        if symbol in "*/" and "float32" in (x.kind, y.kind) and 1 in (len(x), len(y)):  # A change of units.
+            return replace(result, kind="float32")
         if symbol not in "/^" and {x.kind, y.kind} <= {"integer", "logical"} and not np.isinf(result.values).any():
             result.kind = "integer"
         return result
@@ -74,6 +79,8 @@ def plus(x: Value, y: Value = ZERO) -> Numbers:
 
 @register("-", columns=2)
 def minus(x: Value, y: Value | None = None) -> Numbers:
+    if y is None and isinstance(x, Numbers) and x.kind in ("duration", "float32"):
+        return replace(x, values=-x.values)
     return _subtract(ZERO, x) if y is None else _subtract(x, y)
 
 
@@ -100,15 +107,62 @@ def parse_times(text: Factor, like: Numbers) -> Numbers:
     return Numbers(values // 86400 if like.kind == "date" else values, like.kind, zone=like.zone)
 
 
-def _comparable(x: Value, y: Value) -> tuple[Value, Value]:
-    """Text beside a time is a time."""
+def on_one_scale(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
+    """Two sets of numbers, ready to compare. In single precision 0.2 is a little more than the double 0.2."""
+    _check_same_clock(x, y)
+    for duration, other in ((x, y), (y, x)):
+        if duration.kind == "duration" != other.kind and np.any(np.isfinite(other.values) & (other.values != 0)):
+            raise DataError(
+                "This compares a duration with a number that has no unit. Write difftime(end, start, "
+                'units = "days") for the time between two datetimes, or as.numeric() around a duration for its seconds.'
+            )
+    if "float32" in (x.kind, y.kind):
+        x, y = (Numbers(each.values.astype(np.float32).astype(float)) for each in (x, y))
+    return x, y
+
+
+def _warn_of_near_misses(site: Site, column: Factor, wanted: Factor) -> None:
+    """g == "North" passes over the rows that have "north"."""
+    keys = set(map(folded, wanted.levels))
+    if near := [label for label in column.levels if folded(label) in keys and label not in wanted.levels]:
+        warn(
+            f"{site.node.text} does not match {some(near)}, which is almost the same. If it means the same, "
+            "spell them alike in the data. If not, write factor() around the column."
+        )
+
+
+def _comparable(site: Site, x: Value, y: Value) -> tuple[Value, Value]:
+    """Text beside a time is a time, and text beside a column is trimmed as the column was."""
     if isinstance(x, Numbers) and isinstance(y, Numbers):
-        _check_same_clock(x, y)
+        return on_one_scale(x, y)
+    if isinstance(x, Factor) and isinstance(y, Factor):
+        x, y = as_labels(x), as_labels(y)
+        column, wanted = (x, y) if site.from_data[0] else (y, x)
+        if column.text and sum(site.from_data) == 1 and site.rows is not Rows.NEW:
+            _warn_of_near_misses(site, column, wanted)
     elif isinstance(x, Numbers) and x.kind in TIMES and isinstance(y, Factor):
         y = parse_times(y, x)
     elif isinstance(y, Numbers) and y.kind in TIMES and isinstance(x, Factor):
         x = parse_times(x, y)
     return x, y
+
+
+SECONDS_IN = {"secs": 1, "mins": 60, "hours": 3600, "days": 86400, "weeks": 604800}
+
+
+@register("difftime", columns=2)
+def difftime(time1: Value, time2: Value, *, units: Value) -> Numbers:
+    """time1 − time2. The units must be given, where R would choose them from the smallest difference."""
+    unit = word(units, "units")
+    seconds = [length for name, length in SECONDS_IN.items() if name.startswith(unit)]
+    if len(seconds) != 1:
+        raise DataError(f"units must be one of {some(SECONDS_IN)}, not {unit!r}.")
+    times = [time for time in (time1, time2) if isinstance(time, Numbers) and time.kind in TIMES]
+    like = times[0] if times else Numbers(np.empty(0), "datetime")
+    end, start = (parse_times(time, like) if isinstance(time, Factor) else time for time in (time1, time2))
+    if any(time.kind not in TIMES and not time.missing().all() for time in (end, start)):
+        raise DataError("This needs two dates or datetimes. Convert them with pd.to_datetime.")
+    return Numbers(_subtract(end, start).values * (86400 if like.kind == "date" else 1) / seconds[0])
 
 
 def _identities(x: Factor, y: Factor) -> tuple[Array, Array]:
@@ -135,7 +189,7 @@ def _ranks(site: Site, x: Value, y: Value) -> tuple[Array, Array]:
 
 def _comparison(operation: Operation, by_order: bool) -> Callable[[Site, Value, Value], Numbers]:
     def run(site: Site, x: Value, y: Value) -> Numbers:
-        x, y = _comparable(x, y)
+        x, y = _comparable(site, x, y)
         if isinstance(x, Numbers) and isinstance(y, Numbers):
             left, right, _ = aligned(x, y)
         else:
@@ -155,9 +209,9 @@ register(">=", columns=2)(_comparison(np.greater_equal, True))
 
 
 @register("%in%")
-def is_in(x: Value, table: Value) -> Numbers:
+def is_in(site: Site, x: Value, table: Value) -> Numbers:
     """Never NA: a missing value is in the table only if NA is."""
-    x, table = _comparable(x, table)
+    x, table = _comparable(site, x, table)
     if isinstance(x, Numbers) and isinstance(table, Numbers):
         found = np.isin(x.matrix[:, 0], table.values)
     else:

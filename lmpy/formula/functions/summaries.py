@@ -34,8 +34,8 @@ QUANTILE_TYPES = (
 
 
 def _like(x: Value, values: float | list[float] | Array) -> Numbers:
-    """The middle or the end of some dates is a date."""
-    is_time = isinstance(x, Numbers) and x.kind in TIMES
+    """The middle or the end of some dates is a date, and that of durations a duration."""
+    is_time = isinstance(x, Numbers) and x.kind in (*TIMES, "duration")
     return Numbers(number(values).values, x.kind, zone=x.zone) if is_time else number(values)  # type: ignore[union-attr]
 
 

@@ -1,0 +1,24 @@
+"""When two pieces of text are the same label, and when they nearly are.
+
+>>> trimmed(" Ma\\u0301laga ") == "Málaga"
+True
+>>> folded("St. Louis  Co.") == folded("ST. LOUIS CO")
+True
+"""
+
+import unicodedata
+
+# Unicode's white space, and the marks of no width that come with pasted text.
+INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"
+_TYPOGRAPHY = str.maketrans("‘’“”–‐", "''\"\"--", "\u00ad\u200b\u200e\u200f\u2060\ufeff")
+
+
+def trimmed(text: str) -> str:
+    """Without what a reader cannot see: outer white space, and the way in which an accent is encoded."""
+    return text.strip() if text.isascii() else unicodedata.normalize("NFC", text.strip(INVISIBLE))
+
+
+def folded(label: str) -> str:
+    """Without what seldom has meaning: case, width, runs of spaces, curled quotes and a final full stop."""
+    plain = label if label.isascii() else unicodedata.normalize("NFKC", label).translate(_TYPOGRAPHY)
+    return " ".join(plain.casefold().split()).rstrip(".。")
