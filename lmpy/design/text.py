@@ -69,16 +69,16 @@ def _marks(labels: Sequence[str], keys: Sequence[str]) -> list[str]:
 
 def _check_numbers_and_dates(labels: Sequence[str], values: Sequence[str], name: str) -> None:
     as_categories = f"If these are categories, write factor({name})."
-    if odd := _numbers_in_disguise(labels, values):
-        raise DataError(
-            f"{name} looks like numbers stored as text: it has values such as {some(odd)}. Convert it with "
-            f"pd.to_numeric, or read the file with decimal=, thousands= or na_values=. {as_categories}"
-        )
     if dates := _most(DATE, values):
         warn(
             f"{name} looks like dates or times stored as text, such as {some(dates, 3)}, and each is fitted as a "
             f"level. For a trend, convert it with pd.to_datetime, or write as.Date({name}) for year-month-day. "
             + as_categories
+        )
+    elif odd := _numbers_in_disguise(labels, values):
+        raise DataError(
+            f"{name} looks like numbers stored as text: it has values such as {some(odd)}. Convert it with "
+            f"pd.to_numeric, or read the file with decimal=, thousands= or na_values=. {as_categories}"
         )
     elif (whole := _most(WHOLE, values)) and (len(whole) > MOST_CODES or 2 <= len(whole) < len(values)):
         warn(

@@ -56,7 +56,7 @@ def test_a_term_that_does_nothing_warns_on_every_call(d, fit, formula, message):
             assert list(fit(formula, d).coef.index) == ["(Intercept)", "x"]
 
 
-@pytest.mark.parametrize("formula", ["y ~ (x + z)^2", "y ~ . * x", "y ~ g * g", "y ~ . - y", "y ~ x + z - x * g"])
+@pytest.mark.parametrize("formula", ["y ~ (x + z)^2", "y ~ . * x", "y ~ g * g", "y ~ . - y", "y ~ x + z + g - x * g"])
 def test_common_idioms_are_silent(d, formula):
     assert lm(formula, d[["y", "x", "z", "g"]]).nobs == 48
 
