@@ -6,11 +6,13 @@ True
 True
 """
 
+import re
 import unicodedata
 
 # Unicode's white space, and the marks of no width that come with pasted text.
 INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"
-_TYPOGRAPHY = str.maketrans("‘’“”–‐", "''\"\"--", "\u00ad\u200b\u200e\u200f\u2060\ufeff")
+_TYPOGRAPHY = str.maketrans("‘’“”–‐", "''\"\"--")
+_UNPRINTED = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
 
 def trimmed(text: str) -> str:
@@ -19,6 +21,7 @@ def trimmed(text: str) -> str:
 
 
 def folded(label: str) -> str:
-    """Without what seldom has meaning: case, width, runs of spaces, curled quotes and a final full stop."""
+    """Without what seldom has meaning: case, width, spacing, control codes, curled quotes, a final full stop."""
     plain = label if label.isascii() else unicodedata.normalize("NFKC", label).translate(_TYPOGRAPHY)
+    plain = plain if plain.isprintable() else _UNPRINTED.sub("", plain)
     return " ".join(plain.casefold().split()).rstrip(".。")

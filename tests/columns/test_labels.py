@@ -61,6 +61,7 @@ DAYS = pd.date_range("2024-01-01", periods=24)
         ),
         (["North", "north", "South"], "'North' and 'north'"),
         (["Inc", "Inc.", "Ltd"], "'Inc' and 'Inc.'"),
+        (["a", "a\0", "\x1b[31ma\x1b[0m"], "almost the same"),
         (["A", "Ａ", "B"], "'A' and 'Ａ'"),
         *((["a", "b", mark], "missing") for mark in ("NA", "n/a", "NULL", "#N/A", "-", ".", "?")),
         (["0", "1", "2", "n.a."], r"'n\.a\.'"),
@@ -91,6 +92,13 @@ def test_a_comparison_that_misses_another_spelling():
         lm("y ~ 1", data, subset="g == 'North'")
     assert lm("y ~ 1", data, subset="factor(g) == 'North'").nobs == 16
     assert lm("y ~ 1", data, subset="g %in% c('North', 'north')").nobs == 32
+
+
+def test_a_spreadsheets_dates_are_not_taken_for_days_since_1970():
+    data = {"day": [45292, 45293]}
+    with pytest.warns(LmpyWarning, match="1899-12-30"):
+        model_matrix("~ as.Date(day)", data)
+    assert model_matrix("~ I(as.Date('1899-12-30') + day == '2024-01-01')", data).iloc[:, 1].tolist() == [1, 0]
 
 
 def test_a_gap_in_an_arrow_csv(tmp_path):

@@ -237,11 +237,17 @@ register("paste0")(_pasting(""))
 
 
 @register("as.Date")
-def as_date(x: Value) -> Numbers:
+def as_date(site: Site, x: Value) -> Numbers:
     if isinstance(x, Factor):
         return parse_times(x, Numbers(np.empty(0), "date"))
     if x.kind == "datetime" and x.zone is not None:
-        return as_date(as_factor(x))  # The date on the column's own clock.
+        return as_date(site, as_factor(x))  # The date on the column's own clock.
+    if x.kind in ("number", "integer") and np.any(x.values > 30_000):  # After 2052, but 1982 in a spreadsheet.
+        days = site.node.children[0].text
+        warn(
+            f"{site.node.text} counts days from 1970, which puts these far in the future. For a spreadsheet's dates, "
+            f'write I(as.Date("1899-12-30") + {days}). If it is right, write I(as.Date("1970-01-01") + {days}).'
+        )
     return Numbers(x.values // 86400 if x.kind == "datetime" else x.values, "date")
 
 
