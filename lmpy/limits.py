@@ -20,3 +20,6 @@ MAX_CONSTANTS = 10_000_000
 # The degree of poly() and bs(), and the columns of a spline.
 MAX_DEGREE = 50
 MAX_BASIS = 1_000
+
+# Marginal means times columns of the model: the values in the averaged rows of X. They take 240 MB.
+MAX_GRID_VALUES = 30_000_000

@@ -1,15 +1,18 @@
 """The reference grid: every combination of the factors' levels, with the covariates at typical values.
 
-Rows of X are averaged over it a term at a time, so the whole grid is never built.
+The whole grid is never built. Its axes are independent, so the average of a product is the product of the averages:
+for the means of a, the columns of a:b are the coding of each level of a, times the average coding of b. Only
+variables that use the same column, as in x:log(x), have to be multiplied before they are averaged.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from lmpy.design.design import Design
 from lmpy.design.newdata import conform
@@ -20,9 +23,8 @@ from lmpy.formula.evaluate import Scope
 from lmpy.formula.memory import Rows
 from lmpy.formula.syntax import Node, names_in
 from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector
-from lmpy.limits import MAX_SEQUENCE
+from lmpy.limits import MAX_GRID_VALUES, MAX_SEQUENCE
 from lmpy.linalg.blas import Array
-from lmpy.linalg.matrix import LazyMatrix
 
 
 def _known(value: Value) -> Value:
@@ -31,16 +33,12 @@ def _known(value: Value) -> Value:
     return value
 
 
-def _term_rows(design: Design, term: int, values: dict[str, Value]) -> Array:
-    """A term's columns, with NaN for a level that no fitted row had, such as an empty cell of interaction()."""
-    unseen = np.zeros(len(next(iter(values.values()))), bool)
-    for text, value in values.items():
-        if isinstance(_known(value), Factor) and len(set(names_in(design.terms.variables[text]))) > 1:
-            fitted = as_factor(value).with_levels(design.factors[text].levels)
-            unseen |= fitted.missing()
-            values[text] = replace(fitted, codes=np.maximum(fitted.codes, 0))
-    rows = LazyMatrix([design.product(term, design.encode(values, values))], len(unseen)).dense()
-    return np.where(unseen[:, None], np.nan, rows)
+def _check_size(rows: int, columns: int) -> None:
+    if rows * columns > MAX_GRID_VALUES:
+        raise DataError(
+            f"The reference grid needs {rows:,} rows of {columns:,} columns, and the limit is {MAX_GRID_VALUES:,} "
+            "values. Ask for the means of fewer columns, or choose some of their values with at=."
+        )
 
 
 @dataclass
@@ -75,48 +73,98 @@ class ReferenceGrid:
             raise LmpyError(f"The model's predictors use no column named {key!r}.{hint}")
         return found[0]
 
+    def _size(self, names: Sequence[str]) -> int:
+        size = math.prod(len(self.axes[name]) for name in names)
+        if not 0 < size <= MAX_SEQUENCE:
+            raise DataError(
+                f"{', '.join(names)} have too many combinations for a grid: the limit is {MAX_SEQUENCE:,}. "
+                "Choose some with at=."
+            )
+        return size
+
     def _cells(self, names: Sequence[str]) -> dict[str, Array]:
         """Every combination of these axes, the first varying fastest, as positions along each."""
-        shape = [len(self.axes[name]) for name in names]
-        if not 0 < math.prod(shape) <= MAX_SEQUENCE:
-            raise DataError(f"{', '.join(names)} have too many combinations for a grid. Choose some with at=.")
-        return {name: along.ravel("F") for name, along in zip(names, np.indices(shape))}
+        rest, cells = np.arange(self._size(names)), {}
+        for name in names:
+            rest, cells[name] = np.divmod(rest, len(self.axes[name]))
+        return cells
+
+    def _places(self, names: Sequence[str], among: Sequence[str]) -> Array:
+        """For each combination of the axes `among`, its place among the combinations of some of them, `names`."""
+        cells, places = self._cells(among), np.zeros(self._size(among), int)
+        for name in reversed(names):
+            places = places * len(self.axes[name]) + cells[name]
+        return places
+
+    def _used(self, *nodes: Node) -> list[str]:
+        used = {name for node in nodes for name in names_in(node)}
+        return [name for name in self.axes if name in used]
 
     def scope(self, names: Sequence[str]) -> Scope:
-        cells = self._cells(names)
-        columns = {name: self.axes[name].take(along) for name, along in cells.items()}
-        size = math.prod(len(self.axes[name]) for name in names)
-        return Scope(columns, size, self.design.specification.env, self.design.memory, Rows.NEW)
+        columns = {name: self.axes[name].take(along) for name, along in self._cells(names).items()}
+        return Scope(columns, self._size(names), self.design.specification.env, self.design.memory, Rows.NEW)
 
-    def _averaged(self, nodes: Sequence[Node], kept: Sequence[str], block: Callable[..., Array]) -> Array:
-        """Evaluate `block` on the axes that `nodes` use, and average over those that are not `kept`."""
-        used = {name for node in nodes for name in names_in(node)}
-        own = [name for name in kept if name in used]
-        scope = self.scope(own + [name for name in self.axes if name in used and name not in own])
-        values = block(scope)
-        cells = self._cells(kept)
-        shape = [len(self.axes[name]) for name in own]
-        means = values.reshape(-1, math.prod(shape), values.shape[1]).mean(axis=0)
-        size = math.prod(len(self.axes[name]) for name in kept)
-        return means[np.ravel_multi_index([cells[name] for name in own], shape, order="F") if own else [0] * size]
+    def _averaging(self, kept: Sequence[str], among: Sequence[str]) -> sparse.csc_array:
+        """The matrix that averages rows for the combinations of `among` into those of `kept`."""
+        places, size = self._places(kept, among), self._size(kept)
+        weights = np.full(len(places), size / len(places))
+        return sparse.csc_array((weights, (places, np.arange(len(places)))), (size, len(places)))
+
+    def _variable_means(self, term: int, text: str, kept: Sequence[str]) -> Array:
+        """A variable's columns in a term, averaged over those of its axes that are not `kept`.
+
+        They are NaN for a level that no fitted row had, such as an empty cell of interaction().
+        """
+        design, node = self.design, self.design.terms.variables[text]
+        used, width = self._used(node), len(design.suffixes[term][design.terms.terms[term].index(text)])
+        _check_size(self._size(kept if text in design.factors else used), width)
+        value, averaging = _known(self.scope(used).variable(node)), self._averaging(kept, used)
+        if text not in design.factors:
+            return averaging @ design.encode({text: value}, [text])[text]
+
+        levels, unseen = design.factors[text].levels, np.zeros(len(value))
+        if isinstance(value, Factor) and len(set(names_in(node))) > 1:
+            value = as_factor(value).with_levels(levels)
+            value, unseen = replace(value, codes=np.maximum(value.codes, 0)), 1.0 * value.missing()
+        codes = design.encode({text: value}, [text])[text]
+        indicators = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)), (len(codes), len(levels)))
+        means = (averaging @ indicators) @ design.codings[term][text].matrix(levels)
+        means = means.toarray() if sparse.issparse(means) else means
+        means[averaging @ unseen > 0] = np.nan
+        return means
+
+    def _term_means(self, term: int, kept: Sequence[str]) -> Array:
+        """A term's columns, averaged for each combination of the `kept` axes, all of which it uses."""
+        used = {text: self._used(self.design.terms.variables[text]) for text in self.design.terms.terms[term]}
+        shared = [name for name in self.axes if name not in kept and sum(name in each for each in used.values()) > 1]
+        axes, width = [*kept, *shared], self.design.widths[term]
+        _check_size(self._size(axes), width)
+        parts = []
+        for text, names in used.items():
+            own = [name for name in axes if name in names]
+            parts.append((self._variable_means(term, text, own), self._places(own, axes)))
+
+        rows = np.ones((self._size(axes), 1))
+        for means, places in parts:  # As in X, the first variable varies fastest.
+            rows = (means[places][:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
+        return self._averaging(kept, axes) @ rows if shared else rows
 
     def marginal_rows(self, kept: Sequence[str]) -> tuple[Array, Array]:
         """For each combination of the `kept` axes, the average row of X and the average offset."""
         for name in (name for name, value in self.axes.items() if value.missing().any()):
             raise DataError(f"The fit has no typical value of {name!r}. Give it with at=.")
-        design, terms = self.design, self.design.terms
-        ones = self._averaged([], kept, lambda scope: np.ones((1, 1)))
-        blocks = [ones if terms.intercept else ones[:, :0]]
+        design, terms, size = self.design, self.design.terms, self._size(kept)
+        _check_size(size, len(design.assign))
+        rows, offset = np.ones((size, len(design.assign))), np.full(size, self.offset)
         for i, term in enumerate(terms.terms):
-
-            def block(scope: Scope, i: int = i, term: tuple[str, ...] = term) -> Array:
-                return _term_rows(design, i, {text: scope.variable(terms.variables[text]) for text in term})
-
-            blocks.append(self._averaged([terms.variables[text] for text in term], kept, block))
-        offset = self.offset * ones
+            used = self._used(*(terms.variables[text] for text in term))
+            own = [name for name in kept if name in used]
+            rows[:, design.columns_of(i)] = self._term_means(i, own)[self._places(own, kept)]
         for node in terms.offsets:
-            offset = offset + self._averaged([node], kept, lambda s, n=node: as_vector(_known(s.variable(n)))[:, None])
-        return np.hstack(blocks), offset[:, 0]
+            used = self._used(node)
+            own, values = [name for name in kept if name in used], as_vector(_known(self.scope(used).variable(node)))
+            offset += (self._averaging(own, used) @ values)[self._places(own, kept)]
+        return rows, offset
 
     def is_binned(self, name: str) -> bool:
         return all(text.startswith("cut(") for text in source_columns(self.design)[name])
