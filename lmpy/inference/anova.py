@@ -11,8 +11,9 @@ residuals. A term's sum of squares is that of its effects. The types differ only
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import combinations
+from dataclasses import replace
+from functools import cache
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,12 @@ from scipy import sparse
 
 from lmpy.design.design import Categories, Design, crossed
 from lmpy.design.recode import change_of_coding
-from lmpy.errors import DataError, LmpyError, some
+from lmpy.errors import DataError, LmpyError, some, warn
 from lmpy.formula.contrasts import Contrast, named_contrast
 from lmpy.inference import manova
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.fit import Fit, labels
+from lmpy.inference.nesting import is_nested
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.solve import solve
@@ -35,14 +37,13 @@ from lmpy.report.tables import anova_table
 TITLE = Title("Analysis of Variance Table")
 
 
-@dataclass(repr=False, eq=False)
 class AnovaTable(Printable):
     """A table of tests, printed as R prints an analysis of variance.
 
     Attributes
     ----------
     table : DataFrame
-        With R's labels. A cell that R leaves blank is NaN.
+        With R's labels. A cell that R leaves blank is NaN. Each use gives a new copy.
     heading : list of str
 
     Examples
@@ -51,13 +52,46 @@ class AnovaTable(Printable):
     [1, 1, 1, 52]
     """
 
-    table: pd.DataFrame
-    heading: Sequence[str]
-    _undefined: Array | None = field(default=None, kw_only=True)  # The NaN that R prints, as 0/0.
+    def __init__(
+        self, table: pd.DataFrame, heading: Sequence[str], notes: Sequence[str] = (), undefined: Array | None = None
+    ) -> None:
+        self._table, self._heading, self._notes = table, tuple(heading), tuple(notes)
+        self._undefined = undefined  # The NaN that R prints, as 0/0.
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The numbers of the print-out.
+
+        Examples
+        --------
+        >>> fit.anova().table.index.tolist()
+        ['Insul', 'Temp', 'Insul:Temp', 'Residuals']
+        """
+        table = self._table.copy()
+        table.index, table.columns = table.index.copy(deep=True), table.columns.copy(deep=True)
+        return table
+
+    @property
+    def heading(self) -> list[str]:
+        """The lines above the table.
+
+        Examples
+        --------
+        >>> fit.anova().heading[-1]
+        'Response: Gas'
+        """
+        return list(self._heading)
 
     def _report(self) -> list[Part]:
-        blank = self.table.isna().to_numpy()
-        return [*self.heading, *anova_table(self.table, blank if self._undefined is None else blank & ~self._undefined)]
+        blank = self._table.isna().to_numpy()
+        blank = blank if self._undefined is None else blank & ~self._undefined
+        return [*self._heading, *anova_table(self._table, blank), *self._notes]
+
+
+def classical_notes(*fits: Fit) -> list[str]:
+    """The lines that say that a table's tests do not use the covariance that its fits were given."""
+    notes = (fit.covariance.classical_note for fit in fits if fit.covariance is not None)
+    return [note for note in dict.fromkeys(notes) if note]
 
 
 def _sequential(fit: Fit) -> dict[str, Array]:
@@ -146,7 +180,7 @@ def anova(fit: Fit, kind: object, test: str | None) -> AnovaTable:
     effects = (_sequential, _marginal, _partial)[number - 1](fit)
     title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
     if fit.is_multivariate:
-        return AnovaTable(manova.by_term(fit, effects, test or "Pillai"), [title, ""])
+        return AnovaTable(manova.by_term(fit, effects, test or "Pillai"), [title, ""], classical_notes(fit))
     _refuse_test(test)
     warn_if_perfect(fit)
 
@@ -160,10 +194,10 @@ def anova(fit: Fit, kind: object, test: str | None) -> AnovaTable:
     table = pd.DataFrame(columns | {"Pr(>F)": f_p_value(f, df, df[-1])}, labels([*effects, "Residuals"]))
     heading = [title, "", f"Response: {wrap_code(fit.design.responses[0])}"]
     if number > 1:
-        return AnovaTable(table[["Sum Sq", "Df", "F value", "Pr(>F)"]], heading)
+        return AnovaTable(table[["Sum Sq", "Df", "F value", "Pr(>F)"]], heading, classical_notes(fit))
     undefined = np.ones(table.shape, bool)
     undefined[-1, 3:] = False
-    return AnovaTable(table, heading, _undefined=undefined)
+    return AnovaTable(table, heading, classical_notes(fit), undefined)
 
 
 def _refuse_test(test: str | None) -> None:
@@ -187,6 +221,30 @@ def _same_labels(a: Fit, b: Fit) -> bool:
     return bool(a.frame().index.equals(b.frame().index) or a.frame().index.isin(b.frame().index).all())
 
 
+def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
+    """Which rows of a comparison have no F test, and why.
+
+    A test needs one of its two fits to be nested in the other, and both in the largest, which gives the variance.
+    """
+    top, reasons = next(i for i, fit in enumerate(fits) if fit is largest), {}
+
+    @cache
+    def nested(i: int, j: int) -> bool:
+        answer = fits[i] is fits[j] or is_nested(fits[i], fits[j])
+        if answer is None:
+            reasons[i, j] = f"Model {i + 1} cannot be shown to be nested in model {j + 1} without matching rows"
+        elif not answer:
+            reasons[i, j] = f"Model {i + 1} is not nested in model {j + 1}"
+        return bool(answer)
+
+    pairs = (sorted(pair, key=lambda i: -fits[i].df_residual) for pair in pairwise(range(len(fits))))
+    untestable = np.array([False, *(not (nested(small, large) and nested(large, top)) for small, large in pairs)])
+    notes = [f"{reason}, so an F test is left out." for reason in reasons.values()]
+    if notes:
+        warn(f"{' '.join(notes)} Add the smaller model's terms to the larger, or compare the models by AIC.")
+    return untestable, notes
+
+
 def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
     """Each fit against the one before it, with the variance of the largest."""
     check_same_rows(fits)
@@ -194,15 +252,18 @@ def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
     heading = [TITLE, "", *(f"Model {i:>{width}}: {wrap_code(f.design.terms.text)}" for i, f in enumerate(fits, 1))]
     index = labels([str(i) for i in range(1, len(fits) + 1)])
     largest = min(fits, key=lambda fit: fit.df_residual)
+    if not largest.is_multivariate:
+        _refuse_test(test)
+    untestable, notes = _untestable(fits, largest)
+    notes += classical_notes(*fits)
     if largest.is_multivariate:
-        return AnovaTable(manova.by_model(fits, largest, test or "Pillai").set_axis(index), heading)
-    _refuse_test(test)
+        return AnovaTable(manova.by_model(fits, largest, test or "Pillai", untestable).set_axis(index), heading, notes)
 
     df, rss = np.array([fit.df_residual for fit in fits]), np.array([fit.rss for fit in fits])
     extra_df, extra = -np.diff(df, prepend=np.nan), -np.diff(rss, prepend=np.nan)
     with np.errstate(all="ignore"):
         f = extra / extra_df / largest.sigmas[0] ** 2
-        f[(extra_df == 0) | (f < 0)] = np.nan
+        f[(extra_df == 0) | (f < 0) | untestable] = np.nan
     p = f_p_value(f, np.abs(extra_df), largest.df_residual)
     columns = {"Res.Df": df, "RSS": rss, "Df": extra_df + 0.0, "Sum of Sq": extra + 0.0, "F": f, "Pr(>F)": p}
-    return AnovaTable(pd.DataFrame(columns, index), heading)
+    return AnovaTable(pd.DataFrame(columns, index), heading, notes)

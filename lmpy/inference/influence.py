@@ -97,7 +97,8 @@ class Influence:
 
     def series(self, values: Array, fill: float = np.nan) -> pd.Series:
         """As in R, a row of zero weight is left out."""
-        return pd.Series(*on_data_rows(self.fit, values, positive(self.fit.frame()), fill))
+        values, index = on_data_rows(self.fit, values, positive(self.fit.frame()), fill)
+        return pd.Series(values, index.copy(deep=True))
 
     def dfbetas(self) -> pd.DataFrame:
         """(X'X)⁻¹x'·e / (1 − h), over each coefficient's standard error with σ from the fit without the row."""
@@ -111,4 +112,4 @@ class Influence:
         for chosen, coef, _ in regress_indicators(fit, self._extreme):
             values[chosen] = coef.T / errors * pull[chosen, None]
         values, index = on_data_rows(fit, values, positive(fit.frame()), fill=0.0)
-        return pd.DataFrame(values, index, fit.names[fit.solution.kept], copy=False)
+        return pd.DataFrame(values, index.copy(deep=True), fit.names[fit.solution.kept], copy=False)

@@ -83,11 +83,12 @@ def by_term(fit: Fit, effects: dict[str, Array], test: str) -> pd.DataFrame:
     return pd.DataFrame({"Df": df} | tests, labels([*effects, "Residuals"]))
 
 
-def by_model(fits: Sequence[Fit], largest: Fit, test: str) -> pd.DataFrame:
+def by_model(fits: Sequence[Fit], largest: Fit, test: str, untestable: Array) -> pd.DataFrame:
     df = np.array([fit.df_residual for fit in fits])
     residuals = [fit.solution.pivoted.residual for fit in fits]
     errors = [_whitened(largest, residual) for residual in residuals]
     steps = [(np.sign(m - n) * (a - b), abs(m - n)) for (a, m), (b, n) in pairwise(zip(errors, df))]
+    hypotheses = [None if skip else step for step, skip in zip([None, *steps], untestable)]
     variance = np.exp([2 * np.log(residual.diagonal()).mean() for residual in residuals]) / df
     columns = {"Res.Df": df, "Df": np.diff(df, prepend=np.nan), "Gen.var.": variance}
-    return pd.DataFrame(columns | _tests(largest, [None, *steps], test))
+    return pd.DataFrame(columns | _tests(largest, hypotheses, test))

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 from lmpy import lm
 from lmpy.inference.leverage import leverages
@@ -21,9 +20,9 @@ def test_a_missing_value_code_in_x_is_the_most_influential_row():
     fit = lm("y ~ x", data)
     assert fit.cooks_distance().idxmax() == 0
     # From R 4.5.
-    assert fit.cooks_distance()[0] == approx(5.061889e11, rel=1e-3)
-    assert fit.rstudent()[0] == approx(-14.41886, rel=1e-3)
-    assert fit.dfbetas().loc[0, "x"] == approx(-2.295362e6, rel=1e-3)
+    assert fit.cooks_distance()[0] == pytest.approx(5.061889e11, rel=1e-3)
+    assert fit.rstudent()[0] == pytest.approx(-14.41886, rel=1e-3)
+    assert fit.dfbetas().loc[0, "x"] == pytest.approx(-2.295362e6, rel=1e-3)
 
 
 @pytest.mark.parametrize("code", [999, 999999, -9999999999, 1e14, 1e20])
@@ -37,18 +36,18 @@ def test_an_extreme_x_agrees_with_the_fit_without_its_row(code, formula, weights
     w = data.w[7] if weights else 1
     odds = w * row @ without.vcov().to_numpy() @ row / without.sigma**2
     t = np.sqrt(w) * (data.y[7] - row @ without.coef) / (without.sigma * np.sqrt(1 + odds))
-    assert leverages(fit._fit, "")[1][7] == approx(1 / (1 + odds), rel=1e-6, abs=0)
-    assert fit.rstudent()[7] == approx(t, rel=1e-6)
-    assert fit.dffits()[7] == approx(t * np.sqrt(odds), rel=1e-6)
+    assert leverages(fit._fit, "")[1][7] == pytest.approx(1 / (1 + odds), rel=1e-6, abs=0)
+    assert fit.rstudent()[7] == pytest.approx(t, rel=1e-6)
+    assert fit.dffits()[7] == pytest.approx(t * np.sqrt(odds), rel=1e-6)
     change = (fit.coef - without.coef) / np.sqrt(np.diag(fit.vcov())) * fit.sigma / without.sigma
-    assert fit.dfbetas().loc[7].tolist() == approx(change.tolist(), rel=1e-5)
+    assert fit.dfbetas().loc[7].tolist() == pytest.approx(change.tolist(), rel=1e-5)
 
 
 @pytest.mark.parametrize("code", [1e6, 1e11])
 def test_an_extreme_y_agrees_with_the_fit_without_its_row(code):
     data = line()
     data.loc[7, "y"] = code
-    assert lm("y ~ x", data).augment()[".sigma"][7] == approx(lm("y ~ x", data.drop(7)).sigma, rel=1e-4)
+    assert lm("y ~ x", data).augment()[".sigma"][7] == pytest.approx(lm("y ~ x", data.drop(7)).sigma, rel=1e-4)
 
 
 @pytest.mark.parametrize("n", [60, 30_000])
