@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lmpy.chunked.passes import add_source, fit_source
+from lmpy.chunked.passes import add_source, fit_source, readable
 from lmpy.chunked.sources import open_source
 from lmpy.design.origin import Origin
 from lmpy.design.specification import specify, terms_for
+from lmpy.design.table import Table
 from lmpy.errors import LmpyError
 from lmpy.formula.terms import updated
 from lmpy.inference.fit import Solver, rows_not_kept
@@ -106,6 +107,6 @@ def biglm(
         if not isinstance(given, str | None):
             raise LmpyError(f"With chunks, {option} must be a column's name or an expression, not an array.")
     chunks = open_source(source, progress)
-    terms, header = terms_for(formula, dict.fromkeys(chunks.names))
+    terms, header = terms_for(formula, dict.fromkeys(chunks.names))[0], Table(dict.fromkeys(readable(chunks)))
     specification = specify(terms, header, row_options, contrasts, na_action, env)
     return BigModel(fit_source(specification, chunks, solver), Origin(env=env))

@@ -7,18 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.design.bare import bare_problem
+from lmpy.design.bare import BareDesign, as_matrix, bare_problem, column_of_ones
 from lmpy.design.design import design_and_frame
 from lmpy.design.origin import Origin
 from lmpy.design.specification import read, specify, terms_for, with_arrays
 from lmpy.design.table import Table
-from lmpy.errors import LmpyError
+from lmpy.errors import DataError, LmpyError
 from lmpy.formula.convert import to_value
-from lmpy.formula.values import as_numbers
-from lmpy.inference import rows
+from lmpy.inference import collinearity, rows
 from lmpy.inference.anova import AnovaTable, compare
 from lmpy.inference.fit import Solver, fit_frame
 from lmpy.inference.side_by_side import ModelTable, side_by_side
+from lmpy.inference.summary import Summary
+from lmpy.linalg.blas import Array
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.solve import solve, to_triangle
 from lmpy.linear_model import LinearModel
 
 
@@ -74,7 +77,7 @@ def lm(
     specification = specify(terms, table, row_options, contrasts, na_action, env)
     columns = read(specification, table, row_options).copied()
     design, frame = design_and_frame(specification, columns, table.names)
-    return LinearModel(fit_frame(design, frame, solver), Origin(data, env))
+    return LinearModel(fit_frame(design, frame, solver), Origin(data, env, columns))
 
 
 def model_matrix(
@@ -101,15 +104,81 @@ def model_matrix(
     return rows.model_matrix(*design_and_frame(specification, columns, table.names))
 
 
+class ReorderedModel(LinearModel):
+    """A fit from `lm_fit` whose column of ones is not the first. Its results are in the order of the columns of X."""
+
+    def _order(self, columns: Array | slice = slice(None)) -> Array:
+        """What sorts these columns of the design by their places in X."""
+        assert isinstance(self._fit.design, BareDesign)
+        return np.argsort(np.array(self._fit.design.places)[columns], kind="stable")
+
+    def _stacked_order(self) -> Array:
+        """The same for the coefficients of every response, one response after another."""
+        order = self._order()
+        return np.concatenate([order + j * len(order) for j in range(len(self._fit.design.responses))])
+
+    @property
+    def coef(self) -> Any:
+        return super().coef.iloc[self._order()]
+
+    @property
+    def assign(self) -> Array:
+        return super().assign[self._order()]
+
+    @property
+    def qr(self) -> rows.QR:
+        qr = super().qr
+        return qr._replace(pivot=np.argsort(self._order())[qr.pivot])
+
+    def model_matrix(self) -> pd.DataFrame:
+        return super().model_matrix().iloc[:, self._order()]
+
+    def vcov(self, *args: Any, **options: Any) -> pd.DataFrame:
+        order = self._stacked_order()
+        return super().vcov(*args, **options).iloc[order, order]
+
+    def confint(self, *args: Any, **options: Any) -> pd.DataFrame:
+        table = super().confint(*args, **options)
+        return table.iloc[self._stacked_order()] if table.index.equals(self._fit.stacked_names) else table
+
+    def tidy(self, *args: Any, **options: Any) -> pd.DataFrame:
+        return super().tidy(*args, **options).iloc[self._stacked_order()].reset_index(drop=True)
+
+    def summary(self, *args: Any, **options: Any) -> Any:
+        result, order = super().summary(*args, **options), self._order()
+        for each in [result] if isinstance(result, Summary) else result.values():
+            each.coefficients, each._fit = each.coefficients.iloc[order], replace(each._fit)
+            each._fit.determined = self._fit.determined[order]  # It marks the rows that print as NA.
+        return result
+
+    def dfbetas(self) -> pd.DataFrame:
+        return super().dfbetas().iloc[:, self._order(self._fit.solution.kept)]
+
+    def alias(self) -> pd.DataFrame:
+        return super().alias().iloc[:, self._order(self._fit.solution.kept)]
+
+    def linear_hypothesis(self, hypothesis: Any, *args: Any, **options: Any) -> AnovaTable:
+        order, matrix = self._order(), np.atleast_2d(hypothesis)
+        labels = hypothesis.index if isinstance(hypothesis, pd.Series) else getattr(hypothesis, "columns", None)
+        by_position = isinstance(labels, pd.RangeIndex) or not isinstance(hypothesis, pd.Series | pd.DataFrame)
+        if by_position and matrix.shape[1] == len(order) and not isinstance(next(matrix.flat, ""), str | Mapping):
+            hypothesis = matrix[:, np.argsort(order)]
+        return super().linear_hypothesis(hypothesis, *args, **options)
+
+    def update(self, *args: Any, **options: Any) -> "ReorderedModel":
+        refitted = super().update(*args, **options)
+        return ReorderedModel(refitted._fit, refitted._origin)
+
+
 def lm_fit(
     X: Any, y: Any, weights: Any = None, method: str = "auto", *, singular_ok: bool = True, tol: float = 1e-7
 ) -> LinearModel:
-    """Fit y on the columns of X as they are. Each is a term, but a first one of ones is the intercept.
+    """Fit y on the columns of X as they are. Each is a term, but a column of ones is the intercept.
 
     Parameters
     ----------
     X : array-like
-        Its columns are named x1, x2, ..., unless it is a DataFrame.
+        Its columns are named x1, x2, ..., unless it is a table of pandas, polars or Arrow.
     y : array-like
         A vector, or a matrix with a column for each response.
     weights, method, singular_ok, tol
@@ -122,11 +191,12 @@ def lm_fit(
     {'x1': 2.5, 'x2': 1.5}
     """
     solver = Solver(method, tol, singular_ok)
-    terms, columns, names = bare_problem(X, y)
+    terms, columns, matrix_columns = bare_problem(X, y)
     specification = specify(terms, Table(columns.values), {"weights": weights}, None, "fail", None)
     design, frame = design_and_frame(specification, with_arrays(columns, {"weights": weights}).copied(), ())
-    responses = tuple(name or f"y{j}" for j, name in enumerate(design.responses, 1))
-    return LinearModel(fit_frame(replace(design, renamed=names, responses=responses), frame, solver), Origin())
+    bare = BareDesign.of(design, matrix_columns)
+    model = LinearModel if bare.places == sorted(bare.places) else ReorderedModel
+    return model(fit_frame(bare, frame, solver), Origin(fitted=frame.columns))
 
 
 def kappa(X: Any, exact: bool = True) -> float:
@@ -147,9 +217,14 @@ def kappa(X: Any, exact: bool = True) -> float:
     """
     if isinstance(X, LinearModel):
         return X.kappa(exact)
-    matrix = as_numbers(to_value(X)).matrix
+    matrix = as_matrix(to_value(X)).matrix
+    if not matrix.size or not np.isfinite(matrix).all():
+        raise DataError("X must have some rows, and no missing or infinite value.")
     matrix = matrix.T if matrix.shape[1] > len(matrix) else matrix
-    return lm_fit(matrix, np.zeros(len(matrix)), method="qr", tol=1e-14).kappa(exact)
+    # The triangle is that of a least-squares problem, here with a response of zeros.
+    problem = LazyMatrix([(matrix,), (np.zeros((len(matrix), 1)),)], len(matrix))
+    triangle = to_triangle(problem, 1, column_of_ones(matrix[:, :1]) == 0, "qr")
+    return collinearity.kappa(solve(triangle, "qr", 1e-14), exact)
 
 
 def _models(fits: Sequence[Any], function: str) -> Sequence[LinearModel]:
@@ -215,4 +290,10 @@ def model_table(
     if not len(set(headings)) == len(headings) == len(kinds) == len(fits):
         raise LmpyError(f"names must be {len(fits)} different headings, and a list for vcov must have as many entries.")
     columns = {name: (fit._fit, fit._covariance(kind, cluster)) for name, fit, kind in zip(headings, fits, kinds)}
-    return side_by_side(columns, digits, stars)
+    table = side_by_side(columns, digits, stars)
+    if isinstance(fits[0], ReorderedModel):  # The rows start with those of the first fit.
+        first = fits[0]._order()
+        order = [*first, *range(len(first), len(table.estimates))]
+        parts = (table.estimates, table.std_errors, table.p_values)
+        table.estimates, table.std_errors, table.p_values = (part.iloc[order] for part in parts)
+    return table

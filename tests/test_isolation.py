@@ -56,7 +56,7 @@ def test_the_callers_data_are_not_altered():
     pd.testing.assert_frame_equal(data, simulated())
 
 
-def test_a_fit_keeps_no_column_that_it_did_not_use():
+def test_a_pickle_has_no_column_that_the_fit_did_not_use():
     data = simulated().assign(secret=0.123456789, word="confidential")
     fits, alive = [lm("y ~ x", data), lm("y ~ . - secret - word", data)], weakref.ref(data)
     del data

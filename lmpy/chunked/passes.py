@@ -4,13 +4,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from lmpy.chunked.sources import Iterated, Source
+from lmpy.chunked.sources import Dask, InMemory, Iterated, Source
 from lmpy.chunked.survey import FITTED_ROW, Plan, Survey, design_from, no_rows_in_chunks, survey_chunk
 from lmpy.design.design import Design
 from lmpy.design.frame import model_frame
 from lmpy.design.newdata import conform
 from lmpy.design.recode import change_of_coding
 from lmpy.design.specification import Specification
+from lmpy.design.table import Table
 from lmpy.design.typical import typical_values
 from lmpy.errors import DataError, LmpyError, UnseenLevel, some
 from lmpy.formula.memory import Memory, Rows
@@ -144,9 +145,19 @@ def _fit_once(source: Iterated, plan: Plan, solver: Solver) -> Fit:
     raise no_rows_in_chunks(skipped.size)
 
 
+def readable(source: Source) -> list[str]:
+    """The names of the source's columns, and then of the levels of its index."""
+    if isinstance(source, Dask):
+        return [*source.names, *Table(source.frame._meta).levels]
+    if isinstance(source, Iterated | InMemory):
+        return [*source.names, *Table(source.table if isinstance(source, InMemory) else source.held[0]).levels]
+    return source.names
+
+
 def _plan(specification: Specification, source: Source, memory: Memory) -> Plan:
-    columns = [name for name in specification.names if name in source.names and name not in specification.env]
-    return Plan(specification, columns, memory, tuple(source.names))
+    known = readable(source)
+    columns = [name for name in specification.names if name in known and name not in specification.env]
+    return Plan(specification, columns, memory, tuple(known))
 
 
 def fit_source(specification: Specification, source: Source, solver: Solver) -> Fit:
@@ -169,9 +180,9 @@ def _with_declared_levels(design: Design) -> Design:
 def add_source(fit: Fit, source: Source) -> Fit:
     """Merge more rows into a fit, which is left as it is. They may bring levels that were declared."""
     design, specification = fit.design, fit.design.specification
-    needed = [name for name in specification.names if name in design.templates or name in specification.gaps_only]
-    plan = Plan(specification, needed, design.memory, tuple(source.names))
-    if absent := [name for name in needed if name not in source.names]:
+    needed = [name for name in specification.names if name in design.templates]
+    plan = Plan(specification, needed, design.memory, tuple(readable(source)))
+    if absent := [name for name in needed if name not in plan.known]:
         raise DataError(f"The new rows have no column named {some(absent)}.")
     design = _with_declared_levels(design)
     reduced = _reduce_unsurveyed(source, plan, design, fit.solver.method)

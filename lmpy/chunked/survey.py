@@ -39,7 +39,7 @@ class Plan:
 
     def read(self, chunk: Any) -> Columns:
         table = Table(chunk)
-        columns = table.read(self.columns, self.specification.gaps_only)
+        columns = table.read(self.columns)
         if columns.size and (absent := [name for name in self.columns if name not in table]):
             raise DataError(f"A chunk has no column named {some(absent)}. Every chunk needs the formula's columns.")
         return columns
@@ -90,8 +90,7 @@ class Survey:
                 values[name] = _trimmed(concatenate([mine, theirs]))
             except DataError as error:
                 raise DataError(f"The column {name!r} cannot be used. {error}") from None
-        gaps = [each.incomplete for each in (self.witnesses, added) if each.incomplete is not None]
-        witnesses = Columns(values, self.witnesses.size + added.size, None, np.concatenate(gaps) if gaps else None)
+        witnesses = Columns(values, self.witnesses.size + added.size)
         claims = self.claims | dict(zip(new, (self.witnesses.size + places).tolist()))
         for variable, levels in Counter(variable for variable, _, fitted in claims if fitted).items():
             refuse_too_many_levels(variable, levels)

@@ -1,46 +1,112 @@
-"""A bare matrix X as a table and a formula, so that `lm_fit` has a term for each column."""
+"""A bare matrix X as columns and terms, so that `lm_fit` has a term for each column.
 
-from typing import Any
+A column of ones is the intercept, wherever it stands. As in any design it is fitted first, and `places` has the
+way back to the user's order: for X = [a, b, 1] the design's columns are [1, a, b], and their places are [2, 0, 1].
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lmpy.design.design import Design
-from lmpy.design.table import Columns, Table
+from lmpy.design.table import Columns, Table, is_row, to_pandas
 from lmpy.errors import DataError, some
 from lmpy.formula.convert import to_value
-from lmpy.formula.syntax import label, spell_name
-from lmpy.formula.terms import Terms, expand
+from lmpy.formula.syntax import Node, name_node, names_in, spell_name
+from lmpy.formula.terms import Terms
 from lmpy.formula.values import Numbers, Value
+from lmpy.linalg.blas import Array
 
 
-def _matrix(x: Value) -> Numbers:
+class MatrixColumn(NamedTuple):
+    """A column of X: the user's name for it, and the variable that holds it, which is None for the intercept."""
+
+    name: str
+    variable: str | None
+
+
+@dataclass
+class BareDesign(Design):
+    """A design in the columns of a matrix, which keep their names and their places through any refit."""
+
+    matrix_columns: tuple[MatrixColumn, ...] = ()
+    places: list[int] = field(init=False)
+
+    @classmethod
+    def of(cls, design: Design, matrix_columns: tuple[MatrixColumn, ...]) -> "BareDesign":
+        parts = {each.name: getattr(design, each.name) for each in fields(Design) if each.init}
+        parts["responses"] = tuple(name or f"y{j}" for j, name in enumerate(design.responses, 1))
+        return cls(**parts, matrix_columns=matrix_columns)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.renamed = None
+        spelt, given = self.names, self.matrix_columns
+        place = {spell_name(each.variable) if each.variable else "(Intercept)": j for j, each in enumerate(given)}
+        # Of the columns that a refit adds, an intercept goes before those of X, and any other after them.
+        self.places = [place.get(name, -1 if name == "(Intercept)" else len(given)) for name in spelt]
+        self.renamed = tuple(given[place[name]].name if name in place else name for name in spelt)
+
+
+def named_like(old: Design, new: Design) -> Design:
+    """The design of a refit, with the names of a bare matrix if the old design was of one."""
+    return BareDesign.of(new, old.matrix_columns) if isinstance(old, BareDesign) else new
+
+
+def as_matrix(x: Value) -> Numbers:
     if not isinstance(x, Numbers):
         raise DataError("X must be numbers. To code factors, use lm or model_matrix.")
     return x
 
 
-def bare_problem(X: Any, y: Any) -> tuple[Terms, Columns, tuple[str, ...]]:
-    """The terms, their columns, and the name of each column of X."""
+def column_of_ones(x: Array) -> int | None:
+    """The place of the first one, if there is any."""
+    return next((int(j) for j in np.flatnonzero(x[:1] == 1) if np.all(x[:, j] == 1)), None)
+
+
+def bare_problem(X: Any, y: Any) -> tuple[Terms, Columns, tuple[MatrixColumn, ...]]:
+    """The terms, their variables, and what became of each column of X."""
     given = Table({"X": X, "y": y}).read(["X", "y"])
-    x = _matrix(given.values["X"])
-    names = x.names or tuple(f"x{j}" for j in range(1, x.width + 1))
-    first = int(np.all(x.matrix[:, 0] == 1))
-    columns: dict[str, Value] = {"y": given.values["y"]}
-    for name, column in zip(names[first:], x.matrix.T[first:]):
-        while name in columns or name in ("", ".", "(weights)"):
-            name += "_"
-        columns[name] = Numbers(column)
-    terms = expand("y ~ " + " + ".join([str(first), *map(spell_name, list(columns)[1:])]))
-    return terms, Columns(columns, given.size, given.index), names
+    x = as_matrix(given.values["X"])
+    ones = column_of_ones(x.matrix)
+    values: dict[str, Value] = {"y": given.values["y"]}
+    matrix_columns = []
+    for j, name in enumerate(x.names or (f"x{j}" for j in range(1, x.width + 1))):
+        variable = name
+        while variable in values or variable in ("", ".", "(weights)"):
+            variable += "_"
+        matrix_columns.append(MatrixColumn(name, None if j == ones else variable))
+        if j != ones:
+            values[variable] = Numbers(x.matrix[:, j])
+    response, *predictors = map(name_node, values)
+    variables: dict[str, Node] = {node.text: node for node in predictors}
+    text = "y ~ " + " + ".join(["0" if ones is None else "1", *variables])
+    terms = Terms(text, response, variables, tuple((each,) for each in variables), (), ones is not None)
+    return terms, Columns(values, given.size, given.index), tuple(matrix_columns)
 
 
-def bare_rows(design: Design, X: Any) -> pd.DataFrame:
-    """New rows of X, as the columns of the table that was fitted."""
-    x, names, first = _matrix(to_value(X)), design.names, int(design.terms.intercept)
-    if x.width != len(names) or (x.names and x.names != names) or np.any(x.matrix[:, :first] != 1):
-        ones = ", of which the first is all ones" if first else ""
-        raise DataError(f"The new rows must be a matrix with the {len(names)} columns {some(names)}{ones}.")
-    index = X.index if isinstance(X, pd.DataFrame) else None
-    variables = (label(node) for node in design.terms.predictors.values())
-    return pd.DataFrame(x.matrix[:, first:], index, list(variables))
+def bare_rows(design: BareDesign, X: Any) -> Any:
+    """New rows of X as a table of variables. For a refit they may leave out the columns that it does not use."""
+    if isinstance(X, Mapping):
+        return X
+    if is_row(X, design.templates):
+        X = to_pandas(X, design.templates)
+    x, whole = as_matrix(to_value(X)), design.matrix_columns
+    needed = {name for node in design.terms.predictors.values() for name in names_in(node)}
+    used = tuple(each for each in whole if (each.variable in needed if each.variable else design.terms.intercept))
+    if used != whole and x.names and needed <= {each.variable for each in used if each.name in x.names}:
+        columns = Table(X).read(each.name for each in used)
+        named = {each.variable: columns.values[each.name] for each in used if each.variable}
+        return pd.DataFrame({name: as_matrix(value).values for name, value in named.items()}, columns.labels())
+
+    layout = used if x.width == len(used) else whole
+    names = tuple(each.name for each in layout)
+    ones = [j for j, each in enumerate(layout) if each.variable is None]
+    if x.width != len(names) or (x.names and x.names != names) or np.any(x.matrix[:, ones] != 1):
+        intercept = f", of which {names[ones[0]]!r} is all ones" if ones else ""
+        raise DataError(f"The new rows must be a matrix with the {len(names)} columns {some(names)}{intercept}.")
+    index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+    return pd.DataFrame(np.delete(x.matrix, ones, axis=1), index, [each.variable for each in layout if each.variable])

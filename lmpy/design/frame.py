@@ -17,7 +17,7 @@ from lmpy.errors import DataError, count
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.functions.vectors import positions
 from lmpy.formula.memory import Pending, Rows
-from lmpy.formula.syntax import Name, Node, label
+from lmpy.formula.syntax import Node, label
 from lmpy.formula.values import Factor, Numbers, Value, describe
 from lmpy.linalg.blas import Array, all_finite
 
@@ -66,9 +66,6 @@ class ModelFrame:
 def evaluate_all(specification: Specification, scope: Scope) -> tuple[dict[str, Value], Value | None]:
     """Every variable on every row, and the subset. In a survey, those that are pending are left out."""
     nodes: dict[str, Node] = {node.text: node for node in specification.terms.nodes}
-    if specification.gaps_only:
-        skipped = specification.gaps_only.intersection(scope.known)
-        nodes = {text: n for text, n in nodes.items() if not (isinstance(n, Name) and n.name in skipped)}
     nodes |= {f"({option})": node for option, node in specification.row_options.items()}
     values = {}
     for key, node in nodes.items():
@@ -100,7 +97,7 @@ def select_rows(
     gaps = {}
     suspect = [key for key, value in values.items() if not _is_clean(value)]
     if columns.incomplete is not None:
-        gaps["a column subtracted from the formula"] = columns.incomplete
+        gaps["a variable of the earlier fit"] = columns.incomplete
     gaps |= {key: values[key].missing() for key in suspect}
 
     chosen = None

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.design.bare import bare_rows
+from lmpy.design.bare import BareDesign, bare_rows
 from lmpy.design.design import Design
 from lmpy.design.frame import refuse_infinite
-from lmpy.design.table import Columns, Table
+from lmpy.design.specification import explain_absent
+from lmpy.design.table import Columns, Table, to_pandas
 from lmpy.errors import DataError, some
+from lmpy.formula.convert import is_instance
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.memory import Rows
 from lmpy.formula.syntax import Call, Node, label, names_in
@@ -101,11 +103,21 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
             "The offset was given as an array, so it has no values for new rows. "
             "Make it a column, and write offset(name) in the formula."
         )
-    table = Table(data if design.renamed is None else bare_rows(design, data))
+    if isinstance(design, BareDesign):
+        data = bare_rows(design, data)
+    elif isinstance(data, pd.Series) or is_instance(data, "polars", "Series"):
+        if not (data := to_pandas(data, design.templates)).columns.astype(str).isin(design.templates).any():
+            raise DataError(
+                "A Series must be named for a variable, as table['x'] is, or be one row, as table.iloc[0] is. "
+                f"The fit's variables are {some(design.templates)}."
+            )
+    table = Table(data)
     names = [name for node in _nodes_to_predict(design) for name in names_in(node)]
     # A name that was a constant in the fit stays one, and a column never falls back to a constant.
     wanted = [name for name in names if name in design.templates] + [n for node in extra for n in names_in(node)]
     columns = table.read(dict.fromkeys(wanted))
+    if not all(name in columns.values for name in wanted):
+        explain_absent(_nodes_to_predict(design), table, specification.env)
     return evaluate_new(design, columns, scope_for(design, columns, table.names))
 
 

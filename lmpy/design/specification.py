@@ -1,18 +1,18 @@
 """What the user asked for, checked and parsed, before any row is looked at."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lmpy.design.header import UNNAMED
 from lmpy.design.table import Columns, Table, beside
-from lmpy.errors import DataError, FormulaError, LmpyError, choose
-from lmpy.formula.contrasts import Contrast, named_contrast
+from lmpy.errors import DataError, FormulaError, LmpyError, choose, some, warn
+from lmpy.formula.contrasts import NAMES, Contrast, named_contrast
 from lmpy.formula.convert import to_value
-from lmpy.formula.evaluate import capture
+from lmpy.formula.evaluate import CONSTANTS, capture
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, walk
 from lmpy.formula.terms import Terms, expand, has_dot
@@ -93,16 +93,6 @@ class Specification:
         extra = (name for node in self.row_options.values() for name in names_in(node))
         return tuple(dict.fromkeys((*self.terms.names, *extra))) if self.row_options else self.terms.names
 
-    @cached_property
-    def gaps_only(self) -> frozenset[str]:
-        """Columns that are only subtracted, as `id` is in `y ~ . - id`."""
-        terms = self.terms
-        if len(terms.predictors) == len(terms.variables):
-            return frozenset()
-        idle = [n for text, n in terms.variables.items() if text not in terms.predictors and isinstance(n, Name)]
-        others = (node for node in (*terms.nodes, *self.row_options.values()) if node not in idle)
-        return frozenset(node.name for node in idle) - {name for node in others for name in names_in(node)}
-
     def is_array(self, option: str) -> bool:
         node = self.row_options.get(option)
         return isinstance(node, Name) and node.name == f"({option})"
@@ -114,8 +104,26 @@ def terms_for(formula: Any, data: Any) -> tuple[Terms, Table]:
     table = Table(data)
     if not has_dot(formula):
         return expand(formula), table
-    columns = (name for name in dict.fromkeys(table.names) if not name.startswith(STORED_INDEX))
-    return expand(formula, tuple(columns)), table
+    columns = tuple(name for name in dict.fromkeys(table.names) if not name.startswith(STORED_INDEX))
+    terms = expand(formula, columns)
+    blank = [name_node(name) for name in columns if name[:1] in "U_" and UNNAMED.fullmatch(name)]
+    unnamed = [node.text for node in blank if node.text in terms.predictors and node.text not in formula]
+    if unnamed and all(name in table for name in terms.names):
+        warn(
+            f"The dot takes in {some(unnamed)}, which had no heading in the file. If it is a saved index, read the "
+            f"file with index_col=0 or write . - {unnamed[0]}. If the header is not the first row, read it with "
+            "header=. If it is a predictor, give it a name."
+        )
+    return terms, table
+
+
+def explain_absent(nodes: Iterable[Node], table: Table, constants: Collection[str]) -> None:
+    """Refuse a name that is neither a column nor a constant, if the table can say why it lacks the column."""
+    for node in (part for node in nodes for part in walk(node) if isinstance(part, Name)):
+        name = node.name
+        is_constant = name in constants or name in CONSTANTS or name.removeprefix("contr.") in NAMES
+        if not is_constant and name not in table and (hint := table.hint(name)):
+            raise node.span.error(f"There is no column named {name!r}.{hint}")
 
 
 def specify(
@@ -139,13 +147,15 @@ def specify(
         called = [part.function for part in parts if isinstance(part, Call) and callable(env.get(part.function))]
         named = [part.name for part in parts if isinstance(part, Name) and part.name not in table]
         captured = capture(env, called + named)
+    if nodes or not all(map(table.__contains__, terms.names)):
+        explain_absent((*terms.nodes, *nodes.values()), table, [*captured, *(f"({option})" for option in nodes)])
     action = choose("na_action", na_action.removeprefix("na.") if isinstance(na_action, str) else na_action, NA_ACTIONS)
     return Specification(terms, nodes, action, Contrasts.of(contrasts), captured)
 
 
 def read(specification: Specification, table: Table, row_options: Mapping[str, Any]) -> Columns:
     """The columns that the specification names, with any options that were given as arrays."""
-    return with_arrays(table.read(specification.names, specification.gaps_only), row_options)
+    return with_arrays(table.read(specification.names), row_options)
 
 
 def with_arrays(columns: Columns, row_options: Mapping[str, Any]) -> Columns:

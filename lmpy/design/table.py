@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import DataError
+from lmpy.design.header import misread_hint
+from lmpy.errors import DataError, did_you_mean
 from lmpy.formula.convert import as_list, is_instance, to_value
 from lmpy.formula.values import Numbers, Value
 from lmpy.linalg.blas import Array
@@ -22,7 +23,7 @@ class Columns:
     Attributes
     ----------
     index : pandas' labels for the rows, if the table had any.
-    incomplete : the rows with a gap in a column that was read only to find its gaps.
+    incomplete : the rows that an earlier fit dropped, which a model compared with it must drop too.
     """
 
     values: dict[str, Value]
@@ -37,7 +38,7 @@ class Columns:
 
     def take(self, rows: Array) -> "Columns":
         values = {name: value.take(rows) for name, value in self.values.items()}
-        return Columns(values, len(rows), None, None if self.incomplete is None else self.incomplete[rows])
+        return Columns(values, len(rows))
 
     def copied(self) -> "Columns":
         """With numbers of its own, which no later edit of the table can reach. Factors have theirs already."""
@@ -67,7 +68,10 @@ def _copy_long(sources: list[Array]) -> list[Array]:
 
 
 class Table:
-    """A table of any supported kind, with its column names as text."""
+    """A table of any supported kind, with its column names as text.
+
+    The named `levels` of a pandas index can be read as columns are, but they are not among the `names`.
+    """
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, pd.DataFrame):
@@ -83,23 +87,30 @@ class Table:
         self.names = [key if type(key) is str else str(key) for key in keys]
         self._place = {name: i for i, name in enumerate(self.names)}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._place
+    @property
+    def levels(self) -> list[str]:
+        named = self._data.index.names if isinstance(self._data, pd.DataFrame) else ()
+        return [name for name in named if isinstance(name, str) and name not in self._place]
 
-    def read(self, names: Iterable[str], gaps_only: Collection[str] = ()) -> Columns:
-        """Those of `names` that are here. The ones in `gaps_only` may hold anything."""
-        wanted = [name for name in names if name in self._place]
+    def __contains__(self, name: str) -> bool:
+        return name in self._place or name in self.levels
+
+    def hint(self, name: str) -> str:
+        """Why there may be no column of this name, where there is more to say than the nearest names."""
+        hint = misread_hint(name, self.names)
+        return hint and (did_you_mean(name, self.names) if len(self.names) > 1 else "") + hint
+
+    def read(self, names: Iterable[str]) -> Columns:
+        """Those of `names` that are here."""
+        wanted = [name for name in names if name in self]
         if len(self._place) < len(self.names):
             repeats = Counter(self.names)
             for name in wanted:
                 if repeats[name] > 1:
                     raise DataError(f"{repeats[name]} columns are named {name!r}. Rename or drop all but one.")
         raw = self._raw(wanted)
-        values, incomplete = {}, []
+        values = {}
         for name, column in raw.items():
-            if name in gaps_only:
-                incomplete.append(_gaps(column))
-                continue
             try:
                 values[name] = to_value(column)
             except DataError as error:
@@ -108,17 +119,17 @@ class Table:
             size, index = len(self._data.index), self._data.index
         else:
             size, index = self._shape_of_mapping(raw) if isinstance(self._data, Mapping) else (len(self._data), None)
-        return Columns(values, size, index, np.any(incomplete, axis=0) if incomplete else None)
+        return Columns(values, size, index)
 
     def _raw(self, names: list[str]) -> dict[str, Any]:
-        data, places = self._data, [self._place[name] for name in names]
+        data, place = self._data, self._place
         if isinstance(data, pd.DataFrame):
-            return {name: _pandas_column(data, place) for name, place in zip(names, places)}
+            return {name: _pandas_column(data, place[name]) if name in place else _level(data, name) for name in names}
         if isinstance(data, Mapping):
-            return {name: data[self._keys[place]] for name, place in zip(names, places)}
+            return {name: data[self._keys[place[name]]] for name in names}
         if isinstance(data, nw.DataFrame):
             return {name: data.get_column(name).to_native() for name in names}
-        return {name: data.column(place) for name, place in zip(names, places)}
+        return {name: data.column(place[name]) for name in names}
 
     def _shape_of_mapping(self, raw: dict[str, Any]) -> tuple[int, pd.Index | None]:
         raw = raw or {name: self._data[key] for name, key in zip(self.names[:1], self._keys)}
@@ -155,11 +166,52 @@ def _pandas_column(frame: pd.DataFrame, place: int) -> Any:
     return frame._get_column_array(place) if hasattr(frame, "_get_column_array") else frame.iloc[:, place]
 
 
-def _gaps(column: Any) -> Array:
-    if isinstance(column, list | tuple):
-        column = pd.Series(column, dtype=object)
-    gaps = np.asarray(pd.isna(column if isinstance(column, pd.Series) else np.asarray(column)))
-    return gaps if gaps.ndim == 1 else np.asarray(gaps.any(axis=1))
+def _level(frame: pd.DataFrame, name: str) -> pd.Index:
+    if frame.index.names.count(name) > 1:
+        raise DataError(f"Several levels of the index are named {name!r}. Rename or drop all but one.")
+    return frame.index.get_level_values(name)
+
+
+def is_row(data: Any, variables: Collection[str]) -> bool:
+    """Whether this is a Series labelled by variables, as `table.iloc[0]` is, rather than the values of one."""
+    if not isinstance(data, pd.Series) or data.index.dtype.kind != "O":
+        return False
+    labelled = sum(str(label) in variables for label in data.index.unique())
+    return labelled > (data.name in variables)
+
+
+def to_pandas(data: Any, variables: Collection[str] = ()) -> pd.DataFrame:
+    """Any rows that `predict` takes. The model's `variables` tell whether a Series is one row or one column."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series):
+        if not is_row(data, variables):
+            return data.to_frame()
+        return pd.DataFrame(
+            [data.to_numpy(object)], [0 if data.name is None else data.name], data.index
+        ).infer_objects()
+    if isinstance(data, np.ndarray | list | tuple):
+        return pd.DataFrame(data)
+    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        return data.to_pandas(ignore_metadata=True)
+    if is_instance(data, "polars", "Series"):
+        data = data.to_frame()
+    table = Table(data)
+    raw = table._raw(table.names)
+    index = table._shape_of_mapping(raw)[1]
+    frame = pd.concat([_as_frame(name, column) for name, column in raw.items()], axis=1)
+    return frame if index is None else frame.set_axis(index)
+
+
+def _as_frame(name: str, column: Any) -> pd.DataFrame:
+    """A vector as one column, and a matrix as several, with the rows numbered from 0."""
+    if len(getattr(column, "shape", ())) == 2:
+        matrix = to_pandas(column).reset_index(drop=True)
+        endings = range(1, matrix.shape[1] + 1) if isinstance(matrix.columns, pd.RangeIndex) else matrix.columns
+        return matrix.set_axis([f"{name}{ending}" for ending in endings], axis=1)
+    if is_instance(column, "polars", "Series"):  # Its own to_pandas needs Arrow.
+        column = column.to_list()
+    return pd.Series(column).reset_index(drop=True).to_frame(name)
 
 
 def beside(columns: Columns, vector: Any, name: str) -> Value:
