@@ -106,7 +106,8 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
     if isinstance(design, BareDesign):
         data = bare_rows(design, data)
     elif isinstance(data, pd.Series) or is_instance(data, "polars", "Series"):
-        if not (data := to_pandas(data, design.templates)).columns.astype(str).isin(design.templates).any():
+        data = to_pandas(data, design.templates)
+        if not any(str(name) in design.templates for name in data.columns):
             raise DataError(
                 "A Series must be named for a variable, as table['x'] is, or be one row, as table.iloc[0] is. "
                 f"The fit's variables are {some(design.templates)}."

@@ -119,7 +119,7 @@ class FittedTable(Table):
         columns, others = self._columns, self._rest.read(names)
         if others.size != columns.size or not (others.index is None or others.index.equals(columns.labels())):
             raise DataError(
-                f"The length or the index of {some(names)} is not that of the fitted table. Fit again, with them aligned."
+                f"The length or the index of {some(names)} is not the fitted table's. Align them and fit again."
             )
         if self._origin.shared:
             now = self._rest.read(columns.values).values

@@ -119,7 +119,7 @@ def terms_for(formula: Any, data: Any) -> tuple[Terms, Table]:
 
 def explain_absent(nodes: Iterable[Node], table: Table, constants: Collection[str]) -> None:
     """Refuse a name that is neither a column nor a constant, if the table can say why it lacks the column."""
-    for node in (part for node in nodes for part in walk(node) if isinstance(part, Name)):
+    for node in (part for each in nodes for part in walk(each) if isinstance(part, Name)):
         name = node.name
         is_constant = name in constants or name in CONSTANTS or name.removeprefix("contr.") in NAMES
         if not is_constant and name not in table and (hint := table.hint(name)):
