@@ -16,13 +16,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.design.specification import ROW_OPTIONS
+from lmpy.design.specification import ARRAY_OPTIONS
 from lmpy.design.table import Columns, Table
 from lmpy.errors import DataError, did_you_mean, some
 from lmpy.formula.convert import is_instance
 from lmpy.formula.values import Factor, Numbers, Value
 
-ARRAY_OPTIONS = [f"({option})" for option in ROW_OPTIONS]
 COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 # Up to this many cells, a copy takes about a millisecond.

@@ -20,6 +20,7 @@ from lmpy.formula.values import Numbers, Value, as_vector
 
 NA_ACTIONS = ("omit", "exclude", "fail")
 ROW_OPTIONS = ("subset", "weights", "offset")
+ARRAY_OPTIONS = [f"({option})" for option in ROW_OPTIONS]
 
 # Arrow and Parquet hold a pandas index under such a name, and it is no more a predictor there.
 STORED_INDEX = ("__index_level_", "__null_dask_index__")
@@ -147,10 +148,12 @@ def specify(
         called = [part.function for part in parts if isinstance(part, Call) and callable(env.get(part.function))]
         named = [part.name for part in parts if isinstance(part, Name) and part.name not in table]
         captured = capture(env, called + named)
-    if nodes or not all(map(table.__contains__, terms.names)):
-        explain_absent((*terms.nodes, *nodes.values()), table, [*captured, *(f"({option})" for option in nodes)])
     action = choose("na_action", na_action.removeprefix("na.") if isinstance(na_action, str) else na_action, NA_ACTIONS)
-    return Specification(terms, nodes, action, Contrasts.of(contrasts), captured)
+    specification = Specification(terms, nodes, action, Contrasts.of(contrasts), captured)
+    for name in specification.names:
+        if name not in table and name not in captured and name not in ARRAY_OPTIONS:
+            explain_absent((*terms.nodes, *nodes.values()), table, [*captured, *ARRAY_OPTIONS])
+    return specification
 
 
 def read(specification: Specification, table: Table, row_options: Mapping[str, Any]) -> Columns:

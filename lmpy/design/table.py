@@ -102,7 +102,7 @@ class Table:
 
     def read(self, names: Iterable[str]) -> Columns:
         """Those of `names` that are here."""
-        wanted = [name for name in names if name in self]
+        wanted = [name for name in names if name in self._place or name in self.levels]
         if len(self._place) < len(self.names):
             repeats = Counter(self.names)
             for name in wanted:

@@ -55,7 +55,7 @@ def test_aliased_columns_and_several_responses_keep_the_order():
 def test_names_survive_a_refit():
     X = np.column_stack([np.ones(48), D.z, D.x])
     fit = lm_fit(X, D.y.to_numpy())
-    for smaller in (fit.step(), fit.update(". ~ . - x2")):
+    for smaller in (fit.step(k=np.log(48)), fit.update(". ~ . - x2")):
         assert list(smaller.coef.index) == ["x1", "x3"]
         for new in (X, X[:, [0, 2]], {"x3": D.x}, pd.DataFrame({"x3": D.x})):
             assert_allclose(smaller.predict(new), smaller.fitted)
