@@ -115,6 +115,7 @@ class Table:
                 values[name] = to_value(column)
             except DataError as error:
                 raise DataError(f"The column {name!r} cannot be used. {error}") from None
+        index: pd.Index | None
         if isinstance(self._data, pd.DataFrame):
             size, index = len(self._data.index), self._data.index
         else:
@@ -163,7 +164,8 @@ def _eager_frame(data: Any) -> nw.DataFrame[Any]:
 
 def _pandas_column(frame: pd.DataFrame, place: int) -> Any:
     """Wrapping each column in a Series would be most of the time of a small fit, so ask for the bare array."""
-    return frame._get_column_array(place) if hasattr(frame, "_get_column_array") else frame.iloc[:, place]
+    bare_array = getattr(frame, "_get_column_array", None)
+    return bare_array(place) if bare_array else frame.iloc[:, place]
 
 
 def _level(frame: pd.DataFrame, name: str) -> pd.Index:

@@ -13,7 +13,7 @@ from lmpy.design.frame import ModelFrame
 from lmpy.design.origin import FittedTable, Origin
 from lmpy.design.specification import ROW_OPTIONS, Specification, read, specify
 from lmpy.design.table import Table, beside
-from lmpy.errors import DataError, LmpyError, count, did_you_mean, some
+from lmpy.errors import DataError, LmpyError, count, did_you_mean
 from lmpy.formula.convert import is_instance, to_value
 from lmpy.formula.syntax import label, name_node
 from lmpy.formula.terms import Terms
@@ -95,14 +95,15 @@ def clusters(fit: Fit, origin: Origin, cluster: Any) -> Clusters:
 def _ways(cluster: Any, frame: ModelFrame) -> list[Any]:
     """A column's name, or the labels, for each way of clustering."""
     if isinstance(cluster, list | tuple):
-        all_text = all(isinstance(each, str) for each in cluster)
-        is_names = all_text and len(cluster) not in (frame.size, frame.columns.size)
-        if is_names and len(cluster) > MAX_WAYS:
+        is_ways = len(cluster) not in (frame.size, frame.columns.size) and all(
+            hasattr(each, "__len__") for each in cluster
+        )
+        if is_ways and len(cluster) > MAX_WAYS:
             raise DataError(
-                f"cluster has {len(cluster):,} values: {some(cluster)}. Name at most three columns, "
-                f"or give a label for each of the {frame.columns.size:,} rows."
+                f"cluster has {len(cluster):,} entries. Give at most three columns, "
+                f"or a label for each of the {frame.columns.size:,} rows."
             )
-        return list(cluster) if is_names else [cluster]
+        return list(cluster) if is_ways else [cluster]
     if isinstance(cluster, pd.DataFrame):
         return [column for _, column in cluster.items()]
     if isinstance(cluster, np.ndarray) and cluster.ndim == 2:

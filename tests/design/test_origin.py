@@ -93,7 +93,7 @@ def test_another_column_of_a_dict_must_line_up(z):
         lm("y ~ x", dict(doses().items()) | {"z": z}).update(". ~ . + z")
 
 
-@pytest.mark.parametrize("kind", [*KINDS, pd.DataFrame.to_numpy, list])
+@pytest.mark.parametrize("kind", [*KINDS, pd.DataFrame.to_numpy, list, lambda d: list(arrays(d).values())])
 def test_clusters_are_in_at_most_three_ways(kind):
     d = doses().assign(half=np.arange(48) % 5)
     fit = lm("y ~ x", d)
