@@ -101,7 +101,7 @@ def check_text(factor: Factor, name: str) -> None:
     labels = factor.levels
     keys = list(map(folded, labels))
     marks = [] if NOT_AVAILABLE.isdisjoint(keys) else _marks(labels, keys)
-    if re.search(r"\d", "".join(labels)):
+    if not all(map(str.isidentifier, labels)) and re.search(r"\d", "".join(labels)):  # Most labels are plain words.
         values = [label for label, key in zip(labels, keys) if key not in NOT_AVAILABLE and key != "none"]
         _check_numbers_and_dates(labels, values, name)
         if _most(WHOLE, values):  # Among numbers, None is a gap and not a dose.

@@ -61,7 +61,7 @@ DAYS = pd.date_range("2024-01-01", periods=24)
         ),
         (["North", "north", "South"], "'North' and 'north'"),
         (["Inc", "Inc.", "Ltd"], "'Inc' and 'Inc.'"),
-        (["a", "a\0", "\x1b[31ma\x1b[0m"], "almost the same"),
+        (["a", "\0a", "\x1b[31ma\x1b[0m"], "almost the same"),
         (["A", "Ａ", "B"], "'A' and 'Ａ'"),
         *((["a", "b", mark], "missing") for mark in ("NA", "n/a", "NULL", "#N/A", "-", ".", "?")),
         (["0", "1", "2", "n.a."], r"'n\.a\.'"),
