@@ -11,7 +11,7 @@ residuals. A term's sum of squares is that of its effects. The types differ only
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations, pairwise
 
@@ -30,6 +30,7 @@ from lmpy.inference.nesting import is_nested
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.solve import solve
+from lmpy.report.copied import Copied
 from lmpy.report.layout import Part, Title, wrap_code
 from lmpy.report.printable import Printable
 from lmpy.report.tables import anova_table
@@ -37,6 +38,7 @@ from lmpy.report.tables import anova_table
 TITLE = Title("Analysis of Variance Table")
 
 
+@dataclass(repr=False, eq=False)
 class AnovaTable(Printable):
     """A table of tests, printed as R prints an analysis of variance.
 
@@ -44,7 +46,7 @@ class AnovaTable(Printable):
     ----------
     table : DataFrame
         With R's labels. A cell that R leaves blank is NaN. Each use gives a new copy.
-    heading : list of str
+    heading : tuple of str
 
     Examples
     --------
@@ -52,40 +54,18 @@ class AnovaTable(Printable):
     [1, 1, 1, 52]
     """
 
-    def __init__(
-        self, table: pd.DataFrame, heading: Sequence[str], notes: Sequence[str] = (), undefined: Array | None = None
-    ) -> None:
-        self._table, self._heading, self._notes = table, tuple(heading), tuple(notes)
-        self._undefined = undefined  # The NaN that R prints, as 0/0.
+    table: Copied[pd.DataFrame] = Copied()
+    heading: Sequence[str]
+    _notes: Sequence[str] = ()
+    _undefined: Array | None = None  # The NaN that R prints, as 0/0.
 
-    @property
-    def table(self) -> pd.DataFrame:
-        """The numbers of the print-out.
-
-        Examples
-        --------
-        >>> fit.anova().table.index.tolist()
-        ['Insul', 'Temp', 'Insul:Temp', 'Residuals']
-        """
-        table = self._table.copy()
-        table.index, table.columns = table.index.copy(deep=True), table.columns.copy(deep=True)
-        return table
-
-    @property
-    def heading(self) -> list[str]:
-        """The lines above the table.
-
-        Examples
-        --------
-        >>> fit.anova().heading[-1]
-        'Response: Gas'
-        """
-        return list(self._heading)
+    def __post_init__(self) -> None:
+        self.heading = tuple(self.heading)
 
     def _report(self) -> list[Part]:
-        blank = self._table.isna().to_numpy()
+        blank = self.table.isna().to_numpy()
         blank = blank if self._undefined is None else blank & ~self._undefined
-        return [*self._heading, *anova_table(self._table, blank), *self._notes]
+        return [*self.heading, *anova_table(self.table, blank), *self._notes]
 
 
 def classical_notes(*fits: Fit) -> list[str]:

@@ -154,7 +154,7 @@ def _batches(pool: Pool, fit: Fit, upper: Terms, candidates: Sequence[Term]) -> 
             f"With {':'.join(widest)} the model would have {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Merge levels, or leave that term out of the scope."
         )
-    present = _keys(terms) | ({frozenset()} if terms.intercept else set())
+    present: set[frozenset[str]] = _keys(terms) | ({frozenset()} if terms.intercept else set())
 
     def has_margins(term: Term) -> bool:
         """If not, the coding of its factors depends on which other terms are there."""
