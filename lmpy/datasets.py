@@ -2,6 +2,7 @@
 
 import io
 import os
+from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -56,8 +57,8 @@ def load(name: str) -> pd.DataFrame:
     ['Before', 'After']
     """
     choose("The data set", name, FACTORS)
-    source = _bumpus() if name == "bumpus" else _folder() / f"{name}.csv"
-    frame = pd.read_csv(source, index_col=0 if name in ROW_NAMES else None)
+    index = 0 if name in ROW_NAMES else None
+    frame = _bumpus() if name == "bumpus" else pd.read_csv(_folder() / f"{name}.csv", index_col=index)
     for column, levels in FACTORS[name].items():
         frame[column] = pd.Categorical(frame[column], levels, ordered=(name, column) in ORDERED)
     if name == "bumpus":
@@ -71,14 +72,18 @@ def _folder() -> Path:
     return package / "data" if (package / "data").is_dir() else package.parent / "datasets"
 
 
-def _bumpus() -> io.BytesIO:
+def _bumpus() -> pd.DataFrame:
     folder = os.environ.get("LMPY_DATA")
     try:
         if folder:
-            return io.BytesIO((Path(folder) / "bumpus.csv").read_bytes())
-        with urlopen(BUMPUS_URL, timeout=30) as response:
-            return io.BytesIO(response.read())
-    except OSError as error:
+            frame = pd.read_csv(Path(folder) / "bumpus.csv")
+        else:
+            with urlopen(BUMPUS_URL, timeout=30) as response:
+                frame = pd.read_csv(io.BytesIO(response.read()))
+        if len(frame) != 136 or not {"sex", "age", "survived"} <= set(frame) or frame.iloc[:, -1].isna().any():
+            raise ValueError("the file is not the table of 136 birds")
+        return frame
+    except (OSError, HTTPException, ValueError) as error:
         raise DataError(
             f"Bumpus's sparrows do not come with lmpy, and could not be {'read' if folder else 'downloaded'}: {error}. "
             f"Save {BUMPUS_URL} in a folder, and set LMPY_DATA to that folder."

@@ -1,6 +1,8 @@
 """biglm on Dask: the local scheduler, and real worker processes on loopback."""
 
+import io
 import os
+import sys
 
 import dask
 import dask.dataframe as dd
@@ -8,6 +10,7 @@ import pytest
 from distributed import Client, LocalCluster, get_worker
 
 from lmpy import DataError, biglm, lm
+from lmpy.report import progress
 
 from .support import assert_same_fit, simulated
 
@@ -38,6 +41,19 @@ def test_two_workers(client):
     assert_same_fit(biglm(FORMULA, frame), lm(FORMULA, DATA))
     with pytest.raises(DataError, match=r"weights \(x\) are negative"):
         biglm("y ~ z", frame, weights="x")
+
+
+@pytest.mark.parametrize("partitions", [1, 4])
+def test_a_cluster_shows_progress(client, partitions, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    assert biglm("y ~ x", dd.from_pandas(DATA, npartitions=partitions)).nobs == 600
+    assert "Fitting" in terminal.getvalue()
+    assert f"/{partitions} " in terminal.getvalue()
 
 
 def test_a_worker_lost_during_the_fit(client, tmp_path):

@@ -1,5 +1,6 @@
 """Sources of chunks. Each can `fold`: do some work on every chunk, and merge the results."""
 
+import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -7,9 +8,10 @@ from functools import reduce
 from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import pandas as pd
 
+from lmpy.chunked.unfinished import from_the_start
 from lmpy.design.table import Table
 from lmpy.errors import DataError
 from lmpy.formula.convert import is_instance
@@ -85,7 +87,7 @@ class Iterated(Source):
             return iter([chunks])
         if not isinstance(chunks, Iterable):
             raise DataError(f"The function must return an iterator of tables, not {type(chunks).__name__}.")
-        return iter(chunks)
+        return from_the_start(chunks) if isinstance(chunks, Iterator) else iter(chunks)
 
     def first(self, columns: list[str], work: Callable[[Any], T]) -> T | None:
         return work(self.held[0]) if self.held else super().first(columns, work)
@@ -124,8 +126,8 @@ class ArrowDataset(Source):
             yield from self._batches(columns)
         except (sys.modules["pyarrow"].ArrowInvalid, NotImplementedError) as error:
             raise DataError(
-                f"Arrow could not read the dataset: {error}. It takes the first file's types for all. "
-                "If they differ, open the dataset with a schema= that can hold every file."
+                f"Arrow could not read the dataset: {error}. It takes the types from the start of the first file. "
+                "If later rows differ, open the dataset with a schema= that can hold them all."
             ) from error
 
     def _batches(self, columns: list[str]) -> Iterator[Any]:
@@ -137,8 +139,17 @@ class ArrowDataset(Source):
             "fragment_readahead": 1,
         }
         if not is_instance(getattr(self.dataset, "format", None), "pyarrow.dataset", "ParquetFileFormat"):
-            return iter(self.dataset.to_batches(**options))
-        options["fragment_scan_options"] = sys.modules["pyarrow.dataset"].ParquetFragmentScanOptions(pre_buffer=False)
+            yield from self.dataset.to_batches(**options)
+            return
+        # The dataset's own scan options may check or decrypt its pages. A copy would lose the keys, so they are lent.
+        scan = self.dataset.format.default_fragment_scan_options
+        pre_buffer, scan.pre_buffer = scan.pre_buffer, False
+        try:
+            yield from self._parquet_batches(options)
+        finally:
+            scan.pre_buffer = pre_buffer
+
+    def _parquet_batches(self, options: dict[str, Any]) -> Iterator[Any]:
         try:
             files = self.dataset.get_fragments()
         except ValueError:  # A filtered dataset does not give them.
@@ -147,14 +158,42 @@ class ArrowDataset(Source):
         return (batch for group in groups for batch in group.to_batches(self.dataset.schema, **options))
 
 
-class PolarsLazy(Source):
-    def __init__(self, frame: Any, progress: bool) -> None:
+class Query(Source):
+    """A query, which is run again for each pass."""
+
+    def __init__(self, query: Any, names: Iterable[str], progress: bool) -> None:
         super().__init__(progress)
-        self.frame, self.names = frame, frame.collect_schema().names()
+        self.query, self.names = query, list(names)
+
+    @abstractmethod
+    def run(self, columns: list[str], rows: int) -> Iterable[Any]:
+        """These columns, in tables of about this many rows."""
 
     def chunks(self, columns: list[str]) -> Iterator[Any]:
-        chosen = sys.modules["polars"].nth([self.names.index(name) for name in columns])  # A name can be a pattern.
-        return iter(self.frame.select(chosen).collect_batches(chunk_size=_chunk_rows(columns)))
+        return iter(self.run(columns or self.names[:1], _chunk_rows(columns)))  # No columns would give no rows.
+
+
+class PolarsLazy(Query):
+    def run(self, columns: list[str], rows: int) -> Iterable[Any]:
+        polars = sys.modules["polars"]
+        if tuple(map(int, re.findall(r"\d+", polars.__version__)[:2])) < (1, 37):
+            raise DataError(
+                f"polars {polars.__version__} can end a LazyFrame early after an error, without saying so. "
+                "Install polars 1.37 or later, or pass frame.collect()."
+            )
+        chosen = polars.nth([self.names.index(name) for name in columns])  # A name can be a pattern.
+        return self.query.select(chosen).collect_batches(chunk_size=rows)
+
+
+class DuckDB(Query):
+    def run(self, columns: list[str], rows: int) -> Iterable[Any]:
+        quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in columns)
+        return self.query.project(quoted).arrow(rows)
+
+
+class Ibis(Query):
+    def run(self, columns: list[str], rows: int) -> Iterable[Any]:
+        return self.query.select(*columns).to_pyarrow_batches(chunk_size=rows)
 
 
 def _merge_all(*results: T) -> T:
@@ -179,20 +218,40 @@ class Dask(Source):
         from tqdm.dask import TqdmCallback
 
         delayed = sys.modules["dask"].delayed
-        level = list(map(delayed(work), self.chunks(columns)))
+        partitions = level = list(map(delayed(work), self.chunks(columns)))
         while len(level) > 1:
             level = [delayed(_merge_all)(*level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
+        client = getattr(sys.modules["dask.base"].get_scheduler(), "__self__", None)
+        if is_instance(client, "distributed", "Client"):
+            return self._on_cluster(client, partitions, level[0], purpose)
         with TqdmCallback(tqdm_class=tqdm, **bar_options(purpose, self.progress)):
             return level[0].compute()
 
+    def _on_cluster(self, client: Any, partitions: list[Any], total: Any, purpose: str) -> Any:
+        """A cluster calls no callbacks, so the bar follows each partition's future."""
+        *futures, result = client.compute([*partitions, total])
+        completed = sys.modules["distributed"].as_completed(futures, loop=client.loop)
+        del futures  # A worker keeps a result for as long as its future lives.
+        with progress_bar(purpose, "partitions", self.progress, len(partitions)) as bar:
+            for future in completed:
+                if future.status == "error":
+                    future.result()
+                bar.update()
+        return result.result()
+
 
 def open_source(source: Any, progress: bool) -> Source:
+    source = nw.to_native(source, pass_through=True)
     if is_instance(source, "dask.dataframe", "DataFrame"):
         return Dask(source, progress)
     if is_instance(source, "pyarrow.dataset", "Dataset"):
         return ArrowDataset(source, progress)
     if is_instance(source, "polars", "LazyFrame"):
-        return PolarsLazy(source, progress)
+        return PolarsLazy(source, source.collect_schema().names(), progress)
+    if is_instance(source, "duckdb", "DuckDBPyRelation"):
+        return DuckDB(source, source.columns, progress)
+    if is_instance(source, "ibis.expr.types", "Table"):
+        return Ibis(source, source.columns, progress)
     if _is_table(source):
         return InMemory(source, progress)
     if callable(source):
@@ -201,6 +260,6 @@ def open_source(source: Any, progress: bool) -> Source:
         return Iterated(lambda: source, isinstance(source, Sequence), progress)
     raise DataError(
         "The source must be tables in a list or an iterator, a function that returns those, an Arrow dataset, "
-        f"a polars LazyFrame or a Dask DataFrame, not {type(source).__name__}. For a file, pass "
-        "pyarrow.dataset.dataset(path), or lambda: pd.read_csv(path, chunksize=100_000)."
+        f"a polars LazyFrame, a DuckDB relation, an Ibis table or a Dask DataFrame, not {type(source).__name__}. "
+        "For Parquet, pass pyarrow.dataset.dataset(path). For CSV, pass lambda: pd.read_csv(path, chunksize=100_000)."
     )

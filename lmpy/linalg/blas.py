@@ -68,4 +68,7 @@ def norms(a: Array, axis: int = 0) -> Array:
 
 def all_finite(a: Array) -> bool:
     """Whether there is no NaN and no infinity, at the cost of one sum where there is none."""
-    return a.size == 0 or blas.dasum(a.ravel("K")) < np.inf or bool(np.isfinite(a).all())
+    # BLAS counts in 32 bits, and would sum only some of a longer array.
+    if a.size == 0 or (a.size < 2**31 and blas.dasum(a.ravel("K")) < np.inf):
+        return True
+    return bool(np.isfinite(a.min()) and np.isfinite(a.max()))

@@ -1,6 +1,7 @@
 """The parts of a report, and how R lays them out on a console 80 columns wide."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,9 @@ from lmpy.formula.parser import BINARY
 from lmpy.formula.syntax import display_width
 
 WIDTH = 80
+
+# Each has the width of its sign, so that columns stay in line.
+PLAIN_SIGNS = {"‘": "'", "’": "'", "×": "x"}
 
 
 def pad(text: str, width: int, left: bool = False) -> str:
@@ -100,6 +104,14 @@ def flatten(parts: Iterable[Part], asides: bool = True) -> Iterator[str | Grid |
 
 def to_text(parts: Iterable[Part]) -> str:
     return "\n".join(line for part in flatten(parts) for line in ([part] if isinstance(part, str) else part.lines()))
+
+
+def for_console(text: str) -> str:
+    """With plain signs for those that the console cannot show, as R has plain quotes there."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.translate(
+        {ord(sign): plain for sign, plain in PLAIN_SIGNS.items() if not sign.encode(encoding, "ignore")}
+    )
 
 
 def wrap_code(code: str, cutoff: int = 60) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
+from lmpy.report import latex
 from lmpy.report.layout import Grid, Part, Strip, Title, flatten
 
 # No colours but the inherited one and a translucent grey, so that it reads in light and dark themes.
@@ -17,12 +18,6 @@ STYLE = """<style>
 .lmpy thead, .lmpy tbody { border-bottom: 1px solid rgba(128, 128, 128, 0.6); }
 </style>"""
 
-LATEX = str.maketrans(
-    {mark: "\\" + mark for mark in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", "‘": "`", "’": "'"}
-)
-
 
 def _one_line(text: str) -> str:
     return " ".join(text.split())
@@ -34,12 +29,15 @@ def escape_html(text: str) -> str:
 
 
 def escape_markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]|$~#]", r"\\\g<0>", html.escape(_one_line(text), quote=False))
+    text = re.sub(r"[\\`*_\[\]|$~#^@]|-(?=-)", r"\\\g<0>", html.escape(_one_line(text), quote=False))
+    # In a:b:c, the :b: would be an emoji.
+    text = " ".join(word.replace(":", r"\:") if word.count(":") > 1 else word for word in text.split())
+    # At the start of a line, these would begin a list or underline a heading.
+    return re.sub(r"^(\d+(?=[.)])|(?=[-+:=]))(=|.(?= |$))", r"\1\\\2", text)
 
 
 def escape_latex(text: str) -> str:
-    # After a line break, a * or [ would be read as its argument.
-    return re.sub(r"^[*\[]", r"{\g<0>}", _one_line(text).translate(LATEX))
+    return latex.escape(_one_line(text))
 
 
 def _table(part: Grid | Strip, style: str, escape: Callable[[str], str]) -> str:

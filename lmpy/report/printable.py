@@ -20,7 +20,7 @@ class Printable(ABC):
         return self._report()
 
     def __repr__(self) -> str:
-        return layout.to_text(self._report())
+        return layout.for_console(layout.to_text(self._report()))
 
     def _repr_html_(self) -> str:
         return markup.to_html(self._markup(), asides=True)

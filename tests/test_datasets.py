@@ -1,0 +1,34 @@
+"""A download that goes wrong, from a mock."""
+
+import http.client
+import io
+
+import pytest
+
+from lmpy import DataError, datasets
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b"HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\nsex,age\n",
+        b"HTTP/1.1 200 OK\r\n\r\n<html>\n<p>Sign in</p>\n</html>",
+        b"HTTP/1.1 200 OK\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\n\r\nsex,age,survived\nm,a,T\n",
+    ],
+    ids=["cut short", "a sign-in page", "empty", "too few rows"],
+)
+def test_a_bad_download_says_what_to_do(monkeypatch, reply):
+    class Socket:
+        def makefile(self, mode):
+            return io.BytesIO(reply)
+
+    def urlopen(url, timeout=None):
+        response = http.client.HTTPResponse(Socket())
+        response.begin()
+        return response
+
+    monkeypatch.setattr(datasets, "urlopen", urlopen)
+    monkeypatch.delenv("LMPY_DATA", raising=False)
+    with pytest.raises(DataError, match="LMPY_DATA"):
+        datasets.load("bumpus")
