@@ -30,6 +30,7 @@ def cut(data, size=25):
     return [data[start : start + size] for start in range(0, len(data), size)]
 
 
+@pytest.mark.filterwarnings("ignore:.*crossed with itself")
 @given(formulas(), tables(100, 200), options, st.sampled_from(["y", "s", "k", "u"]), st.data())
 def test_any_split_in_any_order(formula, data, options, sorted_by, choices):
     edges = [0, *sorted(choices.draw(st.lists(st.integers(0, len(data)), max_size=6))), len(data)]

@@ -5,7 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Protocol, Self, TypeVar
 
 import narwhals.stable.v2 as nw
@@ -41,19 +41,24 @@ class Source(ABC):
 
     def __init__(self, progress: bool) -> None:
         self.progress = progress
+        self.begun: Iterator[Any] | None = None
 
     @abstractmethod
     def chunks(self, columns: list[str]) -> Iterator[Any]:
         """Tables that have at least these columns."""
 
     def first(self, columns: list[str], work: Callable[[Any], T]) -> T | None:
-        """The work on the first chunk alone."""
-        return next(map(work, self.chunks(columns)), None)
+        """The work on the first chunk alone. The next pass, over the same columns, carries on with this reading."""
+        chunks = self.chunks(columns)
+        head = list(islice(chunks, 1))
+        self.begun = chain(iter(head), chunks)
+        return work(head[0]) if head else None
 
     def fold(self, columns: list[str], work: Callable[[Any], T], purpose: str) -> T | None:
         total = None
+        chunks, self.begun = self.begun or self.chunks(columns), None
         with progress_bar(purpose, "rows", self.progress) as bar:
-            for result in map(work, self.chunks(columns)):
+            for result in map(work, chunks):
                 total = result if total is None else total.merge(result)
                 bar.update(result.size)
         return total

@@ -27,6 +27,10 @@ ACCENTS = _commands(
     "\u0331b",
     r"\%s{%%s}",
 ) | {"\u0328": r"{\fontencoding{T1}\selectfont\k{%s}}"}
+# A text accent sits only on a single letter. These sit on anything, as in β̂.
+MATH_ACCENTS = _commands(
+    "\u0300grave \u0301acute \u0302hat \u0303tilde \u0304bar \u0307dot \u0308ddot", r"\ensuremath{\%s{\mbox{%%s}}}"
+)
 
 CHARACTERS = (
     {mark: "\\" + mark for mark in "&%$#_{}"}
@@ -51,7 +55,7 @@ def _character(text: str) -> str:
     if accents and not is_foreign and set(accents) <= ACCENTS.keys():
         result = _character(base)
         for accent in accents:
-            result = ACCENTS[accent] % result
+            result = (ACCENTS if len(result) == 1 else ACCENTS | MATH_ACCENTS)[accent] % result
         return result
     if len(text) > 1:
         return "".join(map(_character, text))
