@@ -54,8 +54,8 @@ class AnovaTable(Printable):
     [1, 1, 1, 52]
     """
 
-    table: Copied[pd.DataFrame] = Copied()
-    heading: Sequence[str]
+    table: Copied[pd.DataFrame] = Copied()  # noqa: RUF009  (a descriptor, not a default)
+    heading: Sequence[str] = ()
     _notes: Sequence[str] = ()
     _undefined: Array | None = None  # The NaN that R prints, as 0/0.
 
