@@ -67,7 +67,8 @@ def curves(problem: LocalProblem, node: Node, predict: Callable[..., pd.DataFram
         band = predict(new | {x: Numbers(at, column.kind, zone=column.zone)}, "confidence", level)
         spots, along = (plots.places(ax.xaxis, values, column) for values in (across[rows], at))
         plots.cloud(ax, spots, frame.response.matrix[rows, 0], f"C{group}" if by else plots.POINTS)
-        handles.append(plots.curve(ax, along, band["fit"], band["lwr"], band["upr"], f"C{group}" if by else plots.LINE))
+        centre, lower, upper = band[["fit", "lwr", "upr"]].to_numpy().T
+        handles.append(plots.curve(ax, along, centre, lower, upper, f"C{group}" if by else plots.LINE))
     if by:
         plots.legend(ax, handles, names, by)
     plots.name_axes(ax, x, fit.design.responses[0])
