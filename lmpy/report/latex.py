@@ -50,7 +50,7 @@ def _character(text: str) -> str:
         return CHARACTERS[text]
     if len(text) == 1 and (" " <= text <= "~" or "À" <= text <= "ÿ"):
         return text
-    base, *accents = unicodedata.normalize("NFD", text)
+    base, *accents = list(unicodedata.normalize("NFD", text))
     is_foreign = base.isalpha() and not unicodedata.name(base, "").startswith(("LATIN", "GREEK", "MODIFIER"))
     if accents and not is_foreign and set(accents) <= ACCENTS.keys():
         result = _character(base)

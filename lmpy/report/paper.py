@@ -30,8 +30,8 @@ def paper_table(
     for name, response in zip(estimates.columns, responses):
         cells = [response + " " * room]
         for term in estimates.index:
-            estimate, error = estimates.at[term, name], errors.at[term, name]
-            mark = "" if p_values is None else stars(p_values.at[term, name]).strip(".")
+            estimate, error = estimates[name][term], errors[name][term]
+            mark = "" if p_values is None else stars(p_values[name][term]).strip(".")
             cells.append("" if math.isnan(estimate) else _number(estimate, digits) + mark.ljust(room))
             cells.append("" if math.isnan(error) else f"({_number(error, digits)}" + ")".ljust(room))
         rows, *others = statistics[name]
