@@ -11,6 +11,7 @@ from scipy import special
 from lmpy.errors import LmpyError
 from lmpy.inference.fit import Fit
 from lmpy.inference.influence import Influence
+from lmpy.inference.lowess import lowess
 from lmpy.inference.rows import fitted_and_residuals, positive, weighted_residuals
 from lmpy.linalg.blas import Array
 from lmpy.report import plots
@@ -18,25 +19,7 @@ from lmpy.report import plots
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-
-def lowess(x: Array, y: Array, span: float = 2 / 3) -> tuple[Array, Array]:
-    """Cleveland's robust smoother, at 60 quantiles of x: local lines, refitted with outliers weighted down."""
-    chosen = np.random.default_rng(0).choice(len(x), 5000, replace=False) if len(x) > 5000 else slice(None)
-    x, y = x[chosen], y[chosen]
-    at = np.unique(np.quantile(x, np.linspace(0, 1, 60), method="nearest"))
-    gaps = (x - at[:, None]) / (np.ptp(x) or 1.0)
-    radius = np.sort(np.abs(gaps), axis=1)[:, [max(int(span * len(x)), min(2, len(x))) - 1]]
-    nearness = np.clip(1 - np.abs(gaps / np.maximum(radius, 1e-12)) ** 3, 0, 1) ** 3
-    robustness = np.ones(len(x))
-    for _ in range(4):
-        weights = nearness * (robustness + 1e-12)
-        weights /= weights.sum(axis=1, keepdims=True)
-        centre = np.sum(weights * gaps, axis=1, keepdims=True)
-        variance = np.sum(weights * (gaps - centre) ** 2, axis=1, keepdims=True)
-        smooth = (weights * (1 - centre * (gaps - centre) / np.where(variance > 1e-6, variance, np.inf))) @ y
-        residuals = np.abs(y - np.interp(x, at, smooth))
-        robustness = np.clip(1 - (residuals / (6 * np.median(residuals) or np.inf)) ** 2, 0, 1) ** 2
-    return at, smooth
+SMOOTHED_ROWS = 20_000  # With more rows, the smoother is fitted to a random sample of this many.
 
 
 @dataclass
@@ -67,7 +50,10 @@ class Panels:
         shown = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
         plots.cloud(ax, x, y)
         if smooth and len(shown) > 2:
-            plots.curve(ax, *lowess(x[shown], y[shown]))
+            rows = shown
+            if len(shown) > SMOOTHED_ROWS:
+                rows = np.random.default_rng(0).choice(shown, SMOOTHED_ROWS, replace=False)
+            plots.curve(ax, *lowess(x[rows], y[rows]))
         count = min(self.labelled, len(shown))
         top = shown[np.argpartition(-np.abs(extremity[shown]), count - 1)[:count]] if count > 0 else shown[:0]
         names = self.fit.frame().index[np.flatnonzero(self.used)[top]]
