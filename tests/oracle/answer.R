@@ -47,6 +47,16 @@ keeps_noise <- function(fit) {
   any(diag(r) < 1e-12 * apply(r, 2, max))
 }
 
+# In lmpy a variable that no term uses, such as z in y ~ . - z, drops no rows.
+ignoring_subtracted <- function(na_action) function(frame) {
+  model <- attr(frame, "terms")
+  in_terms <- if (length(attr(model, "factors"))) which(rowSums(attr(model, "factors")) > 0)
+  variables <- seq_len(length(attr(model, "variables")) - 1)
+  subtracted <- setdiff(variables, c(attr(model, "response"), attr(model, "offset"), in_terms))
+  dropped <- attr(na_action(frame[setdiff(seq_along(frame), subtracted)]), "na.action")
+  if (is.null(dropped)) frame else structure(frame[-dropped, , drop = FALSE], na.action = dropped)
+}
+
 respond <- function(request) {
   data <- as.data.frame(lapply(request$table, as_column), check.names = FALSE)
   rownames(data) <- unlist(request$labels)

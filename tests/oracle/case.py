@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import lmpy
@@ -18,8 +19,8 @@ import lmpy
 class Question:
     """R code in `fit` and `data`, and a function of lmpy's fit and the same table that should agree with it.
 
-    `printed` compares the print-outs too. `scale` gives each number's own unit, where they have no common one.
-    `tukey` allows for R's studentized range, which has only three or four digits.
+    `printed` compares the print-outs too. `scale` gives each number's own unit, as the functions in scales.py do.
+    `tukey` allows for R's studentized range, which has only three or four digits. `skip` is the reason not to ask.
     """
 
     code: str
@@ -28,6 +29,7 @@ class Question:
     scale: Callable | None = None
     labelled: bool = True
     tukey: bool = False
+    skip: str | None = None
 
 
 @dataclass
@@ -41,6 +43,10 @@ class Case:
     def name(self):
         return ", ".join([self.formula, *(f"{key}={value}" for key, value in self.options.items())])
 
+    @property
+    def asked(self):
+        return [question for question in self.questions if not question.skip]
+
     def fit(self):
         return lmpy.lm(self.formula, self.data, **self.options)
 
@@ -53,8 +59,8 @@ class Case:
         elif contrasts:
             pair = (contrasts, "poly") if isinstance(contrasts, str) else contrasts
             setup = f"options(contrasts = c({', '.join(map(_r_contrast, pair))})); "
-        if "na_action" in options:
-            arguments.append(f"na.action = na.{options.pop('na_action')}")
+        na_action = f"na.{options.pop('na_action', 'omit')}"
+        arguments.append(f"na.action = {f'ignoring_subtracted({na_action})' if ' - ' in self.formula else na_action}")
         return f"{setup}fit <- lm({', '.join([*arguments, *(f'{k} = {v}' for k, v in options.items())])})"
 
 
@@ -89,6 +95,11 @@ def table_from_json(table):
     )
 
 
+def numbers(answer):
+    """The numbers of one of R's answers, column after column."""
+    return np.array(answer["numbers"].replace("NA", "nan").split(), float)
+
+
 def ask_r(cases):
     """For each case, R's answer to each question by its code; or under "fit", why it could not fit."""
     rscript = os.environ.get("LMPY_RSCRIPT") or shutil.which("Rscript")
@@ -98,7 +109,7 @@ def ask_r(cases):
             "table": table_to_json(case.data),
             "labels": list(map(str, case.data.index)),
             "fit": case.r_call(),
-            "questions": {q.code: {"code": q.code, "printed": q.printed} for q in case.questions},
+            "questions": {q.code: {"code": q.code, "printed": q.printed} for q in case.asked},
         }
         for case in cases
     )

@@ -9,8 +9,9 @@ import pandas as pd
 import lmpy
 from lmpy import datasets
 
-from . import generate, questions
+from . import generate, questions, scales
 from .case import Case, Question
+from .internals import lowess
 from .questions import printed
 
 load = datasets.load
@@ -87,12 +88,22 @@ TERMS = [
     *["ns(x2, knots = c(3, 5), Boundary.knots = c(2, 8))", "ns(x2, 4, intercept = TRUE) - 1", "ns(pmax(x1, 0), 4)"],
     *["rank(k) + cumsum(x1) + seq_along(x2)", "paste(a, k > 2) + as.vector(scale(x1))", "paste0(c, l)"],
     *["I(seq_along(k) %in% which(x1 > 0)) + complete.cases(x1, factor(k, 1:3))"],
+    *[
+        "relevel(factor(k), ref = 3)",
+        "C(factor(k), treatment, base = 2)",
+        "I(l | x1 > 0)",
+        "x1 + C(a, helmert) - C(a, helmert)",
+    ],
     *["ordered(cut(x2, 12))", "a:c + x1:a - 1", "x1:a + a:c", "(a + c + x1)^2 - a:c", "a * x1 - (a - 1)", "y:x1 + x2"],
 ]
 
 
 def columns_of_each_function():
-    ask = Question("model.matrix(fit)[1:12, , drop = FALSE]", lambda fit, _: fit.model_matrix().iloc[:12])
+    ask = Question(
+        "model.matrix(fit)[1:12, , drop = FALSE]",
+        lambda fit, _: fit.model_matrix().iloc[:12],
+        scale=scales.rounding_in_column,
+    )
     return [Case(f"y ~ {terms}", mixed(), questions=[*questions.basic()[:2], ask]) for terms in TERMS]
 
 
@@ -104,28 +115,36 @@ def _errors(code, **options):
     return Question(f"sqrt(diag({code}))", lambda fit, _: np.sqrt(np.diag(fit.vcov(**options))))
 
 
-def special_questions():
-    mtcars, air, warp = load("mtcars").reset_index(drop=True), load("airquality"), load("warpbreaks").iloc[3:]
-    beyond = pd.DataFrame({"hp": [20.0, 120, 400], "wt": [1.0, 3, 7]})
-    r_beyond = "data.frame(hp = c(20, 120, 400), wt = c(1, 3, 7))"
-    hypotheses = ["wt = 2*factor(am)1 + 1", "wt:factor(am)1"]
-    components = [
-        Question("c(unclass(effects(fit)))", lambda fit, _: fit.effects),
-        Question("unname(qr.R(fit$qr)[1:fit$rank, ])", lambda fit, _: fit.qr.r),
-        Question("c(fit$qr$pivot - 1, fit$assign)", lambda fit, _: [*fit.qr.pivot, *fit.assign]),
-        Question("vcov(fit)", lambda fit, _: fit.vcov()),
-        Question("confint(fit, level = 0.999)", lambda fit, _: fit.confint(0.999)),
-        Question("confint(fit, level = 2/3)", lambda fit, _: fit.confint(2 / 3)),
-    ]
-    clustered = [
-        *(
-            _errors(f"vcovCL(fit, ~Month, type = '{kind}')", vcov=kind, cluster="Month")
-            for kind in ("HC0", "HC1", "HC2", "HC3")
-        ),
+def robust_covariances():
+    """Clustered tests have G − 1 df, as in fixest, and clustered HC2 is estimatr's CR2, with its own df."""
+    air = load("airquality")
+
+    def cr2(model):
+        robust = f"estimatr::lm_robust({model}, clusters = data[names(resid(fit)), 'Month'], se_type = 'CR2')"
+        return [
+            Question(
+                f"unname(with({robust}, cbind(coefficients, std.error, statistic, p.value)))",
+                lambda fit, _: fit.tidy(vcov="HC2", cluster="Month")[
+                    ["estimate", "std.error", "statistic", "p.value"]
+                ].to_numpy(),
+            ),
+            Question(f"unname(confint({robust}))", lambda fit, _: fit.confint(vcov="HC2", cluster="Month").to_numpy()),
+        ]
+
+    any_weights = [
+        *(_errors(f"vcovCL(fit, ~Month, type = '{kind}')", vcov=kind, cluster="Month") for kind in ("HC0", "HC1")),
         _errors("vcovCL(fit, ~Month + Day)", cluster=["Month", "Day"]),
         Question(
-            "unclass(lmtest::coeftest(fit, vcovCL(fit, ~Month)))[, ]",
+            "unclass(lmtest::coeftest(fit, vcovCL(fit, ~Month), df = 4))[, ]",
             lambda fit, _: fit.summary(cluster="Month").coefficients,
+        ),
+        Question(
+            "lmtest::coefci(fit, vcov. = vcovCL(fit, ~Month + Day), df = 4)",
+            lambda fit, _: fit.confint(cluster=["Month", "Day"]),
+        ),
+        Question(
+            "unlist(linearHypothesis(fit, c('Wind', 'Temp'), vcov. = vcovCL(fit, ~Month), error.df = 4)[2, 3:4])",
+            lambda fit, _: fit.linear_hypothesis(["Wind", "Temp"], cluster="Month").table[["F", "Pr(>F)"]].iloc[-1],
         ),
         Question("lmtest::coefci(fit, vcov. = vcovHC(fit))", lambda fit, _: fit.confint(vcov="HC3")),
         Question(
@@ -133,11 +152,94 @@ def special_questions():
             lambda fit, _: [fit.summary("HC1").fstatistic.value],
         ),
     ]
+    jackknife = _errors("vcovCL(fit, ~Month, type = 'HC3')", vcov="HC3", cluster="Month")
+    rows = "model.response(fit$model) ~ 0 + model.matrix(fit)"
+    scaled_rows = "I(sqrt(fit$weights) * model.response(fit$model)) ~ 0 + I(sqrt(fit$weights) * model.matrix(fit))"
+    return [
+        Case("Ozone ~ Wind + Temp", air, {}, [*any_weights, jackknife, *cr2(rows)]),
+        Case("Ozone ~ Wind + Temp", air, {"weights": "Day"}, [*any_weights, *cr2(scaled_rows)]),
+        Case("Ozone ~ Wind + Temp + factor(Month)", air, {}, cr2(rows)),
+    ]
+
+
+def departures():
+    """R is asked in other words for the answer that lmpy means to give."""
+    mtcars = load("mtcars")
+    numbers_of_labels = Question(
+        "unname(coef(lm(mpg ~ as.numeric(as.character(factor(carb))), data)))", lambda fit, _: fit.coef.to_numpy()
+    )
+    by_label = Question(
+        "unname(coef(lm(mpg ~ relevel(factor(cyl), ref = '6'), data)))", lambda fit, _: fit.coef.to_numpy()
+    )
+    not_nested = Question(
+        "replace(anova(fit, update(fit, . ~ hp + qsec)), c('F', 'Pr(>F)'), NA_real_)",
+        lambda fit, _: lmpy.anova(fit, fit.update(". ~ hp + qsec")),
+    )
+    return [
+        Case("mpg ~ as.numeric(factor(carb))", mtcars, {}, [numbers_of_labels]),
+        Case("mpg ~ relevel(factor(cyl), ref = 6)", mtcars, {}, [by_label]),
+        Case("mpg ~ drat", mtcars, {}, [not_nested]),
+    ]
+
+
+def smoothers():
+    """lowess on awkward columns, and the curves that the diagnostic plots draw with it."""
+
+    def of_columns(x, y):
+        def ask(_, data):
+            return np.interp(np.sort(data[x]), *lowess(data[x].to_numpy(float), data[y].to_numpy(float)))
+
+        return Question(f"lowess(data${x}, data${y})$y", ask)
+
+    def drawn(panel, x, y):
+        def ask(fit, _):
+            curve = fit.plot(panel).axes[0].lines[0].get_xydata()
+            return np.interp(np.linspace(curve[0, 0], curve[-1, 0], 25), *curve.T)
+
+        return Question(f"approx(lowess({x}, {y}), n = 25, ties = mean)$y", ask)
+
+    panels = [
+        drawn(1, "fitted(fit)", "resid(fit, 'pearson')"),
+        drawn(3, "fitted(fit)", "sqrt(abs(rstandard(fit)))"),
+        drawn(5, "hatvalues(fit)", "rstandard(fit)"),
+        drawn(6, "hatvalues(fit) / (1 - hatvalues(fit))", "cooks.distance(fit)"),
+    ]
+    i = np.arange(1, 301)
+    awkward = pd.DataFrame(
+        {
+            "y": (i * 37 % 101) / 10 + i / 50 + 80 * (i % 29 == 0) + 1,
+            "dense": i * 113 % 307,
+            "skewed": 1 / i**2,
+            "tied": i % 3,
+            "mostly_tied": i * (i % 5 == 0),
+            "far_point": np.where(i == 58, 1e6, i),
+            "constant": 1.0,
+        }
+    )
+    return [
+        Case("mpg ~ wt + hp", load("mtcars"), {}, panels),
+        Case("mpg ~ disp + qsec", load("mtcars"), {"weights": "carb"}, panels),
+        Case("y ~ dense", awkward, {}, [of_columns(x, "y") for x in awkward.columns[1:]]),
+        *(Case("y ~ dense", awkward.iloc[:n], {}, [of_columns("dense", "y")]) for n in (3, 4, 12)),
+    ]
+
+
+def special_questions():
+    mtcars, warp = load("mtcars").reset_index(drop=True), load("warpbreaks").iloc[3:]
+    beyond = pd.DataFrame({"hp": [20.0, 120, 400], "wt": [1.0, 3, 7]})
+    r_beyond = "data.frame(hp = c(20, 120, 400), wt = c(1, 3, 7))"
+    hypotheses = ["wt = 2*factor(am)1 + 1", "wt:factor(am)1"]
+    components = [
+        Question("c(unclass(effects(fit)))", lambda fit, _: fit.effects, scale=scales.sigma),
+        Question("unname(qr.R(fit$qr)[1:fit$rank, ])", lambda fit, _: fit.qr.r, scale=scales.rounding_in_column),
+        Question("c(fit$qr$pivot - 1, fit$assign)", lambda fit, _: [*fit.qr.pivot, *fit.assign]),
+        Question("vcov(fit)", lambda fit, _: fit.vcov(), scale=scales.covariances),
+        Question("confint(fit, level = 0.999)", lambda fit, _: fit.confint(0.999)),
+        Question("confint(fit, level = 2/3)", lambda fit, _: fit.confint(2 / 3)),
+    ]
     return [
         Case("mpg ~ wt + I(2 * wt) + hp", mtcars, {"weights": "carb - 1"}, components),
         Case("Gas ~ Insul * Temp", load("whiteside"), {}, components),
-        Case("Ozone ~ Wind + Temp", air, {}, clustered),
-        Case("Ozone ~ Wind + Temp", air, {"weights": "Day"}, [*clustered[:2], *clustered[4:]]),
         Case(
             "mpg ~ bs(hp, 4) + ns(wt, 2) + poly(I(hp * wt), 2)",
             mtcars,
@@ -203,7 +305,9 @@ def special_questions():
             {"offset": "qsec/10"},
             [
                 Question(
-                    "as.data.frame(emmeans(fit, 'cyl', data = data))[, -1]",
+                    # emmeans cannot find the variables of an offset given as an argument.
+                    "as.data.frame(emmeans(lm(log(mpg) ~ factor(cyl) + log(hp) + vs + offset(log(wt) + qsec/10), data),"
+                    " 'cyl'))[, -1]",
                     lambda fit, _: fit.emmeans("factor(cyl)").table.iloc[:, 1:],
                     labelled=False,
                 )
@@ -261,7 +365,7 @@ def special_questions():
                     "anova(fit, update(fit, . ~ wt), test = 'Wilks')",
                     lambda fit, _: lmpy.anova(fit, fit.update(". ~ wt"), test="Wilks"),
                 ),
-                Question("vcov(fit)", lambda fit, _: fit.vcov()),
+                Question("vcov(fit)", lambda fit, _: fit.vcov(), scale=scales.covariances),
                 Question("confint(fit)", lambda fit, _: fit.confint()),
                 Question(
                     "sapply(Anova(fit)$SSP, function(H) sum(diag(H %*% solve(H + crossprod(resid(fit))))))",
@@ -304,4 +408,6 @@ def cases(found_tables):
     general = whole_analyses() + [replace(generate.case(seed), data=table) for seed, table in zip(FOUND, found_tables)]
     for case in general:
         case.questions = questions.standard(case)
-    return general + columns_of_each_function() + special_questions()
+    return (
+        general + columns_of_each_function() + special_questions() + robust_covariances() + departures() + smoothers()
+    )

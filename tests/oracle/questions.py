@@ -1,13 +1,15 @@
-"""What to ask of any model. A question is left out only where R's answer would be rounding noise or a departure."""
+"""What to ask of any model. Where R's answer would be rounding noise or a departure, the question says so."""
 
 import re
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 import lmpy
 
+from . import scales
 from .case import Question
 
 # R works these out afresh from new rows, and lmpy keeps what it learned.
@@ -23,36 +25,28 @@ TYPE_2_BY_REFITTING = (
 )
 
 
-def _column_lengths(fit):
-    lengths = np.hypot.reduce(fit.model_matrix().to_numpy(), axis=0, initial=0)
-    return np.where(lengths > 0, lengths, 1)
-
-
-def _coefficient_unit(fit):
-    """The size of coefficient with which each column would be as long as the response."""
-    response = np.asarray(fit.fitted.dropna()) + np.asarray(fit.resid.dropna())
-    size = np.hypot.reduce(response) + np.hypot.reduce(np.asarray(fit.fitted.dropna()))
-    return np.multiply.outer(1 / _column_lengths(fit), size)
-
-
-def _response_unit(fit):
-    return np.nanmax(np.abs(fit.fitted.to_numpy()) + np.abs(fit.resid.to_numpy()), axis=0)
+def unless(reasons, *questions):
+    """The questions, to be skipped for the first of the reasons that holds."""
+    reason = next((reason for reason, holds in reasons.items() if holds), None)
+    return [replace(question, skip=reason or question.skip) for question in questions]
 
 
 def basic():
     return [
-        Question("coef(fit)", lambda fit, _: fit.coef, scale=_coefficient_unit),
+        Question("coef(fit)", lambda fit, _: fit.coef, scale=scales.standard_errors),
         Question("c(fit$rank, df.residual(fit), nobs(fit))", lambda fit, _: [fit.rank, fit.df_residual, fit.nobs]),
         Question("attr(terms(fit), 'term.labels')", lambda fit, _: fit.term_labels),
-        Question("fitted(fit)", lambda fit, _: fit.fitted, scale=_response_unit, labelled=False),
-        Question("resid(fit)", lambda fit, _: fit.resid, scale=_response_unit, labelled=False),
-        Question("fit", lambda fit, _: fit, printed=True),
+        Question("fitted(fit)", lambda fit, _: fit.fitted, scale=scales.sigma, labelled=False),
+        Question("resid(fit)", lambda fit, _: fit.resid, scale=scales.sigma, labelled=False),
     ]
 
 
-def _summary_numbers(fit, _):
-    summary = fit.summary()
-    return [summary.sigma, summary.r_squared, summary.adj_r_squared, *(summary.fstatistic or ())]
+PRINT_OUT = Question("fit", lambda fit, _: fit, printed=True)
+
+
+def _column_lengths(fit):
+    lengths = np.hypot.reduce(fit.model_matrix().to_numpy(), axis=0, initial=0)
+    return np.where(lengths > 0, lengths, 1)
 
 
 def _is_hierarchical(fit):
@@ -60,114 +54,213 @@ def _is_hierarchical(fit):
     return all(len(term) == 1 or all(term - {variable} in terms for variable in term) for term in terms)
 
 
-def for_one_response(case, fit):
-    full_rank, has_intercept = fit.rank == len(fit.coef), "(Intercept)" in fit.coef
-    no_zero_weight = fit.nobs == len(fit.model_frame())
-    # car and emmeans take a value that is small beside another column's for zero.
-    alike_in_size = len(fit.coef) and np.ptp(np.log10(_column_lengths(fit))) < 2
-    questions = [
-        Question("summary(fit)", lambda fit, _: fit.summary(), printed=True),
+def _has_zero_weight(fit):
+    return fit.nobs < len(fit.model_frame())
+
+
+def _is_aliased(fit):
+    return fit.rank < len(fit.coef)
+
+
+def _is_unevenly_scaled(fit):
+    """car and emmeans take a value that is small beside another column's for zero."""
+    return len(fit.coef) and np.ptp(np.log10(_column_lengths(fit))) >= 2
+
+
+def _summary_numbers(fit, _):
+    summary = fit.summary()
+    return [summary.sigma, summary.r_squared, summary.adj_r_squared, *(summary.fstatistic or ())]
+
+
+def _summaries(fit):
+    return [
+        *unless(
+            {"R counts zero weights in an empty model's df": not len(fit.coef) and _has_zero_weight(fit)},
+            Question("summary(fit)", lambda fit, _: fit.summary(), printed=True),
+        ),
         Question("coef(summary(fit))", lambda fit, _: fit.summary().coefficients.dropna(subset="Estimate")),
         Question(
             "with(summary(fit), c(sigma, r.squared, adj.r.squared, summary(fit)$fstatistic))",
             _summary_numbers,
-            scale=lambda fit: np.r_[fit.sigma, np.ones(len(_summary_numbers(fit, None)) - 1)],
+            scale=lambda fit, want: np.r_[0, np.ones(len(want) - 1)],
         ),
         Question(
-            "unname(summary(fit)$residuals)",
-            lambda fit, _: fit.summary().residuals.to_numpy(),
-            scale=lambda fit: np.abs(fit.effects).max(),
+            "unname(summary(fit)$residuals)", lambda fit, _: fit.summary().residuals.to_numpy(), scale=scales.sigma
         ),
         Question("anova(fit)", lambda fit, _: fit.anova(), printed=True),
     ]
-    if not fit.df_residual or not fit.rank:  # With no coefficient, R's summary counts the zero weights in its df.
-        return questions if len(fit.coef) or no_zero_weight else questions[1:]
-    questions += [
-        Question("confint(fit, level = 0.9)", lambda fit, _: fit.confint(0.9)),
-        Question("c(logLik(fit), AIC(fit), BIC(fit))", lambda fit, _: [fit.loglik, fit.aic, fit.bic]),
+
+
+def _inference(case, fit):
+    return [
+        Question("confint(fit, level = 0.9)", lambda fit, _: fit.confint(0.9), scale=scales.interval_width),
+        Question("c(logLik(fit), AIC(fit), BIC(fit))", lambda fit, _: [fit.loglik, fit.aic, fit.bic], scale=scales.one),
         Question("drop1(fit, test = 'F')", lambda fit, _: fit.drop1(), printed=True),
+        *unless(
+            {
+                "R predicts what an aliased fit cannot estimate": _is_aliased(fit),
+                "R learns a function of the column again from new rows": LEARNED.search(case.formula),
+            },
+            _prediction(case, fit),
+        ),
     ]
-    well_placed = no_zero_weight or "na_action" not in case.options  # R misplaces zero weights among excluded rows.
-    if well_placed:
-        questions.append(Question("hatvalues(fit)", lambda fit, _: fit.hatvalues(), labelled=False))
-    if full_rank and not LEARNED.search(case.formula):
-        questions.append(_prediction(case, fit))
-    plain = all(re.fullmatch(r"[\w.:]+", label) for label in fit.term_labels)
-    if (
-        plain
-        and fit.xlevels
-        and "TRUE" not in str(list(fit.model_matrix()))
-        and "offset" not in case.name
-        and "l" not in fit.model_frame()
-    ):
-        questions.append(Question("dummy.coef(fit)", lambda fit, _: fit.dummy_coef(), printed=True))
-        questions.append(
-            Question("unname(unlist(dummy.coef(fit)))", lambda fit, _: np.concatenate(list(fit.dummy_coef().values())))
+
+
+def _dummy_coefficients(case, fit):
+    if not fit.xlevels:
+        return []
+    return unless(
+        {
+            "dummy.coef mishandles calls and offsets": "offset" in case.name
+            or not all(re.fullmatch(r"[\w.:]+", label) for label in fit.term_labels),
+            "dummy.coef loses a logical's coefficients": "TRUE" in str(list(fit.model_matrix()))
+            or "l" in fit.model_frame(),
+        },
+        Question("dummy.coef(fit)", lambda fit, _: fit.dummy_coef(), printed=True),
+        Question(
+            "unname(unlist(dummy.coef(fit)))",
+            lambda fit, _: np.concatenate(list(fit.dummy_coef().values())),
+            scale=scales.rounding_in_term,
+        ),
+    )
+
+
+def _influence(case, fit):
+    misplaced = {"R misplaces zero weights among excluded rows": _has_zero_weight(fit) and "na_action" in case.options}
+    undefined = {
+        "a leverage is 1, so R divides rounding errors": fit.hatvalues().max() >= 1 - 1e-6,
+        "deleting a row leaves no residual df": fit.df_residual == 1,
+    }
+    sandwich = {
+        "sandwich counts rows of zero weight": _has_zero_weight(fit),
+        "sandwich takes small scores for zero": fit.sigma * min(1, *_column_lengths(fit)) <= 1e-9,
+    }
+
+    def by_row(name, scale):
+        return Question(
+            f"{name}(fit)", lambda fit, _: getattr(fit, name.replace(".", "_"))(), scale=scale, labelled=False
         )
-    if fit.hatvalues().max() < 1 - 1e-6 and fit.df_residual > 1:
-        for name in ("rstandard", "rstudent", "cooks.distance", "dffits", "dfbetas"):
-            if well_placed:
-                method = name.replace(".", "_")
-                questions.append(Question(f"{name}(fit)", lambda fit, _, m=method: getattr(fit, m)(), labelled=False))
-        if no_zero_weight and fit.sigma * min(1, *_column_lengths(fit)) > 1e-9:  # sandwich zeroes small scores.
-            questions += map(_robust, ("HC0", "HC1", "HC2", "HC3"))
-    if has_intercept and fit.term_labels and full_rank:
-        questions.append(
+
+    return [
+        *unless(misplaced, by_row("hatvalues", scales.share_of_a_row)),
+        *unless(
+            misplaced | undefined,
+            *(by_row(name, scales.one) for name in ("rstandard", "rstudent")),
+            *(by_row(name, scales.share_of_a_row) for name in ("cooks.distance", "dffits", "dfbetas")),
+        ),
+        *unless(undefined | sandwich, *map(_robust, ("HC0", "HC1", "HC2", "HC3"))),
+    ]
+
+
+def _tests_of_terms(case, fit):
+    if not fit.term_labels:
+        return []
+    small = {"car takes a residual sum of squares under 1.5e-8 for zero": fit.deviance < 1.5e-8}
+    recoded = "update(fit, contrasts = if (length(fit$contrasts)) lapply(fit$contrasts, function(x) 'contr.sum'))"
+    last = np.eye(len(fit.coef), dtype=int)[-1]
+    questions = [
+        Question(
+            TYPE_2_BY_REFITTING,
+            lambda fit, _: fit.anova(type=2).table["Sum Sq"].to_numpy()[:-1],
+            scale=lambda fit, _: scales.sigma(fit) ** 2,
+        ),
+        *unless(
+            small
+            | {
+                "car takes a small column for zero": _is_unevenly_scaled(fit),
+                "car miscounts the df of an ill-conditioned fit": fit.kappa() >= 1e4,
+            },
+            Question("Anova(fit)", lambda fit, _: fit.anova(type=2), printed=True),
+        ),
+        *unless(
+            small
+            | {
+                "car's type III tests depend on the coding": not _is_hierarchical(fit)
+                or "C(" in case.formula
+                or "[[" in case.name
+            },
+            Question(f"Anova({recoded}, type = 3)", lambda fit, _: fit.anova(type=3), printed=True),
+        ),
+        *unless(
+            small,
             Question(
-                TYPE_2_BY_REFITTING,
-                lambda fit, _: fit.anova(type=2).table["Sum Sq"].to_numpy()[:-1],
-                scale=lambda fit: fit.deviance,
-            )
-        )
-        if alike_in_size and fit.kappa() < 1e4:  # Beyond that, car can give a term more df than it has columns.
-            questions.append(Question("Anova(fit)", lambda fit, _: fit.anova(type=2), printed=True))
-        if _is_hierarchical(fit) and "C(" not in case.formula and "[[" not in case.name:
-            recoded = (
-                "update(fit, contrasts = if (length(fit$contrasts)) lapply(fit$contrasts, function(x) 'contr.sum'))"
-            )
-            questions.append(Question(f"Anova({recoded}, type = 3)", lambda fit, _: fit.anova(type=3), printed=True))
-        if len(fit.term_labels) > 1:
-            questions.append(Question("unname(cbind(vif(fit))[, 1])", lambda fit, _: fit.vif()["GVIF"].to_numpy()))
-        last = ", ".join(map(str, np.eye(len(fit.coef), dtype=int)[-1]))
-        questions.append(
-            Question(
-                f"linearHypothesis(fit, c({last}))$F",
-                lambda fit, _: fit.linear_hypothesis(np.eye(len(fit.coef))[-1]).table["F"].to_numpy(),
-            )
-        )
-    keeps_its_coding = _is_hierarchical(fit) and (has_intercept or len(fit.coef) == len(fit.term_labels))
-    if not fit.summary().dropped and full_rank and keeps_its_coding and ">=" not in case.formula:
-        questions.append(
-            Question("attr(terms(step(fit, trace = 0)), 'term.labels')", lambda fit, _: fit.step().term_labels)
-        )
-    factors = [name for name in fit.xlevels if name in case.data]
-    if (
-        factors
-        and case.formula.startswith("y ~")
-        and len(fit.xlevels.get("factor(k, levels = 4:1)", range(4))) == 4  # emmeans codes the unused levels too.
-        and alike_in_size
-        and _is_hierarchical(fit)
-        and not LEARNED.search(case.formula)
-        and not re.search(r" - \D|scale|interaction|is\.na|ifelse|x3 [<>] 0 \||& x3", case.formula)
-    ):
-        means = f"emmeans(fit, '{factors[0]}', nesting = NULL, data = data[rownames(model.frame(fit)), ])"
-        estimable = int(fit.emmeans(factors[0]).table["emmean"].count()) > 1  # With none, R's labels are for z tests.
-        tukey = f"summary(pairs({means}), infer = TRUE)"
-        if estimable and fit.df_residual > 1:  # R has no studentized range on one degree of freedom.
-            questions.append(
-                Question(
-                    tukey, lambda fit, _: fit.emmeans(factors[0]).pairs(), printed=True, labelled=False, tukey=True
-                )
-            )
-        questions += estimable * [
-            Question(f"summary({means})", lambda fit, _: fit.emmeans(factors[0]), printed=True, labelled=False),
-            Question(
-                f"as.data.frame(pairs({means}, adjust = 'holm', infer = TRUE))",
-                lambda fit, _: fit.emmeans(factors[0]).pairs("holm").table,
-                labelled=False,
+                f"linearHypothesis(fit, c({', '.join(map(str, last))}))$F",
+                lambda fit, _: fit.linear_hypothesis(last).table["F"].to_numpy(),
+                scale=scales.one,
             ),
-        ]
-    return questions
+        ),
+    ]
+    if len(fit.term_labels) > 1:
+        questions.append(Question("unname(cbind(vif(fit))[, 1])", lambda fit, _: fit.vif()["GVIF"].to_numpy()))
+    return unless(
+        {
+            "with no intercept, dropping a term recodes the rest": "(Intercept)" not in fit.coef,
+            "car refuses an aliased fit": _is_aliased(fit),
+        },
+        *questions,
+    )
+
+
+def _selection(case, fit):
+    keeps_coding = _is_hierarchical(fit) and ("(Intercept)" in fit.coef or len(fit.coef) == len(fit.term_labels))
+    return unless(
+        {
+            "R's step stops when the rows change": fit.summary().dropped,
+            "R's step can end worse where a drop recodes the rest": not keeps_coding,
+            "R's step loses the brackets round a comparison": ">=" in case.formula,
+        },
+        Question("attr(terms(step(fit, trace = 0)), 'term.labels')", lambda fit, _: fit.step().term_labels),
+    )
+
+
+def _marginal_means(case, fit):
+    factor = next((name for name in fit.xlevels if name in case.data), None)
+    if not factor:
+        return []
+    reasons = {
+        "emmeans annotates a transformed response": not case.formula.startswith("y ~"),
+        "emmeans codes unused levels": len(fit.xlevels.get("factor(k, levels = 4:1)", range(4))) < 4,
+        "emmeans takes a small column for zero": _is_unevenly_scaled(fit),
+        "emmeans treats nested terms otherwise": not _is_hierarchical(fit),
+        "R learns a function of the column again from new rows": LEARNED.search(case.formula)
+        or "scale" in case.formula,
+        "emmeans cannot read text in a formula": '"' in case.formula,
+        "emmeans puts subtracted variables in its grid": re.search(r" - \D", case.formula),
+        "emmeans weighs a derived factor by its variables' values": re.search(
+            r"interaction|is\.na|ifelse|x3 [<>] 0 \||& x3", case.formula
+        ),
+    }
+    if not any(reasons.values()):
+        reasons["emmeans labels a table with no estimates for z tests"] = (
+            fit.emmeans(factor).table["emmean"].count() < 2
+        )
+    means = f"emmeans(fit, '{factor}', nesting = NULL, data = data[rownames(model.frame(fit)), ])"
+    return unless(
+        reasons,
+        *unless(
+            {"R has no studentized range on one df": fit.df_residual == 1},
+            Question(
+                f"summary(pairs({means}), infer = TRUE)",
+                lambda fit, _: fit.emmeans(factor).pairs(),
+                printed=True,
+                labelled=False,
+                tukey=True,
+            ),
+        ),
+        Question(f"summary({means})", lambda fit, _: fit.emmeans(factor), printed=True, labelled=False),
+        Question(
+            f"as.data.frame(pairs({means}, adjust = 'holm', infer = TRUE))",
+            lambda fit, _: fit.emmeans(factor).pairs("holm").table,
+            labelled=False,
+        ),
+    )
+
+
+def for_one_response(case, fit):
+    if not fit.df_residual or not fit.rank:  # There is nothing to infer.
+        return _summaries(fit)
+    subjects = (_inference, _dummy_coefficients, _influence, _tests_of_terms, _selection, _marginal_means)
+    return _summaries(fit) + [question for subject in subjects for question in subject(case, fit)]
 
 
 def printed(code, ask):
@@ -182,8 +275,7 @@ def _robust(kind):
     return Question(
         f"sqrt(diag(vcovHC(fit, '{kind}')))",
         lambda fit, _: pd.Series(np.sqrt(np.diag(fit.vcov(kind))), fit.coef.index)[fit.coef.notna().to_numpy()],
-        # Dividing by 1 − h magnifies R's error in the leverage.
-        scale=lambda fit: np.sqrt(np.diag(fit.vcov()))[fit.coef.notna().to_numpy()] / (1 - fit.hatvalues().max()),
+        scale=scales.robust_errors,
     )
 
 
@@ -202,23 +294,23 @@ def _prediction(case, fit):
         f"new <- data[c({', '.join(map(str, rows + 1))}), ]; {shuffle}"
         "predict(fit, new, interval = 'prediction', weights = 2)"
     )
-    return Question(code, ask)
+    return Question(code, ask, scale=scales.interval_width)
 
 
-def for_several_responses(fit):
-    questions = [
-        Question(
-            "unname(sapply(summary(fit), function(one) one$sigma))",
-            lambda fit, _: fit.sigma.to_numpy(),
-            scale=lambda fit: fit.sigma.to_numpy(),
-        )
+def for_several_responses(case, fit):
+    return [
+        Question("unname(sapply(summary(fit), function(one) one$sigma))", lambda fit, _: fit.sigma.to_numpy()),
+        *unless(
+            {
+                "too few df for a multivariate test": fit.df_residual <= 5 or not fit.rank,
+                "R has no weighted multivariate tests": "weights" in case.options,
+            },
+            *(
+                Question(f"anova(fit, test = '{test}')", lambda fit, _, test=test: fit.anova(test=test), printed=True)
+                for test in ("Pillai", "Wilks", "Hotelling-Lawley", "Roy")
+            ),
+        ),
     ]
-    if fit.df_residual > 5 and fit.rank:
-        questions += [
-            Question(f"anova(fit, test = '{test}')", lambda fit, _, test=test: fit.anova(test=test), printed=True)
-            for test in ("Pillai", "Wilks", "Hotelling-Lawley", "Roy")
-        ]
-    return questions
 
 
 def standard(case):
@@ -228,6 +320,6 @@ def standard(case):
             fit = case.fit()
         except lmpy.LmpyError:
             return basic()
-        if fit.df_residual and np.any(np.asarray(fit.sigma) < 1e-7 * np.asarray(np.abs(fit.fitted).max(axis=0))):
-            return basic()[:-1]
-        return basic() + (for_several_responses(fit) if np.ndim(fit.coef) == 2 else for_one_response(case, fit))
+        exact = fit.df_residual and np.any(np.asarray(fit.sigma) < 1e-7 * np.asarray(np.abs(fit.fitted).max(axis=0)))
+        further = for_several_responses(case, fit) if np.ndim(fit.coef) == 2 else for_one_response(case, fit)
+        return basic() + unless({"the residuals are rounding error": exact}, PRINT_OUT, *further)

@@ -1,0 +1,79 @@
+"""The scale on which each number is judged.
+
+lmpy's number agrees with R's if |lmpy − R| ≤ tolerance · (|R| + unit). The unit is 0 unless the number can be small
+through cancellation, as a coefficient or a residual can. Then it is what a reader would measure that one number
+against, such as its own standard error. A function that gives units takes the fit and R's numbers.
+"""
+
+import numpy as np
+
+
+def tolerance(fit):
+    """On these scales R's own error grows with the condition number of the columns, each scaled to length 1."""
+    r = fit.qr.r[:, : fit.rank]
+    return 1e-8 + (1e-13 * np.linalg.cond(r / np.hypot.reduce(r)) if fit.rank else 0)
+
+
+def sigma(fit, _=None):
+    """The residual standard error, or for an exact fit enough to cover the rounding error of the response."""
+    return np.fmax(np.asarray(fit.sigma), 1e-5 * np.nanmax(np.abs(fit.fitted.to_numpy()), axis=0))
+
+
+def standard_errors(fit, _=None):
+    r = fit.qr.r[:, : fit.rank]
+    unscaled = np.full(len(fit.coef), np.nan)
+    if fit.rank:
+        lengths = np.hypot.reduce(r)
+        unscaled[fit.qr.pivot[: fit.rank]] = np.hypot.reduce(np.linalg.inv(r / lengths), axis=1, initial=0) / lengths
+    return np.multiply.outer(unscaled, sigma(fit))
+
+
+def robust_errors(fit, want):
+    """The classical errors. Dividing by 1 − h also magnifies R's rounding error in a leverage near 1."""
+    return standard_errors(fit)[fit.coef.notna().to_numpy()] + 1e-4 * want / (1 - fit.hatvalues().max())
+
+
+def covariances(_, want):
+    errors = np.sqrt(np.diag(want))
+    return np.outer(errors, errors)
+
+
+def interval_width(_, want):
+    return np.ptp(want, axis=1, keepdims=True)
+
+
+def one(*_):
+    """For what is already standardized, such as a t statistic."""
+    return 1.0
+
+
+def share_of_a_row(fit, _):
+    return 1 / fit.nobs
+
+
+def rounding_in_column(_, want):
+    """A spline or a rotated column is zero only to the last few digits of its other values."""
+    return 1e-5 * np.abs(want).max(axis=0)
+
+
+def rounding_in_term(fit, want):
+    """Likewise a level's effect is zero only to the last few digits of the other effects in its term."""
+    terms = np.split(want, np.cumsum([len(term) for term in fit.dummy_coef().values()])[:-1])
+    rounding = np.concatenate([np.full(len(term), 1e-5 * np.fmax.reduce(np.abs(term))) for term in terms])
+    return rounding + np.nanmin(standard_errors(fit))
+
+
+def by_column_name(fit, want):
+    """The units of a table of R's, whose names say what its numbers are."""
+    units = np.zeros(want.shape)
+    errors = want.filter(["std.error", "SE"]).to_numpy()
+    for j, name in enumerate(want):
+        if name == "Estimate":
+            units[:, j] = standard_errors(fit)[fit.coef.notna().to_numpy()]
+        elif name in ("estimate", "emmean", "lower.CL", "upper.CL", "conf.low", "conf.high"):
+            units[:, j] = errors[:, 0]
+        elif name in ("F", "F value", "approx F", "t value", "t.ratio", "statistic", "AIC"):
+            units[:, j] = 1
+        elif name in ("Sum Sq", "Sum of Sq", "Mean Sq", "RSS"):
+            units[:, j] = sigma(fit) ** 2
+    return units
