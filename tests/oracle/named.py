@@ -169,7 +169,8 @@ def departures():
         "unname(coef(lm(mpg ~ as.numeric(as.character(factor(carb))), data)))", lambda fit, _: fit.coef.to_numpy()
     )
     by_label = Question(
-        "unname(coef(lm(mpg ~ relevel(factor(cyl), ref = '6'), data)))", lambda fit, _: fit.coef.to_numpy()
+        "unname(coef(lm(mpg ~ relevel(factor(cyl), ref = '6'), data)))",
+        lambda _, data: lmpy.lm("mpg ~ relevel(factor(cyl), ref = 6)", data).coef.to_numpy(),
     )
     not_nested = Question(
         "replace(anova(fit, update(fit, . ~ hp + qsec)), c('F', 'Pr(>F)'), NA_real_)",
@@ -177,7 +178,7 @@ def departures():
     )
     return [
         Case("mpg ~ as.numeric(factor(carb))", mtcars, {}, [numbers_of_labels]),
-        Case("mpg ~ relevel(factor(cyl), ref = 6)", mtcars, {}, [by_label]),
+        Case("mpg ~ factor(cyl)", mtcars, {}, [by_label]),
         Case("mpg ~ drat", mtcars, {}, [not_nested]),
     ]
 
