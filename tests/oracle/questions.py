@@ -135,6 +135,9 @@ def _influence(case, fit):
         "sandwich counts rows of zero weight": _has_zero_weight(fit),
         "sandwich takes small scores for zero": fit.sigma * min(1, *_column_lengths(fit)) <= 1e-9,
     }
+    if not any((undefined | sandwich).values()):
+        ratios = (np.diag(fit.vcov("HC0")) / np.diag(fit.vcov()))[fit.coef.notna().to_numpy()]
+        sandwich["a robust variance is zero but for rounding"] = not np.all(ratios > 1e-14)
 
     def by_row(name, scale):
         return Question(
