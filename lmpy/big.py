@@ -1,21 +1,30 @@
 """The entry point for data larger than memory."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from lmpy.chunked.passes import add_source, fit_source, readable
 from lmpy.chunked.sources import open_source
 from lmpy.design.origin import Origin
-from lmpy.design.specification import specify, terms_for
+from lmpy.design.specification import WAYS, CovarianceKind, specify, terms_for
 from lmpy.design.table import Table
 from lmpy.errors import LmpyError
 from lmpy.formula.terms import updated
 from lmpy.inference.fit import Solver, rows_not_kept
-from lmpy.inference.refit import options_of
+from lmpy.inference.refit import OPTIONS, options_of
 from lmpy.inference.selection import Pool
 from lmpy.linear_model import LinearModel
+from lmpy.options import Formula, Method, Rule, Tolerance, check_options, checked
+
+Expression = Annotated[
+    str | None,
+    Rule(
+        lambda value: isinstance(value, str | None), "a column's name or an expression, since the rows come in chunks"
+    ),
+]
 
 
+@checked
 class BigModel(LinearModel):
     """A fit from `biglm`: a `LinearModel` that kept the triangle of its rows, and not the rows.
 
@@ -39,9 +48,10 @@ class BigModel(LinearModel):
         >>> first.add_data(whiteside[20:]).nobs, first.nobs
         (56, 20)
         """
-        return BigModel(add_source(self._fit, open_source(chunk, progress)), self._origin)
+        with open_source(chunk, progress) as chunks:
+            return BigModel(add_source(self._fit, chunks), self._origin)
 
-    def update(self, formula: str = ". ~ .", data: Any = None, **options: Any) -> "BigModel":
+    def update(self, formula: Formula = ". ~ .", data: Any = None, **options: Any) -> "BigModel":
         """Fit a changed model to the source `data`; or without one, a smaller model from the triangle.
 
         Examples
@@ -49,10 +59,12 @@ class BigModel(LinearModel):
         >>> lmpy.biglm("Gas ~ Insul * Temp", [whiteside]).update(". ~ . - Insul:Temp").df_residual
         53
         """
+        check_options("update", options, OPTIONS)
         fit, old = self._fit, self._fit.design.terms
         terms = updated(old, formula)
         if data is not None:
-            return biglm(terms.simplified(), data, **options_of(fit, self._origin, terms, options))
+            merged = options_of(fit, self._origin, terms, {}) | options
+            return biglm(terms.simplified(), data, **{name: merged[name] for name in merged if name not in WAYS})
         fixed = [[node.text for node in (each.response, *each.offsets) if node] for each in (old, terms)]
         # A row that was dropped for a variable that is now gone would have to come back.
         regained = fit.tally.dropped and terms.variables.keys() != old.variables.keys()
@@ -61,19 +73,22 @@ class BigModel(LinearModel):
         return BigModel(Pool(fit.design, None, fit).fit(terms, fit.solver), self._origin)
 
 
+@checked
 def biglm(
-    formula: str,
+    formula: Formula,
     source: Any,
     *,
-    subset: str | None = None,
-    weights: str | None = None,
-    offset: str | None = None,
+    subset: Expression = None,
+    weights: Expression = None,
+    offset: Expression = None,
     contrasts: Any = None,
     na_action: str = "omit",
-    method: str = "auto",
+    method: Method = "auto",
     singular_ok: bool = True,
-    tol: float = 1e-7,
+    tol: Tolerance = 1e-7,
     env: Mapping[str, Any] | None = None,
+    vcov: CovarianceKind | None = None,
+    cluster: Any = None,
     progress: bool = True,
 ) -> BigModel:
     """Give `lm`'s answer for data that come in chunks, in memory that does not grow with the rows.
@@ -83,11 +98,13 @@ def biglm(
     formula : str
     source
         A list of tables; a function that returns an iterator of them; an iterator, which is read only once; an
-        Arrow dataset; a polars LazyFrame; or a Dask DataFrame.
+        Arrow dataset; a polars LazyFrame; a DuckDB relation; an Ibis table; or a Dask DataFrame.
     subset, weights, offset : str, optional
         R expressions in the columns.
     contrasts, na_action, method, singular_ok, tol, env
         As for `lm`.
+    vcov, cluster
+        Refused, since a robust covariance needs the residuals.
     progress : bool
         Whether a long run shows a bar, on a terminal or in a notebook.
 
@@ -103,10 +120,9 @@ def biglm(
     """
     solver = Solver(method, tol, singular_ok)
     row_options = {"subset": subset, "weights": weights, "offset": offset}
-    for option, given in row_options.items():
-        if not isinstance(given, str | None):
-            raise LmpyError(f"With chunks, {option} must be a column's name or an expression, not an array.")
-    chunks = open_source(source, progress)
-    terms, header = terms_for(formula, dict.fromkeys(chunks.names))[0], Table(dict.fromkeys(readable(chunks)))
-    specification = specify(terms, header, row_options, contrasts, na_action, env)
-    return BigModel(fit_source(specification, chunks, solver), Origin(env=env))
+    if cluster is not None or vcov not in (None, "iid"):
+        raise rows_not_kept("A robust or clustered covariance")
+    with open_source(source, progress) as chunks:
+        terms, header = terms_for(formula, dict.fromkeys(chunks.names))[0], Table(dict.fromkeys(readable(chunks)))
+        specification = specify(terms, header, row_options, contrasts, na_action, env)
+        return BigModel(fit_source(specification, chunks, solver), Origin(env=env))

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import pandas as pd
 
+from lmpy.design.clusters import cluster_labels
 from lmpy.design.origin import Origin
+from lmpy.design.specification import CovarianceKind
+from lmpy.errors import LmpyError
 from lmpy.formula.syntax import label
 from lmpy.formula.terms import updated
 from lmpy.inference import (
     broom,
+    coefficients,
     collinearity,
-    covariance,
     diagnostic_plots,
     dummy,
     effect_plots,
@@ -25,11 +28,28 @@ from lmpy.inference import (
     summary,
 )
 from lmpy.inference.anova import AnovaTable, anova
+from lmpy.inference.choice import choose_covariance
+from lmpy.inference.covariance import Covariance
 from lmpy.inference.emmeans import MarginalMeans, emmeans
 from lmpy.inference.fit import Fit
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.influence import Influence
+from lmpy.inference.predict import Interval
 from lmpy.linalg.blas import Array
+from lmpy.options import (
+    Count,
+    Formula,
+    Level,
+    Names,
+    Penalty,
+    Rule,
+    check_options,
+    checked,
+    is_number,
+    one_of,
+    refuse_alpha,
+    whole_number,
+)
 from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
@@ -38,16 +58,30 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+TYPE = Rule(
+    one_of(1, 2, 3, "I", "II", "III", "1", "2", "3").accepts,
+    "1, 2 or 3",
+    mend=" To compare fits, call lmpy.anova(fit0, fit1).",
+)
+AnovaType = Annotated[Literal[1, 2, 3, "I", "II", "III"], TYPE]
+Test = Literal["F", "Pillai", "Wilks", "Hotelling-Lawley", "Roy"]
+SCOPE = Rule(
+    lambda value: (
+        isinstance(value, str) or (isinstance(value, list | tuple) and all(isinstance(t, str) for t in value))
+    ),
+    "a formula, such as '~ .^2' or a larger fit's .formula, or a list of terms",
+    mend=" The terms that must stay go in lower=.",
+)
+Scope = Annotated[Names, SCOPE]
+Panel = Annotated[int, whole_number(1, 6)]
+
+
+@checked
 class LinearModel(Printable):
     """A fitted linear model, from `lm` or `lm_fit`.
 
     With several responses, a Series below is a DataFrame with a column for each, and `sigma` and `deviance`
     are Series. The methods that take `vcov` and `cluster` all take them as `LinearModel.vcov` does.
-
-    Attributes
-    ----------
-    path : DataFrame or None
-        The steps that led to a fit returned by `step`.
 
     Examples
     --------
@@ -57,13 +91,20 @@ class LinearModel(Printable):
     """
 
     def __init__(self, fit: Fit, origin: Origin, path: pd.DataFrame | None = None) -> None:
-        self._fit, self._origin, self.path = fit, origin, path
+        self._fit, self._origin, self._path = fit, origin, path
 
     def _report(self) -> list[Part]:
         return fit_report(self.call, self.coef)
 
-    def _covariance(self, vcov: str | None, cluster: Any) -> covariance.Covariance:
-        return covariance.covariance(self._fit, vcov, refit.clusters(self._fit, self._origin, cluster))
+    @cached_property
+    def _default_covariance(self) -> Covariance:
+        return choose_covariance(self._fit, None, ())
+
+    def _covariance(self, vcov: CovarianceKind | None = None, cluster: Any = None) -> Covariance:
+        if vcov is None and cluster is None:
+            return self._default_covariance
+        clusters = () if cluster is None else cluster_labels(self._fit.frame("cluster="), self._origin, cluster)
+        return choose_covariance(self._fit, vcov, clusters)
 
     # R's components.
 
@@ -159,6 +200,11 @@ class LinearModel(Printable):
         """The Bayesian information criterion."""
         return likelihood.criterion(self._fit, math.log(self.nobs))
 
+    @property
+    def path(self) -> pd.DataFrame | None:
+        """The steps that led to a fit returned by `step`."""
+        return None if self._path is None else self._path.copy()
+
     def model_frame(self) -> pd.DataFrame:
         """The variables on the fitted rows. A matrix gives a column for each of its own.
 
@@ -181,34 +227,53 @@ class LinearModel(Printable):
 
     # Inference.
 
-    def vcov(self, vcov: str | None = None, *, cluster: Any = None) -> pd.DataFrame:
+    def vcov(self, vcov: CovarianceKind | None = None, *, cluster: Any = None) -> pd.DataFrame:
         """The covariance matrix of the coefficients.
 
         Parameters
         ----------
-        vcov : {"HC0", "HC1", "HC2", "HC3"}, optional
-            A sandwich estimator, robust to unequal variances. With `cluster` it is "HC1" by default.
+        vcov : {"iid", "HC0", "HC1", "HC2", "HC3"}, optional
+            The classical covariance, or a sandwich estimator that is robust to unequal variances. By default it is
+            the one given to `lm`; or else "iid" without clusters, and "HC1" with them. Clustered "HC2" is CR2.
         cluster : str, list of str, or array-like, optional
             The name of a column, several names for several ways, or a label for each row of the data.
+            By default, the clusters given to `lm`, unless `vcov` is "iid".
 
         Examples
         --------
         >>> fit.vcov("HC3").loc["Temp", "Temp"].round(6).item()
         0.000313
         """
-        return covariance.vcov(self._fit, self._covariance(vcov, cluster))
+        return coefficients.vcov(self._fit, self._covariance(vcov, cluster))
 
-    def confint(self, level: float = 0.95, *, vcov: str | None = None, cluster: Any = None) -> pd.DataFrame:
+    def confint(
+        self,
+        parm: Names | Level | None = None,
+        level: Level | None = None,
+        *,
+        vcov: CovarianceKind | None = None,
+        cluster: Any = None,
+    ) -> pd.DataFrame:
         """Confidence intervals for the coefficients.
+
+        Parameters
+        ----------
+        parm : str or list of str, optional
+            The coefficients to show. A number here is the level, as in `confint(0.9)`.
+        level : float, default 0.95
 
         Examples
         --------
         >>> fit.confint().loc["Temp"].round(3).to_dict()
         {'2.5 %': -0.438, '97.5 %': -0.348}
         """
-        return covariance.confint(self._fit, self._covariance(vcov, cluster), level)
+        if parm is not None and is_number(parm):
+            if level is not None:
+                raise LmpyError("The level is given twice. The first argument names coefficients, as in confint('x').")
+            parm, level = None, refuse_alpha(cast(float, parm))
+        return coefficients.confint(self._fit, self._covariance(vcov, cluster), level or 0.95, cast(Names | None, parm))
 
-    def summary(self, vcov: str | None = None, *, cluster: Any = None) -> Any:
+    def summary(self, vcov: CovarianceKind | None = None, *, cluster: Any = None) -> Any:
         """The coefficient table, R² and F test, as a `Summary`; or `Summaries` for several responses.
 
         Examples
@@ -219,7 +284,7 @@ class LinearModel(Printable):
         cov = self._covariance(vcov, cluster)
         return summary.summarise_each(self._fit) if self._fit.is_multivariate else summary.summarise(self._fit, cov)
 
-    def anova(self, type: int | str = 1, *, test: str | None = None) -> AnovaTable:
+    def anova(self, type: AnovaType = 1, *, test: Test | None = None) -> AnovaTable:
         """The analysis of variance.
 
         Parameters
@@ -238,7 +303,7 @@ class LinearModel(Printable):
         return anova(self._fit, type, test)
 
     def linear_hypothesis(
-        self, hypothesis: Any, rhs: Any = None, *, vcov: str | None = None, cluster: Any = None
+        self, hypothesis: Any, rhs: Any = None, *, vcov: CovarianceKind | None = None, cluster: Any = None
     ) -> AnovaTable:
         """The F test of some linear restrictions on the coefficients.
 
@@ -269,8 +334,8 @@ class LinearModel(Printable):
     def predict(
         self,
         newdata: Any = None,
-        interval: str | None = None,
-        level: float = 0.95,
+        interval: Interval | None = None,
+        level: Level = 0.95,
         se_fit: bool = False,
         weights: Any = None,
     ) -> Any:
@@ -298,16 +363,16 @@ class LinearModel(Printable):
             fit   lwr   upr
         0  3.33  2.67  3.99
         """
-        return predict.predict(self._fit, newdata, interval, level, se_fit, weights)
+        return predict.predict(self._fit, self._covariance, newdata, interval, level, se_fit, weights)
 
     def emmeans(
         self,
-        specs: str | Sequence[str],
-        by: str | Sequence[str] | None = None,
+        specs: Names,
+        by: Names | None = None,
         at: Mapping[str, Any] | None = None,
-        level: float = 0.95,
+        level: Level = 0.95,
         *,
-        vcov: str | None = None,
+        vcov: CovarianceKind | None = None,
         cluster: Any = None,
     ) -> MarginalMeans:
         """Estimated marginal means: predictions averaged equally over the other factors' levels.
@@ -428,7 +493,7 @@ class LinearModel(Printable):
 
     # Other models.
 
-    def update(self, formula: str = ". ~ .", data: Any = None, **options: Any) -> "LinearModel":
+    def update(self, formula: Formula = ". ~ .", data: Any = None, **options: Any) -> "LinearModel":
         """Fit again with a changed formula or options, keeping all the rest.
 
         Parameters
@@ -445,10 +510,11 @@ class LinearModel(Printable):
         >>> fit.update(". ~ . - Insul:Temp").formula
         'Gas ~ Insul + Temp'
         """
+        check_options("update", options, refit.OPTIONS)
         terms = updated(self._fit.design.terms, formula)
         return LinearModel(*refit.update(self._fit, self._origin, terms, data, options))
 
-    def drop1(self, scope: selection.Scope | None = None, *, k: float = 2) -> AnovaTable:
+    def drop1(self, scope: Scope | None = None, *, k: Penalty = 2) -> AnovaTable:
         """The F test and AIC for dropping each term that no interaction contains, or each in `scope`.
 
         Examples
@@ -458,7 +524,7 @@ class LinearModel(Printable):
         """
         return selection.drop1(self._fit, scope, k)
 
-    def add1(self, scope: selection.Scope, data: Any = None, *, k: float = 2) -> AnovaTable:
+    def add1(self, scope: Scope, data: Any = None, *, k: Penalty = 2) -> AnovaTable:
         """The F test and AIC for adding each term of `scope` whose margins the model has.
 
         `scope` is a larger formula, such as "~ .^2", or a list of terms. `data` is as for `update`.
@@ -468,16 +534,16 @@ class LinearModel(Printable):
         >>> lm("mpg ~ wt", mtcars).add1("~ . + hp + qsec").table["AIC"].round(1).tolist()
         [73.2, 63.8, 63.9]
         """
-        return selection.add1(self._fit, scope, k, partial(refit.widen, self._fit, self._origin, data))
+        return selection.add1(self._fit, scope, k, refit.widening(self._fit, self._origin, data))
 
     def step(
         self,
-        scope: selection.Scope | None = None,
+        scope: Scope | None = None,
         data: Any = None,
         *,
-        lower: selection.Scope | None = None,
-        direction: str | None = None,
-        k: float = 2,
+        lower: Scope | None = None,
+        direction: Literal["both", "backward", "forward"] | None = None,
+        k: Penalty = 2,
     ) -> "LinearModel":
         """Choose a model by AIC, one term at a time. The result's `path` is the table of the steps.
 
@@ -497,14 +563,14 @@ class LinearModel(Printable):
         >>> lm("mpg ~ .", mtcars).step().formula
         'mpg ~ wt + qsec + am'
         """
-        widen = partial(refit.widen, self._fit, self._origin, data)
+        widen = refit.widening(self._fit, self._origin, data)
         chosen, path = selection.step(self._fit, scope, lower, direction, k, widen)
         return type(self)(chosen, self._origin, path)
 
     # Tables, with broom's names.
 
     def tidy(
-        self, conf_int: bool = False, level: float = 0.95, *, vcov: str | None = None, cluster: Any = None
+        self, conf_int: bool = False, level: Level = 0.95, *, vcov: CovarianceKind | None = None, cluster: Any = None
     ) -> pd.DataFrame:
         """A row for each coefficient.
 
@@ -523,7 +589,7 @@ class LinearModel(Printable):
         >>> fit.glance()["r.squared"].round(4).item()
         0.9277
         """
-        return broom.glance(self._fit)
+        return broom.glance(self._fit, self._covariance())
 
     def augment(self, newdata: Any = None) -> pd.DataFrame:
         """The model frame with each row's fit and influence; or `newdata` with `.fitted`.
@@ -537,7 +603,7 @@ class LinearModel(Printable):
 
     # Plots. Each needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
 
-    def plot(self, which: int | Sequence[int] = (1, 2, 3, 5), *, ax: Any = None, labelled: int = 3) -> "Figure":
+    def plot(self, which: Panel | Sequence[Panel] = (1, 2, 3, 5), *, ax: Any = None, labelled: Count = 3) -> "Figure":
         """R's diagnostic panels, with the `labelled` most extreme rows named in each.
 
         `which` picks from: 1, residuals against fitted; 2, normal Q-Q; 3, scale-location; 4, Cook's distance;
@@ -555,28 +621,29 @@ class LinearModel(Printable):
         x: str | None = None,
         by: str | None = None,
         *,
-        interval: str | None = "confidence",
-        level: float = 0.95,
+        interval: Interval | None = "confidence",
+        level: Level = 0.95,
+        weights: float | str | None = None,
         ax: Any = None,
     ) -> "Figure":
         """The data against the column `x`, with the fitted line and its band for each level of `by`.
 
         By default those are the first numeric column and the first factor. Any other predictor is averaged
-        over as in `emmeans`.
+        over as in `emmeans`. `weights` are those of the new observations that a prediction band is for.
 
         Examples
         --------
         >>> fit.plot_fit().axes[0].get_xlabel()
         'Temp'
         """
-        return effect_plots.fitted_lines(self._fit, x, by, interval, level, ax)
+        return effect_plots.fitted_lines(self._fit, self._covariance(), x, by, interval, level, ax, weights)
 
     def plot_coef(
         self,
-        level: float = 0.95,
+        level: Level = 0.95,
         *,
         intercept: bool = False,
-        vcov: str | None = None,
+        vcov: CovarianceKind | None = None,
         cluster: Any = None,
         ax: Any = None,
     ) -> "Figure":
@@ -589,7 +656,7 @@ class LinearModel(Printable):
         """
         return effect_plots.coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
 
-    def plot_terms(self, terms: str | Sequence[str] | None = None, *, level: float = 0.95, ax: Any = None) -> "Figure":
+    def plot_terms(self, terms: Names | None = None, *, level: Level = 0.95, ax: Any = None) -> "Figure":
         """Each main effect's centred contribution, with its band and the partial residuals.
 
         Examples
@@ -597,4 +664,4 @@ class LinearModel(Printable):
         >>> len(lm("mpg ~ log(wt) + factor(cyl)", mtcars).plot_terms().axes)
         2
         """
-        return effect_plots.terms(self._fit, terms, level, ax)
+        return effect_plots.terms(self._fit, self._covariance(), terms, level, ax)

@@ -16,11 +16,14 @@ from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, label, spell_name
 from lmpy.inference import local_plots, predict
 from lmpy.inference.bandwidth import covariance_root, cross_validate
+from lmpy.inference.estimates import Estimates
 from lmpy.inference.fit import Solver, fit_frame, labels
 from lmpy.inference.local import Assessment, LocalProblem, as_coordinates, default_coordinates
-from lmpy.inference.rows import on_data_rows
+from lmpy.inference.predict import Interval
+from lmpy.inference.rows import on_data_rows, predict_encoded
 from lmpy.linalg.blas import Array
 from lmpy.linalg.kernel import Local
+from lmpy.options import Count, Formula, Label, Level, Size, Tolerance, checked
 from lmpy.report.fits import kernel_block, smoother_lines
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
@@ -29,13 +32,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@checked
 class LocalModel(Printable):
     """A local regression, from `local_lm`. Each result is worked out when it is first asked for.
-
-    Attributes
-    ----------
-    by : list of str
-        The kernel's coordinates.
 
     Examples
     --------
@@ -48,7 +47,7 @@ class LocalModel(Printable):
         self, problem: LocalProblem, nodes: list[Node], by: list[str], root: Array, scored: Array, chosen: bool
     ) -> None:
         self._problem, self._nodes, self._root, self._scored, self._chosen = problem, nodes, root, scored, chosen
-        self._fit, self.by = problem.fit, by
+        self._fit, self._by = problem.fit, tuple(by)
 
     @cached_property
     def _on_rows(self) -> Local:
@@ -65,6 +64,11 @@ class LocalModel(Printable):
     def formula(self) -> str:
         """The formula as R writes it."""
         return self._fit.design.terms.text
+
+    @property
+    def by(self) -> list[str]:
+        """The kernel's coordinates."""
+        return list(self._by)
 
     @property
     def nobs(self) -> int:
@@ -139,7 +143,7 @@ class LocalModel(Printable):
     def _predict_new(self, new: NewRows, with_variance: bool) -> tuple[Array, Array]:
         points, size = self._locate(new), new.columns.size
         complete = ~new.missing & ~np.isnan(points).any(axis=1)
-        usable = complete & predict.predict_encoded(self._fit, new.encoded, size)[2]
+        usable = complete & predict_encoded(self._fit, new.encoded, size)[2]
         local = self._problem.smooth(
             self._root, points[usable], self._problem.x(new.encoded, size)[usable], with_variance
         )
@@ -151,8 +155,8 @@ class LocalModel(Printable):
     def predict(
         self,
         newdata: Any = None,
-        interval: str | None = None,
-        level: float = 0.95,
+        interval: Interval | None = None,
+        level: Level = 0.95,
         se_fit: bool = False,
         weights: Any = None,
     ) -> Any:
@@ -166,7 +170,7 @@ class LocalModel(Printable):
         >>> smooth.predict({"times": [10, 20]}).round(1).tolist()
         [-3.1, -106.2]
         """
-        fit, with_errors = self._fit, predict.check_request(self._fit, interval, level, se_fit)
+        fit, with_errors = self._fit, predict.needs_errors(self._fit, interval, se_fit)
         new = None if newdata is None else read_new(fit.design, newdata, [*self._nodes, *predict.weight_nodes(weights)])
         if new is None:
             values, variance = self._on_rows.estimates[:, 0], self._on_rows.variance[:, 0]
@@ -177,8 +181,9 @@ class LocalModel(Printable):
         values = values + (0.0 if offset is None else offset[:, None])
         if not with_errors:
             return predict.as_result(fit, new, values)
-        errors = predict.Errors(self.sigma, np.sqrt(variance), self.df_residual)
-        return predict.with_errors(fit, new, values, errors, interval, level, se_fit, weights)
+        errors = np.where(np.isnan(values[:, 0]), np.nan, self.sigma * np.sqrt(variance))
+        means = Estimates(values[:, 0], errors, np.full(len(errors), self.df_residual))
+        return predict.with_errors(fit, new, means, self.sigma, interval, level, se_fit, weights)
 
     def coef_at(self, newdata: Any = None) -> pd.DataFrame:
         """The local coefficients, with a row for each point. `newdata` needs only the coordinates.
@@ -202,7 +207,7 @@ class LocalModel(Printable):
             *(on_data_rows(fit, values) if new is None else (values, new.index)), fit.stacked_names.view()
         )
 
-    def plot(self, *, level: float = 0.95, ax: Any = None) -> "Figure":
+    def plot(self, *, level: Level = 0.95, ax: Any = None) -> "Figure":
         """With one coordinate, the data with the curve and its band; with two, maps of the fit and residuals.
 
         It needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
@@ -228,10 +233,11 @@ def _warn_of_undetermined(values: Array) -> None:
         warn(f"The neighbours of {where} do not determine the fit there, so it is NaN. Widen the bandwidth.")
 
 
+@checked
 def local_lm(
-    formula: str,
+    formula: Formula,
     data: Any,
-    by: str | Sequence[str] | None = None,
+    by: Label | Sequence[Label] | None = None,
     bandwidth: Any = "cv",
     *,
     subset: Any = None,
@@ -239,10 +245,10 @@ def local_lm(
     offset: Any = None,
     contrasts: Any = None,
     na_action: str = "omit",
-    tol: float = 1e-7,
+    tol: Tolerance = 1e-7,
     env: Mapping[str, Any] | None = None,
-    sample: int | None = 2000,
-    seed: int = 0,
+    sample: Size | None = 2000,
+    seed: Count = 0,
     progress: bool = True,
 ) -> LocalModel:
     """Fit `lm` afresh at every point, with Gaussian weights on the rows near it.
@@ -272,8 +278,6 @@ def local_lm(
     >>> round(smooth.bandwidth.iloc[0, 0].item() ** 0.5, 1)
     1.5
     """
-    if sample is not None and not (isinstance(sample, int | np.integer) and sample > 0):
-        raise LmpyError(f"sample must be a positive whole number or None, not {sample!r}.")
     if isinstance(by, float | np.ndarray):
         raise LmpyError("by names the kernel's coordinates. Pass its width as bandwidth=.")
     terms, table = terms_for(formula, data)

@@ -1,16 +1,16 @@
 """The entry points for data in memory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.design.bare import BareDesign, as_matrix, bare_problem, column_of_ones
+from lmpy.design.clusters import cluster_options
 from lmpy.design.design import design_and_frame
 from lmpy.design.origin import Origin
-from lmpy.design.specification import read, specify, terms_for, with_arrays
+from lmpy.design.specification import CovarianceKind, read, specify, terms_for, with_arrays
 from lmpy.design.table import Table
 from lmpy.errors import DataError, LmpyError
 from lmpy.formula.convert import to_value
@@ -22,11 +22,13 @@ from lmpy.inference.summary import Summary
 from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solve import solve, to_triangle
-from lmpy.linear_model import LinearModel
+from lmpy.linear_model import AnovaType, LinearModel, Test
+from lmpy.options import Digits, Formula, Label, Method, Tolerance, checked
 
 
+@checked
 def lm(
-    formula: str,
+    formula: Formula,
     data: Any,
     *,
     subset: Any = None,
@@ -34,10 +36,12 @@ def lm(
     offset: Any = None,
     contrasts: Any = None,
     na_action: str = "omit",
-    method: str = "auto",
+    method: Method = "auto",
     singular_ok: bool = True,
-    tol: float = 1e-7,
+    tol: Tolerance = 1e-7,
     env: Mapping[str, Any] | None = None,
+    vcov: CovarianceKind | None = None,
+    cluster: Any = None,
 ) -> LinearModel:
     """Fit a linear model by least squares, as R's `lm` does.
 
@@ -61,6 +65,9 @@ def lm(
         The share of a column's length that must be new for it to count.
     env : dict, optional
         Constants, and functions of your own, for the formula to name.
+    vcov, cluster : optional
+        The covariance that the fit's tests and intervals use by default, as in `LinearModel.vcov`. A row with
+        no cluster label is dropped.
 
     Returns
     -------
@@ -72,16 +79,17 @@ def lm(
     {'(Intercept)': 6.85383, 'Temp': -0.39324}
     """
     solver = Solver(method, tol, singular_ok)
-    row_options = {"subset": subset, "weights": weights, "offset": offset}
+    row_options = {"subset": subset, "weights": weights, "offset": offset} | cluster_options(cluster)
     terms, table = terms_for(formula, data)
-    specification = specify(terms, table, row_options, contrasts, na_action, env)
+    specification = specify(terms, table, row_options, contrasts, na_action, env, vcov)
     columns = read(specification, table, row_options).copied()
     design, frame = design_and_frame(specification, columns, table.names)
     return LinearModel(fit_frame(design, frame, solver), Origin(data, env, columns))
 
 
+@checked
 def model_matrix(
-    formula: str,
+    formula: Formula,
     data: Any,
     *,
     subset: Any = None,
@@ -147,8 +155,8 @@ class ReorderedModel(LinearModel):
     def summary(self, *args: Any, **options: Any) -> Any:
         result, order = super().summary(*args, **options), self._order()
         for each in [result] if isinstance(result, Summary) else result.values():
-            each.coefficients, each._fit = each.coefficients.iloc[order], replace(each._fit)
-            each._fit.determined = self._fit.determined[order]  # It marks the rows that print as NA.
+            each.coefficients, each.df = each.coefficients.iloc[order], each.df.iloc[order]
+            each._determined = each._determined[order]
         return result
 
     def dfbetas(self) -> pd.DataFrame:
@@ -170,8 +178,17 @@ class ReorderedModel(LinearModel):
         return ReorderedModel(refitted._fit, refitted._origin)
 
 
+@checked
 def lm_fit(
-    X: Any, y: Any, weights: Any = None, method: str = "auto", *, singular_ok: bool = True, tol: float = 1e-7
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    method: Method = "auto",
+    *,
+    singular_ok: bool = True,
+    tol: Tolerance = 1e-7,
+    vcov: CovarianceKind | None = None,
+    cluster: Any = None,
 ) -> LinearModel:
     """Fit y on the columns of X as they are. Each is a term, but a column of ones is the intercept.
 
@@ -181,7 +198,7 @@ def lm_fit(
         Its columns are named x1, x2, ..., unless it is a table of pandas, polars or Arrow.
     y : array-like
         A vector, or a matrix with a column for each response.
-    weights, method, singular_ok, tol
+    weights, method, singular_ok, tol, vcov, cluster
         As for `lm`. Nothing may be missing.
 
     Examples
@@ -192,13 +209,15 @@ def lm_fit(
     """
     solver = Solver(method, tol, singular_ok)
     terms, columns, matrix_columns = bare_problem(X, y)
-    specification = specify(terms, Table(columns.values), {"weights": weights}, None, "fail", None)
-    design, frame = design_and_frame(specification, with_arrays(columns, {"weights": weights}).copied(), ())
+    row_options = {"weights": weights} | cluster_options(cluster)
+    specification = specify(terms, Table(columns.values), row_options, None, "fail", None, vcov)
+    design, frame = design_and_frame(specification, with_arrays(columns, row_options).copied(), ())
     bare = BareDesign.of(design, matrix_columns)
     model = LinearModel if bare.places == sorted(bare.places) else ReorderedModel
     return model(fit_frame(bare, frame, solver), Origin(fitted=frame.columns))
 
 
+@checked
 def kappa(X: Any, exact: bool = True) -> float:
     """The condition number of a matrix: its largest singular value over its smallest.
 
@@ -233,7 +252,8 @@ def _models(fits: Sequence[Any], function: str) -> Sequence[LinearModel]:
     return fits
 
 
-def anova(*fits: LinearModel, type: int | str = 1, test: str | None = None) -> AnovaTable:
+@checked
+def anova(*fits: LinearModel, type: AnovaType = 1, test: Test | None = None) -> AnovaTable:
     """Compare nested models, each with the one before it. For one fit it is `LinearModel.anova`.
 
     The fits must be of the same rows, response and weights.
@@ -257,12 +277,13 @@ def anova(*fits: LinearModel, type: int | str = 1, test: str | None = None) -> A
     return compare([fit._fit for fit in fits], test)
 
 
+@checked
 def model_table(
     *fits: LinearModel,
-    names: Sequence[str] | None = None,
-    digits: int = 3,
+    names: Sequence[Label] | None = None,
+    digits: Digits = 3,
     stars: bool = True,
-    vcov: str | Sequence[str | None] | None = None,
+    vcov: CovarianceKind | Sequence[CovarianceKind | None] | None = None,
     cluster: Any = None,
 ) -> ModelTable:
     """Several fits side by side, to print or to export with `to_markdown`, `to_latex` or `to_html`.

@@ -1,5 +1,6 @@
 """What many tests share: a simulated table, and ways to compare."""
 
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -16,6 +17,15 @@ def simulated(seed=0, rows=80):
     columns = {"x": x, "z": z, "u": u, "k": rng.integers(1, 5, rows), "w": rng.uniform(0.5, 2, rows), "a": a, "b": b}
     columns |= {"s": rng.choice(["pear", "Fig", "apple"], rows), "l": rng.random(rows) < 0.5}
     return pd.DataFrame({"y": 1 + x - 0.5 * z + a.codes + rng.normal(size=rows), **columns})
+
+
+def peak_mb(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
 
 
 def errors_of(fit):

@@ -1,7 +1,5 @@
 """What follows a summary, where the check is an identity rather than R's recorded answer."""
 
-import gc
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -78,7 +76,7 @@ def test_every_method_takes_a_robust_covariance_alike(asked, note):
     error, summary = fit.vcov(**asked).loc["x", "x"] ** 0.5, fit.summary(**asked)
     assert_allclose(summary.coefficients.loc["x", "Std. Error"], error)
     assert_allclose(fit.tidy(**asked)["std.error"][1], error)
-    assert_allclose(np.ptp(fit.confint(**asked).loc["x"]), 2 * stats.t.ppf(0.975, fit.df_residual) * error)
+    assert_allclose(np.ptp(fit.confint(**asked).loc["x"]), 2 * stats.t.ppf(0.975, summary.df["x"]) * error)
     assert_allclose(fit.linear_hypothesis("x", **asked).table["F"].iloc[1], (fit.coef["x"] / error) ** 2)
     assert_allclose(fit.emmeans("x", at={"x": [0, 1]}, **asked).pairs().table["SE"], error)
     assert note in str(summary)
@@ -120,19 +118,6 @@ def test_update_keeps_every_option():
 
 def test_update_brings_back_the_rows_of_a_dropped_variable():
     assert_same_fit(lm("y ~ x + z", GAPPY).update(". ~ . - x"), lm("y ~ z", GAPPY))
-
-
-def test_a_new_column_comes_only_from_the_table_as_it_was():
-    data = DATA.copy()
-    fit = lm("y ~ x", data)
-    data["x"] = data["x"].to_numpy()[::-1]
-    with pytest.raises(DataError, match="table has changed since the fit"):
-        fit.update(". ~ . + z")
-    del data
-    gc.collect()
-    with pytest.raises(DataError, match="Pass the table as data="):
-        fit.add1("z")
-    assert_same_fit(fit.update(". ~ . + z", DATA), lm("y ~ x + z", DATA))
 
 
 def test_selection_compares_on_the_same_rows():
@@ -232,5 +217,5 @@ def test_augment_on_new_rows(holder):
 
 
 def test_colons_in_levels_do_not_merge_rows_of_a_table():
-    fit = lm("y ~ t", DATA.assign(t=["08:00:00", "09:15:30", "09:30:15"] * 40))
+    fit = lm("y ~ factor(t)", DATA.assign(t=["08:00:00", "09:15:30", "09:30:15"] * 40))
     assert list(model_table(fit).estimates.index) == list(fit.coef.index)

@@ -13,11 +13,11 @@ import lmpy
 from lmpy.formula.functions import FUNCTIONS
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "errors limits numerals linalg formula design report inference chunked linear_model model big local datasets"
+LAYERS = "errors options limits numerals linalg formula design report inference chunked linear_model model big local"
 
 
 def test_imports_go_one_way():
-    place = {layer: i for i, layer in enumerate([*LAYERS.split(), "__init__"])}
+    place = {layer: i for i, layer in enumerate([*LAYERS.split(), "datasets", "__init__"])}
     for path in (ROOT / "lmpy").rglob("*.py"):
         own = place[path.relative_to(ROOT / "lmpy").parts[0].removesuffix(".py")]
         imported = re.findall(r"(?m)^\s*from lmpy\.(\w+)", path.read_text("utf-8"))

@@ -12,7 +12,6 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 from lmpy import LmpyError, LmpyWarning, biglm, lm, local_lm
-from lmpy.inference.effect_plots import fitted_lines
 
 from .support import simulated
 
@@ -193,7 +192,7 @@ for cell in ["fit.plot_fit()", "figure = fit.plot_coef()", "figure", "fit.plot_f
 
 
 def prediction_band(fit, x, by=None, weights=None):
-    return fitted_lines(fit._fit, x, by, "prediction", 0.95, None, weights).axes[0]
+    return fit.plot_fit(x, by, interval="prediction", weights=weights).axes[0]
 
 
 @pytest.mark.filterwarnings("error::lmpy.LmpyWarning")

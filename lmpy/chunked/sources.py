@@ -1,5 +1,6 @@
 """Sources of chunks. Each can `fold`: do some work on every chunk, and merge the results."""
 
+import inspect
 import re
 import sys
 from abc import ABC, abstractmethod
@@ -9,11 +10,12 @@ from itertools import chain, islice
 from typing import Any, Protocol, Self, TypeVar
 
 import narwhals.stable.v2 as nw
+import numpy as np
 import pandas as pd
 
 from lmpy.chunked.unfinished import from_the_start
 from lmpy.design.table import Table
-from lmpy.errors import DataError
+from lmpy.errors import DataError, LmpyError
 from lmpy.formula.convert import is_instance
 from lmpy.report.progress import bar_options, progress_bar
 
@@ -42,6 +44,14 @@ class Source(ABC):
     def __init__(self, progress: bool) -> None:
         self.progress = progress
         self.begun: Iterator[Any] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """A second try on the rest of an iterator would lose rows, so each refusal says so."""
+        if isinstance(error, LmpyError) and not self.rereadable:
+            error.args = (f"{error.args[0]}\nPart of the iterator has been read, so try again with a new iterator.",)
 
     @abstractmethod
     def chunks(self, columns: list[str]) -> Iterator[Any]:
@@ -245,6 +255,16 @@ class Dask(Source):
         return result.result()
 
 
+def _needs_no_arguments(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return False
+    except ValueError:  # Some compiled functions do not say.
+        pass
+    return True
+
+
 def open_source(source: Any, progress: bool) -> Source:
     source = nw.to_native(source, pass_through=True)
     if is_instance(source, "dask.dataframe", "DataFrame"):
@@ -259,9 +279,9 @@ def open_source(source: Any, progress: bool) -> Source:
         return Ibis(source, source.columns, progress)
     if _is_table(source):
         return InMemory(source, progress)
-    if callable(source):
+    if callable(source) and _needs_no_arguments(source):
         return Iterated(source, True, progress)
-    if isinstance(source, Iterable) and not isinstance(source, str | bytes):
+    if isinstance(source, Iterable) and not isinstance(source, str | bytes | np.ndarray):
         return Iterated(lambda: source, isinstance(source, Sequence), progress)
     raise DataError(
         "The source must be tables in a list or an iterator, a function that returns those, an Arrow dataset, "

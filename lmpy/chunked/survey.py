@@ -173,7 +173,7 @@ def design_from(plan: Plan, survey: Survey, rows: Rows) -> Design:
                 "come late. Declare them, as in factor(x, levels = c(...)) or with a pd.CategoricalDtype. "
                 "Or pass a function that returns the chunks anew."
             )
-    return learn_design(plan.specification, frame, scope.memory, drop_unused=rows is Rows.ALL)
+    return learn_design(plan.specification, frame, scope.memory, drop_unused=rows is Rows.ALL, known=plan.known)
 
 
 def no_rows_in_chunks(size: int) -> DataError:

@@ -22,7 +22,7 @@ from lmpy.formula.convert import to_value
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.memory import Rows
 from lmpy.formula.syntax import Node, names_in
-from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector
+from lmpy.formula.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, as_vector
 from lmpy.limits import MAX_GRID_VALUES, MAX_SEQUENCE
 from lmpy.linalg.blas import Array
 
@@ -181,7 +181,7 @@ class ReferenceGrid:
         columns = {}
         for name, along in self._cells(kept).items():
             value = self.axes[name].take(along)
-            if isinstance(value, Numbers) and value.kind in ("number", "integer") and not self.is_binned(name):
+            if isinstance(value, Numbers) and value.kind in PLAIN_NUMBERS and not self.is_binned(name):
                 columns[name] = as_vector(value)
             else:
                 factor = self.shown(name, value)

@@ -122,6 +122,15 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
     return evaluate_new(design, columns, scope_for(design, columns, table.names))
 
 
+def new_response(design: Design, data: Any) -> Array | None:
+    """The response on new rows, if they hold all that it is made from."""
+    node, table = design.terms.response, Table(to_pandas(data, design.templates))
+    names = [name for name in names_in(node) if name in design.templates] if node else []
+    if node is None or not names or not all(name in table for name in names):
+        return None
+    return as_vector(scope_for(design, table.read(names), table.names).variable(node))
+
+
 def offset_nodes(design: Design) -> list[Node]:
     option = design.specification.row_options.get("offset")
     return [*design.terms.offsets, *([option] if option else [])]

@@ -113,6 +113,10 @@ class FittedTable(Table):
             self._origin.copies |= copies
         return Columns({name: self._own[name] for name in wanted}, self._columns.size, self._columns.index)
 
+    def check_rows(self) -> None:
+        """Refuse a table whose rows are not the fitted ones."""
+        self._read_others([name for name in self._columns.values if name not in ARRAY_OPTIONS])
+
     def _read_others(self, names: list[str]) -> Columns:
         assert self._rest is not None
         columns, others = self._columns, self._rest.read(names)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,15 @@ from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, walk
 from lmpy.formula.terms import Terms, expand, has_dot
 from lmpy.formula.values import Numbers, Value, as_vector
 
+CovarianceKind: TypeAlias = Literal["iid", "HC0", "HC1", "HC2", "HC3"]
+
 NA_ACTIONS = ("omit", "exclude", "fail")
-ROW_OPTIONS = ("subset", "weights", "offset")
+# Ways of clustering combine by inclusion and exclusion, so each one more would double the work.
+WAYS = ("cluster 1", "cluster 2", "cluster 3")
+ROW_OPTIONS = ("subset", "weights", "offset", *WAYS)
 ARRAY_OPTIONS = [f"({option})" for option in ROW_OPTIONS]
+
+IID_WITH_CLUSTERS = 'vcov="iid" takes the errors to be independent, so it has no clusters. Pass one of the two.'
 
 # Arrow and Parquet hold a pandas index under such a name, and it is no more a predictor there.
 STORED_INDEX = ("__index_level_", "__null_dask_index__")
@@ -79,8 +85,8 @@ def _contrast(given: Any) -> Contrast:
 class Specification:
     """A formula with its options.
 
-    `row_options` has the expressions for subset, weights and offset. One that was given as an array is
-    stored beside the columns, under a name such as "(weights)", and its expression is that name.
+    `row_options` has the expressions for subset, weights, offset and each way of clustering. One that was given as an
+    array is stored beside the columns, under a name such as "(weights)", and its expression is that name.
     """
 
     terms: Terms
@@ -88,11 +94,21 @@ class Specification:
     na_action: str
     contrasts: Contrasts
     env: dict[str, Any]
+    vcov: CovarianceKind | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
         extra = (name for node in self.row_options.values() for name in names_in(node))
         return tuple(dict.fromkeys((*self.terms.names, *extra))) if self.row_options else self.terms.names
+
+    @property
+    def ways(self) -> list[str]:
+        """The row options that label the fit's own clusters."""
+        return [way for way in WAYS if way in self.row_options]
+
+    @property
+    def is_robust(self) -> bool:
+        return bool(self.ways) or self.vcov not in (None, "iid")
 
     def is_array(self, option: str) -> bool:
         node = self.row_options.get(option)
@@ -134,6 +150,7 @@ def specify(
     contrasts: Any,
     na_action: str,
     env: Mapping[str, Any] | None,
+    vcov: CovarianceKind | None = None,
 ) -> Specification:
     nodes = {
         option: parse(given) if isinstance(given, str) else name_node(f"({option})")
@@ -149,7 +166,9 @@ def specify(
         named = [part.name for part in parts if isinstance(part, Name) and part.name not in table]
         captured = capture(env, called + named)
     action = choose("na_action", na_action.removeprefix("na.") if isinstance(na_action, str) else na_action, NA_ACTIONS)
-    specification = Specification(terms, nodes, action, Contrasts.of(contrasts), captured)
+    specification = Specification(terms, nodes, action, Contrasts.of(contrasts), captured, vcov)
+    if vcov == "iid" and specification.ways:
+        raise LmpyError(IID_WITH_CLUSTERS)
     for name in specification.names:
         if name not in table and name not in captured and name not in ARRAY_OPTIONS:
             explain_absent((*terms.nodes, *nodes.values()), table, [*captured, *ARRAY_OPTIONS])
@@ -181,7 +200,7 @@ def _subset(columns: Columns, given: Any) -> Value:
     could_be_labels = isinstance(given, pd.Index | pd.Series) and not columns.labels().equals(
         pd.RangeIndex(columns.size)
     )
-    if looks_like_mask or could_be_labels or np.any((rows < 0) | (rows >= columns.size) | (rows % 1 != 0)):
+    if looks_like_mask or could_be_labels or np.any((rows < 0) | (rows >= columns.size) | (np.floor(rows) != rows)):
         raise DataError(
             f"subset must be True or False for each row, or an array of positions from 0 to {columns.size - 1}. "
             "For zeros and ones use .astype(bool), and for labels use data.index.isin(labels)."

@@ -134,7 +134,10 @@ class Table:
 
     def _shape_of_mapping(self, raw: dict[str, Any]) -> tuple[int, pd.Index | None]:
         raw = raw or {name: self._data[key] for name, key in zip(self.names[:1], self._keys)}
-        sizes = {name: 1 if np.isscalar(c) or not hasattr(c, "__len__") else len(c) for name, c in raw.items()}
+        sizes = {
+            name: 1 if np.isscalar(c) or not hasattr(c, "__len__") or getattr(c, "ndim", 1) == 0 else len(c)
+            for name, c in raw.items()
+        }
         if len(set(sizes.values())) > 1:
             found = ", ".join(f"{name!r} has {size:,}" for name, size in list(sizes.items())[:10])
             raise DataError(f"The columns must all have one length, but {found}.")
@@ -153,7 +156,8 @@ def _eager_frame(data: Any) -> nw.DataFrame[Any]:
     if isinstance(frame, nw.DataFrame):
         return frame
     mend = (
-        "Collect it first, or pass it whole to biglm."
+        "Pass it whole to biglm, or load it with .collect() (polars), .compute() (Dask), .df() (DuckDB) or "
+        ".to_pandas() (Ibis)."
         if isinstance(frame, nw.LazyFrame)
         else "pandas can read or build one."
     )

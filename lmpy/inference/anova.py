@@ -30,16 +30,15 @@ from lmpy.inference.nesting import is_nested
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.solve import solve
-from lmpy.report.copied import Copied
 from lmpy.report.layout import Part, Title, wrap_code
-from lmpy.report.printable import Printable
+from lmpy.report.printable import Result
 from lmpy.report.tables import anova_table
 
 TITLE = Title("Analysis of Variance Table")
 
 
 @dataclass(repr=False, eq=False)
-class AnovaTable(Printable):
+class AnovaTable(Result):
     """A table of tests, printed as R prints an analysis of variance.
 
     Attributes
@@ -54,7 +53,7 @@ class AnovaTable(Printable):
     [1, 1, 1, 52]
     """
 
-    table: Copied[pd.DataFrame] = Copied()  # noqa: RUF009  (a descriptor, not a default)
+    table: pd.DataFrame
     heading: Sequence[str] = ()
     _notes: Sequence[str] = ()
     _undefined: Array | None = None  # The NaN that R prints, as 0/0.
@@ -70,8 +69,8 @@ class AnovaTable(Printable):
 
 def classical_notes(*fits: Fit) -> list[str]:
     """The lines that say that a table's tests do not use the covariance that its fits were given."""
-    notes = (fit.covariance.classical_note for fit in fits if fit.covariance is not None)
-    return [note for note in dict.fromkeys(notes) if note]
+    is_robust = any(fit.design.specification.is_robust for fit in fits)
+    return ["These tests are classical: they do not use the fit's robust or clustered covariance."] if is_robust else []
 
 
 def _sequential(fit: Fit) -> dict[str, Array]:

@@ -38,7 +38,11 @@ def covariance_root(bandwidth: Any, names: Sequence[str]) -> Array:
     """The L of H = LL', from H or from standard deviations."""
     size = len(names)
     expected = f"'cv', a standard deviation for each of {some(names)}, or their {size} × {size} covariance matrix"
-    given = np.asarray(_in_order(bandwidth, names, expected))
+    ordered = _in_order(bandwidth, names, expected)
+    try:
+        given = np.asarray(ordered)
+    except ValueError:  # Its rows have different lengths.
+        given = np.array(None)
     if given.dtype.kind not in "fiu":
         raise LmpyError(
             f"The bandwidth must be {expected}, not {bandwidth!r:.60}. "

@@ -1,43 +1,46 @@
 """Three plain tables with broom's column names: a row for each coefficient, for each row, or for the model."""
 
 import math
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from lmpy.design.newdata import new_response
+from lmpy.design.table import to_pandas
 from lmpy.inference import likelihood
-from lmpy.inference.covariance import Covariance, confint
-from lmpy.inference.distributions import f_p_value
+from lmpy.inference.covariance import Covariance, classical
+from lmpy.inference.estimates import coefficient_estimates
 from lmpy.inference.fit import Fit
 from lmpy.inference.influence import Influence
 from lmpy.inference.predict import predict
 from lmpy.inference.rows import fitted_and_residuals, model_frame, on_data_rows, positive
-from lmpy.inference.summary import coefficients, goodness
+from lmpy.inference.summary import overall_test, r_squared
 
 
-def tidy(fit: Fit, cov: Covariance, conf_int: bool, level: float) -> pd.DataFrame:
-    if fit.is_multivariate:
-        each = [fit.response(j) for j in range(len(fit.design.responses))]
-        tables = [tidy(one, Covariance(one.sigma), conf_int, level) for one in each]
-        stacked = pd.concat(tables, keys=[one.design.responses[0] for one in each], names=["response", None])
-        return stacked.reset_index("response").reset_index(drop=True)
-    table = coefficients(fit, cov).set_axis(["estimate", "std.error", "statistic", "p.value"], axis=1)
+def _responses(fit: Fit) -> list[str]:
+    return [name or f"Y{j}" for j, name in enumerate(fit.design.responses, 1)]
+
+
+def tidy(fit: Fit, covariance: Covariance, conf_int: bool, level: float) -> pd.DataFrame:
+    each = coefficient_estimates(fit, covariance)
+    columns = {"estimate": each.value, "std.error": each.error, "statistic": each.t, "p.value": each.p_value}
     if conf_int:
-        table[["conf.low", "conf.high"]] = confint(fit, cov, level).to_numpy()
-    return table.rename_axis("term").reset_index()
+        columns["conf.low"], columns["conf.high"] = each.interval(level)
+    names = {"response": np.repeat(_responses(fit), len(fit.names))} if fit.is_multivariate else {}
+    names["term"] = np.tile(fit.names, len(fit.design.responses))
+    return pd.DataFrame(names | {name: column.ravel("F") for name, column in columns.items()})
 
 
-def glance(fit: Fit) -> pd.DataFrame:
-    r_squared, adjusted, f = goodness(fit.univariate("glance()"), Covariance(fit.sigma))
+def glance(fit: Fit, covariance: Covariance) -> pd.DataFrame:
+    (plain, adjusted), f = r_squared(fit.univariate("glance()")), overall_test(fit, covariance)
     row = {
-        "r.squared": r_squared,
+        "r.squared": plain,
         "adj.r.squared": adjusted,
         "sigma": fit.sigma,
         "statistic": f.value if f else np.nan,
-        "p.value": float(f_p_value(*f)) if f else np.nan,
+        "p.value": f.p_value if f else np.nan,
         "df": f.numdf if f else np.nan,
         "logLik": likelihood.loglik(fit),
         "AIC": likelihood.criterion(fit, 2),
@@ -61,8 +64,9 @@ def augment(fit: Fit) -> pd.DataFrame:
 
 
 def augment_new(fit: Fit, newdata: Any) -> pd.DataFrame:
-    predicted = predict(fit.univariate("augment()"), newdata, None, 0.95, False, None)
-    if not isinstance(newdata, pd.DataFrame):
-        plain = isinstance(newdata, Mapping | np.ndarray | list)
-        newdata = pd.DataFrame(newdata if plain else nw.from_native(newdata).to_dict(as_series=False))
-    return newdata.assign(**{".fitted": predicted.to_numpy()})
+    predicted = predict(fit.univariate("augment()"), partial(classical, fit), newdata).to_numpy()
+    table, response = (
+        to_pandas(newdata, fit.design.templates).assign(**{".fitted": predicted}),
+        new_response(fit.design, newdata),
+    )
+    return table if response is None else table.assign(**{".resid": response - predicted})

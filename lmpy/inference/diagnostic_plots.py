@@ -110,8 +110,8 @@ class Panels:
         plots.name_axes(ax, "Leverage", "Standardized residuals", "Residuals vs Leverage")
 
     def cooks_by_leverage(self, ax: Any) -> None:
-        leverage = self.influence.leverage[self.used]
-        self.scatter(ax, leverage / np.where(leverage < 1, 1 - leverage, np.nan), self.cooks, self.cooks)
+        leverage, rest = self.influence.leverage[self.used], self.influence.one_minus_leverage[self.used]
+        self.scatter(ax, leverage / np.where(rest > 0, rest, np.nan), self.cooks, self.cooks)
         ax.set(xlim=(0, ax.get_xlim()[1]), ylim=(0, ax.get_ylim()[1]))
         odds = np.linspace(0, ax.get_xlim()[1], 200)
         for residual in (1, 2, 3):  # The size of the standardized residual is constant along each.

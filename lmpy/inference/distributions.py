@@ -1,32 +1,35 @@
 """Tail probabilities and quantiles of t, F and the studentized range."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from lmpy.errors import LmpyError
 from lmpy.linalg.blas import Array
 
+# Past this many values, the log of a tail is interpolated between as many integrals, which keeps eight digits.
+MOST_INTEGRALS = 2000
 
-def t_p_value(t: Array, df: float) -> Array:
-    return 2 * special.stdtr(df or math.nan, -np.abs(t))
+
+def t_p_value(t: Array, df: Array) -> Array:
+    return 2 * special.stdtr(np.where(df > 0, df, np.nan), -np.abs(t))
 
 
 def f_p_value(f: Any, df1: Any, df2: Any) -> Any:
     return np.where((np.asarray(df1) > 0) & (np.asarray(df2) > 0), special.fdtrc(df1, df2, f), np.nan)
 
 
-def check_level(level: float) -> float:
-    if not isinstance(level, int | float | np.floating) or not 0 < level < 1:
-        raise LmpyError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    return float(level)
+def for_each_df(quantile: Callable[[float], float], df: Array | float) -> Array:
+    """A quantile is slow, and most estimates share their degrees of freedom."""
+    distinct, places = np.unique(df, return_inverse=True)
+    return np.array([quantile(each) if each > 0 else np.nan for each in distinct])[places].reshape(np.shape(df))
 
 
-def t_multiplier(level: float, df: float) -> float:
+def t_multiplier(level: float, df: Array | float) -> Array:
     """The standard errors on each side of an estimate that make an interval of this level."""
-    return -float(special.stdtrit(df or math.nan, (1 - check_level(level)) / 2))
+    return for_each_df(lambda each: -special.stdtrit(each, (1 - level) / 2), df)
 
 
 def range_p_value(q: Array, means: float, df: float) -> Array:
@@ -52,7 +55,13 @@ def range_p_value(q: Array, means: float, df: float) -> Array:
         with np.errstate(divide="ignore"):
             return float(density @ -np.expm1((means - 1) * np.log1p(-outside)) @ largest)
 
-    return np.minimum([tail(value) for value in q], 1.0)
+    if len(q) <= MOST_INTEGRALS:
+        return np.minimum([tail(value) for value in q], 1.0)
+    from scipy.interpolate import CubicSpline  # Slow to import.
+
+    knots = np.linspace(0, np.log1p(np.max(q, where=np.isfinite(q), initial=1.0)), MOST_INTEGRALS)
+    logs = np.log(np.maximum([tail(value) for value in np.expm1(knots)], np.finfo(float).tiny))
+    return np.minimum(np.exp(CubicSpline(knots, logs)(np.minimum(np.log1p(q), knots[-1]))), 1.0)
 
 
 def range_quantile(level: float, means: float, df: float) -> float:

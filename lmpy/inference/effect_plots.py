@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lmpy.design.grid import ReferenceGrid
-from lmpy.errors import LmpyError, choose, did_you_mean, warn
+from lmpy.errors import LmpyError, did_you_mean, warn
 from lmpy.formula.syntax import label, names_in
 from lmpy.formula.values import Factor, Numbers, Value, as_numbers, as_vector
 from lmpy.inference.band_weights import band_weights
-from lmpy.inference.covariance import Covariance, confint
-from lmpy.inference.distributions import t_multiplier
+from lmpy.inference.coefficients import confint
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.estimates import Estimates
 from lmpy.inference.fit import Fit
-from lmpy.inference.predict import INTERVALS
+from lmpy.inference.predict import Interval
 from lmpy.inference.rows import fitted_and_residuals
-from lmpy.linalg.blas import Array, matmul, norms
+from lmpy.linalg.blas import Array, matmul
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.report import plots
 
@@ -44,16 +45,15 @@ def levels_along(grid: ReferenceGrid, fit: Fit, name: str) -> tuple[Array, list[
 
 def fitted_lines(
     fit: Fit,
+    covariance: Covariance,
     x: str | None,
     by: str | None,
-    interval: str | None,
+    interval: Interval | None,
     level: float,
     ax: Any,
     weights: float | str | None = None,
 ) -> "Figure":
     """The data and a line for each group. `weights` are those of the observations that a prediction band is for."""
-    if interval is not None:
-        choose("interval", interval, INTERVALS)
     if weights is not None and interval != "prediction":
         raise LmpyError('weights are those of new observations, so they need interval="prediction".')
     frame = fit.univariate("plot_fit()").frame("plot_fit()")
@@ -88,7 +88,7 @@ def fitted_lines(
         if continuous and rows.any():
             at = np.linspace(across[rows].min(), across[rows].max(), 100)
             grid.axes[x] = replace(column, values=at, exact=None)
-        centre, lower, upper = _band(fit, grid, kept, group, interval, level, weights_on_grid)
+        centre, lower, upper = _band(fit, covariance, grid, kept, group, interval, level, weights_on_grid)
         if continuous:
             plots.cloud(ax, plots.places(ax.xaxis, across[rows], column), y[rows], colour)
             handles.append(plots.curve(ax, plots.places(ax.xaxis, at, column), centre, lower, upper, colour))
@@ -105,25 +105,24 @@ def fitted_lines(
 
 def _band(
     fit: Fit,
+    covariance: Covariance,
     grid: ReferenceGrid,
     kept: list[str],
     group: int,
-    interval: str | None,
+    interval: Interval | None,
     level: float,
     weights: Callable[[], Array] | None,
 ) -> tuple[Array, Array, Array]:
     rows, offset = grid.marginal_rows(kept)
     size = len(grid.axes[kept[0]])
     part = slice(group * size, (group + 1) * size)
-    estimate, roots = fit.solution.evaluate(rows[part])
-    centre, spread = estimate[:, 0] + offset[part], norms(roots, axis=1)
+    means = Estimates.of(fit.solution, covariance, rows[part], offset[part])
     if interval is None:
-        return centre, centre, centre
+        return means.value, means.value, means.value
     if weights is not None:  # A new observation of weight w has the variance σ²/w.
         new = weights()[part]
-        spread = np.hypot(spread, 1 / np.sqrt(np.where(new > 0, new, np.nan)))
-    margin = t_multiplier(level, fit.df_residual) * fit.sigma * spread
-    return centre, centre - margin, centre + margin
+        means = means.with_noise(fit.sigma / np.sqrt(np.where(new > 0, new, np.nan)))
+    return means.value, *means.interval(level)
 
 
 def coefficients(fit: Fit, cov: Covariance, level: float, intercept: bool, ax: Any) -> "Figure":
@@ -156,7 +155,7 @@ def _term_axis(fit: Fit, text: str) -> tuple[str, Value] | None:
     return (label(node), value) if isinstance(value, Numbers) and value.width == 1 else None
 
 
-def terms(fit: Fit, chosen: str | Sequence[str] | None, level: float, ax: Any) -> "Figure":
+def terms(fit: Fit, covariance: Covariance, chosen: str | Sequence[str] | None, level: float, ax: Any) -> "Figure":
     all_terms = fit.univariate("plot_terms()").design.terms.terms
     axes_of = {term[0]: axis for term in all_terms if len(term) == 1 and (axis := _term_axis(fit, term[0]))}
     names = list(axes_of) if chosen is None else [chosen] if isinstance(chosen, str) else list(chosen)
@@ -169,11 +168,13 @@ def terms(fit: Fit, chosen: str | Sequence[str] | None, level: float, ax: Any) -
     figure, axes = plots.panels(len(names), ax)
     residuals = fitted_and_residuals(fit, "plot_terms()")[1][:, 0]
     for name, each in zip(names, axes):
-        _term_panel(fit, all_terms.index((name,)), *axes_of[name], residuals, level, each)
+        _term_panel(fit, covariance, all_terms.index((name,)), *axes_of[name], residuals, level, each)
     return figure
 
 
-def _term_panel(fit: Fit, term: int, name: str, axis: Value, residuals: Array, level: float, ax: Any) -> None:
+def _term_panel(
+    fit: Fit, covariance: Covariance, term: int, name: str, axis: Value, residuals: Array, level: float, ax: Any
+) -> None:
     frame, design, solution = fit.frame(), fit.design, fit.solution
     columns = design.columns_of(term)
     x = LazyMatrix([design.product(term, design.encode(frame.variables, design.terms.terms[term]))], frame.size)
@@ -188,10 +189,10 @@ def _term_panel(fit: Fit, term: int, name: str, axis: Value, residuals: Array, l
     known = np.flatnonzero(np.isfinite(across))
     spots = across[known] if isinstance(axis, Factor) else plots.bins(across[known], 200)
     shown = known[np.unique(spots, return_index=True)[1]]
-    errors = fit.sigma * norms(matmul(x.dense(shown) - mean, solution.padded(solution.root)[columns]), axis=1)
-    margin = t_multiplier(level, fit.df_residual) * errors
+    factor = matmul(x.dense(shown) - mean, solution.padded(solution.root)[columns])
+    limits = Estimates.from_factor(part[shown, None], factor, covariance).interval(level)
     across = plots.places(ax.xaxis, across, axis)
-    line = across[shown], part[shown], part[shown] - margin, part[shown] + margin
+    line = across[shown], part[shown], *limits
     if isinstance(axis, Factor):
         plots.cloud(ax, jittered(across, 0.15), part + residuals)
         plots.whiskers(ax, *line)

@@ -10,37 +10,41 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from lmpy.design.grid import ReferenceGrid
-from lmpy.errors import LmpyError, choose, some
+from lmpy.errors import LmpyError, some
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, names_in
 from lmpy.inference.covariance import Covariance
-from lmpy.inference.distributions import range_p_value, range_quantile, t_multiplier, t_p_value
+from lmpy.inference.distributions import for_each_df, range_p_value, range_quantile
+from lmpy.inference.estimates import Estimates
 from lmpy.inference.fit import Fit
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_number
+from lmpy.options import Level, checked
 from lmpy.report.layout import Part
 from lmpy.report.means import means_report
-from lmpy.report.printable import Printable
+from lmpy.report.printable import Result
 
-ADJUSTMENTS = ("tukey", "holm", "bonferroni", "none")
+Adjustment: TypeAlias = Literal["tukey", "holm", "bonferroni", "none"]
+
+MOST_COMPARISONS = 1_000_000
 RESULT_COLUMNS = {"emmean", "SE", "df", "lower.CL", "upper.CL", "contrast", "estimate", "t.ratio", "p.value"}
 
 
 @dataclass(repr=False, eq=False)
-class Comparisons(Printable):
+class Comparisons(Result):
     """Differences between marginal means.
 
     Attributes
     ----------
     table : DataFrame
         `contrast`, any `by` columns, `estimate`, `SE`, `df`, `lower.CL`, `upper.CL`, `t.ratio` and `p.value`.
-    notes : list of str
+    notes : tuple of str
 
     Examples
     --------
@@ -49,8 +53,8 @@ class Comparisons(Printable):
     """
 
     table: pd.DataFrame
-    by: list[str]
-    notes: list[str]
+    by: tuple[str, ...]
+    notes: tuple[str, ...]
 
     def _report(self) -> list[Part]:
         return means_report(self.table, self.by, self.notes)
@@ -59,6 +63,7 @@ class Comparisons(Printable):
         return means_report(self.table, [], self.notes)
 
 
+@checked
 @dataclass(repr=False, eq=False)
 class MarginalMeans(Comparisons):
     """Estimated marginal means.
@@ -67,7 +72,7 @@ class MarginalMeans(Comparisons):
     ----------
     table : DataFrame
         The levels, then `emmean`, `SE`, `df`, `lower.CL` and `upper.CL`; NaN where not estimable.
-    notes : list of str
+    notes : tuple of str
 
     Examples
     --------
@@ -75,9 +80,9 @@ class MarginalMeans(Comparisons):
     [4.937, 3.369]
     """
 
-    _estimator: "_Estimator" = field(kw_only=True)
+    _means: "_Means" = field(kw_only=True)
 
-    def pairs(self, adjust: str = "tukey", level: float | None = None) -> Comparisons:
+    def pairs(self, adjust: Adjustment = "tukey", level: Level | None = None) -> Comparisons:
         """Compare every pair of means, within each `by` group.
 
         Parameters
@@ -93,24 +98,28 @@ class MarginalMeans(Comparisons):
         >>> means.pairs().table["p.value"].round(4).tolist()
         [0.0229, 0.0006, 0.4049]
         """
-        return _pairs(self, choose("adjust", adjust, ADJUSTMENTS), self._estimator.level if level is None else level)
+        return _pairs(self._means, adjust, self._means.level if level is None else level)
 
 
-@dataclass
-class _Estimator:
-    fit: Fit
-    cov: Covariance
+@dataclass(frozen=True)
+class _Means:
+    """What comparisons are made from."""
+
+    estimates: Estimates
+    levels: pd.DataFrame
+    by: tuple[str, ...]
     level: float
-    rows: Array
-    offset: Array
-    specs: list[str]
-    notes: list[str]
+    notes: tuple[str, ...]
 
-    def columns(self, rows: Array, offset: Array) -> tuple[Array, Array, Array]:
-        """The estimates, their standard errors and their degrees of freedom."""
-        estimate, roots = self.fit.solution.evaluate(rows)
-        df = np.where(np.isnan(estimate[:, 0]), np.nan, self.fit.df_residual)
-        return estimate[:, 0] + offset, self.cov.standard_errors(roots), df
+
+def _columns(estimates: Estimates, name: str, limits: tuple[Array, Array]) -> dict[str, Array]:
+    return {
+        name: estimates.value,
+        "SE": estimates.error,
+        "df": estimates.df,
+        "lower.CL": limits[0],
+        "upper.CL": limits[1],
+    }
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:
@@ -154,14 +163,11 @@ def emmeans(
         plain = isinstance(response, Call) and [type(child) for child in response.children] == [Name]
         scale = response.text.partition("(")[0] if plain else response.text
         notes.append(f"Results are given on the {scale} (not the response) scale. ")
-    notes += [cov.note] if cov.note else []
-    estimator = _Estimator(fit, cov, level, *grid.marginal_rows(kept), compared, notes)
-
-    estimate, error, df = estimator.columns(estimator.rows, estimator.offset)
-    margin = t_multiplier(level, fit.df_residual) * error
-    columns = {"emmean": estimate, "SE": error, "df": df, "lower.CL": estimate - margin, "upper.CL": estimate + margin}
-    table = pd.concat([grid.labels(kept), pd.DataFrame(columns)], axis=1)
-    return MarginalMeans(table, groups, [*notes, _level_note(level)], _estimator=estimator)
+    notes += cov.notes
+    estimates, levels = Estimates.of(fit.solution, cov, *grid.marginal_rows(kept)), grid.labels(kept)
+    table = levels.assign(**_columns(estimates, "emmean", estimates.interval(level)))
+    means = _Means(estimates, levels, tuple(groups), level, tuple(notes))
+    return MarginalMeans(table, tuple(groups), (*notes, _level_note(level)), _means=means)
 
 
 def _level_note(level: float) -> str:
@@ -184,46 +190,47 @@ def _family(tests: int) -> float:
     return (1 + math.sqrt(1 + 8 * tests)) / 2
 
 
-def _adjusted(t: Array, df: int, tests: int, adjust: str, level: float) -> tuple[Array, float]:
-    """P-values for one family of comparisons, and the standard errors on each side of its intervals."""
-    p = t_p_value(t, df)
-    if adjust == "none" or tests <= 1 or not df:
-        return p, t_multiplier(level, df)
+def _adjusted(family: Estimates, adjust: Adjustment, level: float) -> tuple[Array, tuple[Array, Array]]:
+    """P-values and intervals that allow for all the estimable comparisons of a family."""
+    p, tests = family.p_value, int(np.sum(~np.isnan(family.value)))
+    if adjust == "none" or tests <= 1:
+        return p, family.interval(level)
     if adjust == "tukey":
         means = _family(tests)
-        return range_p_value(math.sqrt(2) * np.abs(t), means, df), range_quantile(level, means, df) / math.sqrt(2)
+        for df in np.unique(family.df[family.df > 0]):
+            p[family.df == df] = range_p_value(math.sqrt(2) * np.abs(family.t[family.df == df]), means, df)
+        return p, family.within(for_each_df(lambda df: range_quantile(level, means, df), family.df) / math.sqrt(2))
     if adjust == "holm":
         order = np.argsort(p)[:tests]
         p[order] = np.maximum.accumulate(p[order] * np.arange(tests, 0, -1))
     else:
         p *= tests
-    return np.minimum(p, 1.0), t_multiplier(1 - (1 - level) / tests, df)
+    return np.minimum(p, 1.0), family.interval(1 - (1 - level) / tests)
 
 
-def _pairs(means: MarginalMeans, adjust: str, level: float) -> Comparisons:
-    estimator, table = means._estimator, means.table
-    size = len(table) // (table.groupby(means.by).ngroups if means.by else 1)
-    if not 2 <= size <= 1000:
-        raise LmpyError(f"pairs() compares from 2 to 1,000 means, and there are {size:,}. Choose values with at=.")
+def _pairs(means: _Means, adjust: Adjustment, level: float) -> Comparisons:
+    levels, by = means.levels, list(means.by)
+    size = len(levels) // (levels.groupby(by).ngroups if by else 1)
+    if size < 2 or len(levels) * (size - 1) // 2 > MOST_COMPARISONS:
+        raise LmpyError(
+            f"pairs() makes from 1 to {MOST_COMPARISONS:,} comparisons, and these {len(levels):,} means have "
+            f"{len(levels) * (size - 1) // 2:,}. Choose values with at=."
+        )
     first, second = np.triu_indices(size, 1)
-    names = _names(table[estimator.specs].iloc[:size])
+    names = _names(levels.drop(columns=by).iloc[:size])
+    contrasts = [f"{names[i]} - {names[j]}" for i, j in zip(first.tolist(), second.tolist())]
     families, counts = [], []
-    for start in range(0, len(table), size):
-        rows, offset = estimator.rows[start : start + size], estimator.offset[start : start + size]
-        estimate, error, df = estimator.columns(rows[first] - rows[second], offset[first] - offset[second])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            t = estimate / error
-        counts.append(int(np.sum(~np.isnan(estimate))))
-        p, multiplier = _adjusted(t, estimator.fit.df_residual, counts[-1], adjust, level)
-        family = {"contrast": [f"{names[i]} - {names[j]}" for i, j in zip(first, second)]}
-        family |= {name: table[name].iloc[start] for name in means.by}
-        limits = {"lower.CL": estimate - multiplier * error, "upper.CL": estimate + multiplier * error}
+    for start in range(0, len(levels), size):
+        family = means.estimates.take(slice(start, start + size)).differences(first, second)
+        counts.append(int(np.sum(~np.isnan(family.value))))
+        p, limits = _adjusted(family, adjust, level)
+        columns = {"contrast": contrasts} | {name: levels[name].iloc[start] for name in by}
         families.append(
-            pd.DataFrame(family | {"estimate": estimate, "SE": error, "df": df} | limits | {"t.ratio": t, "p.value": p})
+            pd.DataFrame(columns | _columns(family, "estimate", limits) | {"t.ratio": family.t, "p.value": p})
         )
 
-    notes = [*estimator.notes, _level_note(level), *(_adjustment_notes(adjust, counts) if size > 2 else ())]
-    return Comparisons(pd.concat(families, ignore_index=True), means.by, notes)
+    notes = [*means.notes, _level_note(level), *(_adjustment_notes(adjust, counts) if size > 2 else ())]
+    return Comparisons(pd.concat(families, ignore_index=True), means.by, tuple(notes))
 
 
 def _adjustment_notes(adjust: str, counts: list[int]) -> list[str]:

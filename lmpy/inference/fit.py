@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,11 @@ import pandas as pd
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.typical import Typical, typical_values
-from lmpy.errors import DataError, FormulaError, LmpyError, choose, some
+from lmpy.errors import DataError, FormulaError, LmpyError, some
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solution import Solution
-from lmpy.linalg.solve import METHODS, minimum_norm, solve, to_triangle
+from lmpy.linalg.solve import minimum_norm, solve, to_triangle
 from lmpy.linalg.triangle import Triangle
 
 
@@ -25,11 +24,6 @@ class Solver:
     method: str = "auto"
     tol: float = 1e-7
     singular_ok: bool = True
-
-    def __post_init__(self) -> None:
-        choose("method", self.method, METHODS)
-        if not isinstance(self.tol, Real) or not 0 <= self.tol < 1:
-            raise LmpyError(f"tol must be a number from 0 up to 1, not {self.tol!r}.")
 
 
 @dataclass(frozen=True)
@@ -85,14 +79,12 @@ class Fit:
     Attributes
     ----------
     rows : the model frame; or for a fit to chunks, only their tally.
-    covariance : the default covariance of the coefficients, or None for the classical one.
     """
 
     design: Design
     solution: Solution
     solver: Solver
     rows: ModelFrame | Tally
-    covariance: Any = None
 
     @property
     def has_rows(self) -> bool:
@@ -171,8 +163,9 @@ class Fit:
             known[self.solution.kept] = ~self.solution.aliases.any(axis=1)
         return known
 
-    @cached_property
+    @property
     def names(self) -> pd.Index:
+        """A new index each time, so that no result shares its labels with another."""
         return labels(self.design.names)
 
     @property

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import DataError, LmpyError, did_you_mean, some
+from lmpy.errors import DataError, LmpyError, did_you_mean, some, warn
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, quote
 from lmpy.inference.anova import AnovaTable
 from lmpy.inference.covariance import Covariance
-from lmpy.inference.distributions import f_p_value
+from lmpy.inference.estimates import Estimates
 from lmpy.inference.fit import Fit, labels
 from lmpy.linalg.blas import Array, norms, triangulate
 from lmpy.numerals import format_number
@@ -84,8 +84,11 @@ def _restrictions(hypothesis: Any, rhs: Any, names: Sequence[str]) -> tuple[Arra
         if unknown := [name for name in hypothesis.columns if name not in names]:
             raise LmpyError(f"There is no coefficient named {some(unknown)}.")
         hypothesis = hypothesis.reindex(columns=list(names), fill_value=0.0)
-    matrix = np.atleast_2d(np.asarray(hypothesis, float))
-    values = np.zeros(len(matrix)) if rhs is None else np.asarray(rhs, float).ravel()
+    try:
+        matrix = np.atleast_2d(np.asarray(hypothesis, float))
+        values = np.zeros(len(matrix)) if rhs is None else np.asarray(rhs, float).ravel()
+    except (TypeError, ValueError, OverflowError):
+        raise LmpyError("A hypothesis is text such as 'x = 0', a list of those, or numbers, as rhs is.") from None
     if matrix.shape[1:] != (len(names),) or len(values) not in (1, len(matrix)) or not len(matrix):
         raise LmpyError(f"The matrix needs a column for each of the {len(names)} coefficients, and rhs a value a row.")
     if not (np.isfinite(matrix).all() and np.isfinite(values).all()):
@@ -102,32 +105,36 @@ def _describe(row: Array, value: float, names: Sequence[str]) -> str:
     return f"{text.removeprefix(' + ').strip() or '0'} = {format_number(value)}"
 
 
-def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, cov: Covariance) -> AnovaTable:
+def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covariance) -> AnovaTable:
+    """The Wald test of Lβ = c. Classically it is the F test of the fit against the one restricted so."""
     names = fit.univariate("linear_hypothesis()").design.names
     matrix, values = _restrictions(hypothesis, rhs, names)
     equations = [_describe(row, value, names) for row, value in zip(matrix, values)]
-    estimates, roots = fit.solution.evaluate(matrix)
-    if np.any(unknown := np.isnan(estimates[:, 0])):
+    estimates = Estimates.of(fit.solution, covariance, matrix, -values)
+    if np.any(unknown := np.isnan(estimates.value)):
         raise DataError(
             f"The fit is rank-deficient, and cannot test {some(np.array(equations)[unknown].tolist())}. "
             "fit.alias() shows which coefficients can be estimated only together."
         )
-    if np.any(repeated := triangulate(roots.T).diagonal() <= 1e-12 * norms(roots, axis=1)):
+    factor = fit.solution.evaluate(matrix)[1]
+    if np.any(repeated := triangulate(factor.T).diagonal() <= 1e-12 * norms(factor, axis=1)):
         raise LmpyError(f"{equations[int(repeated.argmax())]!r} repeats or contradicts the rest. Leave it out.")
 
-    df, f = len(matrix), cov.wald(estimates - values[:, None], roots)
-    extra = f * df * fit.sigma * fit.sigma
+    test = estimates.wald_test()
+    if covariance.notes and np.isnan(test.value):
+        warn(f"There is no F test, since {covariance.why_untestable(test.numdf)}. Test fewer at a time.")
+    extra = test.value * test.numdf * fit.sigma * fit.sigma
     columns = {
-        "Res.Df": [fit.df_residual + df, fit.df_residual],
+        "Res.Df": [test.dendf + test.numdf, test.dendf],
         "RSS": [fit.rss + extra, fit.rss],
-        "Df": [np.nan, df],
+        "Df": [np.nan, test.numdf],
         "Sum of Sq": [np.nan, extra],
-        "F": [np.nan, f],
-        "Pr(>F)": [np.nan, float(f_p_value(f, df, fit.df_residual))],
+        "F": [np.nan, test.value],
+        "Pr(>F)": [np.nan, test.p_value],
     }
     table = pd.DataFrame(columns, labels(["1", "2"]))
     heading = ["", Title("Linear hypothesis test:"), *equations, ""]
     heading += ["Model 1: restricted model", f"Model 2: {wrap_code(fit.design.terms.text)}", ""]
-    if cov.note:
-        return AnovaTable(table.drop(columns=["RSS", "Sum of Sq"]), [*heading, cov.note, ""])
+    if covariance.notes:
+        return AnovaTable(table.drop(columns=["RSS", "Sum of Sq"]), [*heading, *covariance.notes, ""])
     return AnovaTable(table, heading)

@@ -15,7 +15,6 @@ from lmpy.design.typical import source_columns
 from lmpy.errors import DataError, LmpyError
 from lmpy.formula.syntax import Node, name_node
 from lmpy.formula.values import Numbers, Value, describe
-from lmpy.inference.covariance import FULL_LEVERAGE
 from lmpy.inference.fit import Fit
 from lmpy.inference.influence import Influence
 from lmpy.inference.rows import positive, weighted_residuals
@@ -26,6 +25,9 @@ from lmpy.report.progress import progress_bar
 
 # A row with a larger hat value is isolated: without it, the fit there is a wild extrapolation.
 ISOLATED = 0.99
+
+# Nearer than this to 1, a hat value is 1 but for rounding.
+FULL_LEVERAGE = 1 - 1e-10
 
 
 def default_coordinates(fit: Fit) -> list[Node]:

@@ -1,64 +1,39 @@
 """Predictions, with their standard errors and intervals."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from lmpy.design.newdata import NewRows, read_new
 from lmpy.design.table import beside
-from lmpy.errors import DataError, LmpyError, choose, count, warn
+from lmpy.errors import DataError, LmpyError, count, warn
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node
 from lmpy.formula.values import as_vector
-from lmpy.inference.distributions import check_level, t_multiplier
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.estimates import Estimates
 from lmpy.inference.fit import Fit
-from lmpy.inference.rows import fitted_and_residuals, on_data_rows, shifted_x
-from lmpy.linalg.blas import Array, norms
+from lmpy.inference.rows import fitted_and_residuals, on_data_rows, predict_encoded, shifted_x
+from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
+from lmpy.options import is_number
 
-INTERVALS = ("confidence", "prediction")
-
-
-def unscaled_errors(fit: Fit, x: LazyMatrix) -> Array:
-    """The standard error of each row's prediction, over σ: the length of x·R⁻¹."""
-    lengths = np.empty(x.rows)
-    for rows, block in x.products(fit.solution.padded(fit.solution.inverse)):
-        lengths[rows] = norms(block, axis=1)
-    return lengths
+Interval: TypeAlias = Literal["confidence", "prediction"]
 
 
-def predict_encoded(fit: Fit, encoded: Mapping[str, Array], size: int) -> tuple[Array, LazyMatrix, Array]:
-    """Predictions without any offset; the rows of Z that gave them; and which of those are estimable."""
-    solution = fit.solution
-    x = LazyMatrix(fit.design.products(encoded), size, shift=solution.shift)
-    values = x.times(solution.padded(solution.shifted_coef)) + solution.triangle.shift[solution.predictors :]
-    estimable = np.ones(size, bool)
-    if solution.rank < solution.predictors:
-        # A fitted row may miss by as much as the rank decision ignored, and any row by rounding error.
-        aliased = solution.aliased
-        typical = norms(solution.pivoted.rows[:, aliased]) / np.sqrt(fit.nobs)
-        root_weight = np.exp(fit.tally.log_weights / fit.nobs / 2)
-        slack = (4 * solution.pivoted.leftover[aliased] + 1e-10 * typical) / root_weight
-        for rows in x.slices(x.columns):
-            estimable[rows] = solution.estimable(x.dense(rows), slack)
-    return values, x, estimable
+def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array) -> Estimates:
+    """Predictions, whose L is the rows of X themselves. That is large, so it is made a block at a time."""
+    error, df = np.empty((2, z.rows))
+    for rows, factor in fit.solution.factors(z):
+        factor[np.isnan(values[rows, 0])] = np.nan
+        block = Estimates.from_factor(values[rows], factor, covariance)
+        error[rows], df[rows] = block.error, block.df
+    return Estimates(values[:, 0], error, df)
 
 
-class Errors(NamedTuple):
-    """What intervals are made of. `unscaled` has each prediction's standard error over σ."""
-
-    sigma: float
-    unscaled: Array
-    df: float
-
-
-def check_request(fit: Fit, interval: str | None, level: float, se_fit: bool) -> bool:
-    """Whether standard errors are needed."""
-    check_level(level)
-    if interval is not None:
-        choose("interval", interval, INTERVALS)
+def needs_errors(fit: Fit, interval: Interval | None, se_fit: bool) -> bool:
     if interval or se_fit:
         fit.univariate("A standard error or an interval")
     return bool(interval or se_fit)
@@ -79,7 +54,7 @@ def _observation_weights(fit: Fit, new: NewRows | None, weights: Any) -> Array:
         if new is None:
             raise LmpyError("To give the weights as an expression, pass the rows as newdata.")
         vector = as_vector(new.scope.evaluate(parse(weights)).value)
-    elif np.isscalar(weights):
+    elif is_number(weights):
         vector = np.array([weights], float)
     elif new is None:
         vector = as_vector(fit.frame().column(beside(fit.frame().columns, weights, "weights")))
@@ -98,29 +73,36 @@ def as_result(fit: Fit, new: NewRows | None, values: Array, names: list[str] | N
 def with_errors(
     fit: Fit,
     new: NewRows | None,
-    values: Array,
-    errors: Errors,
-    interval: str | None,
+    means: Estimates,
+    sigma: float,
+    interval: Interval | None,
     level: float,
     se_fit: bool,
     weights: Any,
 ) -> pd.DataFrame:
-    centre = values[:, 0]
-    spread = standard_errors = np.where(np.isnan(centre), np.nan, errors.sigma * errors.unscaled)
-    columns = {"fit": centre}
+    """A new observation of weight w has the variance σ²/w about its mean."""
+    columns, target = {"fit": means.value}, means
     if interval == "prediction":
         with np.errstate(divide="ignore", invalid="ignore"):
-            spread = np.hypot(spread, errors.sigma / np.sqrt(_observation_weights(fit, new, weights)))
+            target = means.with_noise(sigma / np.sqrt(_observation_weights(fit, new, weights)))
     if interval is not None:
-        margin = t_multiplier(level, errors.df) * spread
-        columns |= {"lwr": centre - margin, "upr": centre + margin}
+        columns["lwr"], columns["upr"] = target.interval(level)
     if se_fit:
-        columns["se_fit"] = standard_errors
+        columns["se_fit"] = means.error
     return as_result(fit, new, np.column_stack(list(columns.values())), list(columns))
 
 
-def predict(fit: Fit, newdata: Any, interval: str | None, level: float, se_fit: bool, weights: Any) -> Any:
-    needs_errors = check_request(fit, interval, level, se_fit)
+def predict(
+    fit: Fit,
+    covariance: Callable[[], Covariance],
+    newdata: Any,
+    interval: Interval | None = None,
+    level: float = 0.95,
+    se_fit: bool = False,
+    weights: Any = None,
+) -> Any:
+    """x·β for each row x. A robust `covariance` takes a pass over the rows, so it is asked for only if needed."""
+    wanted = needs_errors(fit, interval, se_fit)
     new = None if newdata is None else read_new(fit.design, newdata, weight_nodes(weights))
     if new is None:
         purpose = "predict() without newdata"
@@ -134,7 +116,8 @@ def predict(fit: Fit, newdata: Any, interval: str | None, level: float, se_fit: 
                 f"The fit is rank-deficient and cannot estimate {count(inestimable, 'row')}, so the prediction is NaN."
             )
         values[new.missing | ~estimable] = np.nan
-    if not needs_errors:
+    if not wanted:
         return as_result(fit, new, values)
-    errors = Errors(fit.sigma, unscaled_errors(fit, x), fit.df_residual)
-    return with_errors(fit, new, values, errors, interval, level, se_fit, weights)
+    return with_errors(
+        fit, new, row_estimates(fit, covariance(), x, values), fit.sigma, interval, level, se_fit, weights
+    )

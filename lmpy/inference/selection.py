@@ -63,13 +63,13 @@ class Pool:
         design = self.design.with_terms(terms)
         solver = solver or Solver(tol=self.start.solver.tol)  # A candidate may be aliased, whatever was asked.
         if self.frame is not None:
-            return replace(fit_frame(design, self.frame, solver), covariance=self.start.covariance)
+            return fit_frame(design, self.frame, solver)
         change = change_of_coding(self.start.design, design)
         if change is None:
             raise rows_not_kept("A term that the fit does not span")
         tally = replace(self.start.tally, typical=carried_over(self.start.typical, self.start.design, design))
         triangle = self.start.solution.triangle.recoded(change, terms.intercept)
-        return replace(fit_triangle(design, triangle, solver, tally), covariance=self.start.covariance)
+        return fit_triangle(design, triangle, solver, tally)
 
 
 def _keys(terms: Terms) -> set[frozenset[str]]:
@@ -77,11 +77,6 @@ def _keys(terms: Terms) -> set[frozenset[str]]:
 
 
 def _scope_terms(fit: Fit, scope: Scope) -> Terms:
-    if not isinstance(scope, str | list | tuple):
-        raise LmpyError(
-            f"A scope is a formula, such as '~ .^2' or a larger fit's .formula, not {type(scope).__name__}. "
-            "The terms that must stay go in lower=."
-        )
     text = scope if isinstance(scope, str) else " + ".join(scope) or "1"
     return updated(fit.design.terms, text if "~" in text else f"~ {text}")
 

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from lmpy.inference.coefficients import coefficient_table
 from lmpy.inference.covariance import Covariance
+from lmpy.inference.estimates import coefficient_estimates
 from lmpy.inference.fit import Fit, labels
-from lmpy.inference.summary import coefficients, goodness
+from lmpy.inference.summary import r_squared
 from lmpy.report.layout import Part
 from lmpy.report.paper import paper_table
-from lmpy.report.printable import Printable
+from lmpy.report.printable import Result
 
 
 @dataclass(repr=False, eq=False)
-class ModelTable(Printable):
+class ModelTable(Result):
     """Fits side by side, from `lmpy.model_table`.
 
     Attributes
@@ -23,7 +25,7 @@ class ModelTable(Printable):
         A row for each coefficient and a column for each fit.
     statistics : DataFrame
         The observations, R², adjusted R² and residual standard error of each.
-    responses, notes : list of str
+    responses, notes : tuple of str
 
     Examples
     --------
@@ -35,8 +37,8 @@ class ModelTable(Printable):
     std_errors: pd.DataFrame
     p_values: pd.DataFrame
     statistics: pd.DataFrame
-    responses: list[str]
-    notes: list[str]
+    responses: tuple[str, ...]
+    notes: tuple[str, ...]
     digits: int
     stars: bool
 
@@ -50,21 +52,23 @@ class ModelTable(Printable):
 def side_by_side(fits: Mapping[str, tuple[Fit, Covariance]], digits: int, stars: bool) -> ModelTable:
     tables, statistics = {}, {}
     spellings: dict[frozenset[str], str] = {}  # a:b and b:a are one row.
-    by_note: dict[str | None, list[str]] = {}
+    by_note: dict[str, list[str]] = {}
     for name, (fit, cov) in fits.items():
-        table = coefficients(fit.univariate("model_table()"), cov)
+        table = coefficient_table(coefficient_estimates(fit.univariate("model_table()"), cov), fit.names)
         table.index = list(map(spellings.setdefault, fit.design.column_keys, table.index))
         repeat = table.groupby(level=0).cumcount()  # Two columns of X can share a name.
         tables[name] = table.set_axis([f"{term}.{n}" if n else term for term, n in zip(table.index, repeat)])
-        r_squared, adjusted, _ = goodness(fit, Covariance(fit.sigma))
-        statistics[name] = [fit.nobs, r_squared, adjusted, fit.sigma]
-        by_note.setdefault(cov.note, []).append(name)
+        statistics[name] = [fit.nobs, *r_squared(fit), fit.sigma]
+        for note in cov.notes:
+            by_note.setdefault(note, []).append(name)
     terms = labels(list(dict.fromkeys(term for table in tables.values() for term in table.index)))
     estimates, errors, p_values = (
         pd.DataFrame({name: table[column].reindex(terms) for name, table in tables.items()})
         for column in ("Estimate", "Std. Error", "Pr(>|t|)")
     )
     rows = ["Observations", "R-squared", "Adj. R-squared", "Residual SE"]
-    notes = [note if len(by_note) == 1 else f"{', '.join(names)} {note}" for note, names in by_note.items() if note]
+    notes = [note if len(names) == len(fits) else f"{', '.join(names)} {note}" for note, names in by_note.items()]
     responses = [fit.design.responses[0] for fit, _ in fits.values()]
-    return ModelTable(estimates, errors, p_values, pd.DataFrame(statistics, rows), responses, notes, digits, stars)
+    return ModelTable(
+        estimates, errors, p_values, pd.DataFrame(statistics, rows), tuple(responses), tuple(notes), digits, stars
+    )

@@ -2,40 +2,33 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lmpy.errors import warn
 from lmpy.formula.syntax import label, spell_name
-from lmpy.inference.covariance import Covariance, coefficient_roots
-from lmpy.inference.distributions import f_p_value, t_p_value
+from lmpy.inference.coefficients import coefficient_table
+from lmpy.inference.covariance import Covariance, classical
+from lmpy.inference.estimates import FStatistic, coefficient_estimates
 from lmpy.inference.fit import Fit
 from lmpy.inference.rows import weighted_residuals
-from lmpy.linalg.blas import norms
-from lmpy.report import fits
+from lmpy.linalg.blas import Array, norms
+from lmpy.report import fits, tables
 from lmpy.report.layout import Aside, Part, Title
-from lmpy.report.printable import Printable, PrintableMapping
-from lmpy.report.tables import coefficient_table
-
-
-class FStatistic(NamedTuple):
-    """The test of every coefficient but the intercept, with R's names for its parts."""
-
-    value: float
-    numdf: int
-    dendf: int
+from lmpy.report.printable import PrintableMapping, Result
 
 
 @dataclass(repr=False, eq=False)
-class Summary(Printable):
+class Summary(Result):
     """What R's `summary` reports of a fit.
 
     Attributes
     ----------
     coefficients : DataFrame
         `Estimate`, `Std. Error`, `t value` and `Pr(>|t|)`. An aliased coefficient has a row of NaN.
+    df : Series
+        The degrees of freedom of each coefficient's t test.
     sigma, r_squared, adj_r_squared : float
     fstatistic : (value, numdf, dendf), or None where there is only an intercept
     f_p_value : float
@@ -61,40 +54,46 @@ class Summary(Printable):
     df_residual: int
     dropped: int
     residuals: pd.Series | None
-    covariance: str | None
-    _fit: Fit = field(kw_only=True)
+    df: pd.Series
+    _notes: list[Part] = field(kw_only=True)
+    _rank: int = field(kw_only=True)
+    _determined: Array = field(kw_only=True)
+    _minimum_norm: bool = field(kw_only=True)
+    _weighted: bool = field(kw_only=True)
+    _untestable: str | None = field(kw_only=True)  # Why there is no F test.
+
+    @property
+    def covariance(self) -> str | None:
+        return str(self._notes[0]) if self._notes else None
 
     @property
     def f_p_value(self) -> float:
-        return math.nan if self.fstatistic is None else float(f_p_value(*self.fstatistic))
+        return math.nan if self.fstatistic is None else self.fstatistic.p_value
 
     def _report(self) -> list[Part]:
         parts = [fits.call_block(self.call)]
         if self.residuals is not None:
-            weights = self._fit.frame().weights
-            weighted = weights is not None and bool(np.ptp(weights))
-            parts.append(fits.residual_block(self.residuals, self._fit.solution.rank, self.df_residual, weighted))
-        parts += self._coefficient_block()
-        parts += ["", *([self.covariance] if self.covariance else [])]
-        parts.append(fits.sigma_line(self.sigma, self.df_residual))
+            parts.append(fits.residual_block(self.residuals, self._rank, self.df_residual, self._weighted))
+        parts += [*self._coefficient_block(), "", *self._notes, fits.sigma_line(self.sigma, self.df_residual)]
         parts += fits.dropped_note(self.dropped) if len(self.coefficients) else []
         if self.fstatistic is not None:
-            parts += fits.r_squared_lines(self.r_squared, self.adj_r_squared, self.fstatistic, self.f_p_value)
+            parts.append(fits.r_squared_line(self.r_squared, self.adj_r_squared))
+            test = fits.f_line(self.fstatistic, self.f_p_value)
+            parts.append(f"F-statistic: none, since {self._untestable}" if self._untestable else test)
         return [*parts, ""]
 
     def _coefficient_block(self) -> list[Part]:
-        fit, table = self._fit, self.coefficients
-        if not len(table):
+        if not len(self.coefficients):
             return ["No Coefficients"]
-        unknown = int(np.sum(~fit.determined))
-        absent = np.repeat(~fit.determined[:, None], 4, axis=1)
+        unknown = int(np.sum(~self._determined))
+        absent = np.repeat(~self._determined[:, None], 4, axis=1)
         title: Part = Aside([Title("Coefficients:")])
-        if fit.is_minimum_norm:
+        if self._minimum_norm:
             absent[:, 0] = False
             title = Title(f"Coefficients: ({unknown} not estimable; shown is the minimum-norm solution)")
         elif unknown:
             title = Title(f"Coefficients: ({unknown} not defined because of singularities)")
-        return [title, *coefficient_table(table, absent)]
+        return [title, *tables.coefficient_table(self.coefficients, absent)]
 
 
 class Summaries(PrintableMapping[Summary]):
@@ -111,27 +110,28 @@ class Summaries(PrintableMapping[Summary]):
         return [part for name, each in self.items() for part in (Title(f"Response {name} :"), *each._report(), "")]
 
 
-def coefficients(fit: Fit, cov: Covariance) -> pd.DataFrame:
-    estimate, error = fit.coef[:, 0], cov.standard_errors(coefficient_roots(fit))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        t = estimate / error
-    columns = {"Estimate": estimate, "Std. Error": error, "t value": t, "Pr(>|t|)": t_p_value(t, fit.df_residual)}
-    return pd.DataFrame(columns, fit.names.view())
-
-
-def goodness(fit: Fit, cov: Covariance) -> tuple[float, float, FStatistic | None]:
-    """R², adjusted R² and F. They are about the mean where there is an intercept, and about zero where not."""
-    solution, first, df = fit.solution, int(fit.intercept), fit.df_residual
-    if solution.rank <= first:
-        return 0.0, 0.0, None
-    explained, residual = norms(solution.effects[first:])[0], fit.residual_lengths[0]
+def r_squared(fit: Fit) -> tuple[float, float]:
+    """R² = 1 − RSS / TSS, and the same with each over its df. TSS is about zero where there is no intercept."""
+    first = int(fit.intercept)
+    if fit.solution.rank <= first:
+        return 0.0, 0.0
+    explained, residual = norms(fit.solution.effects[first:])[0], fit.residual_lengths[0]
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         total = np.hypot(explained, residual)
-        adjusted = 1 - (residual / total) ** 2 * (fit.nobs - first) / (df or math.nan)
-        f = (explained / fit.sigmas[0]) ** 2 / (solution.rank - first)
-        if cov.middle is not None:
-            f = cov.wald(solution.coef[first:], solution.root[first:])
-        return float((explained / total) ** 2), float(adjusted), FStatistic(float(f), solution.rank - first, df)
+        adjusted = 1 - (residual / total) ** 2 * (fit.nobs - first) / (fit.df_residual or math.nan)
+        return float((explained / total) ** 2), float(adjusted)
+
+
+def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
+    """That every coefficient but the intercept is zero."""
+    solution, first = fit.solution, int(fit.intercept)
+    if solution.rank <= first:
+        return None
+    if covariance.notes:
+        return coefficient_estimates(fit, covariance).take(solution.kept[first:]).wald_test()
+    with np.errstate(all="ignore"):  # Classically it is the explained mean square over σ².
+        ratio = norms(solution.effects[first:])[0] / fit.sigmas[0]
+        return FStatistic(float(ratio**2 / (solution.rank - first)), solution.rank - first, covariance.df)
 
 
 def warn_if_perfect(fit: Fit) -> None:
@@ -139,13 +139,29 @@ def warn_if_perfect(fit: Fit) -> None:
         warn("The fit is essentially perfect, so its tests reflect only rounding error.")
 
 
-def summarise(fit: Fit, cov: Covariance) -> Summary:
+def summarise(fit: Fit, covariance: Covariance) -> Summary:
     warn_if_perfect(fit)
     residuals = pd.Series(weighted_residuals(fit, "")[:, 0], fit.frame().index) if fit.has_rows else None
-    r_squared, adjusted, f = goodness(fit, cov)
-    call, table, dropped = call_text(fit), coefficients(fit, cov), fit.tally.dropped
+    weights = fit.frame().weights if fit.has_rows else None
+    estimates, test = coefficient_estimates(fit, covariance), overall_test(fit, covariance)
+    df = pd.Series(estimates.df, fit.names)
+    untestable = test and covariance.notes and math.isnan(test.value)
     return Summary(
-        call, table, fit.sigma, r_squared, adjusted, f, fit.df_residual, dropped, residuals, cov.note, _fit=fit
+        call_text(fit),
+        coefficient_table(estimates, fit.names),
+        fit.sigma,
+        *r_squared(fit),
+        test,
+        fit.df_residual,
+        fit.tally.dropped,
+        residuals,
+        df,
+        _notes=[*covariance.notes, *(fits.df_block(df) if covariance.df_varies else ())],
+        _rank=fit.solution.rank,
+        _determined=fit.determined,
+        _minimum_norm=fit.is_minimum_norm,
+        _weighted=weights is not None and bool(np.ptp(weights)),
+        _untestable=covariance.why_untestable(test.numdf) if test and untestable else None,
     )
 
 
@@ -156,8 +172,13 @@ def call_text(fit: Fit) -> str:
     if terms.response and not fit.is_multivariate and fit.design.responses[0] != label(terms.response):
         formula = spell_name(fit.design.responses[0]) + formula.removeprefix(terms.response.text)
     arguments = [f"formula = {formula}"] if fit.design.renamed is None else ["X", "y"]
-    for option, node in specification.row_options.items():
-        arguments.append(f"{option} = {'<array>' if specification.is_array(option) else node.text}")
+    given = {
+        key: "<array>" if specification.is_array(key) else node.text for key, node in specification.row_options.items()
+    }
+    ways = [given.pop(way) for way in specification.ways]
+    arguments += [f"{option} = {text}" for option, text in given.items()]
+    arguments += [f'vcov = "{specification.vcov}"'] if specification.vcov else []
+    arguments += [f"cluster = ~{' + '.join(ways)}"] if ways else []
     if specification.na_action == "exclude":
         arguments.append("na.action = na.exclude")
     if contrasts := specification.contrasts.text:
@@ -173,5 +194,5 @@ def summarise_each(fit: Fit) -> Summaries:
     for j in range(len(fit.design.responses)):
         one = fit.response(j)
         name = one.design.responses[0]
-        summaries[f"{name}.{j + 1}" if name in summaries else name] = summarise(one, Covariance(one.sigma))
+        summaries[f"{name}.{j + 1}" if name in summaries else name] = summarise(one, classical(one))
     return Summaries(summaries)

@@ -59,12 +59,17 @@ def sigma_line(sigma: float, df: float) -> str:
     return f"Residual standard error: {significant(sigma)} on {format_number(df)} degrees of freedom"
 
 
-def r_squared_lines(r_squared: float, adjusted: float, f: tuple[float, int, int], p: float) -> list[Part]:
+def df_block(df: pd.Series) -> list[Part]:
+    return [Strip(list(df.index), format_numbers(df.round(2))), ""]
+
+
+def r_squared_line(r_squared: float, adjusted: float) -> str:
+    return f"Multiple R-squared:  {_statistic(r_squared)},\tAdjusted R-squared:  {_statistic(adjusted)} "
+
+
+def f_line(f: tuple[float, int, int], p: float) -> str:
     shown = "NA" if math.isnan(p) else format_p_values([p], DIGITS)[0]
-    return [
-        f"Multiple R-squared:  {_statistic(r_squared)},\tAdjusted R-squared:  {_statistic(adjusted)} ",
-        f"F-statistic: {_statistic(f[0])} on {f[1]} and {f[2]} DF,  p-value: {shown}",
-    ]
+    return f"F-statistic: {_statistic(f[0])} on {f[1]} and {f[2]} DF,  p-value: {shown}"
 
 
 def kernel_block(formula: str, by: Sequence[str], root: Array, chosen: bool) -> list[Part]:

@@ -25,7 +25,7 @@ def _column(name: str, values: pd.Series, digits: int) -> list[str]:
     if name == "t.ratio":
         return ["NA" if math.isnan(t) else f"{round_decimal(t, 3) + 0.0:.3f}" for t in numbers]
     if name == "df":
-        return format_numbers(values)
+        return format_numbers(values if (values.dropna() % 1 == 0).all() else signif(values, 3))
     texts = format_numbers(signif(numbers, 3) if name == "SE" else numbers, digits)
     return ["nonEst" if text.endswith("NA") else text for text in texts] if name in ("emmean", "estimate") else texts
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError
+from lmpy.formula.convert import is_instance
 from lmpy.formula.values import TIMES, Numbers, Value
 from lmpy.linalg.blas import Array
 
@@ -27,7 +28,9 @@ MOST_POINTS = 5000
 def panels(count: int, ax: Any, size: tuple[float, float] = (4.6, 3.6)) -> tuple["Figure", list[Any]]:
     """The user's axes, or a new figure with this many."""
     if ax is not None:
-        axes = list(np.ravel(ax))
+        axes = list(np.ravel(np.array(ax, object)))
+        if not all(is_instance(each, "matplotlib.axes", "Axes") for each in axes):
+            raise LmpyError("ax must be matplotlib axes, one for each panel, as from plt.subplots().")
         if len(axes) != count:
             raise LmpyError(f"This plot has {count} panels, so ax needs {count} axes, not {len(axes)}.")
         return _shown_once(axes[0].figure.figure), axes

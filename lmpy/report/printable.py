@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
+
+import pandas as pd
 
 from lmpy.report import layout, markup
 from lmpy.report.layout import Part
@@ -60,6 +62,24 @@ class Printable(ABC):
         return markup.to_latex(self._markup())
 
 
+def _own_copy(value: T) -> T:
+    if not isinstance(value, pd.DataFrame | pd.Series):
+        return value
+    copy = value.copy()
+    for axis in ("index", "columns")[: value.ndim]:  # pandas shares the labels even in a deep copy.
+        setattr(copy, axis, getattr(copy, axis).copy(deep=True))
+    return cast(T, copy)
+
+
+class Result(Printable):
+    """A value. It hands out copies of its tables, so that editing one changes no later answer."""
+
+    if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
+
+        def __getattribute__(self, name: str) -> object:
+            return _own_copy(super().__getattribute__(name))
+
+
 class PrintableMapping(Printable, Mapping[str, T]):
     """A result with a part for each of some names."""
 
@@ -67,7 +87,7 @@ class PrintableMapping(Printable, Mapping[str, T]):
         self._by_name = by_name
 
     def __getitem__(self, name: str) -> T:
-        return self._by_name[name]
+        return _own_copy(self._by_name[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._by_name)

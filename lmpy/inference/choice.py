@@ -1,0 +1,33 @@
+"""From the options `vcov=` and `cluster=`, and the defaults that a fit was given, to a covariance."""
+
+from lmpy.design.clusters import UNNAMED
+from lmpy.design.specification import IID_WITH_CLUSTERS, CovarianceKind
+from lmpy.errors import LmpyError
+from lmpy.formula.syntax import label
+from lmpy.formula.values import as_factor
+from lmpy.inference.covariance import Covariance, classical
+from lmpy.inference.fit import Fit
+from lmpy.inference.robust import Clusters, clustered, heteroskedastic
+
+
+def _own_clusters(fit: Fit) -> Clusters:
+    specification = fit.design.specification
+    return [
+        (
+            UNNAMED if specification.is_array(way) else label(specification.row_options[way]),
+            as_factor(fit.frame().variables[f"({way})"]),
+        )
+        for way in specification.ways
+    ]
+
+
+def choose_covariance(fit: Fit, kind: CovarianceKind | None, clusters: Clusters) -> Covariance:
+    """Each option falls back on the fit's own, so that asking for "HC2" never loses the clusters."""
+    if kind == "iid":
+        if clusters:
+            raise LmpyError(IID_WITH_CLUSTERS)
+        return classical(fit)
+    kind, clusters = kind or fit.design.specification.vcov, clusters or _own_clusters(fit)
+    if kind is None or kind == "iid":
+        return clustered(fit, "HC1", clusters) if clusters else classical(fit)
+    return clustered(fit, kind, clusters) if clusters else heteroskedastic(fit, kind)

@@ -1,0 +1,48 @@
+"""Tables of the coefficients: their tests, their intervals and their covariance matrix."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from lmpy.errors import LmpyError, did_you_mean
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.estimates import Estimates, coefficient_estimates, coefficient_factor
+from lmpy.inference.fit import Fit
+from lmpy.linalg.blas import matmul
+
+
+def coefficient_table(estimates: Estimates, names: pd.Index) -> pd.DataFrame:
+    columns = {"Estimate": estimates.value, "Std. Error": estimates.error, "t value": estimates.t}
+    return pd.DataFrame(columns | {"Pr(>|t|)": estimates.p_value}, names)
+
+
+def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
+    """R⁻¹·M·R⁻ᵀ. With several responses it is Σ ⊗ (X'X)⁻¹, for the covariance Σ of their errors."""
+    factor = coefficient_factor(fit)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if fit.is_multivariate:
+            residual = fit.solution.pivoted.residual
+            values = np.kron(matmul(residual.T, residual) / (fit.df_residual or np.nan), matmul(factor, factor.T))
+        else:
+            values = covariance.matrix(factor)
+    return pd.DataFrame(values, fit.stacked_names, fit.stacked_names, copy=False)
+
+
+def confint(fit: Fit, covariance: Covariance, level: float, chosen: str | Sequence[str] | None = None) -> pd.DataFrame:
+    """β ± t × its standard error, for the chosen coefficients or for all."""
+    limits = [limit.ravel("F") for limit in coefficient_estimates(fit, covariance).interval(level)]
+    table = pd.DataFrame(np.column_stack(limits), fit.stacked_names, _percents(level))
+    if chosen is None:
+        return table
+    names = [chosen] if isinstance(chosen, str) else list(chosen)
+    for name in (name for name in names if name not in table.index):
+        raise LmpyError(f"There is no coefficient named {name!r}.{did_you_mean(name, table.index)}")
+    return table.loc[names]
+
+
+def _percents(level: float) -> list[str]:
+    """Both with the decimals that either needs for three digits."""
+    tails = 50 * (1 - level), 50 * (1 + level)
+    decimals = max(len(f"{float(f'{tail:.3g}'):.12f}".rstrip("0").partition(".")[2]) for tail in tails)
+    return [f"{tail:.{decimals}f} %" for tail in tails]

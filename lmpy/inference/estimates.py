@@ -1,0 +1,158 @@
+"""Estimates of linear functions Lβ of the coefficients, with their t tests, intervals and Wald tests.
+
+Coefficients, predictions, hypotheses, marginal means and contrasts differ only in their L. Here is the slope on
+Temp after insulation, which is the sum of the last two coefficients:
+
+>>> from lmpy import datasets, lm
+>>> from lmpy.inference.covariance import classical
+>>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))._fit
+>>> slope = Estimates.of(fit.solution, classical(fit), np.array([[0.0, 0, 1, 1]]))
+>>> np.round([slope.value, slope.error, slope.df, *slope.interval(0.95)], 3).ravel().tolist()
+[-0.278, 0.023, 52.0, -0.324, -0.232]
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.distributions import f_p_value, t_multiplier, t_p_value
+from lmpy.inference.fit import Fit
+from lmpy.linalg.blas import Array, matmul
+from lmpy.linalg.matrix import BLOCK_CELLS
+from lmpy.linalg.solution import Solution
+
+
+class FStatistic(NamedTuple):
+    """An F statistic with the degrees of freedom of its numerator and denominator, under R's names."""
+
+    value: float
+    numdf: int
+    dendf: int
+
+    @property
+    def p_value(self) -> float:
+        return float(f_p_value(*self))
+
+
+class LinearFunctions(NamedTuple):
+    """Lβ + offset, with the covariance factor L·R⁻¹. The solution has β and the null space of X."""
+
+    matrix: Array
+    offset: Array
+    factor: Array
+    solution: Solution
+    covariance: Covariance
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Values, each with its standard error and degrees of freedom. What is not estimable is NaN.
+
+    With several responses the arrays have a column for each. `functions` is left out where L would be too large
+    to keep, as for a million predictions; such estimates cannot be combined or tested jointly.
+    """
+
+    value: Array
+    error: Array
+    df: Array
+    functions: LinearFunctions | None = None
+
+    @classmethod
+    def of(cls, solution: Solution, covariance: Covariance, matrix: Array, offset: Array | None = None) -> "Estimates":
+        offset = np.zeros(len(matrix)) if offset is None else offset
+        value, factor = solution.evaluate(matrix)
+        functions = LinearFunctions(matrix, offset, factor, solution, covariance)
+        return replace(cls.from_factor(value + offset[:, None], factor, covariance), functions=functions)
+
+    @classmethod
+    def from_factor(cls, value: Array, factor: Array, covariance: Covariance) -> "Estimates":
+        """From Lβ, with a column for each response, and L·R⁻¹."""
+        error, df = covariance.standard_errors(factor), covariance.degrees_of_freedom(factor)
+        if value.shape[1] == 1:
+            value = value[:, 0]
+        return cls(value, error, np.where(np.isnan(value.T), np.nan, df).T)
+
+    @property
+    def t(self) -> Array:
+        """value / error."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.value / self.error
+
+    @property
+    def p_value(self) -> Array:
+        """P(|T| > |t|), the two-sided test that each is zero."""
+        return t_p_value(self.t, self.df)
+
+    def interval(self, level: float) -> tuple[Array, Array]:
+        """value ± error × the quantile of t."""
+        return self.within(t_multiplier(level, self.df))
+
+    def within(self, multiplier: Array) -> tuple[Array, Array]:
+        """value ± error × multiplier, for intervals that allow for many comparisons."""
+        return self.value - multiplier * self.error, self.value + multiplier * self.error
+
+    def with_noise(self, sigma: Array | float) -> "Estimates":
+        """For a new observation, whose own variance σ² adds to that of its mean."""
+        return Estimates(self.value, np.hypot(self.error, sigma), self.df)
+
+    def wald_test(self) -> FStatistic:
+        """F = v'·Var(v)⁻¹·v / m, that all m values v are zero. It is NaN if their covariance is singular."""
+        assert self.functions is not None
+        covariance = self.functions.covariance
+        chi_squared = covariance.quadratic_form(self.value, self.functions.factor)
+        return FStatistic(chi_squared / len(self.value), len(self.value), covariance.df)
+
+    def take(self, rows: Array | slice) -> "Estimates":
+        own = self.functions
+        own = own and own._replace(matrix=own.matrix[rows], offset=own.offset[rows], factor=own.factor[rows])
+        return Estimates(self.value[rows], self.error[rows], self.df[rows], own)
+
+    def combine(self, weights: Array) -> "Estimates":
+        """Weighted sums of these. Each is a new row of L, whose df and estimability are worked out afresh."""
+        assert self.functions is not None
+        matrix, offset, _, solution, covariance = self.functions
+        unknown = np.isnan(matrix).any(axis=1)
+        combined = matmul(weights, np.nan_to_num(matrix))
+        # What should cancel must be exactly zero, or it would pass for a part that cannot be estimated.
+        combined[np.abs(combined) < 1e-14 * matmul(np.abs(weights), np.abs(np.nan_to_num(matrix)))] = 0.0
+        combined[weights[:, unknown].any(axis=1)] = np.nan
+        return Estimates.of(solution, covariance, combined, weights @ offset)
+
+    def differences(self, first: Array, second: Array) -> "Estimates":
+        """Of many pairs, without a row of L for each: Var(a − b) = Var(a) + Var(b) − 2·Cov(a, b)."""
+        assert self.functions is not None
+        matrix, offset, factor, solution, covariance = self.functions
+        with np.errstate(all="ignore"):
+            between = covariance.matrix(factor)
+            total = between[first, first] + between[second, second]
+            variance = total - 2 * between[first, second]
+            error = np.sqrt(variance)
+        result = Estimates(self.value[first] - self.value[second], error, np.full(len(first), float(covariance.df)))
+        # Where that cancels or is undefined, or each pair has its own df, go back to L.
+        reliable = (variance > 1e-4 * total + 1e-280) & np.isfinite(self.error[first] + self.error[second])
+        again = np.flatnonzero(~reliable | covariance.df_varies)
+        step = max(1, BLOCK_CELLS // max(1, matrix.shape[1]))
+        for start in range(0, len(again), step):
+            rows = again[start : start + step]
+            i, j = first[rows], second[rows]
+            exact = Estimates.of(solution, covariance, matrix[i] - matrix[j], offset[i] - offset[j])
+            result.value[rows], result.error[rows], result.df[rows] = exact.value, exact.error, exact.df
+        return result
+
+
+def coefficient_factor(fit: Fit) -> Array:
+    """R⁻¹, with a row for every coefficient, and NaN in those that have no standard error."""
+    solution = fit.solution
+    if solution.rank == solution.predictors:
+        return solution.root
+    padded = solution.padded(solution.root if solution.rank else np.zeros((0, 1)))
+    return np.where(fit.determined[:, None], padded, np.nan)
+
+
+def coefficient_estimates(fit: Fit, covariance: Covariance) -> Estimates:
+    """L = I. As in R, a coefficient that was kept is tested as if the aliased ones were zero."""
+    factor = coefficient_factor(fit)
+    functions = LinearFunctions(np.eye(len(factor)), np.zeros(len(factor)), factor, fit.solution, covariance)
+    return replace(Estimates.from_factor(fit.coef, factor, covariance), functions=functions)

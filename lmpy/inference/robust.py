@@ -1,0 +1,146 @@
+"""Covariances that are robust to unequal variances, or to errors that are correlated within clusters.
+
+Row i's score is qᵢeᵢ: its row of Q = √w·X·R⁻¹ times its residual. The middle of each sandwich is a sum of squares
+of scores, taken a row at a time or after adding them up in each cluster.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from lmpy.errors import DataError, count, some
+from lmpy.formula.values import Factor
+from lmpy.inference.covariance import Sandwich
+from lmpy.inference.cr2 import FULL_LEVERAGE, BellMcCaffrey, cluster_axes
+from lmpy.inference.fit import Fit
+from lmpy.inference.leverage import leverages
+from lmpy.inference.rows import positive, weighted_residuals
+from lmpy.linalg.blas import Array, norms
+from lmpy.linalg.reduce import triangulate_blocks
+
+RobustKind: TypeAlias = Literal["HC0", "HC1", "HC2", "HC3"]
+Clusters: TypeAlias = Sequence[tuple[str, Factor]]
+
+# The power of 1 / (1 − leverage) by which each kind inflates a residual.
+INFLATION = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+
+# With fewer, tests on G − 1 degrees of freedom still reject too often.
+FEW_CLUSTERS = 20
+
+# CR2 keeps an axis of every cluster for each column, or for each row if those are fewer: 2 GB of them.
+MAX_CLUSTER_CELLS = 250_000_000
+
+PURPOSE = "A robust covariance"
+
+
+def _residuals(fit: Fit) -> Array:
+    """√w·e / σ."""
+    return weighted_residuals(fit.univariate(PURPOSE), PURPOSE)[:, 0] / (fit.sigma or 1.0)
+
+
+def _scores(fit: Fit, residuals: Array, order: Array | slice = slice(None)) -> Iterator[tuple[slice, Array]]:
+    """Each row's score, a block at a time, with the rows in the given order."""
+    frame, design = fit.frame(), fit.design
+    encoded = {text: values[order] for text, values in design.encode(frame.variables).items()}
+    residuals, root_weights = residuals[order], None if frame.weights is None else np.sqrt(frame.weights[order])
+    z = fit.solution.matrix(design.products(encoded), len(residuals), root_weights)
+    return ((rows, q * residuals[rows, None]) for rows, q in fit.solution.factors(z))
+
+
+def _noise(fit: Fit) -> float:
+    """The rounding error in a score, over σ. It grows with the response and with the collinearity of X."""
+    solution = fit.solution
+    with np.errstate(all="ignore"):
+        collinearity = np.max(norms(solution.r[:, solution.kept]) * norms(solution.root, axis=1), initial=1.0)
+        response = np.hypot(norms(solution.effects), fit.residual_lengths)[0] / fit.sigma
+    return float(np.fmin(1e-7, 1e-14 * collinearity * response))
+
+
+def heteroskedastic(fit: Fit, kind: RobustKind) -> Sandwich:
+    """M = Σ ωᵢ·eᵢ²·qᵢqᵢᵀ, where ω is 1 for HC0, n / (n − p) for HC1, 1 / (1 − h) for HC2 and its square for HC3."""
+    residuals = _residuals(fit)
+    if INFLATION[kind]:
+        remainder = leverages(fit, PURPOSE)[1]
+        if np.any(remainder == 0):
+            raise DataError(
+                f"{kind} divides by 1 − leverage, and the fit passes exactly through the rows "
+                f"{some(fit.frame().index[remainder == 0])}. Use 'HC1', or leave those rows out."
+            )
+        residuals = residuals / remainder ** INFLATION[kind]
+    root = triangulate_blocks((block for _, block in _scores(fit, residuals)), fit.solution.rank)
+    weight = fit.nobs / (fit.df_residual or np.nan) if kind == "HC1" else 1.0
+    notes = (f"Standard errors: heteroskedasticity-consistent ({kind})",)
+    return Sandwich(fit.sigma, fit.df_residual, notes, parts=((weight, root),), noise=_noise(fit))
+
+
+def _cluster_totals(fit: Fit, residuals: Array, groups: Array) -> Iterator[Array]:
+    """Each cluster's total score. With the rows sorted, only one cluster at a time is unfinished."""
+    order = np.argsort(groups, kind="stable")
+    groups, unfinished, last = groups[order], np.zeros((1, fit.solution.rank)), -1
+    for rows, scores in _scores(fit, residuals, order):
+        starts = np.flatnonzero(np.diff(np.append(last, groups[rows]), prepend=-2))
+        totals = np.add.reduceat(np.vstack([unfinished, scores]), starts)
+        unfinished, last = totals[-1:], groups[rows][-1]
+        yield totals[:-1]
+    yield unfinished
+
+
+def _corrected_totals(
+    fit: Fit, residuals: Array, groups: Array, kind: RobustKind, kept: list[tuple[Array, Array, Array]]
+) -> Iterator[Array]:
+    """The same, with the residuals inflated by (I − Hg) to the power −½ for HC2, and −1 for HC3."""
+    for batch, scores in cluster_axes(fit, groups, residuals):
+        if kind == "HC3" and np.any(batch.leverage > FULL_LEVERAGE):
+            raise DataError("HC3 is undefined here, because some coefficient rests on one cluster. Use 'HC2'.")
+        stretch = batch.stretch(INFLATION[kind])
+        kept.append((batch.axes, batch.leverage, stretch))
+        yield np.einsum("gk,gkj->gj", scores * stretch, batch.axes)
+
+
+def _intersection(factors: Iterable[Factor]) -> Array:
+    groups = np.zeros(1, int)
+    for factor in factors:
+        groups = pd.factorize(groups * (len(factor.levels) + 1) + factor.codes)[0]
+    return groups
+
+
+def clustered(fit: Fit, kind: RobustKind, clusters: Clusters) -> Sandwich:
+    """M = Σ sg·sgᵀ over the clusters' total scores sg. Tests have G − 1 degrees of freedom, for G clusters.
+
+    HC0 multiplies M by G / (G − 1), and HC1 by (n − 1) / (n − p) too. Several ways combine by inclusion and
+    exclusion, and have the least G.
+    """
+    residuals, used, rank = _residuals(fit), positive(fit.frame()), fit.solution.rank
+    numbers = [len(np.unique(factor.codes[used])) for _, factor in clusters]
+    if (least := min(numbers)) < 2:
+        raise DataError("Clustered standard errors need at least two clusters.")
+    parts: list[tuple[float, Array]] = []
+    batches: list[tuple[Array, Array, Array]] = []
+    for ways in range(1, len(clusters) + 1):
+        for chosen in combinations(clusters, ways):
+            groups, weight = _intersection(factor for _, factor in chosen), (-1.0) ** (ways + 1)
+            if INFLATION[kind] and rank:
+                if np.minimum(np.bincount(groups), rank).sum() * rank > MAX_CLUSTER_CELLS:
+                    raise DataError(f"Clustered {kind} is too large for this many clusters and columns. Use 'HC1'.")
+                batches.clear()
+                totals = _corrected_totals(fit, residuals, groups, kind, batches)
+            else:
+                totals, number = _cluster_totals(fit, residuals, groups), len(np.unique(groups[used]))
+                weight *= number / (number - 1) * ((fit.nobs - 1) / (fit.df_residual or np.nan) if kind == "HC1" else 1)
+            parts.append((weight, triangulate_blocks(totals, rank)))
+
+    by = " and ".join(f"{name} ({count(number, 'cluster')})" for (name, _), number in zip(clusters, numbers))
+    middle: dict[str, Any] = {"parts": tuple(parts), "noise": _noise(fit), "clusters": least}
+    if kind == "HC2" and len(clusters) == 1 and rank:
+        notes = [
+            f"Standard errors: clustered by {by}, CR2",
+            f"t tests on Bell-McCaffrey df; joint tests on {least - 1} df",
+        ]
+        return BellMcCaffrey(fit.sigma, least - 1, tuple(notes), batches=tuple(batches), **middle)
+    notes = [f"Standard errors: clustered by {by}, {kind}; tests on {least - 1} df"]
+    if least < FEW_CLUSTERS and kind != "HC2":
+        notes.append(f'With fewer than {FEW_CLUSTERS} clusters, vcov="HC2" (CR2) gives more reliable tests.')
+    return Sandwich(fit.sigma, least - 1, tuple(notes), **middle)

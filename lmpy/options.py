@@ -1,0 +1,161 @@
+"""The one way in which options are checked: by their annotations.
+
+`checked` reads a function's signature. A `bool` must be True or False, a `Literal` one of its choices, and an
+`Annotated` type must pass its `Rule`. Tables and columns are checked where they are read.
+
+>>> @checked
+... def cut(level: Level = 0.95, side: Literal["low", "high"] = "low") -> None: ...
+>>> cut(side="hihg")
+Traceback (most recent call last):
+lmpy.errors.LmpyError: side must be one of 'low', 'high', not 'hihg'. Did you mean 'high'?
+"""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from numbers import Integral, Real
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NoReturn, TypeAlias, TypeVar, Union, cast, get_args, get_origin
+
+import numpy as np
+import pandas as pd
+
+from lmpy.errors import LmpyError, did_you_mean, some
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What an option must be, as a test and in words. `choices` are offered for a misspelling, else the `mend`."""
+
+    accepts: Callable[[Any], bool]
+    expected: str
+    choices: tuple[str, ...] = ()
+    mend: str = ""
+
+    def check(self, name: str, value: object) -> None:
+        if not self.accepts(value):
+            plain = isinstance(value, str | Real | list | tuple | None)
+            shown = f"{value!r:.60}" if plain else type(value).__name__
+            hint = did_you_mean(value, self.choices) if isinstance(value, str) else self.mend
+            raise LmpyError(f"{name} must be {self.expected}, not {shown}.{hint}")
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def whole_number(least: int, most: float = math.inf) -> Rule:
+    expected = f"a whole number from {least} to {most:,}" if most < math.inf else f"a whole number, {least} or more"
+    return Rule(lambda value: is_number(value) and isinstance(value, Integral) and least <= int(value) <= most, expected)
+
+
+def one_of(*choices: object) -> Rule:
+    def accepts(value: object) -> bool:
+        return (isinstance(value, str) or (is_number(value) and isinstance(value, Integral))) and value in choices
+
+    return Rule(accepts, f"one of {some(choices, 12)}", tuple(each for each in choices if isinstance(each, str)))
+
+
+def list_of(item: Rule) -> Rule:
+    def accepts(value: Any) -> bool:
+        is_list = isinstance(value, list | tuple | range | pd.Index | pd.Series | np.ndarray)
+        return is_list and getattr(value, "ndim", 1) == 1 and all(map(item.accepts, value))
+
+    return Rule(accepts, f"a list in which each is {item.expected}")
+
+
+LEVEL = Rule(lambda value: is_number(value) and 0 < value < 1, "between 0 and 1, such as 0.95")
+
+Level: TypeAlias = Annotated[float, LEVEL]
+Tolerance: TypeAlias = Annotated[float, Rule(lambda x: is_number(x) and 0 <= x < 1, "a number from 0 up to 1")]
+Penalty: TypeAlias = Annotated[float, Rule(lambda x: is_number(x) and 0 <= x < 1e300, "a finite number, 0 or more")]
+Count: TypeAlias = Annotated[int, whole_number(0)]
+Size: TypeAlias = Annotated[int, whole_number(1)]
+Digits: TypeAlias = Annotated[int, whole_number(0, 15)]
+Method: TypeAlias = Literal["auto", "qr", "cholesky", "svd", "inverse"]
+Formula: TypeAlias = Annotated[str, None]  # Its reader has the better message.
+Label: TypeAlias = Annotated[str, Rule(lambda value: isinstance(value, str | Real), "text")]
+Names: TypeAlias = str | Sequence[str]
+
+PLAIN_RULES = {
+    bool: Rule(lambda value: isinstance(value, bool | np.bool_), "True or False"),
+    str: Rule(lambda value: isinstance(value, str), "text"),
+    NoneType: Rule(lambda value: value is None, "None"),
+}
+
+
+def rule_for(annotation: Any) -> Rule | None:
+    """None where the annotation alone cannot say what is allowed."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return cast(Rule | None, parts[1])
+    if origin is Literal:
+        return one_of(*parts)
+    if origin is Sequence:
+        return list_of(item) if (item := rule_for(parts[0])) else None
+    if origin is Mapping:
+        return Rule(lambda value: isinstance(value, Mapping), "a dict")
+    if origin not in (Union, UnionType):
+        return PLAIN_RULES.get(annotation)
+    rules = [rule for rule in map(rule_for, parts) if rule]
+    if len(rules) < len(parts):
+        return None
+    return Rule(
+        lambda value: any(rule.accepts(value) for rule in rules),
+        ", or ".join(rule.expected for rule in rules if rule.expected != "None"),
+        tuple(choice for rule in rules for choice in rule.choices),
+        rules[0].mend,
+    )
+
+
+def refuse_alpha(level: float) -> float:
+    """Other libraries take α in this place."""
+    if level < 0.5:
+        raise LmpyError(
+            f"The level is the confidence, not α: for α = {level:g} pass {1 - level:g}. "
+            f"For a {100 * level:g}% interval, write level={level:g}."
+        )
+    return level
+
+
+def _refuse_unknown(function: str, name: str, known: Iterable[str]) -> NoReturn:
+    raise LmpyError(f"{function}() has no option named {name!r}.{did_you_mean(name, known)}")
+
+
+def check_options(function: str, options: Mapping[str, Any], annotations: Mapping[str, Any]) -> None:
+    """For a function that takes `**options`."""
+    for name, value in options.items():
+        if name not in annotations:
+            _refuse_unknown(function, name, annotations)
+        if rule := rule_for(annotations[name]):
+            rule.check(name, value)
+
+
+def checked(function: F) -> F:
+    """Check each argument of a function, or of every public method of a class, before the call."""
+    if isinstance(function, type):
+        for name, member in list(vars(function).items()):
+            if inspect.isfunction(member) and name[0] != "_":
+                setattr(function, name, checked(member))
+        return function
+    parameters = inspect.signature(function).parameters.values()
+    rules = {p.name: rule_for(p.annotation) for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        for name, value in (*zip(positional, arguments), *options.items()):
+            if name not in rules and not takes_any:
+                _refuse_unknown(function.__name__, name, rules)
+            if rule := rules.get(name):
+                rule.check(name, value)
+                if name == "level" and value is not None and name not in options:
+                    refuse_alpha(value)
+        return function(*arguments, **options)
+
+    return cast(F, call)
