@@ -50,7 +50,9 @@ def is_number(value: object) -> bool:
 
 def whole_number(least: int, most: float = math.inf) -> Rule:
     expected = f"a whole number from {least} to {most:,}" if most < math.inf else f"a whole number, {least} or more"
-    return Rule(lambda value: is_number(value) and isinstance(value, Integral) and least <= int(value) <= most, expected)
+    return Rule(
+        lambda value: is_number(value) and isinstance(value, Integral) and least <= int(value) <= most, expected
+    )
 
 
 def one_of(*choices: object) -> Rule:

@@ -8,7 +8,7 @@ pandas 2 and the arrays in a dict are edited in place. A small table of those ki
 large one, each column is copied at its first use, after checking that the fitted columns have not changed.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
 from operator import length_hint
 from typing import Any
@@ -19,7 +19,7 @@ import pandas as pd
 from lmpy.design.specification import ARRAY_OPTIONS
 from lmpy.design.table import Columns, Table
 from lmpy.errors import DataError, did_you_mean, some
-from lmpy.formula.convert import is_instance
+from lmpy.formula.convert import as_list, is_instance
 from lmpy.formula.values import Factor, Numbers, Value
 
 COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
@@ -60,9 +60,11 @@ class Origin:
         return origin
 
 
-def _snapshot(data: Any, copied: Collection[str]) -> tuple[Any, bool]:
+def _snapshot(data: Any, copied: Mapping[str, Value]) -> tuple[Any, bool]:
     """The table as it stands, and whether that shares memory with it."""
     if isinstance(data, pd.DataFrame):
+        if len(data.columns) <= len(copied) and not any(data.index.names) and copied.keys() >= {*as_list(data.columns)}:
+            return None, False  # There is nothing else to reach.
         deep = not COPIES_ON_WRITE and data.size <= CHEAP_TO_COPY
         return data.copy(deep=deep), not deep
     if isinstance(data, dict):

@@ -163,10 +163,14 @@ class Fit:
             known[self.solution.kept] = ~self.solution.aliases.any(axis=1)
         return known
 
+    @cached_property
+    def _names(self) -> pd.Index:
+        return labels(self.design.names)
+
     @property
     def names(self) -> pd.Index:
-        """A new index each time, so that no result shares its labels with another."""
-        return labels(self.design.names)
+        """A copy each time, so that no result shares its labels with another."""
+        return self._names.copy(deep=True)
 
     @property
     def stacked_names(self) -> pd.Index:
@@ -182,8 +186,8 @@ class Fit:
     def by_response(self, values: Array, index: pd.Index) -> Any:
         """A Series for one response, and a DataFrame for several."""
         if self.is_multivariate:
-            return pd.DataFrame(values, index.view(), labels(self.design.responses), copy=False)
-        return pd.Series(values[:, 0], index.view(), copy=False)
+            return pd.DataFrame(values, index, labels(self.design.responses), copy=False)
+        return pd.Series(values[:, 0], index, copy=False)
 
     def response(self, j: int) -> "Fit":
         """The fit of one of several responses."""
