@@ -12,7 +12,9 @@ import scipy.linalg
 
 from lmpy.design.design import Categories, Design
 from lmpy.linalg.blas import Array
-from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.matrix import LazyMatrix, layout_of
+from lmpy.linalg.origin import Layout
+from lmpy.linalg.triangle import Recoding
 
 
 def _probe(terms: list[tuple[str, ...]], sizes: dict[str, int]) -> dict[str, Array]:
@@ -28,6 +30,11 @@ def _probe(terms: list[tuple[str, ...]], sizes: dict[str, int]) -> dict[str, Arr
         for text in sizes:
             places[text].append(grid.get(text, np.full(prod(shape), -1)))
     return {text: np.concatenate(parts) for text, parts in places.items()}
+
+
+def variable_names(design: Design) -> tuple[tuple[str, ...], ...]:
+    """The variables in each of the design's products."""
+    return ((), *design.terms.terms) if design.terms.intercept else design.terms.terms
 
 
 def change_of_coding(old: Design, new: Design) -> Array | None:
@@ -46,7 +53,7 @@ def change_of_coding(old: Design, new: Design) -> Array | None:
     places = _probe(terms, sizes)
     rows = sum(prod(sizes[text] for text in term) for term in terms)
 
-    def matrix(design: Design) -> Array:
+    def matrix(design: Design) -> tuple[Array, Layout]:
         encoded = {}
         for text, variable in design.variables.items():
             if isinstance(variable, Categories):
@@ -54,9 +61,10 @@ def change_of_coding(old: Design, new: Design) -> Array | None:
                 encoded[text] = np.array([code[level] for level in shared[text]])[np.maximum(places[text], 0)]
             else:
                 encoded[text] = 1.0 * (places[text][:, None] == np.arange(sizes[text]))
-        return LazyMatrix(design.products(encoded), rows).dense()
+        products = design.products(encoded)
+        return LazyMatrix(products, rows).dense(), layout_of(products, variable_names(design))
 
-    before, after = matrix(old), matrix(new)
+    (before, old_layout), (after, new_layout) = matrix(old), matrix(new)
     if not after.size or not before.size:
         return None if after.size else np.zeros((before.shape[1], 0))
     change = scipy.linalg.lstsq(before, after, cond=1e-10, lapack_driver="gelsy")[0]
@@ -65,4 +73,8 @@ def change_of_coding(old: Design, new: Design) -> Array | None:
     change = np.where(np.abs(change - whole) < 1e-11, whole, change)
     if old.terms.intercept and new.terms.intercept:
         change[:, 0] = np.eye(len(change), 1)[:, 0]
-    return change if np.allclose(before @ change, after, rtol=0, atol=1e-8 * np.abs(after).max()) else None
+    if not np.allclose(before @ change, after, rtol=0, atol=1e-8 * np.abs(after).max()):
+        return None
+    recoding = change.view(Recoding)
+    recoding.old, recoding.new = old_layout, new_layout
+    return recoding

@@ -25,7 +25,7 @@ def vif(fit: Fit) -> pd.DataFrame:
         raise LmpyError("Variance inflation compares terms, so it needs at least two.")
     if not fit.intercept:
         warn("Without an intercept, variance inflation is about zero rather than the means.")
-    centred = solution.pivoted.rows[int(fit.intercept) :]
+    centred = solution.r[int(fit.intercept) :]
     columns = [design.columns_of(term) for term in range(len(design.terms.terms))]
     gvif = np.exp([2 * (_log_volume(solution.root[each].T) + _log_volume(centred[:, each])) for each in columns])
     df = np.array(design.widths)

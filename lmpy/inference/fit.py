@@ -10,6 +10,7 @@ import pandas as pd
 
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
+from lmpy.design.recode import variable_names
 from lmpy.design.typical import Typical, typical_values
 from lmpy.errors import DataError, FormulaError, LmpyError, some
 from lmpy.linalg.blas import Array, norms
@@ -220,7 +221,8 @@ def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
             f"The formula has no response. Write it to the left of the ~, as in 'y {design.terms.text}'."
         )
     products = [*design.products(design.encode(frame.variables)), (frame.target,)]
-    return LazyMatrix(products, frame.size, None if frame.weights is None else np.sqrt(frame.weights))
+    root_weights = None if frame.weights is None else np.sqrt(frame.weights)
+    return LazyMatrix(products, frame.size, root_weights, names=variable_names(design))
 
 
 def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> Fit:
@@ -234,7 +236,7 @@ def fit_triangle(
 ) -> Fit:
     if not triangle.rows:
         raise DataError("No rows are left to fit: the weights are all zero.")
-    solution = solve(triangle, solver.method, solver.tol, matrix)
+    solution = solve(triangle, solver.method, solver.tol, matrix, variable_names(design))
     if solution.rank < solution.predictors and not solver.singular_ok:
         raise DataError(
             f"The fit is singular: the earlier columns determine {some(design.names[j] for j in solution.aliased)}. "

@@ -20,7 +20,6 @@ from lmpy.inference.influence import Influence
 from lmpy.inference.rows import positive, weighted_residuals
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.kernel import Local, Smoother
-from lmpy.linalg.matrix import LazyMatrix
 from lmpy.report.progress import progress_bar
 
 # A row with a larger hat value is isolated: without it, the fit there is a wild extrapolation.
@@ -81,7 +80,9 @@ class LocalProblem:
     progress: bool
 
     def x(self, encoded: dict[str, Array], size: int) -> Array:
-        return LazyMatrix(self.fit.design.products(encoded), size).dense()[:, self.fit.solution.kept]
+        """Rows of X in the global solver's basis, where a variable's distance from zero costs no digits."""
+        solution = self.fit.solution
+        return solution.matrix(self.fit.design.products(encoded), size).dense()[:, solution.kept]
 
     @cached_property
     def data(self) -> Array:
@@ -100,8 +101,9 @@ class LocalProblem:
         coordinates = np.einsum("ij,jk->ki", self.coordinates[used] - middle, scaling, order="C")
         columns = self.data.T.compress(used, axis=1)
         smoother = Smoother(coordinates, columns, self.weights[used], fit.solution.rank, fit.intercept, fit.solver.tol)
+        wanted = fit.solution.for_x(np.eye(fit.solution.rank)) if rows is None else rows[:, None, :]
         with progress_bar("Smoothing", "points", self.progress and not quiet, len(points)) as bar:
-            return smoother.at((points - middle) @ scaling, rows, with_variance, bar.update)
+            return smoother.at((points - middle) @ scaling, wanted, with_variance, bar.update)
 
     def at_rows(self, root: Array, rows: Array | slice, with_variance: bool, quiet: bool = False) -> Local:
         return self.smooth(

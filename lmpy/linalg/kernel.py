@@ -87,12 +87,10 @@ class Smoother:
     intercept: bool
     tol: float
 
-    def at(
-        self, points: Array, rows: Array | None, with_variance: bool, advance: Callable[[int], object] = int
-    ) -> Local:
-        """Predict each of `rows` at its point; or with None, give every coefficient."""
-        p = self.predictors
-        wanted = np.broadcast_to(np.eye(p), (len(points), p, p)) if rows is None else rows[:, None, :]
+    def at(self, points: Array, wanted: Array, with_variance: bool, advance: Callable[[int], object] = int) -> Local:
+        """Estimate combinations of the coefficients: a stack with a row of X for each point, or one matrix for all."""
+        p, are_rows = self.predictors, wanted.ndim == 3
+        wanted = np.broadcast_to(wanted, (len(points), *wanted.shape[-2:]))
         shape = wanted.shape[:2]
         result = Local(np.full((*shape, len(self.columns) - p), np.nan), np.zeros(shape), np.zeros(shape))
 
@@ -104,7 +102,7 @@ class Smoother:
             rest, step = block[~trusted], max(1, CELLS // max(1, len(near) * len(self.columns)))
             for start in range(0, len(rest) if len(near) else 0, step):
                 some = rest[start : start + step]
-                found = self._by_gram_schmidt(points[some], wanted[some], near, rows is not None)
+                found = self._by_gram_schmidt(points[some], wanted[some], near, are_rows)
                 for whole, part in zip(result, found):
                     whole[some] = part
             return len(block)

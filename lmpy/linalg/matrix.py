@@ -24,11 +24,15 @@ import numpy as np
 from scipy import sparse
 
 from lmpy.linalg.blas import Array, matmul, upper_cross_product
+from lmpy.linalg.origin import Layout, Origin, Origins, derivatives
 
 BLOCK_CELLS = 65_536
 
 # A term with fewer cells of X than this is as quick to expand, and BLAS sums it more accurately.
 TABULATE_FROM = 250_000
+
+# A variable in a product is measured from its middle once that is this many times its range from zero.
+FAR = 8
 
 
 class Coded(NamedTuple):
@@ -40,6 +44,27 @@ class Coded(NamedTuple):
 
 Product = Sequence[Array | Coded]
 RowSelection = slice | Array
+
+# For each product, the name of each of its parts.
+Names = Sequence[Sequence[str]]
+
+
+def layout_of(products: Sequence[Product], names: Names) -> Layout:
+    """The products without their rows."""
+    return [
+        {name: part.coding if isinstance(part, Coded) else part.shape[1] for name, part in zip(own, product)}
+        for own, product in zip(names, products)
+    ]
+
+
+def measured_from(origins: Origins, products: Sequence[Product], names: Names) -> list[Product]:
+    """The products with each variable less its origin. Any after the named ones are left as they are."""
+    parts: dict[str, Any] = {name: part for own, product in zip(names, products) for name, part in zip(own, product)}
+    moved = {name: parts[name].astype(float) for name in {name for name, _ in origins}}
+    for (name, column), origin in origins.items():
+        moved[name][:, column] -= origin.value
+    named = [[moved.get(name, part) for name, part in zip(own, product)] for own, product in zip(names, products)]
+    return [*named, *products[len(names) :]]
 
 
 def _widths(product: Product) -> list[int]:
@@ -120,7 +145,7 @@ class _Entry(NamedTuple):
 
 
 class LazyMatrix:
-    """The matrix √w·(columns − shift), made a block of rows at a time.
+    """The matrix √w·(columns − shift)·mixing, made a block of rows at a time.
 
     Parameters
     ----------
@@ -128,12 +153,28 @@ class LazyMatrix:
     rows : the number of rows.
     root_weights : √w, or None for equal weights.
     shift : what to take from each column, or None.
+    names : of the variables in the terms of X, if `choose_origins` may move them.
+
+    Attributes
+    ----------
+    mixing : a square matrix, or None. It is set by a solver, after the rows are reduced.
     """
 
     def __init__(
-        self, products: Sequence[Product], rows: int, root_weights: Array | None = None, shift: Array | None = None
+        self,
+        products: Sequence[Product],
+        rows: int,
+        root_weights: Array | None = None,
+        shift: Array | None = None,
+        names: Names = (),
     ) -> None:
-        self.rows, self.root_weights, self.shift = rows, root_weights, shift
+        self.rows, self.root_weights, self.shift, self.names = rows, root_weights, shift, names
+        self.mixing: Array | None = None
+        self._arrange(products)
+
+    def _arrange(self, products: Sequence[Product]) -> None:
+        """Decide which terms to expand and which to tabulate."""
+        rows, shift = self.rows, self.shift
         self._terms: list[tuple[Product, int, int]] = []
         self._dense_terms: list[tuple[Product, int, int]] = []
         many_celled = []
@@ -172,17 +213,48 @@ class LazyMatrix:
     def _coding(self) -> Any:
         return sparse.vstack([term.coding for term in self._tabulated], "csr")
 
+    def _sample(self) -> RowSelection:
+        """About a hundred of the rows that have any weight."""
+        if self.root_weights is None:
+            return slice(None, None, 1 + self.rows // 128)
+        used = np.flatnonzero(self.root_weights)
+        return used[:: 1 + len(used) // 128]
+
+    def choose_origins(self, intercept: bool) -> Origins:
+        """Measure the variables that lie far from zero from their middles, where the model allows it.
+
+        One that has only a term of its own, beside an intercept, is left to `centre`, which is quicker.
+        """
+        variables = {
+            name: part
+            for own, (product, _, _) in zip(self.names, self._terms)
+            if len(own) > intercept
+            for name, part in zip(own, product)
+            if not isinstance(part, Coded)
+        }
+        origins: dict[tuple[str, int], Origin] = {}
+        if not variables:
+            return origins
+        sample, products = self._sample(), [term[0] for term in self._terms]
+        for name, part in variables.items():
+            far = {}
+            for column, values in enumerate(part[sample].T.tolist()):
+                low, high = (min(values), max(values)) if values else (0.0, 0.0)
+                if FAR * (high - low) < abs(low):
+                    far[column] = 0.5 * low + 0.5 * high
+            if far and (found := derivatives(layout_of(products, self.names), name)):
+                origins |= {(name, column): Origin(middle, found[column]) for column, middle in far.items()}
+        if origins:
+            self._arrange(measured_from(origins, products, self.names))
+        return origins
+
     def centre(self) -> Array:
         """Shift the columns that lie far from zero, such as years, and return the shift.
 
         Those are the ones whose values are within a factor of two of their middle. They are the columns
         that lose digits in a solve, and by Sterbenz's lemma they are the ones whose shift is exact.
         """
-        sample: RowSelection = slice(None, None, 1 + self.rows // 128)
-        if self.root_weights is not None:
-            sample = np.flatnonzero(self.root_weights)
-            sample = sample[:: 1 + len(sample) // 128]
-        values = self._fill(self._dense_terms, sample)
+        values = self._fill(self._dense_terms, self._sample())
         shift = np.zeros(self.columns)
         if len(values):
             low, high = np.minimum.reduce(values), np.maximum.reduce(values)
@@ -223,7 +295,8 @@ class LazyMatrix:
 
     def dense(self, rows: RowSelection = slice(None)) -> Array:
         """These rows, with every column."""
-        return self._scaled(self._fill(self._terms, rows), rows, slice(None))
+        block = self._scaled(self._fill(self._terms, rows), rows, slice(None))
+        return block if self.mixing is None else matmul(block, self.mixing)
 
     def _dense_part(self, rows: slice) -> Array:
         return self._scaled(self._fill(self._dense_terms, rows), rows, self._dense_places)
@@ -238,7 +311,7 @@ class LazyMatrix:
         return entries
 
     def cross_product(self) -> Array:
-        """X'X."""
+        """X'X, before any mixing."""
         cells = self._coding.shape[0] if self._tabulated else 0
         width = sum(term[2] for term in self._dense_terms)
         dense, mixed, table = np.zeros((width, width)), np.zeros((cells, width)), np.zeros((cells, cells))
@@ -270,6 +343,7 @@ class LazyMatrix:
 
     def products(self, b: Array) -> Iterator[tuple[slice, Array]]:
         """X·b, a block of rows at a time."""
+        b = b if self.mixing is None else matmul(self.mixing, b)
         for_dense = np.asfortranarray(b[self._dense_places])
         for_cells = self._coding @ b if self._tabulated else b
         for rows in self.slices(b.shape[1]):
@@ -291,4 +365,4 @@ class LazyMatrix:
         if self._tabulated:
             result += self._coding.T @ np.vstack([entry.totals(e) for entry in self._entries(rows)])
         result[self._dense_places] = matmul(self._dense_part(rows).T, e)
-        return result
+        return result if self.mixing is None else matmul(self.mixing.T, result)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from lmpy.linalg.blas import Array, matmul, norms, triangulate
+from lmpy.linalg.blas import EPSILON, Array, invert_triangle, matmul, norms, triangulate
 from lmpy.linalg.triangle import Triangle
 
 
@@ -36,20 +36,51 @@ def needed_length(length: Array, about_mean: Array | None, tol: float) -> Array:
     """The length that a column must add to the earlier ones to count.
 
     R's rule is `tol` × the column's own length. That drops a timestamp, which is nearly a multiple of the
-    intercept, so with an intercept it is enough to add a fair part of the length about the mean.
+    intercept. So it is `tol` × the length about the mean, provided that this is well above rounding error.
     """
     if about_mean is None:
         return tol * length
-    return np.minimum(tol * length, np.maximum(1e-4 * about_mean, 1e-13 * length))
+    return np.maximum(tol * about_mean, min(tol, 1e-13) * length)
 
 
-def thresholds(triangle: Triangle, tol: float) -> Array:
-    """The needed length of each column of X."""
+def column_sizes(triangle: Triangle) -> tuple[Array, Array]:
+    """For each predictor, the length that the data's rounding errors are relative to; and that about its middle."""
     r, p = triangle.r, triangle.predictors
-    if not triangle.intercept:
-        return needed_length(norms(r[:p, :p]), None, tol)
-    about_mean = norms(r[1:p, :p])
-    return needed_length(np.hypot(about_mean, r[0, :p] + r[0, 0] * triangle.shift[:p]), about_mean, tol)
+    length = spread = norms(r[int(triangle.intercept) : p, :p])
+    if triangle.intercept:
+        length = np.hypot(spread, r[0, :p] + r[0, 0] * triangle.shift[:p])
+    if triangle.origins:
+        # A variable was rounded at the size of its origin, and that error is multiplied by the rest of the term.
+        unshifted, length = triangle.shifted_by(0.0)[:p, :p], length.copy()
+        for value, (columns, margins) in triangle.origins.values():
+            length[columns] += abs(value) * norms(matmul(unshifted, margins))
+    return length, spread
+
+
+def find_rank(r: Array, length: Array, spread: Array, tol: float, most: int) -> Pivoted:
+    """Set aside the columns that add too little, given their `column_sizes`.
+
+    A column also inherits rounding errors from the earlier ones. After two timestamps, those errors are all that
+    is left of the time between them. Column j of R⁻¹ says how much of each column is in what j adds.
+    """
+    needed = needed_length(length, spread, tol)
+    pivoted = set_aside_aliased(r, needed, most)
+    while tol > 1e-13 and np.count_nonzero(length[1:] > 1e5 * spread[1:]) and len(kept := pivoted.kept):
+        with np.errstate(all="ignore"):
+            noise = 10 * EPSILON * norms(invert_triangle(pivoted.rows[:, kept]) * length[kept, None])
+        if not np.any(noise > 1):
+            break
+        needed[kept[np.argmax(noise > 1)]] = np.inf
+        pivoted = set_aside_aliased(r, needed, most)
+    return pivoted
+
+
+def rank_in_order(rows: Array, mixing: Array, triangle: Triangle, tol: float, most: int) -> tuple[Array, Pivoted]:
+    """The triangle of [Z·mixing, Y], from `rows` for [Z, Y]; and the same with its aliased columns set aside."""
+    p = triangle.predictors
+    r = triangulate(np.hstack([matmul(rows[:, :p], mixing), rows[:, p:]]))
+    length, spread = matmul(np.array(column_sizes(triangle)), np.abs(mixing))
+    return r, find_rank(r, length, spread, tol, most)
 
 
 def set_aside_aliased(r: Array, needed: Array, most: int) -> Pivoted:

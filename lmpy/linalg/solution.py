@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
-from lmpy.linalg.matrix import LazyMatrix, Product
-from lmpy.linalg.rank import Pivoted, set_aside_aliased, thresholds
+from lmpy.errors import DataError
+from lmpy.linalg.basis import Basis, ordered_basis
+from lmpy.linalg.blas import EPSILON, Array, invert_triangle, matmul, norms, solve_triangle, triangulate
+from lmpy.linalg.matrix import LazyMatrix, Names, Product, measured_from
+from lmpy.linalg.rank import Pivoted, column_sizes, find_rank, rank_in_order
 from lmpy.linalg.triangle import Triangle
 
 
@@ -17,6 +19,7 @@ class Solution:
     """Coefficients for the kept columns of X, with a column for each response.
 
     The work is done on Z = X − shift, where less cancels. Z has the slopes of X and another intercept.
+    Where variables have origins of their own, X = Z·V for a triangle V, and their margins' coefficients differ too.
 
     Attributes
     ----------
@@ -24,6 +27,8 @@ class Solution:
     pivoted : the triangle with the aliased columns set aside.
     inverse : a square root of (Z'Z)⁻¹, such as R⁻¹.
     shifted_coef, coef : the coefficients of Z, and those of X.
+    basis : how Z is made and what V is, if any variable has an origin.
+    names : of the variables in each term.
     """
 
     triangle: Triangle
@@ -32,6 +37,8 @@ class Solution:
     inverse: Array
     shifted_coef: Array
     coef: Array
+    basis: Basis | None = None
+    names: Names = ()
 
     @property
     def kept(self) -> Array:
@@ -65,6 +72,8 @@ class Solution:
     def r(self) -> Array:
         """R of the unshifted X, with a row for each kept column and every column in its place."""
         r = self.pivoted.rows[:, : self.predictors].copy()
+        if self.basis is not None:
+            return matmul(r, self.basis.to_x)
         if self.triangle.intercept:
             r[0] += r[0, 0] * self.shift
         return r
@@ -72,10 +81,30 @@ class Solution:
     @cached_property
     def root(self) -> Array:
         """A square root of (X'X)⁻¹: times σ, its rows have the standard errors as their lengths."""
-        root = self.inverse.copy()
+        return self.for_x(self.inverse)
+
+    @property
+    def overall(self) -> tuple[Array, Array]:
+        """Lβ and L·R⁻¹ for an L in which nothing cancels, to test that all but the intercept are zero."""
+        first = int(self.triangle.intercept)
+        return self.shifted_coef[first:], self.inverse[first:]
+
+    @cached_property
+    def _from_kept(self) -> Array:
+        """A such that Z is its kept columns times A."""
+        a = self.padded(np.eye(self.rank)).T
+        a[:, self.aliased] = -self.null_space[self.kept]
+        return a
+
+    def for_x(self, coef: Array) -> Array:
+        """Rewrite coefficients of the kept columns of Z for those of X."""
+        if self.basis is not None:
+            v = self.basis.to_x
+            return solve_triangle(v if self.rank == len(v) else matmul(self._from_kept, v[:, self.kept]), coef)
+        coef = coef.copy()
         if np.count_nonzero(self.shift):
-            root[0] -= matmul(self.shift[None, self.kept], self.inverse)[0]
-        return root
+            coef[0] -= matmul(self.shift[None, self.kept], coef)[0]
+        return coef
 
     def padded(self, values: Array, fill: float = 0.0) -> Array:
         """Rows for the kept columns, with `fill` in those of the aliased."""
@@ -113,6 +142,11 @@ class Solution:
     @cached_property
     def aliases(self) -> Array:
         """For each aliased column, the multiples of the kept columns of X that make it up."""
+        if self.basis is not None:
+            a, v = self._from_kept, self.basis.to_x[:, self.aliased]
+            aliases = self.for_x(matmul(a, v))
+            size = matmul(np.abs(self.for_x(np.eye(self.rank))), matmul(np.abs(a), np.abs(v)))
+            return np.where(np.abs(aliases) <= 1e-12 * size, 0.0, aliases)
         null = self.null_space.copy()
         if self.triangle.intercept:
             size = np.abs(null[0]) + np.abs(self.shift) @ np.abs(null)
@@ -126,23 +160,41 @@ class Solution:
         size = matmul(np.abs(combinations), np.abs(self.null_space))
         return np.all(miss <= 1e-9 * size + slack, axis=1)
 
-    def for_shifted(self, combinations: Array) -> Array:
-        """Rewrite combinations of the coefficients of X for those of Z."""
-        return combinations - combinations[:, :1] * self.shift
-
     def evaluate(self, combinations: Array) -> tuple[Array, Array]:
         """l·β for each row l, and a row whose length times σ is its standard error; NaN if not estimable."""
-        shifted = self.for_shifted(combinations)
+        slack: Array | float = 0.0
+        if self.basis is None:
+            shifted = combinations - combinations[:, :1] * self.shift
+        else:
+            shifted = solve_triangle(self.basis.to_x, combinations.T, transpose=True).T
+            rounding = EPSILON * matmul(np.abs(combinations), np.abs(invert_triangle(self.basis.to_x)))
+            slack = 8 * matmul(rounding, np.abs(self.null_space))
         estimate = matmul(shifted[:, self.kept], self.shifted_coef)
         estimate += combinations[:, :1] * self.triangle.shift[self.predictors :] if self.predictors else 0.0
         root = matmul(shifted[:, self.kept], self.inverse)
-        unknown = ~self.estimable(shifted)
+        unknown = ~self.estimable(shifted, slack)
         estimate[unknown], root[unknown] = np.nan, np.nan
+        if self.basis is not None:
+            self._refuse_rounded(norms(matmul(rounding[:, self.kept], np.abs(self.inverse)), 1), norms(root, 1))
         return estimate, root
+
+    def _refuse_rounded(self, error: Array, length: Array) -> None:
+        """A product of two timestamps is rounded as it is written into l, and no solver can undo that."""
+        if np.any(error > 1e-3 * length):
+            names = ", ".join(dict.fromkeys(name for name, _ in self.triangle.origins))
+            raise DataError(
+                f"This combination of the coefficients is lost in rounding error, because the values of {names} are "
+                "so far from zero. Subtract a typical value from each, and fit again."
+            )
 
     def matrix(self, products: Sequence[Product], rows: int, root_weights: Array | None = None) -> LazyMatrix:
         """Z for some rows of X: those rows in the solver's own basis, for the methods below."""
-        return LazyMatrix(products, rows, root_weights, self.shift)
+        if self.basis is None:
+            return LazyMatrix(products, rows, root_weights, self.shift)
+        assert len(products) == len(self.names)
+        z = LazyMatrix(measured_from(self.triangle.origins, products, self.names), rows, root_weights, self.shift)
+        z.mixing = self.basis.mixing
+        return z
 
     def predict(self, z: LazyMatrix) -> Array:
         """X·β for the rows of an unweighted `z`, with a column for each response."""
@@ -168,13 +220,20 @@ class Solution:
         return matmul(z.dense(rows)[:, self.kept], self.inverse)
 
     @cached_property
-    def _thresholds(self) -> Array:
-        return thresholds(self.triangle, self.tol)
+    def _sizes(self) -> tuple[Array, Array]:
+        return column_sizes(self.triangle)
 
     def sequence(self, columns: Array) -> Pivoted:
         """Fit these columns of X alone, in this order. Its residuals are those beyond the full fit's."""
         p, rows = self.predictors, self.pivoted.rows
-        if self.triangle.intercept and not (len(columns) and columns[0] == 0):
-            rows = np.hstack([self.r, self.effects])  # Without the intercept, the shift would matter.
+        shift_matters = self.triangle.intercept and not (len(columns) and columns[0] == 0)
+        if self.basis is not None:
+            z = rows[:, :p] if self.basis.mixing is None else np.linalg.solve(self.basis.mixing.T, rows[:, :p].T).T
+            mixing = ordered_basis(self.triangle.to_x()[:, columns], norms(self.triangle.r)[:p]).mixing
+            rows = np.hstack([z, self.effects if shift_matters else rows[:, p:]])
+            return rank_in_order(rows, np.eye(p) if mixing is None else mixing, self.triangle, self.tol, self.rank)[1]
+        if shift_matters:
+            rows = np.hstack([self.r, self.effects])
         chosen = np.append(columns, np.arange(p, rows.shape[1])).astype(int)
-        return set_aside_aliased(triangulate(rows[:, chosen]), self._thresholds[columns], self.rank)
+        length, spread = self._sizes
+        return find_rank(triangulate(rows[:, chosen]), length[columns], spread[columns], self.tol, self.rank)

@@ -10,16 +10,19 @@
 `auto` takes QR or Cholesky as the condition allows, and then refines. Every method returns a `Solution`.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
 from lmpy.errors import DataError
 from lmpy.linalg import reduce
+from lmpy.linalg.basis import ordered_basis
 from lmpy.linalg.blas import Array, all_finite, invert_triangle, matmul, norms, solve_triangle
 from lmpy.linalg.conditioning import condition_number
-from lmpy.linalg.matrix import LazyMatrix
-from lmpy.linalg.rank import Pivoted, set_aside_aliased, thresholds
+from lmpy.linalg.matrix import LazyMatrix, Names
+from lmpy.linalg.rank import Pivoted, column_sizes, find_rank, rank_in_order
 from lmpy.linalg.refine import refine, refine_inverse
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.triangle import Triangle
@@ -43,20 +46,31 @@ def to_triangle(matrix: LazyMatrix, responses: int, intercept: bool, method: str
     weights = matrix.root_weights
     rows = matrix.rows if weights is None else int(np.count_nonzero(weights))
     with np.errstate(over="ignore", invalid="ignore"):
+        origins = matrix.choose_origins(intercept)
         shift = matrix.centre() if intercept else np.zeros(matrix.columns)
         r = reduce.householder(matrix) if method in ("qr", "svd") else reduce.automatic(matrix)
     if not all_finite(r):
         raise DataError(OVERFLOW)
-    return Triangle(r, shift, rows, responses, intercept)
+    return Triangle(r, shift, rows, responses, intercept, origins)
 
 
-def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None = None) -> Solution:
-    """Solve from the triangle, and from the rows that it came from where they are still at hand."""
-    pivoted = set_aside_aliased(triangle.r, thresholds(triangle, tol), triangle.rows)
+def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None = None, names: Names = ()) -> Solution:
+    """Solve from the triangle, and from the rows that it came from where they are still at hand.
+
+    The solution needs the `names` of the variables in each term only to work on other rows.
+    """
+    basis = ordered_basis(triangle.to_x(), norms(triangle.r)[: triangle.predictors]) if triangle.origins else None
+    if basis is None or basis.mixing is None:
+        mixed, pivoted = triangle, find_rank(triangle.r, *column_sizes(triangle), tol, triangle.rows)
+    else:
+        r, pivoted = rank_in_order(triangle.r, basis.mixing, triangle, tol, triangle.rows)
+        mixed = replace(triangle, r=r)
+        if matrix is not None:
+            matrix.mixing = scipy.linalg.block_diag(basis.mixing, np.eye(triangle.responses))
     r, effects = pivoted.rows.take(pivoted.kept, axis=1), pivoted.rows[:, triangle.predictors :]
     if method in ("cholesky", "inverse") and triangle.predictors:
-        rows = matrix or LazyMatrix([(triangle.r,)], len(triangle.r))
-        coef, inverse = _normal_equations(rows, triangle, pivoted, method)
+        rows = matrix or LazyMatrix([(mixed.r,)], len(triangle.r))
+        coef, inverse = _normal_equations(rows, mixed, pivoted, method)
     elif method == "svd" and len(r):
         coef, inverse = _singular_values(r, effects)
     else:
@@ -71,7 +85,11 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
         pivoted, inverse = pivoted._replace(residual=residual), refine_inverse(matrix, pivoted.kept, inverse)
     if len(r) == triangle.rows:
         pivoted = pivoted._replace(residual=np.zeros_like(pivoted.residual))
-    return Solution(triangle, tol, pivoted, inverse, coef, unshifted)
+    solution = Solution(triangle, tol, pivoted, inverse, coef, unshifted, basis, names)
+    if basis is not None:
+        level = np.eye(len(r), 1) * triangle.shift[triangle.predictors :]  # The intercept has the responses' shift.
+        solution.coef = solution.for_x(coef + level)
+    return solution
 
 
 def _refuse_hidden_dependence(r: Array, inverse: Array, tol: float) -> None:

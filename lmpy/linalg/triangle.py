@@ -6,17 +6,25 @@ sets of rows merge by stacking their triangles and triangulating again, so a fit
 a cluster are the same computation.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from lmpy.linalg.blas import Array, matmul, triangulate
+from lmpy.linalg.origin import Layout, Origin, Origins, derivatives, places
+
+
+class Recoding(np.ndarray):
+    """M in X_new = X_old·M: an array that also has the terms of the two models."""
+
+    old: Layout
+    new: Layout
 
 
 @dataclass(frozen=True)
 class Triangle:
-    """R of √w·([X, Y] − shift).
+    """R of √w·([X, Y] − shift), with some variables in X measured from other origins than zero.
 
     Attributes
     ----------
@@ -25,6 +33,7 @@ class Triangle:
     rows : how many rows of positive weight went in.
     responses : how many of the columns are Y.
     intercept : whether the first column of X is all ones.
+    origins : those of the variables that have one.
     """
 
     r: Array
@@ -32,6 +41,7 @@ class Triangle:
     rows: int
     responses: int
     intercept: bool
+    origins: Origins = field(default_factory=dict)
 
     @property
     def predictors(self) -> int:
@@ -43,18 +53,62 @@ class Triangle:
         r[0] += r[0, 0] * (self.shift - shift)
         return r
 
+    def measured_from(self, origins: Origins) -> "Triangle":
+        """The triangle for other origins. Moving one down by c multiplies X by I + c·D."""
+        if not origins and not self.origins:
+            return self
+        r, shift, p, first = self.r.copy(), self.shift.copy(), self.predictors, int(self.intercept)
+        for key, (_, (columns, margins)) in {**self.origins, **origins}.items():
+            before, after = (each[key].value if key in each else 0.0 for each in (self.origins, origins))
+            # Multiples of the intercept go into the shift, where they round nothing else.
+            r[:, columns] += (before - after) * matmul(r[:, first:p], margins[first:])
+            shift[columns] += (before - after) * (matmul(shift[None, :p], margins)[0] + first * margins[0])
+        return replace(self, r=triangulate(r) if np.tril(r, -1).any() else r, shift=shift, origins=origins)
+
+    def to_x(self) -> Array:
+        """U such that X = Z·U, where Z is the predictors as they were reduced."""
+        u = np.eye(self.predictors)
+        u[0] += self.shift[: self.predictors]
+        for value, (columns, margins) in self.origins.values():
+            u[:, columns] += value * matmul(u, margins)
+        return u
+
     def merge(self, other: "Triangle") -> "Triangle":
         """The triangle of both sets of rows."""
         # The heavier set has the better idea of where the middle of a column is.
-        heavy, light = (self, other) if self.r[0, 0] >= other.r[0, 0] else (other, self)
+        heavy, light = (self, other) if self._weight >= other._weight else (other, self)
+        light = light.measured_from(heavy.origins)
         r = triangulate(light.shifted_by(heavy.shift), onto=heavy.r)
         return replace(heavy, r=r, rows=self.rows + other.rows)
 
+    @property
+    def _weight(self) -> float:
+        return float(self.r[0, 0]) if self.intercept else self.rows
+
     def recoded(self, change: Array, intercept: bool) -> "Triangle":
-        """The triangle that X·change would have given in place of X."""
+        """The triangle that X·change would have given in place of X.
+
+        X_new = X_old·M holds whatever the variables are measured from, so an origin stays if both models allow it.
+        """
+        origins = self._shared_origins(change, intercept) if isinstance(change, Recoding) else {}
+        old = self.measured_from({key: pair[0] for key, pair in origins.items()})
         change = block_diag(change, np.eye(self.responses))
         if intercept and self.intercept:
-            r, shift = self.r, self.shift @ change
+            r, shift = old.r, old.shift @ change
         else:
-            r, shift = self.shifted_by(0.0), np.zeros(change.shape[1])
-        return replace(self, r=triangulate(matmul(r, change)), shift=shift, intercept=intercept)
+            r, shift = old.shifted_by(0.0), np.zeros(change.shape[1])
+        new = {key: pair[1] for key, pair in origins.items()}
+        return replace(self, r=triangulate(matmul(r, change)), shift=shift, intercept=intercept, origins=new)
+
+    def _shared_origins(self, change: Recoding, intercept: bool) -> dict[tuple[str, int], tuple[Origin, Origin]]:
+        """Each origin that both models allow, as the old one has it and as the new one does."""
+        values = {key: origin.value for key, origin in self.origins.items()}
+        if not intercept:  # The shift goes with the intercept, but that of a variable's own term can be its origin.
+            for term, place in zip(change.old, places(change.old)):
+                for name in term if len(term) == 1 else ():
+                    values = {(name, j): by for j, by in enumerate(self.shift[place]) if by} | values
+        shared = {}
+        for (name, j), value in values.items():
+            if (new := derivatives(change.new, name)) and (old := derivatives(change.old, name)):
+                shared[name, j] = Origin(value, old[j]), Origin(value, new[j])
+        return shared

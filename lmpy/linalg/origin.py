@@ -1,0 +1,134 @@
+"""Measuring a variable from its middle, where that leaves the model the same.
+
+A timestamp t is nearly constant, so the column g:t is nearly a multiple of g, and a solver that works on X loses
+the slope. But if the model has each term's margin, which is the term without t, then X at t − c spans what X
+does. For X = [1, g, t, g:t],
+
+    [1, g, t − c, g:(t − c)] = X·(I − c·D),    where X·D = ∂X/∂t = [0, 0, 1, g].
+
+So the rows are reduced with t − c, and D takes the answers back. It depends only on the terms:
+
+>>> g = np.array([[0.0], [1.0]])
+>>> (t,) = derivatives([{}, {"g": g}, {"t": 1}, {"g": g, "t": 1}], "t")
+>>> t.columns, t.margins.T
+(array([2, 3]), array([[1., 0., 0., 0.],
+       [0., 1., 0., 0.]]))
+
+A model that lacks a margin, such as g:t alone, has no D. It depends on the origin, and t is left as it is.
+"""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+from scipy import sparse
+
+from lmpy.linalg.blas import Array, matmul
+
+# A model's terms in order. Each gives, by name, a numeric variable's number of columns or a factor's coding.
+Term = Mapping[str, Any]
+Layout = Sequence[Term]
+
+
+class Derivative(NamedTuple):
+    """D for one numeric column: `columns` of X have it as a factor, and without it they are X·`margins`."""
+
+    columns: Array
+    margins: Array
+
+
+class Origin(NamedTuple):
+    """The value that a numeric column is measured from."""
+
+    value: float
+    derivative: Derivative
+
+
+# By a variable's name and the number of one of its columns.
+Origins = Mapping[tuple[str, int], Origin]
+
+
+def _shape(term: Term) -> list[int]:
+    return [part if isinstance(part, int) else part.shape[1] for part in term.values()]
+
+
+def places(layout: Layout) -> list[Array]:
+    """The columns of X that each term has, with an axis for each of its variables."""
+    found, start = [], 0
+    for shape in map(_shape, layout):
+        found.append(np.arange(start, start + prod(shape)).reshape(shape, order="F"))
+        start += prod(shape)
+    return found
+
+
+def _dense(coding: Any) -> Array:
+    return np.asarray(coding.toarray() if sparse.issparse(coding) else coding)
+
+
+def _is_indicators(part: Any) -> bool:
+    if isinstance(part, int) or part.shape[0] != part.shape[1]:
+        return False
+    return bool(abs(part).sum() == part.shape[0] and np.all(part.diagonal() == 1))
+
+
+def _within(term: Term, other: Term) -> Array | None:
+    """K such that `term` is the columns of `other` times K, with an axis for each variable of `term`; or None.
+
+    A factor's indicators make any coding of it, and add up to the ones that stand for its absence.
+    """
+    if not term.keys() <= other.keys():
+        return None
+    spare = [name for name in other if name not in term or _is_indicators(other[name]) != _is_indicators(term[name])]
+    if not all(_is_indicators(other[name]) for name in spare):
+        return None
+    k = np.ones((1, 1))
+    for name, width in zip(other, _shape(other)):
+        k = np.kron(np.eye(width) if name not in spare else _dense(term.get(name, np.ones((width, 1)))), k)
+    shared = [name for name in other if name in term]
+    k = k.reshape([len(k), *_shape({name: term[name] for name in shared})], order="F")
+    return k.transpose([0, *(1 + shared.index(name) for name in term)])
+
+
+def _from_columns(term: Term, layout: Layout, columns: list[Array]) -> Array | None:
+    """K such that `term` is X·K, with an axis for each variable of `term`; or None if the model lacks it."""
+    for other, own in zip(layout, columns):
+        if (k := _within(term, other)) is not None:
+            whole = np.zeros((sum(each.size for each in columns), *k.shape[1:]))
+            whole[own.ravel("F")] = k
+            return whole
+    # Indicators may be spread over two terms: with contrasts C, they are [1, C]·[1, C]⁻¹.
+    for axis, name in enumerate(term, 1):
+        codings = (other[name] for other in layout if name in other and _is_indicators(term[name]))
+        contrast = next((coding for coding in codings if coding.shape[1] == coding.shape[0] - 1), None)
+        if contrast is None:
+            continue
+        mean = _from_columns({key: part for key, part in term.items() if key != name}, layout, columns)
+        rest = _from_columns({**term, name: contrast}, layout, columns)
+        if mean is None or rest is None:
+            return None
+        square = np.column_stack([np.ones(contrast.shape[0]), _dense(contrast)])
+        inverse = scipy.linalg.lapack.dgesv(square, np.eye(len(square)))[2]
+        if not np.abs(matmul(square, inverse) - np.eye(len(square))).max() < 1e-10:
+            return None
+        both = np.concatenate([np.expand_dims(mean, axis), rest], axis)
+        return np.moveaxis(np.tensordot(both, inverse, (axis, 0)), -1, axis)
+    return None
+
+
+def derivatives(layout: Layout, name: str) -> list[Derivative]:
+    """D for each column of a numeric variable; or none, if the model depends on its origin."""
+    columns = places(layout)
+    own, margins = [], []
+    for term, place in zip(layout, columns):
+        if name in term:
+            k = _from_columns({key: part for key, part in term.items() if key != name}, layout, columns)
+            if k is None:
+                return []
+            margins.append(k.reshape(len(k), -1))
+            own.append(np.moveaxis(place, list(term).index(name), 0).reshape(term[name], -1))
+    if not own:
+        return []
+    shared = np.hstack(margins)
+    return [Derivative(each, shared) for each in np.hstack(own)]
