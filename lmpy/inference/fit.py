@@ -16,7 +16,7 @@ from lmpy.errors import DataError, FormulaError, LmpyError, some
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solution import Solution
-from lmpy.linalg.solve import minimum_norm, solve, to_triangle
+from lmpy.linalg.solve import least_squares, minimum_norm, solve
 from lmpy.linalg.triangle import Triangle
 
 
@@ -226,17 +226,17 @@ def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
 
 
 def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> Fit:
-    matrix = problem(design, frame)
-    triangle = to_triangle(matrix, len(design.responses), design.terms.intercept, solver.method)
-    return fit_triangle(design, triangle, solver, frame, matrix)
+    matrix, responses = problem(design, frame), len(design.responses)
+    solution = least_squares(matrix, responses, design.terms.intercept, solver.method, solver.tol)
+    return _checked_fit(design, solution, solver, frame)
 
 
-def fit_triangle(
-    design: Design, triangle: Triangle, solver: Solver, rows: ModelFrame | Tally, matrix: LazyMatrix | None = None
-) -> Fit:
-    if not triangle.rows:
-        raise DataError("No rows are left to fit: the weights are all zero.")
-    solution = solve(triangle, solver.method, solver.tol, matrix, variable_names(design))
+def fit_triangle(design: Design, triangle: Triangle, solver: Solver, rows: ModelFrame | Tally) -> Fit:
+    solution = solve(triangle, solver.method, solver.tol, names=variable_names(design))
+    return _checked_fit(design, solution, solver, rows)
+
+
+def _checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelFrame | Tally) -> Fit:
     if solution.rank < solution.predictors and not solver.singular_ok:
         raise DataError(
             f"The fit is singular: the earlier columns determine {some(design.names[j] for j in solution.aliased)}. "

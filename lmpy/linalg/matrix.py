@@ -62,7 +62,8 @@ def measured_from(origins: Origins, products: Sequence[Product], names: Names) -
     parts: dict[str, Any] = {name: part for own, product in zip(names, products) for name, part in zip(own, product)}
     moved = {name: parts[name].astype(float) for name in {name for name, _ in origins}}
     for (name, column), origin in origins.items():
-        moved[name][:, column] -= origin.value
+        x = LazyMatrix(products[: len(names)], len(moved[name])) if origin.on_dummies else None
+        moved[name][:, column] -= origin.value * (1.0 if x is None else x.times(origin.derivative.margins)[:, 0])
     named = [[moved.get(name, part) for name, part in zip(own, product)] for own, product in zip(names, products)]
     return [*named, *products[len(names) :]]
 
@@ -153,7 +154,7 @@ class LazyMatrix:
     rows : the number of rows.
     root_weights : √w, or None for equal weights.
     shift : what to take from each column, or None.
-    names : of the variables in the terms of X, if `choose_origins` may move them.
+    names : of the variables in the terms of X, if they may have origins.
 
     Attributes
     ----------
@@ -174,7 +175,7 @@ class LazyMatrix:
 
     def _arrange(self, products: Sequence[Product]) -> None:
         """Decide which terms to expand and which to tabulate."""
-        rows, shift = self.rows, self.shift
+        self.terms, rows, shift = products, self.rows, self.shift
         self._terms: list[tuple[Product, int, int]] = []
         self._dense_terms: list[tuple[Product, int, int]] = []
         many_celled = []
@@ -221,13 +222,13 @@ class LazyMatrix:
         return used[:: 1 + len(used) // 128]
 
     def choose_origins(self, intercept: bool) -> Origins:
-        """Measure the variables that lie far from zero from their middles, where the model allows it.
+        """The middles of the variables that lie far from zero, where the model does not depend on their origins.
 
         One that has only a term of its own, beside an intercept, is left to `centre`, which is quicker.
         """
         variables = {
             name: part
-            for own, (product, _, _) in zip(self.names, self._terms)
+            for own, product in zip(self.names, self.terms)
             if len(own) > intercept
             for name, part in zip(own, product)
             if not isinstance(part, Coded)
@@ -235,18 +236,21 @@ class LazyMatrix:
         origins: dict[tuple[str, int], Origin] = {}
         if not variables:
             return origins
-        sample, products = self._sample(), [term[0] for term in self._terms]
+        sample = self._sample()
         for name, part in variables.items():
             far = {}
             for column, values in enumerate(part[sample].T.tolist()):
                 low, high = (min(values), max(values)) if values else (0.0, 0.0)
                 if FAR * (high - low) < abs(low):
                     far[column] = 0.5 * low + 0.5 * high
-            if far and (found := derivatives(layout_of(products, self.names), name)):
+            if far and (found := derivatives(layout_of(self.terms, self.names), name)):
                 origins |= {(name, column): Origin(middle, found[column]) for column, middle in far.items()}
-        if origins:
-            self._arrange(measured_from(origins, products, self.names))
         return origins
+
+    def move_to(self, origins: Origins) -> None:
+        """Measure the variables from these origins."""
+        if origins:
+            self._arrange(measured_from(origins, self.terms, self.names))
 
     def centre(self) -> Array:
         """Shift the columns that lie far from zero, such as years, and return the shift.

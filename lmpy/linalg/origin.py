@@ -40,10 +40,11 @@ class Derivative(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """The value that a numeric column is measured from."""
+    """The value that a numeric column is measured from. `on_dummies`, it is that value times X·D, row by row."""
 
     value: float
     derivative: Derivative
+    on_dummies: bool = False
 
 
 # By a variable's name and the number of one of its columns.

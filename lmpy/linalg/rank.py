@@ -52,7 +52,7 @@ def column_sizes(triangle: Triangle) -> tuple[Array, Array]:
     if triangle.origins:
         # A variable was rounded at the size of its origin, and that error is multiplied by the rest of the term.
         unshifted, length = triangle.shifted_by(0.0)[:p, :p], length.copy()
-        for value, (columns, margins) in triangle.origins.values():
+        for value, (columns, margins), _ in triangle.origins.values():
             length[columns] += abs(value) * norms(matmul(unshifted, margins))
     return length, spread
 

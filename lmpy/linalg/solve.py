@@ -21,7 +21,9 @@ from lmpy.linalg import reduce
 from lmpy.linalg.basis import ordered_basis
 from lmpy.linalg.blas import Array, all_finite, invert_triangle, matmul, norms, solve_triangle
 from lmpy.linalg.conditioning import condition_number
-from lmpy.linalg.matrix import LazyMatrix, Names
+from lmpy.linalg.dummies import dummy_origins, lost_a_column
+from lmpy.linalg.matrix import LazyMatrix, Names, layout_of
+from lmpy.linalg.origin import Origins
 from lmpy.linalg.rank import Pivoted, column_sizes, find_rank, rank_in_order
 from lmpy.linalg.refine import refine, refine_inverse
 from lmpy.linalg.solution import Solution
@@ -41,12 +43,15 @@ CHEAP_TO_REFINE, SEVERE_GROWTH = 1e6, 1e8
 OVERFLOW = "A product of variables or weights overflows. Rescale the largest of them."
 
 
-def to_triangle(matrix: LazyMatrix, responses: int, intercept: bool, method: str = "auto") -> Triangle:
+def to_triangle(
+    matrix: LazyMatrix, responses: int, intercept: bool, method: str = "auto", origins: Origins | None = None
+) -> Triangle:
     """Centre √w·[X, Y] where that helps, and reduce it."""
     weights = matrix.root_weights
     rows = matrix.rows if weights is None else int(np.count_nonzero(weights))
     with np.errstate(over="ignore", invalid="ignore"):
-        origins = matrix.choose_origins(intercept)
+        origins = origins or matrix.choose_origins(intercept)
+        matrix.move_to(origins)
         shift = matrix.centre() if intercept else np.zeros(matrix.columns)
         r = reduce.householder(matrix) if method in ("qr", "svd") else reduce.automatic(matrix)
     if not all_finite(r):
@@ -54,11 +59,28 @@ def to_triangle(matrix: LazyMatrix, responses: int, intercept: bool, method: str
     return Triangle(r, shift, rows, responses, intercept, origins)
 
 
+def least_squares(matrix: LazyMatrix, responses: int, intercept: bool, method: str, tol: float) -> Solution:
+    """Reduce √w·[X, Y] and solve. If plain columns lose rank to a distant origin, do so again from a nearer one."""
+    solution = solve(to_triangle(matrix, responses, intercept, method), method, tol, matrix, matrix.names)
+    if lost_a_column(solution) and _is_plain(matrix) and (origins := dummy_origins(matrix, responses)):
+        matrix = LazyMatrix(matrix.terms, matrix.rows, matrix.root_weights, names=matrix.names)
+        return solve(to_triangle(matrix, responses, intercept, method, origins), method, tol, matrix, matrix.names)
+    return solution
+
+
+def _is_plain(matrix: LazyMatrix) -> bool:
+    """Whether each term of X is one column of numbers, or the intercept."""
+    parts = [list(term.values()) for term in layout_of(matrix.terms, matrix.names)]
+    return bool(parts) and all(len(own) <= 1 and all(isinstance(n, int) and n == 1 for n in own) for own in parts)
+
+
 def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None = None, names: Names = ()) -> Solution:
     """Solve from the triangle, and from the rows that it came from where they are still at hand.
 
     The solution needs the `names` of the variables in each term only to work on other rows.
     """
+    if not triangle.rows:
+        raise DataError("No rows are left to fit: the weights are all zero.")
     basis = ordered_basis(triangle.to_x(), norms(triangle.r)[: triangle.predictors]) if triangle.origins else None
     if basis is None or basis.mixing is None:
         mixed, pivoted = triangle, find_rank(triangle.r, *column_sizes(triangle), tol, triangle.rows)

@@ -58,7 +58,7 @@ class Triangle:
         if not origins and not self.origins:
             return self
         r, shift, p, first = self.r.copy(), self.shift.copy(), self.predictors, int(self.intercept)
-        for key, (_, (columns, margins)) in {**self.origins, **origins}.items():
+        for key, (_, (columns, margins), _) in {**self.origins, **origins}.items():
             before, after = (each[key].value if key in each else 0.0 for each in (self.origins, origins))
             # Multiples of the intercept go into the shift, where they round nothing else.
             r[:, columns] += (before - after) * matmul(r[:, first:p], margins[first:])
@@ -69,7 +69,7 @@ class Triangle:
         """U such that X = Z·U, where Z is the predictors as they were reduced."""
         u = np.eye(self.predictors)
         u[0] += self.shift[: self.predictors]
-        for value, (columns, margins) in self.origins.values():
+        for value, (columns, margins), _ in self.origins.values():
             u[:, columns] += value * matmul(u, margins)
         return u
 
@@ -90,7 +90,9 @@ class Triangle:
 
         X_new = X_old·M holds whatever the variables are measured from, so an origin stays if both models allow it.
         """
-        origins = self._shared_origins(change, intercept) if isinstance(change, Recoding) else {}
+        origins = {}
+        if isinstance(change, Recoding) and not any(origin.on_dummies for origin in self.origins.values()):
+            origins = self._shared_origins(change, intercept)
         old = self.measured_from({key: pair[0] for key, pair in origins.items()})
         change = block_diag(change, np.eye(self.responses))
         if intercept and self.intercept:

@@ -1,0 +1,51 @@
+"""Origins for a matrix whose factors were coded by hand, so that no terms say which column is whose margin.
+
+The values say it instead. In the columns gb = (0, 1, 1) and gb:t = (0, 10⁹, 10⁹ + 2), the second is nearly 10⁹
+times the first, and taking that multiple away leaves (0, 0, 2) without any rounding.
+"""
+
+import numpy as np
+
+from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.linalg.matrix import FAR, LazyMatrix
+from lmpy.linalg.origin import Derivative, Origin, Origins
+from lmpy.linalg.rank import set_aside_aliased
+from lmpy.linalg.solution import Solution
+
+# The largest whole number in a column that is taken for a factor's coding.
+LARGEST_CODE = 1000
+
+
+def lost_a_column(solution: Solution) -> bool:
+    """Whether a column was set aside that added more than rounding error."""
+    return solution.rank < solution.predictors and bool(np.any(solution.pivoted.leftover > 1e-14 * norms(solution.r)))
+
+
+def dummy_origins(matrix: LazyMatrix, responses: int) -> Origins:
+    """An origin for each column of X that is nearly a multiple of some dummies. Each term is one column."""
+    p = matrix.columns - responses
+    used = slice(None) if matrix.root_weights is None else np.flatnonzero(matrix.root_weights)
+    x = LazyMatrix(matrix.terms, matrix.rows).dense(used)[:, :p]
+    is_dummy = np.all((x == np.round(x)) & (np.abs(x) <= LARGEST_CODE), axis=0)
+    origins = {}
+    for j in np.flatnonzero(~is_dummy) if is_dummy.any() else ():
+        value = float(np.abs(x[x[:, j] != 0, j]).min())
+        if np.abs(x[:, j]).max() > LARGEST_CODE * value:
+            continue
+        pattern = np.round(x[:, [j]] / value)
+        if FAR * np.abs(x[:, [j]] - value * pattern).max() < value:
+            margins = np.zeros((p, 1))
+            margins[is_dummy] = _combination(x[:, is_dummy], pattern)
+            if np.allclose(matmul(x, margins), pattern, rtol=0, atol=1e-10):
+                origins[matrix.names[j][0], 0] = Origin(value, Derivative(np.array([j]), margins), on_dummies=True)
+    return origins
+
+
+def _combination(dummies: Array, pattern: Array) -> Array:
+    """The multiples of the dummies that come nearest the pattern, with none of a dummy that repeats earlier ones."""
+    r = triangulate(np.hstack([dummies, pattern]))
+    pivoted = set_aside_aliased(r, 1e-7 * norms(dummies), len(dummies))
+    multiples = np.zeros((dummies.shape[1], 1))
+    multiples[pivoted.kept] = solve_triangle(pivoted.rows[:, pivoted.kept], pivoted.rows[:, -1:])
+    whole = np.round(multiples)
+    return np.where(np.abs(multiples - whole) < 1e-10, whole, multiples)
