@@ -64,7 +64,7 @@ def test_on_both_sides_of_the_condition_at_which_auto_switches(route, seed, clos
 def test_large_factors_at_their_real_size(formula):
     data = simulated(rows=30_000)
     group = np.random.default_rng(1).integers(60, size=len(data))
-    data = data.assign(g=group.astype(str), h=(group // 10).astype(str), year=2000 + 10 * data["u"])
+    data = data.assign(g=group, h=group // 10, year=2000 + 10 * data["u"]).astype({"g": "category", "h": "category"})
     fit = lm(formula, data, weights="w")
     assert_same_fit(fit, fit.update(method="qr"), 1e-8)
     assert_allclose(fit.hatvalues().sum(), fit.rank)

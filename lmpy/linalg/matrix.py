@@ -68,6 +68,18 @@ def measured_from(origins: Origins, products: Sequence[Product], names: Names) -
     return [*named, *products[len(names) :]]
 
 
+def _far_middles(values: Array) -> dict[int, float]:
+    """The middle of each column that lies far from zero."""
+    middles = {}
+    for j in range(values.shape[1] if len(values) else 0):
+        first, last = values.item(0, j), values.item(-1, j)
+        if FAR * abs(first - last) < abs(first):  # Two values are enough to rule out most columns.
+            low, high = float(values[:, j].min()), float(values[:, j].max())
+            if FAR * (high - low) < min(abs(low), abs(high)):
+                middles[j] = 0.5 * low + 0.5 * high
+    return middles
+
+
 def _widths(product: Product) -> list[int]:
     return [(part.coding if isinstance(part, Coded) else part).shape[1] for part in product]
 
@@ -226,23 +238,14 @@ class LazyMatrix:
 
         One that has only a term of its own, beside an intercept, is left to `centre`, which is quicker.
         """
-        variables = {
-            name: part
-            for own, product in zip(self.names, self.terms)
-            if len(own) > intercept
-            for name, part in zip(own, product)
-            if not isinstance(part, Coded)
-        }
         origins: dict[tuple[str, int], Origin] = {}
-        if not variables:
-            return origins
-        sample = self._sample()
+        variables = {}
+        for own, product in zip(self.names, self.terms):
+            if len(own) > intercept:
+                variables.update(zip(own, product))
+        sample = self._sample() if variables else slice(0)
         for name, part in variables.items():
-            far = {}
-            for column, values in enumerate(part[sample].T.tolist()):
-                low, high = (min(values), max(values)) if values else (0.0, 0.0)
-                if FAR * (high - low) < abs(low):
-                    far[column] = 0.5 * low + 0.5 * high
+            far = {} if isinstance(part, Coded) else _far_middles(part[sample])
             if far and (found := derivatives(layout_of(self.terms, self.names), name)):
                 origins |= {(name, column): Origin(middle, found[column]) for column, middle in far.items()}
         return origins
