@@ -28,7 +28,7 @@ def dummy_origins(matrix: LazyMatrix, responses: int) -> Origins:
     x = LazyMatrix(matrix.terms, matrix.rows).dense(used)[:, :p]
     is_dummy = np.all((x == np.round(x)) & (np.abs(x) <= LARGEST_CODE), axis=0)
     origins = {}
-    for j in np.flatnonzero(~is_dummy) if is_dummy.any() else ():
+    for j in np.flatnonzero(~is_dummy).tolist() if is_dummy.any() else ():
         value = float(np.abs(x[x[:, j] != 0, j]).min())
         if np.abs(x[:, j]).max() > LARGEST_CODE * value:
             continue

@@ -239,7 +239,7 @@ class LazyMatrix:
         One that has only a term of its own, beside an intercept, is left to `centre`, which is quicker.
         """
         origins: dict[tuple[str, int], Origin] = {}
-        variables = {}
+        variables: dict[str, Array | Coded] = {}
         for own, product in zip(self.names, self.terms):
             if len(own) > intercept:
                 variables.update(zip(own, product))

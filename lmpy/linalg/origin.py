@@ -84,7 +84,7 @@ def _within(term: Term, other: Term) -> Array | None:
     spare = [name for name in other if name not in term or _is_indicators(other[name]) != _is_indicators(term[name])]
     if not all(_is_indicators(other[name]) for name in spare):
         return None
-    k = np.ones((1, 1))
+    k: Array = np.ones((1, 1))
     for name, width in zip(other, _shape(other)):
         k = np.kron(np.eye(width) if name not in spare else _dense(term.get(name, np.ones((width, 1)))), k)
     shared = [name for name in other if name in term]

@@ -167,7 +167,7 @@ class Solution:
             shifted = combinations - combinations[:, :1] * self.shift
         else:
             shifted = solve_triangle(self.basis.to_x, combinations.T, transpose=True).T
-            rounding = EPSILON * matmul(np.abs(combinations), np.abs(invert_triangle(self.basis.to_x)))
+            rounding = EPSILON * matmul(np.abs(combinations), self._magnification)
             slack = 8 * matmul(rounding, np.abs(self.null_space))
         estimate = matmul(shifted[:, self.kept], self.shifted_coef)
         estimate += combinations[:, :1] * self.triangle.shift[self.predictors :] if self.predictors else 0.0
@@ -177,6 +177,12 @@ class Solution:
         if self.basis is not None:
             self._refuse_rounded(norms(matmul(rounding[:, self.kept], np.abs(self.inverse)), 1), norms(root, 1))
         return estimate, root
+
+    @cached_property
+    def _magnification(self) -> Array:
+        """|V⁻¹|, which multiplies the rounding error in l."""
+        assert self.basis is not None
+        return np.abs(invert_triangle(self.basis.to_x))
 
     def _refuse_rounded(self, error: Array, length: Array) -> None:
         """A product of two timestamps is rounded as it is written into l, and no solver can undo that."""

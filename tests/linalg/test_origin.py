@@ -108,6 +108,13 @@ def test_sums_of_squares(formula):
     close(far.anova(3).table.loc[whole], near.anova(3).table.loc[whole])
 
 
+@pytest.mark.parametrize("formula", ["g * t", "0 + t + g", "g * x * t"])
+def test_the_overall_hypothesis(formula):
+    near, far = (lm("y ~ " + formula, each)._fit.solution for each in (table(1), moved(table(1), "xt")))
+    value, factor = far.overall
+    close(np.sum(np.linalg.lstsq(factor, value, rcond=None)[0] ** 2), np.sum(near.effects[-len(value) :] ** 2))
+
+
 def test_columns_keep_their_order_where_a_factor_stands_for_the_intercept():
     data = table(2)
     near, far = lm("y ~ 0 + t + g", data), lm("y ~ 0 + t + g", moved(data, "t"))
