@@ -15,6 +15,9 @@ from lmpy.formula.parser import parse
 from .strategies import BY_ROW, FACTORS, contrasts, formulas, hierarchical_formulas, options, right_sides, seeds, tables
 from .support import assert_same_fit, simulated
 
+# A generated formula may repeat a variable.
+pytestmark = pytest.mark.filterwarnings("ignore:.*crossed with itself")
+
 
 def _root_weights(fit):
     return np.sqrt(fit.model_frame().get("(weights)", 1.0))

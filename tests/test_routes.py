@@ -18,6 +18,9 @@ from lmpy.linalg import matrix, reduce, solve
 from .strategies import formulas, options, seeds, tables
 from .support import assert_same_fit, simulated
 
+# A generated formula may repeat a variable.
+pytestmark = pytest.mark.filterwarnings("ignore:.*crossed with itself")
+
 CROSS_PRODUCTS = [(reduce, "SMALL_WORK", 0), (solve, "CHEAP_TO_REFINE", 0)]
 WEAK_COLUMNS = [*CROSS_PRODUCTS, (reduce, "MODERATE_WORK", 0)]
 ROUTES = {

@@ -37,33 +37,33 @@ class FStatistic(NamedTuple):
 
 
 class LinearFunctions(NamedTuple):
-    """Lβ + offset, with the covariance factor L·R⁻¹. The solution has β and the null space of X."""
+    """Lβ + offset. The solution has β and the null space of X."""
 
     matrix: Array
     offset: Array
-    factor: Array
     solution: Solution
-    covariance: Covariance
 
 
 @dataclass(frozen=True)
 class Estimates:
     """Values, each with its standard error and degrees of freedom. What is not estimable is NaN.
 
-    With several responses the arrays have a column for each. `functions` is left out where L would be too large
-    to keep, as for a million predictions; such estimates cannot be combined or tested jointly.
+    With several responses the arrays have a column for each. A joint test needs the covariance and its factor
+    L·R⁻¹, and combining needs L too. They are left out where they would be large, as for a million predictions.
     """
 
     value: Array
     error: Array
     df: Array
+    covariance: Covariance | None = None
+    factor: Array | None = None
     functions: LinearFunctions | None = None
 
     @classmethod
     def of(cls, solution: Solution, covariance: Covariance, matrix: Array, offset: Array | None = None) -> "Estimates":
         offset = np.zeros(len(matrix)) if offset is None else offset
         value, factor = solution.evaluate(matrix)
-        functions = LinearFunctions(matrix, offset, factor, solution, covariance)
+        functions = LinearFunctions(matrix, offset, solution)
         return replace(cls.from_factor(value + offset[:, None], factor, covariance), functions=functions)
 
     @classmethod
@@ -72,7 +72,7 @@ class Estimates:
         error, df = covariance.standard_errors(factor), covariance.degrees_of_freedom(factor)
         if value.shape[1] == 1:
             value = value[:, 0]
-        return cls(value, error, np.where(np.isnan(value.T), np.nan, df).T)
+        return cls(value, error, np.where(np.isnan(value.T), np.nan, df).T, covariance, factor)
 
     @property
     def t(self) -> Array:
@@ -99,20 +99,24 @@ class Estimates:
 
     def wald_test(self) -> FStatistic:
         """F = v'·Var(v)⁻¹·v / m, that all m values v are zero. It is NaN if their covariance is singular."""
-        assert self.functions is not None
-        covariance = self.functions.covariance
-        chi_squared = covariance.quadratic_form(self.value, self.functions.factor)
-        return FStatistic(chi_squared / len(self.value), len(self.value), covariance.df)
+        assert self.covariance is not None
+        assert self.factor is not None
+        chi_squared = self.covariance.quadratic_form(self.value, self.factor)
+        return FStatistic(chi_squared / len(self.value), len(self.value), self.covariance.df)
 
     def take(self, rows: Array | slice) -> "Estimates":
-        own = self.functions
-        own = own and own._replace(matrix=own.matrix[rows], offset=own.offset[rows], factor=own.factor[rows])
-        return Estimates(self.value[rows], self.error[rows], self.df[rows], own)
+        own, factor = self.functions, None if self.factor is None else self.factor[rows]
+        own = own and own._replace(matrix=own.matrix[rows], offset=own.offset[rows])
+        return Estimates(self.value[rows], self.error[rows], self.df[rows], self.covariance, factor, own)
+
+    def _parts(self) -> tuple[LinearFunctions, Covariance, Array]:
+        if self.functions is None or self.covariance is None or self.factor is None:
+            raise TypeError("These estimates were made without their L.")
+        return self.functions, self.covariance, self.factor
 
     def combine(self, weights: Array) -> "Estimates":
         """Weighted sums of these. Each is a new row of L, whose df and estimability are worked out afresh."""
-        assert self.functions is not None
-        matrix, offset, _, solution, covariance = self.functions
+        (matrix, offset, solution), covariance, _ = self._parts()
         unknown = np.isnan(matrix).any(axis=1)
         combined = matmul(weights, np.nan_to_num(matrix))
         # What should cancel must be exactly zero, or it would pass for a part that cannot be estimated.
@@ -122,8 +126,7 @@ class Estimates:
 
     def differences(self, first: Array, second: Array) -> "Estimates":
         """Of many pairs, without a row of L for each: Var(a − b) = Var(a) + Var(b) − 2·Cov(a, b)."""
-        assert self.functions is not None
-        matrix, offset, factor, solution, covariance = self.functions
+        (matrix, offset, solution), covariance, factor = self._parts()
         with np.errstate(all="ignore"):
             between = covariance.matrix(factor)
             total = between[first, first] + between[second, second]
@@ -153,6 +156,4 @@ def coefficient_factor(fit: Fit) -> Array:
 
 def coefficient_estimates(fit: Fit, covariance: Covariance) -> Estimates:
     """L = I. As in R, a coefficient that was kept is tested as if the aliased ones were zero."""
-    factor = coefficient_factor(fit)
-    functions = LinearFunctions(np.eye(len(factor)), np.zeros(len(factor)), factor, fit.solution, covariance)
-    return replace(Estimates.from_factor(fit.coef, factor, covariance), functions=functions)
+    return Estimates.from_factor(fit.coef, coefficient_factor(fit), covariance)

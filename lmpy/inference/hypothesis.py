@@ -116,7 +116,7 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
             f"The fit is rank-deficient, and cannot test {some(np.array(equations)[unknown].tolist())}. "
             "fit.alias() shows which coefficients can be estimated only together."
         )
-    factor = fit.solution.evaluate(matrix)[1]
+    factor = np.asarray(estimates.factor)
     if np.any(repeated := triangulate(factor.T).diagonal() <= 1e-12 * norms(factor, axis=1)):
         raise LmpyError(f"{equations[int(repeated.argmax())]!r} repeats or contradicts the rest. Leave it out.")
 

@@ -17,7 +17,7 @@ from lmpy.formula.syntax import Node, name_node
 from lmpy.formula.values import Numbers, Value, describe
 from lmpy.inference.fit import Fit
 from lmpy.inference.influence import Influence
-from lmpy.inference.rows import positive, weighted_residuals
+from lmpy.inference.rows import positive
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.kernel import Local, Smoother
 from lmpy.report.progress import progress_bar
@@ -120,8 +120,7 @@ class LocalProblem:
     def _global_errors(self) -> Array:
         """The global fit's leave-one-out errors. They are NaN where it passes through a row, such as a level's only
         one, which no bandwidth can predict."""
-        leverage = Influence(self.fit, "").leverage
-        return weighted_residuals(self.fit, "") / np.where(leverage < 1, 1 - leverage, np.nan)[:, None]
+        return Influence(self.fit, "").left_out_residuals
 
     def assess(self, rows: Array, local: Local) -> Assessment:
         weights, n = self.weights[rows], self.fit.nobs

@@ -10,7 +10,7 @@ from lmpy.errors import warn
 from lmpy.formula.syntax import label, spell_name
 from lmpy.inference.coefficients import coefficient_table
 from lmpy.inference.covariance import Covariance, classical
-from lmpy.inference.estimates import FStatistic, coefficient_estimates
+from lmpy.inference.estimates import Estimates, FStatistic, coefficient_estimates
 from lmpy.inference.fit import Fit
 from lmpy.inference.rows import weighted_residuals
 from lmpy.linalg.blas import Array, norms
@@ -127,11 +127,7 @@ def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
     solution, first = fit.solution, int(fit.intercept)
     if solution.rank <= first:
         return None
-    if covariance.notes:
-        return coefficient_estimates(fit, covariance).take(solution.kept[first:]).wald_test()
-    with np.errstate(all="ignore"):  # Classically it is the explained mean square over σ².
-        ratio = norms(solution.effects[first:])[0] / fit.sigmas[0]
-        return FStatistic(float(ratio**2 / (solution.rank - first)), solution.rank - first, covariance.df)
+    return Estimates.from_factor(*solution.overall, covariance).wald_test()
 
 
 def warn_if_perfect(fit: Fit) -> None:

@@ -29,8 +29,6 @@ from lmpy.linalg.refine import refine, refine_inverse
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.triangle import Triangle
 
-METHODS = ("auto", "qr", "cholesky", "svd", "inverse")
-
 # X'X squares the condition number. Past this one, fewer than six digits would be right.
 NORMAL_EQUATIONS_LIMIT = 1e5
 

@@ -108,3 +108,9 @@ def test_two_ways_do_not_hold_rows_times_columns():
     data = simulated(rows=60_000).assign(firm=np.repeat(np.arange(200), 300), day=np.tile(np.arange(300), 200))
     fit = lm("y ~ x + factor(firm)", data)
     assert peak_mb(lambda: fit.vcov(cluster=["firm", "day"])) < 60_000 * 200 * 8 / 5e6
+
+
+def test_the_robust_f_does_not_depend_on_the_origins_of_the_predictors():
+    near = DATA.assign(x=DATA["x"].round(2) * 100, z=DATA["z"].round(2) * 100).round({"x": 0, "z": 0})
+    far = near.assign(x=near["x"] + 1e9, z=near["z"] + 1e9)
+    assert_allclose(*(lm("y ~ l * x * z", each).summary("HC1").fstatistic for each in (far, near)), rtol=1e-7)
