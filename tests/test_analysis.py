@@ -111,7 +111,7 @@ def test_update_keeps_every_option():
     options = {"subset": "k > 1", "weights": GAPPY["w"], "offset": "u / c", "contrasts": {"a": "sum", "s": "SAS"}}
     options |= {"na_action": "exclude", "method": "qr", "env": {"c": 3, "twice": lambda x: 2 * x}}
     fit = lm("y ~ x + a + s", GAPPY, **options).update("log(. + 99) ~ . - s + twice(z)")
-    want = lm("log(y + 99) ~ x + a + twice(z)", GAPPY, **options | {"contrasts": {"a": "sum"}})
+    want = lm("log(y + 99) ~ x + a + twice(z)", GAPPY, **options)
     assert_same_fit(fit, want)
     assert (fit.call, list(fit.resid.index)) == (want.call, list(want.resid.index))
 

@@ -23,7 +23,7 @@ from lmpy.design.specification import Specification
 from lmpy.design.table import Columns
 from lmpy.design.text import check_text
 from lmpy.errors import DataError, LmpyError, did_you_mean, some, warn
-from lmpy.formula.contrasts import INDICATORS, Contrast
+from lmpy.formula.contrasts import INDICATORS, NAMES, Contrast
 from lmpy.formula.evaluate import CONSTANTS, Scope, no_such_column
 from lmpy.formula.memory import Memory, Rows
 from lmpy.formula.syntax import Name, label, names_in, walk
@@ -215,9 +215,10 @@ def design_and_frame(
 
 def check_unread_names(specification: Specification, known: Collection[str]) -> None:
     """A subtracted column is never read, so a slip in its name would leave it in the model unnoticed."""
+    names = (known, specification.env, CONSTANTS, NAMES)
     for variable in specification.terms.subtracted:
         for node in walk(variable):
-            if isinstance(node, Name) and not any(node.name in each for each in (known, specification.env, CONSTANTS)):
+            if isinstance(node, Name) and not any(node.name.removeprefix("contr.") in each for each in names):
                 raise no_such_column(node, known)
 
 

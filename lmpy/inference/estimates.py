@@ -48,8 +48,8 @@ class LinearFunctions(NamedTuple):
 class Estimates:
     """Values, each with its standard error and degrees of freedom. What is not estimable is NaN.
 
-    With several responses the arrays have a column for each. A joint test needs the covariance and its factor
-    L·R⁻¹, and combining needs L too. They are left out where they would be large, as for a million predictions.
+    With several responses the arrays have a column for each. A joint test or a combination needs L, the covariance
+    and its factor L·R⁻¹. Those are left out where they would be large, as for a million predictions.
     """
 
     value: Array
@@ -99,10 +99,13 @@ class Estimates:
 
     def wald_test(self) -> FStatistic:
         """F = v'·Var(v)⁻¹·v / m, that all m values v are zero. It is NaN if their covariance is singular."""
-        assert self.covariance is not None
-        assert self.factor is not None
-        chi_squared = self.covariance.quadratic_form(self.value, self.factor)
-        return FStatistic(chi_squared / len(self.value), len(self.value), self.covariance.df)
+        _, covariance, factor = self._parts()
+        return self.joint_test(self.value, factor, covariance)
+
+    @staticmethod
+    def joint_test(value: Array, factor: Array, covariance: Covariance) -> FStatistic:
+        """The same from Lβ and L·R⁻¹, where the separate standard errors are of no use."""
+        return FStatistic(covariance.quadratic_form(value.ravel(), factor) / len(value), len(value), covariance.df)
 
     def take(self, rows: Array | slice) -> "Estimates":
         own, factor = self.functions, None if self.factor is None else self.factor[rows]

@@ -127,7 +127,7 @@ def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
     solution, first = fit.solution, int(fit.intercept)
     if solution.rank <= first:
         return None
-    return Estimates.from_factor(*solution.overall, covariance).wald_test()
+    return Estimates.joint_test(*solution.overall, covariance)
 
 
 def warn_if_perfect(fit: Fit) -> None:

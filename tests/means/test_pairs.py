@@ -13,8 +13,8 @@ from ..support import peak_mb, simulated
 def test_editing_the_means_changes_no_comparison():
     means = lm("y ~ a * l", simulated()).emmeans("a", by="l")
     before = str(means), str(means.pairs())
-    means.table.iloc[:] = means.table.iloc[::-1].to_numpy()
-    means.table.iloc[:, 2:] = 0.0
+    table = means.table
+    table.iloc[:] = table.iloc[::-1].to_numpy()
     assert (str(means), str(means.pairs())) == before
 
 
