@@ -25,6 +25,8 @@ def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
             residual = fit.solution.pivoted.residual
             values = np.kron(matmul(residual.T, residual) / (fit.df_residual or np.nan), matmul(factor, factor.T))
         else:
+            if covariance.notes:  # A robust variance may be nothing but rounding error.
+                factor = np.where(np.isnan(covariance.standard_errors(factor))[:, None], np.nan, factor)
             values = covariance.matrix(factor)
     return pd.DataFrame(values, fit.stacked_names, fit.stacked_names, copy=False)
 

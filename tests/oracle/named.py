@@ -166,7 +166,7 @@ def departures():
     """R is asked in other words for the answer that lmpy means to give."""
     mtcars = load("mtcars")
     numbers_of_labels = Question(
-        "unname(coef(lm(mpg ~ as.numeric(as.character(factor(carb))), data)))", lambda fit, _: fit.coef.to_numpy()
+        "unname(coef(lm(mpg ~ as.numeric(as.character(carb)), data)))", lambda fit, _: fit.coef.to_numpy()
     )
     by_label = Question(
         "unname(coef(lm(mpg ~ relevel(factor(cyl), ref = '6'), data)))",
@@ -177,7 +177,9 @@ def departures():
         lambda fit, _: lmpy.anova(fit, fit.update(". ~ hp + qsec")),
     )
     return [
-        Case("mpg ~ as.numeric(factor(carb))", mtcars, {}, [numbers_of_labels]),
+        Case(
+            "mpg ~ as.numeric(carb)", mtcars.astype({"carb": str}).astype({"carb": "category"}), {}, [numbers_of_labels]
+        ),
         Case("mpg ~ factor(cyl)", mtcars, {}, [by_label]),
         Case("mpg ~ drat", mtcars, {}, [not_nested]),
     ]
