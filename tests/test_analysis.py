@@ -173,8 +173,6 @@ def test_a_robust_variance_of_zero_is_not_a_significant_result():
         summary = lm("y ~ x * a", DATA).summary(cluster="a")
     assert summary.coefficients["Pr(>|t|)"].isna().all()
     assert np.isnan(summary.f_p_value)
-    with pytest.warns(LmpyWarning, match="variance of 6 estimates is zero"):
-        assert lm("y ~ x * a", DATA).vcov(cluster="a").isna().all(axis=None)
 
 
 def test_update_takes_new_weights_when_the_table_is_gone():

@@ -102,6 +102,8 @@ class Design:
         if self.renamed is not None:
             return self.renamed
         names = ["(Intercept)"] if self.terms.intercept else []
+        if all(each is ONE_COLUMN for each in self.variables.values()):
+            return (*names, *self.terms.labels)
         for term, suffixes in zip(self.terms.terms, self.suffixes):
             columns = [term[0] + suffix for suffix in suffixes[0]]
             for text, endings in zip(term[1:], suffixes[1:]):
@@ -143,6 +145,8 @@ class Design:
 
     def product(self, term: int, encoded: Mapping[str, Array]) -> Product:
         coding = self.codings[term]
+        if not coding:
+            return [*map(encoded.__getitem__, self.terms.terms[term])]
         return [
             Coded(encoded[text], coding[text].matrix(self.factors[text].levels)) if text in coding else encoded[text]
             for text in self.terms.terms[term]

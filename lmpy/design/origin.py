@@ -19,7 +19,7 @@ import pandas as pd
 from lmpy.design.specification import ARRAY_OPTIONS
 from lmpy.design.table import Columns, Table
 from lmpy.errors import DataError, did_you_mean, some
-from lmpy.formula.convert import as_list, is_instance
+from lmpy.formula.convert import is_instance
 from lmpy.formula.values import Factor, Numbers, Value
 
 COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
@@ -63,7 +63,7 @@ class Origin:
 def _snapshot(data: Any, copied: Mapping[str, Value]) -> tuple[Any, bool]:
     """The table as it stands, and whether that shares memory with it."""
     if isinstance(data, pd.DataFrame):
-        if len(data.columns) <= len(copied) and not any(data.index.names) and copied.keys() >= {*as_list(data.columns)}:
+        if len(data.columns) == len(copied.keys() - ARRAY_OPTIONS) and not any(data.index.names):
             return None, False  # There is nothing else to reach.
         deep = not COPIES_ON_WRITE and data.size <= CHEAP_TO_COPY
         return data.copy(deep=deep), not deep

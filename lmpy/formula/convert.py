@@ -15,6 +15,7 @@ from lmpy.errors import DataError, some
 from lmpy.formula.values import Factor, Numbers, Value, as_factor, concatenate, from_text
 from lmpy.linalg.blas import Array
 
+FLOAT = np.dtype(float)
 NUMBER_TYPES = (numbers.Real, Decimal)
 
 
@@ -26,7 +27,7 @@ def is_instance(data: Any, module: str, *classes: str) -> bool:
 def to_value(column: Any) -> Value:
     """Convert an array, a list, a scalar, or a column or a table of numbers from pandas, polars or Arrow."""
     if type(column) is np.ndarray:
-        return _from_numpy(column)
+        return Numbers(column) if column.dtype is FLOAT and column.ndim == 1 else _from_numpy(column)
     if isinstance(column, pd.api.extensions.ExtensionArray):
         return _from_pandas(column)
     if isinstance(column, pd.Series | pd.Index):

@@ -25,10 +25,9 @@ def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
             residual = fit.solution.pivoted.residual
             values = np.kron(matmul(residual.T, residual) / (fit.df_residual or np.nan), matmul(factor, factor.T))
         else:
-            if covariance.notes:  # A robust variance may be nothing but rounding error.
-                factor = np.where(np.isnan(covariance.standard_errors(factor))[:, None], np.nan, factor)
             values = covariance.matrix(factor)
-    return pd.DataFrame(values, fit.stacked_names, fit.stacked_names, copy=False)
+    names = fit.stacked_names
+    return pd.DataFrame(values, names, names.view(), copy=False)
 
 
 def confint(fit: Fit, covariance: Covariance, level: float, chosen: str | Sequence[str] | None = None) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -138,7 +138,7 @@ class Fit:
     def sigmas(self) -> Array:
         return self.residual_lengths / (math.sqrt(self.df_residual) or math.nan)
 
-    @property
+    @cached_property
     def sigma(self) -> float:
         return float(self.sigmas[0])
 
@@ -166,12 +166,11 @@ class Fit:
 
     @cached_property
     def _names(self) -> pd.Index:
-        return labels(self.design.names)
+        return _labels_of(self.design.names)
 
     @property
     def names(self) -> pd.Index:
-        """A copy each time, so that no result shares its labels with another."""
-        return self._names.copy(deep=True)
+        return self._names.view()
 
     @property
     def stacked_names(self) -> pd.Index:
@@ -211,7 +210,13 @@ OBJECT = np.dtype(object)
 
 
 def labels(names: Any) -> pd.Index:
-    return pd.Index(np.array(names, OBJECT), OBJECT, copy=False, tupleize_cols=False)
+    """An index that cannot be edited, so that results may share it."""
+    array = np.array(names, OBJECT)
+    array.flags.writeable = False
+    return pd.Index(array, OBJECT, copy=False, tupleize_cols=False)
+
+
+_labels_of = lru_cache(maxsize=32)(labels)  # Building an index is a tenth of the time of a small fit.
 
 
 def problem(design: Design, frame: ModelFrame) -> LazyMatrix:

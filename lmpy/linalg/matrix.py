@@ -289,7 +289,8 @@ class LazyMatrix:
         block = np.empty((height, sum(term[2] for term in terms)), order="F")
         start = 0
         for product, _, width in terms:
-            block[:, start : start + width] = _expand(product, rows)
+            is_plain = len(product) == 1 and type(product[0]) is np.ndarray
+            block[:, start : start + width] = product[0][rows] if is_plain else _expand(product, rows)  # type: ignore[index]
             start += width
         return block
 

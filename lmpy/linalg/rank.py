@@ -65,7 +65,7 @@ def find_rank(r: Array, length: Array, spread: Array, tol: float, most: int) -> 
     """
     needed = needed_length(length, spread, tol)
     pivoted = set_aside_aliased(r, needed, most)
-    is_far = any(whole > 1e5 * part for whole, part in zip(length.tolist()[1:], spread.tolist()[1:]))
+    is_far = np.count_nonzero(length[1:] > 1e5 * spread[1:]) > 0
     while is_far and tol > 1e-13 and len(kept := pivoted.kept):
         with np.errstate(all="ignore"):
             noise = 10 * EPSILON * norms(invert_triangle(pivoted.rows[:, kept]) * length[kept, None])

@@ -96,11 +96,13 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
     else:
         coef, inverse = solve_triangle(r, effects), invert_triangle(r)
 
-    _refuse_hidden_dependence(r, inverse, tol)
+    growth = _error_growth(pivoted, r, inverse, coef)
+    if not growth < HOPELESS_CONDITION:
+        _refuse_hidden_dependence(r, inverse, tol)
     unshifted = coef.copy()
     if len(r) and np.count_nonzero(triangle.shift):
         unshifted[0] += triangle.shift[triangle.predictors :] - matmul(triangle.shift[None, pivoted.kept], coef)[0]
-    if method == "auto" and matrix is not None and _worth_refining(matrix, pivoted, r, inverse, coef):
+    if method == "auto" and matrix is not None and _worth_refining(matrix, pivoted, growth):
         coef, unshifted, residual = refine(matrix, pivoted.kept, r, coef, triangle.shift)
         pivoted, inverse = pivoted._replace(residual=residual), refine_inverse(matrix, pivoted.kept, inverse)
     if len(r) == triangle.rows:
@@ -125,15 +127,18 @@ def _refuse_hidden_dependence(r: Array, inverse: Array, tol: float) -> None:
             )
 
 
-def _worth_refining(matrix: LazyMatrix, pivoted: Pivoted, r: Array, inverse: Array, coef: Array) -> bool:
-    cheap = matrix.rows * matrix.columns <= CHEAP_TO_REFINE
-    if not len(r) or (matrix.is_tabulated and not cheap):
-        return False
-    limit = reduce.TRUSTED_GROWTH if cheap else SEVERE_GROWTH
-    # Digits go where the columns nearly cancel one another, or nearly cancel y.
+def _error_growth(pivoted: Pivoted, r: Array, inverse: Array, coef: Array) -> float:
+    """Digits go where the columns nearly cancel one another, or nearly cancel y."""
+    if not len(r):
+        return 0.0
     with np.errstate(all="ignore"):
         inverse_with_y = np.concatenate([inverse, coef / norms(pivoted.residual)], axis=1)
-        growth = reduce.error_growth(inverse_with_y * norms(r)[:, None])
+        return reduce.error_growth(inverse_with_y * norms(r)[:, None])
+
+
+def _worth_refining(matrix: LazyMatrix, pivoted: Pivoted, growth: float) -> bool:
+    cheap = matrix.rows * matrix.columns <= CHEAP_TO_REFINE
+    limit = reduce.TRUSTED_GROWTH if cheap else np.inf if matrix.is_tabulated else SEVERE_GROWTH
     return growth > limit and np.abs(pivoted.rows).max() < 1e280  # Splitting a larger number overflows.
 
 
