@@ -7,16 +7,16 @@
 """
 
 from lmpy import datasets
-from lmpy.big import BigModel, biglm
+from lmpy.big.model import BigModel, biglm
 from lmpy.errors import DataError, FormulaError, LmpyError, LmpyWarning
-from lmpy.inference.anova import AnovaTable
+from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.dummy import DummyCoef
-from lmpy.inference.emmeans import Comparisons, MarginalMeans
 from lmpy.inference.side_by_side import ModelTable
 from lmpy.inference.summary import Summaries, Summary
 from lmpy.linear_model import LinearModel
-from lmpy.local import LocalModel, local_lm
-from lmpy.model import anova, kappa, lm, lm_fit, model_matrix, model_table
+from lmpy.local.model import LocalModel, local_lm
+from lmpy.means.marginal import Comparisons, MarginalMeans
+from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix, model_table
 
 __version__ = "0.1.0"
 

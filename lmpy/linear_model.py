@@ -8,34 +8,25 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 import pandas as pd
 
 from lmpy.design.clusters import cluster_labels
-from lmpy.design.origin import Origin
+from lmpy.design.snapshot import Origin
 from lmpy.design.specification import CovarianceKind
+from lmpy.diagnostics import augmented, collinearity, panels, partial_residuals
+from lmpy.diagnostics.influence import Influence
 from lmpy.errors import LmpyError
+from lmpy.fit import components, likelihood, refit
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.formula.syntax import label
 from lmpy.formula.terms import updated
-from lmpy.inference import (
-    broom,
-    coefficients,
-    collinearity,
-    diagnostic_plots,
-    dummy,
-    effect_plots,
-    likelihood,
-    predict,
-    refit,
-    rows,
-    selection,
-    summary,
-)
-from lmpy.inference.anova import AnovaTable, anova
+from lmpy.inference import broom, coefficients, dummy, prediction, summary
+from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.choice import choose_covariance
 from lmpy.inference.covariance import Covariance
-from lmpy.inference.emmeans import MarginalMeans, emmeans
-from lmpy.inference.fit import Fit
 from lmpy.inference.hypothesis import linear_hypothesis
-from lmpy.inference.influence import Influence
-from lmpy.inference.predict import Interval
+from lmpy.inference.prediction import Interval
 from lmpy.linalg.blas import Array
+from lmpy.means import fitted_lines
+from lmpy.means.marginal import MarginalMeans, emmeans
 from lmpy.options import (
     Count,
     Formula,
@@ -53,6 +44,8 @@ from lmpy.options import (
 from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
+from lmpy.selection import single_terms, stepwise
+from lmpy.variance.by_term import anova
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -116,12 +109,12 @@ class LinearModel(Printable):
     @property
     def resid(self) -> Any:
         """The residuals, as a Series with the data's index."""
-        return self._fit.by_response(*rows.on_data_rows(self._fit, rows.fitted_and_residuals(self._fit, "resid")[1]))
+        return self._fit.by_response(*on_data_rows(self._fit, fitted_and_residuals(self._fit, "resid")[1]))
 
     @property
     def fitted(self) -> Any:
         """The fitted values, with any offset, as a Series with the data's index."""
-        return self._fit.by_response(*rows.on_data_rows(self._fit, rows.fitted_and_residuals(self._fit, "fitted")[0]))
+        return self._fit.by_response(*on_data_rows(self._fit, fitted_and_residuals(self._fit, "fitted")[0]))
 
     @property
     def rank(self) -> int:
@@ -151,7 +144,7 @@ class LinearModel(Printable):
     @property
     def effects(self) -> Any:
         """Q'y, as a Series: a named value for each coefficient in the rank, then the residuals' share."""
-        return rows.effects(self._fit)
+        return components.effects(self._fit)
 
     @property
     def assign(self) -> Array:
@@ -159,9 +152,9 @@ class LinearModel(Printable):
         return self._fit.design.assign.copy()
 
     @property
-    def qr(self) -> rows.QR:
+    def qr(self) -> components.QR:
         """The triangular factor `r`, the `pivot` and the `rank`."""
-        return rows.qr(self._fit)
+        return components.qr(self._fit)
 
     @property
     def xlevels(self) -> dict[str, list[str]]:
@@ -213,7 +206,7 @@ class LinearModel(Printable):
         >>> lm("log(Gas) ~ Insul", whiteside).model_frame().columns.tolist()
         ['log(Gas)', 'Insul']
         """
-        return rows.model_frame(self._fit)
+        return components.model_frame(self._fit)
 
     def model_matrix(self) -> pd.DataFrame:
         """X, on the fitted rows. The fit itself never builds it.
@@ -223,7 +216,7 @@ class LinearModel(Printable):
         >>> fit.model_matrix().shape
         (56, 4)
         """
-        return rows.model_matrix(self._fit.design, self._fit.frame("model_matrix()"))
+        return components.model_matrix(self._fit.design, self._fit.frame("model_matrix()"))
 
     # Inference.
 
@@ -363,7 +356,7 @@ class LinearModel(Printable):
             fit   lwr   upr
         0  3.33  2.67  3.99
         """
-        return predict.predict(self._fit, self._covariance, newdata, interval, level, se_fit, weights)
+        return prediction.predict(self._fit, self._covariance, newdata, interval, level, se_fit, weights)
 
     def emmeans(
         self,
@@ -522,7 +515,7 @@ class LinearModel(Printable):
         >>> fit.drop1().table.index.tolist()
         ['<none>', 'Insul:Temp']
         """
-        return selection.drop1(self._fit, scope, k)
+        return single_terms.drop1(self._fit, scope, k)
 
     def add1(self, scope: Scope, data: Any = None, *, k: Penalty = 2) -> AnovaTable:
         """The F test and AIC for adding each term of `scope` whose margins the model has.
@@ -534,7 +527,7 @@ class LinearModel(Printable):
         >>> lm("mpg ~ wt", mtcars).add1("~ . + hp + qsec").table["AIC"].round(1).tolist()
         [73.2, 63.8, 63.9]
         """
-        return selection.add1(self._fit, scope, k, refit.widening(self._fit, self._origin, data))
+        return single_terms.add1(self._fit, scope, k, refit.widening(self._fit, self._origin, data))
 
     def step(
         self,
@@ -564,7 +557,7 @@ class LinearModel(Printable):
         'mpg ~ wt + qsec + am'
         """
         widen = refit.widening(self._fit, self._origin, data)
-        chosen, path = selection.step(self._fit, scope, lower, direction, k, widen)
+        chosen, path = stepwise.step(self._fit, scope, lower, direction, k, widen)
         return type(self)(chosen, self._origin, path)
 
     # Tables, with broom's names.
@@ -599,7 +592,7 @@ class LinearModel(Printable):
         >>> fit.augment().columns.tolist()[3:]
         ['.fitted', '.resid', '.hat', '.sigma', '.cooksd', '.std.resid']
         """
-        return broom.augment(self._fit) if newdata is None else broom.augment_new(self._fit, newdata)
+        return augmented.augment(self._fit) if newdata is None else augmented.augment_new(self._fit, newdata)
 
     # Plots. Each needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
 
@@ -614,7 +607,7 @@ class LinearModel(Printable):
         >>> len(fit.plot().axes)
         4
         """
-        return diagnostic_plots.diagnostics(self._fit, which, labelled, ax)
+        return panels.diagnostics(self._fit, which, labelled, ax)
 
     def plot_fit(
         self,
@@ -636,7 +629,7 @@ class LinearModel(Printable):
         >>> fit.plot_fit().axes[0].get_xlabel()
         'Temp'
         """
-        return effect_plots.fitted_lines(self._fit, self._covariance(), x, by, interval, level, ax, weights)
+        return fitted_lines.plot_fit(self._fit, self._covariance(), x, by, interval, level, ax, weights)
 
     def plot_coef(
         self,
@@ -654,7 +647,7 @@ class LinearModel(Printable):
         >>> len(fit.plot_coef().axes[0].get_yticks())
         3
         """
-        return effect_plots.coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
+        return coefficients.plot_coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
 
     def plot_terms(self, terms: Names | None = None, *, level: Level = 0.95, ax: Any = None) -> "Figure":
         """Each main effect's centred contribution, with its band and the partial residuals.
@@ -664,4 +657,4 @@ class LinearModel(Printable):
         >>> len(lm("mpg ~ log(wt) + factor(cyl)", mtcars).plot_terms().axes)
         2
         """
-        return effect_plots.terms(self._fit, self._covariance(), terms, level, ax)
+        return partial_residuals.plot_terms(self._fit, self._covariance(), terms, level, ax)

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from lmpy import DataError, FormulaError, LmpyError, anova, biglm, datasets, lm
-from lmpy.chunked import sources
+from lmpy.big import sources
 from lmpy.report import progress
 
 from .strategies import formulas, options, tables

@@ -13,15 +13,29 @@ import lmpy
 from lmpy.formula.functions import FUNCTIONS
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "errors options limits numerals linalg formula design report inference chunked linear_model model big local"
+LAYERS = [
+    *["errors", "options", "limits", "numerals", "linalg", "contrasts", "columns", "formula", "design", "fit"],
+    *["report", "plots", "inference", "variance", "means", "diagnostics", "selection"],
+    *["linear_model", "regression", "big", "local", "datasets", "__init__"],
+]
 
 
 def test_imports_go_one_way():
-    place = {layer: i for i, layer in enumerate([*LAYERS.split(), "datasets", "__init__"])}
+    place = {layer: i for i, layer in enumerate(LAYERS)}
     for path in (ROOT / "lmpy").rglob("*.py"):
         own = place[path.relative_to(ROOT / "lmpy").parts[0].removesuffix(".py")]
         imported = re.findall(r"(?m)^\s*from lmpy\.(\w+)", path.read_text("utf-8"))
         assert [layer for layer in imported if place[layer] > own] == [], path
+
+
+def test_only_the_plots_use_matplotlib():
+    for path in (ROOT / "lmpy").rglob("*.py"):
+        if path.parent.name != "plots":
+            assert not re.search(r"(?m)^\s*(from|import) matplotlib", path.read_text("utf-8")), path
+
+
+def test_no_module_shares_its_name_with_a_public_function():
+    assert {path.stem for path in (ROOT / "lmpy").rglob("*.py")} & set(lmpy.__all__) == {"datasets"}
 
 
 def test_nothing_calls_eval():

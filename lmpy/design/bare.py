@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.convert import to_value
+from lmpy.columns.table import Columns, Table, is_row, to_pandas
+from lmpy.columns.values import Numbers, Value
 from lmpy.design.design import Design
-from lmpy.design.table import Columns, Table, is_row, to_pandas
 from lmpy.errors import DataError, some
-from lmpy.formula.convert import to_value
 from lmpy.formula.syntax import Node, name_node, names_in, spell_name
 from lmpy.formula.terms import Terms
-from lmpy.formula.values import Numbers, Value
 from lmpy.linalg.blas import Array
 
 

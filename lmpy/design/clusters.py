@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.convert import is_instance, to_value
+from lmpy.columns.table import Table, beside
+from lmpy.columns.values import Factor, as_factor
 from lmpy.design.frame import ModelFrame
-from lmpy.design.origin import FittedTable, Origin
+from lmpy.design.snapshot import FittedTable, Origin
 from lmpy.design.specification import WAYS
-from lmpy.design.table import Table, beside
 from lmpy.errors import DataError, count
-from lmpy.formula.convert import is_instance, to_value
 from lmpy.formula.syntax import name_node, spell_name
-from lmpy.formula.values import Factor, as_factor
 
 UNNAMED = "the given labels"
 

@@ -18,17 +18,17 @@ from math import prod
 
 import numpy as np
 
+from lmpy.columns.table import Columns
+from lmpy.columns.text import check_text
+from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
+from lmpy.contrasts import INDICATORS, NAMES, Contrast
 from lmpy.design.frame import ModelFrame, model_frame
 from lmpy.design.specification import Specification
-from lmpy.design.table import Columns
-from lmpy.design.text import check_text
 from lmpy.errors import DataError, LmpyError, did_you_mean, some, warn
-from lmpy.formula.contrasts import INDICATORS, NAMES, Contrast
 from lmpy.formula.evaluate import CONSTANTS, Scope, no_such_column
 from lmpy.formula.memory import Memory, Rows
 from lmpy.formula.syntax import Name, label, names_in, walk
 from lmpy.formula.terms import Terms, warn_of_idle_terms
-from lmpy.formula.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import Coded, Product

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.table import Columns
+from lmpy.columns.text import refuse_text_response
+from lmpy.columns.values import Factor, Numbers, Value, describe
 from lmpy.design.specification import Specification
-from lmpy.design.table import Columns
-from lmpy.design.text import refuse_text_response
 from lmpy.errors import DataError, count
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.functions.vectors import positions
 from lmpy.formula.memory import Pending, Rows
 from lmpy.formula.syntax import Node, label
-from lmpy.formula.values import Factor, Numbers, Value, describe
 from lmpy.linalg.blas import Array, all_finite
 
 

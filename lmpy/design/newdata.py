@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.convert import is_instance
+from lmpy.columns.table import Columns, Table, to_pandas
+from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_vector, describe, parse_number
 from lmpy.design.bare import BareDesign, bare_rows
 from lmpy.design.design import Design
 from lmpy.design.frame import refuse_infinite
 from lmpy.design.specification import explain_absent
-from lmpy.design.table import Columns, Table, to_pandas
 from lmpy.errors import DataError, some
-from lmpy.formula.convert import is_instance
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.memory import Rows
 from lmpy.formula.syntax import Call, Node, label, names_in
-from lmpy.formula.values import Factor, Numbers, Value, as_factor, as_vector, describe, parse_number
 from lmpy.linalg.blas import Array
 
 LABELLING = frozenset({"factor", "as.factor", "ordered", "as.ordered", "C"})

@@ -7,16 +7,16 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from lmpy.design.header import UNNAMED
-from lmpy.design.table import Columns, Table, beside
+from lmpy.columns.convert import to_value
+from lmpy.columns.header import UNNAMED
+from lmpy.columns.table import Columns, Table, beside
+from lmpy.columns.values import Numbers, Value, as_vector
+from lmpy.contrasts import NAMES, Contrast, named_contrast
 from lmpy.errors import DataError, FormulaError, LmpyError, choose, some, warn
-from lmpy.formula.contrasts import NAMES, Contrast, named_contrast
-from lmpy.formula.convert import to_value
 from lmpy.formula.evaluate import CONSTANTS, capture
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, walk
 from lmpy.formula.terms import Terms, expand, has_dot
-from lmpy.formula.values import Numbers, Value, as_vector
 
 CovarianceKind: TypeAlias = Literal["iid", "HC0", "HC1", "HC2", "HC3"]
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.values import Factor, Numbers, Value, as_factor
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.formula.syntax import names_in
-from lmpy.formula.values import Factor, Numbers, Value, as_factor
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array
 

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lmpy import contrasts
+from lmpy.columns.convert import to_value
+from lmpy.columns.values import Numbers, Value, number, strings
 from lmpy.errors import DataError, FormulaError, did_you_mean, some
-from lmpy.formula import contrasts, user
-from lmpy.formula.convert import to_value
+from lmpy.formula import user
 from lmpy.formula.functions import FUNCTIONS
 from lmpy.formula.functions.registry import Function
 from lmpy.formula.memory import Memory, Pending, Rows, Site
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node
-from lmpy.formula.values import Numbers, Value, number, strings
 from lmpy.limits import MAX_CONSTANTS
 
 CONSTANTS: dict[str, Any] = (

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, TypeVar
 
+from lmpy.columns.values import Factor
 from lmpy.errors import DataError
 from lmpy.formula.statistics import Levels
 from lmpy.formula.syntax import Node
-from lmpy.formula.values import Factor
 
 T = TypeVar("T")
 

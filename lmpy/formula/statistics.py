@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from lmpy.formula.values import Factor, Numbers, as_factor, concatenate
+from lmpy.columns.values import Factor, Numbers, as_factor, concatenate
 from lmpy.linalg.blas import Array, matmul, norms
 
 

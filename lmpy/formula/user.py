@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lmpy.columns.convert import to_value
+from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.errors import DataError
-from lmpy.formula.convert import to_value
-from lmpy.formula.values import Factor, Numbers, Value
 from lmpy.linalg.blas import Array
 
 

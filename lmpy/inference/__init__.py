@@ -1,1 +1,1 @@
-"""What follows from a design and its solution: summaries, tests, predictions, diagnostics and selection."""
+"""Estimates and their covariances, and what is made from them: summaries, hypotheses and predictions."""

@@ -1,12 +1,12 @@
 """From the options `vcov=` and `cluster=`, and the defaults that a fit was given, to a covariance."""
 
+from lmpy.columns.values import as_factor
 from lmpy.design.clusters import UNNAMED
 from lmpy.design.specification import IID_WITH_CLUSTERS, CovarianceKind
 from lmpy.errors import LmpyError
+from lmpy.fit.fit import Fit
 from lmpy.formula.syntax import label
-from lmpy.formula.values import as_factor
 from lmpy.inference.covariance import Covariance, classical
-from lmpy.inference.fit import Fit
 from lmpy.inference.robust import Clusters, clustered, heteroskedastic
 
 

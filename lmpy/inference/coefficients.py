@@ -1,15 +1,24 @@
 """Tables of the coefficients: their tests, their intervals and their covariance matrix."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from lmpy.errors import LmpyError, did_you_mean
+from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
-from lmpy.inference.estimates import Estimates, coefficient_estimates, coefficient_factor
-from lmpy.inference.fit import Fit
+from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import matmul
+from lmpy.plots import drawing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+import pandas as pd
+
+from lmpy.inference.estimates import coefficient_estimates, coefficient_factor
 
 
 def coefficient_table(estimates: Estimates, names: pd.Index) -> pd.DataFrame:
@@ -47,3 +56,20 @@ def _percents(level: float) -> list[str]:
     tails = 50 * (1 - level), 50 * (1 + level)
     decimals = max(len(f"{float(f'{tail:.3g}'):.12f}".rstrip("0").partition(".")[2]) for tail in tails)
     return [f"{tail:.{decimals}f} %" for tail in tails]
+
+
+def plot_coefficients(fit: Fit, cov: Covariance, level: float, intercept: bool, ax: Any) -> "Figure":
+    shown = fit.univariate("plot_coef()").determined.copy()
+    if fit.intercept and not intercept and shown.sum() > 1:
+        shown[0] = False
+    if not shown.any():
+        raise LmpyError("The model has no coefficient to plot.")
+    limits, places = confint(fit, cov, level).to_numpy()[shown], np.arange(shown.sum())
+    figure, (ax,) = drawing.panels(1, ax, (4.6, min(1.0 + 0.2 * len(places), 10)))
+    ax.hlines(places, *limits.T, color=drawing.POINTS)
+    ax.plot(fit.coef[shown, 0], places, "o", color=drawing.LINE, markersize=6 if len(places) <= 60 else 2)
+    drawing.zero_line(ax, vertical=True)
+    drawing.name_ticks(ax.yaxis, list(fit.names[shown]))
+    ax.invert_yaxis()
+    drawing.name_axes(ax, f"Estimate and {100 * level:g}% interval", "")
+    return figure

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.linalg
 
 from lmpy.errors import count, warn
-from lmpy.inference.fit import Fit
+from lmpy.fit.fit import Fit
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 
 

@@ -11,9 +11,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import shifted_x
 from lmpy.inference.covariance import Sandwich
-from lmpy.inference.fit import Fit
-from lmpy.inference.rows import shifted_x
 from lmpy.linalg.blas import Array, matmul, triangulate
 
 # Nearer than this to 1, a cluster's leverage along an axis is 1 but for rounding.

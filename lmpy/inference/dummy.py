@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from lmpy.columns.labels import labels
 from lmpy.design.design import Categories, crossed
-from lmpy.inference.fit import Fit, labels
+from lmpy.fit.fit import Fit
 from lmpy.report.fits import dummy_markup, dummy_report
 from lmpy.report.layout import Part
 from lmpy.report.printable import PrintableMapping

@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value, t_multiplier, t_p_value
-from lmpy.inference.fit import Fit
 from lmpy.linalg.blas import Array, matmul
 from lmpy.linalg.matrix import BLOCK_CELLS
 from lmpy.linalg.solution import Solution

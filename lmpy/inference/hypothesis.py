@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.labels import labels
 from lmpy.errors import DataError, LmpyError, did_you_mean, some, warn
+from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, quote
-from lmpy.inference.anova import AnovaTable
+from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
-from lmpy.inference.fit import Fit, labels
 from lmpy.linalg.blas import Array, norms, triangulate
 from lmpy.numerals import format_number
 from lmpy.report.layout import Title, wrap_code

@@ -11,13 +11,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.values import Factor
 from lmpy.errors import DataError, count, some
-from lmpy.formula.values import Factor
+from lmpy.fit.fit import Fit
+from lmpy.fit.leverage import leverages
+from lmpy.fit.residuals import positive, weighted_residuals
 from lmpy.inference.covariance import Sandwich
 from lmpy.inference.cr2 import FULL_LEVERAGE, BellMcCaffrey, cluster_axes
-from lmpy.inference.fit import Fit
-from lmpy.inference.leverage import leverages
-from lmpy.inference.rows import positive, weighted_residuals
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.reduce import triangulate_blocks
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from lmpy.columns.labels import labels
+from lmpy.fit.fit import Fit
 from lmpy.inference.coefficients import coefficient_table
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import coefficient_estimates
-from lmpy.inference.fit import Fit, labels
 from lmpy.inference.summary import r_squared
 from lmpy.report.layout import Part
 from lmpy.report.paper import paper_table

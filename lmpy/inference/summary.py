@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import warn
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import weighted_residuals
 from lmpy.formula.syntax import label, spell_name
 from lmpy.inference.coefficients import coefficient_table
 from lmpy.inference.covariance import Covariance, classical
 from lmpy.inference.estimates import Estimates, FStatistic, coefficient_estimates
-from lmpy.inference.fit import Fit
-from lmpy.inference.rows import weighted_residuals
 from lmpy.linalg.blas import Array, norms
 from lmpy.report import fits, tables
 from lmpy.report.layout import Aside, Part, Title

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lmpy import DataError, FormulaError, LmpyError, biglm, lm
-from lmpy.chunked import sources
+from lmpy.big import sources
 
 from ..support import assert_same_fit
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import DataError, FormulaError, lm
-from lmpy.design import origin
+from lmpy.design import snapshot as origin
 
 from .tables import doses
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from lmpy import lm
-from lmpy.inference.leverage import leverages
+from lmpy.fit.leverage import leverages
 
 
 def line(n=50):

@@ -9,12 +9,12 @@ import scipy.linalg
 from formulaic.transforms import basis_spline
 from formulaic.transforms import poly as three_term_basis
 
+from lmpy.columns.values import Numbers, Value, as_numbers, as_vector
 from lmpy.errors import DataError, warn
 from lmpy.formula.functions.registry import flag, recycled, register, whole
 from lmpy.formula.functions.summaries import quantiles
 from lmpy.formula.memory import Rows, Site
 from lmpy.formula.statistics import Moments, Recurrence
-from lmpy.formula.values import Numbers, Value, as_numbers, as_vector
 from lmpy.limits import MAX_BASIS, MAX_DEGREE
 from lmpy.linalg.blas import Array
 

@@ -7,12 +7,12 @@ import numpy as np
 import scipy.linalg
 from scipy import sparse
 
+from lmpy.columns.values import Factor, Numbers, Value
+from lmpy.contrasts import NAMES, Contrast, named_contrast
 from lmpy.errors import DataError, LmpyError
-from lmpy.formula.contrasts import NAMES, Contrast, named_contrast
 from lmpy.formula.functions.factors import as_categories, place_of
 from lmpy.formula.functions.registry import register, texts, whole, word
 from lmpy.formula.memory import Site
-from lmpy.formula.values import Factor, Numbers, Value
 from lmpy.limits import MAX_BASIS, MAX_COLUMNS
 
 

@@ -7,14 +7,8 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from lmpy.errors import DataError, did_you_mean, some
-from lmpy.formula.functions.operators import on_one_scale
-from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole, word
-from lmpy.formula.labels import trimmed
-from lmpy.formula.memory import Site
-from lmpy.formula.statistics import Moments
-from lmpy.formula.syntax import quote
-from lmpy.formula.values import (
+from lmpy.columns.labels import trimmed
+from lmpy.columns.values import (
     PLAIN_NUMBERS,
     Factor,
     Numbers,
@@ -26,6 +20,12 @@ from lmpy.formula.values import (
     from_labels,
     parse_number,
 )
+from lmpy.errors import DataError, did_you_mean, some
+from lmpy.formula.functions.operators import on_one_scale
+from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole, word
+from lmpy.formula.memory import Site
+from lmpy.formula.statistics import Moments
+from lmpy.formula.syntax import quote
 from lmpy.limits import MAX_COLUMNS, MAX_SEQUENCE
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_general

@@ -8,12 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.errors import DataError, some, warn
-from lmpy.formula.functions.operators import aligned, parse_times
-from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
-from lmpy.formula.memory import Site
-from lmpy.formula.syntax import Call, Node
-from lmpy.formula.values import (
+from lmpy.columns.values import (
     Factor,
     Numbers,
     Value,
@@ -25,6 +20,11 @@ from lmpy.formula.values import (
     logical,
     parse_number,
 )
+from lmpy.errors import DataError, some, warn
+from lmpy.formula.functions.operators import aligned, parse_times
+from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
+from lmpy.formula.memory import Site
+from lmpy.formula.syntax import Call, Node
 from lmpy.linalg.blas import Array, all_finite
 from lmpy.numerals import round_decimal, signif
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.collation import dictionary_order
+from lmpy.columns.labels import folded
+from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
 from lmpy.errors import DataError, some, warn
-from lmpy.formula.collation import dictionary_order
 from lmpy.formula.functions.registry import common_length, register, texts, word
-from lmpy.formula.labels import folded
 from lmpy.formula.memory import Rows, Site
-from lmpy.formula.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
 from lmpy.limits import MAX_BASIS, MAX_CONSTANTS
 from lmpy.linalg.blas import Array
 

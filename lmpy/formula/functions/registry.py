@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lmpy.columns.values import Factor, Numbers, Value, as_factor
 from lmpy.errors import DataError, did_you_mean
 from lmpy.formula.memory import Site
-from lmpy.formula.values import Factor, Numbers, Value, as_factor
 
 F = TypeVar("F", bound=Callable[..., Any])
 DOTS = "..."

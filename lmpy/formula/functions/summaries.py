@@ -5,11 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lmpy.errors import DataError
-from lmpy.formula.functions.registry import flag, register, scalar, whole
-from lmpy.formula.memory import Site
-from lmpy.formula.statistics import Moments
-from lmpy.formula.values import (
+from lmpy.columns.values import (
     TIMES,
     Factor,
     Numbers,
@@ -21,6 +17,10 @@ from lmpy.formula.values import (
     number,
     strings,
 )
+from lmpy.errors import DataError
+from lmpy.formula.functions.registry import flag, register, scalar, whole
+from lmpy.formula.memory import Site
+from lmpy.formula.statistics import Moments
 from lmpy.linalg.blas import Array
 
 AS_CONSTANT = "Work it out beforehand, and write the number in its place."

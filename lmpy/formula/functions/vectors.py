@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.values import Factor, Numbers, Value, as_numbers, as_vector, number
 from lmpy.errors import DataError, some
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole
 from lmpy.formula.memory import Site
 from lmpy.formula.syntax import Call, Name
-from lmpy.formula.values import Factor, Numbers, Value, as_numbers, as_vector, number
 from lmpy.limits import MAX_SEQUENCE
 from lmpy.linalg.blas import Array
 

@@ -1,0 +1,128 @@
+"""The entry point for data larger than memory."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from lmpy.big.passes import add_source, fit_source, readable
+from lmpy.big.sources import open_source
+from lmpy.columns.table import Table
+from lmpy.design.snapshot import Origin
+from lmpy.design.specification import WAYS, CovarianceKind, specify, terms_for
+from lmpy.errors import LmpyError
+from lmpy.fit.fit import Solver, rows_not_kept
+from lmpy.fit.refit import OPTIONS, options_of
+from lmpy.formula.terms import updated
+from lmpy.linear_model import LinearModel
+from lmpy.options import Formula, Method, Rule, Tolerance, check_options, checked
+from lmpy.selection.candidates import Pool
+
+Expression = Annotated[
+    str | None,
+    Rule(
+        lambda value: isinstance(value, str | None), "a column's name or an expression, since the rows come in chunks"
+    ),
+]
+
+
+@checked
+class BigModel(LinearModel):
+    """A fit from `biglm`: a `LinearModel` that kept the triangle of its rows, and not the rows.
+
+    Whatever needs a value for each row, such as `resid`, raises an error that says so.
+
+    Examples
+    --------
+    >>> lmpy.biglm("Gas ~ Temp", [whiteside[:20], whiteside[20:]]).nobs
+    56
+    """
+
+    def add_data(self, chunk: Any, *, progress: bool = True) -> "BigModel":
+        """The fit with more rows: a table, or any source that `biglm` takes. This fit is not changed.
+
+        What the formula has learned, such as the basis of poly(), stays as it is. A new level is an error
+        unless it was declared.
+
+        Examples
+        --------
+        >>> first = lmpy.biglm("Gas ~ Temp", [whiteside[:20]])
+        >>> first.add_data(whiteside[20:]).nobs, first.nobs
+        (56, 20)
+        """
+        with open_source(chunk, progress) as chunks:
+            return BigModel(add_source(self._fit, chunks), self._origin)
+
+    def update(self, formula: Formula = ". ~ .", data: Any = None, **options: Any) -> "BigModel":
+        """Fit a changed model to the source `data`; or without one, a smaller model from the triangle.
+
+        Examples
+        --------
+        >>> lmpy.biglm("Gas ~ Insul * Temp", [whiteside]).update(". ~ . - Insul:Temp").df_residual
+        53
+        """
+        check_options("update", options, OPTIONS)
+        fit, old = self._fit, self._fit.design.terms
+        terms = updated(old, formula)
+        if data is not None:
+            merged = options_of(fit, self._origin, terms, {}) | options
+            return biglm(terms.simplified(), data, **{name: merged[name] for name in merged if name not in WAYS})
+        fixed = [[node.text for node in (each.response, *each.offsets) if node] for each in (old, terms)]
+        # A row that was dropped for a variable that is now gone would have to come back.
+        regained = fit.tally.dropped and terms.variables.keys() != old.variables.keys()
+        if options or regained or fixed[0] != fixed[1] or not terms.predictors.keys() <= old.predictors.keys():
+            raise LmpyError(f"{rows_not_kept('This update')} Or pass the source as data=.")
+        return BigModel(Pool(fit.design, None, fit).fit(terms, fit.solver), self._origin)
+
+
+@checked
+def biglm(
+    formula: Formula,
+    source: Any,
+    *,
+    subset: Expression = None,
+    weights: Expression = None,
+    offset: Expression = None,
+    contrasts: Any = None,
+    na_action: str = "omit",
+    method: Method = "auto",
+    singular_ok: bool = True,
+    tol: Tolerance = 1e-7,
+    env: Mapping[str, Any] | None = None,
+    vcov: CovarianceKind | None = None,
+    cluster: Any = None,
+    progress: bool = True,
+) -> BigModel:
+    """Give `lm`'s answer for data that come in chunks, in memory that does not grow with the rows.
+
+    Parameters
+    ----------
+    formula : str
+    source
+        A list of tables; a function that returns an iterator of them; an iterator, which is read only once; an
+        Arrow dataset; a polars LazyFrame; a DuckDB relation; an Ibis table; or a Dask DataFrame.
+    subset, weights, offset : str, optional
+        R expressions in the columns.
+    contrasts, na_action, method, singular_ok, tol, env
+        As for `lm`.
+    vcov, cluster
+        Refused, since a robust covariance needs the residuals.
+    progress : bool
+        Whether a long run shows a bar, on a terminal or in a notebook.
+
+    Returns
+    -------
+    BigModel
+
+    Examples
+    --------
+    >>> chunks = [whiteside[:10], whiteside[10:40], whiteside[40:]]
+    >>> biglm("Gas ~ Insul * Temp", chunks).coef.round(4).tolist()
+    [6.8538, -2.13, -0.3932, 0.1153]
+    """
+    solver = Solver(method, tol, singular_ok)
+    row_options = {"subset": subset, "weights": weights, "offset": offset}
+    if cluster is not None or vcov not in (None, "iid"):
+        raise rows_not_kept("A robust or clustered covariance")
+    with open_source(source, progress) as chunks:
+        terms, header = terms_for(formula, dict.fromkeys(chunks.names))[0], Table(dict.fromkeys(readable(chunks)))
+        specification = specify(terms, header, row_options, contrasts, na_action, env)
+        return BigModel(fit_source(specification, chunks, solver), Origin(env=env))

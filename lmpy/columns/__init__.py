@@ -1,0 +1,1 @@
+"""Any library's table as typed columns: numbers, times and factors."""

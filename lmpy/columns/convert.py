@@ -1,0 +1,222 @@
+"""Python's many kinds of column to the two kinds of value. Numbers are not copied if they can be shared."""
+
+import datetime
+import numbers
+import sys
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.values import Factor, Numbers, Value, as_factor, concatenate, from_text
+from lmpy.errors import DataError, some
+from lmpy.linalg.blas import Array
+
+FLOAT = np.dtype(float)
+NUMBER_TYPES = (numbers.Real, Decimal)
+
+
+def is_instance(data: Any, module: str, *classes: str) -> bool:
+    """`isinstance` for an optional library, without importing it. If this is one of its objects, it is loaded."""
+    return any(isinstance(data, getattr(sys.modules.get(module), name, ())) for name in classes)
+
+
+def to_value(column: Any) -> Value:
+    """Convert an array, a list, a scalar, or a column or a table of numbers from pandas, polars or Arrow."""
+    if type(column) is np.ndarray:
+        return Numbers(column) if column.dtype is FLOAT and column.ndim == 1 else _from_numpy(column)
+    if isinstance(column, pd.api.extensions.ExtensionArray):
+        return _from_pandas(column)
+    if isinstance(column, pd.Series | pd.Index):
+        return _from_numpy(column.to_numpy()) if isinstance(column.dtype, np.dtype) else _from_pandas(column.array)
+    if isinstance(column, Value):
+        return column
+    if isinstance(column, pd.DataFrame):
+        return _from_table(column.items())
+    if isinstance(column, np.ma.MaskedArray):
+        gap: Any = np.array("NaT", column.dtype) if column.dtype.kind in "mM" else None
+        return _from_numpy(np.where(np.ma.getmaskarray(column), gap, column.data))
+    if isinstance(column, list | tuple | range):
+        return _from_numpy(np.array(column, dtype=object))
+    if is_instance(column, "pyarrow", "Array"):
+        column = sys.modules["pyarrow"].chunked_array([column])
+    if is_instance(column, "pyarrow", "Table", "RecordBatch"):
+        return _from_table(zip(column.column_names, column.columns))
+    wrapped = nw.from_native(column, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.Series):
+        return _from_narwhals(wrapped)
+    if isinstance(wrapped, nw.DataFrame):
+        return _from_table((series.name, series.to_native()) for series in wrapped.iter_columns())
+    return _from_numpy(np.asarray(column, dtype=object if isinstance(column, str) else None))
+
+
+def _from_numpy(array: Array) -> Value:
+    kind = array.dtype.kind
+    if array.ndim == 0:
+        array = array[None]
+    if array.ndim > 2 or (array.ndim == 2 and not array.shape[1]):
+        raise DataError(f"It has the shape {array.shape}. Pass a vector, or a matrix with some columns.")
+    if kind == "f":
+        return Numbers(array.astype(float, copy=False), _float_kind(array.dtype))
+    if kind in "iu":
+        return _integers(array.astype(float), array)
+    if kind == "b":
+        return Numbers(array.astype(float), "logical" if array.ndim == 1 else "number")
+    if kind in "mM":
+        return _times(array)
+    if kind not in "OUT":
+        raise DataError(f"It holds {array.dtype} values. Convert them to real numbers, text or dates.")
+    value = _from_objects(array.astype(object, copy=False).ravel())
+    if array.ndim == 1:
+        return value
+    if isinstance(value, Factor):
+        raise DataError("It is a matrix of text. Pass each of its columns under a name of its own.")
+    return Numbers(value.values.reshape(array.shape))
+
+
+def _float_kind(dtype: Any) -> str:
+    return "float32" if dtype.itemsize == 4 else "number"
+
+
+def _integers(values: Array, exact: Array) -> Numbers:
+    too_long = values.ndim == 1 and np.fmax.reduce(np.abs(values), initial=0.0) >= 2.0**53
+    return Numbers(values, "integer", exact=np.array(exact) if too_long else None)
+
+
+def _times(array: Array, zone: Any = None) -> Numbers:
+    unit = np.datetime_data(array.dtype)[0]
+    if array.dtype.kind == "m":
+        if unit in ("Y", "M"):
+            raise DataError("It holds months or years, which have no length in seconds. Convert it with .astype(int).")
+        return Numbers(array / np.timedelta64(1, "s"), "duration")
+    if unit in ("Y", "M", "W", "D"):
+        return Numbers((array.astype("M8[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D"), "date")
+    # Whole seconds and the fraction go separately, so that every unit gives the same float.
+    whole, second = array.astype("M8[s]"), np.timedelta64(1, "s")
+    return Numbers((whole - np.datetime64(0, "s")) / second + (array - whole) / second, "datetime", zone=zone)
+
+
+def as_list(labels: pd.Index) -> list[Any]:
+    """pandas takes a long way round from Arrow's strings, which shows in the time of a small fit."""
+    in_arrow = getattr(labels.dtype, "storage", None) == "pyarrow"
+    return labels.array.__arrow_array__().to_pylist() if in_arrow else labels.tolist()
+
+
+def _text(column: Any) -> Factor:
+    codes, distinct = pd.factorize(column)
+    return from_text(codes, map(str, distinct.tolist()), "dictionary", text=True)
+
+
+def _from_objects(array: Array) -> Value:
+    if pd.api.types.infer_dtype(array, skipna=True) == "string":
+        return _text(array)
+    missing = pd.isna(array)
+    present = array[~missing]
+    types = set(map(type, present))
+
+    def all_are(*kinds: Any) -> bool:
+        return all(issubclass(each, kinds) for each in types)
+
+    if types and all_are(bool, np.bool_):
+        return Numbers(np.where(missing, np.nan, array).astype(float), "logical")
+    if all_are(*NUMBER_TYPES) and np.timedelta64 not in types:
+        values = np.where(missing, np.nan, array).astype(float)
+        kind = "float32" if types == {np.float32} else "number"
+        whole = types and all_are(numbers.Integral)
+        return _integers(values, np.where(missing, 0, array)) if whole else Numbers(values, kind)
+    if all_are(str):
+        return _text(array)
+    if all_are(datetime.timedelta, np.timedelta64):
+        return to_value(pd.to_timedelta(np.where(missing, pd.NaT, array)))
+    if types == {datetime.date}:
+        return _times(np.where(missing, None, array).astype("M8[D]"))  # type: ignore[call-overload]
+    if all_are(datetime.datetime, np.datetime64):
+        zones = [getattr(time, "tzinfo", None) for time in present]
+        if any(zones) and not all(zones):
+            raise DataError("Some of its datetimes have a zone and some have none. Give them all one.")
+        times = pd.to_datetime(np.where(missing, pd.NaT, array), utc=True)
+        return _times(times.tz_localize(None).to_numpy(), zones[0])
+    odd = [value for value in present if not isinstance(value, NUMBER_TYPES)]
+    if len(odd) < len(present):
+        raise DataError(
+            f"It mixes numbers with other values, such as {some(dict.fromkeys(map(str, odd)))}. "
+            "Convert it with pd.to_numeric(..., errors='coerce'), or with .astype(str) if these are categories."
+        )
+    names = ", ".join(sorted(each.__name__ for each in types))
+    raise DataError(f"It holds values of type {names}. Convert them to numbers, text or dates.")
+
+
+def _from_categorical(column: pd.Categorical) -> Factor:
+    categories = column.categories
+    labels = as_list(categories)
+    if not all(type(label) is str for label in labels):
+        plain = categories.dtype.kind in "iufbM" or categories.inferred_type in ("boolean", "date")
+        named = as_factor(to_value(categories)) if plain else None
+        labels = list(map(str, labels)) if named is None else [named.levels[code] for code in named.codes]
+    # pd.cut marks its bins as ordered, which would give them polynomial contrasts. R's cut does not.
+    ordered = bool(column.ordered) and not isinstance(categories, pd.IntervalIndex)
+    return from_text(column.codes.copy(), labels, "declared", ordered=ordered)
+
+
+def _from_pandas(array: Any) -> Value:
+    if isinstance(array, pd.Categorical):
+        return _from_categorical(array)
+    if isinstance(array.dtype, pd.StringDtype):
+        return _text(array)
+    if isinstance(array.dtype, pd.DatetimeTZDtype):
+        return _times(array.tz_convert(None).to_numpy(), array.tz)
+    if isinstance(array.dtype, pd.ArrowDtype):
+        return to_value(array.__arrow_array__())
+    if array.dtype.kind in "fiub" and not isinstance(array.dtype, pd.SparseDtype):
+        values = array.to_numpy(float, na_value=np.nan)
+        if array.dtype.kind in "iu":
+            return _integers(values, array.to_numpy(f"{array.dtype.kind}8", na_value=0))
+        return Numbers(values, "logical" if array.dtype.kind == "b" else _float_kind(array.dtype))
+    return _from_numpy(np.asarray(array))
+
+
+def _from_table(named_columns: Iterable[tuple[object, Any]]) -> Numbers:
+    columns = [(str(name), to_value(column)) for name, column in named_columns]
+    vectors = [column.values for _, column in columns if isinstance(column, Numbers)]
+    if len(vectors) < len(columns) or not columns:
+        raise DataError("It is a table, but not one of numbers. Pass each column under a name of its own.")
+    matrix = np.column_stack(vectors)
+    return Numbers(matrix, names=tuple(name for name, _ in columns) if matrix.shape[1] == len(columns) else None)
+
+
+def _from_dictionary(array: Any) -> Factor:
+    """Arrow's categories, which may repeat or be null."""
+    entries = as_factor(to_value(array.dictionary))
+    codes = np.append(entries.codes, -1)[array.indices.cast("int64").fill_null(-1).to_numpy()]
+    declared = dict.fromkeys(entries.levels[code] for code in entries.codes if code >= 0)
+    return Factor(codes, entries.levels, ordered=array.type.ordered).with_levels(tuple(declared))
+
+
+def _from_narwhals(series: nw.Series[Any]) -> Value:
+    dtype = series.dtype
+    if dtype == nw.Enum:  # polars has no other way to declare levels, so it does not mean "ordered".
+        return _from_categorical(pd.Categorical(series.cast(nw.String).to_numpy(), dtype.categories))  # type: ignore[attr-defined]
+    if dtype == nw.Categorical and series.implementation.is_pyarrow():
+        column = series.to_native()
+        return concatenate([_from_dictionary(piece) for piece in column.chunks or [column.combine_chunks()]])
+    if series.implementation.is_pyarrow() and series.to_native().type == "string_view":  # Not castable before 18.
+        return _text(np.array(series.to_list(), dtype=object))
+    if dtype in (nw.String, nw.Categorical):
+        return _text(series.cast(nw.String).to_numpy())
+    if dtype == nw.Boolean:
+        return Numbers(series.cast(nw.Float64).to_numpy(), "logical")
+    fits_numpy = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
+    if fits_numpy and not series.null_count():
+        return _from_numpy(series.to_numpy())
+    if fits_numpy:
+        whole = series.fill_null(0).to_numpy()
+        return _integers(np.where(series.is_null().to_numpy(), np.nan, whole.astype(float)), whole)
+    if isinstance(dtype, nw.Datetime):
+        naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else series
+        return _times(naive.to_numpy(), dtype.time_zone)
+    if dtype.is_float() or dtype in (nw.Date, nw.Duration):
+        return _from_numpy(series.to_numpy())
+    return _from_numpy(np.array(series.to_list(), dtype=object))

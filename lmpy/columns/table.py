@@ -1,0 +1,236 @@
+"""Reading the columns that a model needs from a table of pandas, polars or Arrow, or from a mapping."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.convert import as_list, is_instance, to_value
+from lmpy.columns.header import misread_hint
+from lmpy.columns.values import Numbers, Value
+from lmpy.errors import DataError, did_you_mean
+from lmpy.linalg.blas import Array
+
+
+@dataclass(slots=True)
+class Columns:
+    """Some columns of a table.
+
+    Attributes
+    ----------
+    index : pandas' labels for the rows, if the table had any.
+    incomplete : the rows that an earlier fit dropped, which a model compared with it must drop too.
+    """
+
+    values: dict[str, Value]
+    size: int
+    index: pd.Index | None = None
+    incomplete: Array | None = None
+
+    def labels(self, rows: Array | None = None) -> pd.Index:
+        if self.index is None:
+            return pd.RangeIndex(self.size) if rows is None else pd.Index(rows)
+        return self.index.view() if rows is None else self.index.take(rows)
+
+    def take(self, rows: Array) -> "Columns":
+        values = {name: value.take(rows) for name, value in self.values.items()}
+        return Columns(values, len(rows))
+
+    def copied(self) -> "Columns":
+        """With numbers of its own, which no later edit of the table can reach. Factors have theirs already."""
+        numbers = {name: value for name, value in self.values.items() if isinstance(value, Numbers)}
+        sources = [value.values for value in numbers.values()]
+        copies = [source.copy("K") for source in sources] if self.size < 50_000 else _copy_long(sources)
+        own = {
+            name: Numbers(copy, v.kind, v.names, v.zone, v.exact) for (name, v), copy in zip(numbers.items(), copies)
+        }
+        return Columns(self.values | own, self.size, self.index, self.incomplete)
+
+
+def _copy_long(sources: list[Array]) -> list[Array]:
+    """One allocation gets large pages, and copying by blocks reads a row-major table only once."""
+    widths = [source[0].size for source in sources]
+    store = np.empty((len(sources[0]) if sources else 0, sum(widths)), order="F")
+    starts = np.cumsum([0, *widths])
+    copies = [
+        store[:, start] if source.ndim == 1 else store[:, start : start + width]
+        for source, start, width in zip(sources, starts, widths)
+    ]
+    step = len(store) if all(source.flags.f_contiguous for source in sources) else 4096
+    for start in range(0, len(store), step or 1):
+        for source, copy in zip(sources, copies):
+            copy[start : start + step] = source[start : start + step]
+    return copies
+
+
+class Table:
+    """A table of any supported kind, with its column names as text.
+
+    The named `levels` of a pandas index can be read as columns are, but they are not among the `names`.
+    """
+
+    def __init__(self, data: Any) -> None:
+        if isinstance(data, pd.DataFrame):
+            keys = as_list(data.columns)
+        elif isinstance(data, Mapping):
+            keys = list(data)
+        elif is_instance(data, "pyarrow", "Table", "RecordBatch"):
+            keys = data.column_names
+        else:
+            data = _eager_frame(data)
+            keys = data.columns
+        self._data, self._keys = data, keys
+        self.names = [key if type(key) is str else str(key) for key in keys]
+        self._place = {name: i for i, name in enumerate(self.names)}
+
+    @property
+    def levels(self) -> list[str]:
+        named = self._data.index.names if isinstance(self._data, pd.DataFrame) else ()
+        return [name for name in named if isinstance(name, str) and name not in self._place]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._place or name in self.levels
+
+    def hint(self, name: str) -> str:
+        """Why there may be no column of this name, where there is more to say than the nearest names."""
+        hint = misread_hint(name, self.names)
+        return hint and (did_you_mean(name, self.names) if len(self.names) > 1 else "") + hint
+
+    def read(self, names: Iterable[str]) -> Columns:
+        """Those of `names` that are here."""
+        wanted = [name for name in names if name in self._place or name in self.levels]
+        if len(self._place) < len(self.names):
+            repeats = Counter(self.names)
+            for name in wanted:
+                if repeats[name] > 1:
+                    raise DataError(f"{repeats[name]} columns are named {name!r}. Rename or drop all but one.")
+        raw = self._raw(wanted)
+        values = {}
+        for name, column in raw.items():
+            try:
+                values[name] = to_value(column)
+            except DataError as error:
+                raise DataError(f"The column {name!r} cannot be used. {error}") from None
+        index: pd.Index | None
+        if isinstance(self._data, pd.DataFrame):
+            size, index = len(self._data.index), self._data.index
+        else:
+            size, index = self._shape_of_mapping(raw) if isinstance(self._data, Mapping) else (len(self._data), None)
+        return Columns(values, size, index)
+
+    def _raw(self, names: list[str]) -> dict[str, Any]:
+        data, place = self._data, self._place
+        if isinstance(data, pd.DataFrame):
+            return {name: _pandas_column(data, place[name]) if name in place else _level(data, name) for name in names}
+        if isinstance(data, Mapping):
+            return {name: data[self._keys[place[name]]] for name in names}
+        if isinstance(data, nw.DataFrame):
+            return {name: data.get_column(name).to_native() for name in names}
+        return {name: data.column(place[name]) for name in names}
+
+    def _shape_of_mapping(self, raw: dict[str, Any]) -> tuple[int, pd.Index | None]:
+        raw = raw or {name: self._data[key] for name, key in zip(self.names[:1], self._keys)}
+        sizes = {
+            name: 1 if np.isscalar(c) or not hasattr(c, "__len__") or getattr(c, "ndim", 1) == 0 else len(c)
+            for name, c in raw.items()
+        }
+        if len(set(sizes.values())) > 1:
+            found = ", ".join(f"{name!r} has {size:,}" for name, size in list(sizes.items())[:10])
+            raise DataError(f"The columns must all have one length, but {found}.")
+        indexed = [(name, c.index) for name, c in raw.items() if isinstance(c, pd.Series | pd.DataFrame)]
+        for name, index in indexed[1:]:
+            if not index.equals(indexed[0][1]):
+                raise DataError(
+                    f"{indexed[0][0]!r} and {name!r} have different indexes. Align them with pd.DataFrame(data), "
+                    "or pair them by position with .to_numpy()."
+                )
+        return next(iter(sizes.values()), 0), indexed[0][1] if indexed else None
+
+
+def _eager_frame(data: Any) -> nw.DataFrame[Any]:
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    mend = (
+        "Pass it whole to biglm, or load it with .collect() (polars), .compute() (Dask), .df() (DuckDB) or "
+        ".to_pandas() (Ibis)."
+        if isinstance(frame, nw.LazyFrame)
+        else "pandas can read or build one."
+    )
+    raise DataError(
+        f"The data must be a pandas, polars or Arrow table, or a dict of columns, not {type(data).__name__}. {mend}"
+    )
+
+
+def _pandas_column(frame: pd.DataFrame, place: int) -> Any:
+    """Wrapping each column in a Series would be most of the time of a small fit, so ask for the bare array."""
+    bare_array = getattr(frame, "_get_column_array", None)
+    return bare_array(place) if bare_array else frame.iloc[:, place]
+
+
+def _level(frame: pd.DataFrame, name: str) -> pd.Index:
+    if frame.index.names.count(name) > 1:
+        raise DataError(f"Several levels of the index are named {name!r}. Rename or drop all but one.")
+    return frame.index.get_level_values(name)
+
+
+def is_row(data: Any, variables: Collection[str]) -> bool:
+    """Whether this is a Series labelled by variables, as `table.iloc[0]` is, rather than the values of one."""
+    if not isinstance(data, pd.Series) or data.index.dtype.kind != "O":
+        return False
+    labelled = sum(str(label) in variables for label in data.index.unique())
+    return labelled > (data.name in variables)
+
+
+def to_pandas(data: Any, variables: Collection[str] = ()) -> pd.DataFrame:
+    """Any rows that `predict` takes. The model's `variables` tell whether a Series is one row or one column."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series):
+        if not is_row(data, variables):
+            return data.to_frame()
+        return pd.DataFrame(
+            [data.to_numpy(object)], [0 if data.name is None else data.name], data.index
+        ).infer_objects()
+    if isinstance(data, np.ndarray | list | tuple):
+        return pd.DataFrame(data)
+    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        return data.to_pandas(ignore_metadata=True)
+    if is_instance(data, "polars", "Series"):
+        data = data.to_frame()
+    table = Table(data)
+    raw = table._raw(table.names)
+    index = table._shape_of_mapping(raw)[1]
+    frame = pd.concat([_as_frame(name, column) for name, column in raw.items()], axis=1)
+    return frame if index is None else frame.set_axis(index)
+
+
+def _as_frame(name: str, column: Any) -> pd.DataFrame:
+    """A vector as one column, and a matrix as several, with the rows numbered from 0."""
+    if len(getattr(column, "shape", ())) == 2:
+        matrix = to_pandas(column).reset_index(drop=True)
+        endings = range(1, matrix.shape[1] + 1) if isinstance(matrix.columns, pd.RangeIndex) else matrix.columns
+        return matrix.set_axis([f"{name}{ending}" for ending in endings], axis=1)
+    if is_instance(column, "polars", "Series"):  # Its own to_pandas needs Arrow.
+        column = column.to_list()
+    return pd.Series(column).reset_index(drop=True).to_frame(name)
+
+
+def beside(columns: Columns, vector: Any, name: str) -> Value:
+    """A vector that the user passed beside the table, checked to line up with its rows."""
+    try:
+        value = to_value(vector)
+    except DataError as error:
+        raise DataError(f"{name} cannot be used. {error}") from None
+    if len(value) != columns.size:
+        raise DataError(f"{name} has {len(value):,} values, but the data have {columns.size:,} rows.")
+    if isinstance(vector, pd.Series | pd.DataFrame) and not vector.index.equals(columns.labels()):
+        raise DataError(
+            f"{name} has a different index from the data. Match it by label with .reindex(data.index), "
+            "or by position with .to_numpy()."
+        )
+    return value

@@ -1,0 +1,305 @@
+"""What an expression evaluates to: numbers, or a factor.
+
+Numbers, logicals and times are all float64 with NaN for NA, which gives R's missing-value rules almost for
+free. Text is held as a factor from the start, so the work on a text column is done once for each distinct
+string.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.collation import dictionary_order
+from lmpy.columns.labels import trimmed
+from lmpy.contrasts import Contrast
+from lmpy.errors import DataError, UnseenLevel, some
+from lmpy.linalg.blas import Array
+from lmpy.numerals import format_number
+
+PLAIN_NUMBERS = ("number", "integer", "float32")
+TIMES = ("date", "datetime")
+
+# Of the years 1 and 9999, from 1970.
+FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
+
+
+@dataclass(slots=True)
+class Numbers:
+    """A vector, or a matrix with a row for each observation.
+
+    Attributes
+    ----------
+    kind : "number", "integer", "logical", "date" (days since 1970), "datetime" or "duration" (seconds).
+        "float32" is a number that came in single precision, and is compared and labelled in it.
+    names : those of a matrix's columns.
+    zone : that of a datetime.
+    exact : integers too long for a float, kept so that two identifiers never become one level.
+    """
+
+    values: Array
+    kind: str = "number"
+    names: tuple[str, ...] | None = None
+    zone: Any = None
+    exact: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def matrix(self) -> Array:
+        return self.values if self.values.ndim == 2 else self.values[:, None]
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1] if self.values.ndim == 2 else 1
+
+    def missing(self) -> Array:
+        return np.isnan(self.values) if self.values.ndim == 1 else np.asarray(np.isnan(self.values).any(axis=1))
+
+    def take(self, rows: Array | slice) -> "Numbers":
+        exact = None if self.exact is None else self.exact[rows]
+        return Numbers(self.values[rows], self.kind, self.names, self.zone, exact)
+
+    def to_pandas(self) -> Any:
+        if self.kind == "logical":
+            return pd.array(self.values, "boolean") if self.missing().any() else self.values.astype(bool)
+        return self.values.copy()
+
+
+@dataclass(slots=True)
+class Factor:
+    """Codes into `levels`, with -1 for NA.
+
+    Attributes
+    ----------
+    order : where the order of the levels comes from. "declared" is the user's, "numeric" that of the
+        numbers that they name, "observed" follows from the rows at hand in some other way, and
+        "dictionary" is applied only by `sorted`, since it is slow.
+    text : whether these are plain strings, which nobody has yet said are categories.
+    contrast : the coding that C() asked for.
+    derived : whether other rows of the same column could have numbered these levels differently.
+    """
+
+    codes: Array
+    levels: tuple[str, ...]
+    order: str = "declared"
+    ordered: bool = False
+    text: bool = False
+    contrast: Contrast | None = None
+    derived: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def missing(self) -> Array:
+        return self.codes < 0
+
+    def take(self, rows: Array | slice) -> "Factor":
+        return Factor(self.codes[rows], self.levels, self.order, self.ordered, self.text, self.contrast, self.derived)
+
+    def spread(self, by_level: Sequence[Any] | Array, missing: Any) -> Array:
+        """Give each row the entry for its level."""
+        return np.append(by_level, missing)[self.codes]
+
+    def places_in(self, levels: Sequence[str]) -> Array:
+        """Where each of this factor's levels stands in `levels`, or -1."""
+        place = {level: i for i, level in enumerate(levels)}
+        places = [place.get(level, -1) for level in self.levels]
+        if self.order == "numeric" and -1 in places:  # R spells the integer 100000 and the number 1e+05.
+            by_value = {parse_number(level): i for i, level in enumerate(levels)}
+            for i, level in enumerate(self.levels):
+                if places[i] < 0 and abs(value := parse_number(level)) < 2**53:
+                    places[i] = by_value.get(value, -1)
+        return np.array(places, np.intp)
+
+    def with_levels(self, levels: Sequence[str]) -> "Factor":
+        """The same values under other levels. One that is not among them becomes NA."""
+        if tuple(levels) == self.levels:
+            return self
+        return replace(self, codes=self.spread(self.places_in(levels), -1), levels=tuple(levels))
+
+    def present(self) -> Array:
+        """Which levels occur."""
+        seen = np.zeros(len(self.levels) + 1, bool)
+        seen[self.codes] = True
+        return seen[:-1]
+
+    def without_unused(self) -> "Factor":
+        return self.with_levels(tuple(compress(self.levels, self.present().tolist())))
+
+    @property
+    def sorted_levels(self) -> tuple[str, ...]:
+        return tuple(sorted(self.levels, key=dictionary_order)) if self.order == "dictionary" else self.levels
+
+    def sorted(self) -> "Factor":
+        return self.with_levels(self.sorted_levels)
+
+    def conformed(self, levels: Sequence[str], name: str) -> "Factor":
+        """As `with_levels`, but a value that is not among them is an error."""
+        if tuple(levels) == self.levels:
+            return self
+        unseen = np.flatnonzero((self.places_in(levels) < 0) & self.present())
+        if len(unseen):
+            raise UnseenLevel(
+                f"{name} has a level that the fit did not see: {some(self.levels[i] for i in unseen)}. "
+                f"Its levels are {some(levels, 10)}."
+            )
+        return self.with_levels(levels)
+
+    def to_pandas(self) -> Any:
+        factor = self.sorted()
+        return pd.Categorical.from_codes(factor.codes.copy(), list(factor.levels), ordered=self.ordered)
+
+
+Value = Numbers | Factor
+
+
+def number(value: float | Iterable[float] | Array, kind: str = "number") -> Numbers:
+    return Numbers(np.atleast_1d(np.asarray(value, float)), kind)
+
+
+def logical(values: Array, missing: Array | None = None) -> Numbers:
+    return Numbers(values.astype(float) if missing is None else np.where(missing, np.nan, values), "logical")
+
+
+def from_labels(codes: Array, labels: Iterable[str], order: str, **traits: bool) -> Factor:
+    """A factor from labels that may repeat, which makes them one level."""
+    labels = tuple(labels)
+    factor = Factor(codes, labels, order, **traits)  # type: ignore[arg-type]
+    levels = tuple(dict.fromkeys(labels))
+    return factor if len(levels) == len(labels) else factor.with_levels(levels)
+
+
+def from_text(codes: Array, texts: Iterable[str], order: str, **traits: bool) -> Factor:
+    """A factor from a column's distinct strings. Those that look the same are one level, and a blank is NA."""
+    factor = from_labels(codes, map(trimmed, texts), order, **traits)
+    return factor.with_levels([level for level in factor.levels if level]) if "" in factor.levels else factor
+
+
+def as_labels(value: Value) -> Factor:
+    """Values that name a column's levels, with any text trimmed as the column's was."""
+    factor = as_factor(value)
+    return from_labels(factor.codes, map(trimmed, factor.levels), "dictionary", text=True) if factor.text else factor
+
+
+def strings(texts: Sequence[str]) -> Factor:
+    return from_labels(np.arange(len(texts)), texts, "dictionary", text=True)
+
+
+def parse_number(text: str) -> float:
+    try:
+        return np.nan if "_" in text else float(text)
+    except ValueError:
+        return np.nan
+
+
+def describe(value: Value) -> str:
+    """The kind of a value, as an error should put it. Values described alike can stand in for each other."""
+    if isinstance(value, Factor):
+        return "text or categories"
+    if value.width != 1:
+        return f"a matrix of {value.width} columns"
+    if value.kind == "datetime":
+        return "datetimes with no zone" if value.zone is None else "datetimes with a zone"
+    return {"logical": "TRUE and FALSE", "date": "dates", "duration": "durations"}.get(value.kind, "numbers")
+
+
+def as_numbers(value: Value | None) -> Numbers:
+    if isinstance(value, Numbers):
+        return value
+    if value is None:
+        raise DataError("This needs numbers, not NULL.")
+    raise DataError(
+        f"This needs numbers, but has text or categories: {some(value.levels)}. "
+        "If they are numbers, convert the column with pd.to_numeric."
+    )
+
+
+def as_vector(value: Value | None) -> Array:
+    matrix = as_numbers(value).matrix
+    if matrix.shape[1] != 1:
+        raise DataError("This needs one column, not a matrix. Choose one, as in X[, 1].")
+    return matrix[:, 0]
+
+
+def _labels(distinct: Array, like: Numbers) -> list[str]:
+    if like.kind == "logical":
+        return ["TRUE" if value else "FALSE" for value in distinct]
+    if like.kind in TIMES:
+        seconds = distinct * (86400 if like.kind == "date" else 1)
+        if np.any((seconds < FIRST_SECOND) | (seconds > LAST_SECOND)):
+            raise DataError("A time outside the years 1 to 9999 cannot be a label. Write as.numeric() around it.")
+        microseconds = np.round(seconds * 1e6).astype(np.int64).view("M8[us]")
+        times = pd.DatetimeIndex(microseconds, tz="UTC").tz_convert(like.zone)
+        return [str(time).removesuffix(" 00:00:00") for time in times.tz_localize(None)]
+    if like.kind == "integer":
+        return [str(int(value)) for value in distinct.tolist()]
+    if like.kind == "float32":  # The shortest decimals that single precision tells apart.
+        distinct = distinct.astype(np.float32).astype(str).astype(float)
+    # The slow rule matters only where scientific notation may be the shorter.
+    quick = (f"{value + 0.0:.15g}" for value in distinct.tolist())
+    return [
+        text if abs(value) > 1e-3 and abs(value) < 1e15 and not text.endswith("0000") else _long_label(value)
+        for text, value in zip(quick, distinct.tolist())
+    ]
+
+
+def _long_label(value: float) -> str:
+    text = format_number(value)
+    return f"{value:.0f}" if 1e15 <= abs(value) < 2**63 and float(text) != value else text
+
+
+def as_factor(value: Value) -> Factor:
+    """Categories for any vector, with numbers in their own order."""
+    if isinstance(value, Factor):
+        return value
+    values = as_vector(value)
+    present = ~np.isnan(values)
+    codes = np.full(len(values), -1)
+    codes[present], distinct = pd.factorize((values if value.exact is None else value.exact)[present], sort=True)
+    order = "dictionary" if value.kind in ("logical", *TIMES) else "numeric"
+    return from_labels(codes, _labels(distinct, value), order)
+
+
+def _merged_levels(factors: Sequence[Factor]) -> tuple[tuple[str, ...], str]:
+    """Levels for factors that came from different rows of one column, and the kind of their order."""
+    longest = max(factors, key=lambda factor: len(factor.levels))
+    levels = tuple(dict.fromkeys(level for factor in factors for level in factor.levels))
+    if longest.order == "dictionary" or all(np.all(np.diff([-1, *f.places_in(longest.levels)]) > 0) for f in factors):
+        return (levels if longest.order == "dictionary" else longest.levels), longest.order
+    if any(factor.ordered and factor.order == "declared" for factor in factors):
+        raise DataError("Its ordered categories differ from one chunk to another. Give every chunk the same ones.")
+    if longest.order == "numeric" or not np.isnan([parse_number(level) for level in levels]).any():
+        return tuple(sorted(levels, key=parse_number)), "numeric"
+    return levels, "dictionary"
+
+
+def concatenate(values: Sequence[Value]) -> Value:
+    """One value after another. As in R, numbers among text become text."""
+    numbers = [value for value in values if isinstance(value, Numbers)]
+    if len(numbers) == len(values):
+        known = [value for value in numbers if not value.missing().all()] or numbers
+        kinds = {value.kind for value in known}
+        joined = np.concatenate([value.values for value in numbers]) if numbers else np.empty(0)
+        if len(kinds) != 1:
+            return Numbers(joined)
+        exact = None
+        if any(value.exact is not None for value in numbers):
+            exact = np.concatenate([_whole(value) for value in numbers])
+        return replace(known[0], values=joined, exact=exact)
+    factors = [as_factor(value) for value in values]
+    known_factors = [value for value in values if isinstance(value, Factor)]
+    if any(factor.text for factor in known_factors):
+        factors = [replace(factor, order="dictionary", ordered=False) for factor in factors]
+    levels, order = _merged_levels([factor for factor in factors if factor.levels] or factors)
+    codes = np.concatenate([factor.with_levels(levels).codes for factor in factors])
+    text = all(factor.text for factor in known_factors)
+    return Factor(codes, levels, order, all(factor.ordered for factor in known_factors), text)
+
+
+def _whole(value: Numbers) -> Array:
+    return (np.nan_to_num(value.values).astype(np.int64) if value.exact is None else value.exact).astype(object)

@@ -1,0 +1,136 @@
+"""Access to the columns that the fit did not use, for `update(". ~ . + z")` and `cluster="firm"`.
+
+A fit copies the columns that it uses. For the others it keeps a snapshot of the table, which shares their memory
+and is left out of pickles. pandas 3 and polars copy a column before they write to it, and Arrow never writes, so
+a later edit of the table does not reach the snapshot.
+
+pandas 2 and the arrays in a dict are edited in place. A small table of those kinds is copied at the fit. From a
+large one, each column is copied at its first use, after checking that the fitted columns have not changed.
+"""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.convert import is_instance
+from lmpy.columns.table import Columns, Table
+from lmpy.columns.values import Factor, Numbers, Value
+from lmpy.design.specification import ARRAY_OPTIONS
+from lmpy.errors import DataError, did_you_mean, some
+
+COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+
+# Up to this many cells, a copy takes about a millisecond.
+CHEAP_TO_COPY = 1_000_000
+
+
+class Origin:
+    """The table and `env` of a fit, for as long as the fit stays in this process.
+
+    Attributes
+    ----------
+    data : the snapshot, or None.
+    shared : whether the snapshot shares its memory with the user's table.
+    copies : the columns that have been copied so far, starting with those `fitted`.
+    """
+
+    def __init__(self, data: Any = None, env: Mapping[str, Any] | None = None, fitted: Columns | None = None) -> None:
+        self.copies = dict(fitted.values) if fitted else {}
+        self.data, self.shared = _snapshot(data, self.copies)
+        self.env = dict(env or {})
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Origin, ()
+
+    @classmethod
+    def of_given(cls, data: Any) -> "Origin":
+        """For a table that is said to be the fitted one, which is then checked against the fitted columns."""
+        origin = cls()
+        origin.data = data
+        return origin
+
+    def with_env(self, env: Mapping[str, Any] | None) -> "Origin":
+        """The same snapshot, for a refit."""
+        origin = Origin(env=env)
+        origin.data, origin.shared, origin.copies = self.data, self.shared, self.copies
+        return origin
+
+
+def _snapshot(data: Any, copied: Mapping[str, Value]) -> tuple[Any, bool]:
+    """The table as it stands, and whether that shares memory with it."""
+    if isinstance(data, pd.DataFrame):
+        if len(data.columns) == len(copied.keys() - ARRAY_OPTIONS) and not any(data.index.names):
+            return None, False  # There is nothing else to reach.
+        deep = not COPIES_ON_WRITE and data.size <= CHEAP_TO_COPY
+        return data.copy(deep=deep), not deep
+    if isinstance(data, dict):
+        others = {name: column for name, column in data.items() if name not in copied}
+        if sum(map(_cells, others.values())) > CHEAP_TO_COPY:
+            return dict(data), True
+        return {**data, **{name: _copy_of(column) for name, column in others.items()}}, False
+    return data.clone() if is_instance(data, "polars", "DataFrame") else data, True
+
+
+def _cells(column: Any) -> int:
+    return column.size if isinstance(column, np.ndarray | pd.DataFrame) else length_hint(column)
+
+
+def _copy_of(column: Any) -> Any:
+    if isinstance(column, list | np.ndarray | pd.Series | pd.DataFrame | pd.api.extensions.ExtensionArray):
+        return column.copy()
+    return copy(column) if is_instance(column, "polars", "Series", "DataFrame") else column
+
+
+def _same(a: Value, b: Value | None) -> bool:
+    if isinstance(a, Factor) and isinstance(b, Factor):
+        return np.array_equal(a.codes, b.with_levels(a.levels).codes)
+    return isinstance(a, Numbers) and isinstance(b, Numbers) and np.array_equal(a.values, b.values, equal_nan=True)
+
+
+class FittedTable(Table):
+    """A fit's own copy of its columns, and beside them the others of the table that it came from."""
+
+    def __init__(self, columns: Columns, origin: Origin, mend: str = "Pass the table as data=.") -> None:
+        self._columns, self._origin, self._mend = columns, origin, mend
+        self._rest = None if origin.data is None else Table(origin.data)
+        self._own = {
+            name: value for name, value in (origin.copies | columns.values).items() if name not in ARRAY_OPTIONS
+        }
+        super().__init__(dict.fromkeys([*(self._rest.names + self._rest.levels if self._rest else ()), *self._own]))
+
+    def hint(self, name: str) -> str:
+        if self._rest is None:
+            raise DataError(f"The fit has only the columns that it used, and {name!r} is not one. {self._mend}")
+        return f"{did_you_mean(name, self.names)} The fit does not see columns that were added later. {self._mend}"
+
+    def read(self, names: Iterable[str]) -> Columns:
+        wanted = [name for name in names if name in self]
+        if unread := [name for name in wanted if name not in self._own]:
+            copies = self._read_others(unread).copied().values
+            self._own |= copies
+            self._origin.copies |= copies
+        return Columns({name: self._own[name] for name in wanted}, self._columns.size, self._columns.index)
+
+    def check_rows(self) -> None:
+        """Refuse a table whose rows are not the fitted ones."""
+        self._read_others([name for name in self._columns.values if name not in ARRAY_OPTIONS])
+
+    def _read_others(self, names: list[str]) -> Columns:
+        assert self._rest is not None
+        columns, others = self._columns, self._rest.read(names)
+        if others.size != columns.size or not (others.index is None or others.index.equals(columns.labels())):
+            raise DataError(
+                f"The length or the index of {some(names)} is not the fitted table's. Align them and fit again."
+            )
+        if self._origin.shared:
+            now = self._rest.read(columns.values).values
+            if changed := [name for name, value in now.items() if not _same(columns.values[name], value)]:
+                raise DataError(
+                    f"The table has changed since the fit ({some(changed)}), so its {some(names)} may not line up "
+                    "with the fitted rows. Fit again, or pass the table as it was."
+                )
+        return others

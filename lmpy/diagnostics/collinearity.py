@@ -1,0 +1,44 @@
+"""How nearly the columns of X repeat one another: variance inflation, aliases and the condition number."""
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.labels import labels
+from lmpy.errors import DataError, LmpyError, some, warn
+from lmpy.fit.fit import Fit
+from lmpy.linalg.blas import Array, triangulate
+from lmpy.linalg.conditioning import condition_number
+from lmpy.linalg.solution import Solution
+
+
+def _log_volume(vectors: Array) -> float:
+    """Half the log determinant of the cross-product of these columns."""
+    return float(np.log(triangulate(vectors).diagonal()).sum())
+
+
+def vif(fit: Fit) -> pd.DataFrame:
+    """Fox and Monette's GVIF: the squared volume of a term's confidence region, over what it would be alone."""
+    design, solution = fit.design, fit.solution
+    if solution.rank < solution.predictors:
+        names = some(design.names[j] for j in solution.aliased)
+        raise DataError(f"The inflation is infinite, because {names} is aliased. fit.alias() shows how.")
+    if len(design.terms.terms) < 2:
+        raise LmpyError("Variance inflation compares terms, so it needs at least two.")
+    if not fit.intercept:
+        warn("Without an intercept, variance inflation is about zero rather than the means.")
+    centred = solution.r[int(fit.intercept) :]
+    columns = [design.columns_of(term) for term in range(len(design.terms.terms))]
+    gvif = np.exp([2 * (_log_volume(solution.root[each].T) + _log_volume(centred[:, each])) for each in columns])
+    df = np.array(design.widths)
+    return pd.DataFrame({"GVIF": gvif, "Df": df, "GVIF^(1/(2*Df))": gvif ** (0.5 / df)}, labels(design.terms.labels))
+
+
+def alias(fit: Fit) -> pd.DataFrame:
+    solution = fit.solution
+    return pd.DataFrame(solution.aliases.T, fit.names[solution.aliased], fit.names[solution.kept], copy=True)
+
+
+def kappa(solution: Solution, exact: bool) -> float:
+    if not solution.predictors:
+        raise LmpyError("A matrix with no columns has no condition number.")
+    return condition_number(solution.r, exact) if solution.rank == solution.predictors else np.inf

@@ -1,0 +1,115 @@
+"""How much each row matters, without refitting and without the n × n hat matrix.
+
+Row i's leverage h is the squared length of row i of Q. Leaving that row out would turn its residual e into
+e / (1 − h), and everything here follows from that.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lmpy.fit.fit import Fit
+from lmpy.fit.leverage import CANCELLED, leverages, regress_indicators
+from lmpy.fit.residuals import on_data_rows, positive, shifted_x, weighted_residuals
+from lmpy.linalg.blas import Array, matmul, norms
+
+
+def _ratio(top: Array, bottom: Array | float) -> Array:
+    """With NaN for a division by zero, as R has it."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = top / bottom
+    return np.where(np.isinf(ratio), np.nan, ratio)
+
+
+@dataclass
+class Influence:
+    """Arrays with a value for each fitted row. `purpose` names what was asked for, in an error."""
+
+    fit: Fit
+    purpose: str
+
+    @cached_property
+    def _leverages(self) -> tuple[Array, Array]:
+        return leverages(self.fit, self.purpose)
+
+    @property
+    def leverage(self) -> Array:
+        return self._leverages[0]
+
+    @property
+    def one_minus_leverage(self) -> Array:
+        return self._leverages[1]
+
+    @property
+    def _extreme(self) -> Array:
+        """The rows whose leverage is nearly 1, but not 1."""
+        return np.flatnonzero((self.one_minus_leverage > 0) & (self.one_minus_leverage < CANCELLED))
+
+    @cached_property
+    def residuals(self) -> Array:
+        """√w·e, with a column for each response."""
+        residuals = weighted_residuals(self.fit, self.purpose)
+        # Where h is near 1, y − ŷ is mostly rounding error. e = (I − H)e gives it from the other rows.
+        for rows, _, columns in regress_indicators(self.fit, self._extreme):
+            residuals[rows] = matmul(columns.T, residuals)
+        return residuals
+
+    @property
+    def left_out_residuals(self) -> Array:
+        """e / (1 − h): each row's residual from the fit without it."""
+        return _ratio(self.residuals, self.one_minus_leverage[:, None])
+
+    @cached_property
+    def standardized(self) -> Array:
+        """e / (σ√(1 − h)): each residual over its own standard error."""
+        sigma = self.fit.univariate(self.purpose).sigma
+        return _ratio(self.residuals[:, 0], sigma * np.sqrt(self.one_minus_leverage))
+
+    @cached_property
+    def sigma_ratio(self) -> Array:
+        """σ without each row, over σ: √((df − r²) / (df − 1)) for the standardized residual r."""
+        df = self.fit.df_residual
+        remaining = df - np.nan_to_num(self.standardized) ** 2
+        if df < 2:
+            return np.full(len(remaining), np.nan)
+        # Where one row has nearly all the RSS, add up the residuals of the fit without it.
+        for rows, _, columns in regress_indicators(self.fit, np.flatnonzero(remaining < CANCELLED * df)):
+            without = self.residuals - columns * self.left_out_residuals[rows, 0]
+            remaining[rows] = (norms(without) / self.fit.sigma) ** 2
+        return np.sqrt(remaining / (df - 1))
+
+    @property
+    def studentized(self) -> Array:
+        """The standardized residual, with σ from the fit without the row."""
+        return _ratio(self.standardized, self.sigma_ratio)
+
+    @property
+    def cooks_distance(self) -> Array:
+        """r²h / ((1 − h)·rank), for the standardized residual r."""
+        return _ratio(self.standardized**2 * self.leverage, self.one_minus_leverage * self.fit.solution.rank)
+
+    @property
+    def dffits(self) -> Array:
+        """t√(h / (1 − h)), for the studentized residual t."""
+        return self.studentized * np.sqrt(_ratio(self.leverage, self.one_minus_leverage))
+
+    def series(self, values: Array, fill: float = np.nan) -> pd.Series:
+        """As in R, a row of zero weight is left out."""
+        values, index = on_data_rows(self.fit, values, positive(self.fit.frame()), fill)
+        return pd.Series(values, index.copy(deep=True))
+
+    def dfbetas(self) -> pd.DataFrame:
+        """(X'X)⁻¹x'·e / (1 − h), over each coefficient's standard error with σ from the fit without the row."""
+        fit, root, gap = self.fit, self.fit.solution.root, self.one_minus_leverage
+        pull = np.where(gap == 0, 0.0, _ratio(self.studentized, np.sqrt(gap)))
+        errors = norms(root, axis=1)
+        directions = root.T / errors
+        values = np.empty((len(pull), len(root)))
+        for rows, q in fit.solution.factors(shifted_x(fit, self.purpose, weighted=True)):
+            values[rows] = matmul(q, directions) * pull[rows, None]
+        for chosen, coef, _ in regress_indicators(fit, self._extreme):
+            values[chosen] = coef.T / errors * pull[chosen, None]
+        values, index = on_data_rows(fit, values, positive(fit.frame()), fill=0.0)
+        return pd.DataFrame(values, index.copy(deep=True), fit.names[fit.solution.kept], copy=False)

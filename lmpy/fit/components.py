@@ -1,0 +1,90 @@
+"""The parts of a fit that R exposes: its model frame, model matrix, triangular factor and effects."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.labels import labels
+from lmpy.columns.values import Factor, Numbers
+from lmpy.design.design import Design
+from lmpy.design.frame import ModelFrame
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import positive, shifted_x, weighted_residuals
+from lmpy.formula.syntax import label
+from lmpy.linalg.blas import Array, solve_triangle
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.reflections import reflected_part, reflection_signs
+
+
+class QR(NamedTuple):
+    """The triangular factor of √w·X, with R's signs.
+
+    Attributes
+    ----------
+    r : ndarray
+        A row for each column that was kept, and the columns in the order of `pivot`.
+    pivot : ndarray
+        The columns of X from 0, with the aliased ones moved to the end.
+    rank : int
+
+    Examples
+    --------
+    >>> fit.qr.r.diagonal().round(3)
+    array([ -7.483,  3.732, 20.121, -10.059])
+    """
+
+    r: Array
+    pivot: Array
+    rank: int
+
+
+def _top_of_q(fit: Fit, x: LazyMatrix) -> Array:
+    solution = fit.solution
+    top = x.dense(np.flatnonzero(positive(fit.frame()))[: solution.rank])[:, solution.kept]
+    return solve_triangle(solution.pivoted.rows[:, solution.kept], top.T, transpose=True).T
+
+
+def qr(fit: Fit) -> QR:
+    solution = fit.solution
+    pivot = np.concatenate([solution.kept, solution.aliased])
+    r = solution.r[:, pivot]
+    if fit.has_rows:
+        r *= reflection_signs(_top_of_q(fit, shifted_x(fit, "qr", weighted=True)), fit.nobs)[:, None]
+    return QR(r + 0.0, pivot, solution.rank)
+
+
+def effects(fit: Fit) -> Any:
+    """√w·y after the reflections that make X triangular: a value for each kept column, then the rest."""
+    solution, used = fit.solution, positive(fit.frame("effects"))
+    x = shifted_x(fit, "effects", weighted=True)
+    top = _top_of_q(fit, x)
+    signs = reflection_signs(top, fit.nobs)
+    values = weighted_residuals(fit, "effects")[used]
+    if fit.df_residual and solution.rank:
+        along = solve_triangle(solution.pivoted.rows[:, solution.kept], reflected_part(top, signs, values))
+        values -= x.times(solution.padded(along))[used]
+    values[: solution.rank] = signs[:, None] * solution.effects
+    return fit.by_response(values, labels([*fit.names[solution.kept], *[""] * fit.df_residual]))
+
+
+def model_matrix(design: Design, frame: ModelFrame) -> pd.DataFrame:
+    x = LazyMatrix(design.products(design.encode(frame.variables)), frame.size).dense()
+    return pd.DataFrame(x, frame.index, labels(design.names), copy=False)
+
+
+def model_frame(fit: Fit) -> pd.DataFrame:
+    frame, terms = fit.frame("model_frame()"), fit.design.terms
+    names = {node.text: label(node) for node in terms.nodes} | {key: key for key in ("(weights)", "(offset)")}
+    columns: dict[str, Any] = {}
+    for text, name in names.items():
+        value = frame.variables.get(text)
+        if isinstance(value, Factor):
+            columns[name] = value.without_unused().to_pandas()
+        elif isinstance(value, Numbers) and value.values.ndim == 1:
+            columns[name] = value.to_pandas()
+        elif isinstance(value, Numbers):
+            width = value.values.shape[1]
+            endings = [""] if width == 1 else [(value.names or [""] * width)[j] or str(j + 1) for j in range(width)]
+            columns |= {name + ending: column.copy() for ending, column in zip(endings, value.values.T)}
+    return pd.DataFrame(columns, frame.index)

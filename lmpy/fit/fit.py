@@ -1,0 +1,241 @@
+"""A fit: a design, the solution of its least-squares problem, and its rows where they were kept."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.labels import labels
+from lmpy.design.design import Design
+from lmpy.design.frame import ModelFrame
+from lmpy.design.recode import variable_names
+from lmpy.design.typical import Typical, typical_values
+from lmpy.errors import DataError, FormulaError, LmpyError, some
+from lmpy.linalg.blas import Array, norms
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.solution import Solution
+from lmpy.linalg.solve import least_squares, minimum_norm, solve
+from lmpy.linalg.triangle import Triangle
+
+
+@dataclass(frozen=True)
+class Solver:
+    method: str = "auto"
+    tol: float = 1e-7
+    singular_ok: bool = True
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What inference needs to know of the rows, beyond their triangle. Tallies of chunks add up.
+
+    Attributes
+    ----------
+    rows : those fitted, even with zero weight.
+    dropped : those with a missing value.
+    log_weights : the sum of the logs of the positive weights.
+    checksum : of the response and weights, in any order, to tell whether two fits are of the same rows.
+    typical : for marginal means. A fit that has its rows finds these from them instead.
+    """
+
+    rows: int = 0
+    dropped: int = 0
+    log_weights: float = 0.0
+    checksum: int = 0
+    typical: dict[str, Typical] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, frame: ModelFrame) -> "Tally":
+        assert frame.response is not None
+        weights, bits = frame.weights, frame.response.matrix.view(np.uint64)
+        if weights is None:
+            return cls(frame.size, frame.dropped, 0.0, _checksum(bits))
+        log_weights = float(np.log(weights[weights > 0]).sum())
+        return cls(frame.size, frame.dropped, log_weights, _checksum(bits + weights.view(np.uint64)[:, None] - ONE))
+
+    def merge(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.rows + other.rows,
+            self.dropped + other.dropped,
+            self.log_weights + other.log_weights,
+            (self.checksum + other.checksum) % 2**64,
+            other.typical
+            | {name: t.merge(other.typical[name]) if name in other.typical else t for name, t in self.typical.items()},
+        )
+
+
+ONE = np.float64(1).view(np.uint64)
+
+
+def _checksum(bits: Array) -> int:
+    mixed = bits ^ (bits >> np.uint64(37))  # Round numbers differ only in their first few bits.
+    return int((mixed * mixed).sum(dtype=np.uint64))
+
+
+@dataclass
+class Fit:
+    """
+    Attributes
+    ----------
+    rows : the model frame; or for a fit to chunks, only their tally.
+    """
+
+    design: Design
+    solution: Solution
+    solver: Solver
+    rows: ModelFrame | Tally
+
+    @property
+    def has_rows(self) -> bool:
+        return isinstance(self.rows, ModelFrame)
+
+    def frame(self, purpose: str = "This") -> ModelFrame:
+        if isinstance(self.rows, Tally):
+            raise rows_not_kept(purpose)
+        return self.rows
+
+    @cached_property
+    def tally(self) -> Tally:
+        return self.rows if isinstance(self.rows, Tally) else Tally.of(self.rows)
+
+    @cached_property
+    def typical(self) -> dict[str, Typical]:
+        return self.rows.typical if isinstance(self.rows, Tally) else typical_values(self.design, self.rows)
+
+    @property
+    def nobs(self) -> int:
+        return self.solution.triangle.rows
+
+    @property
+    def df_residual(self) -> int:
+        return self.nobs - self.solution.rank
+
+    @property
+    def intercept(self) -> bool:
+        return self.solution.triangle.intercept
+
+    @property
+    def is_weighted(self) -> bool:
+        return "weights" in self.design.specification.row_options
+
+    @property
+    def is_multivariate(self) -> bool:
+        return len(self.design.responses) > 1
+
+    def univariate(self, purpose: str) -> "Fit":
+        if self.is_multivariate:
+            raise LmpyError(f"{purpose} is for one response, and this fit has several. Fit each by itself.")
+        return self
+
+    @property
+    def residual_lengths(self) -> Array:
+        """√RSS for each response. Its square may overflow where it does not."""
+        return norms(self.solution.pivoted.residual)
+
+    @property
+    def sigmas(self) -> Array:
+        return self.residual_lengths / (math.sqrt(self.df_residual) or math.nan)
+
+    @cached_property
+    def sigma(self) -> float:
+        return float(self.sigmas[0])
+
+    @property
+    def rss(self) -> float:
+        length = float(self.residual_lengths[0])
+        return length * length
+
+    @property
+    def is_minimum_norm(self) -> bool:
+        return self.solver.method == "svd" and self.solution.rank < self.solution.predictors
+
+    @property
+    def coef(self) -> Array:
+        """A row for every column of X, and a column for each response."""
+        return minimum_norm(self.solution) if self.is_minimum_norm else self.solution.padded(self.solution.coef, np.nan)
+
+    @cached_property
+    def determined(self) -> Array:
+        """Which coefficients have a standard error: R's kept ones, or after an SVD the estimable ones."""
+        known = self.solution.padded(np.ones(self.solution.rank)) > 0
+        if self.is_minimum_norm:
+            known[self.solution.kept] = ~self.solution.aliases.any(axis=1)
+        return known
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return _labels_of(self.design.names)
+
+    @property
+    def names(self) -> pd.Index:
+        return self._names.view()
+
+    @property
+    def stacked_names(self) -> pd.Index:
+        """Of the coefficients of every response, one response after another."""
+        if not self.is_multivariate:
+            return self.names
+        return labels([f"{response}:{name}" for response in self.design.responses for name in self.design.names])
+
+    def per_response(self, values: Array) -> Any:
+        """A number for one response, and a Series for several."""
+        return pd.Series(values, labels(self.design.responses)) if self.is_multivariate else float(values[0])
+
+    def by_response(self, values: Array, index: pd.Index) -> Any:
+        """A Series for one response, and a DataFrame for several."""
+        if self.is_multivariate:
+            return pd.DataFrame(values, index, labels(self.design.responses), copy=False)
+        return pd.Series(values[:, 0], index, copy=False)
+
+    def response(self, j: int) -> "Fit":
+        """The fit of one of several responses."""
+        name = self.design.responses[j] or f"Y{j + 1}"
+        rows = self.rows
+        if isinstance(rows, ModelFrame) and rows.response is not None:
+            rows = replace(rows, response=replace(rows.response, values=rows.response.matrix[:, j], names=None))
+        design = replace(self.design, responses=(name,))
+        return replace(self, design=design, solution=self.solution.response(j), rows=rows)
+
+
+def rows_not_kept(purpose: str) -> LmpyError:
+    return LmpyError(
+        f"{purpose} needs the rows, but the rows were not kept: biglm keeps only their triangle. "
+        "Call predict on each chunk, fit again, or use lm on a sample."
+    )
+
+
+_labels_of = lru_cache(maxsize=32)(labels)  # Building an index is a tenth of the time of a small fit.
+
+
+def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
+    """√w·[X, y − offset]."""
+    if frame.response is None:
+        raise FormulaError(
+            f"The formula has no response. Write it to the left of the ~, as in 'y {design.terms.text}'."
+        )
+    products = [*design.products(design.encode(frame.variables)), (frame.target,)]
+    root_weights = None if frame.weights is None else np.sqrt(frame.weights)
+    return LazyMatrix(products, frame.size, root_weights, names=variable_names(design))
+
+
+def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> Fit:
+    matrix, responses = problem(design, frame), len(design.responses)
+    solution = least_squares(matrix, responses, design.terms.intercept, solver.method, solver.tol)
+    return _checked_fit(design, solution, solver, frame)
+
+
+def fit_triangle(design: Design, triangle: Triangle, solver: Solver, rows: ModelFrame | Tally) -> Fit:
+    solution = solve(triangle, solver.method, solver.tol, names=variable_names(design))
+    return _checked_fit(design, solution, solver, rows)
+
+
+def _checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelFrame | Tally) -> Fit:
+    if solution.rank < solution.predictors and not solver.singular_ok:
+        raise DataError(
+            f"The fit is singular: the earlier columns determine {some(design.names[j] for j in solution.aliased)}. "
+            "Remove them, or pass singular_ok=True to give them NaN."
+        )
+    return Fit(design, solution, solver, rows)

@@ -1,0 +1,123 @@
+"""Predictions, with their standard errors and intervals."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.table import beside
+from lmpy.columns.values import as_vector
+from lmpy.design.newdata import NewRows, read_new
+from lmpy.errors import DataError, LmpyError, count, warn
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, predict_encoded, shifted_x
+from lmpy.formula.parser import parse
+from lmpy.formula.syntax import Node
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.estimates import Estimates
+from lmpy.linalg.blas import Array
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.options import is_number
+
+Interval: TypeAlias = Literal["confidence", "prediction"]
+
+
+def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array) -> Estimates:
+    """Predictions, whose L is the rows of X themselves. That is large, so it is made a block at a time."""
+    error, df = np.empty((2, z.rows))
+    for rows, factor in fit.solution.factors(z):
+        factor[np.isnan(values[rows, 0])] = np.nan
+        block = Estimates.from_factor(values[rows], factor, covariance)
+        error[rows], df[rows] = block.error, block.df
+    return Estimates(values[:, 0], error, df)
+
+
+def needs_errors(fit: Fit, interval: Interval | None, se_fit: bool) -> bool:
+    if interval or se_fit:
+        fit.univariate("A standard error or an interval")
+    return bool(interval or se_fit)
+
+
+def weight_nodes(weights: Any) -> list[Node]:
+    return [parse(weights)] if isinstance(weights, str) else []
+
+
+def _observation_weights(fit: Fit, new: NewRows | None, weights: Any) -> Array:
+    """Those of the observations that a prediction interval is for."""
+    if weights is None:
+        own = fit.frame().weights if new is None else None
+        if new is not None and fit.is_weighted:
+            warn("The fit is weighted, and these prediction intervals are for a weight of 1. Pass weights= for others.")
+        return np.ones(1) if own is None else own
+    if isinstance(weights, str):
+        if new is None:
+            raise LmpyError("To give the weights as an expression, pass the rows as newdata.")
+        vector = as_vector(new.scope.evaluate(parse(weights)).value)
+    elif is_number(weights):
+        vector = np.array([weights], float)
+    elif new is None:
+        vector = as_vector(fit.frame().column(beside(fit.frame().columns, weights, "weights")))
+    else:
+        vector = as_vector(beside(new.columns, weights, "weights"))
+    if np.any(vector < 0) or (new is not None and len(vector) not in (1, new.columns.size)):
+        raise DataError("The weights must be zero or more, with one for each row or one for all.")
+    return vector
+
+
+def as_result(fit: Fit, new: NewRows | None, values: Array, names: list[str] | None = None) -> Any:
+    values, index = on_data_rows(fit, values) if new is None else (values, new.index)
+    return fit.by_response(values, index) if names is None else pd.DataFrame(values, index, names)
+
+
+def with_errors(
+    fit: Fit,
+    new: NewRows | None,
+    means: Estimates,
+    sigma: float,
+    interval: Interval | None,
+    level: float,
+    se_fit: bool,
+    weights: Any,
+) -> pd.DataFrame:
+    """A new observation of weight w has the variance σ²/w about its mean."""
+    columns, target = {"fit": means.value}, means
+    if interval == "prediction":
+        with np.errstate(divide="ignore", invalid="ignore"):
+            target = means.with_noise(sigma / np.sqrt(_observation_weights(fit, new, weights)))
+    if interval is not None:
+        columns["lwr"], columns["upr"] = target.interval(level)
+    if se_fit:
+        columns["se_fit"] = means.error
+    return as_result(fit, new, np.column_stack(list(columns.values())), list(columns))
+
+
+def predict(
+    fit: Fit,
+    covariance: Callable[[], Covariance],
+    newdata: Any,
+    interval: Interval | None = None,
+    level: float = 0.95,
+    se_fit: bool = False,
+    weights: Any = None,
+) -> Any:
+    """x·β for each row x. A robust `covariance` takes a pass over the rows, so it is asked for only if needed."""
+    wanted = needs_errors(fit, interval, se_fit)
+    new = None if newdata is None else read_new(fit.design, newdata, weight_nodes(weights))
+    if new is None:
+        purpose = "predict() without newdata"
+        values, x = fitted_and_residuals(fit, purpose)[0], shifted_x(fit, purpose, weighted=False)
+    else:
+        values, x, estimable = predict_encoded(fit, new.encoded, new.columns.size)
+        if new.offset is not None:
+            values += new.offset[:, None]
+        if inestimable := int(np.sum(~estimable & ~new.missing)):
+            warn(
+                f"The fit is rank-deficient and cannot estimate {count(inestimable, 'row')}, so the prediction is NaN."
+            )
+        values[new.missing | ~estimable] = np.nan
+    if not wanted:
+        return as_result(fit, new, values)
+    return with_errors(
+        fit, new, row_estimates(fit, covariance(), x, values), fit.sigma, interval, level, se_fit, weights
+    )

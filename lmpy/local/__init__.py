@@ -1,0 +1,1 @@
+"""`local_lm`: a weighted fit about every point, and the choice of its bandwidth."""

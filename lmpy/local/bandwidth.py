@@ -1,0 +1,140 @@
+"""The kernel's bandwidth: read from the user, or chosen by cross-validation."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lmpy.errors import DataError, LmpyError, some
+from lmpy.linalg.blas import Array, norms
+from lmpy.local.smoother import LocalProblem
+from lmpy.report.progress import progress_bar
+
+# The search is in powers of two times each coordinate's standard deviation. At this one a coordinate hardly counts.
+WIDE = 4
+
+# How much the other rows' error may grow for the sake of the isolated ones.
+SACRIFICE = 1.2
+
+
+def _in_order(bandwidth: Any, names: Sequence[str], expected: str) -> Any:
+    """A dict, Series or DataFrame goes by its labels."""
+    given = pd.Series(bandwidth) if isinstance(bandwidth, dict) else bandwidth
+    if not isinstance(given, pd.Series | pd.DataFrame):
+        return given
+    labelled = [axis for axis in given.axes if not isinstance(axis, pd.RangeIndex)]
+    for axis in labelled:
+        if sorted(map(str, axis)) != sorted(names):
+            raise LmpyError(f"The bandwidth is labelled {some(axis)}, but it must be {expected}.")
+    if not labelled or len(set(given.shape)) > 1:
+        return given
+    axes = (labelled * 2)[: given.ndim]
+    return given.to_numpy()[np.ix_(*([list(map(str, axis)).index(name) for name in names] for axis in axes))]
+
+
+def covariance_root(bandwidth: Any, names: Sequence[str]) -> Array:
+    """The L of H = LL', from H or from standard deviations."""
+    size = len(names)
+    expected = f"'cv', a standard deviation for each of {some(names)}, or their {size} × {size} covariance matrix"
+    ordered = _in_order(bandwidth, names, expected)
+    try:
+        given = np.asarray(ordered)
+    except ValueError:  # Its rows have different lengths.
+        given = np.array(None)
+    if given.dtype.kind not in "fiu":
+        raise LmpyError(
+            f"The bandwidth must be {expected}, not {bandwidth!r:.60}. "
+            "Give plain numbers: days for dates, and seconds for datetimes."
+        )
+    if given.shape not in ((), (size,), (size, size)):
+        raise LmpyError(f"The bandwidth has the shape {given.shape}, but it must be {expected}.")
+    given = given.astype(float)
+    spreads = given.diagonal() if given.ndim == 2 else np.broadcast_to(given, size)
+    if given.ndim < 2 and np.all((spreads > 0) & np.isfinite(spreads)):
+        return np.diag(spreads)
+    if given.ndim == 2 and np.isfinite(given).all() and np.all(spreads > 0):
+        correlation = given / np.outer(np.sqrt(spreads), np.sqrt(spreads))
+        if np.allclose(correlation, correlation.T, rtol=0, atol=1e-10) and np.linalg.eigvalsh(correlation)[0] > 1e-14:
+            return np.sqrt(spreads)[:, None] * np.linalg.cholesky(correlation)
+    raise LmpyError("The bandwidth must be finite and positive: as a matrix, symmetric and positive definite.")
+
+
+class Trial(NamedTuple):
+    """The logs of an `Assessment`'s two scores, and whether the fit has started to interpolate."""
+
+    exact: float
+    guarded: float
+    too_narrow: bool
+
+
+def _logged(scores: Array) -> float:
+    score = float(np.log(np.maximum(scores, np.finfo(float).tiny)).mean())
+    return math.inf if math.isnan(score) else score
+
+
+def _scale(coordinate: Array) -> tuple[float, int]:
+    """Its standard deviation, and the power below which a kernel reaches no neighbour."""
+    gaps = np.diff(np.unique(coordinate))
+    if not len(gaps):
+        return 1.0, WIDE
+    spread = float(norms((coordinate - coordinate.mean())[:, None])[0]) / math.sqrt(len(coordinate))
+    return spread, min(0, math.floor(math.log2(np.median(gaps) / spread)) - 2)
+
+
+def cross_validate(problem: LocalProblem, rows: Array) -> Array:
+    """The standard deviations with the least leave-one-out error at these rows.
+
+    One row far from the rest can be predicted only by a kernel too wide for all the others. So the guarded score,
+    which does not ask that, decides wherever the exact one would cost the others much.
+    """
+    spreads, narrowest = map(np.array, zip(*map(_scale, problem.coordinates[problem.weights > 0].T)))
+    trials: dict[tuple[float, ...], Trial] = {}
+
+    with progress_bar("Cross-validating", "bandwidths", problem.progress) as bar:
+
+        def trial(powers: Array) -> Trial:
+            if (key := tuple(powers)) not in trials:
+                bar.update()
+                found = problem.assess(rows, problem.at_rows(np.diag(spreads * 2.0**powers), rows, False, quiet=True))
+                trials[key] = Trial(
+                    _logged(found.root_score), _logged(found.root_guarded), found.edf > problem.fit.nobs / 2
+                )
+            return trials[key]
+
+        best = _search(trial, lambda each: each.guarded, narrowest)
+        if trial(best).exact != trial(best).guarded:
+            exact = _search(trial, lambda each: each.exact, narrowest)
+            if trial(exact).exact < math.inf and trial(exact).guarded < trial(best).guarded + math.log(SACRIFICE):
+                best = exact
+        if trial(best).guarded == math.inf:
+            raise DataError("There are too few rows to leave one out. Give the bandwidth yourself.")
+    return spreads * 2.0**best
+
+
+def _search(trial: Callable[[Array], Trial], score: Callable[[Trial], float], narrowest: Array) -> Array:
+    """The score has plateaus and several dips, so scan along lines before refining the best point."""
+    from scipy.optimize import minimize  # Slow to import.
+
+    def objective(powers: Array) -> float:
+        return score(trial(powers))
+
+    def scan(start: Array, moving: Array) -> Array:
+        points = [start]
+        for power in range(WIDE, narrowest[moving].min() - 1, -1):
+            points.append(np.where(moving, np.maximum(power, narrowest), start))
+            if trial(points[-1]).too_narrow:
+                break
+        return min(points, key=objective)
+
+    wide, alone = np.full(len(narrowest), float(WIDE)), np.eye(len(narrowest), dtype=bool)
+    best = min((scan(wide, moving) for moving in (np.ones(len(wide), bool), *alone)), key=objective)
+    for moving in alone:
+        best = scan(best, moving)
+    if objective(best) == math.inf:
+        return best
+    simplex = np.vstack([best, best - 0.5 * alone])
+    options = {"initial_simplex": simplex, "xatol": 0.02, "fatol": 1e-6, "maxfev": 40 + 30 * len(best)}
+    bounds = [(low - 1, WIDE + 4) for low in narrowest]
+    return np.asarray(minimize(objective, best, method="Nelder-Mead", bounds=bounds, options=options).x)

@@ -1,0 +1,75 @@
+"""Plots of a local regression."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.values import Numbers, as_vector
+from lmpy.errors import LmpyError
+from lmpy.formula.syntax import Node, names_in
+from lmpy.linalg.blas import Array
+from lmpy.local.smoother import LocalProblem
+from lmpy.means.fitted_lines import MOST_GROUPS, levels_along
+from lmpy.means.grid import ReferenceGrid
+from lmpy.plots import drawing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Each row on a map needs a fit of its own.
+MOST_MAPPED = 30_000
+
+
+def maps(problem: LocalProblem, root: Array, by: Sequence[str], ax: Any) -> "Figure":
+    """The fit and the residuals over two coordinates."""
+    fit, rows = problem.fit, problem.sample(MOST_MAPPED, seed=0)
+    estimates = problem.at_rows(root, rows, with_variance=False).estimates[:, 0, 0]
+    frame = fit.frame()
+    offset, columns = frame.offset, frame.columns.values | frame.variables
+    panels = {
+        f"Fitted {fit.design.responses[0]}": estimates + (0.0 if offset is None else offset[rows]),
+        "Residuals": problem.data[rows, -1] - estimates,
+    }
+    figure, axes = drawing.panels(2, ax, (5.4, 4.0))
+    for each, (title, values) in zip(axes, panels.items()):
+        across = drawing.places(each.xaxis, problem.coordinates[rows, 0], columns.get(by[0]))
+        up = drawing.places(each.yaxis, problem.coordinates[rows, 1], columns.get(by[1]))
+        drawing.colour_map(each, across, up, values, diverging=title == "Residuals")
+        drawing.name_axes(each, by[0], by[1], title)
+    return figure
+
+
+def curves(problem: LocalProblem, node: Node, predict: Callable[..., pd.DataFrame], level: float, ax: Any) -> "Figure":
+    """The data along one coordinate, with a curve for each level of the first factor.
+
+    Any other predictor is held at its mean, or at its first level.
+    """
+    fit, frame = problem.fit, problem.fit.frame()
+    assert frame.response is not None
+    sources = {
+        name: frame.column(frame.columns.values[name]) for name in names_in(node) if name in frame.columns.values
+    }
+    (x, column), *others = sources.items()
+    if others or not isinstance(column, Numbers) or "offset" in fit.design.specification.row_options:
+        raise LmpyError("plot() needs a coordinate made from one numeric column, and any offset in the formula.")
+    grid = ReferenceGrid.of(fit.design, fit.typical, None)
+    by = next((name for name, axis in grid.axes.items() if name != x and 1 < len(axis) <= MOST_GROUPS), None)
+    groups, names = levels_along(grid, fit, by) if by else (np.zeros(frame.size, int), [""])
+
+    figure, (ax,) = drawing.panels(1, ax)
+    across, handles = as_vector(column), []
+    for group in range(len(names)):
+        rows = groups == group
+        at = np.linspace(across[rows].min(), across[rows].max(), 200)
+        new = {name: axis.take(np.full(len(at), group if name == by else 0)) for name, axis in grid.axes.items()}
+        band = predict(new | {x: Numbers(at, column.kind, zone=column.zone)}, "confidence", level)
+        spots, along = (drawing.places(ax.xaxis, values, column) for values in (across[rows], at))
+        drawing.cloud(ax, spots, frame.response.matrix[rows, 0], f"C{group}" if by else drawing.POINTS)
+        centre, lower, upper = band[["fit", "lwr", "upr"]].to_numpy().T
+        handles.append(drawing.curve(ax, along, centre, lower, upper, f"C{group}" if by else drawing.LINE))
+    if by:
+        drawing.legend(ax, handles, names, by)
+    drawing.name_axes(ax, x, fit.design.responses[0])
+    return figure

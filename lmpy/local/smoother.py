@@ -1,0 +1,138 @@
+"""Local regression as a linear smoother: its coordinates, its fits, and its leave-one-out error.
+
+Each fitted value is a weighted sum of the responses, in which the row's own has the share h. Leaving the row
+out turns its residual e into e / (1 − h), just as in `lm`, so cross-validation needs no refitting.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.columns.values import Numbers, Value, describe
+from lmpy.design.typical import source_columns
+from lmpy.diagnostics.influence import Influence
+from lmpy.errors import DataError, LmpyError
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import positive
+from lmpy.formula.syntax import Node, name_node
+from lmpy.linalg.blas import Array, norms
+from lmpy.local.kernel import Local, Smoother
+from lmpy.report.progress import progress_bar
+
+# A row with a larger hat value is isolated: without it, the fit there is a wild extrapolation.
+ISOLATED = 0.99
+
+# Nearer than this to 1, a hat value is 1 but for rounding.
+FULL_LEVERAGE = 1 - 1e-10
+
+
+def default_coordinates(fit: Fit) -> list[Node]:
+    """The numeric columns behind the formula's numeric variables: x, for log(x) + I(x^2)."""
+    design = fit.design
+    names = [
+        name
+        for name, users in source_columns(design).items()
+        if isinstance(template := design.templates[name], Numbers)
+        and template.kind != "logical"
+        and any(text in design.variables and text not in design.factors for text in users)
+    ]
+    if not names:
+        raise LmpyError("The formula has no numeric variable to measure distance in. Name the coordinates with by=.")
+    return list(map(name_node, names))
+
+
+def as_coordinates(values: Sequence[Value], nodes: Sequence[Node]) -> Array:
+    for value, node in zip(values, nodes):
+        if not isinstance(value, Numbers):
+            raise DataError(f"A coordinate must be numbers, but {node.text} is {describe(value)}. Leave it out of by=.")
+    return np.hstack([value.matrix for value in values if isinstance(value, Numbers)])
+
+
+class Assessment(NamedTuple):
+    """From the fits at `rows` of the data's rows.
+
+    Attributes
+    ----------
+    root_score : the root of the mean squared leave-one-out error, for each response.
+    root_guarded : the same, with the global fit's error on the `isolated` rows.
+    edf : the trace of the smoother matrix S.
+    df_residual : n − 2·tr(S) + tr(S'S), which makes σ² unbiased.
+    """
+
+    rows: int
+    root_score: Array
+    root_guarded: Array
+    isolated: int
+    edf: float
+    df_residual: float
+    sigma: Array
+
+
+@dataclass
+class LocalProblem:
+    """A global fit, which supplies the design and the rows, and the coordinates of those rows."""
+
+    fit: Fit
+    coordinates: Array
+    progress: bool
+
+    def x(self, encoded: dict[str, Array], size: int) -> Array:
+        """Rows of X in the global solver's basis, where a variable's distance from zero costs no digits."""
+        solution = self.fit.solution
+        return solution.matrix(self.fit.design.products(encoded), size).dense()[:, solution.kept]
+
+    @cached_property
+    def data(self) -> Array:
+        """[X, y − offset]."""
+        frame = self.fit.frame()
+        return np.hstack([self.x(self.fit.design.encode(frame.variables), frame.size), frame.target])
+
+    @cached_property
+    def weights(self) -> Array:
+        frame = self.fit.frame()
+        return np.ones(frame.size) if frame.weights is None else frame.weights
+
+    def smooth(self, root: Array, points: Array, rows: Array | None, with_variance: bool, quiet: bool = False) -> Local:
+        fit, used = self.fit, positive(self.fit.frame())
+        middle, scaling = self.coordinates[used].mean(axis=0), np.linalg.inv(root).T
+        coordinates = np.einsum("ij,jk->ki", self.coordinates[used] - middle, scaling, order="C")
+        columns = self.data.T.compress(used, axis=1)
+        smoother = Smoother(coordinates, columns, self.weights[used], fit.solution.rank, fit.intercept, fit.solver.tol)
+        wanted = fit.solution.for_x(np.eye(fit.solution.rank)) if rows is None else rows[:, None, :]
+        with progress_bar("Smoothing", "points", self.progress and not quiet, len(points)) as bar:
+            return smoother.at((points - middle) @ scaling, wanted, with_variance, bar.update)
+
+    def at_rows(self, root: Array, rows: Array | slice, with_variance: bool, quiet: bool = False) -> Local:
+        return self.smooth(
+            root, self.coordinates[rows], self.data[rows, : self.fit.solution.rank], with_variance, quiet
+        )
+
+    def sample(self, size: int | None, seed: int) -> Array:
+        rows = np.flatnonzero(self.weights > 0)
+        if size is None or size >= len(rows):
+            return rows
+        return np.sort(np.random.default_rng(seed).choice(rows, size, replace=False))
+
+    @cached_property
+    def _global_errors(self) -> Array:
+        """The global fit's leave-one-out errors. They are NaN where it passes through a row, such as a level's only
+        one, which no bandwidth can predict."""
+        return Influence(self.fit, "").left_out_residuals
+
+    def assess(self, rows: Array, local: Local) -> Assessment:
+        weights, n = self.weights[rows], self.fit.nobs
+        residuals = (self.data[rows, self.fit.solution.rank :] - local.estimates[:, 0]) * np.sqrt(weights)[:, None]
+        hat, fallback = weights * local.influence[:, 0], self._global_errors[rows]
+        scored, isolated = ~np.isnan(fallback[:, 0]), ~(hat < ISOLATED) | np.isnan(residuals[:, 0])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            left_out = residuals / np.where(hat < FULL_LEVERAGE, 1 - hat, np.nan)[:, None]
+            guarded = np.where(isolated[:, None], fallback, left_out)
+            exact, guarded = (norms(errors[scored]) / np.sqrt(weights[scored].sum()) for errors in (left_out, guarded))
+            share = max(0.0, float(np.mean(1 - 2 * hat + weights * local.variance[:, 0])))
+            sigma = norms(residuals) / np.sqrt(share * len(rows) if share > 1e-12 else np.nan)
+        return Assessment(
+            len(rows), exact, guarded, int(np.sum(isolated & scored)), n * float(hat.mean()), n * share, sigma
+        )

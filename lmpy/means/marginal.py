@@ -1,0 +1,249 @@
+"""Estimated marginal means, and the comparisons between them.
+
+The model predicts at every combination of its factors' levels, with its covariates at their means: the
+reference grid. A marginal mean averages that grid with equal weights, so it does not depend on how many rows
+each cell happened to have. The average is taken over the rows of X, which makes each mean one combination l·β
+of the coefficients.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from lmpy.errors import LmpyError, some
+from lmpy.fit.fit import Fit
+from lmpy.formula.parser import parse
+from lmpy.formula.syntax import Call, Name, names_in
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.distributions import for_each_df, range_p_value, range_quantile
+from lmpy.inference.estimates import Estimates
+from lmpy.linalg.blas import Array
+from lmpy.means.grid import ReferenceGrid
+from lmpy.numerals import format_number
+from lmpy.options import Level, checked
+from lmpy.report.layout import Part
+from lmpy.report.means import means_report
+from lmpy.report.printable import Result
+
+Adjustment: TypeAlias = Literal["tukey", "holm", "bonferroni", "none"]
+
+MOST_COMPARISONS = 1_000_000
+RESULT_COLUMNS = {"emmean", "SE", "df", "lower.CL", "upper.CL", "contrast", "estimate", "t.ratio", "p.value"}
+
+
+@dataclass(repr=False, eq=False)
+class Comparisons(Result):
+    """Differences between marginal means.
+
+    Attributes
+    ----------
+    table : DataFrame
+        `contrast`, any `by` columns, `estimate`, `SE`, `df`, `lower.CL`, `upper.CL`, `t.ratio` and `p.value`.
+    notes : tuple of str
+
+    Examples
+    --------
+    >>> fit.emmeans("Insul").pairs().table["estimate"].round(3).tolist()
+    [1.568]
+    """
+
+    table: pd.DataFrame
+    by: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def _report(self) -> list[Part]:
+        return means_report(self.table, self.by, self.notes)
+
+    def _markup(self) -> list[Part]:
+        return means_report(self.table, [], self.notes)
+
+
+@checked
+@dataclass(repr=False, eq=False)
+class MarginalMeans(Comparisons):
+    """Estimated marginal means.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The levels, then `emmean`, `SE`, `df`, `lower.CL` and `upper.CL`; NaN where not estimable.
+    notes : tuple of str
+
+    Examples
+    --------
+    >>> fit.emmeans("Insul").table["emmean"].round(3).tolist()
+    [4.937, 3.369]
+    """
+
+    _means: "_Means" = field(kw_only=True)
+
+    def pairs(self, adjust: Adjustment = "tukey", level: Level | None = None) -> Comparisons:
+        """Compare every pair of means, within each `by` group.
+
+        Parameters
+        ----------
+        adjust : {"tukey", "holm", "bonferroni", "none"}
+            The allowance for many comparisons. Holm's has no intervals, so those are Bonferroni's.
+        level : float, optional
+            That of the means, by default.
+
+        Examples
+        --------
+        >>> means = lm("breaks ~ wool * tension", warpbreaks).emmeans("tension")
+        >>> means.pairs().table["p.value"].round(4).tolist()
+        [0.0229, 0.0006, 0.4049]
+        """
+        return _pairs(self._means, adjust, self._means.level if level is None else level)
+
+
+@dataclass(frozen=True)
+class _Means:
+    """What comparisons are made from."""
+
+    estimates: Estimates
+    levels: pd.DataFrame
+    by: tuple[str, ...]
+    level: float
+    notes: tuple[str, ...]
+
+
+def _columns(estimates: Estimates, name: str, limits: tuple[Array, Array]) -> dict[str, Array]:
+    return {
+        name: estimates.value,
+        "SE": estimates.error,
+        "df": estimates.df,
+        "lower.CL": limits[0],
+        "upper.CL": limits[1],
+    }
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def _from_formula(text: str, by: list[str]) -> tuple[list[str], list[str]]:
+    """R's "~ a * b | c", as the columns to compare and those to group by."""
+    if not re.search(r"[~|*:+]", text):
+        return [text], by
+    left, _, right = text.rpartition("~")
+    if left.strip():
+        raise LmpyError(f"Write emmeans('~{right}'), and then .pairs() for the comparisons.")
+    compared, _, grouping = right.partition("|")
+    return names_in(parse(compared)), by + (names_in(parse(grouping)) if grouping else [])
+
+
+def emmeans(
+    fit: Fit,
+    specs: str | Sequence[str],
+    by: str | Sequence[str] | None,
+    at: Mapping[str, Any] | None,
+    level: float,
+    cov: Covariance,
+) -> MarginalMeans:
+    grid = ReferenceGrid.of(fit.univariate("emmeans()").design, fit.typical, at)
+    if isinstance(specs, str) and specs not in grid.axes and specs not in fit.design.factors:
+        specs, by = _from_formula(specs, _listed(by))
+    groups = list(dict.fromkeys(map(grid.axis, _listed(by))))
+    compared = [name for name in dict.fromkeys(map(grid.axis, _listed(specs))) if name not in groups]
+    if not compared:
+        raise LmpyError("Name a column to take the means of, other than those in by=.")
+    kept = compared + groups
+    if clash := set(kept) & RESULT_COLUMNS:
+        raise LmpyError(f"The column {some(clash)} has the name of a column of the result. Rename it.")
+
+    averaged = [name for name, value in grid.axes.items() if name not in kept and len(value) > 1]
+    notes = [f"Results are averaged over the levels of: {', '.join(averaged)} "] if averaged else []
+    response = fit.design.terms.response
+    if response is not None and not isinstance(response, Name):
+        plain = isinstance(response, Call) and [type(child) for child in response.children] == [Name]
+        scale = response.text.partition("(")[0] if plain else response.text
+        notes.append(f"Results are given on the {scale} (not the response) scale. ")
+    notes += cov.notes
+    estimates, levels = Estimates.of(fit.solution, cov, *grid.marginal_rows(kept)), grid.labels(kept)
+    table = levels.assign(**_columns(estimates, "emmean", estimates.interval(level)))
+    means = _Means(estimates, levels, tuple(groups), level, tuple(notes))
+    return MarginalMeans(table, tuple(groups), (*notes, _level_note(level)), _means=means)
+
+
+def _level_note(level: float) -> str:
+    return f"Confidence level used: {format_number(level)} "
+
+
+def _names(levels: pd.DataFrame) -> list[str]:
+    """What each mean is called in a contrast. A bare number would be unclear, so it gets its column's name."""
+    columns = []
+    for name, column in levels.items():
+        texts = [format_number(value) if isinstance(value, float) else str(value) for value in column]
+        numeric = all(text.replace(".", "").lstrip("-").isdigit() for text in texts)
+        columns.append([f"{name}{text}" if numeric else text for text in texts])
+    joined = [" ".join(parts) for parts in zip(*columns)]
+    return [f"({name})" if any(sign in name for sign in "-+*/") else name for name in joined]
+
+
+def _family(tests: int) -> float:
+    """The number of means that have this many pairs. As in emmeans, pairs that are not estimable do not count."""
+    return (1 + math.sqrt(1 + 8 * tests)) / 2
+
+
+def _adjusted(family: Estimates, adjust: Adjustment, level: float) -> tuple[Array, tuple[Array, Array]]:
+    """P-values and intervals that allow for all the estimable comparisons of a family."""
+    p, tests = family.p_value, int(np.sum(~np.isnan(family.value)))
+    if adjust == "none" or tests <= 1:
+        return p, family.interval(level)
+    if adjust == "tukey":
+        means = _family(tests)
+        for df in np.unique(family.df[family.df > 0]):
+            p[family.df == df] = range_p_value(math.sqrt(2) * np.abs(family.t[family.df == df]), means, df)
+        return p, family.within(for_each_df(lambda df: range_quantile(level, means, df), family.df) / math.sqrt(2))
+    if adjust == "holm":
+        order = np.argsort(p)[:tests]
+        p[order] = np.maximum.accumulate(p[order] * np.arange(tests, 0, -1))
+    else:
+        p *= tests
+    return np.minimum(p, 1.0), family.interval(1 - (1 - level) / tests)
+
+
+def _pairs(means: _Means, adjust: Adjustment, level: float) -> Comparisons:
+    levels, by = means.levels, list(means.by)
+    size = len(levels) // (levels.groupby(by).ngroups if by else 1)
+    if size < 2 or len(levels) * (size - 1) // 2 > MOST_COMPARISONS:
+        raise LmpyError(
+            f"pairs() makes from 1 to {MOST_COMPARISONS:,} comparisons, and these {len(levels):,} means have "
+            f"{len(levels) * (size - 1) // 2:,}. Choose values with at=."
+        )
+    first, second = np.triu_indices(size, 1)
+    names = _names(levels.drop(columns=by).iloc[:size])
+    contrasts = [f"{names[i]} - {names[j]}" for i, j in zip(first.tolist(), second.tolist())]
+    families, counts = [], []
+    for start in range(0, len(levels), size):
+        family = means.estimates.take(slice(start, start + size)).differences(first, second)
+        counts.append(int(np.sum(~np.isnan(family.value))))
+        p, limits = _adjusted(family, adjust, level)
+        columns = {"contrast": contrasts} | {name: levels[name].iloc[start] for name in by}
+        families.append(
+            pd.DataFrame(columns | _columns(family, "estimate", limits) | {"t.ratio": family.t, "p.value": p})
+        )
+
+    notes = [*means.notes, _level_note(level), *(_adjustment_notes(adjust, counts) if size > 2 else ())]
+    return Comparisons(pd.concat(families, ignore_index=True), means.by, tuple(notes))
+
+
+def _adjustment_notes(adjust: str, counts: list[int]) -> list[str]:
+    """`counts` has the number of comparisons in each family."""
+    if adjust == "none":
+        return []
+    varying = len(set(counts)) > 1
+    if adjust == "tukey":
+        size = format_number(_family(counts[0]))
+        limits = tests = "tukey method for " + (
+            "varying family sizes" if varying else f"comparing a family of {size} estimates"
+        )
+    else:
+        number = "varying numbers of" if varying else counts[0]
+        limits, tests = f"bonferroni method for {number} estimates", f"{adjust} method for {number} tests"
+    return [f"Conf-level adjustment: {limits} ", f"P value adjustment: {tests} "]

@@ -1,0 +1,199 @@
+"""Drawing, with matplotlib. It is imported only here, and only when a plot is asked for.
+
+Users' names and levels are always drawn with `parse_math=False`, so that a $ in one stays a $.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lmpy.columns.values import Numbers, Value
+from lmpy.errors import LmpyError
+from lmpy.linalg.blas import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from lmpy.columns.convert import is_instance
+from lmpy.columns.values import TIMES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+POINTS, LINE, GUIDE = "#4a5a6a", "#d1495b", "#999999"
+
+# More points than this are drawn as a density.
+MOST_POINTS = 5000
+
+
+def panels(count: int, ax: Any, size: tuple[float, float] = (4.6, 3.6)) -> tuple["Figure", list[Any]]:
+    """The user's axes, or a new figure with this many."""
+    if ax is not None:
+        axes = list(np.ravel(np.array(ax, object)))
+        if not all(is_instance(each, "matplotlib.axes", "Axes") for each in axes):
+            raise LmpyError("ax must be matplotlib axes, one for each panel, as from plt.subplots().")
+        if len(axes) != count:
+            raise LmpyError(f"This plot has {count} panels, so ax needs {count} axes, not {len(axes)}.")
+        return _shown_once(axes[0].figure.figure), axes
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("Plots need matplotlib. Install it with: pip install matplotlib") from error
+    columns = count if count <= 3 else 2 if count == 4 else 3
+    rows, scale = math.ceil(count / columns), 1.4 if count == 1 else 1.0
+    figure = pyplot.figure(figsize=(scale * size[0] * columns, scale * size[1] * rows), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+    return _shown_once(figure), axes
+
+
+def _shown_once(figure: "Figure") -> "Figure":
+    """A notebook shows a cell's result, and then every open figure. So a figure closes once it has been shown."""
+    from matplotlib import get_backend
+
+    if figure.canvas.manager is not None and "inline" in get_backend():
+        figure._repr_mimebundle_ = partial(_close, figure)  # type: ignore[attr-defined]
+    return figure
+
+
+def _close(figure: "Figure", **_: object) -> None:
+    from matplotlib import pyplot
+
+    pyplot.close(figure)
+
+
+def name_axes(ax: Any, x: str, y: str, title: str = "") -> None:
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+    ax.set_title(title, parse_math=False)
+
+
+def name_ticks(axis: Any, names: Sequence[str], most: int = 60) -> None:
+    step = math.ceil(len(names) / most)
+    slanted = axis.axis_name == "x" and sum(map(len, names[::step])) > 40
+    options = {"rotation": 45, "ha": "right"} if slanted else {}
+    axis.set_ticks(range(0, len(names), step), names[::step], parse_math=False, **options)
+    axis.axes.set(**{f"{axis.axis_name}lim": (-0.5, len(names) - 0.5)})
+
+
+def places(axis: Any, values: Array, like: Value | None) -> Array:
+    """Where values of a column go along an axis. Times make it an axis of dates, which other plots can share."""
+    if not isinstance(like, Numbers) or like.kind not in TIMES:
+        return values
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    if not axis.have_units():
+        zone = pd.Timestamp(0, tz=like.zone).tzinfo
+        axis.axis_date(zone)
+        axis.set_major_locator(AutoDateLocator(zone, minticks=3, maxticks=8))
+        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator(), zone))
+    known = np.isfinite(values)
+    microseconds = np.round(values[known] * (86400e6 if like.kind == "date" else 1e6)).astype(np.int64)
+    times = pd.DatetimeIndex(microseconds.astype("datetime64[us]"), tz="UTC")
+    if hasattr(axis, "freq"):  # An axis that pandas drew counts periods on the local clock.
+        times = times.tz_convert(like.zone)
+    result = np.full(len(values), np.nan)
+    result[known] = axis.convert_units(times.tz_localize(None).to_numpy())
+    return result
+
+
+def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
+    box = ax.legend(handles, ["?"] * len(names))  # matplotlib would hide a name that starts with _.
+    box.set_title(title)
+    for text, name in zip([box.get_title(), *box.get_texts()], [title, *names]):
+        text.set(text=name, parse_math=False)
+
+
+def bins(values: Array, number: int) -> Array:
+    return np.minimum(((values - values.min()) / (np.ptp(values) or 1.0) * number).astype(int), number - 1)
+
+
+def cloud(ax: Any, x: Array, y: Array, colour: str = POINTS) -> None:
+    """A scatter plot. Of very many points it draws one for each occupied spot, darker where more lie there."""
+    from matplotlib.colors import to_rgba_array
+
+    shown = np.isfinite(x) & np.isfinite(y)
+    x, y = x[shown], y[shown]
+    if len(x) <= MOST_POINTS:
+        few = len(x) <= 500
+        ax.scatter(x, y, s=18 if few else 7, color=colour, alpha=0.75 if few else 0.4, linewidths=0)
+        return
+    spot = bins(x, 150) * 120 + bins(y, 120)
+    counts = np.bincount(spot)
+    occupied = np.flatnonzero(counts)
+    colours = to_rgba_array(colour).repeat(len(occupied), axis=0)
+    colours[:, 3] = 0.2 + 0.8 * (np.log(counts[occupied]) / math.log(max(2, counts.max()))) ** 2
+    means = (np.bincount(spot, values)[occupied] / counts[occupied] for values in (x, y))
+    ax.scatter(*means, s=5, color=colours, linewidths=0, rasterized=True)
+
+
+def curve(
+    ax: Any, x: Array, y: Array, lower: Array | None = None, upper: Array | None = None, colour: str = LINE
+) -> Any:
+    if lower is not None:
+        ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
+    return ax.plot(x, y, color=colour, linewidth=1.6)[0]
+
+
+def whiskers(ax: Any, x: Array, y: Array, lower: Array, upper: Array, colour: str = LINE) -> Any:
+    ax.vlines(x, lower, upper, color=colour, linewidth=2)
+    return ax.plot(x, y, "D", color=colour, markersize=6, markeredgecolor="white")[0]
+
+
+def guide(ax: Any, x: Sequence[float] | Array, y: Sequence[float] | Array, name: str = "") -> None:
+    """A dashed line for reference, which does not change the limits. Its name goes where it leaves the view."""
+    ax.plot(x, y, color=GUIDE, linestyle="--", linewidth=0.9, zorder=1, scalex=False, scaley=False)
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    inside = [(a, b) for a, b in zip(x, y) if left <= a <= right and bottom <= b <= top]
+    if name and inside:
+        down = inside[-1][1] > 0.9 * top
+        offset = {"xytext": (-3, -3 if down else 3), "textcoords": "offset points", "va": "top" if down else "bottom"}
+        ax.annotate(name, inside[-1], color=GUIDE, fontsize="small", ha="right", **offset)
+
+
+def zero_line(ax: Any, vertical: bool = False) -> None:
+    (ax.axvline if vertical else ax.axhline)(0, color=GUIDE, linestyle=":", linewidth=0.9, zorder=1)
+
+
+def name_points(ax: Any, x: Array, y: Array, names: Sequence[str]) -> None:
+    """Each name goes on the side of its point towards the middle, and moves down to clear an earlier name."""
+    ax.scatter(x, y, s=18, color=POINTS, linewidths=0)
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    taken: list[tuple[float, float]] = []
+    for a, b, name in sorted(zip(x, y, names), key=lambda point: -point[1]):
+        across, height = (a - left) / (right - left), (b - bottom) / (top - bottom)
+        for other_across, other_height in taken:
+            if abs(across - other_across) < 0.025 * (len(name) + 1) and height > other_height - 0.05:
+                height = other_height - 0.05
+        taken.append((across, height))
+        side = 1 if across < 0.5 else -1
+        place = (a + side * 0.015 * (right - left), bottom + height * (top - bottom))
+        ax.text(*place, name, fontsize="small", va="center", ha="left" if side > 0 else "right", parse_math=False)
+
+
+def colour_map(ax: Any, x: Array, y: Array, values: Array, diverging: bool) -> None:
+    """Values over two coordinates: as points where they are few, and otherwise as the means of small cells."""
+    limit = np.nanquantile(np.abs(values), 0.99) or 1.0
+    style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit} if diverging else {"cmap": "viridis"}
+    known = np.isfinite(values)
+    x, y, values = x[known], y[known], values[known]
+    if len(x) <= 2000:
+        drawn = ax.scatter(x, y, c=values, s=22, edgecolors=GUIDE, linewidths=0.3, **style)
+    else:
+        shape = [min(len(np.unique(along)), 120, int(math.sqrt(len(x) / 3))) for along in (x, y)]
+        counts, *edges = np.histogram2d(x, y, shape)
+        means = np.histogram2d(x, y, shape, weights=values)[0] / np.where(counts > 0, counts, np.nan)
+        drawn = ax.pcolormesh(*edges, means.T, rasterized=True, **style)
+    ax.figure.colorbar(drawn, ax=ax)
+
+
+def jittered(codes: Array, width: float) -> Array:
+    return codes + np.random.default_rng(0).uniform(-width, width, len(codes))

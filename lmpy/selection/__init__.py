@@ -1,0 +1,1 @@
+"""Choosing terms: dropping or adding one, and searching by AIC."""

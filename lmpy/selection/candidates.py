@@ -1,0 +1,51 @@
+"""Fitting the candidate models of a search, all to one set of rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from lmpy.design.design import Design
+from lmpy.design.frame import ModelFrame
+from lmpy.design.recode import change_of_coding
+from lmpy.design.typical import carried_over
+from lmpy.errors import warn
+from lmpy.fit.fit import Fit, Solver, fit_frame, fit_triangle, rows_not_kept
+from lmpy.formula.terms import Terms
+
+# Gives the design and model frame for a larger formula, on those of the fit's rows where it is complete.
+Widen = Callable[[Terms], tuple[Design, ModelFrame]]
+
+
+@dataclass
+class Pool:
+    """Every variable that a search may use, from which any model in them can be fitted."""
+
+    design: Design
+    frame: ModelFrame | None
+    start: Fit
+
+    @classmethod
+    def of(cls, fit: Fit, upper: Terms, widen: Widen) -> "Pool":
+        if upper.predictors.keys() <= fit.design.variables.keys():
+            return cls(fit.design, fit.frame() if fit.has_rows else None, fit)
+        # Only the variables are read. Their interactions may have too many columns for any one model.
+        design, frame = widen(replace(upper, terms=tuple((text,) for text in upper.predictors)))
+        if frame.size < fit.tally.rows:
+            warn(f"The models are compared on the {frame.size:,} of {fit.tally.rows:,} rows that are complete for all.")
+        return cls(design, frame, fit)
+
+    def starting_fit(self) -> Fit:
+        """The model that the search starts from, on the rows that every model can use."""
+        fewer_rows = self.frame is not None and self.frame.size < self.start.tally.rows
+        return self.fit(self.start.design.terms) if fewer_rows else self.start
+
+    def fit(self, terms: Terms, solver: Solver | None = None) -> Fit:
+        design = self.design.with_terms(terms)
+        solver = solver or Solver(tol=self.start.solver.tol)  # A candidate may be aliased, whatever was asked.
+        if self.frame is not None:
+            return fit_frame(design, self.frame, solver)
+        change = change_of_coding(self.start.design, design)
+        if change is None:
+            raise rows_not_kept("A term that the fit does not span")
+        tally = replace(self.start.tally, typical=carried_over(self.start.typical, self.start.design, design))
+        triangle = self.start.solution.triangle.recoded(change, terms.intercept)
+        return fit_triangle(design, triangle, solver, tally)

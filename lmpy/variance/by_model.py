@@ -1,0 +1,85 @@
+"""Comparing nested fits: F = (ΔRSS / Δdf) / σ², with σ from the largest fit."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import combinations, pairwise
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.labels import labels
+from lmpy.errors import DataError, warn
+from lmpy.fit.fit import Fit
+from lmpy.inference.anova_table import AnovaTable
+from lmpy.inference.distributions import f_p_value
+from lmpy.linalg.blas import Array
+from lmpy.report.layout import wrap_code
+from lmpy.variance import multivariate
+from lmpy.variance.by_term import TITLE, classical_notes, refuse_test
+from lmpy.variance.nesting import is_nested
+
+
+def check_same_rows(fits: Sequence[Fit]) -> None:
+    for (i, a), (j, b) in combinations(enumerate(fits, 1), 2):
+        both = f"Models {i} and {j}"
+        if a.tally.rows != b.tally.rows or (a.has_rows and b.has_rows and not _same_labels(a, b)):
+            raise DataError(
+                f"{both} were fitted to different rows ({a.tally.rows:,} and {b.tally.rows:,} of them). "
+                "Drop the rows with missing values first, and give both the same subset."
+            )
+        if a.tally.checksum != b.tally.checksum:
+            raise DataError(f"{both} have different responses or weights, so their sums of squares do not compare.")
+
+
+def _same_labels(a: Fit, b: Fit) -> bool:
+    return bool(a.frame().index.equals(b.frame().index) or a.frame().index.isin(b.frame().index).all())
+
+
+def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
+    """Which rows of a comparison have no F test, and why.
+
+    A test needs one of its two fits to be nested in the other, and both in the largest, which gives the variance.
+    """
+    top, reasons = next(i for i, fit in enumerate(fits) if fit is largest), {}
+
+    @cache
+    def nested(i: int, j: int) -> bool:
+        answer = fits[i] is fits[j] or is_nested(fits[i], fits[j])
+        if answer is None:
+            reasons[i, j] = f"Model {i + 1} cannot be shown to be nested in model {j + 1} without matching rows"
+        elif not answer:
+            reasons[i, j] = f"Model {i + 1} is not nested in model {j + 1}"
+        return bool(answer)
+
+    pairs = (sorted(pair, key=lambda i: -fits[i].df_residual) for pair in pairwise(range(len(fits))))
+    untestable = np.array([False, *(not (nested(small, large) and nested(large, top)) for small, large in pairs)])
+    notes = [f"{reason}, so an F test is left out." for reason in reasons.values()]
+    if notes:
+        warn(f"{' '.join(notes)} Add the smaller model's terms to the larger, or compare the models by AIC.")
+    return untestable, notes
+
+
+def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
+    """Each fit against the one before it, with the variance of the largest."""
+    check_same_rows(fits)
+    width = len(str(len(fits)))
+    heading = [TITLE, "", *(f"Model {i:>{width}}: {wrap_code(f.design.terms.text)}" for i, f in enumerate(fits, 1))]
+    index = labels([str(i) for i in range(1, len(fits) + 1)])
+    largest = min(fits, key=lambda fit: fit.df_residual)
+    if not largest.is_multivariate:
+        refuse_test(test)
+    untestable, notes = _untestable(fits, largest)
+    notes += classical_notes(*fits)
+    if largest.is_multivariate:
+        return AnovaTable(
+            multivariate.by_model(fits, largest, test or "Pillai", untestable).set_axis(index), heading, notes
+        )
+
+    df, rss = np.array([fit.df_residual for fit in fits]), np.array([fit.rss for fit in fits])
+    extra_df, extra = -np.diff(df, prepend=np.nan), -np.diff(rss, prepend=np.nan)
+    with np.errstate(all="ignore"):
+        f = extra / extra_df / largest.sigmas[0] ** 2
+        f[(extra_df == 0) | (f < 0) | untestable] = np.nan
+    p = f_p_value(f, np.abs(extra_df), largest.df_residual)
+    columns = {"Res.Df": df, "RSS": rss, "Df": extra_df + 0.0, "Sum of Sq": extra + 0.0, "F": f, "Pr(>F)": p}
+    return AnovaTable(pd.DataFrame(columns, index), heading, notes)

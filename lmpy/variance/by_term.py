@@ -1,0 +1,150 @@
+"""The analysis of variance.
+
+Q'y splits the response into independent pieces, the effects: one for each column of X, and the rest for the
+residuals. A term's sum of squares is that of its effects. The types differ only in what comes before the term.
+
+| type | each term is tested after                                       |
+|------|-----------------------------------------------------------------|
+| 1    | the terms before it                                             |
+| 2    | every term that does not contain it                             |
+| 3    | every other term, with each factor's effects summing to zero    |
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from lmpy.columns.labels import labels
+from lmpy.contrasts import Contrast, named_contrast
+from lmpy.design.design import Categories, Design, crossed
+from lmpy.design.recode import change_of_coding
+from lmpy.errors import DataError, LmpyError, some
+from lmpy.fit.fit import Fit
+from lmpy.inference.anova_table import AnovaTable
+from lmpy.inference.distributions import f_p_value
+from lmpy.inference.summary import warn_if_perfect
+from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.linalg.solve import solve
+from lmpy.report.layout import Title, wrap_code
+from lmpy.variance import multivariate
+
+TITLE = Title("Analysis of Variance Table")
+
+
+def classical_notes(*fits: Fit) -> list[str]:
+    """The lines that say that a table's tests do not use the covariance that its fits were given."""
+    is_robust = any(fit.design.specification.is_robust for fit in fits)
+    return ["These tests are classical: they do not use the fit's robust or clustered covariance."] if is_robust else []
+
+
+def _sequential(fit: Fit) -> dict[str, Array]:
+    effects, terms = fit.solution.effects, fit.design.assign[fit.solution.kept]
+    names = ("(Intercept)", *fit.design.terms.labels)
+    return {names[term]: effects[terms == term] for term in np.unique(terms) if term or fit.is_multivariate}
+
+
+def effects_after(fit: Fit, first: Array, then: Array) -> Array:
+    """The effects of the columns `then`, in a fit that has the columns `first` already."""
+    pivoted = fit.solution.sequence(np.concatenate([first, then]))
+    return pivoted.rows[pivoted.kept >= len(first), len(first) + len(then) :]
+
+
+def _marginal(fit: Fit) -> dict[str, Array]:
+    design = fit.design
+    terms = [set(term) for term in design.terms.terms]
+    effects = {}
+    for i, name in enumerate(design.terms.labels):
+        containing = [j + 1 for j, other in enumerate(terms) if terms[i] <= other]
+        effects[name] = effects_after(fit, np.flatnonzero(~np.isin(design.assign, containing)), design.columns_of(i))
+    return effects
+
+
+def _summing_to_zero(factor: Categories) -> Categories:
+    matrix = factor.contrast.matrix(factor.levels)
+    if matrix.shape[1] == len(factor.levels) - 1:
+        return replace(factor, contrast=named_contrast("sum"))
+    matrix = matrix.toarray() if sparse.issparse(matrix) else matrix  # Fewer contrasts: the same ones, centred.
+    return replace(factor, contrast=Contrast("custom", custom=matrix - matrix.mean(axis=0)))
+
+
+def _partial(fit: Fit) -> dict[str, Array]:
+    design, solution = fit.design, fit.solution
+    if solution.rank < solution.predictors:
+        raise DataError(f"Type III tests need every coefficient, but {_why_aliased(fit)}. Use type=2.")
+    if design.factors:
+        design = replace(
+            design, variables=design.variables | {t: _summing_to_zero(f) for t, f in design.factors.items()}
+        )
+        change = change_of_coding(fit.design, design)
+        if change is None:
+            raise DataError(
+                "This formula lacks some margins of its interactions, so other contrasts would make it another "
+                "model, and its type III tests are not defined. Add the margins, or fit it with contrasts='sum'."
+            )
+        solution = solve(solution.triangle.recoded(change, fit.intercept), "qr", 0.0)
+    effects = {}
+    for term in np.unique(design.assign):
+        columns = design.assign == term
+        name = design.terms.labels[term - 1] if term else "(Intercept)"
+        effects[name] = solve_triangle(triangulate(solution.root[columns].T), solution.coef[columns], transpose=True)
+    return effects
+
+
+def _why_aliased(fit: Fit) -> str:
+    design = fit.design
+    sets = {tuple(text for text in term if text in design.factors) for term in design.terms.terms}
+    for factors in sorted((each for each in sets if len(each) > 1), key=lambda each: (len(each), each)):
+        if empty := _empty_cells(fit, factors):
+            return f"these cells of {':'.join(factors)} are empty: {some(empty, 20)}"
+    return f"these are aliased: {some(design.names[j] for j in fit.solution.aliased)}"
+
+
+def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
+    """An empty cell's indicator has no length, which the triangle can tell without the rows."""
+    design = fit.design
+    cells: Design = design.with_terms(replace(design.terms, terms=(factors,), intercept=False))
+    names = np.array(crossed([design.factors[text].levels for text in factors]))
+    if fit.has_rows:
+        frame = fit.frame()
+        codes = cells.encode(frame.variables)
+        shape = [len(design.factors[text].levels) for text in factors]
+        places = np.ravel_multi_index([codes[text] for text in factors], shape, order="F")
+        return names[np.bincount(places, frame.weights, len(names)) == 0].tolist()
+    change = change_of_coding(design, cells)
+    lengths = np.ones(len(names)) if change is None else norms(matmul(fit.solution.r, change))
+    return names[lengths < 1e-7 * lengths.max()].tolist()
+
+
+def anova(fit: Fit, kind: object, test: str | None) -> AnovaTable:
+    number = {"I": 1, "II": 2, "III": 3, "1": 1, "2": 2, "3": 3}.get(str(kind))
+    if number is None:
+        shown = repr(kind) if isinstance(kind, int | float | str) else type(kind).__name__
+        raise LmpyError(f"type must be 1, 2 or 3, not {shown}. To compare fits, call lmpy.anova(fit0, fit1).")
+    effects = (_sequential, _marginal, _partial)[number - 1](fit)
+    title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
+    if fit.is_multivariate:
+        return AnovaTable(multivariate.by_term(fit, effects, test or "Pillai"), [title, ""], classical_notes(fit))
+    refuse_test(test)
+    warn_if_perfect(fit)
+
+    df = np.array([*map(len, effects.values()), fit.df_residual])
+    lengths = np.array(
+        [*(norms(each)[0] if len(each) else np.nan for each in effects.values()), fit.residual_lengths[0]]
+    )
+    with np.errstate(all="ignore"):
+        f = np.append((lengths[:-1] / fit.sigmas[0]) ** 2 / df[:-1], np.nan)
+        columns = {"Df": df, "Sum Sq": lengths**2, "Mean Sq": lengths**2 / df, "F value": f}
+    table = pd.DataFrame(columns | {"Pr(>F)": f_p_value(f, df, df[-1])}, labels([*effects, "Residuals"]))
+    heading = [title, "", f"Response: {wrap_code(fit.design.responses[0])}"]
+    if number > 1:
+        return AnovaTable(table[["Sum Sq", "Df", "F value", "Pr(>F)"]], heading, classical_notes(fit))
+    undefined = np.ones(table.shape, bool)
+    undefined[-1, 3:] = False
+    return AnovaTable(table, heading, classical_notes(fit), undefined)
+
+
+def refuse_test(test: str | None) -> None:
+    if test not in (None, "F"):
+        raise LmpyError(f"test={test!r} is not for one response, whose test is F.")

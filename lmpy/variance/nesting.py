@@ -1,0 +1,142 @@
+"""Whether one fit is nested in another, which the F test between them assumes.
+
+It is when the larger can make every mean that the smaller can: X₀ = X₁·M, and the offsets differ by some X₁·m.
+That is a matter of columns and not of formulas. `y ~ I(x + w)` is nested in `y ~ x + w`, and so is
+`y ~ offset(x)`.
+
+With the rows, the smaller fit's columns are regressed on the larger's. Without them, M and m are worked out from the
+formulas, and accepted only if the larger fit's triangle then gives the smaller's residual sum of squares.
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg
+
+from lmpy.columns.values import Factor, Numbers, Value, as_vector
+from lmpy.design.design import Covariate, Design
+from lmpy.design.recode import change_of_coding
+from lmpy.errors import LmpyError
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import shifted_x
+from lmpy.formula.evaluate import Scope
+from lmpy.formula.memory import Rows
+from lmpy.limits import MAX_GRID_VALUES
+from lmpy.linalg.blas import Array, matmul, norms, triangulate
+from lmpy.linalg.matrix import LazyMatrix
+
+# A column lies in a space if less than this part of it is outside. That allows for data stored as float32.
+OUTSIDE = 1e-5
+
+
+def is_nested(small: Fit, large: Fit) -> bool | None:
+    """For fits to the same rows and response. None if it cannot be told, for want of the rows."""
+    order = _row_order(small, large)
+    if order is not None:
+        return _nested_on_rows(small, large, order)
+    return any(_gives_same_rss(small, large, *each) for each in _changes(small, large)) or None
+
+
+def _row_order(small: Fit, large: Fit) -> Array | None:
+    """Where each row of `large` is among those of `small`, if their labels tell."""
+    if not (small.has_rows and large.has_rows):
+        return None
+    a, b = small.frame(), large.frame()
+    assert a.response is not None
+    assert b.response is not None
+    order = a.index.get_indexer(b.index) if a.index.is_unique else np.arange(a.size)
+    return order if np.array_equal(a.response.matrix[order], b.response.matrix) else None
+
+
+def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
+    # A random combination of the smaller fit's columns is outside the larger space if any one of them is.
+    mix = np.random.default_rng(0).normal(size=(small.solution.rank, 3))
+    probes = shifted_x(small, "anova()", weighted=True).times(
+        small.solution.padded(matmul(small.solution.inverse, mix))
+    )
+    offset = _weighted_offset(small)[order] - _weighted_offset(large)
+    columns = np.column_stack([probes[order], offset])
+    allowed = OUTSIDE * norms(columns)
+    # Most of an offset may be a constant, so what is left of it is judged beside the residuals.
+    allowed[-1] = OUTSIDE * (min(norms(columns)[-1], large.residual_lengths.min()) + allowed[-1])
+
+    z, inverse = shifted_x(large, "anova()", weighted=True), large.solution.padded(large.solution.inverse)
+    for _ in range(2):  # The second regression takes out the rounding error of the first.
+        crossed = np.sum([z.transpose_times(rows, columns[rows]) for rows in z.slices()], axis=0)
+        columns -= z.times(matmul(inverse, matmul(inverse.T, crossed)))
+    return bool(np.all(norms(columns) <= allowed))
+
+
+def _weighted_offset(fit: Fit) -> Array:
+    frame = fit.frame()
+    offset = np.zeros(frame.size) if frame.offset is None else frame.offset
+    return offset if frame.weights is None else offset * np.sqrt(frame.weights)
+
+
+def _gives_same_rss(small: Fit, large: Fit, change: Array, offset: Array) -> bool:
+    """Whether regressing y − X₁·offset on X₁·change leaves the residuals of `small`."""
+    r, effects, rank = large.solution.r, large.solution.effects, small.solution.rank
+    triangle = triangulate(np.hstack([matmul(r, change[:, small.solution.kept]), effects - matmul(r, offset)]))
+    lengths = np.hypot(norms(triangle[rank:, rank:]), large.residual_lengths)
+    return bool(np.all(np.abs(lengths - small.residual_lengths) <= 1e-9 * lengths + 1e-13 * norms(effects)))
+
+
+def _changes(small: Fit, large: Fit) -> Iterator[tuple[Array, Array]]:
+    """Candidates for M and m: from the terms, and then from the formulas' values on made-up rows."""
+    old, new = large.design, small.design
+    same_variables = all(text in old.variables and _labels(old, text) == _labels(new, text) for text in new.variables)
+    if same_variables and (change := change_of_coding(old, new)) is not None:
+        yield change, np.zeros((len(change), 1))
+
+    size = 100 + 10 * large.solution.predictors
+    if not 0 < size * large.solution.predictors <= MAX_GRID_VALUES:
+        return
+    columns = _made_up_columns(small, large, size)
+    try:
+        (x0, offset0), (x1, offset1) = (_evaluate(design, columns, size) for design in (new, old))
+    except LmpyError:  # As for an offset given as an array, or a level that no fitted row had.
+        return
+    wanted = np.column_stack([x0, offset0 - offset1])
+    usable = np.isfinite(x1).all(axis=1) & np.isfinite(wanted).all(axis=1)
+    if usable.any():
+        kept = x1[usable][:, large.solution.kept]
+        lengths = np.where(kept.any(axis=0), norms(kept), 1.0)
+        change = large.solution.padded(scipy.linalg.lstsq(kept / lengths, wanted[usable])[0] / lengths[:, None])
+        yield change[:, :-1], change[:, -1:]
+
+
+def _labels(design: Design, text: str) -> set[str] | int:
+    """A factor's levels, or the number of a covariate's columns."""
+    variable = design.variables[text]
+    return len(variable.suffixes) if isinstance(variable, Covariate) else set(variable.levels)
+
+
+def _made_up_columns(small: Fit, large: Fit, size: int) -> dict[str, Value]:
+    """Random levels, and numbers on several scales about each column's mean."""
+    rng = np.random.default_rng(0)
+    columns: dict[str, Value] = {}
+    for name, template in (small.design.templates | large.design.templates).items():
+        known = [fit.typical[name].values(template) for fit in (large, small) if name in fit.typical]
+        values = max(known, key=len, default=None)
+        if values is not None and (isinstance(values, Factor) or len(values) > 1):
+            columns[name] = values.take(rng.integers(len(values), size=size))
+        elif isinstance(template, Numbers) and template.values.ndim == 1 and name != "(offset)":
+            mean = 1.0 if values is None else as_vector(values)[0]
+            spread = rng.choice([0.3 * abs(mean), 1.0, 10.0], size)
+            columns[name] = replace(template, values=mean + spread * rng.uniform(-1, 1, size))
+    return columns
+
+
+def _evaluate(design: Design, columns: dict[str, Value], size: int) -> tuple[Array, Array]:
+    """X and the offset. A made-up row outside a function's domain is NaN, and no cause for a warning."""
+    scope = Scope(columns, size, design.specification.env, design.memory, Rows.NEW)
+    option = design.specification.row_options.get("offset")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        values = {text: scope.variable(node) for text, node in design.terms.predictors.items()}
+        x = LazyMatrix(design.products(design.encode(values)), size).dense()
+        offsets = [as_vector(scope.variable(node)) for node in (*design.terms.offsets, option) if node is not None]
+        x[np.any([np.zeros(size, bool), *(value.missing() for value in values.values())], axis=0)] = np.nan
+        return x, sum(offsets, np.zeros(size))
