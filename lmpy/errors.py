@@ -77,7 +77,7 @@ def warn(message: str) -> None:
     warnings.warn(message, LmpyWarning, stacklevel=level)
 
 
-def some(items: Iterable[object], most: int = 5) -> str:
+def first_few(items: Iterable[object], most: int = 5) -> str:
     """The first few items, quoted."""
     shown = [repr(item) for item in islice(items, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
@@ -99,4 +99,4 @@ def choose(option: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
     hint = did_you_mean(str(value), choices)
-    raise LmpyError(f"{option} must be one of {some(choices, 12)}, not {value!r}.{hint}")
+    raise LmpyError(f"{option} must be one of {first_few(choices, 12)}, not {value!r}.{hint}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 import pandas as pd
 
 from lmpy.design.clusters import cluster_labels
-from lmpy.design.snapshot import Origin
+from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import CovarianceKind
 from lmpy.diagnostics import augmented, collinearity, panels, partial_residuals
 from lmpy.diagnostics.influence import Influence
@@ -83,8 +83,8 @@ class LinearModel(Printable):
     (-0.3932, 4, 52)
     """
 
-    def __init__(self, fit: Fit, origin: Origin, path: pd.DataFrame | None = None) -> None:
-        self._fit, self._origin, self._path = fit, origin, path
+    def __init__(self, fit: Fit, snapshot: Snapshot, path: pd.DataFrame | None = None) -> None:
+        self._fit, self._snapshot, self._path = fit, snapshot, path
 
     def _report(self) -> list[Part]:
         return fit_report(self.call, self.coef)
@@ -96,7 +96,7 @@ class LinearModel(Printable):
     def _covariance(self, vcov: CovarianceKind | None = None, cluster: Any = None) -> Covariance:
         if vcov is None and cluster is None:
             return self._default_covariance
-        clusters = () if cluster is None else cluster_labels(self._fit.frame("cluster="), self._origin, cluster)
+        clusters = () if cluster is None else cluster_labels(self._fit.frame("cluster="), self._snapshot, cluster)
         return choose_covariance(self._fit, vcov, clusters)
 
     # R's components.
@@ -505,7 +505,7 @@ class LinearModel(Printable):
         """
         check_options("update", options, refit.OPTIONS)
         terms = updated(self._fit.design.terms, formula)
-        return LinearModel(*refit.update(self._fit, self._origin, terms, data, options))
+        return LinearModel(*refit.update(self._fit, self._snapshot, terms, data, options))
 
     def drop1(self, scope: Scope | None = None, *, k: Penalty = 2) -> AnovaTable:
         """The F test and AIC for dropping each term that no interaction contains, or each in `scope`.
@@ -527,7 +527,7 @@ class LinearModel(Printable):
         >>> lm("mpg ~ wt", mtcars).add1("~ . + hp + qsec").table["AIC"].round(1).tolist()
         [73.2, 63.8, 63.9]
         """
-        return single_terms.add1(self._fit, scope, k, refit.widening(self._fit, self._origin, data))
+        return single_terms.add1(self._fit, scope, k, refit.widening(self._fit, self._snapshot, data))
 
     def step(
         self,
@@ -556,9 +556,9 @@ class LinearModel(Printable):
         >>> lm("mpg ~ .", mtcars).step().formula
         'mpg ~ wt + qsec + am'
         """
-        widen = refit.widening(self._fit, self._origin, data)
+        widen = refit.widening(self._fit, self._snapshot, data)
         chosen, path = stepwise.step(self._fit, scope, lower, direction, k, widen)
-        return type(self)(chosen, self._origin, path)
+        return type(self)(chosen, self._snapshot, path)
 
     # Tables, with broom's names.
 

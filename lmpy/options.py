@@ -22,7 +22,7 @@ from typing import Annotated, Any, Literal, NoReturn, TypeAlias, TypeVar, Union,
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import LmpyError, did_you_mean, some
+from lmpy.errors import LmpyError, did_you_mean, first_few
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,7 +59,7 @@ def one_of(*choices: object) -> Rule:
     def accepts(value: object) -> bool:
         return (isinstance(value, str) or (is_number(value) and isinstance(value, Integral))) and value in choices
 
-    return Rule(accepts, f"one of {some(choices, 12)}", tuple(each for each in choices if isinstance(each, str)))
+    return Rule(accepts, f"one of {first_few(choices, 12)}", tuple(each for each in choices if isinstance(each, str)))
 
 
 def list_of(item: Rule) -> Rule:

@@ -11,7 +11,7 @@ from lmpy.columns.table import Table
 from lmpy.design.bare import BareDesign, as_matrix, bare_problem, column_of_ones
 from lmpy.design.clusters import cluster_options
 from lmpy.design.design import design_and_frame
-from lmpy.design.snapshot import Origin
+from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import CovarianceKind, read, specify, terms_for, with_arrays
 from lmpy.diagnostics import collinearity
 from lmpy.errors import DataError, LmpyError
@@ -86,7 +86,7 @@ def lm(
     specification = specify(terms, table, row_options, contrasts, na_action, env, vcov)
     columns = read(specification, table, row_options).copied()
     design, frame = design_and_frame(specification, columns, table.names)
-    return LinearModel(fit_frame(design, frame, solver), Origin(data, env, columns))
+    return LinearModel(fit_frame(design, frame, solver), Snapshot(data, env, columns))
 
 
 @checked
@@ -177,7 +177,7 @@ class ReorderedModel(LinearModel):
 
     def update(self, *args: Any, **options: Any) -> "ReorderedModel":
         refitted = super().update(*args, **options)
-        return ReorderedModel(refitted._fit, refitted._origin)
+        return ReorderedModel(refitted._fit, refitted._snapshot)
 
 
 @checked
@@ -216,7 +216,7 @@ def lm_fit(
     design, frame = design_and_frame(specification, with_arrays(columns, row_options).copied(), ())
     bare = BareDesign.of(design, matrix_columns)
     model = LinearModel if bare.places == sorted(bare.places) else ReorderedModel
-    return model(fit_frame(bare, frame, solver), Origin(fitted=frame.columns))
+    return model(fit_frame(bare, frame, solver), Snapshot(fitted=frame.columns))
 
 
 @checked

@@ -29,9 +29,12 @@ def test_imports_go_one_way():
 
 
 def test_only_the_plots_use_matplotlib():
+    """Others may name its types."""
     for path in (ROOT / "lmpy").rglob("*.py"):
         if path.parent.name != "plots":
-            assert not re.search(r"(?m)^\s*(from|import) matplotlib", path.read_text("utf-8")), path
+            assert not re.search(
+                r"(?m)^\s*(from|import) matplotlib(?!.* import (Figure|Axes)$)", path.read_text("utf-8")
+            ), path
 
 
 def test_no_module_shares_its_name_with_a_public_function():

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from lmpy.big.passes import add_source, fit_source, readable
 from lmpy.big.sources import open_source
 from lmpy.columns.table import Table
-from lmpy.design.snapshot import Origin
+from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import WAYS, CovarianceKind, specify, terms_for
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Solver, rows_not_kept
@@ -14,7 +14,7 @@ from lmpy.fit.refit import OPTIONS, options_of
 from lmpy.formula.terms import updated
 from lmpy.linear_model import LinearModel
 from lmpy.options import Formula, Method, Rule, Tolerance, check_options, checked
-from lmpy.selection.candidates import Pool
+from lmpy.selection.candidates import Candidates
 
 Expression = Annotated[
     str | None,
@@ -49,7 +49,7 @@ class BigModel(LinearModel):
         (56, 20)
         """
         with open_source(chunk, progress) as chunks:
-            return BigModel(add_source(self._fit, chunks), self._origin)
+            return BigModel(add_source(self._fit, chunks), self._snapshot)
 
     def update(self, formula: Formula = ". ~ .", data: Any = None, **options: Any) -> "BigModel":
         """Fit a changed model to the source `data`; or without one, a smaller model from the triangle.
@@ -63,14 +63,14 @@ class BigModel(LinearModel):
         fit, old = self._fit, self._fit.design.terms
         terms = updated(old, formula)
         if data is not None:
-            merged = options_of(fit, self._origin, terms, {}) | options
+            merged = options_of(fit, self._snapshot, terms, {}) | options
             return biglm(terms.simplified(), data, **{name: merged[name] for name in merged if name not in WAYS})
         fixed = [[node.text for node in (each.response, *each.offsets) if node] for each in (old, terms)]
         # A row that was dropped for a variable that is now gone would have to come back.
-        regained = fit.tally.dropped and terms.variables.keys() != old.variables.keys()
+        regained = fit.totals.dropped and terms.variables.keys() != old.variables.keys()
         if options or regained or fixed[0] != fixed[1] or not terms.predictors.keys() <= old.predictors.keys():
             raise LmpyError(f"{rows_not_kept('This update')} Or pass the source as data=.")
-        return BigModel(Pool(fit.design, None, fit).fit(terms, fit.solver), self._origin)
+        return BigModel(Candidates(fit.design, None, fit).fit(terms, fit.solver), self._snapshot)
 
 
 @checked
@@ -125,4 +125,4 @@ def biglm(
     with open_source(source, progress) as chunks:
         terms, header = terms_for(formula, dict.fromkeys(chunks.names))[0], Table(dict.fromkeys(readable(chunks)))
         specification = specify(terms, header, row_options, contrasts, na_action, env)
-        return BigModel(fit_source(specification, chunks, solver), Origin(env=env))
+        return BigModel(fit_source(specification, chunks, solver), Snapshot(env=env))

@@ -14,9 +14,9 @@ from lmpy.design.newdata import conform
 from lmpy.design.recode import change_of_coding
 from lmpy.design.specification import Specification
 from lmpy.design.typical import typical_values
-from lmpy.errors import DataError, LmpyError, UnseenLevel, some
-from lmpy.fit.fit import Fit, Solver, Tally, fit_triangle, problem
-from lmpy.formula.memory import Memory, Rows
+from lmpy.errors import DataError, LmpyError, UnseenLevel, first_few
+from lmpy.fit.fit import Fit, RowTotals, Solver, fit_triangle, problem
+from lmpy.formula.memory import Memory, Stage
 from lmpy.linalg.solve import to_triangle
 from lmpy.linalg.triangle import Triangle
 
@@ -26,14 +26,16 @@ class Reduced:
     """All that is kept of some chunks, and all that travels between workers. `levels` are those in use."""
 
     size: int = 0
-    tally: Tally = field(default_factory=Tally)
+    totals: RowTotals = field(default_factory=RowTotals)
     triangle: Triangle | None = None
     levels: dict[str, set[str]] = field(default_factory=dict)
 
     def merge(self, other: "Reduced") -> "Reduced":
         a, b = self.triangle, other.triangle
         levels = self.levels | {text: used | self.levels.get(text, set()) for text, used in other.levels.items()}
-        return Reduced(self.size + other.size, self.tally.merge(other.tally), a.merge(b) if a and b else a or b, levels)
+        return Reduced(
+            self.size + other.size, self.totals.merge(other.totals), a.merge(b) if a and b else a or b, levels
+        )
 
 
 def reduce_chunk(plan: Plan, design: Design, method: str, chunk: Any) -> Reduced:
@@ -41,16 +43,16 @@ def reduce_chunk(plan: Plan, design: Design, method: str, chunk: Any) -> Reduced
     if not columns.size:
         return Reduced()
     columns.values = {name: conform(name, value, design.templates[name]) for name, value in columns.values.items()}
-    frame = model_frame(design.specification, columns, plan.scope(columns, Rows.SURVEY))
+    frame = model_frame(design.specification, columns, plan.scope(columns, Stage.SURVEY))
     if not frame.size:
-        return Reduced(columns.size, Tally(dropped=frame.dropped))
+        return Reduced(columns.size, RowTotals(dropped=frame.dropped))
     triangle = to_triangle(problem(design, frame), len(design.responses), design.terms.intercept, method)
     levels = {}
     for text, factor in design.factors.items():
         value = frame.variables[text]
         used = value.with_levels(factor.levels).without_unused() if isinstance(value, Factor) else factor
         levels[text] = set(used.levels)
-    return Reduced(columns.size, replace(Tally.of(frame), typical=typical_values(design, frame)), triangle, levels)
+    return Reduced(columns.size, replace(RowTotals.of(frame), typical=typical_values(design, frame)), triangle, levels)
 
 
 def _reduce(source: Source, plan: Plan, design: Design, method: str) -> Reduced:
@@ -75,7 +77,7 @@ def _recoded(triangle: Triangle, old: Design, new: Design) -> Triangle:
     if change is None:
         differing = [text for text, factor in old.factors.items() if factor.levels != new.factors[text].levels]
         raise DataError(
-            f"Some declared levels of {some(differing)} came late or never, and with this formula that changes the "
+            f"Some declared levels of {first_few(differing)} came late or never, and with this formula that changes the "
             "other columns too. Fit all the chunks together, from a list or a function that returns them."
         )
     return triangle.recoded(change, new.terms.intercept)
@@ -86,7 +88,7 @@ def _finish(design: Design, reduced: Reduced, solver: Solver) -> Fit:
     if reduced.triangle is None:
         raise no_rows_in_chunks(reduced.size)
     used = design.with_levels(reduced.levels)
-    return fit_triangle(used, _recoded(reduced.triangle, design, used), solver, reduced.tally)
+    return fit_triangle(used, _recoded(reduced.triangle, design, used), solver, reduced.totals)
 
 
 def _check_same_size(surveyed: int | None, read: int) -> None:
@@ -98,10 +100,10 @@ def _check_same_size(surveyed: int | None, read: int) -> None:
 
 
 def _fit_rereadable(source: Source, plan: Plan, solver: Solver) -> Fit:
-    work = partial(survey_chunk, plan, Rows.SURVEY)
+    work = partial(survey_chunk, plan, Stage.SURVEY)
     survey = source.first(plan.columns, work)
     if survey and FITTED_ROW in survey.claims and not (survey.statistics or survey.factors or survey.blank):
-        design = design_from(plan, survey, Rows.ALL)  # The formula learns nothing, so one pass is enough.
+        design = design_from(plan, survey, Stage.ALL)  # The formula learns nothing, so one pass is enough.
         return _finish(design, _reduce(source, plan, design, solver.method), solver)
 
     size = None
@@ -117,7 +119,7 @@ def _fit_rereadable(source: Source, plan: Plan, solver: Solver) -> Fit:
         if again.statistics or not again.factors <= survey.factors:
             continue
         try:
-            design = design_from(plan, survey, Rows.ALL)
+            design = design_from(plan, survey, Stage.ALL)
         except LmpyError:
             if survey.statistics:
                 continue
@@ -136,12 +138,12 @@ def _fit_once(source: Iterated, plan: Plan, solver: Solver) -> Fit:
     """The design comes from the first chunk that has a row to fit."""
     skipped, chunks = Reduced(), source.chunks(plan.columns)
     for chunk in chunks:
-        survey: Survey = survey_chunk(plan, Rows.FIRST, chunk)
+        survey: Survey = survey_chunk(plan, Stage.FIRST, chunk)
         if FITTED_ROW in survey.claims:
-            design = design_from(plan, survey, Rows.FIRST)
+            design = design_from(plan, survey, Stage.FIRST)
             source.resume(chunk, chunks)
             return _finish(design, skipped.merge(_reduce_unsurveyed(source, plan, design, solver.method)), solver)
-        skipped = skipped.merge(Reduced(survey.size, Tally(dropped=survey.dropped)))
+        skipped = skipped.merge(Reduced(survey.size, RowTotals(dropped=survey.dropped)))
     raise no_rows_in_chunks(skipped.size)
 
 
@@ -183,9 +185,9 @@ def add_source(fit: Fit, source: Source) -> Fit:
     needed = [name for name in specification.names if name in design.templates]
     plan = Plan(specification, needed, design.memory, tuple(readable(source)))
     if absent := [name for name in needed if name not in plan.known]:
-        raise DataError(f"The new rows have no column named {some(absent)}.")
+        raise DataError(f"The new rows have no column named {first_few(absent)}.")
     design = _with_declared_levels(design)
     reduced = _reduce_unsurveyed(source, plan, design, fit.solver.method)
     levels = {text: set(factor.levels) for text, factor in fit.design.factors.items()}
-    before = Reduced(0, fit.tally, _recoded(fit.solution.triangle, fit.design, design), levels)
+    before = Reduced(0, fit.totals, _recoded(fit.solution.triangle, fit.design, design), levels)
     return _finish(design, before.merge(reduced), fit.solver)

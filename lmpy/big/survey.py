@@ -17,9 +17,9 @@ from lmpy.design.design import Design, learn_design, refuse_too_many_levels, tem
 from lmpy.design.frame import evaluate_all, model_frame, select_rows
 from lmpy.design.newdata import conform, refuse_other_kind
 from lmpy.design.specification import Specification
-from lmpy.errors import DataError, some
+from lmpy.errors import DataError, first_few
 from lmpy.formula.evaluate import Scope
-from lmpy.formula.memory import Memory, Rows
+from lmpy.formula.memory import Memory, Stage
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array, all_finite
 
@@ -41,10 +41,12 @@ class Plan:
         table = Table(chunk)
         columns = table.read(self.columns)
         if columns.size and (absent := [name for name in self.columns if name not in table]):
-            raise DataError(f"A chunk has no column named {some(absent)}. Every chunk needs the formula's columns.")
+            raise DataError(
+                f"A chunk has no column named {first_few(absent)}. Every chunk needs the formula's columns."
+            )
         return columns
 
-    def scope(self, columns: Columns, rows: Rows) -> Scope:
+    def scope(self, columns: Columns, rows: Stage) -> Scope:
         """Each chunk gathers for itself, so that threads and workers share nothing that changes."""
         memory = Memory(dict(self.memory.learned))
         return Scope(columns.values, columns.size, self.specification.env, memory, rows, self.known)
@@ -127,7 +129,7 @@ def _first_rows(factor: Factor) -> dict[str, int]:
     return {level: row for level, row in zip(factor.levels, first.tolist()) if row >= 0}
 
 
-def survey_chunk(plan: Plan, rows: Rows, chunk: Any) -> Survey:
+def survey_chunk(plan: Plan, rows: Stage, chunk: Any) -> Survey:
     columns = chunk if isinstance(chunk, Columns) else plan.read(chunk)
     if not columns.size:
         return Survey(0, 0, {}, columns, {}, set())
@@ -139,7 +141,7 @@ def survey_chunk(plan: Plan, rows: Rows, chunk: Any) -> Survey:
     scope = plan.scope(columns, rows)
     values, subset = evaluate_all(plan.specification, scope)
     frame = select_rows(plan.specification, columns, values, subset, required=False)
-    if rows is Rows.FIRST and frame.size:
+    if rows is Stage.FIRST and frame.size:
         plan.memory.learned |= scope.memory.learned
 
     kept: Array = np.arange(columns.size) if frame.kept is None else frame.kept
@@ -160,20 +162,20 @@ def survey_chunk(plan: Plan, rows: Rows, chunk: Any) -> Survey:
     )
 
 
-def design_from(plan: Plan, survey: Survey, rows: Rows) -> Design:
+def design_from(plan: Plan, survey: Survey, rows: Stage) -> Design:
     """For the one chunk of a source that is read only once, every declared level is kept."""
     if FITTED_ROW not in survey.claims:
         raise no_rows_in_chunks(survey.size)
     scope = plan.scope(survey.witnesses, rows)
     frame = model_frame(plan.specification, survey.witnesses, scope)
-    for text in plan.specification.terms.predictors if rows is Rows.FIRST else ():
+    for text in plan.specification.terms.predictors if rows is Stage.FIRST else ():
         if isinstance(value := frame.variables[text], Factor) and value.order != "declared":
             raise DataError(
                 f"The levels of {text} cannot be learned from a source that can be read only once, since some may "
                 "come late. Declare them, as in factor(x, levels = c(...)) or with a pd.CategoricalDtype. "
                 "Or pass a function that returns the chunks anew."
             )
-    return learn_design(plan.specification, frame, scope.memory, drop_unused=rows is Rows.ALL, known=plan.known)
+    return learn_design(plan.specification, frame, scope.memory, drop_unused=rows is Stage.ALL, known=plan.known)
 
 
 def no_rows_in_chunks(size: int) -> DataError:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, concatenate, from_text
-from lmpy.errors import DataError, some
+from lmpy.errors import DataError, first_few
 from lmpy.linalg.blas import Array
 
 FLOAT = np.dtype(float)
@@ -142,7 +142,7 @@ def _from_objects(array: Array) -> Value:
     odd = [value for value in present if not isinstance(value, NUMBER_TYPES)]
     if len(odd) < len(present):
         raise DataError(
-            f"It mixes numbers with other values, such as {some(dict.fromkeys(map(str, odd)))}. "
+            f"It mixes numbers with other values, such as {first_few(dict.fromkeys(map(str, odd)))}. "
             "Convert it with pd.to_numeric(..., errors='coerce'), or with .astype(str) if these are categories."
         )
     names = ", ".join(sorted(each.__name__ for each in types))

@@ -220,7 +220,7 @@ def _as_frame(name: str, column: Any) -> pd.DataFrame:
     return pd.Series(column).reset_index(drop=True).to_frame(name)
 
 
-def beside(columns: Columns, vector: Any, name: str) -> Value:
+def row_vector(columns: Columns, vector: Any, name: str) -> Value:
     """A vector that the user passed beside the table, checked to line up with its rows."""
     try:
         value = to_value(vector)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from lmpy.columns.labels import folded
 from lmpy.columns.values import Factor, parse_number
-from lmpy.errors import DataError, some, warn
+from lmpy.errors import DataError, first_few, warn
 
 WHOLE = re.compile(r"[-+]?[0-9]+")
 NUMBER = re.compile(
@@ -71,23 +71,23 @@ def _check_numbers_and_dates(labels: Sequence[str], values: Sequence[str], name:
     as_categories = f"If these are categories, write factor({name})."
     if dates := _most(DATE, values):
         warn(
-            f"{name} looks like dates or times stored as text, such as {some(dates, 3)}, and each is fitted as a "
+            f"{name} looks like dates or times stored as text, such as {first_few(dates, 3)}, and each is fitted as a "
             f"level. For a trend, convert it with pd.to_datetime, or write as.Date({name}) for year-month-day. "
             + as_categories
         )
     elif odd := _numbers_in_disguise(labels, values):
         raise DataError(
-            f"{name} looks like numbers stored as text: it has values such as {some(odd)}. Convert it with "
+            f"{name} looks like numbers stored as text: it has values such as {first_few(odd)}. Convert it with "
             f"pd.to_numeric, or read the file with decimal=, thousands= or na_values=. {as_categories}"
         )
     elif (whole := _most(WHOLE, values)) and (len(whole) > MOST_CODES or 2 <= len(whole) < len(values)):
         warn(
-            f"{name} looks like numbers stored as text, with values such as {some(_unreadable(values) or whole)}, and "
+            f"{name} looks like numbers stored as text, with values such as {first_few(_unreadable(values) or whole)}, and "
             f"each is fitted as a level. For a slope, convert it with pd.to_numeric. {as_categories}"
         )
     elif len(amounts := _most(WITH_UNIT, values)) > MOST_CODES or sum(map(_has_fraction, amounts)) > 2:
         warn(
-            f"{name} looks like numbers with a unit, such as {some(amounts, 3)}, and each is fitted as a level. "
+            f"{name} looks like numbers with a unit, such as {first_few(amounts, 3)}, and each is fitted as a level. "
             f"For a slope, remove the unit and convert it with pd.to_numeric. {as_categories}"
         )
 
@@ -108,7 +108,7 @@ def check_text(factor: Factor, name: str) -> None:
             marks += [label for label, key in zip(labels, keys) if key == "none"]
     if marks:
         warn(
-            f"{name} has the text {some(marks)}, which is fitted as a level. If it marks a missing value, read the "
+            f"{name} has the text {first_few(marks)}, which is fitted as a level. If it marks a missing value, read the "
             "file with na_values= (pandas), null_values= (polars) or strings_can_be_null=True (Arrow). "
             f"If it is a category, write factor({name})."
         )
@@ -127,6 +127,6 @@ def refuse_text_response(factor: Factor, name: str) -> DataError:
     labels = factor.levels[:5000]
     return DataError(
         f"The response {name} must be numbers, but it has text or categories such as "
-        f"{some(_unreadable(labels) or labels)}. Convert it with pd.to_numeric, "
+        f"{first_few(_unreadable(labels) or labels)}. Convert it with pd.to_numeric, "
         f"or model one category, as in I({name} == {labels[0]!r})."
     )

@@ -16,7 +16,7 @@ import pandas as pd
 from lmpy.columns.collation import dictionary_order
 from lmpy.columns.labels import trimmed
 from lmpy.contrasts import Contrast
-from lmpy.errors import DataError, UnseenLevel, some
+from lmpy.errors import DataError, UnseenLevel, first_few
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_number
 
@@ -145,8 +145,8 @@ class Factor:
         unseen = np.flatnonzero((self.places_in(levels) < 0) & self.present())
         if len(unseen):
             raise UnseenLevel(
-                f"{name} has a level that the fit did not see: {some(self.levels[i] for i in unseen)}. "
-                f"Its levels are {some(levels, 10)}."
+                f"{name} has a level that the fit did not see: {first_few(self.levels[i] for i in unseen)}. "
+                f"Its levels are {first_few(levels, 10)}."
             )
         return self.with_levels(levels)
 
@@ -214,7 +214,7 @@ def as_numbers(value: Value | None) -> Numbers:
     if value is None:
         raise DataError("This needs numbers, not NULL.")
     raise DataError(
-        f"This needs numbers, but has text or categories: {some(value.levels)}. "
+        f"This needs numbers, but has text or categories: {first_few(value.levels)}. "
         "If they are numbers, convert the column with pd.to_numeric."
     )
 

@@ -15,7 +15,7 @@ from lmpy.columns.convert import to_value
 from lmpy.columns.table import Columns, Table, is_row, to_pandas
 from lmpy.columns.values import Numbers, Value
 from lmpy.design.design import Design
-from lmpy.errors import DataError, some
+from lmpy.errors import DataError, first_few
 from lmpy.formula.syntax import Node, name_node, names_in, spell_name
 from lmpy.formula.terms import Terms
 from lmpy.linalg.blas import Array
@@ -107,6 +107,6 @@ def bare_rows(design: BareDesign, X: Any) -> Any:
     ones = [j for j, each in enumerate(layout) if each.variable is None]
     if x.width != len(names) or (x.names and x.names != names) or np.any(x.matrix[:, ones] != 1):
         intercept = f", of which {names[ones[0]]!r} is all ones" if ones else ""
-        raise DataError(f"The new rows must be a matrix with the {len(names)} columns {some(names)}{intercept}.")
+        raise DataError(f"The new rows must be a matrix with the {len(names)} columns {first_few(names)}{intercept}.")
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
     return pd.DataFrame(np.delete(x.matrix, ones, axis=1), index, [each.variable for each in layout if each.variable])

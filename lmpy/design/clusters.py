@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.convert import is_instance, to_value
-from lmpy.columns.table import Table, beside
+from lmpy.columns.table import Table, row_vector
 from lmpy.columns.values import Factor, as_factor
 from lmpy.design.frame import ModelFrame
-from lmpy.design.snapshot import FittedTable, Origin
+from lmpy.design.snapshot import FittedTable, Snapshot
 from lmpy.design.specification import WAYS
 from lmpy.errors import DataError, count
 from lmpy.formula.syntax import name_node, spell_name
@@ -48,14 +48,14 @@ def cluster_options(cluster: Any) -> dict[str, Any]:
     return {option: spell_name(way) if isinstance(way, str) else way for option, way in zip(WAYS, ways)}
 
 
-def cluster_labels(frame: ModelFrame, origin: Origin, cluster: Any) -> list[tuple[str, Factor]]:
+def cluster_labels(frame: ModelFrame, snapshot: Snapshot, cluster: Any) -> list[tuple[str, Factor]]:
     """For clusters that are named after the fit: the name of each way, and its labels for the fitted rows."""
-    return [_labels(frame, origin, way) for way in _ways(cluster)]
+    return [_labels(frame, snapshot, way) for way in _ways(cluster)]
 
 
-def _labels(frame: ModelFrame, origin: Origin, cluster: Any) -> tuple[str, Factor]:
+def _labels(frame: ModelFrame, snapshot: Snapshot, cluster: Any) -> tuple[str, Factor]:
     if isinstance(cluster, str):
-        table = FittedTable(frame.columns, origin, "Pass the labels themselves as cluster=.")
+        table = FittedTable(frame.columns, snapshot, "Pass the labels themselves as cluster=.")
         if cluster not in table:
             raise name_node(cluster).span.error(f"There is no column named {cluster!r}.{table.hint(cluster)}")
         value = table.read([cluster]).values[cluster]
@@ -69,7 +69,7 @@ def _labels(frame: ModelFrame, origin: Origin, cluster: Any) -> tuple[str, Facto
                 f"or a label for each of the {frame.columns.size:,} rows."
             )
         if not (cluster.index.equals(frame.index) if labelled else len(value) == frame.size != frame.columns.size):
-            value = frame.column(beside(frame.columns, cluster, "cluster"))
+            value = frame.column(row_vector(frame.columns, cluster, "cluster"))
     factor: Factor = as_factor(value)
     if missing := int(factor.missing().sum()):
         raise DataError(f"The cluster label is missing in {count(missing, 'fitted row')}. Fit without those rows.")

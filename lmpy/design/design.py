@@ -24,9 +24,9 @@ from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.contrasts import INDICATORS, NAMES, Contrast
 from lmpy.design.frame import ModelFrame, model_frame
 from lmpy.design.specification import Specification
-from lmpy.errors import DataError, LmpyError, did_you_mean, some, warn
+from lmpy.errors import DataError, LmpyError, did_you_mean, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, Scope, no_such_column
-from lmpy.formula.memory import Memory, Rows
+from lmpy.formula.memory import Memory, Stage
 from lmpy.formula.syntax import Name, label, names_in, walk
 from lmpy.formula.terms import Terms, warn_of_idle_terms
 from lmpy.limits import MAX_COLUMNS
@@ -212,7 +212,7 @@ def design_and_frame(
 ) -> tuple[Design, ModelFrame]:
     """Evaluate the variables on a whole table, and learn the design from the rows that are left."""
     memory = Memory()
-    scope = Scope(columns.values, columns.size, specification.env, memory, Rows.ALL, known)
+    scope = Scope(columns.values, columns.size, specification.env, memory, Stage.ALL, known)
     frame = model_frame(specification, columns, scope)
     return learn_design(specification, frame, memory, known=known), frame
 
@@ -288,7 +288,10 @@ def _check_contrast_names(specification: Specification, frame: ModelFrame, known
     spellings = {spelling for text in factors for spelling in (text, label(terms.variables[text]))}
     for name in specification.contrasts.by_name:
         if name not in spellings and name not in left_out:
-            hint = did_you_mean(name, [*factors, *sorted(left_out)]) or f" Its factors are: {some(factors) or 'none'}."
+            hint = (
+                did_you_mean(name, [*factors, *sorted(left_out)])
+                or f" Its factors are: {first_few(factors) or 'none'}."
+            )
             raise LmpyError(f"contrasts names {name!r}, which is not a factor in the model.{hint}")
 
 
@@ -310,7 +313,7 @@ def _categories(text: str, value: Value, specification: Specification, drop_unus
     levels = used.sorted_levels
     if len(levels) < 2:
         raise DataError(
-            f"{text} has only the level {some(levels)} in the rows being fitted, so there is nothing to "
+            f"{text} has only the level {first_few(levels)} in the rows being fitted, so there is nothing to "
             "compare it with. Leave it out of the formula, or widen the subset."
         )
     own = factor.contrast

@@ -17,7 +17,7 @@ from lmpy.design.specification import Specification
 from lmpy.errors import DataError, count
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.functions.vectors import positions
-from lmpy.formula.memory import Pending, Rows
+from lmpy.formula.memory import Pending, Stage
 from lmpy.formula.syntax import Node, label
 from lmpy.linalg.blas import Array, all_finite
 
@@ -87,7 +87,7 @@ def _subset(node: Node, scope: Scope) -> Value:
 
 
 def model_frame(specification: Specification, columns: Columns, scope: Scope) -> ModelFrame:
-    return select_rows(specification, columns, *evaluate_all(specification, scope), scope.rows is Rows.ALL)
+    return select_rows(specification, columns, *evaluate_all(specification, scope), scope.rows is Stage.ALL)
 
 
 def select_rows(

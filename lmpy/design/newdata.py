@@ -14,9 +14,9 @@ from lmpy.design.bare import BareDesign, bare_rows
 from lmpy.design.design import Design
 from lmpy.design.frame import refuse_infinite
 from lmpy.design.specification import explain_absent
-from lmpy.errors import DataError, some
+from lmpy.errors import DataError, first_few
 from lmpy.formula.evaluate import Scope
-from lmpy.formula.memory import Rows
+from lmpy.formula.memory import Stage
 from lmpy.formula.syntax import Call, Node, label, names_in
 from lmpy.linalg.blas import Array
 
@@ -29,7 +29,7 @@ def refuse_other_kind(name: str, value: Value, before: Value) -> None:
         odd = [level for level in shown if np.isnan(parse_number(level))] or shown
         raise DataError(
             f"The column {name!r} held {describe(before)}, but now holds {describe(value)}. "
-            + (f"The text has values such as {some(odd)}. " if odd else "")
+            + (f"The text has values such as {first_few(odd)}. " if odd else "")
             + "Give it one type throughout, with .astype or with dtype= when it is read."
         )
 
@@ -50,7 +50,7 @@ def conform(name: str, value: Value, template: Value) -> Value:
     if isinstance(value, Numbers) and isinstance(template, Numbers):
         if value.names and template.names and value.names != template.names:
             raise DataError(
-                f"The matrix {name!r} had the columns {some(template.names)}, but now has {some(value.names)}."
+                f"The matrix {name!r} had the columns {first_few(template.names)}, but now has {first_few(value.names)}."
             )
         kind = value.kind
         if {kind, template.kind} == {"integer", "number"}:  # As labels, 100000 and 1e+05 would be two levels.
@@ -77,7 +77,7 @@ def scope_for(design: Design, columns: Columns, known: Iterable[str]) -> Scope:
         for name, value in columns.values.items()
     }
     absent = frozenset(design.templates).difference(values)
-    return Scope(values, columns.size, design.specification.env, design.memory, Rows.NEW, known, absent)
+    return Scope(values, columns.size, design.specification.env, design.memory, Stage.NEW, known, absent)
 
 
 @dataclass
@@ -110,7 +110,7 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
         if not any(str(name) in design.templates for name in data.columns):
             raise DataError(
                 "A Series must be named for a variable, as table['x'] is, or be one row, as table.iloc[0] is. "
-                f"The fit's variables are {some(design.templates)}."
+                f"The fit's variables are {first_few(design.templates)}."
             )
     table = Table(data)
     names = [name for node in _nodes_to_predict(design) for name in names_in(node)]

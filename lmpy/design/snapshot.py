@@ -20,7 +20,7 @@ from lmpy.columns.convert import is_instance
 from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.design.specification import ARRAY_OPTIONS
-from lmpy.errors import DataError, did_you_mean, some
+from lmpy.errors import DataError, did_you_mean, first_few
 
 COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
@@ -28,7 +28,7 @@ COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 CHEAP_TO_COPY = 1_000_000
 
 
-class Origin:
+class Snapshot:
     """The table and `env` of a fit, for as long as the fit stays in this process.
 
     Attributes
@@ -44,20 +44,20 @@ class Origin:
         self.env = dict(env or {})
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Origin, ()
+        return Snapshot, ()
 
     @classmethod
-    def of_given(cls, data: Any) -> "Origin":
+    def of_given(cls, data: Any) -> "Snapshot":
         """For a table that is said to be the fitted one, which is then checked against the fitted columns."""
-        origin = cls()
-        origin.data = data
-        return origin
+        snapshot = cls()
+        snapshot.data = data
+        return snapshot
 
-    def with_env(self, env: Mapping[str, Any] | None) -> "Origin":
+    def with_env(self, env: Mapping[str, Any] | None) -> "Snapshot":
         """The same snapshot, for a refit."""
-        origin = Origin(env=env)
-        origin.data, origin.shared, origin.copies = self.data, self.shared, self.copies
-        return origin
+        snapshot = Snapshot(env=env)
+        snapshot.data, snapshot.shared, snapshot.copies = self.data, self.shared, self.copies
+        return snapshot
 
 
 def _snapshot(data: Any, copied: Mapping[str, Value]) -> tuple[Any, bool]:
@@ -94,11 +94,11 @@ def _same(a: Value, b: Value | None) -> bool:
 class FittedTable(Table):
     """A fit's own copy of its columns, and beside them the others of the table that it came from."""
 
-    def __init__(self, columns: Columns, origin: Origin, mend: str = "Pass the table as data=.") -> None:
-        self._columns, self._origin, self._mend = columns, origin, mend
-        self._rest = None if origin.data is None else Table(origin.data)
+    def __init__(self, columns: Columns, snapshot: Snapshot, mend: str = "Pass the table as data=.") -> None:
+        self._columns, self._snapshot, self._mend = columns, snapshot, mend
+        self._rest = None if snapshot.data is None else Table(snapshot.data)
         self._own = {
-            name: value for name, value in (origin.copies | columns.values).items() if name not in ARRAY_OPTIONS
+            name: value for name, value in (snapshot.copies | columns.values).items() if name not in ARRAY_OPTIONS
         }
         super().__init__(dict.fromkeys([*(self._rest.names + self._rest.levels if self._rest else ()), *self._own]))
 
@@ -112,7 +112,7 @@ class FittedTable(Table):
         if unread := [name for name in wanted if name not in self._own]:
             copies = self._read_others(unread).copied().values
             self._own |= copies
-            self._origin.copies |= copies
+            self._snapshot.copies |= copies
         return Columns({name: self._own[name] for name in wanted}, self._columns.size, self._columns.index)
 
     def check_rows(self) -> None:
@@ -124,13 +124,13 @@ class FittedTable(Table):
         columns, others = self._columns, self._rest.read(names)
         if others.size != columns.size or not (others.index is None or others.index.equals(columns.labels())):
             raise DataError(
-                f"The length or the index of {some(names)} is not the fitted table's. Align them and fit again."
+                f"The length or the index of {first_few(names)} is not the fitted table's. Align them and fit again."
             )
-        if self._origin.shared:
+        if self._snapshot.shared:
             now = self._rest.read(columns.values).values
             if changed := [name for name, value in now.items() if not _same(columns.values[name], value)]:
                 raise DataError(
-                    f"The table has changed since the fit ({some(changed)}), so its {some(names)} may not line up "
+                    f"The table has changed since the fit ({first_few(changed)}), so its {first_few(names)} may not line up "
                     "with the fitted rows. Fit again, or pass the table as it was."
                 )
         return others

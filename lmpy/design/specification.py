@@ -9,10 +9,10 @@ import pandas as pd
 
 from lmpy.columns.convert import to_value
 from lmpy.columns.header import UNNAMED
-from lmpy.columns.table import Columns, Table, beside
+from lmpy.columns.table import Columns, Table, row_vector
 from lmpy.columns.values import Numbers, Value, as_vector
 from lmpy.contrasts import NAMES, Contrast, named_contrast
-from lmpy.errors import DataError, FormulaError, LmpyError, choose, some, warn
+from lmpy.errors import DataError, FormulaError, LmpyError, choose, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, capture
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, walk
@@ -127,7 +127,7 @@ def terms_for(formula: Any, data: Any) -> tuple[Terms, Table]:
     unnamed = [node.text for node in blank if node.text in terms.predictors and node.text not in formula]
     if unnamed and all(name in table for name in terms.names):
         warn(
-            f"The dot takes in {some(unnamed)}, which had no heading in the file. If it is a saved index, read the "
+            f"The dot takes in {first_few(unnamed)}, which had no heading in the file. If it is a saved index, read the "
             f"file with index_col=0 or write . - {unnamed[0]}. If the header is not the first row, read it with "
             "header=. If it is a predictor, give it a name."
         )
@@ -183,7 +183,7 @@ def read(specification: Specification, table: Table, row_options: Mapping[str, A
 def with_arrays(columns: Columns, row_options: Mapping[str, Any]) -> Columns:
     for option, given in row_options.items():
         if given is not None and not isinstance(given, str):
-            value = _subset(columns, given) if option == "subset" else beside(columns, given, option)
+            value = _subset(columns, given) if option == "subset" else row_vector(columns, given, option)
             columns.values[f"({option})"] = value
     return columns
 
@@ -194,7 +194,7 @@ def _subset(columns: Columns, given: Any) -> Value:
     if value is given:  # Kept from an earlier fit.
         return value
     if not isinstance(value, Numbers) or value.kind == "logical" or value.missing().any():
-        return beside(columns, given, "subset")
+        return row_vector(columns, given, "subset")
     rows = as_vector(value)
     looks_like_mask = len(rows) == columns.size > 2 and np.isin(rows, (0, 1)).all()
     could_be_labels = isinstance(given, pd.Index | pd.Series) and not columns.labels().equals(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.errors import DataError, LmpyError, some, warn
+from lmpy.errors import DataError, LmpyError, first_few, warn
 from lmpy.fit.fit import Fit
 from lmpy.linalg.blas import Array, triangulate
 from lmpy.linalg.conditioning import condition_number
@@ -20,7 +20,7 @@ def vif(fit: Fit) -> pd.DataFrame:
     """Fox and Monette's GVIF: the squared volume of a term's confidence region, over what it would be alone."""
     design, solution = fit.design, fit.solution
     if solution.rank < solution.predictors:
-        names = some(design.names[j] for j in solution.aliased)
+        names = first_few(design.names[j] for j in solution.aliased)
         raise DataError(f"The inflation is infinite, because {names} is aliased. fit.alias() shows how.")
     if len(design.terms.terms) < 2:
         raise LmpyError("Variance inflation compares terms, so it needs at least two.")
@@ -28,7 +28,9 @@ def vif(fit: Fit) -> pd.DataFrame:
         warn("Without an intercept, variance inflation is about zero rather than the means.")
     centred = solution.r[int(fit.intercept) :]
     columns = [design.columns_of(term) for term in range(len(design.terms.terms))]
-    gvif = np.exp([2 * (_log_volume(solution.root[each].T) + _log_volume(centred[:, each])) for each in columns])
+    gvif = np.exp(
+        [2 * (_log_volume(solution.covariance_factor[each].T) + _log_volume(centred[:, each])) for each in columns]
+    )
     df = np.array(design.widths)
     return pd.DataFrame({"GVIF": gvif, "Df": df, "GVIF^(1/(2*Df))": gvif ** (0.5 / df)}, labels(design.terms.labels))
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import CANCELLED, leverages, regress_indicators
-from lmpy.fit.residuals import on_data_rows, positive, shifted_x, weighted_residuals
+from lmpy.fit.residuals import on_data_rows, positive, solver_matrix, weighted_residuals
 from lmpy.linalg.blas import Array, matmul, norms
 
 
@@ -102,12 +102,12 @@ class Influence:
 
     def dfbetas(self) -> pd.DataFrame:
         """(X'X)⁻¹x'·e / (1 − h), over each coefficient's standard error with σ from the fit without the row."""
-        fit, root, gap = self.fit, self.fit.solution.root, self.one_minus_leverage
+        fit, root, gap = self.fit, self.fit.solution.covariance_factor, self.one_minus_leverage
         pull = np.where(gap == 0, 0.0, _ratio(self.studentized, np.sqrt(gap)))
         errors = norms(root, axis=1)
         directions = root.T / errors
         values = np.empty((len(pull), len(root)))
-        for rows, q in fit.solution.factors(shifted_x(fit, self.purpose, weighted=True)):
+        for rows, q in fit.solution.factors(solver_matrix(fit, self.purpose, weighted=True)):
             values[rows] = matmul(q, directions) * pull[rows, None]
         for chosen, coef, _ in regress_indicators(fit, self._extreme):
             values[chosen] = coef.T / errors * pull[chosen, None]

@@ -68,7 +68,7 @@ def _term_panel(
     known = np.flatnonzero(np.isfinite(across))
     spots = across[known] if isinstance(axis, Factor) else drawing.bins(across[known], 200)
     shown = known[np.unique(spots, return_index=True)[1]]
-    factor = matmul(x.dense(shown) - mean, solution.padded(solution.root)[columns])
+    factor = matmul(x.dense(shown) - mean, solution.padded(solution.covariance_factor)[columns])
     limits = Estimates.from_factor(part[shown, None], factor, covariance).interval(level)
     across = drawing.places(ax.xaxis, across, axis)
     line = across[shown], part[shown], *limits

@@ -10,7 +10,7 @@ from lmpy.columns.values import Factor, Numbers
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Fit
-from lmpy.fit.residuals import positive, shifted_x, weighted_residuals
+from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
 from lmpy.formula.syntax import label
 from lmpy.linalg.blas import Array, solve_triangle
 from lmpy.linalg.matrix import LazyMatrix
@@ -50,14 +50,14 @@ def qr(fit: Fit) -> QR:
     pivot = np.concatenate([solution.kept, solution.aliased])
     r = solution.r[:, pivot]
     if fit.has_rows:
-        r *= reflection_signs(_top_of_q(fit, shifted_x(fit, "qr", weighted=True)), fit.nobs)[:, None]
+        r *= reflection_signs(_top_of_q(fit, solver_matrix(fit, "qr", weighted=True)), fit.nobs)[:, None]
     return QR(r + 0.0, pivot, solution.rank)
 
 
 def effects(fit: Fit) -> Any:
     """√w·y after the reflections that make X triangular: a value for each kept column, then the rest."""
     solution, used = fit.solution, positive(fit.frame("effects"))
-    x = shifted_x(fit, "effects", weighted=True)
+    x = solver_matrix(fit, "effects", weighted=True)
     top = _top_of_q(fit, x)
     signs = reflection_signs(top, fit.nobs)
     values = weighted_residuals(fit, "effects")[used]

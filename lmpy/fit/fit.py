@@ -13,7 +13,7 @@ from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.recode import variable_names
 from lmpy.design.typical import Typical, typical_values
-from lmpy.errors import DataError, FormulaError, LmpyError, some
+from lmpy.errors import DataError, FormulaError, LmpyError, first_few
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solution import Solution
@@ -29,7 +29,7 @@ class Solver:
 
 
 @dataclass(frozen=True)
-class Tally:
+class RowTotals:
     """What inference needs to know of the rows, beyond their triangle. Tallies of chunks add up.
 
     Attributes
@@ -48,7 +48,7 @@ class Tally:
     typical: dict[str, Typical] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, frame: ModelFrame) -> "Tally":
+    def of(cls, frame: ModelFrame) -> "RowTotals":
         assert frame.response is not None
         weights, bits = frame.weights, frame.response.matrix.view(np.uint64)
         if weights is None:
@@ -56,8 +56,8 @@ class Tally:
         log_weights = float(np.log(weights[weights > 0]).sum())
         return cls(frame.size, frame.dropped, log_weights, _checksum(bits + weights.view(np.uint64)[:, None] - ONE))
 
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(
+    def merge(self, other: "RowTotals") -> "RowTotals":
+        return RowTotals(
             self.rows + other.rows,
             self.dropped + other.dropped,
             self.log_weights + other.log_weights,
@@ -80,34 +80,34 @@ class Fit:
     """
     Attributes
     ----------
-    rows : the model frame; or for a fit to chunks, only their tally.
+    rows : the model frame; or for a fit to chunks, only their totals.
     """
 
     design: Design
     solution: Solution
     solver: Solver
-    rows: ModelFrame | Tally
+    rows: ModelFrame | RowTotals
 
     @property
     def has_rows(self) -> bool:
         return isinstance(self.rows, ModelFrame)
 
     def frame(self, purpose: str = "This") -> ModelFrame:
-        if isinstance(self.rows, Tally):
+        if isinstance(self.rows, RowTotals):
             raise rows_not_kept(purpose)
         return self.rows
 
     @cached_property
-    def tally(self) -> Tally:
-        return self.rows if isinstance(self.rows, Tally) else Tally.of(self.rows)
+    def totals(self) -> RowTotals:
+        return self.rows if isinstance(self.rows, RowTotals) else RowTotals.of(self.rows)
 
     @cached_property
     def typical(self) -> dict[str, Typical]:
-        return self.rows.typical if isinstance(self.rows, Tally) else typical_values(self.design, self.rows)
+        return self.rows.typical if isinstance(self.rows, RowTotals) else typical_values(self.design, self.rows)
 
     @property
     def nobs(self) -> int:
-        return self.solution.triangle.rows
+        return self.solution.triangle.nobs
 
     @property
     def df_residual(self) -> int:
@@ -227,15 +227,15 @@ def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> Fit:
     return _checked_fit(design, solution, solver, frame)
 
 
-def fit_triangle(design: Design, triangle: Triangle, solver: Solver, rows: ModelFrame | Tally) -> Fit:
+def fit_triangle(design: Design, triangle: Triangle, solver: Solver, rows: ModelFrame | RowTotals) -> Fit:
     solution = solve(triangle, solver.method, solver.tol, names=variable_names(design))
     return _checked_fit(design, solution, solver, rows)
 
 
-def _checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelFrame | Tally) -> Fit:
+def _checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelFrame | RowTotals) -> Fit:
     if solution.rank < solution.predictors and not solver.singular_ok:
         raise DataError(
-            f"The fit is singular: the earlier columns determine {some(design.names[j] for j in solution.aliased)}. "
+            f"The fit is singular: the earlier columns determine {first_few(design.names[j] for j in solution.aliased)}. "
             "Remove them, or pass singular_ok=True to give them NaN."
         )
     return Fit(design, solution, solver, rows)

@@ -12,7 +12,7 @@ from functools import reduce
 import numpy as np
 
 from lmpy.fit.fit import Fit
-from lmpy.fit.residuals import positive, shifted_x
+from lmpy.fit.residuals import positive, solver_matrix
 from lmpy.linalg.blas import EPSILON, Array, matmul, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solution import Solution
@@ -30,7 +30,7 @@ def leverages(fit: Fit, purpose: str) -> tuple[Array, Array]:
     1 − h is exactly 0 for a row that the fit passes through whatever its response, such as the only row of a
     level, and for no other. Test that rather than h, which rounds to 1 sooner.
     """
-    z = shifted_x(fit, purpose, weighted=True)
+    z = solver_matrix(fit, purpose, weighted=True)
     if not fit.df_residual:
         h = positive(fit.frame()).astype(float)
         return h, 1 - h
@@ -53,17 +53,17 @@ def regress_indicators(fit: Fit, chosen: Array) -> Iterator[tuple[Array, Array, 
     The rows; a column of coefficients (X'X)⁻¹x' for each; and its residuals, which are the row's column of I − H.
     """
     solution = fit.solution
-    z, inverse = shifted_x(fit, "Leverage", weighted=True), solution.padded(solution.inverse)
+    z, inverse = solver_matrix(fit, "Leverage", weighted=True), solution.padded(solution.inverse)
     step = max(CELLS // z.rows, 1)
     for start in range(0, len(chosen), step):
         batch = chosen[start : start + step]
         effects = solution.factor_rows(z, batch).T
-        coef, residuals = matmul(solution.root, effects), z.times(-matmul(inverse, effects))
+        coef, residuals = matmul(solution.covariance_factor, effects), z.times(-matmul(inverse, effects))
         residuals[batch, np.arange(len(batch))] += 1.0
         for _ in range(2):  # Each regression takes out the rounding error of the one before.
             crossed = reduce(np.add, (z.transpose_times(rows, residuals[rows]) for rows in z.slices()))
             effects = matmul(inverse.T, crossed)
-            coef += matmul(solution.root, effects)
+            coef += matmul(solution.covariance_factor, effects)
             residuals -= z.times(matmul(inverse, effects))
         yield batch, coef, residuals
 

@@ -12,7 +12,7 @@ def log_mean_square(length: float, rows: int) -> float:
 
 def loglik(fit: Fit) -> float:
     n, length = fit.nobs, fit.univariate("The likelihood").residual_lengths[0]
-    return (fit.tally.log_weights - n * (math.log(2 * math.pi) + 1 + log_mean_square(length, n))) / 2
+    return (fit.totals.log_weights - n * (math.log(2 * math.pi) + 1 + log_mean_square(length, n))) / 2
 
 
 def criterion(fit: Fit, penalty: float) -> float:

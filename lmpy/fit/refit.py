@@ -12,7 +12,7 @@ from lmpy.design.bare import named_like
 from lmpy.design.clusters import cluster_options
 from lmpy.design.design import Design, design_and_frame
 from lmpy.design.frame import ModelFrame
-from lmpy.design.snapshot import FittedTable, Origin
+from lmpy.design.snapshot import FittedTable, Snapshot
 from lmpy.design.specification import ROW_OPTIONS, WAYS, CovarianceKind, Specification, read, specify
 from lmpy.errors import DataError
 from lmpy.fit.fit import Fit, Solver, fit_frame
@@ -25,7 +25,7 @@ OPTIONS: dict[str, Any] = dict.fromkeys(["subset", "weights", "offset", "contras
 OPTIONS |= {"method": Method, "singular_ok": bool, "tol": Tolerance, "vcov": CovarianceKind | None}
 
 
-def options_of(fit: Fit, origin: Origin, terms: Terms, changes: Mapping[str, Any]) -> dict[str, Any]:
+def options_of(fit: Fit, snapshot: Snapshot, terms: Terms, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The options that would give this fit again for other `terms`, with some changed."""
     specification = fit.design.specification
     options: dict[str, Any] = dict.fromkeys(ROW_OPTIONS)
@@ -41,7 +41,7 @@ def options_of(fit: Fit, origin: Origin, terms: Terms, changes: Mapping[str, Any
     options |= {
         "contrasts": replace(specification.contrasts, by_name=by_name),
         "na_action": specification.na_action,
-        "env": origin.env | specification.env,
+        "env": snapshot.env | specification.env,
         "vcov": specification.vcov,
         **asdict(fit.solver),
     }
@@ -59,9 +59,9 @@ def specify_with(terms: Terms, table: Table, options: Mapping[str, Any]) -> tupl
     ), row_options
 
 
-def update(fit: Fit, origin: Origin, terms: Terms, data: Any, changes: Mapping[str, Any]) -> tuple[Fit, Origin]:
-    options, old = options_of(fit, origin, terms, changes), fit.frame("update()").columns
-    table = FittedTable(old, origin) if data is None else Table(data)
+def update(fit: Fit, snapshot: Snapshot, terms: Terms, data: Any, changes: Mapping[str, Any]) -> tuple[Fit, Snapshot]:
+    options, old = options_of(fit, snapshot, terms, changes), fit.frame("update()").columns
+    table = FittedTable(old, snapshot) if data is None else Table(data)
     specification, row_options = specify_with(terms, table, options)
     columns = read(specification, table, row_options).copied()
     carried = [
@@ -75,21 +75,21 @@ def update(fit: Fit, origin: Origin, terms: Terms, data: Any, changes: Mapping[s
     solver = Solver(options["method"], options["tol"], options["singular_ok"])
     design, frame = design_and_frame(specification, columns, table.names)
     new = fit_frame(named_like(fit.design, design), frame, solver)
-    return new, origin.with_env(options["env"]) if data is None else Origin(data, options["env"], columns)
+    return new, snapshot.with_env(options["env"]) if data is None else Snapshot(data, options["env"], columns)
 
 
-def widening(fit: Fit, origin: Origin, data: Any) -> Callable[[Terms], tuple[Design, ModelFrame]]:
+def widening(fit: Fit, snapshot: Snapshot, data: Any) -> Callable[[Terms], tuple[Design, ModelFrame]]:
     """How a search reaches other columns. Any `data` must be the fitted table, even if it is never needed."""
     if data is None:
-        return partial(_widen, fit, origin, origin)
-    given = Origin.of_given(data)
+        return partial(_widen, fit, snapshot, snapshot)
+    given = Snapshot.of_given(data)
     FittedTable(fit.frame("Adding a variable").columns, given).check_rows()
-    return partial(_widen, fit, origin, given)
+    return partial(_widen, fit, snapshot, given)
 
 
-def _widen(fit: Fit, origin: Origin, source: Origin, terms: Terms) -> tuple[Design, ModelFrame]:
+def _widen(fit: Fit, snapshot: Snapshot, source: Snapshot, terms: Terms) -> tuple[Design, ModelFrame]:
     """The design and frame of a larger formula, without any row that the fit itself dropped."""
-    frame, options = fit.frame("Adding a variable"), options_of(fit, origin, terms, {})
+    frame, options = fit.frame("Adding a variable"), options_of(fit, snapshot, terms, {})
     table = FittedTable(frame.columns, source)
     specification, row_options = specify_with(terms, table, options)
     columns = read(specification, table, row_options)

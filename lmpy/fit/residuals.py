@@ -11,7 +11,7 @@ from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 
 
-def shifted_x(fit: Fit, purpose: str, weighted: bool) -> LazyMatrix:
+def solver_matrix(fit: Fit, purpose: str, weighted: bool) -> LazyMatrix:
     """The Z of the fit's solution, with or without √w."""
     frame, design = fit.frame(purpose), fit.design
     roots = np.sqrt(frame.weights) if weighted and frame.weights is not None else None
@@ -22,7 +22,7 @@ def predict_encoded(fit: Fit, encoded: Mapping[str, Array], size: int) -> tuple[
     """Predictions without any offset; the rows of Z that gave them; and which of those are estimable."""
     solution = fit.solution
     z = solution.matrix(fit.design.products(encoded), size)
-    root_weight = np.exp(fit.tally.log_weights / fit.nobs / 2) if solution.rank < solution.predictors else 1.0
+    root_weight = np.exp(fit.totals.log_weights / fit.nobs / 2) if solution.rank < solution.predictors else 1.0
     return solution.predict(z), z, solution.estimable_rows(z, root_weight)
 
 
@@ -30,7 +30,7 @@ def fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
     frame, solution = fit.frame(purpose), fit.solution
     offset = 0.0 if frame.offset is None else frame.offset[:, None]
     centre = solution.triangle.shift[solution.predictors :]
-    explained = shifted_x(fit, purpose, weighted=False).times(solution.padded(solution.shifted_coef))
+    explained = solver_matrix(fit, purpose, weighted=False).times(solution.padded(solution.shifted_coef))
     residuals = frame.target - centre - explained
     if not fit.df_residual:
         residuals[positive(frame)] = 0.0

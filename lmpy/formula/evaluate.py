@@ -14,11 +14,11 @@ import numpy as np
 from lmpy import contrasts
 from lmpy.columns.convert import to_value
 from lmpy.columns.values import Numbers, Value, number, strings
-from lmpy.errors import DataError, FormulaError, did_you_mean, some
+from lmpy.errors import DataError, FormulaError, did_you_mean, first_few
 from lmpy.formula import user
 from lmpy.formula.functions import FUNCTIONS
 from lmpy.formula.functions.registry import Function
-from lmpy.formula.memory import Memory, Pending, Rows, Site
+from lmpy.formula.memory import Memory, Pending, Site, Stage
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node
 from lmpy.limits import MAX_CONSTANTS
 
@@ -60,7 +60,7 @@ class Scope:
     size: int
     env: Mapping[str, Any]
     memory: Memory
-    rows: Rows
+    rows: Stage
     known: Iterable[str] = ()
     absent: frozenset[str] = frozenset()
 
@@ -82,7 +82,7 @@ class Scope:
 
     def tie(self, node: Node, reason: str) -> None:
         """Note that an expression means nothing on other rows, or refuse it if these are other rows."""
-        if self.rows is not Rows.ALL:
+        if self.rows is not Stage.ALL:
             raise node.span.error(
                 f"This can be evaluated only on the rows of one whole table, because {reason}. "
                 "Compute it as a column of the data."
@@ -164,7 +164,7 @@ class Scope:
 
     def _remember(self, node: Node, value: Value | None, before: set[str]) -> Result:
         """Keep a summary of the data, in place of whatever was learned only on the way to it."""
-        if self.rows is Rows.ALL:
+        if self.rows is Stage.ALL:
             for key in set(self.memory.learned) - before:
                 del self.memory.learned[key]
             self.memory.learned[node.text] = value
@@ -212,16 +212,16 @@ class Scope:
         value = call.on(slice(None))
         if not any(argument.varies for argument in arguments):
             return Result(value, False)
-        if len(value) != self.size and self.rows is Rows.ALL:
+        if len(value) != self.size and self.rows is Stage.ALL:
             return self._remember(node, value, before)
-        if self.rows is not Rows.NEW and not call.is_by_row(value, self.size):
+        if self.rows is not Stage.NEW and not call.is_by_row(value, self.size):
             self.tie(node, f"what {node.function}() gives for one row depends on the others")
         return Result(value, True)
 
 
 def no_such_column(node: Name, columns: Iterable[str]) -> FormulaError:
     name, known = node.name, list(columns)
-    hint = did_you_mean(name, known) or f" The columns are {some(known, 12) or 'none'}."
+    hint = did_you_mean(name, known) or f" The columns are {first_few(known, 12) or 'none'}."
     if any(other != name and name in other.replace("-", " ").split() for other in known):
         hint += " A name with spaces or signs in it needs `backticks`."
     return node.span.error(f"There is no column named {name!r}.{hint}")

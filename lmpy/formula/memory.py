@@ -17,7 +17,7 @@ from lmpy.formula.syntax import Node
 T = TypeVar("T")
 
 
-class Rows(Enum):
+class Stage(Enum):
     """Which rows an expression is being evaluated on."""
 
     ALL = auto()  # All that will be fitted: learn from them.
@@ -51,7 +51,7 @@ class Site:
 
     node: Node
     memory: Memory
-    rows: Rows
+    rows: Stage
     from_data: list[bool]
 
     @property
@@ -60,11 +60,11 @@ class Site:
 
     @property
     def sees_all(self) -> bool:
-        return self.rows is Rows.ALL or not self.varies
+        return self.rows is Stage.ALL or not self.varies
 
     def sees_levels(self, factor: Factor) -> bool:
         """Whether these are all the levels that the fit will have."""
-        return self.sees_all or (self.rows is Rows.FIRST and factor.order == "declared")
+        return self.sees_all or (self.rows is Stage.FIRST and factor.order == "declared")
 
     def learn(self, topic: str, compute: Callable[[], T], mend: str, mergeable: bool = True) -> T:
         """The statistic of all the fitted rows. `mend` says what to write where it cannot be had."""
@@ -73,12 +73,12 @@ class Site:
         key, learned = f"{topic} of {self.node.text}", self.memory.learned
         if key in learned:
             return learned[key]
-        if self.rows is Rows.ALL:
+        if self.rows is Stage.ALL:
             learned[key] = compute()
             return learned[key]
         if not mergeable:
             raise DataError(f"The {topic} cannot be found exactly from chunks. {mend}")
-        if self.rows is not Rows.SURVEY:
+        if self.rows is not Stage.SURVEY:
             raise DataError(
                 f"Finding the {topic} takes a first pass, and this source can be read only once. {mend} "
                 "Or pass a function that returns the chunks anew."
@@ -88,7 +88,7 @@ class Site:
 
     def numbered(self, factor: Factor) -> Factor:
         """The factor with its levels in the positions that they have over all the fitted rows."""
-        site = replace(self, rows=Rows.ALL) if self.sees_levels(factor) and not factor.derived else self
+        site = replace(self, rows=Stage.ALL) if self.sees_levels(factor) and not factor.derived else self
         mend = "Declare them, as in factor(x, levels = c(...))."
         levels = site.learn("levels", lambda: Levels.of(factor), mend, mergeable=not factor.derived)
         return replace(factor.conformed(levels.empty.sorted_levels, "It"), order="declared")

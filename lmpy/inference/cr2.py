@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from lmpy.fit.fit import Fit
-from lmpy.fit.residuals import shifted_x
+from lmpy.fit.residuals import solver_matrix
 from lmpy.inference.covariance import Sandwich
 from lmpy.linalg.blas import Array, matmul, triangulate
 
@@ -36,7 +36,7 @@ class ClusterAxes(NamedTuple):
 
 def cluster_axes(fit: Fit, groups: Array, residuals: Array) -> Iterator[tuple[ClusterAxes, Array]]:
     """The axes of every cluster, a batch at a time, with its total score Qgᵀeg along each."""
-    solution, z = fit.solution, shifted_x(fit, "A clustered covariance", weighted=True)
+    solution, z = fit.solution, solver_matrix(fit, "A clustered covariance", weighted=True)
     sizes = np.bincount(groups)[groups]
     order, step = np.lexsort((groups, sizes)), max(1, BATCH_CELLS // (solution.rank + 1))
     for same_size in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):

@@ -152,8 +152,8 @@ def coefficient_factor(fit: Fit) -> Array:
     """R⁻¹, with a row for every coefficient, and NaN in those that have no standard error."""
     solution = fit.solution
     if solution.rank == solution.predictors:
-        return solution.root
-    padded = solution.padded(solution.root if solution.rank else np.zeros((0, 1)))
+        return solution.covariance_factor
+    padded = solution.padded(solution.covariance_factor if solution.rank else np.zeros((0, 1)))
     return np.where(fit.determined[:, None], padded, np.nan)
 
 

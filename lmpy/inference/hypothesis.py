@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.errors import DataError, LmpyError, did_you_mean, some, warn
+from lmpy.errors import DataError, LmpyError, did_you_mean, first_few, warn
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, quote
@@ -39,7 +39,7 @@ def _linear_form(node: Node, names: Sequence[str]) -> Array:
         text = node.span.typed.replace("`", "")
         if text in names:
             raise node.span.error(f"Several coefficients are named {text!r}. Pass a matrix.")
-        hint = did_you_mean(text, names) or f" The coefficients are {some(names, 12)}."
+        hint = did_you_mean(text, names) or f" The coefficients are {first_few(names, 12)}."
         raise node.span.error(f"There is no coefficient named {text!r}.{hint}")
     form = _linear_form(node.children[0], names)
     for operator, operand in zip(node.operators, node.children[1:]):
@@ -83,7 +83,7 @@ def _restrictions(hypothesis: Any, rhs: Any, names: Sequence[str]) -> tuple[Arra
         hypothesis = hypothesis.to_frame().T
     if isinstance(hypothesis, pd.DataFrame) and not isinstance(hypothesis.columns, pd.RangeIndex):
         if unknown := [name for name in hypothesis.columns if name not in names]:
-            raise LmpyError(f"There is no coefficient named {some(unknown)}.")
+            raise LmpyError(f"There is no coefficient named {first_few(unknown)}.")
         hypothesis = hypothesis.reindex(columns=list(names), fill_value=0.0)
     try:
         matrix = np.atleast_2d(np.asarray(hypothesis, float))
@@ -114,7 +114,7 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
     estimates = Estimates.of(fit.solution, covariance, matrix, -values)
     if np.any(unknown := np.isnan(estimates.value)):
         raise DataError(
-            f"The fit is rank-deficient, and cannot test {some(np.array(equations)[unknown].tolist())}. "
+            f"The fit is rank-deficient, and cannot test {first_few(np.array(equations)[unknown].tolist())}. "
             "fit.alias() shows which coefficients can be estimated only together."
         )
     factor = np.asarray(estimates.factor)

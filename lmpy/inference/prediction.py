@@ -6,12 +6,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.table import beside
+from lmpy.columns.table import row_vector
 from lmpy.columns.values import as_vector
 from lmpy.design.newdata import NewRows, read_new
 from lmpy.errors import DataError, LmpyError, count, warn
 from lmpy.fit.fit import Fit
-from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, predict_encoded, shifted_x
+from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, predict_encoded, solver_matrix
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node
 from lmpy.inference.covariance import Covariance
@@ -57,9 +57,9 @@ def _observation_weights(fit: Fit, new: NewRows | None, weights: Any) -> Array:
     elif is_number(weights):
         vector = np.array([weights], float)
     elif new is None:
-        vector = as_vector(fit.frame().column(beside(fit.frame().columns, weights, "weights")))
+        vector = as_vector(fit.frame().column(row_vector(fit.frame().columns, weights, "weights")))
     else:
-        vector = as_vector(beside(new.columns, weights, "weights"))
+        vector = as_vector(row_vector(new.columns, weights, "weights"))
     if np.any(vector < 0) or (new is not None and len(vector) not in (1, new.columns.size)):
         raise DataError("The weights must be zero or more, with one for each row or one for all.")
     return vector
@@ -106,7 +106,7 @@ def predict(
     new = None if newdata is None else read_new(fit.design, newdata, weight_nodes(weights))
     if new is None:
         purpose = "predict() without newdata"
-        values, x = fitted_and_residuals(fit, purpose)[0], shifted_x(fit, purpose, weighted=False)
+        values, x = fitted_and_residuals(fit, purpose)[0], solver_matrix(fit, purpose, weighted=False)
     else:
         values, x, estimable = predict_encoded(fit, new.encoded, new.columns.size)
         if new.offset is not None:

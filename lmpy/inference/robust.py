@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.values import Factor
-from lmpy.errors import DataError, count, some
+from lmpy.errors import DataError, count, first_few
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import leverages
 from lmpy.fit.residuals import positive, weighted_residuals
@@ -54,7 +54,9 @@ def _noise(fit: Fit) -> float:
     """The rounding error in a score, over σ. It grows with the response and with the collinearity of X."""
     solution = fit.solution
     with np.errstate(all="ignore"):
-        collinearity = np.max(norms(solution.r[:, solution.kept]) * norms(solution.root, axis=1), initial=1.0)
+        collinearity = np.max(
+            norms(solution.r[:, solution.kept]) * norms(solution.covariance_factor, axis=1), initial=1.0
+        )
         response = np.hypot(norms(solution.effects), fit.residual_lengths)[0] / fit.sigma
     return float(np.fmin(1e-7, 1e-14 * collinearity * response))
 
@@ -67,7 +69,7 @@ def heteroskedastic(fit: Fit, kind: RobustKind) -> Sandwich:
         if np.any(remainder == 0):
             raise DataError(
                 f"{kind} divides by 1 − leverage, and the fit passes exactly through the rows "
-                f"{some(fit.frame().index[remainder == 0])}. Use 'HC1', or leave those rows out."
+                f"{first_few(fit.frame().index[remainder == 0])}. Use 'HC1', or leave those rows out."
             )
         residuals = residuals / remainder ** INFLATION[kind]
     root = triangulate_blocks((block for _, block in _scores(fit, residuals)), fit.solution.rank)

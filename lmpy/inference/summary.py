@@ -149,7 +149,7 @@ def summarise(fit: Fit, covariance: Covariance) -> Summary:
         *r_squared(fit),
         test,
         fit.df_residual,
-        fit.tally.dropped,
+        fit.totals.dropped,
         residuals,
         df,
         _notes=[*covariance.notes, *(fits.df_block(df) if covariance.df_varies else ())],

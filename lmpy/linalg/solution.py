@@ -79,7 +79,7 @@ class Solution:
         return r
 
     @cached_property
-    def root(self) -> Array:
+    def covariance_factor(self) -> Array:
         """A square root of (X'X)⁻¹: times σ, its rows have the standard errors as their lengths."""
         return self.for_x(self.inverse)
 
@@ -211,7 +211,7 @@ class Solution:
         estimable = np.ones(z.rows, bool)
         if self.rank < self.predictors:
             # A fitted row may miss by as much as the rank decision ignored, and any row by rounding error.
-            typical = norms(self.pivoted.rows[:, self.aliased]) / np.sqrt(self.triangle.rows)
+            typical = norms(self.pivoted.rows[:, self.aliased]) / np.sqrt(self.triangle.nobs)
             slack = (4 * self.pivoted.leftover[self.aliased] + 1e-10 * typical) / root_weight
             for rows in z.slices(z.columns):
                 estimable[rows] = self.estimable(z.dense(rows), slack)

@@ -77,13 +77,13 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
 
     The solution needs the `names` of the variables in each term only to work on other rows.
     """
-    if not triangle.rows:
+    if not triangle.nobs:
         raise DataError("No rows are left to fit: the weights are all zero.")
     basis = ordered_basis(triangle.to_x(), norms(triangle.r)[: triangle.predictors]) if triangle.origins else None
     if basis is None or basis.mixing is None:
-        mixed, pivoted = triangle, find_rank(triangle.r, *column_sizes(triangle), tol, triangle.rows)
+        mixed, pivoted = triangle, find_rank(triangle.r, *column_sizes(triangle), tol, triangle.nobs)
     else:
-        r, pivoted = rank_in_order(triangle.r, basis.mixing, triangle, tol, triangle.rows)
+        r, pivoted = rank_in_order(triangle.r, basis.mixing, triangle, tol, triangle.nobs)
         mixed = replace(triangle, r=r)
         if matrix is not None:
             matrix.mixing = scipy.linalg.block_diag(basis.mixing, np.eye(triangle.responses))
@@ -105,7 +105,7 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
     if method == "auto" and matrix is not None and _worth_refining(matrix, pivoted, growth):
         coef, unshifted, residual = refine(matrix, pivoted.kept, r, coef, triangle.shift)
         pivoted, inverse = pivoted._replace(residual=residual), refine_inverse(matrix, pivoted.kept, inverse)
-    if len(r) == triangle.rows:
+    if len(r) == triangle.nobs:
         pivoted = pivoted._replace(residual=np.zeros_like(pivoted.residual))
     solution = Solution(triangle, tol, pivoted, inverse, coef, unshifted, basis, names)
     if basis is not None:

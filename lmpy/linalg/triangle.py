@@ -30,7 +30,7 @@ class Triangle:
     ----------
     r : upper triangular, with the columns of X and then those of Y.
     shift : what was taken from each column. Only a model with an intercept has any.
-    rows : how many rows of positive weight went in.
+    nobs : how many rows of positive weight went in.
     responses : how many of the columns are Y.
     intercept : whether the first column of X is all ones.
     origins : those of the variables that have one.
@@ -38,7 +38,7 @@ class Triangle:
 
     r: Array
     shift: Array
-    rows: int
+    nobs: int
     responses: int
     intercept: bool
     origins: Origins = field(default_factory=dict)
@@ -79,11 +79,11 @@ class Triangle:
         heavy, light = (self, other) if self._weight >= other._weight else (other, self)
         light = light.measured_from(heavy.origins)
         r = triangulate(light.shifted_by(heavy.shift), onto=heavy.r)
-        return replace(heavy, r=r, rows=self.rows + other.rows)
+        return replace(heavy, r=r, nobs=self.nobs + other.nobs)
 
     @property
     def _weight(self) -> float:
-        return float(self.r[0, 0]) if self.intercept else self.rows
+        return float(self.r[0, 0]) if self.intercept else self.nobs
 
     def recoded(self, change: Array, intercept: bool) -> "Triangle":
         """The triangle that X·change would have given in place of X.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import DataError, LmpyError, some
+from lmpy.errors import DataError, LmpyError, first_few
 from lmpy.linalg.blas import Array, norms
 from lmpy.local.smoother import LocalProblem
 from lmpy.report.progress import progress_bar
@@ -27,7 +27,7 @@ def _in_order(bandwidth: Any, names: Sequence[str], expected: str) -> Any:
     labelled = [axis for axis in given.axes if not isinstance(axis, pd.RangeIndex)]
     for axis in labelled:
         if sorted(map(str, axis)) != sorted(names):
-            raise LmpyError(f"The bandwidth is labelled {some(axis)}, but it must be {expected}.")
+            raise LmpyError(f"The bandwidth is labelled {first_few(axis)}, but it must be {expected}.")
     if not labelled or len(set(given.shape)) > 1:
         return given
     axes = (labelled * 2)[: given.ndim]
@@ -37,7 +37,7 @@ def _in_order(bandwidth: Any, names: Sequence[str], expected: str) -> Any:
 def covariance_root(bandwidth: Any, names: Sequence[str]) -> Array:
     """The L of H = LL', from H or from standard deviations."""
     size = len(names)
-    expected = f"'cv', a standard deviation for each of {some(names)}, or their {size} × {size} covariance matrix"
+    expected = f"'cv', a standard deviation for each of {first_few(names)}, or their {size} × {size} covariance matrix"
     ordered = _in_order(bandwidth, names, expected)
     try:
         given = np.asarray(ordered)

@@ -132,7 +132,7 @@ class LocalModel(Printable):
         return [
             *kernel_block(self.formula, self.by, self._root, self._chosen),
             *smoother_lines(
-                self.nobs, fit.tally.dropped, found.edf, found.df_residual, scores, found.isolated, sampled
+                self.nobs, fit.totals.dropped, found.edf, found.df_residual, scores, found.isolated, sampled
             ),
         ]
 

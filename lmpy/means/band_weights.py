@@ -12,7 +12,7 @@ from numbers import Real
 import numpy as np
 
 from lmpy.columns.values import as_vector
-from lmpy.errors import LmpyError, some, warn
+from lmpy.errors import LmpyError, first_few, warn
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, names_in
@@ -45,11 +45,13 @@ def band_weights(
     if isinstance(given, str):
         node = parse(given)
         if others := other_columns(node):
-            raise LmpyError(f"The weights of a band can use only {some(plotted)}, which it plots, not {some(others)}.")
+            raise LmpyError(
+                f"The weights of a band can use only {first_few(plotted)}, which it plots, not {first_few(others)}."
+            )
         return lambda: evaluated(node)
     if given is not None:
         if isinstance(given, bool) or not isinstance(given, Real) or not 0 < float(given) < math.inf:
-            raise LmpyError(f"weights must be a positive number, or an expression in {some(plotted)} as text.")
+            raise LmpyError(f"weights must be a positive number, or an expression in {first_few(plotted)} as text.")
         return constant(float(given))
     if frame.weights is None:
         return constant(1.0)

@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import LmpyError, some
+from lmpy.errors import LmpyError, first_few
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, names_in
@@ -154,7 +154,7 @@ def emmeans(
         raise LmpyError("Name a column to take the means of, other than those in by=.")
     kept = compared + groups
     if clash := set(kept) & RESULT_COLUMNS:
-        raise LmpyError(f"The column {some(clash)} has the name of a column of the result. Rename it.")
+        raise LmpyError(f"The column {first_few(clash)} has the name of a column of the result. Rename it.")
 
     averaged = [name for name, value in grid.axes.items() if name not in kept and len(value) > 1]
     notes = [f"Results are averaged over the levels of: {', '.join(averaged)} "] if averaged else []

@@ -16,7 +16,7 @@ Widen = Callable[[Terms], tuple[Design, ModelFrame]]
 
 
 @dataclass
-class Pool:
+class Candidates:
     """Every variable that a search may use, from which any model in them can be fitted."""
 
     design: Design
@@ -24,18 +24,20 @@ class Pool:
     start: Fit
 
     @classmethod
-    def of(cls, fit: Fit, upper: Terms, widen: Widen) -> "Pool":
+    def of(cls, fit: Fit, upper: Terms, widen: Widen) -> "Candidates":
         if upper.predictors.keys() <= fit.design.variables.keys():
             return cls(fit.design, fit.frame() if fit.has_rows else None, fit)
         # Only the variables are read. Their interactions may have too many columns for any one model.
         design, frame = widen(replace(upper, terms=tuple((text,) for text in upper.predictors)))
-        if frame.size < fit.tally.rows:
-            warn(f"The models are compared on the {frame.size:,} of {fit.tally.rows:,} rows that are complete for all.")
+        if frame.size < fit.totals.rows:
+            warn(
+                f"The models are compared on the {frame.size:,} of {fit.totals.rows:,} rows that are complete for all."
+            )
         return cls(design, frame, fit)
 
     def starting_fit(self) -> Fit:
         """The model that the search starts from, on the rows that every model can use."""
-        fewer_rows = self.frame is not None and self.frame.size < self.start.tally.rows
+        fewer_rows = self.frame is not None and self.frame.size < self.start.totals.rows
         return self.fit(self.start.design.terms) if fewer_rows else self.start
 
     def fit(self, terms: Terms, solver: Solver | None = None) -> Fit:
@@ -46,6 +48,6 @@ class Pool:
         change = change_of_coding(self.start.design, design)
         if change is None:
             raise rows_not_kept("A term that the fit does not span")
-        tally = replace(self.start.tally, typical=carried_over(self.start.typical, self.start.design, design))
+        totals = replace(self.start.totals, typical=carried_over(self.start.typical, self.start.design, design))
         triangle = self.start.solution.triangle.recoded(change, terms.intercept)
-        return fit_triangle(design, triangle, solver, tally)
+        return fit_triangle(design, triangle, solver, totals)

@@ -21,7 +21,7 @@ from lmpy.inference.distributions import f_p_value
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array, norms
 from lmpy.report.layout import Title, wrap_code
-from lmpy.selection.candidates import Pool, Widen
+from lmpy.selection.candidates import Candidates, Widen
 from lmpy.selection.scope import Scope, Term, addable, droppable, scope_terms, term_keys, upper_model, with_added
 from lmpy.variance.by_term import classical_notes, effects_after
 
@@ -31,7 +31,7 @@ SHARED_COLUMNS = 100
 
 def extract_aic(fit: Fit, length: float, rank: int, k: float) -> float:
     """R's `extractAIC`, which leaves out the constants of the likelihood."""
-    return fit.tally.rows * log_mean_square(length, fit.tally.rows) + k * rank
+    return fit.totals.rows * log_mean_square(length, fit.totals.rows) + k * rank
 
 
 def _table(fit: Fit, names: Sequence[str], lengths: Array, ranks: Array, extra: Array, k: float) -> pd.DataFrame:
@@ -60,11 +60,11 @@ def deletions(fit: Fit, candidates: Sequence[int], k: float) -> pd.DataFrame:
     return _table(fit, names, np.hypot(fit.residual_lengths[0], extra), ranks, extra, k)
 
 
-def additions(pool: Pool, fit: Fit, upper: Terms, candidates: Sequence[Term], k: float) -> pd.DataFrame:
+def additions(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[Term], k: float) -> pd.DataFrame:
     """Each RSS is that of the larger model itself. Subtracting from the smaller's would cancel where it is small."""
     results: dict[Term, tuple[float, int]] = {}
-    for batch in _batches(pool, fit, upper, candidates):
-        results |= _added(pool, fit.design.terms, upper, batch)
+    for batch in _batches(models, fit, upper, candidates):
+        results |= _added(models, fit.design.terms, upper, batch)
     lengths, ranks = np.array([results[term] for term in candidates]).T
     length = fit.residual_lengths[0]
     lengths = np.where(ranks > fit.solution.rank, np.minimum(lengths, length), length)
@@ -72,9 +72,9 @@ def additions(pool: Pool, fit: Fit, upper: Terms, candidates: Sequence[Term], k:
     return _table(fit, [":".join(term) for term in candidates], lengths, np.maximum(ranks, fit.solution.rank), extra, k)
 
 
-def _batches(pool: Pool, fit: Fit, upper: Terms, candidates: Sequence[Term]) -> Iterator[list[Term]]:
+def _batches(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[Term]) -> Iterator[list[Term]]:
     """Sets of candidates to fit together, so that memory follows the largest candidate and not their number."""
-    terms, design = fit.design.terms, pool.design.with_terms(with_added(fit.design.terms, upper, candidates))
+    terms, design = fit.design.terms, models.design.with_terms(with_added(fit.design.terms, upper, candidates))
     widths = dict(zip(map(frozenset, design.terms.terms), design.widths))
     widest = max(candidates, key=lambda term: widths[frozenset(term)])
     if (columns := sum(fit.design.widths) + widths[frozenset(widest)]) > MAX_COLUMNS:
@@ -101,13 +101,13 @@ def _batches(pool: Pool, fit: Fit, upper: Terms, candidates: Sequence[Term]) -> 
     yield batch
 
 
-def _added(pool: Pool, terms: Terms, upper: Terms, batch: list[Term]) -> dict[Term, tuple[float, int]]:
+def _added(models: Candidates, terms: Terms, upper: Terms, batch: list[Term]) -> dict[Term, tuple[float, int]]:
     """The √RSS and rank of the model with each of these terms alone added."""
     if len(batch) == 1:
-        fit = pool.fit(with_added(terms, upper, batch))
+        fit = models.fit(with_added(terms, upper, batch))
         return {batch[0]: (fit.residual_lengths[0], fit.solution.rank)}
     with suppress(DataError):  # Candidates may be nearly dependent on one another, and yet each is fine alone.
-        wide = pool.fit(with_added(terms, upper, batch))
+        wide = models.fit(with_added(terms, upper, batch))
         place = {frozenset(term): i + 1 for i, term in enumerate(wide.design.terms.terms)}
         assign, solution = wide.design.assign, wide.solution
         in_model = np.isin(assign, [0, *(place[key] for key in term_keys(terms))])
@@ -118,7 +118,7 @@ def _added(pool: Pool, terms: Terms, upper: Terms, batch: list[Term]) -> dict[Te
                 term: (math.hypot(wide.residual_lengths[0], each.residual[0, 0]), len(each.kept))
                 for term, each in zip(batch, fits)
             }
-    return {term: _added(pool, terms, upper, [term])[term] for term in batch}
+    return {term: _added(models, terms, upper, [term])[term] for term in batch}
 
 
 def _report(fit: Fit, title: str, table: pd.DataFrame) -> AnovaTable:
@@ -142,5 +142,5 @@ def add1(fit: Fit, scope: Scope, k: float, widen: Widen) -> AnovaTable:
     candidates = addable(terms, upper)
     if not candidates:
         raise LmpyError("The scope has no term to add. Write it as the larger model, as in '~ . + z'.")
-    pool = Pool.of(fit, with_added(terms, upper, candidates), widen)
-    return _report(fit, "Single term additions", additions(pool, pool.starting_fit(), upper, candidates, k))
+    models = Candidates.of(fit, with_added(terms, upper, candidates), widen)
+    return _report(fit, "Single term additions", additions(models, models.starting_fit(), upper, candidates, k))

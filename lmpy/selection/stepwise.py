@@ -8,7 +8,7 @@ import pandas as pd
 from lmpy.errors import DataError, LmpyError, choose, warn
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import Terms, expand
-from lmpy.selection.candidates import Pool, Widen
+from lmpy.selection.candidates import Candidates, Widen
 from lmpy.selection.scope import Scope, addable, droppable, scope_terms, term_keys, upper_model, with_added
 from lmpy.selection.single_terms import additions, deletions, extract_aic
 
@@ -30,8 +30,8 @@ def step(
             "A forward search has no term to add, so the model is unchanged. "
             "Give the largest model as the scope, as in step('~ . + x + z', direction='forward')."
         )
-    pool = Pool.of(fit, upper, widen)
-    fit = pool.starting_fit()
+    models = Candidates.of(fit, upper, widen)
+    fit = models.starting_fit()
 
     def score(model: Fit) -> float:
         return extract_aic(model, model.residual_lengths[0], model.solution.rank, k)
@@ -39,8 +39,8 @@ def step(
     if not fit.df_residual or score(fit) == -math.inf:
         raise DataError("The fit is perfect, so its AIC is minus infinity. Start from a smaller model.")
     path = [("", fit)]
-    while move := _best_move(pool, fit, upper, protected, direction, k):
-        candidate = pool.fit(move[1])
+    while move := _best_move(models, fit, upper, protected, direction, k):
+        candidate = models.fit(move[1])
         if score(candidate) >= score(fit) + 1e-7 or any(
             term_keys(move[1]) == term_keys(f.design.terms) for _, f in path
         ):
@@ -57,12 +57,12 @@ def step(
         "Resid. Dev": rss,
         "AIC": [score(f) for _, f in path],
     }
-    solver = pool.start.solver
-    return fit if fit.solver == solver else pool.fit(fit.design.terms, solver), pd.DataFrame(columns)
+    solver = models.start.solver
+    return fit if fit.solver == solver else models.fit(fit.design.terms, solver), pd.DataFrame(columns)
 
 
 def _best_move(
-    pool: Pool, fit: Fit, upper: Terms, protected: set[frozenset[str]], direction: str, k: float
+    models: Candidates, fit: Fit, upper: Terms, protected: set[frozenset[str]], direction: str, k: float
 ) -> tuple[str, Terms] | None:
     terms = fit.design.terms
     best, move = extract_aic(fit, fit.residual_lengths[0], fit.solution.rank, k), None
@@ -78,7 +78,7 @@ def _best_move(
         if len(idle):
             return move
     if direction != "backward" and (adds := addable(terms, upper)):
-        table = additions(pool, fit, upper, adds, k).iloc[1:]
+        table = additions(models, fit, upper, adds, k).iloc[1:]
         scores = table["AIC"].where(table["Df"] > 0, np.inf)
         choice = int(scores.argmin())
         if scores.iloc[choice] < best:

@@ -22,12 +22,12 @@ from lmpy.variance.nesting import is_nested
 def check_same_rows(fits: Sequence[Fit]) -> None:
     for (i, a), (j, b) in combinations(enumerate(fits, 1), 2):
         both = f"Models {i} and {j}"
-        if a.tally.rows != b.tally.rows or (a.has_rows and b.has_rows and not _same_labels(a, b)):
+        if a.totals.rows != b.totals.rows or (a.has_rows and b.has_rows and not _same_labels(a, b)):
             raise DataError(
-                f"{both} were fitted to different rows ({a.tally.rows:,} and {b.tally.rows:,} of them). "
+                f"{both} were fitted to different rows ({a.totals.rows:,} and {b.totals.rows:,} of them). "
                 "Drop the rows with missing values first, and give both the same subset."
             )
-        if a.tally.checksum != b.tally.checksum:
+        if a.totals.checksum != b.totals.checksum:
             raise DataError(f"{both} have different responses or weights, so their sums of squares do not compare.")
 
 

@@ -20,7 +20,7 @@ from lmpy.columns.labels import labels
 from lmpy.contrasts import Contrast, named_contrast
 from lmpy.design.design import Categories, Design, crossed
 from lmpy.design.recode import change_of_coding
-from lmpy.errors import DataError, LmpyError, some
+from lmpy.errors import DataError, LmpyError, first_few
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
@@ -88,7 +88,9 @@ def _partial(fit: Fit) -> dict[str, Array]:
     for term in np.unique(design.assign):
         columns = design.assign == term
         name = design.terms.labels[term - 1] if term else "(Intercept)"
-        effects[name] = solve_triangle(triangulate(solution.root[columns].T), solution.coef[columns], transpose=True)
+        effects[name] = solve_triangle(
+            triangulate(solution.covariance_factor[columns].T), solution.coef[columns], transpose=True
+        )
     return effects
 
 
@@ -97,8 +99,8 @@ def _why_aliased(fit: Fit) -> str:
     sets = {tuple(text for text in term if text in design.factors) for term in design.terms.terms}
     for factors in sorted((each for each in sets if len(each) > 1), key=lambda each: (len(each), each)):
         if empty := _empty_cells(fit, factors):
-            return f"these cells of {':'.join(factors)} are empty: {some(empty, 20)}"
-    return f"these are aliased: {some(design.names[j] for j in fit.solution.aliased)}"
+            return f"these cells of {':'.join(factors)} are empty: {first_few(empty, 20)}"
+    return f"these are aliased: {first_few(design.names[j] for j in fit.solution.aliased)}"
 
 
 def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:

@@ -20,9 +20,9 @@ from lmpy.design.design import Covariate, Design
 from lmpy.design.recode import change_of_coding
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
-from lmpy.fit.residuals import shifted_x
+from lmpy.fit.residuals import solver_matrix
 from lmpy.formula.evaluate import Scope
-from lmpy.formula.memory import Rows
+from lmpy.formula.memory import Stage
 from lmpy.limits import MAX_GRID_VALUES
 from lmpy.linalg.blas import Array, matmul, norms, triangulate
 from lmpy.linalg.matrix import LazyMatrix
@@ -53,7 +53,7 @@ def _row_order(small: Fit, large: Fit) -> Array | None:
 def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
     # A random combination of the smaller fit's columns is outside the larger space if any one of them is.
     mix = np.random.default_rng(0).normal(size=(small.solution.rank, 3))
-    probes = shifted_x(small, "anova()", weighted=True).times(
+    probes = solver_matrix(small, "anova()", weighted=True).times(
         small.solution.padded(matmul(small.solution.inverse, mix))
     )
     offset = _weighted_offset(small)[order] - _weighted_offset(large)
@@ -62,7 +62,7 @@ def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
     # Most of an offset may be a constant, so what is left of it is judged beside the residuals.
     allowed[-1] = OUTSIDE * (min(norms(columns)[-1], large.residual_lengths.min()) + allowed[-1])
 
-    z, inverse = shifted_x(large, "anova()", weighted=True), large.solution.padded(large.solution.inverse)
+    z, inverse = solver_matrix(large, "anova()", weighted=True), large.solution.padded(large.solution.inverse)
     for _ in range(2):  # The second regression takes out the rounding error of the first.
         crossed = np.sum([z.transpose_times(rows, columns[rows]) for rows in z.slices()], axis=0)
         columns -= z.times(matmul(inverse, matmul(inverse.T, crossed)))
@@ -131,7 +131,7 @@ def _made_up_columns(small: Fit, large: Fit, size: int) -> dict[str, Value]:
 
 def _evaluate(design: Design, columns: dict[str, Value], size: int) -> tuple[Array, Array]:
     """X and the offset. A made-up row outside a function's domain is NaN, and no cause for a warning."""
-    scope = Scope(columns, size, design.specification.env, design.memory, Rows.NEW)
+    scope = Scope(columns, size, design.specification.env, design.memory, Stage.NEW)
     option = design.specification.row_options.get("offset")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

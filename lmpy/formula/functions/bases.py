@@ -13,7 +13,7 @@ from lmpy.columns.values import Numbers, Value, as_numbers, as_vector
 from lmpy.errors import DataError, warn
 from lmpy.formula.functions.registry import flag, recycled, register, whole
 from lmpy.formula.functions.summaries import quantiles
-from lmpy.formula.memory import Rows, Site
+from lmpy.formula.memory import Site, Stage
 from lmpy.formula.statistics import Moments, Recurrence
 from lmpy.limits import MAX_BASIS, MAX_DEGREE
 from lmpy.linalg.blas import Array
@@ -118,7 +118,7 @@ def _knots(
     if number < 0:
         warn(f"{site.node.text} has too small a df, so {least_df} is used.")
     place = partial(site.learn, "quantile knots", mend="Give them, as in knots = c(2, 5).", mergeable=False)
-    if number > 0 and site.rows in (Rows.SURVEY, Rows.FIRST):
+    if number > 0 and site.rows in (Stage.SURVEY, Stage.FIRST):
         place(tuple)  # Refuse now, rather than after a pass for the range.
 
     if boundary is None:

@@ -20,7 +20,7 @@ from lmpy.columns.values import (
     from_labels,
     parse_number,
 )
-from lmpy.errors import DataError, did_you_mean, some
+from lmpy.errors import DataError, did_you_mean, first_few
 from lmpy.formula.functions.operators import on_one_scale
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole, word
 from lmpy.formula.memory import Site
@@ -36,7 +36,9 @@ def _relabelled(factor: Factor, labels: Value) -> Factor:
     if len(names) == 1 and len(factor.levels) > 1:
         names = [f"{names[0]}{i}" for i in range(1, len(factor.levels) + 1)]
     if len(names) != len(factor.levels):
-        raise DataError(f"There are {len(names)} labels, for the {len(factor.levels)} levels {some(factor.levels)}.")
+        raise DataError(
+            f"There are {len(names)} labels, for the {len(factor.levels)} levels {first_few(factor.levels)}."
+        )
     return from_labels(factor.codes, names, "declared", ordered=factor.ordered)
 
 
@@ -107,14 +109,14 @@ def place_of(choice: Value, levels: Sequence[str], option: str) -> int:
         name = word(choice, option)
         name = name if name in levels else trimmed(name)
         if name not in levels:
-            raise DataError(f"{name!r} is not one of the levels {some(levels, 10)}.{did_you_mean(name, levels)}")
+            raise DataError(f"{name!r} is not one of the levels {first_few(levels, 10)}.{did_you_mean(name, levels)}")
         return levels.index(name)
     amount = scalar(choice, option)
     labelled = [place for place, level in enumerate(levels) if parse_number(level) == amount]
     if amount % 1 or not 1 <= amount <= len(levels):
         if len(labelled) != 1:
             raise DataError(
-                f"{option} must be one of the levels {some(levels, 10)}, or a position from 1 to {len(levels):,}, "
+                f"{option} must be one of the levels {first_few(levels, 10)}, or a position from 1 to {len(levels):,}, "
                 f"not {amount:g}."
             )
         return labelled[0]

@@ -20,7 +20,7 @@ from lmpy.columns.values import (
     logical,
     parse_number,
 )
-from lmpy.errors import DataError, some, warn
+from lmpy.errors import DataError, first_few, warn
 from lmpy.formula.functions.operators import aligned, parse_times
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
 from lmpy.formula.memory import Site
@@ -194,7 +194,7 @@ def as_numeric(site: Site, x: Value) -> Numbers:
     numbers = [parse_number(level) for level in x.levels]
     odd = [level for level, value in zip(x.levels, numbers) if np.isnan(value) and level.strip() not in ("", "NA")]
     if odd:
-        warn(f"{site.node.text} cannot read {some(odd)} as numbers, so they count as missing.")
+        warn(f"{site.node.text} cannot read {first_few(odd)} as numbers, so they count as missing.")
     return Numbers(x.spread(numbers, np.nan))
 
 

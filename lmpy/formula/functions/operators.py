@@ -9,9 +9,9 @@ import pandas as pd
 from lmpy.columns.collation import dictionary_order
 from lmpy.columns.labels import folded
 from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
-from lmpy.errors import DataError, some, warn
+from lmpy.errors import DataError, first_few, warn
 from lmpy.formula.functions.registry import common_length, register, texts, word
-from lmpy.formula.memory import Rows, Site
+from lmpy.formula.memory import Site, Stage
 from lmpy.limits import MAX_BASIS, MAX_CONSTANTS
 from lmpy.linalg.blas import Array
 
@@ -102,7 +102,7 @@ def parse_times(text: Factor, like: Numbers) -> Numbers:
         times = pd.to_datetime(list(text.levels), format="ISO8601")
         seconds = [(time if time.tz else time.tz_localize(like.zone)).timestamp() for time in times]
     except ValueError:
-        raise DataError(f"Write times as year-month-day, not as {some(text.levels)}.") from None
+        raise DataError(f"Write times as year-month-day, not as {first_few(text.levels)}.") from None
     values = text.spread(seconds, np.nan)
     return Numbers(values // 86400 if like.kind == "date" else values, like.kind, zone=like.zone)
 
@@ -126,7 +126,7 @@ def _warn_of_near_misses(site: Site, column: Factor, wanted: Factor) -> None:
     keys = set(map(folded, wanted.levels))
     if near := [label for label in column.levels if folded(label) in keys and label not in wanted.levels]:
         warn(
-            f"{site.node.text} does not match {some(near)}, which is almost the same. If it means the same, "
+            f"{site.node.text} does not match {first_few(near)}, which is almost the same. If it means the same, "
             "spell them alike in the data. If not, write factor() around the column."
         )
 
@@ -138,7 +138,7 @@ def _comparable(site: Site, x: Value, y: Value) -> tuple[Value, Value]:
     if isinstance(x, Factor) and isinstance(y, Factor):
         x, y = as_labels(x), as_labels(y)
         column, wanted = (x, y) if site.from_data[0] else (y, x)
-        if column.text and sum(site.from_data) == 1 and site.rows is not Rows.NEW:
+        if column.text and sum(site.from_data) == 1 and site.rows is not Stage.NEW:
             _warn_of_near_misses(site, column, wanted)
     elif isinstance(x, Numbers) and x.kind in TIMES and isinstance(y, Factor):
         y = parse_times(y, x)
@@ -156,7 +156,7 @@ def difftime(time1: Value, time2: Value, *, units: Value) -> Numbers:
     unit = word(units, "units")
     seconds = [length for name, length in SECONDS_IN.items() if name.startswith(unit)]
     if len(seconds) != 1:
-        raise DataError(f"units must be one of {some(SECONDS_IN)}, not {unit!r}.")
+        raise DataError(f"units must be one of {first_few(SECONDS_IN)}, not {unit!r}.")
     times = [time for time in (time1, time2) if isinstance(time, Numbers) and time.kind in TIMES]
     like = times[0] if times else Numbers(np.empty(0), "datetime")
     end, start = (parse_times(time, like) if isinstance(time, Factor) else time for time in (time1, time2))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.values import Factor, Numbers, Value, as_numbers, as_vector, number
-from lmpy.errors import DataError, some
+from lmpy.errors import DataError, first_few
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole
 from lmpy.formula.memory import Site
 from lmpy.formula.syntax import Call, Name
@@ -159,7 +159,7 @@ def _pick_columns(x: Numbers, index: Value) -> Numbers:
     if isinstance(index, Factor):
         unknown = [name for name in texts(index) if name not in (x.names or ())]
         if unknown:
-            raise DataError(f"The matrix has no column named {some(unknown)}.")
+            raise DataError(f"The matrix has no column named {first_few(unknown)}.")
         index = number([(x.names or ()).index(name) + 1 for name in texts(index)])
     columns = positions(index, x.values.shape[1])
     if np.any(columns < 0) or not len(columns):
