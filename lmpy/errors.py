@@ -56,6 +56,10 @@ class UnseenLevel(DataError):
         return f"{self.args[0]} Leave those rows out, or fit with that level."
 
 
+class RowsNotKept(LmpyError, AttributeError):
+    """A request for what only the rows could give. As an `AttributeError`, it makes `hasattr(fit, "resid")` false."""
+
+
 class LmpyWarning(UserWarning):
     """A result that is right, but needs care in the reading.
 

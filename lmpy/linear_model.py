@@ -3,13 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, cast
 
 import pandas as pd
 
 from lmpy.design.clusters import cluster_labels
 from lmpy.design.snapshot import Snapshot
-from lmpy.design.specification import CovarianceKind
 from lmpy.diagnostics import augmented, collinearity, panels, partial_residuals
 from lmpy.diagnostics.influence import Influence
 from lmpy.errors import LmpyError
@@ -23,7 +22,6 @@ from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.choice import choose_covariance
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.hypothesis import linear_hypothesis
-from lmpy.inference.prediction import Interval
 from lmpy.linalg.blas import Array
 from lmpy.means import fitted_lines
 from lmpy.means.marginal import MarginalMeans, emmeans
@@ -33,11 +31,8 @@ from lmpy.options import (
     Level,
     Names,
     Penalty,
-    Rule,
-    check_options,
     checked,
     is_number,
-    one_of,
     refuse_alpha,
     whole_number,
 )
@@ -45,27 +40,13 @@ from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
 from lmpy.selection import single_terms, stepwise
+from lmpy.typing import AnovaType, CovarianceKind, Interval, ModelOptions, Scope, Test
 from lmpy.variance.by_term import anova
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-TYPE = Rule(
-    one_of(1, 2, 3, "I", "II", "III", "1", "2", "3").accepts,
-    "1, 2 or 3",
-    mend=" To compare fits, call lmpy.anova(fit0, fit1).",
-)
-AnovaType = Annotated[Literal[1, 2, 3, "I", "II", "III"], TYPE]
-Test = Literal["F", "Pillai", "Wilks", "Hotelling-Lawley", "Roy"]
-SCOPE = Rule(
-    lambda value: (
-        isinstance(value, str) or (isinstance(value, list | tuple) and all(isinstance(t, str) for t in value))
-    ),
-    "a formula, such as '~ .^2' or a larger fit's .formula, or a list of terms",
-    mend=" The terms that must stay go in lower=.",
-)
-Scope = Annotated[Names, SCOPE]
 Panel = Annotated[int, whole_number(1, 6)]
 
 
@@ -486,7 +467,7 @@ class LinearModel(Printable):
 
     # Other models.
 
-    def update(self, formula: Formula = ". ~ .", data: Any = None, **options: Any) -> "LinearModel":
+    def update(self, formula: Formula = ". ~ .", data: Any = None, **options: Unpack[ModelOptions]) -> "LinearModel":
         """Fit again with a changed formula or options, keeping all the rest.
 
         Parameters
@@ -503,7 +484,6 @@ class LinearModel(Printable):
         >>> fit.update(". ~ . - Insul:Temp").formula
         'Gas ~ Insul + Temp'
         """
-        check_options("update", options, refit.OPTIONS)
         terms = updated(self._fit.design.terms, formula)
         return LinearModel(*refit.update(self._fit, self._snapshot, terms, data, options))
 

@@ -12,12 +12,12 @@ lmpy.errors.LmpyError: side must be one of 'low', 'high', not 'hihg'. Did you me
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NoReturn, TypeAlias, TypeVar, Union, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, cast, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -29,18 +29,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Rule:
-    """What an option must be, as a test and in words. `choices` are offered for a misspelling, else the `mend`."""
+    """What an option must be, as a test and in words. `choices` are offered for a misspelling, else the `advice`."""
 
     accepts: Callable[[Any], bool]
     expected: str
     choices: tuple[str, ...] = ()
-    mend: str = ""
+    advice: str = ""
 
     def check(self, name: str, value: object) -> None:
         if not self.accepts(value):
             plain = isinstance(value, str | Real | list | tuple | None)
             shown = f"{value!r:.60}" if plain else type(value).__name__
-            hint = did_you_mean(value, self.choices) if isinstance(value, str) else self.mend
+            hint = did_you_mean(value, self.choices) if isinstance(value, str) else self.advice
             raise LmpyError(f"{name} must be {self.expected}, not {shown}.{hint}")
 
 
@@ -110,7 +110,7 @@ def rule_for(annotation: Any) -> Rule | None:
         lambda value: any(rule.accepts(value) for rule in rules),
         ", or ".join(rule.expected for rule in rules if rule.expected != "None"),
         tuple(choice for rule in rules for choice in rule.choices),
-        rules[0].mend,
+        rules[0].advice,
     )
 
 
@@ -124,19 +124,6 @@ def refuse_alpha(level: float) -> float:
     return level
 
 
-def _refuse_unknown(function: str, name: str, known: Iterable[str]) -> NoReturn:
-    raise LmpyError(f"{function}() has no option named {name!r}.{did_you_mean(name, known)}")
-
-
-def check_options(function: str, options: Mapping[str, Any], annotations: Mapping[str, Any]) -> None:
-    """For a function that takes `**options`."""
-    for name, value in options.items():
-        if name not in annotations:
-            _refuse_unknown(function, name, annotations)
-        if rule := rule_for(annotations[name]):
-            rule.check(name, value)
-
-
 def checked(function: F) -> F:
     """Check each argument of a function, or of every public method of a class, before the call."""
     if isinstance(function, type):
@@ -147,13 +134,14 @@ def checked(function: F) -> F:
     parameters = inspect.signature(function).parameters.values()
     rules = {p.name: rule_for(p.annotation) for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    for more in (p.annotation for p in parameters if p.kind is p.VAR_KEYWORD):  # As **options: Unpack[a TypedDict].
+        rules |= {name: rule_for(each) for name, each in get_args(more)[0].__annotations__.items()}
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
         for name, value in (*zip(positional, arguments), *options.items()):
-            if name not in rules and not takes_any:
-                _refuse_unknown(function.__name__, name, rules)
+            if name not in rules:
+                raise LmpyError(f"{function.__name__}() has no option named {name!r}.{did_you_mean(name, rules)}")
             if rule := rules.get(name):
                 rule.check(name, value)
                 if name == "level" and value is not None and name not in options:

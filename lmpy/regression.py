@@ -10,21 +10,23 @@ from lmpy.columns.convert import to_value
 from lmpy.columns.table import Table
 from lmpy.design.bare import BareDesign, as_matrix, bare_problem, column_of_ones
 from lmpy.design.clusters import cluster_options
-from lmpy.design.design import design_and_frame
+from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import Snapshot
-from lmpy.design.specification import CovarianceKind, read, specify, terms_for, with_arrays
+from lmpy.design.specification import read, specify, terms_for, with_arrays
 from lmpy.diagnostics import collinearity
 from lmpy.errors import DataError, LmpyError
 from lmpy.fit import components
-from lmpy.fit.fit import Solver, fit_frame
+from lmpy.fit.fit import Solver
+from lmpy.fit.fitting import fit_frame
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.side_by_side import ModelTable, side_by_side
 from lmpy.inference.summary import Summary
 from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solve import solve, to_triangle
-from lmpy.linear_model import AnovaType, LinearModel, Test
+from lmpy.linear_model import LinearModel
 from lmpy.options import Digits, Formula, Label, Method, Tolerance, checked
+from lmpy.typing import AnovaType, CovarianceKind, Test
 from lmpy.variance.by_model import compare
 
 

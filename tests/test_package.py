@@ -14,7 +14,19 @@ from lmpy.formula.functions import FUNCTIONS
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *["errors", "options", "limits", "numerals", "linalg", "contrasts", "columns", "formula", "design", "fit"],
+    *[
+        "errors",
+        "options",
+        "typing",
+        "limits",
+        "numerals",
+        "linalg",
+        "contrasts",
+        "columns",
+        "formula",
+        "design",
+        "fit",
+    ],
     *["report", "plots", "inference", "variance", "means", "diagnostics", "selection"],
     *["linear_model", "regression", "big", "local", "datasets", "__init__"],
 ]

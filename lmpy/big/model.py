@@ -1,20 +1,21 @@
 """The entry point for data larger than memory."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from lmpy.big.passes import add_source, fit_source, readable
 from lmpy.big.sources import open_source
 from lmpy.columns.table import Table
 from lmpy.design.snapshot import Snapshot
-from lmpy.design.specification import WAYS, CovarianceKind, specify, terms_for
+from lmpy.design.specification import WAYS, specify, terms_for
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Solver, rows_not_kept
-from lmpy.fit.refit import OPTIONS, options_of
+from lmpy.fit.refit import options_of
 from lmpy.formula.terms import updated
 from lmpy.linear_model import LinearModel
-from lmpy.options import Formula, Method, Rule, Tolerance, check_options, checked
+from lmpy.options import Formula, Method, Rule, Tolerance, checked
 from lmpy.selection.candidates import Candidates
+from lmpy.typing import CovarianceKind, ModelOptions
 
 Expression = Annotated[
     str | None,
@@ -51,7 +52,7 @@ class BigModel(LinearModel):
         with open_source(chunk, progress) as chunks:
             return BigModel(add_source(self._fit, chunks), self._snapshot)
 
-    def update(self, formula: Formula = ". ~ .", data: Any = None, **options: Any) -> "BigModel":
+    def update(self, formula: Formula = ". ~ .", data: Any = None, **options: Unpack[ModelOptions]) -> "BigModel":
         """Fit a changed model to the source `data`; or without one, a smaller model from the triangle.
 
         Examples
@@ -59,7 +60,6 @@ class BigModel(LinearModel):
         >>> lmpy.biglm("Gas ~ Insul * Temp", [whiteside]).update(". ~ . - Insul:Temp").df_residual
         53
         """
-        check_options("update", options, OPTIONS)
         fit, old = self._fit, self._fit.design.terms
         terms = updated(old, formula)
         if data is not None:

@@ -15,7 +15,9 @@ from lmpy.design.recode import change_of_coding
 from lmpy.design.specification import Specification
 from lmpy.design.typical import typical_values
 from lmpy.errors import DataError, LmpyError, UnseenLevel, first_few
-from lmpy.fit.fit import Fit, RowTotals, Solver, fit_triangle, problem
+from lmpy.fit.fit import Fit, Solver
+from lmpy.fit.fitting import fit_triangle, problem
+from lmpy.fit.totals import RowTotals
 from lmpy.formula.memory import Memory, Stage
 from lmpy.linalg.solve import to_triangle
 from lmpy.linalg.triangle import Triangle

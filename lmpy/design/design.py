@@ -18,17 +18,14 @@ from math import prod
 
 import numpy as np
 
-from lmpy.columns.table import Columns
 from lmpy.columns.text import check_text
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
-from lmpy.contrasts import INDICATORS, NAMES, Contrast
-from lmpy.design.frame import ModelFrame, model_frame
+from lmpy.contrasts import INDICATORS, Contrast
 from lmpy.design.specification import Specification
-from lmpy.errors import DataError, LmpyError, did_you_mean, first_few, warn
-from lmpy.formula.evaluate import CONSTANTS, Scope, no_such_column
-from lmpy.formula.memory import Memory, Stage
-from lmpy.formula.syntax import Name, label, names_in, walk
-from lmpy.formula.terms import Terms, warn_of_idle_terms
+from lmpy.errors import DataError, first_few, warn
+from lmpy.formula.memory import Memory
+from lmpy.formula.syntax import Name, label
+from lmpy.formula.terms import Terms
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import Coded, Product
@@ -55,7 +52,7 @@ class Categories:
 
 Variable = Covariate | Categories
 ONE_COLUMN = Covariate()
-NO_NUMBERS, NO_CODES = Numbers(np.empty(0)), np.empty(0, int)
+NO_CODES = np.empty(0, int)
 
 
 @dataclass
@@ -163,8 +160,8 @@ class Design:
         for text, factor in self.factors.items():
             if not factor.logical and set(levels[text]) != set(factor.levels):
                 codes = np.flatnonzero([level in levels[text] for level in factor.source.levels])
-                changed[text] = _categories(text, replace(factor.source, codes=codes), self.specification, True)
-        return _checked(replace(self, variables=self.variables | changed)) if changed else self
+                changed[text] = categories_of(text, replace(factor.source, codes=codes), self.specification, True)
+        return refuse_too_many_columns(replace(self, variables=self.variables | changed)) if changed else self
 
     def without_predictors(self) -> "Design":
         """For reading new rows that need only some other expressions."""
@@ -207,58 +204,7 @@ def _factor(value: Value) -> Factor:
     return as_factor(value)
 
 
-def design_and_frame(
-    specification: Specification, columns: Columns, known: Collection[str]
-) -> tuple[Design, ModelFrame]:
-    """Evaluate the variables on a whole table, and learn the design from the rows that are left."""
-    memory = Memory()
-    scope = Scope(columns.values, columns.size, specification.env, memory, Stage.ALL, known)
-    frame = model_frame(specification, columns, scope)
-    return learn_design(specification, frame, memory, known=known), frame
-
-
-def check_unread_names(specification: Specification, known: Collection[str]) -> None:
-    """A subtracted column is never read, so a slip in its name would leave it in the model unnoticed."""
-    names = (known, specification.env, CONSTANTS, NAMES)
-    for variable in specification.terms.subtracted:
-        for node in walk(variable):
-            if isinstance(node, Name) and not any(node.name.removeprefix("contr.") in each for each in names):
-                raise no_such_column(node, known)
-
-
-def learn_design(
-    specification: Specification,
-    frame: ModelFrame,
-    memory: Memory,
-    drop_unused: bool = True,
-    known: Collection[str] = (),
-) -> Design:
-    """`known` has the names of all the table's columns, read or not."""
-    terms = specification.terms
-    if terms.subtracted and known:
-        check_unread_names(specification, known)
-    if specification.contrasts.by_name:
-        _check_contrast_names(specification, frame, known)
-    warn_of_idle_terms(terms)
-    variables: dict[str, Variable] = {}
-    for text in terms.predictors:
-        value = frame.variables[text]
-        if is_categorical(value):
-            variables[text] = _categories(text, value, specification, drop_unused)
-        elif isinstance(value, Numbers):
-            variables[text] = ONE_COLUMN if value.width == 1 else Covariate(_column_names(value))
-            if text in terms.self_crossed:
-                warn(f"In a formula, {text} crossed with itself is only {text}. For its square, write I({text}^2).")
-
-    responses: tuple[str, ...] = ()
-    if terms.response and frame.response is not None:
-        several = frame.response.width > 1
-        responses = (frame.response.names or ("",) * frame.response.width) if several else (label(terms.response),)
-    templates = {name: template_of(value) for name, value in frame.columns.values.items()}
-    return _checked(Design(specification, variables, responses, memory, templates))
-
-
-def _checked(design: Design) -> Design:
+def refuse_too_many_columns(design: Design) -> Design:
     if sum(design.widths) > MAX_COLUMNS:
         widest = int(np.argmax(design.widths))
         raise DataError(
@@ -266,33 +212,6 @@ def _checked(design: Design) -> Design:
             f"{design.widths[widest]:,}. The limit is {MAX_COLUMNS:,}. Merge levels, or drop the term."
         )
     return design
-
-
-def _column_names(value: Numbers) -> tuple[str, ...]:
-    return value.names or tuple(str(j) for j in range(1, value.width + 1))
-
-
-def template_of(value: Value) -> Value:
-    if isinstance(value, Numbers) and value.kind == "number" and value.values.ndim == 1:
-        return NO_NUMBERS
-    if isinstance(value, Numbers):
-        return Numbers(np.empty((0, *value.values.shape[1:])), value.kind, value.names, value.zone)
-    return Factor(NO_CODES, () if value.text else value.levels, value.order, value.ordered, value.text)
-
-
-def _check_contrast_names(specification: Specification, frame: ModelFrame, known: Collection[str]) -> None:
-    """One dict of contrasts may serve several models, so it may name a column that this model leaves out."""
-    terms = specification.terms
-    left_out = set(known).difference(*map(names_in, terms.predictors.values()))
-    factors = [text for text in terms.predictors if is_categorical(frame.variables[text])]
-    spellings = {spelling for text in factors for spelling in (text, label(terms.variables[text]))}
-    for name in specification.contrasts.by_name:
-        if name not in spellings and name not in left_out:
-            hint = (
-                did_you_mean(name, [*factors, *sorted(left_out)])
-                or f" Its factors are: {first_few(factors) or 'none'}."
-            )
-            raise LmpyError(f"contrasts names {name!r}, which is not a factor in the model.{hint}")
 
 
 def refuse_too_many_levels(text: str, levels: int) -> None:
@@ -303,7 +222,7 @@ def refuse_too_many_levels(text: str, levels: int) -> None:
         )
 
 
-def _categories(text: str, value: Value, specification: Specification, drop_unused: bool) -> Categories:
+def categories_of(text: str, value: Value, specification: Specification, drop_unused: bool) -> Categories:
     factor, node, defaults = _factor(value), specification.terms.variables[text], specification.contrasts
     # R keeps both levels of a logical, so one that is always TRUE is aliased rather than refused.
     used = factor.without_unused() if drop_unused and isinstance(value, Factor) else factor

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,7 @@ from lmpy.formula.evaluate import CONSTANTS, capture
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, walk
 from lmpy.formula.terms import Terms, expand, has_dot
-
-CovarianceKind: TypeAlias = Literal["iid", "HC0", "HC1", "HC2", "HC3"]
+from lmpy.typing import CovarianceKind
 
 NA_ACTIONS = ("omit", "exclude", "fail")
 # Ways of clustering combine by inclusion and exclusion, so each one more would double the work.

@@ -1,7 +1,7 @@
 """A fit: a design, the solution of its least-squares problem, and its rows where they were kept."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -11,14 +11,12 @@ import pandas as pd
 from lmpy.columns.labels import labels
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
-from lmpy.design.recode import variable_names
 from lmpy.design.typical import Typical, typical_values
-from lmpy.errors import DataError, FormulaError, LmpyError, first_few
+from lmpy.errors import LmpyError, RowsNotKept
+from lmpy.fit.totals import RowTotals
 from lmpy.linalg.blas import Array, norms
-from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solution import Solution
-from lmpy.linalg.solve import least_squares, minimum_norm, solve
-from lmpy.linalg.triangle import Triangle
+from lmpy.linalg.solve import minimum_norm
 
 
 @dataclass(frozen=True)
@@ -26,53 +24,6 @@ class Solver:
     method: str = "auto"
     tol: float = 1e-7
     singular_ok: bool = True
-
-
-@dataclass(frozen=True)
-class RowTotals:
-    """What inference needs to know of the rows, beyond their triangle. Tallies of chunks add up.
-
-    Attributes
-    ----------
-    rows : those fitted, even with zero weight.
-    dropped : those with a missing value.
-    log_weights : the sum of the logs of the positive weights.
-    checksum : of the response and weights, in any order, to tell whether two fits are of the same rows.
-    typical : for marginal means. A fit that has its rows finds these from them instead.
-    """
-
-    rows: int = 0
-    dropped: int = 0
-    log_weights: float = 0.0
-    checksum: int = 0
-    typical: dict[str, Typical] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, frame: ModelFrame) -> "RowTotals":
-        assert frame.response is not None
-        weights, bits = frame.weights, frame.response.matrix.view(np.uint64)
-        if weights is None:
-            return cls(frame.size, frame.dropped, 0.0, _checksum(bits))
-        log_weights = float(np.log(weights[weights > 0]).sum())
-        return cls(frame.size, frame.dropped, log_weights, _checksum(bits + weights.view(np.uint64)[:, None] - ONE))
-
-    def merge(self, other: "RowTotals") -> "RowTotals":
-        return RowTotals(
-            self.rows + other.rows,
-            self.dropped + other.dropped,
-            self.log_weights + other.log_weights,
-            (self.checksum + other.checksum) % 2**64,
-            other.typical
-            | {name: t.merge(other.typical[name]) if name in other.typical else t for name, t in self.typical.items()},
-        )
-
-
-ONE = np.float64(1).view(np.uint64)
-
-
-def _checksum(bits: Array) -> int:
-    mixed = bits ^ (bits >> np.uint64(37))  # Round numbers differ only in their first few bits.
-    return int((mixed * mixed).sum(dtype=np.uint64))
 
 
 @dataclass
@@ -201,41 +152,10 @@ class Fit:
 
 
 def rows_not_kept(purpose: str) -> LmpyError:
-    return LmpyError(
+    return RowsNotKept(
         f"{purpose} needs the rows, but the rows were not kept: biglm keeps only their triangle. "
         "Call predict on each chunk, fit again, or use lm on a sample."
     )
 
 
 _labels_of = lru_cache(maxsize=32)(labels)  # Building an index is a tenth of the time of a small fit.
-
-
-def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
-    """√w·[X, y − offset]."""
-    if frame.response is None:
-        raise FormulaError(
-            f"The formula has no response. Write it to the left of the ~, as in 'y {design.terms.text}'."
-        )
-    products = [*design.products(design.encode(frame.variables)), (frame.target,)]
-    root_weights = None if frame.weights is None else np.sqrt(frame.weights)
-    return LazyMatrix(products, frame.size, root_weights, names=variable_names(design))
-
-
-def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> Fit:
-    matrix, responses = problem(design, frame), len(design.responses)
-    solution = least_squares(matrix, responses, design.terms.intercept, solver.method, solver.tol)
-    return _checked_fit(design, solution, solver, frame)
-
-
-def fit_triangle(design: Design, triangle: Triangle, solver: Solver, rows: ModelFrame | RowTotals) -> Fit:
-    solution = solve(triangle, solver.method, solver.tol, names=variable_names(design))
-    return _checked_fit(design, solution, solver, rows)
-
-
-def _checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelFrame | RowTotals) -> Fit:
-    if solution.rank < solution.predictors and not solver.singular_ok:
-        raise DataError(
-            f"The fit is singular: the earlier columns determine {first_few(design.names[j] for j in solution.aliased)}. "
-            "Remove them, or pass singular_ok=True to give them NaN."
-        )
-    return Fit(design, solution, solver, rows)

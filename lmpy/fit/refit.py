@@ -10,19 +10,16 @@ import numpy as np
 from lmpy.columns.table import Table
 from lmpy.design.bare import named_like
 from lmpy.design.clusters import cluster_options
-from lmpy.design.design import Design, design_and_frame
+from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
+from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import FittedTable, Snapshot
-from lmpy.design.specification import ROW_OPTIONS, WAYS, CovarianceKind, Specification, read, specify
+from lmpy.design.specification import ROW_OPTIONS, WAYS, Specification, read, specify
 from lmpy.errors import DataError
-from lmpy.fit.fit import Fit, Solver, fit_frame
+from lmpy.fit.fit import Fit, Solver
+from lmpy.fit.fitting import fit_frame
 from lmpy.formula.syntax import Name
 from lmpy.formula.terms import Terms
-from lmpy.options import Method, Tolerance
-
-# What `update` may change.
-OPTIONS: dict[str, Any] = dict.fromkeys(["subset", "weights", "offset", "contrasts", "na_action", "cluster", "env"])
-OPTIONS |= {"method": Method, "singular_ok": bool, "tol": Tolerance, "vcov": CovarianceKind | None}
 
 
 def options_of(fit: Fit, snapshot: Snapshot, terms: Terms, changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,12 +2,13 @@
 
 from lmpy.columns.values import as_factor
 from lmpy.design.clusters import UNNAMED
-from lmpy.design.specification import IID_WITH_CLUSTERS, CovarianceKind
+from lmpy.design.specification import IID_WITH_CLUSTERS
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.formula.syntax import label
 from lmpy.inference.covariance import Covariance, classical
 from lmpy.inference.robust import Clusters, clustered, heteroskedastic
+from lmpy.typing import CovarianceKind
 
 
 def _own_clusters(fit: Fit) -> Clusters:

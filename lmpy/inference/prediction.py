@@ -1,7 +1,7 @@
 """Predictions, with their standard errors and intervals."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,7 @@ from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.options import is_number
-
-Interval: TypeAlias = Literal["confidence", "prediction"]
+from lmpy.typing import Interval
 
 
 def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array) -> Estimates:

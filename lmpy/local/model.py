@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.design.design import design_and_frame
 from lmpy.design.frame import refuse_infinite
+from lmpy.design.learning import design_and_frame
 from lmpy.design.newdata import NewRows, read_new
 from lmpy.design.specification import read, specify, terms_for
 from lmpy.errors import DataError, LmpyError, count, warn
-from lmpy.fit.fit import Solver, fit_frame
+from lmpy.fit.fit import Solver
+from lmpy.fit.fitting import fit_frame
 from lmpy.fit.residuals import on_data_rows, predict_encoded
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, label, spell_name
 from lmpy.inference import prediction
 from lmpy.inference.estimates import Estimates
-from lmpy.inference.prediction import Interval
 from lmpy.linalg.blas import Array
 from lmpy.local import figures
 from lmpy.local.bandwidth import covariance_root, cross_validate
@@ -29,6 +29,7 @@ from lmpy.options import Count, Formula, Label, Level, Size, Tolerance, checked
 from lmpy.report.fits import kernel_block, smoother_lines
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
+from lmpy.typing import Interval
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,12 +11,12 @@ from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
-from lmpy.inference.prediction import Interval
 from lmpy.linalg.blas import Array
 from lmpy.means.band_weights import band_weights
 from lmpy.means.grid import ReferenceGrid
 from lmpy.plots import drawing
 from lmpy.plots.drawing import jittered
+from lmpy.typing import Interval
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

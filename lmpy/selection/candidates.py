@@ -8,7 +8,8 @@ from lmpy.design.frame import ModelFrame
 from lmpy.design.recode import change_of_coding
 from lmpy.design.typical import carried_over
 from lmpy.errors import warn
-from lmpy.fit.fit import Fit, Solver, fit_frame, fit_triangle, rows_not_kept
+from lmpy.fit.fit import Fit, Solver, rows_not_kept
+from lmpy.fit.fitting import fit_frame, fit_triangle
 from lmpy.formula.terms import Terms
 
 # Gives the design and model frame for a larger formula, on those of the fit's rows where it is complete.

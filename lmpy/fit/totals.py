@@ -1,0 +1,56 @@
+"""What inference needs to know of a fit's rows besides their triangle, in a form that adds up over chunks."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lmpy.design.frame import ModelFrame
+from lmpy.design.typical import Typical
+from lmpy.linalg.blas import Array
+
+
+@dataclass(frozen=True)
+class RowTotals:
+    """What inference needs to know of the rows, beyond their triangle. Tallies of chunks add up.
+
+    Attributes
+    ----------
+    rows : those fitted, even with zero weight.
+    dropped : those with a missing value.
+    log_weights : the sum of the logs of the positive weights.
+    checksum : of the response and weights, in any order, to tell whether two fits are of the same rows.
+    typical : for marginal means. A fit that has its rows finds these from them instead.
+    """
+
+    rows: int = 0
+    dropped: int = 0
+    log_weights: float = 0.0
+    checksum: int = 0
+    typical: dict[str, Typical] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, frame: ModelFrame) -> "RowTotals":
+        assert frame.response is not None
+        weights, bits = frame.weights, frame.response.matrix.view(np.uint64)
+        if weights is None:
+            return cls(frame.size, frame.dropped, 0.0, _checksum(bits))
+        log_weights = float(np.log(weights[weights > 0]).sum())
+        return cls(frame.size, frame.dropped, log_weights, _checksum(bits + weights.view(np.uint64)[:, None] - ONE))
+
+    def merge(self, other: "RowTotals") -> "RowTotals":
+        return RowTotals(
+            self.rows + other.rows,
+            self.dropped + other.dropped,
+            self.log_weights + other.log_weights,
+            (self.checksum + other.checksum) % 2**64,
+            other.typical
+            | {name: t.merge(other.typical[name]) if name in other.typical else t for name, t in self.typical.items()},
+        )
+
+
+ONE = np.float64(1).view(np.uint64)
+
+
+def _checksum(bits: Array) -> int:
+    mixed = bits ^ (bits >> np.uint64(37))  # Round numbers differ only in their first few bits.
+    return int((mixed * mixed).sum(dtype=np.uint64))
