@@ -32,3 +32,13 @@ def test_a_bad_download_says_what_to_do(monkeypatch, reply):
     monkeypatch.delenv("LMPY_DATA", raising=False)
     with pytest.raises(DataError, match="LMPY_DATA"):
         datasets.load("bumpus")
+
+
+def test_bumpus_offline(monkeypatch):
+    def unreachable(*_, **__):
+        raise OSError("no network")
+
+    monkeypatch.delenv("LMPY_DATA", raising=False)
+    monkeypatch.setattr(datasets, "urlopen", unreachable)
+    with pytest.raises(DataError, match=r"could not be downloaded: no network.*LMPY_DATA"):
+        datasets.load("bumpus")

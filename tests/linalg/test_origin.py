@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from lmpy import biglm, lm, lm_fit, local_lm, model_matrix
 from lmpy.errors import DataError
 
-from ..test_routes import ROUTES
+from .test_routes import ROUTES
 
 FAR = 1e9
 

@@ -9,7 +9,7 @@ import pytest
 
 from lmpy import datasets, lm
 
-from .support import LONGLEY, correct_digits, errors_of
+from ..support import LONGLEY, correct_digits, errors_of
 
 
 def _powers(degree):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from lmpy import FormulaError, lm, model_matrix
 
-from .support import simulated
+from ..support import simulated
 
 DATA = simulated()
 

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 from lmpy import LmpyError, LmpyWarning, datasets, lm, local_lm
 
-from .strategies import options, tables
-from .support import simulated
+from ..strategies import options, tables
+from ..support import simulated
 
 MCYCLE = datasets.load("mcycle")
 
@@ -28,7 +28,7 @@ def lm_at(point, formula, data, by, covariance, weights=None, **options):
 
 
 def test_solar_against_r(external):
-    solar, want = pd.read_csv(external / "solarAU.csv"), pd.read_csv(Path(__file__).parent / "data/solar_local.csv")
+    solar, want = pd.read_csv(external / "solarAU.csv"), pd.read_csv(Path(__file__).parents[1] / "data/solar_local.csv")
     fit = local_lm("logprod ~ tod + toy + I(tod^2) + I(toy^2)", solar, by=["tod", "toy"], bandwidth=np.diag([1, 0.01]))
     assert_allclose(fit.predict(solar.iloc[want["row"]]), want["fit"], rtol=0, atol=1e-8)
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from lmpy import DataError, biglm, datasets, kappa, lm, lm_fit, model_matrix
 
-from .support import LONGLEY, assert_published, assert_same_fit, correct_digits, simulated
+from ..support import LONGLEY, assert_published, assert_same_fit, correct_digits, simulated
 
 every_method = pytest.mark.parametrize("method", ["auto", "qr", "cholesky", "svd", "inverse"])
 STEEL, LONGLEY_DATA = datasets.load("steel_torrie"), datasets.load("longley")

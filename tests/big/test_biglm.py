@@ -20,8 +20,8 @@ from lmpy import DataError, FormulaError, LmpyError, anova, biglm, datasets, lm
 from lmpy.big import sources
 from lmpy.report import progress
 
-from .strategies import formulas, options, tables
-from .support import LONGLEY, assert_same_fit, correct_digits, simulated
+from ..strategies import formulas, options, tables
+from ..support import LONGLEY, assert_same_fit, correct_digits, simulated
 
 DATA = simulated(rows=120).sort_values(["s", "k"], ascending=False, ignore_index=True)
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from lmpy import DataError, FormulaError, LmpyError, LmpyWarning, lm
 
-from .support import simulated
+from ..support import simulated
 
 DATA = simulated()
 

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster, get_worker
 from lmpy import DataError, biglm, lm
 from lmpy.report import progress
 
-from .support import assert_same_fit, simulated
+from ..support import assert_same_fit, simulated
 
 DATA = simulated(rows=600).sort_values("s", ignore_index=True)
 FORMULA = "y ~ s * poly(x, 2) + a + b + I(z - mean(z)) + factor(k)"

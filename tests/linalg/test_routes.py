@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose
 from lmpy import lm
 from lmpy.linalg import matrix, reduce, solve
 
-from .strategies import formulas, options, seeds, tables
-from .support import assert_same_fit, simulated
+from ..strategies import formulas, options, seeds, tables
+from ..support import assert_same_fit, simulated
 
 # A generated formula may repeat a variable.
 pytestmark = pytest.mark.filterwarnings("ignore:.*crossed with itself")

@@ -7,7 +7,7 @@ import pytest
 
 from lmpy import anova, lm, local_lm, model_table
 
-from .support import simulated
+from ..support import simulated
 
 NASTY = r"<b>$x$|_a_*[l](u)&\z%#{}"
 
