@@ -16,7 +16,7 @@ from lmpy.fit import components, likelihood, refit
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.formula.syntax import label
-from lmpy.formula.terms import updated
+from lmpy.formula.update import updated
 from lmpy.inference import broom, coefficients, dummy, prediction, summary
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.choice import choose_covariance

@@ -11,7 +11,7 @@ from lmpy.design.specification import WAYS, specify, terms_for
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Solver, rows_not_kept
 from lmpy.fit.refit import options_of
-from lmpy.formula.terms import updated
+from lmpy.formula.update import updated
 from lmpy.linear_model import LinearModel
 from lmpy.options import Formula, Method, Rule, Tolerance, checked
 from lmpy.selection.candidates import Candidates

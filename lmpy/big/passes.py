@@ -18,7 +18,7 @@ from lmpy.errors import DataError, LmpyError, UnseenLevel, first_few
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_triangle, problem
 from lmpy.fit.totals import RowTotals
-from lmpy.formula.memory import Memory, Stage
+from lmpy.formula.learned import Learned, Stage
 from lmpy.linalg.solve import to_triangle
 from lmpy.linalg.triangle import Triangle
 
@@ -58,7 +58,7 @@ def reduce_chunk(plan: Plan, design: Design, method: str, chunk: Any) -> Reduced
 
 
 def _reduce(source: Source, plan: Plan, design: Design, method: str) -> Reduced:
-    work = partial(reduce_chunk, replace(plan, memory=design.memory), design, method)
+    work = partial(reduce_chunk, replace(plan, learned=design.learned), design, method)
     return source.fold(plan.columns, work, "Fitting") or Reduced()
 
 
@@ -115,7 +115,7 @@ def _fit_rereadable(source: Source, plan: Plan, solver: Solver) -> Fit:
             raise no_rows_in_chunks(0)
         _check_same_size(size, survey.size)
         size = survey.size
-        plan.memory.learned |= survey.statistics
+        plan.learned.statistics |= survey.statistics
         # Variables that waited for statistics are known now. Survey again only if they could change the levels.
         again = work(survey.witnesses)
         if again.statistics or not again.factors <= survey.factors:
@@ -158,14 +158,14 @@ def readable(source: Source) -> list[str]:
     return source.names
 
 
-def _plan(specification: Specification, source: Source, memory: Memory) -> Plan:
+def _plan(specification: Specification, source: Source, learned: Learned) -> Plan:
     known = readable(source)
     columns = [name for name in specification.names if name in known and name not in specification.env]
-    return Plan(specification, columns, memory, tuple(known))
+    return Plan(specification, columns, learned, tuple(known))
 
 
 def fit_source(specification: Specification, source: Source, solver: Solver) -> Fit:
-    plan = _plan(specification, source, Memory())
+    plan = _plan(specification, source, Learned())
     if isinstance(source, Iterated) and not source.rereadable:
         return _fit_once(source, plan, solver)
     return _fit_rereadable(source, plan, solver)
@@ -185,7 +185,7 @@ def add_source(fit: Fit, source: Source) -> Fit:
     """Merge more rows into a fit, which is left as it is. They may bring levels that were declared."""
     design, specification = fit.design, fit.design.specification
     needed = [name for name in specification.names if name in design.templates]
-    plan = Plan(specification, needed, design.memory, tuple(readable(source)))
+    plan = Plan(specification, needed, design.learned, tuple(readable(source)))
     if absent := [name for name in needed if name not in plan.known]:
         raise DataError(f"The new rows have no column named {first_few(absent)}.")
     design = _with_declared_levels(design)

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from lmpy.columns.concatenate import concatenate
 from lmpy.columns.table import Columns, Table
-from lmpy.columns.values import Factor, Numbers, Value, concatenate
+from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.design.design import Design, refuse_too_many_levels
 from lmpy.design.frame import evaluate_all, model_frame, select_rows
 from lmpy.design.learning import learn_design, template_of
@@ -20,7 +21,7 @@ from lmpy.design.newdata import conform, refuse_other_kind
 from lmpy.design.specification import Specification
 from lmpy.errors import DataError, first_few
 from lmpy.formula.evaluate import Scope
-from lmpy.formula.memory import Memory, Stage
+from lmpy.formula.learned import Learned, Stage
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array, all_finite
 
@@ -35,7 +36,7 @@ class Plan:
 
     specification: Specification
     columns: list[str]
-    memory: Memory
+    learned: Learned
     known: tuple[str, ...]
 
     def read(self, chunk: Any) -> Columns:
@@ -47,10 +48,10 @@ class Plan:
             )
         return columns
 
-    def scope(self, columns: Columns, rows: Stage) -> Scope:
+    def scope(self, columns: Columns, stage: Stage) -> Scope:
         """Each chunk gathers for itself, so that threads and workers share nothing that changes."""
-        memory = Memory(dict(self.memory.learned))
-        return Scope(columns.values, columns.size, self.specification.env, memory, rows, self.known)
+        learned = Learned(dict(self.learned.statistics))
+        return Scope(columns.values, columns.size, self.specification.env, learned, stage, self.known)
 
 
 @dataclass
@@ -130,7 +131,7 @@ def _first_rows(factor: Factor) -> dict[str, int]:
     return {level: row for level, row in zip(factor.levels, first.tolist()) if row >= 0}
 
 
-def survey_chunk(plan: Plan, rows: Stage, chunk: Any) -> Survey:
+def survey_chunk(plan: Plan, stage: Stage, chunk: Any) -> Survey:
     columns = chunk if isinstance(chunk, Columns) else plan.read(chunk)
     if not columns.size:
         return Survey(0, 0, {}, columns, {}, set())
@@ -139,11 +140,11 @@ def survey_chunk(plan: Plan, rows: Stage, chunk: Any) -> Survey:
         name: Numbers(np.full(columns.size, np.nan)) for name in blank if isinstance(columns.values[name], Factor)
     }
     columns = replace(columns, values=columns.values | untyped)
-    scope = plan.scope(columns, rows)
+    scope = plan.scope(columns, stage)
     values, subset = evaluate_all(plan.specification, scope)
     frame = select_rows(plan.specification, columns, values, subset, required=False)
-    if rows is Stage.FIRST and frame.size:
-        plan.memory.learned |= scope.memory.learned
+    if stage is Stage.FIRST and frame.size:
+        plan.learned.statistics |= scope.learned.statistics
 
     kept: Array = np.arange(columns.size) if frame.kept is None else frame.kept
     claims = {ANY_ROW: 0} | ({FITTED_ROW: int(kept[0])} if frame.size else {})
@@ -159,24 +160,24 @@ def survey_chunk(plan: Plan, rows: Stage, chunk: Any) -> Survey:
     witnesses = columns.take(chosen)
     witnesses.values = {name: _trimmed(value) for name, value in witnesses.values.items()}
     return Survey(
-        columns.size, frame.dropped, scope.memory.gathered, witnesses, dict(zip(claims, places.tolist())), blank
+        columns.size, frame.dropped, scope.learned.of_chunk, witnesses, dict(zip(claims, places.tolist())), blank
     )
 
 
-def design_from(plan: Plan, survey: Survey, rows: Stage) -> Design:
+def design_from(plan: Plan, survey: Survey, stage: Stage) -> Design:
     """For the one chunk of a source that is read only once, every declared level is kept."""
     if FITTED_ROW not in survey.claims:
         raise no_rows_in_chunks(survey.size)
-    scope = plan.scope(survey.witnesses, rows)
+    scope = plan.scope(survey.witnesses, stage)
     frame = model_frame(plan.specification, survey.witnesses, scope)
-    for text in plan.specification.terms.predictors if rows is Stage.FIRST else ():
+    for text in plan.specification.terms.predictors if stage is Stage.FIRST else ():
         if isinstance(value := frame.variables[text], Factor) and value.order != "declared":
             raise DataError(
                 f"The levels of {text} cannot be learned from a source that can be read only once, since some may "
                 "come late. Declare them, as in factor(x, levels = c(...)) or with a pd.CategoricalDtype. "
                 "Or pass a function that returns the chunks anew."
             )
-    return learn_design(plan.specification, frame, scope.memory, drop_unused=rows is Stage.ALL, known=plan.known)
+    return learn_design(plan.specification, frame, scope.learned, drop_unused=stage is Stage.ALL, known=plan.known)
 
 
 def no_rows_in_chunks(size: int) -> DataError:

@@ -11,7 +11,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, concatenate, from_text
+from lmpy.columns.concatenate import concatenate
+from lmpy.columns.values import Factor, Numbers, Value, as_factor, from_text
 from lmpy.errors import DataError, first_few
 from lmpy.linalg.blas import Array
 

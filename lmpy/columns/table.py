@@ -155,14 +155,14 @@ def _eager_frame(data: Any) -> nw.DataFrame[Any]:
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame
-    mend = (
+    advice = (
         "Pass it whole to biglm, or load it with .collect() (polars), .compute() (Dask), .df() (DuckDB) or "
         ".to_pandas() (Ibis)."
         if isinstance(frame, nw.LazyFrame)
         else "pandas can read or build one."
     )
     raise DataError(
-        f"The data must be a pandas, polars or Arrow table, or a dict of columns, not {type(data).__name__}. {mend}"
+        f"The data must be a pandas, polars or Arrow table, or a dict of columns, not {type(data).__name__}. {advice}"
     )
 
 

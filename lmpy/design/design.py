@@ -23,7 +23,7 @@ from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.contrasts import INDICATORS, Contrast
 from lmpy.design.specification import Specification
 from lmpy.errors import DataError, first_few, warn
-from lmpy.formula.memory import Memory
+from lmpy.formula.learned import Learned
 from lmpy.formula.syntax import Name, label
 from lmpy.formula.terms import Terms
 from lmpy.limits import MAX_COLUMNS
@@ -62,7 +62,7 @@ class Design:
     ----------
     variables : each predictor, by its text.
     responses : the name of each column of the response.
-    memory : what the formula's functions learned.
+    learned : what the formula's functions learned.
     templates : an empty value of the kind of each column that was read, to check new rows against.
     renamed : for a bare matrix, the names of its columns in place of R's.
     factors : the variables that are factors.
@@ -74,7 +74,7 @@ class Design:
     specification: Specification
     variables: dict[str, Variable]
     responses: tuple[str, ...]
-    memory: Memory
+    learned: Learned
     templates: dict[str, Value]
     renamed: tuple[str, ...] | None = None
 

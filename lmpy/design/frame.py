@@ -17,7 +17,7 @@ from lmpy.design.specification import Specification
 from lmpy.errors import DataError, count
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.functions.vectors import positions
-from lmpy.formula.memory import Pending, Stage
+from lmpy.formula.learned import Pending, Stage
 from lmpy.formula.syntax import Node, label
 from lmpy.linalg.blas import Array, all_finite
 
@@ -82,12 +82,12 @@ def _subset(node: Node, scope: Scope) -> Value:
     if not isinstance(value, Numbers) or (varies and not is_condition and node.text != "`(subset)`"):
         raise node.span.error("subset must be a condition, such as x > 0, or row numbers, such as 1:20.")
     if not varies and not (is_condition and len(value) == 1):
-        scope.tie(node, "it picks rows by their position")
+        scope.require_fitted_rows(node, "position")
     return value
 
 
 def model_frame(specification: Specification, columns: Columns, scope: Scope) -> ModelFrame:
-    return select_rows(specification, columns, *evaluate_all(specification, scope), scope.rows is Stage.ALL)
+    return select_rows(specification, columns, *evaluate_all(specification, scope), scope.stage is Stage.ALL)
 
 
 def select_rows(

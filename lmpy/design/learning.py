@@ -21,7 +21,7 @@ from lmpy.design.frame import ModelFrame, model_frame
 from lmpy.design.specification import Specification
 from lmpy.errors import LmpyError, did_you_mean, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, Scope, no_such_column
-from lmpy.formula.memory import Memory, Stage
+from lmpy.formula.learned import Learned, Stage
 from lmpy.formula.syntax import Name, label, names_in, walk
 from lmpy.formula.terms import warn_of_idle_terms
 
@@ -32,10 +32,10 @@ def design_and_frame(
     specification: Specification, columns: Columns, known: Collection[str]
 ) -> tuple[Design, ModelFrame]:
     """Evaluate the variables on a whole table, and learn the design from the rows that are left."""
-    memory = Memory()
-    scope = Scope(columns.values, columns.size, specification.env, memory, Stage.ALL, known)
+    learned = Learned()
+    scope = Scope(columns.values, columns.size, specification.env, learned, Stage.ALL, known)
     frame = model_frame(specification, columns, scope)
-    return learn_design(specification, frame, memory, known=known), frame
+    return learn_design(specification, frame, learned, known=known), frame
 
 
 def check_unread_names(specification: Specification, known: Collection[str]) -> None:
@@ -50,7 +50,7 @@ def check_unread_names(specification: Specification, known: Collection[str]) -> 
 def learn_design(
     specification: Specification,
     frame: ModelFrame,
-    memory: Memory,
+    learned: Learned,
     drop_unused: bool = True,
     known: Collection[str] = (),
 ) -> Design:
@@ -76,7 +76,7 @@ def learn_design(
         several = frame.response.width > 1
         responses = (frame.response.names or ("",) * frame.response.width) if several else (label(terms.response),)
     templates = {name: template_of(value) for name, value in frame.columns.values.items()}
-    return refuse_too_many_columns(Design(specification, variables, responses, memory, templates))
+    return refuse_too_many_columns(Design(specification, variables, responses, learned, templates))
 
 
 def _column_names(value: Numbers) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from lmpy.design.frame import refuse_infinite
 from lmpy.design.specification import explain_absent
 from lmpy.errors import DataError, first_few
 from lmpy.formula.evaluate import Scope
-from lmpy.formula.memory import Stage
+from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import Call, Node, label, names_in
 from lmpy.linalg.blas import Array
 
@@ -77,7 +77,7 @@ def scope_for(design: Design, columns: Columns, known: Iterable[str]) -> Scope:
         for name, value in columns.values.items()
     }
     absent = frozenset(design.templates).difference(values)
-    return Scope(values, columns.size, design.specification.env, design.memory, Stage.NEW, known, absent)
+    return Scope(values, columns.size, design.specification.env, design.learned, Stage.NEW, known, absent)
 
 
 @dataclass

@@ -2,6 +2,14 @@
 
 A name is a column, else something in `env`, else a constant such as pi. A call is one of the user's own
 functions in `env`, else one in `FUNCTIONS`. There is nothing more, so a formula cannot run anything else.
+
+>>> from lmpy.columns.values import number
+>>> from lmpy.formula.evaluate import Scope
+>>> from lmpy.formula.learned import Learned, Stage
+>>> from lmpy.formula.parser import parse
+>>> scope = Scope({"x": number([1, 4, 9])}, size=3, env={}, learned=Learned(), stage=Stage.ALL)
+>>> scope.variable(parse("sqrt(x) + 1")).values
+array([2., 3., 4.])
 """
 
 import math
@@ -18,7 +26,8 @@ from lmpy.errors import DataError, FormulaError, did_you_mean, first_few
 from lmpy.formula import user
 from lmpy.formula.functions import FUNCTIONS
 from lmpy.formula.functions.registry import Function
-from lmpy.formula.memory import Memory, Pending, Site, Stage
+from lmpy.formula.learned import Context, Key, Learned, Pending, Reason, Stage
+from lmpy.formula.statistics import Constant
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node
 from lmpy.limits import MAX_CONSTANTS
 
@@ -30,6 +39,13 @@ CONSTANTS: dict[str, Any] = (
     | {"np.inf": math.inf, "np.nan": math.nan, "None": None}
 )
 PACKAGES = ("base::", "stats::", "splines::")
+REASONS: dict[Reason, str] = {
+    "constant": "its values do not come from the data",
+    "outside_vector": "it pairs a column with a vector from outside the data",
+    "whole_column": "what it gives for one row depends on the others",
+    "user_function": "what {}() gives for one row depends on the others",
+    "position": "it picks rows by their position",
+}
 
 
 class Result(NamedTuple):
@@ -59,8 +75,8 @@ class Scope:
     columns: Mapping[str, Value]
     size: int
     env: Mapping[str, Any]
-    memory: Memory
-    rows: Stage
+    learned: Learned
+    stage: Stage
     known: Iterable[str] = ()
     absent: frozenset[str] = frozenset()
 
@@ -73,31 +89,33 @@ class Scope:
             found = "is NULL" if value is None else f"has length {len(value):,}"
             raise node.span.error(f"This {found}, but the data have {self.size:,} rows.")
         if not varies:
-            self.tie(node, "its values do not come from the data")
+            self.require_fitted_rows(node, "constant")
         return value
 
     def evaluate(self, node: Node) -> Result:
         with np.errstate(all="ignore"):
             return self._evaluate(node)
 
-    def tie(self, node: Node, reason: str) -> None:
-        """Note that an expression means nothing on other rows, or refuse it if these are other rows."""
-        if self.rows is not Stage.ALL:
+    def require_fitted_rows(self, node: Node, reason: Reason) -> None:
+        """For an expression that is defined only on the fitted rows: record that in the fit, and raise elsewhere."""
+        if self.stage is not Stage.ALL:
+            because = REASONS[reason].format(getattr(node, "function", ""))
             raise node.span.error(
-                f"This can be evaluated only on the rows of one whole table, because {reason}. "
+                f"This can be evaluated only on the rows of one whole table, because {because}. "
                 "Compute it as a column of the data."
             )
-        self.memory.tied[node.text] = reason
+        self.learned.fitted_only[node.text] = reason
 
     def _evaluate(self, node: Node) -> Result:
         if isinstance(node, Literal):
             return Result(_constant(node.value), False)
         if isinstance(node, Name):
             return self._look_up(node)
-        if node.text in self.memory.tied:
-            self.tie(node, self.memory.tied[node.text])
-        if node.text in self.memory.learned:
-            return Result(self.memory.learned[node.text], False)
+        assert isinstance(node, Call | Chain)
+        if node.text in self.learned.fitted_only:
+            self.require_fitted_rows(node, self.learned.fitted_only[node.text])
+        if isinstance(constant := self.learned.statistics.get((node.text, "constant")), Constant):
+            return Result(constant.value, False)
         try:
             return self._call(node) if isinstance(node, Call) else self._chain(node)
         except DataError as error:
@@ -114,7 +132,7 @@ class Scope:
         raise no_such_column(node, self.known)
 
     def _all(self, nodes: Iterable[Node]) -> list[Result]:
-        """Evaluate each, even after one is pending, so that one survey serves them all."""
+        """Evaluate every node, even after one is pending, so that one pass over the chunks serves them all."""
         results, pending, constants = [], False, 0
         for node in nodes:
             try:
@@ -131,8 +149,7 @@ class Scope:
             raise Pending
         return results
 
-    def _chain(self, node: Node) -> Result:
-        assert isinstance(node, Chain)
+    def _chain(self, node: Chain) -> Result:
         left, *others = self._all(node.children)
         for operator, right in zip(node.operators, others):
             if operator not in FUNCTIONS:
@@ -157,17 +174,17 @@ class Scope:
             children = (*node.children[:1], *map(_quoted, node.children[1:])) if name == "C" else node.children
             return self._apply(function, node, self._all(children), node.keywords)
 
-        before = set(self.memory.learned)
+        before = set(self.learned.statistics)
         arguments = self._all(node.children)
         value = self._apply(function, node, arguments, node.keywords).value
         return self._remember(node, value, before) if any(a.varies for a in arguments) else Result(value, False)
 
-    def _remember(self, node: Node, value: Value | None, before: set[str]) -> Result:
-        """Keep a summary of the data, in place of whatever was learned only on the way to it."""
-        if self.rows is Stage.ALL:
-            for key in set(self.memory.learned) - before:
-                del self.memory.learned[key]
-            self.memory.learned[node.text] = value
+    def _remember(self, node: Node, value: Value | None, before: set[Key]) -> Result:
+        """Keep a summary as a constant, and drop the statistics that served only to compute it."""
+        if self.stage is Stage.ALL and value is not None:
+            for key in set(self.learned.statistics) - before:
+                del self.learned.statistics[key]
+            self.learned.statistics[node.text, "constant"] = Constant(value)
         return Result(value, False)
 
     def _apply(
@@ -180,42 +197,38 @@ class Scope:
                 raise DataError(f"The argument {parameter!r} must be a constant, not a column.")
             from_outside = not from_data and value is not None and len(value) == self.size > 1
             if from_outside and parameter in function.by_row and not function.summary:
-                self.tie(node, "it pairs a column with a vector from outside the data")
+                self.require_fitted_rows(node, "outside_vector")
         if varies and function.whole_column:
-            self.tie(node, "what it gives for one row depends on the others")
-        site = Site(node, self.memory, self.rows, [argument.varies for argument in arguments])
-        return Result(function.call(site, parameters, [argument.value for argument in arguments]), varies)
+            self.require_fitted_rows(node, "whole_column")
+        context = Context(node, self.learned, self.stage, [argument.varies for argument in arguments])
+        return Result(function.call(context, parameters, [argument.value for argument in arguments]), varies)
 
     def _index(self, node: Call) -> Result:
-        before = set(self.memory.learned)
+        before = set(self.learned.statistics)
         if any(node.keywords):
             raise DataError("An index takes no named arguments.")
         target, *indices = self._all(node.children)
         values = [index.value for index in indices]
         first = indices[0] if indices else Result(None, False)
         is_filter = first.varies and isinstance(first.value, Numbers) and first.value.kind == "logical"
-        site = Site(node, self.memory, self.rows, [target.varies, first.varies])
-
-        def pick() -> Value:
-            return FUNCTIONS["["].run(target.value, *values)
-
+        pick = FUNCTIONS["["].run
         if not target.varies or first.value is None or is_filter:
-            return Result(pick(), site.varies)
+            return Result(pick(target.value, *values), target.varies or first.varies)
         # Rows picked by position, as in x[1], are constants that new rows must not replace.
-        picked = site.learn("row", pick, "Write the value in its place.", mergeable=False)
-        return self._remember(node, picked, before)
+        Context(node, self.learned, self.stage, [True]).require_all_rows("row", "Write the value in its place.")
+        return self._remember(node, pick(target.value, *values), before)
 
     def _call_user(self, node: Call) -> Result:
-        before = set(self.memory.learned)
+        before = set(self.learned.statistics)
         arguments = self._all(node.children)
         call = user.UserCall(self.env[node.function], node.keywords, arguments)
         value = call.on(slice(None))
         if not any(argument.varies for argument in arguments):
             return Result(value, False)
-        if len(value) != self.size and self.rows is Stage.ALL:
+        if len(value) != self.size and self.stage is Stage.ALL:
             return self._remember(node, value, before)
-        if self.rows is not Stage.NEW and not call.is_by_row(value, self.size):
-            self.tie(node, f"what {node.function}() gives for one row depends on the others")
+        if self.stage is not Stage.NEW and not call.is_by_row(value, self.size):
+            self.require_fitted_rows(node, "user_function")
         return Result(value, True)
 
 

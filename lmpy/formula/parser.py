@@ -40,7 +40,7 @@ COMPARISON = BINARY["=="]
 UNSPACED = frozenset({"/", "^", ":", "%%", "%/%"})
 CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None, "NA": math.nan, "NaN": math.nan, "Inf": math.inf}
 
-MENDS = {
+ADVICE = {
     "=": "To compare, write ==.",
     "<-": "A formula cannot assign. To compare with a negative number, write < - with a space.",
     "$": "Name the column alone: it is looked up in the data.",
@@ -60,8 +60,8 @@ class Token(NamedTuple):
 
 
 def _unexpected(text: str, span: Span, otherwise: str = "") -> FormulaError:
-    mend = MENDS.get("%" if text.startswith("%") else text, otherwise)
-    return span.error(f"Unexpected {repr(text[:40]) if text else 'end of the text'}. {mend}".strip())
+    advice = ADVICE.get("%" if text.startswith("%") else text, otherwise)
+    return span.error(f"Unexpected {repr(text[:40]) if text else 'end of the text'}. {advice}".strip())
 
 
 def _tokenize(source: str) -> list[Token]:
@@ -69,8 +69,8 @@ def _tokenize(source: str) -> list[Token]:
     while position < len(source):
         match = TOKEN.match(source, position)
         if match is None or match.lastgroup is None:
-            mend = "If it is part of a name, put the name in `backticks`."
-            raise _unexpected(source[position], Span(source, position, position + 1), mend)
+            advice = "If it is part of a name, put the name in `backticks`."
+            raise _unexpected(source[position], Span(source, position, position + 1), advice)
         if match.lastgroup != "space":
             text = "^" if match[0] == "**" else match[0]
             tokens.append(Token(match.lastgroup, text, Span(source, *match.span())))
@@ -117,8 +117,8 @@ class _Parser:
         elif opened and self.token.kind == "end":
             raise opened.span.error(f"This {opened.text!r} is never closed.")
         else:
-            mend = "An operator is missing, or a name with spaces needs `backticks`."
-            raise _unexpected(self.token.text, self.token.span, "" if self.token.kind == "operator" else mend)
+            advice = "An operator is missing, or a name with spaces needs `backticks`."
+            raise _unexpected(self.token.text, self.token.span, "" if self.token.kind == "operator" else advice)
 
     def expression(self, above: int, depth: int) -> Node:
         """Parse for as long as the operators bind tighter than `above`."""

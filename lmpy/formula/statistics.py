@@ -1,7 +1,13 @@
-"""What functions such as mean(), scale() and poly() learn from a column.
+"""The statistics that a formula can learn from a column: `Statistic` lists them all.
 
-Each statistic here can be taken on any set of rows and merged with the same from other rows, so a column
-that comes in chunks gives what it would have given whole.
+They hold only numbers, text and arrays. Those with a `merge` can be computed for each chunk of a column and then
+combined, which gives what the whole column would have given:
+
+>>> import numpy as np
+>>> from lmpy.formula.statistics import Moments
+>>> both = Moments.of(np.array([1.0, 3.0])).merge(Moments.of(np.array([5.0])))
+>>> both.mean, round(both.sd, 12)
+(3.0, 2.0)
 """
 
 import math
@@ -10,13 +16,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from lmpy.columns.values import Factor, Numbers, as_factor, concatenate
+from lmpy.columns.concatenate import concatenate
+from lmpy.columns.values import Factor, Value, as_factor
 from lmpy.linalg.blas import Array, matmul, norms
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Of the values that are not missing. `spread` is the length of their deviations from the mean."""
+    """The count, sum, mean and range of the values that are not missing, and `spread` = √Σ(x − mean)²."""
 
     count: int
     missing: int
@@ -40,24 +47,20 @@ class Moments:
 
     @property
     def sd(self) -> float:
+        """√(Σ(x − mean)² / (n − 1))."""
         return self.spread / math.sqrt(self.count - 1) if self.count > 1 else math.nan
 
     def merge(self, other: "Moments") -> "Moments":
+        """The sums of squares add, with a term for the gap between the means: S = S₁ + S₂ + (m₂ − m₁)²·n₁n₂ / n."""
         count = self.count + other.count
         mean, between = (self.mean if self.count else other.mean), 0.0
         if self.count and other.count:
             gap = other.mean - self.mean
             mean += gap * other.count / count
             between = gap * math.sqrt(self.count * other.count / count)
-        return Moments(
-            count,
-            self.missing + other.missing,
-            self.total + other.total,
-            mean,
-            math.hypot(self.spread, other.spread, between),
-            min(self.low, other.low),
-            max(self.high, other.high),
-        )
+        spread = math.hypot(self.spread, other.spread, between)
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return Moments(count, self.missing + other.missing, self.total + other.total, mean, spread, low, high)
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Recurrence:
 
     With u = (x − origin) / unit, they satisfy β[k]·p[k+1] = (u − α[k])·p[k] − β[k−1]·p[k−1]. Those
     coefficients also define a Gauss quadrature: degree + 1 weighted points that have the same moments as all
-    the values, and so can stand for them in a merge. There are fewer where the distinct values run out.
+    the values, so a merge can use them in place of the values. With few distinct values, α and β are shorter.
     """
 
     degree: int
@@ -118,13 +121,37 @@ class Recurrence:
 
 @dataclass(frozen=True)
 class Levels:
-    """A factor's levels, for functions that go by their position."""
+    """A factor's levels, for functions that depend on their positions. The fields are those of `Factor`."""
 
-    empty: Factor
+    labels: tuple[str, ...]
+    order: str
+    ordered: bool
+    text: bool
 
     @classmethod
-    def of(cls, value: Factor | Numbers) -> "Levels":
-        return cls(as_factor(value).take(np.empty(0, int)))
+    def of(cls, factor: Factor) -> "Levels":
+        return cls(factor.levels, factor.order, factor.ordered, factor.text)
+
+    def as_factor(self) -> Factor:
+        return Factor(np.empty(0, int), self.labels, self.order, self.ordered, self.text)
 
     def merge(self, other: "Levels") -> "Levels":
-        return Levels.of(concatenate([self.empty, other.empty]))
+        return Levels.of(as_factor(concatenate([self.as_factor(), other.as_factor()])))
+
+
+@dataclass(frozen=True)
+class Knots:
+    """The inner knots of a spline, placed at quantiles."""
+
+    inner: Array
+
+
+@dataclass(frozen=True)
+class Constant:
+    """The result of a call such as mean(x) or x[1], which is the same for every row."""
+
+    value: Value
+
+
+# scale() and poly() learn one statistic for each column of a matrix.
+Statistic = Moments | Levels | Knots | Constant | tuple[Moments, ...] | tuple[Recurrence, ...]

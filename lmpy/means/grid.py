@@ -21,7 +21,7 @@ from lmpy.design.newdata import conform
 from lmpy.design.typical import Typical, source_columns
 from lmpy.errors import DataError, LmpyError, did_you_mean, first_few
 from lmpy.formula.evaluate import Scope
-from lmpy.formula.memory import Stage
+from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import Node, names_in
 from lmpy.limits import MAX_GRID_VALUES, MAX_SEQUENCE
 from lmpy.linalg.blas import Array
@@ -102,7 +102,7 @@ class ReferenceGrid:
 
     def scope(self, names: Sequence[str]) -> Scope:
         columns = {name: self.axes[name].take(along) for name, along in self._cells(names).items()}
-        return Scope(columns, self._size(names), self.design.specification.env, self.design.memory, Stage.NEW)
+        return Scope(columns, self._size(names), self.design.specification.env, self.design.learned, Stage.NEW)
 
     def _averaging(self, kept: Sequence[str], among: Sequence[str]) -> sparse.csc_array:
         """The matrix that averages rows for the combinations of `among` into those of `kept`."""
@@ -172,7 +172,7 @@ class ReferenceGrid:
     def shown(self, name: str, values: Value) -> Factor:
         """Values of a column as a reader knows them. A bin is known by its name, not by a value in it."""
         if self.is_binned(name):
-            scope = Scope({name: values}, len(values), self.design.specification.env, self.design.memory, Stage.NEW)
+            scope = Scope({name: values}, len(values), self.design.specification.env, self.design.learned, Stage.NEW)
             values = scope.variable(self.design.terms.variables[source_columns(self.design)[name][0]])
         return as_factor(values)
 

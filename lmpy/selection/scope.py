@@ -6,7 +6,8 @@ Marginality is respected: a term is not dropped while an interaction contains it
 from collections.abc import Sequence
 
 from lmpy.fit.fit import Fit
-from lmpy.formula.terms import Terms, updated
+from lmpy.formula.terms import Terms
+from lmpy.formula.update import updated
 
 Term = tuple[str, ...]
 

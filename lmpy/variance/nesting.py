@@ -22,7 +22,7 @@ from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix
 from lmpy.formula.evaluate import Scope
-from lmpy.formula.memory import Stage
+from lmpy.formula.learned import Stage
 from lmpy.limits import MAX_GRID_VALUES
 from lmpy.linalg.blas import Array, matmul, norms, triangulate
 from lmpy.linalg.matrix import LazyMatrix
@@ -131,7 +131,7 @@ def _made_up_columns(small: Fit, large: Fit, size: int) -> dict[str, Value]:
 
 def _evaluate(design: Design, columns: dict[str, Value], size: int) -> tuple[Array, Array]:
     """X and the offset. A made-up row outside a function's domain is NaN, and no cause for a warning."""
-    scope = Scope(columns, size, design.specification.env, design.memory, Stage.NEW)
+    scope = Scope(columns, size, design.specification.env, design.learned, Stage.NEW)
     option = design.specification.row_options.get("offset")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

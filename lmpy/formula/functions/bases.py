@@ -1,7 +1,6 @@
 """Functions that turn one column into several: scale(), poly(), bs() and ns()."""
 
 import math
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -13,8 +12,8 @@ from lmpy.columns.values import Numbers, Value, as_numbers, as_vector
 from lmpy.errors import DataError, warn
 from lmpy.formula.functions.registry import flag, recycled, register, whole
 from lmpy.formula.functions.summaries import quantiles
-from lmpy.formula.memory import Site, Stage
-from lmpy.formula.statistics import Moments, Recurrence
+from lmpy.formula.learned import Context, Stage
+from lmpy.formula.statistics import Knots, Moments, Recurrence
 from lmpy.limits import MAX_BASIS, MAX_DEGREE
 from lmpy.linalg.blas import Array
 
@@ -29,7 +28,7 @@ def _refuse_infinite(values: Array) -> None:
 
 
 @register("scale")
-def scale(site: Site, x: Value, center: Value | bool = True, scale: Value | bool = True) -> Numbers:
+def scale(context: Context, x: Value, center: Value | bool = True, scale: Value | bool = True) -> Numbers:
     """Centre and scale each column by its own mean and spread, or by given numbers."""
     x = as_numbers(x)
     _refuse_infinite(x.values)
@@ -44,8 +43,8 @@ def scale(site: Site, x: Value, center: Value | bool = True, scale: Value | bool
 
     centres, units = given(center, "center"), given(scale, "scale")
     if centres is True or units is True:
-        mend = "Give the numbers, as in scale(x, center = 10, scale = 2)."
-        columns = site.learn("mean and spread", lambda: tuple(map(Moments.of, x.matrix.T)), mend)
+        advice = "Give the numbers, as in scale(x, center = 10, scale = 2)."
+        columns = context.learn("moments", lambda: tuple(map(Moments.of, x.matrix.T)), "mean and spread", advice)
         if centres is True:
             centres = np.array([column.mean for column in columns])
         if units is True:
@@ -67,9 +66,9 @@ def _orthogonal(x: Array, recurrence: Recurrence) -> Array:
 
 
 @register("poly", "polym", columns=2)
-def poly(site: Site, x: Value, *more: Value, degree: Value | int = 1, raw: Value | bool = False) -> Numbers:
+def poly(context: Context, x: Value, *more: Value, degree: Value | int = 1, raw: Value | bool = False) -> Numbers:
     """Polynomials in one variable or several, orthogonal over the fitted rows unless `raw`."""
-    constants = len(more) + 1 - sum(site.from_data) if site.varies else len(more)
+    constants = len(more) + 1 - sum(context.from_data) if context.varies else len(more)
     if len(more) == constants == 1:  # poly(x, 2)
         degree, more = more[0], ()
     elif constants:
@@ -88,7 +87,8 @@ def poly(site: Site, x: Value, *more: Value, degree: Value | int = 1, raw: Value
                 raise DataError("poly() cannot take missing or infinite values. Drop those rows, or use raw = TRUE.")
             return tuple(Recurrence.of(column, most) for column in columns)
 
-        bases = list(map(_orthogonal, columns, site.learn("orthogonal basis", recurrences, "Use raw = TRUE.")))
+        learned = context.learn("recurrences", recurrences, "orthogonal basis", "Use raw = TRUE.")
+        bases = list(map(_orthogonal, columns, learned))
     if len(bases) == 1:
         return _numbered(bases[0])
     powers = [each[::-1] for each in product(range(most + 1), repeat=len(bases)) if 0 < sum(each) <= most]
@@ -110,19 +110,19 @@ def _quantile_knots(x: Array, number: int, low: float, high: float) -> Array:
 
 
 def _knots(
-    site: Site, x: Array, df: Value | None, knots: Value | None, boundary: Value | None, least_df: int
+    context: Context, x: Array, df: Value | None, knots: Value | None, boundary: Value | None, least_df: int
 ) -> tuple[Array, float, float]:
     """The inner knots and the two ends. Each degree of freedom past `least_df` is a knot at a quantile."""
     _refuse_infinite(x)
     number = 0 if df is None or knots is not None else whole(df, "df", 1, MAX_BASIS) - least_df
     if number < 0:
-        warn(f"{site.node.text} has too small a df, so {least_df} is used.")
-    place = partial(site.learn, "quantile knots", mend="Give them, as in knots = c(2, 5).", mergeable=False)
-    if number > 0 and site.rows in (Stage.SURVEY, Stage.FIRST):
-        place(tuple)  # Refuse now, rather than after a pass for the range.
+        warn(f"{context.node.text} has too small a df, so {least_df} is used.")
+    advice = "Give them, as in knots = c(2, 5)."
+    if number > 0 and context.stage is not Stage.NEW:  # Refuse chunks before a pass is spent on the range.
+        context.require_all_rows("quantile knots", advice)
 
     if boundary is None:
-        moments = site.learn("range", lambda: Moments.of(x), "Give it, as in Boundary.knots = c(0, 10).")
+        moments = context.learn("moments", lambda: Moments.of(x), "range", "Give it, as in Boundary.knots = c(0, 10).")
         ends = [moments.low, moments.high]
     else:
         ends = sorted(as_vector(boundary).tolist())
@@ -130,7 +130,7 @@ def _knots(
         raise DataError("A spline needs two different, finite Boundary.knots, or some variation in x.")
     inner = np.empty(0) if knots is None else np.sort(as_vector(knots))
     if number > 0:
-        inner = place(lambda: _quantile_knots(x, number, *ends))
+        inner = context.learn("knots", lambda: Knots(_quantile_knots(x, number, *ends)), "knots", advice).inner
     if len(inner) > MAX_BASIS or not np.all((inner > ends[0]) & (inner < ends[1])):
         raise DataError(f"The knots must lie between the boundary knots, {ends[0]:g} and {ends[1]:g}.")
     return inner, ends[0], ends[1]
@@ -138,7 +138,7 @@ def _knots(
 
 @register("bs")
 def b_splines(
-    site: Site,
+    context: Context,
     x: Value,
     df: Value | None = None,
     knots: Value | None = None,
@@ -148,9 +148,9 @@ def b_splines(
 ) -> Numbers:
     """Piecewise polynomials. Past the boundary, the outer pieces go on."""
     values, power, full = as_vector(x), whole(degree, "degree", 1, MAX_DEGREE), flag(intercept, "intercept")
-    inner, low, high = _knots(site, values, df, knots, Boundary_knots, power + full)
+    inner, low, high = _knots(context, values, df, knots, Boundary_knots, power + full)
     if np.any((values < low) | (values > high)):
-        warn(f"{site.node.text} extrapolates beyond its boundary knots, {low:g} and {high:g}.")
+        warn(f"{context.node.text} extrapolates beyond its boundary knots, {low:g} and {high:g}.")
     columns = basis_spline(
         values,
         knots=inner.tolist(),
@@ -166,7 +166,7 @@ def b_splines(
 
 @register("ns")
 def natural_splines(
-    site: Site,
+    context: Context,
     x: Value,
     df: Value | None = None,
     knots: Value | None = None,
@@ -177,7 +177,7 @@ def natural_splines(
     from scipy.interpolate import BSpline  # Slow to import, and only this needs it.
 
     values, full = as_vector(x), flag(intercept, "intercept")
-    inner, low, high = _knots(site, values, df, knots, Boundary_knots, 1 + full)
+    inner, low, high = _knots(context, values, df, knots, Boundary_knots, 1 + full)
     all_knots = (np.concatenate([[low] * 4, inner, [high] * 4]) - low) / (high - low)
     cubics = np.eye(len(inner) + 4)[:, 1 - full :]
     curvature = BSpline(all_knots, cubics, 3)([0.0, 1.0], nu=2)

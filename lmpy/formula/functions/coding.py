@@ -12,7 +12,7 @@ from lmpy.contrasts import NAMES, Contrast, named_contrast
 from lmpy.errors import DataError, LmpyError
 from lmpy.formula.functions.factors import as_categories, place_of
 from lmpy.formula.functions.registry import register, texts, whole, word
-from lmpy.formula.memory import Site
+from lmpy.formula.learned import Context
 from lmpy.limits import MAX_BASIS, MAX_COLUMNS
 
 
@@ -33,7 +33,11 @@ def _completed(given: Numbers, columns: int) -> Contrast:
 
 @register("C")
 def with_contrast(
-    site: Site, object: Value, contr: Value | None = None, how_many: Value | None = None, base: Value | None = None
+    context: Context,
+    object: Value,
+    contr: Value | None = None,
+    how_many: Value | None = None,
+    base: Value | None = None,
 ) -> Factor:
     factor = as_categories(object)
     keep = None if how_many is None else whole(how_many, "how.many", 1, MAX_COLUMNS)
@@ -50,7 +54,7 @@ def with_contrast(
     if base is not None:
         if contrast.name != "treatment":
             raise DataError("Only treatment contrasts have a base.")
-        if site.sees_levels(factor):
+        if context.sees_levels(factor):
             contrast = replace(contrast, base=place_of(base, factor.sorted_levels, "base"))
     return replace(factor, contrast=replace(contrast, keep=keep))
 

@@ -23,7 +23,7 @@ from lmpy.columns.values import (
 from lmpy.errors import DataError, did_you_mean, first_few
 from lmpy.formula.functions.operators import on_one_scale
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole, word
-from lmpy.formula.memory import Site
+from lmpy.formula.learned import Context
 from lmpy.formula.statistics import Moments
 from lmpy.formula.syntax import quote
 from lmpy.limits import MAX_COLUMNS, MAX_SEQUENCE
@@ -44,15 +44,15 @@ def _relabelled(factor: Factor, labels: Value) -> Factor:
 
 @register("factor")
 def factor(
-    site: Site,
+    context: Context,
     x: Value,
     levels: Value | None = None,
     labels: Value | None = None,
     exclude: Value | None = None,
     ordered: Value | None = None,
 ) -> Factor:
-    if exclude is None and "exclude" in getattr(site.node, "keywords", ()):  # exclude = NULL keeps NA.
-        return add_na(factor(replace(site, node=site.node.children[0]), x, levels, labels, None, ordered))
+    if exclude is None and "exclude" in getattr(context.node, "keywords", ()):  # exclude = NULL keeps NA.
+        return add_na(factor(replace(context, node=context.node.children[0]), x, levels, labels, None, ordered))
     result = replace(as_factor(x), text=False, contrast=None)
     if levels is not None:
         wanted = as_labels(levels)
@@ -63,7 +63,7 @@ def factor(
         # A chunk keeps the declared levels that it lacks, since another chunk may have them.
         declared = x.order == "declared"
         result = replace(
-            result if declared and not site.sees_all else result.without_unused(), derived=declared or x.derived
+            result if declared and not context.sees_all else result.without_unused(), derived=declared or x.derived
         )
     if exclude is not None:
         excluded = set(texts(as_labels(exclude)))
@@ -71,13 +71,13 @@ def factor(
     if ordered is not None:
         result = replace(result, ordered=flag(ordered, "ordered"))
     if labels is not None:
-        result = _relabelled(result if levels is not None else site.numbered(result), labels)
+        result = _relabelled(result if levels is not None else context.with_fitted_levels(result), labels)
     return result
 
 
 @register("ordered", "as.ordered")
-def ordered(site: Site, x: Value, levels: Value | None = None, labels: Value | None = None) -> Factor:
-    return replace(factor(site, x, levels, labels), ordered=True)
+def ordered(context: Context, x: Value, levels: Value | None = None, labels: Value | None = None) -> Factor:
+    return replace(factor(context, x, levels, labels), ordered=True)
 
 
 @register("as.factor")
@@ -87,8 +87,8 @@ def as_categories(x: Value) -> Factor:
 
 
 @register("droplevels")
-def drop_levels(site: Site, x: Value) -> Factor:
-    return factor(site, x)
+def drop_levels(context: Context, x: Value) -> Factor:
+    return factor(context, x)
 
 
 def _rearranged(sources: list[Factor], codes: Array, levels: list[str]) -> Factor:
@@ -131,12 +131,12 @@ def place_of(choice: Value, levels: Sequence[str], option: str) -> int:
 
 
 @register("relevel")
-def relevel(site: Site, x: Value, ref: Value) -> Factor:
+def relevel(context: Context, x: Value, ref: Value) -> Factor:
     source = as_categories(x).sorted()
     if source.ordered:
         raise DataError("An ordered factor has no reference level. Write relevel(factor(x, ordered = FALSE), ...).")
     # Beyond the fit's own rows only the labels matter, and those do not change.
-    first = [source.levels[place_of(ref, source.levels, "ref")]] if site.sees_levels(source) else []
+    first = [source.levels[place_of(ref, source.levels, "ref")]] if context.sees_levels(source) else []
     levels = first + [level for level in source.levels if level not in first]
     return _rearranged([source], source.with_levels(levels).codes, levels)
 
@@ -162,9 +162,11 @@ def interaction(
     return replace(result.without_unused(), order="observed") if flag(drop, "drop") else result
 
 
-def _equal_breaks(site: Site, values: Array, intervals: int) -> Array:
+def _equal_breaks(context: Context, values: Array, intervals: int) -> Array:
     """Equal intervals over the range, with the outer two a thousandth wider so that the ends are inside."""
-    moments = site.learn("range", lambda: Moments.of(values), "Give the breaks, as in cut(x, c(0, 10, 20)).")
+    moments = context.learn(
+        "moments", lambda: Moments.of(values), "range", "Give the breaks, as in cut(x, c(0, 10, 20))."
+    )
     low, high = moments.low, moments.high
     if not math.isfinite(high - low):
         raise DataError("Equal intervals need a finite range. Give the breaks themselves.")
@@ -191,7 +193,7 @@ def _interval_names(edges: Array, digits: int, right: bool, include_lowest: bool
 
 @register("cut")
 def cut(
-    site: Site,
+    context: Context,
     x: Value,
     breaks: Value,
     labels: Value | None = None,
@@ -202,7 +204,7 @@ def cut(
 ) -> Value:
     values, edges = as_vector(x), np.sort(as_numbers(breaks).values, axis=None)
     if len(edges) == 1:
-        edges = bounds = _equal_breaks(site, values, whole(breaks, "The number of intervals", 2, MAX_COLUMNS))
+        edges = bounds = _equal_breaks(context, values, whole(breaks, "The number of intervals", 2, MAX_COLUMNS))
     else:
         scaled, limits = on_one_scale(as_numbers(x), Numbers(edges, as_numbers(breaks).kind))
         values, bounds = as_vector(scaled), limits.values

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from lmpy.columns.concatenate import concatenate
 from lmpy.columns.values import (
     Factor,
     Numbers,
@@ -15,7 +16,6 @@ from lmpy.columns.values import (
     as_factor,
     as_numbers,
     as_vector,
-    concatenate,
     from_labels,
     logical,
     parse_number,
@@ -23,7 +23,7 @@ from lmpy.columns.values import (
 from lmpy.errors import DataError, first_few, warn
 from lmpy.formula.functions.operators import aligned, parse_times
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
-from lmpy.formula.memory import Site
+from lmpy.formula.learned import Context
 from lmpy.formula.syntax import Call, Node
 from lmpy.linalg.blas import Array, all_finite
 from lmpy.numerals import round_decimal, signif
@@ -66,17 +66,17 @@ UNARY: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _mapped(site: Site, x: Value, operation: Callable[[Array], Array]) -> Numbers:
+def _mapped(context: Context, x: Value, operation: Callable[[Array], Array]) -> Numbers:
     x = as_numbers(x)
     result = operation(x.values)
     if not all_finite(result) and np.any(np.isnan(result) > np.isnan(x.values)):
-        warn(f"{site.node.text} is undefined for some values, which count as missing.")
+        warn(f"{context.node.text} is undefined for some values, which count as missing.")
     keeps_kind = operation is np.abs and x.kind in ("duration", "float32")
     return Numbers(result, x.kind if keeps_kind else "number", x.names)
 
 
-def _unary(operation: Callable[[Array], Array]) -> Callable[[Site, Value], Numbers]:
-    return lambda site, x: _mapped(site, x, operation)
+def _unary(operation: Callable[[Array], Array]) -> Callable[[Context, Value], Numbers]:
+    return lambda context, x: _mapped(context, x, operation)
 
 
 for _names, _operation in UNARY.items():
@@ -84,12 +84,12 @@ for _names, _operation in UNARY.items():
 
 
 @register("log", "math.log")
-def log(site: Site, x: Value, base: Value | None = None) -> Numbers:
+def log(context: Context, x: Value, base: Value | None = None) -> Numbers:
     if base is None:
-        return _mapped(site, x, np.log)
+        return _mapped(context, x, np.log)
     radix = scalar(base, "base")
     exact = {2.0: np.log2, 10.0: np.log10}
-    return _mapped(site, x, exact.get(radix) or (lambda values: np.log(values) / np.log(radix)))
+    return _mapped(context, x, exact.get(radix) or (lambda values: np.log(values) / np.log(radix)))
 
 
 @register("atan2", "np.arctan2", columns=2)
@@ -99,15 +99,15 @@ def atan2(y: Value, x: Value) -> Numbers:
 
 
 @register("round", "np.round")
-def rounded(site: Site, x: Value, digits: Value | int = 0) -> Numbers:
+def rounded(context: Context, x: Value, digits: Value | int = 0) -> Numbers:
     places = whole(digits, "digits", -308, 308)
     each = np.vectorize(lambda value: round_decimal(value, places), otypes=[float])
-    return _mapped(site, x, each if places else np.rint)
+    return _mapped(context, x, each if places else np.rint)
 
 
 @register("signif")
-def significant(site: Site, x: Value, digits: Value | int = 6) -> Numbers:
-    return _mapped(site, x, partial(signif, figures=whole(digits, "digits", 1, 22)))
+def significant(context: Context, x: Value, digits: Value | int = 6) -> Numbers:
+    return _mapped(context, x, partial(signif, figures=whole(digits, "digits", 1, 22)))
 
 
 @register("I", "(", "offset")
@@ -180,27 +180,27 @@ def _asks_for_positions(argument: Node) -> bool:
 
 
 @register("as.numeric", "as.double")
-def as_numeric(site: Site, x: Value) -> Numbers:
+def as_numeric(context: Context, x: Value) -> Numbers:
     """Text, or categories whose labels are all numbers, are read as numbers. Others give their levels' positions."""
     if isinstance(x, Numbers):
         kind = "float32" if x.kind == "float32" else "number"
         return Numbers(x.values[:, 0] if x.values.shape[1:] == (1,) else x.values, kind, x.names)
     if not x.text:
-        numbered = site.numbered(x)
+        numbered = context.with_fitted_levels(x)
         labels = np.array([parse_number(level) for level in numbered.levels])
-        if np.isnan(labels).any() or _asks_for_positions(site.node.children[0]):
+        if np.isnan(labels).any() or _asks_for_positions(context.node.children[0]):
             labels = np.arange(1.0, len(labels) + 1)
         return Numbers(numbered.spread(labels, np.nan))
     numbers = [parse_number(level) for level in x.levels]
     odd = [level for level, value in zip(x.levels, numbers) if np.isnan(value) and level.strip() not in ("", "NA")]
     if odd:
-        warn(f"{site.node.text} cannot read {first_few(odd)} as numbers, so they count as missing.")
+        warn(f"{context.node.text} cannot read {first_few(odd)} as numbers, so they count as missing.")
     return Numbers(x.spread(numbers, np.nan))
 
 
 @register("as.integer")
-def as_integer(site: Site, x: Value) -> Numbers:
-    values = np.trunc(as_numeric(site, x).values)
+def as_integer(context: Context, x: Value) -> Numbers:
+    values = np.trunc(as_numeric(context, x).values)
     return Numbers(np.where(np.isinf(values), np.nan, values), "integer")
 
 
@@ -237,15 +237,15 @@ register("paste0")(_pasting(""))
 
 
 @register("as.Date")
-def as_date(site: Site, x: Value) -> Numbers:
+def as_date(context: Context, x: Value) -> Numbers:
     if isinstance(x, Factor):
         return parse_times(x, Numbers(np.empty(0), "date"))
     if x.kind == "datetime" and x.zone is not None:
-        return as_date(site, as_factor(x))  # The date on the column's own clock.
+        return as_date(context, as_factor(x))  # The date on the column's own clock.
     if x.kind in ("number", "integer") and np.any(x.values > 30_000):  # After 2052, but 1982 in a spreadsheet.
-        days = site.node.children[0].text
+        days = context.node.children[0].text
         warn(
-            f"{site.node.text} counts days from 1970, which puts these far in the future. For a spreadsheet's dates, "
+            f"{context.node.text} counts days from 1970, which puts these far in the future. For a spreadsheet's dates, "
             f'write I(as.Date("1899-12-30") + {days}). If it is right, write I(as.Date("1970-01-01") + {days}).'
         )
     return Numbers(x.values // 86400 if x.kind == "datetime" else x.values, "date")

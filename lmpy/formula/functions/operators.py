@@ -11,7 +11,7 @@ from lmpy.columns.labels import folded
 from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
 from lmpy.errors import DataError, first_few, warn
 from lmpy.formula.functions.registry import common_length, register, texts, word
-from lmpy.formula.memory import Site, Stage
+from lmpy.formula.learned import Context, Stage
 from lmpy.limits import MAX_BASIS, MAX_CONSTANTS
 from lmpy.linalg.blas import Array
 
@@ -121,25 +121,25 @@ def on_one_scale(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
     return x, y
 
 
-def _warn_of_near_misses(site: Site, column: Factor, wanted: Factor) -> None:
+def _warn_of_near_misses(context: Context, column: Factor, wanted: Factor) -> None:
     """g == "North" passes over the rows that have "north"."""
     keys = set(map(folded, wanted.levels))
     if near := [label for label in column.levels if folded(label) in keys and label not in wanted.levels]:
         warn(
-            f"{site.node.text} does not match {first_few(near)}, which is almost the same. If it means the same, "
+            f"{context.node.text} does not match {first_few(near)}, which is almost the same. If it means the same, "
             "spell them alike in the data. If not, write factor() around the column."
         )
 
 
-def _comparable(site: Site, x: Value, y: Value) -> tuple[Value, Value]:
+def _comparable(context: Context, x: Value, y: Value) -> tuple[Value, Value]:
     """Text beside a time is a time, and text beside a column is trimmed as the column was."""
     if isinstance(x, Numbers) and isinstance(y, Numbers):
         return on_one_scale(x, y)
     if isinstance(x, Factor) and isinstance(y, Factor):
         x, y = as_labels(x), as_labels(y)
-        column, wanted = (x, y) if site.from_data[0] else (y, x)
-        if column.text and sum(site.from_data) == 1 and site.rows is not Stage.NEW:
-            _warn_of_near_misses(site, column, wanted)
+        column, wanted = (x, y) if context.from_data[0] else (y, x)
+        if column.text and sum(context.from_data) == 1 and context.stage is not Stage.NEW:
+            _warn_of_near_misses(context, column, wanted)
     elif isinstance(x, Numbers) and x.kind in TIMES and isinstance(y, Factor):
         y = parse_times(y, x)
     elif isinstance(y, Numbers) and y.kind in TIMES and isinstance(x, Factor):
@@ -172,13 +172,13 @@ def _identities(x: Factor, y: Factor) -> tuple[Array, Array]:
     return x.spread(np.arange(len(x.levels)), np.nan), y.spread(y.places_in(x.levels), np.nan)
 
 
-def _ranks(site: Site, x: Value, y: Value) -> tuple[Array, Array]:
+def _ranks(context: Context, x: Value, y: Value) -> tuple[Array, Array]:
     """Numbers in the order of an ordered factor's levels, or for plain text in dictionary order."""
     if x.missing().all() or y.missing().all():  # A chunk of nothing but NA has no kind.
         return np.full(len(x), np.nan), np.full(len(y), np.nan)
     ordered = next((f for f in (x, y) if isinstance(f, Factor) and f.ordered), None)
     if ordered is not None:
-        levels = site.numbered(ordered).levels
+        levels = context.with_fitted_levels(ordered).levels
     elif isinstance(x, Factor) and isinstance(y, Factor) and x.text and y.text:
         levels = tuple(sorted({*x.levels, *y.levels}, key=dictionary_order))
     else:
@@ -187,14 +187,14 @@ def _ranks(site: Site, x: Value, y: Value) -> tuple[Array, Array]:
     return left, right
 
 
-def _comparison(operation: Operation, by_order: bool) -> Callable[[Site, Value, Value], Numbers]:
-    def run(site: Site, x: Value, y: Value) -> Numbers:
-        x, y = _comparable(site, x, y)
+def _comparison(operation: Operation, by_order: bool) -> Callable[[Context, Value, Value], Numbers]:
+    def run(context: Context, x: Value, y: Value) -> Numbers:
+        x, y = _comparable(context, x, y)
         if isinstance(x, Numbers) and isinstance(y, Numbers):
             left, right, _ = aligned(x, y)
         else:
             common_length(x, y)
-            left, right = _ranks(site, x, y) if by_order else _identities(as_factor(x), as_factor(y))
+            left, right = _ranks(context, x, y) if by_order else _identities(as_factor(x), as_factor(y))
         return logical(operation(left, right), np.isnan(left) | np.isnan(right))
 
     return run
@@ -209,9 +209,9 @@ register(">=", columns=2)(_comparison(np.greater_equal, True))
 
 
 @register("%in%")
-def is_in(site: Site, x: Value, table: Value) -> Numbers:
+def is_in(context: Context, x: Value, table: Value) -> Numbers:
     """Never NA: a missing value is in the table only if NA is."""
-    x, table = _comparable(site, x, table)
+    x, table = _comparable(context, x, table)
     if isinstance(x, Numbers) and isinstance(table, Numbers):
         found = np.isin(x.matrix[:, 0], table.values)
     else:

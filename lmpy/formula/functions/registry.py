@@ -1,7 +1,7 @@
 """The table of functions, and R's rules for matching arguments to them.
 
 A function's Python signature is its R signature: `na_rm` is `na.rm`, and `*values` is `...`. One whose first
-parameter is `site` is given the `Site` of the call, through which it can learn from the data.
+parameter is `context` is given the `Context` of the call, through which it can learn from the data.
 """
 
 import inspect
@@ -12,7 +12,7 @@ import numpy as np
 
 from lmpy.columns.values import Factor, Numbers, Value, as_factor
 from lmpy.errors import DataError, did_you_mean
-from lmpy.formula.memory import Site
+from lmpy.formula.learned import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
 DOTS = "..."
@@ -32,8 +32,8 @@ class Function:
     ) -> None:
         self.run, self.summary, self.named_dots, self.whole_column = run, summary, named_dots, whole_column
         declared = list(inspect.signature(run).parameters.values())
-        self.wants_site = bool(declared) and declared[0].name == "site"
-        declared = declared[self.wants_site :]
+        self.wants_context = bool(declared) and declared[0].name == "context"
+        declared = declared[self.wants_context :]
         spelt = {DOTS if p.kind is p.VAR_POSITIONAL else p.name.strip("_").replace("_", "."): p for p in declared}
         self.names = list(spelt)
         self.in_python = {name: p.name for name, p in spelt.items()}
@@ -71,7 +71,7 @@ class Function:
     def _usage(self) -> str:
         return f"The arguments are: {', '.join(self.names)}."
 
-    def call(self, site: Site, parameters: list[str], values: list[Value | None]) -> Value:
+    def call(self, context: Context, parameters: list[str], values: list[Value | None]) -> Value:
         given = list(zip(parameters, values))
         for name, value in given:
             if value is None and (name in self.required or name == DOTS):
@@ -79,7 +79,7 @@ class Function:
         dots = [value for name, value in given if name == DOTS]
         options = {self.in_python[name]: value for name, value in given if name != DOTS and value is not None}
         leading = [options.pop(self.in_python[name]) for name in self.positional] if dots else []
-        return self.run(*([site] if self.wants_site else []), *leading, *dots, **options)
+        return self.run(*([context] if self.wants_context else []), *leading, *dots, **options)
 
 
 FUNCTIONS: dict[str, Function] = {}

@@ -5,21 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lmpy.columns.values import (
-    TIMES,
-    Factor,
-    Numbers,
-    Value,
-    as_factor,
-    as_numbers,
-    as_vector,
-    concatenate,
-    number,
-    strings,
-)
+from lmpy.columns.concatenate import concatenate
+from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, as_vector, number, strings
 from lmpy.errors import DataError
 from lmpy.formula.functions.registry import flag, register, scalar, whole
-from lmpy.formula.memory import Site
+from lmpy.formula.learned import Context
 from lmpy.formula.statistics import Moments
 from lmpy.linalg.blas import Array
 
@@ -39,19 +29,19 @@ def _like(x: Value, values: float | list[float] | Array) -> Numbers:
     return Numbers(number(values).values, x.kind, zone=x.zone) if is_time else number(values)  # type: ignore[union-attr]
 
 
-def _moments(site: Site, x: Value, na_rm: Value | bool) -> Moments:
-    moments = site.learn("summary", lambda: Moments.of(as_numbers(x).values), AS_CONSTANT)
+def _moments(context: Context, x: Value, na_rm: Value | bool) -> Moments:
+    moments = context.learn("moments", lambda: Moments.of(as_numbers(x).values), "summary", AS_CONSTANT)
     if moments.missing and not flag(na_rm, "na.rm"):
         return Moments(moments.count, moments.missing, *[math.nan] * 5)
     return moments
 
 
 def _of_all(statistic: Callable[[Moments], float | list[float]], keeps_kind: bool) -> Callable[..., Numbers]:
-    def run(site: Site, *values: Value, na_rm: Value | bool = False) -> Numbers:
-        if len(values) > 1 and not site.sees_all:
+    def run(context: Context, *values: Value, na_rm: Value | bool = False) -> Numbers:
+        if len(values) > 1 and not context.sees_all:
             raise DataError(f"With chunks, this takes one argument. {AS_CONSTANT}")
         numbers = [as_numbers(value) for value in values]
-        result = statistic(_moments(site, Numbers(np.concatenate([x.values.ravel() for x in numbers])), na_rm))
+        result = statistic(_moments(context, Numbers(np.concatenate([x.values.ravel() for x in numbers])), na_rm))
         return _like(numbers[0], result) if keeps_kind else number(result)
 
     return run
@@ -64,50 +54,47 @@ register("range", summary=True)(_of_all(lambda moments: [moments.low, moments.hi
 
 
 @register("mean", "np.mean", summary=True)
-def mean(site: Site, x: Value, trim: Value | float = 0.0, na_rm: Value | bool = False) -> Numbers:
+def mean(context: Context, x: Value, trim: Value | float = 0.0, na_rm: Value | bool = False) -> Numbers:
     fraction = min(scalar(trim, "trim"), 0.5)
     if fraction <= 0:
-        return _like(x, _moments(site, x, na_rm).mean)
+        return _like(x, _moments(context, x, na_rm).mean)
 
     def trimmed(values: Array) -> float:
         cut = min(int(len(values) * fraction), (len(values) - 1) // 2)
         return float(np.sort(values)[cut : len(values) - cut].mean())
 
-    return _like(x, _by_order(site, x, na_rm, trimmed))
+    return _like(x, _by_order(context, x, na_rm, trimmed))
 
 
 @register("sd", summary=True)
-def sd(site: Site, x: Value, na_rm: Value | bool = False) -> Numbers:
-    return number(_moments(site, x, na_rm).sd)
+def sd(context: Context, x: Value, na_rm: Value | bool = False) -> Numbers:
+    return number(_moments(context, x, na_rm).sd)
 
 
 @register("var", summary=True)
-def var(site: Site, x: Value, *, na_rm: Value | bool = False) -> Numbers:
-    return Numbers(sd(site, x, na_rm).values ** 2)
+def var(context: Context, x: Value, *, na_rm: Value | bool = False) -> Numbers:
+    return Numbers(sd(context, x, na_rm).values ** 2)
 
 
 @register("length", "len", summary=True)
-def length(site: Site, x: Value) -> Numbers:
-    moments = _moments(site, number(x.codes) if isinstance(x, Factor) else x, True)
+def length(context: Context, x: Value) -> Numbers:
+    moments = _moments(context, number(x.codes) if isinstance(x, Factor) else x, True)
     return number(moments.count + moments.missing, "integer")
 
 
-def _by_order(site: Site, x: Value, na_rm: Value | bool, statistic: Callable[[Array], float | Array]) -> Array:
+def _by_order(context: Context, x: Value, na_rm: Value | bool, statistic: Callable[[Array], float | Array]) -> Array:
     """A statistic that needs the values sorted, and so all of them at once."""
-
-    def compute() -> Array:
-        values = as_numbers(x).values
-        present = values[~np.isnan(values)]
-        if not len(present) or (len(present) < values.size and not flag(na_rm, "na.rm")):
-            return np.full(1, np.nan)
-        return np.asarray(statistic(present))
-
-    return site.learn("quantiles", compute, AS_CONSTANT, mergeable=False)
+    context.require_all_rows("quantiles", AS_CONSTANT)
+    values = as_numbers(x).values
+    present = values[~np.isnan(values)]
+    if not len(present) or (len(present) < values.size and not flag(na_rm, "na.rm")):
+        return np.full(1, np.nan)
+    return np.asarray(statistic(present))
 
 
 @register("median", "np.median", summary=True)
-def median(site: Site, x: Value, na_rm: Value | bool = False) -> Numbers:
-    return _like(x, _by_order(site, x, na_rm, np.median))
+def median(context: Context, x: Value, na_rm: Value | bool = False) -> Numbers:
+    return _like(x, _by_order(context, x, na_rm, np.median))
 
 
 def quantiles(values: Array, probabilities: Array) -> Array:
@@ -121,7 +108,7 @@ def quantiles(values: Array, probabilities: Array) -> Array:
 
 @register("quantile", "np.quantile", summary=True)
 def quantile(
-    site: Site,
+    context: Context,
     x: Value,
     probs: Value | None = None,
     na_rm: Value | bool = False,
@@ -138,48 +125,44 @@ def quantile(
     def statistic(values: Array) -> Array:
         return quantiles(values, levels) if method == "linear" else np.quantile(values, levels, method=method)  # type: ignore[call-overload]
 
-    return _like(x, _by_order(site, x, True, statistic))
+    return _like(x, _by_order(context, x, True, statistic))
 
 
 @register("IQR", summary=True)
-def interquartile_range(site: Site, x: Value, na_rm: Value | bool = False) -> Numbers:
-    return number(np.diff(quantile(site, x, number([0.25, 0.75]), na_rm).values))
+def interquartile_range(context: Context, x: Value, na_rm: Value | bool = False) -> Numbers:
+    return number(np.diff(quantile(context, x, number([0.25, 0.75]), na_rm).values))
 
 
 @register("mad", summary=True)
-def mad(site: Site, x: Value, *, constant: Value | float = 1.4826, na_rm: Value | bool = False) -> Numbers:
-    deviation = _by_order(site, x, na_rm, lambda values: np.median(np.abs(values - np.median(values))))
+def mad(context: Context, x: Value, *, constant: Value | float = 1.4826, na_rm: Value | bool = False) -> Numbers:
+    deviation = _by_order(context, x, na_rm, lambda values: np.median(np.abs(values - np.median(values))))
     return number(scalar(constant, "constant") * deviation)
 
 
 @register("levels", summary=True)
-def levels(site: Site, x: Value) -> Factor:
-    return strings(site.numbered(as_factor(x)).levels)
+def levels(context: Context, x: Value) -> Factor:
+    return strings(context.with_fitted_levels(as_factor(x)).levels)
 
 
 @register("nlevels", summary=True)
-def nlevels(site: Site, x: Value) -> Numbers:
-    return number(len(levels(site, x)), "integer")
+def nlevels(context: Context, x: Value) -> Numbers:
+    return number(len(levels(context, x)), "integer")
 
 
 @register("unique", summary=True)
-def unique(site: Site, x: Value) -> Value:
-    def compute() -> Value:
-        return x.take(np.sort(np.unique(as_factor(x).codes, return_index=True)[1]))
-
-    return site.learn("distinct values", compute, "Write them out with c().", mergeable=False)
+def unique(context: Context, x: Value) -> Value:
+    context.require_all_rows("distinct values", "Write them out with c().")
+    return x.take(np.sort(np.unique(as_factor(x).codes, return_index=True)[1]))
 
 
 @register("which", summary=True)
-def which(site: Site, x: Value) -> Numbers:
-    found = site.learn("row numbers", lambda: np.flatnonzero(as_vector(x) == 1), "Use the condition itself.", False)
-    return number(found + 1, "integer")
+def which(context: Context, x: Value) -> Numbers:
+    context.require_all_rows("row numbers", "Use the condition itself.")
+    return number(np.flatnonzero(as_vector(x) == 1) + 1, "integer")
 
 
 @register("c", summary=True, named_dots=True)
-def combine(site: Site, *values: Value) -> Value:
-    def compute() -> Value:
-        vectors = [v if isinstance(v, Factor) or v.values.ndim == 1 else number(v.values.ravel("F")) for v in values]
-        return concatenate(vectors)
-
-    return site.learn("joined columns", compute, "Compute the result as a column.", mergeable=False)
+def combine(context: Context, *values: Value) -> Value:
+    context.require_all_rows("joined columns", "Compute the result as a column.")
+    vectors = [v if isinstance(v, Factor) or v.values.ndim == 1 else number(v.values.ravel("F")) for v in values]
+    return concatenate(vectors)

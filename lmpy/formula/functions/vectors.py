@@ -8,7 +8,7 @@ import pandas as pd
 from lmpy.columns.values import Factor, Numbers, Value, as_numbers, as_vector, number
 from lmpy.errors import DataError, first_few
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole
-from lmpy.formula.memory import Site
+from lmpy.formula.learned import Context
 from lmpy.formula.syntax import Call, Name
 from lmpy.limits import MAX_SEQUENCE
 from lmpy.linalg.blas import Array
@@ -23,8 +23,8 @@ def _steps(start: float, end: float, step: float) -> Array:
 
 
 @register(":", columns=2)
-def colon(site: Site, start: Value, end: Value) -> Numbers:
-    if site.varies:
+def colon(context: Context, start: Value, end: Value) -> Numbers:
+    if context.varies:
         raise DataError("Inside a call, a:b is the range from a to b. Write a * b, or interaction(a, b).")
     first, last = scalar(start, "The start of a range"), scalar(end, "The end of a range")
     return Numbers(_steps(first, last, 1.0 if last >= first else -1.0), "integer" if first % 1 == 0 else "number")
@@ -88,12 +88,12 @@ def places(x: Value) -> Numbers:
 
 
 @register("cbind", named_dots=True)
-def bind_columns(site: Site, *values: Value) -> Numbers:
+def bind_columns(context: Context, *values: Value) -> Numbers:
     """A column is named by its keyword, or by the variable that it is; any other has no name."""
-    assert isinstance(site.node, Call)
+    assert isinstance(context.node, Call)
     parts = [as_numbers(value) for value in recycled(*values)]
     names: list[str] = []
-    for part, keyword, node in zip(parts, site.node.keywords, site.node.children):
+    for part, keyword, node in zip(parts, context.node.keywords, context.node.children):
         if part.values.ndim == 2:
             names += part.names or [""] * part.values.shape[1]
         else:

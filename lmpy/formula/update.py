@@ -1,0 +1,32 @@
+"""Changing a formula, as R's `update` does."""
+
+from dataclasses import replace
+
+from lmpy.errors import FormulaError
+from lmpy.formula.algebra import is_dot, self_crossed
+from lmpy.formula.syntax import Chain, Node, spell_name, walk
+from lmpy.formula.terms import Terms, as_operand, expand, is_offset, replace_dots, sides, warn_of_idle_terms
+
+
+def updated(old: Terms, change: str) -> Terms:
+    """R's `update.formula`: on each side of `change`, `.` stands for that side of the old formula."""
+    if not isinstance(change, str):
+        raise FormulaError(
+            f"The change must be text such as '. ~ . + x', not {type(change).__name__}. Rows go in data=."
+        )
+    left, right = sides(change)
+    response = old.response.span.typed if old.response else ""
+    if left is not None and not is_dot(left):
+        response = replace_dots(left, as_operand(old.response) if old.response else spell_name("."))
+    new = expand(f"{response} ~ {replace_dots(right, f'({old.right_side()})')}")
+    # R keeps an offset even where it is subtracted, which here would leave no way to remove one.
+    removed = {n.text for node in _subtracted(right) for n in walk(node) if is_offset(n)}
+    kept = tuple(offset for offset in new.offsets if offset.text not in removed)
+    warn_of_idle_terms(new)
+    return replace(expand(replace(new, offsets=kept).simplified()), self_crossed=self_crossed(right))
+
+
+def _subtracted(node: Node) -> list[Node]:
+    if not isinstance(node, Chain):
+        return []
+    return [operand for operator, operand in zip(node.operators, node.children[1:]) if operator == "-"]
