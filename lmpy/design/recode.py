@@ -37,7 +37,7 @@ def variable_names(design: Design) -> tuple[tuple[str, ...], ...]:
     return ((), *design.terms.terms) if design.terms.intercept else design.terms.terms
 
 
-def change_of_coding(old: Design, new: Design) -> Array | None:
+def change_of_coding(old: Design, new: Design) -> Recoding | None:
     """M, on rows whose levels both designs have; or None if the old columns cannot make the new."""
     variables = old.variables
     shared = {
@@ -66,7 +66,7 @@ def change_of_coding(old: Design, new: Design) -> Array | None:
 
     (before, old_layout), (after, new_layout) = matrix(old), matrix(new)
     if not after.size or not before.size:
-        return None if after.size else np.zeros((before.shape[1], 0))
+        return None if after.size else Recoding(np.zeros((before.shape[1], 0)), old_layout, new_layout)
     change = scipy.linalg.lstsq(before, after, cond=1e-10, lapack_driver="gelsy")[0]
     # Rounding error in place of a true zero would mix columns whose units may be far apart.
     whole = np.round(change)
@@ -75,6 +75,4 @@ def change_of_coding(old: Design, new: Design) -> Array | None:
         change[:, 0] = np.eye(len(change), 1)[:, 0]
     if not np.allclose(before @ change, after, rtol=0, atol=1e-8 * np.abs(after).max()):
         return None
-    recoding = change.view(Recoding)
-    recoding.old, recoding.new = old_layout, new_layout
-    return recoding
+    return Recoding(change, old_layout, new_layout)

@@ -12,9 +12,9 @@ from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
 from lmpy.formula.syntax import label
-from lmpy.linalg.blas import Array, solve_triangle
+from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
-from lmpy.linalg.reflections import reflected_part, reflection_signs
+from lmpy.linalg.reflections import reflected_response, reflection_signs, top_of_q
 
 
 class QR(NamedTuple):
@@ -39,32 +39,21 @@ class QR(NamedTuple):
     rank: int
 
 
-def _top_of_q(fit: Fit, x: LazyMatrix) -> Array:
-    solution = fit.solution
-    top = x.dense(np.flatnonzero(positive(fit.frame()))[: solution.rank])[:, solution.kept]
-    return solve_triangle(solution.pivoted.rows[:, solution.kept], top.T, transpose=True).T
-
-
 def qr(fit: Fit) -> QR:
     solution = fit.solution
     pivot = np.concatenate([solution.kept, solution.aliased])
     r = solution.r[:, pivot]
     if fit.has_rows:
-        r *= reflection_signs(_top_of_q(fit, solver_matrix(fit, "qr", weighted=True)), fit.nobs)[:, None]
+        top = top_of_q(solution, solver_matrix(fit, "qr", weighted=True), positive(fit.frame()))
+        r *= reflection_signs(top, fit.nobs)[:, None]
     return QR(r + 0.0, pivot, solution.rank)
 
 
 def effects(fit: Fit) -> Any:
     """√w·y after the reflections that make X triangular: a value for each kept column, then the rest."""
     solution, used = fit.solution, positive(fit.frame("effects"))
-    x = solver_matrix(fit, "effects", weighted=True)
-    top = _top_of_q(fit, x)
-    signs = reflection_signs(top, fit.nobs)
-    values = weighted_residuals(fit, "effects")[used]
-    if fit.df_residual and solution.rank:
-        along = solve_triangle(solution.pivoted.rows[:, solution.kept], reflected_part(top, signs, values))
-        values -= x.times(solution.padded(along))[used]
-    values[: solution.rank] = signs[:, None] * solution.effects
+    z = solver_matrix(fit, "effects", weighted=True)
+    values = reflected_response(solution, z, used, weighted_residuals(fit, "effects"))
     return fit.by_response(values, labels([*fit.names[solution.kept], *[""] * fit.df_residual]))
 
 

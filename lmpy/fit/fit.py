@@ -58,7 +58,7 @@ class Fit:
 
     @property
     def nobs(self) -> int:
-        return self.solution.triangle.nobs
+        return self.solution.nobs
 
     @property
     def df_residual(self) -> int:
@@ -66,7 +66,7 @@ class Fit:
 
     @property
     def intercept(self) -> bool:
-        return self.solution.triangle.intercept
+        return self.solution.intercept
 
     @property
     def is_weighted(self) -> bool:
@@ -84,7 +84,7 @@ class Fit:
     @property
     def residual_lengths(self) -> Array:
         """√RSS for each response. Its square may overflow where it does not."""
-        return norms(self.solution.pivoted.residual)
+        return norms(self.solution.residual_factor)
 
     @property
     def sigmas(self) -> Array:

@@ -7,15 +7,12 @@ leverages add up to the rank, so there are few such rows.
 """
 
 from collections.abc import Iterator
-from functools import reduce
 
 import numpy as np
 
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive, solver_matrix
-from lmpy.linalg.blas import EPSILON, Array, matmul, norms
-from lmpy.linalg.matrix import LazyMatrix
-from lmpy.linalg.solution import Solution
+from lmpy.linalg.blas import Array, matmul, norms
 
 # A difference that is less than this part of its terms has lost four digits, and is found another way.
 CANCELLED = 1e-4
@@ -40,7 +37,7 @@ def leverages(fit: Fit, purpose: str) -> tuple[Array, Array]:
     one_minus_h = 1 - h
     if len(high := np.flatnonzero(one_minus_h < CANCELLED)):
         lengths = np.concatenate([norms(columns) for _, _, columns in regress_indicators(fit, high)])
-        one_minus_h[high] = np.where(lengths > _rounding_error(fit.solution, z, high), lengths**2, 0.0)
+        one_minus_h[high] = np.where(lengths > fit.solution.indicator_rounding_error(z, high), lengths**2, 0.0)
         h[high] = 1 - one_minus_h[high]
     return h, one_minus_h
 
@@ -53,36 +50,15 @@ def regress_indicators(fit: Fit, chosen: Array) -> Iterator[tuple[Array, Array, 
     The rows; a column of coefficients (X'X)⁻¹x' for each; and its residuals, which are the row's column of I − H.
     """
     solution = fit.solution
-    z, inverse = solver_matrix(fit, "Leverage", weighted=True), solution.padded(solution.inverse)
+    z = solver_matrix(fit, "Leverage", weighted=True)
     step = max(CELLS // z.rows, 1)
     for start in range(0, len(chosen), step):
         batch = chosen[start : start + step]
         effects = solution.factor_rows(z, batch).T
-        coef, residuals = matmul(solution.covariance_factor, effects), z.times(-matmul(inverse, effects))
+        coef, residuals = matmul(solution.covariance_factor, effects), solution.q_times(z, -effects)
         residuals[batch, np.arange(len(batch))] += 1.0
         for _ in range(2):  # Each regression takes out the rounding error of the one before.
-            crossed = reduce(np.add, (z.transpose_times(rows, residuals[rows]) for rows in z.slices()))
-            effects = matmul(inverse.T, crossed)
+            effects = solution.q_transpose_times(z, residuals)
             coef += matmul(solution.covariance_factor, effects)
-            residuals -= z.times(matmul(inverse, effects))
+            residuals -= solution.q_times(z, effects)
         yield batch, coef, residuals
-
-
-def _rounding_error(solution: Solution, z: LazyMatrix, high: Array) -> Array:
-    """How long the column of I − H of each `high` row could come out, if it were truly zero.
-
-    Row i's indicator is then Z·b. Rounding in row i itself lies along the indicator and is regressed away, so
-    what counts is the size of the terms of Z·b in the other rows.
-    """
-    lengths = norms(solution.pivoted.rows[:, solution.kept])
-    is_low = np.ones(z.rows)
-    is_low[high] = 0.0
-
-    def squares(rows: slice | Array) -> Array:
-        return (z.dense(rows)[:, solution.kept] / lengths) ** 2
-
-    in_low_rows = sum(is_low[rows] @ squares(rows) for rows in z.slices(z.columns))
-    in_other_rows = np.sqrt(in_low_rows + matmul(1 - np.eye(len(high)), squares(high)))
-    b = matmul(solution.factor_rows(z, high), solution.inverse.T) * lengths
-    size = np.abs(b).sum(axis=1)
-    return 64 * EPSILON * (np.sum(np.abs(b) * in_other_rows, axis=1) + EPSILON * size * solution.rank)

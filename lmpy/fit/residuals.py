@@ -29,12 +29,10 @@ def predict_encoded(fit: Fit, encoded: Mapping[str, Array], size: int) -> tuple[
 def fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
     frame, solution = fit.frame(purpose), fit.solution
     offset = 0.0 if frame.offset is None else frame.offset[:, None]
-    centre = solution.triangle.shift[solution.predictors :]
-    explained = solver_matrix(fit, purpose, weighted=False).times(solution.padded(solution.shifted_coef))
-    residuals = frame.target - centre - explained
+    fitted, residuals = solution.fitted_and_residuals(solver_matrix(fit, purpose, weighted=False), frame.target)
     if not fit.df_residual:
         residuals[positive(frame)] = 0.0
-    return explained + centre + offset, residuals
+    return fitted + offset, residuals
 
 
 def weighted_residuals(fit: Fit, purpose: str) -> Array:

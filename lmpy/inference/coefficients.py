@@ -31,7 +31,7 @@ def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
     factor = coefficient_factor(fit)
     with np.errstate(over="ignore", invalid="ignore"):
         if fit.is_multivariate:
-            residual = fit.solution.pivoted.residual
+            residual = fit.solution.residual_factor
             values = np.kron(matmul(residual.T, residual) / (fit.df_residual or np.nan), matmul(factor, factor.T))
         else:
             values = covariance.matrix(factor)

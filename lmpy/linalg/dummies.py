@@ -46,6 +46,6 @@ def _combination(dummies: Array, pattern: Array) -> Array:
     r = triangulate(np.hstack([dummies, pattern]))
     pivoted = set_aside_aliased(r, 1e-7 * norms(dummies), len(dummies))
     multiples = np.zeros((dummies.shape[1], 1))
-    multiples[pivoted.kept] = solve_triangle(pivoted.rows[:, pivoted.kept], pivoted.rows[:, -1:])
+    multiples[pivoted.kept] = solve_triangle(pivoted.r_kept, pivoted.r[:, -1:])
     whole = np.round(multiples)
     return np.where(np.abs(multiples - whole) < 1e-10, whole, multiples)

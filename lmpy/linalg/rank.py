@@ -21,15 +21,20 @@ class Pivoted(NamedTuple):
     Attributes
     ----------
     kept : the columns of X that count.
-    rows : a row for each of those, and every column of [X, Y]. `rows[:, kept]` is triangular.
+    r : the factor R, with a row for each kept column, and every column of [X, Y].
     residual : a triangle whose cross-product is that of the residuals.
     leftover : for each column of X, the length that was ignored in calling it aliased.
     """
 
     kept: Array
-    rows: Array
+    r: Array
     residual: Array
     leftover: Array
+
+    @property
+    def r_kept(self) -> Array:
+        """The triangle of the kept columns alone."""
+        return self.r.take(self.kept, axis=1)
 
 
 def needed_length(length: Array, about_mean: Array | None, tol: float) -> Array:
@@ -68,7 +73,7 @@ def find_rank(r: Array, length: Array, spread: Array, tol: float, most: int) -> 
     is_far = np.count_nonzero(length[1:] > 1e5 * spread[1:]) > 0
     while is_far and tol > 1e-13 and len(kept := pivoted.kept):
         with np.errstate(all="ignore"):
-            noise = 10 * EPSILON * norms(invert_triangle(pivoted.rows[:, kept]) * length[kept, None])
+            noise = 10 * EPSILON * norms(invert_triangle(pivoted.r_kept) * length[kept, None])
         if not np.any(noise > 1):
             break
         needed[kept[np.argmax(noise > 1)]] = np.inf

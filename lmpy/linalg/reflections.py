@@ -8,7 +8,15 @@ factorisation of Q₁ − S, where each sign in the diagonal S is chosen against
 import numpy as np
 import scipy.linalg
 
-from lmpy.linalg.blas import Array
+from lmpy.linalg.blas import Array, solve_triangle
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.solution import Solution
+
+
+def top_of_q(solution: Solution, z: LazyMatrix, used: Array) -> Array:
+    """Q₁, given the fit's weighted rows and which of them have any weight."""
+    top = z.dense(np.flatnonzero(used)[: solution.rank])[:, solution.kept]
+    return solve_triangle(solution.pivoted.r_kept, top.T, transpose=True).T
 
 
 def reflection_signs(top: Array, rows: int) -> Array:
@@ -24,6 +32,12 @@ def reflection_signs(top: Array, rows: int) -> Array:
     return signs
 
 
-def reflected_part(top: Array, signs: Array, residuals: Array) -> Array:
-    """The v for which the rest of H'y is the rest of e − Q·v, for residuals e."""
-    return scipy.linalg.solve(top - np.diag(signs), residuals[: len(top)])
+def reflected_response(solution: Solution, z: LazyMatrix, used: Array, residuals: Array) -> Array:
+    """H'y, from the weighted residuals e. It is S·Q'y, and then the rest of e − Q·v, where (Q₁ − S)·v = e₁."""
+    top, rank, values = top_of_q(solution, z, used), solution.rank, residuals[used]
+    signs = reflection_signs(top, solution.nobs)
+    if 0 < rank < solution.nobs:
+        v = scipy.linalg.solve(top - np.diag(signs), values[:rank])
+        values -= z.times(solution.padded(solve_triangle(solution.pivoted.r_kept, v)))[used]
+    values[:rank] = signs[:, None] * solution.effects
+    return values

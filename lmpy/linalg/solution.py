@@ -1,8 +1,9 @@
 """A solved least-squares problem, and what can be asked of it without its rows."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -53,6 +54,24 @@ class Solution:
         return self.triangle.predictors
 
     @property
+    def nobs(self) -> int:
+        return self.triangle.nobs
+
+    @property
+    def intercept(self) -> bool:
+        return self.triangle.intercept
+
+    @property
+    def residual_factor(self) -> Array:
+        """The triangle T with T'T = E'E, for the weighted residuals E. With one response it is [[√RSS]]."""
+        return self.pivoted.residual
+
+    @property
+    def has_exact_aliases(self) -> bool:
+        """Whether each aliased column is a combination of the kept ones, to within rounding error."""
+        return bool(np.all(self.pivoted.leftover <= 1e-13 * norms(self.pivoted.r[:, : self.predictors])))
+
+    @property
     def aliased(self) -> Array:
         return np.setdiff1d(np.arange(self.predictors), self.kept)
 
@@ -63,18 +82,18 @@ class Solution:
     @property
     def effects(self) -> Array:
         """Q'y: the square of each is what its column takes from the residual sum of squares."""
-        effects = self.pivoted.rows[:, self.predictors :].copy()
-        if self.triangle.intercept:
-            effects[0] += self.pivoted.rows[0, 0] * self.triangle.shift[self.predictors :]
+        effects = self.pivoted.r[:, self.predictors :].copy()
+        if self.intercept:
+            effects[0] += self.pivoted.r[0, 0] * self.triangle.shift[self.predictors :]
         return effects
 
     @property
     def r(self) -> Array:
         """R of the unshifted X, with a row for each kept column and every column in its place."""
-        r = self.pivoted.rows[:, : self.predictors].copy()
+        r = self.pivoted.r[:, : self.predictors].copy()
         if self.basis is not None:
             return matmul(r, self.basis.to_x)
-        if self.triangle.intercept:
+        if self.intercept:
             r[0] += r[0, 0] * self.shift
         return r
 
@@ -86,7 +105,7 @@ class Solution:
     @property
     def overall(self) -> tuple[Array, Array]:
         """Lβ and L·R⁻¹ for an L in which nothing cancels, to test that all but the intercept are zero."""
-        first = int(self.triangle.intercept)
+        first = int(self.intercept)
         return self.shifted_coef[first:], self.inverse[first:]
 
     @cached_property
@@ -123,7 +142,7 @@ class Solution:
         return replace(
             self,
             triangle=replace(self.triangle, r=r, shift=shift, responses=1),
-            pivoted=self.pivoted._replace(rows=self.pivoted.rows[:, columns], residual=residual),
+            pivoted=self.pivoted._replace(r=self.pivoted.r[:, columns], residual=residual),
             shifted_coef=self.shifted_coef[:, [j]],
             coef=self.coef[:, [j]],
         )
@@ -131,7 +150,7 @@ class Solution:
     @cached_property
     def null_space(self) -> Array:
         """For each aliased column, the combination of the columns of Z that comes to zero."""
-        rows, aliased = self.pivoted.rows, self.aliased
+        rows, aliased = self.pivoted.r, self.aliased
         parts = solve_triangle(rows[:, self.kept], rows[:, aliased])
         lengths = norms(rows)
         parts[np.abs(parts) * lengths[self.kept, None] < 1e-10 * lengths[aliased]] = 0.0
@@ -148,7 +167,7 @@ class Solution:
             size = matmul(np.abs(self.for_x(np.eye(self.rank))), matmul(np.abs(a), np.abs(v)))
             return np.where(np.abs(aliases) <= 1e-12 * size, 0.0, aliases)
         null = self.null_space.copy()
-        if self.triangle.intercept:
+        if self.intercept:
             size = np.abs(null[0]) + np.abs(self.shift) @ np.abs(null)
             null[0] -= self.shift @ null
             null[0, np.abs(null[0]) < 1e-12 * size] = 0.0
@@ -206,12 +225,17 @@ class Solution:
         """X·β for the rows of an unweighted `z`, with a column for each response."""
         return z.times(self.padded(self.shifted_coef)) + self.triangle.shift[self.predictors :]
 
+    def fitted_and_residuals(self, z: LazyMatrix, y: Array) -> tuple[Array, Array]:
+        """X·β and y − X·β for the rows of an unweighted `z`. A large mean of y costs the residuals no digits."""
+        centre, explained = self.triangle.shift[self.predictors :], z.times(self.padded(self.shifted_coef))
+        return explained + centre, y - centre - explained
+
     def estimable_rows(self, z: LazyMatrix, root_weight: float = 1.0) -> Array:
         """Which rows have the same prediction for every solution β. `root_weight` is a typical √w of the fit."""
         estimable = np.ones(z.rows, bool)
         if self.rank < self.predictors:
             # A fitted row may miss by as much as the rank decision ignored, and any row by rounding error.
-            typical = norms(self.pivoted.rows[:, self.aliased]) / np.sqrt(self.triangle.nobs)
+            typical = norms(self.pivoted.r[:, self.aliased]) / np.sqrt(self.triangle.nobs)
             slack = (4 * self.pivoted.leftover[self.aliased] + 1e-10 * typical) / root_weight
             for rows in z.slices(z.columns):
                 estimable[rows] = self.estimable(z.dense(rows), slack)
@@ -225,14 +249,51 @@ class Solution:
         """These rows of Z·R⁻¹."""
         return matmul(z.dense(rows)[:, self.kept], self.inverse)
 
+    def q_times(self, z: LazyMatrix, effects: Array) -> Array:
+        """Q·effects, where Q = Z·R⁻¹ has orthonormal columns if `z` is the fit's own weighted rows."""
+        return z.times(matmul(self.padded(self.inverse), effects))
+
+    def q_transpose_times(self, z: LazyMatrix, columns: Array) -> Array:
+        """Q'·columns: their effects, as if they were responses. `q_times` of those is their projection on X."""
+        crossed = reduce(np.add, (z.transpose_times(rows, columns[rows]) for rows in z.slices()))
+        return matmul(self.padded(self.inverse).T, crossed)
+
+    def indicator_rounding_error(self, z: LazyMatrix, chosen: Array) -> Array:
+        """How long the residuals of each chosen row's indicator could come out, if they were truly zero.
+
+        The indicator of row i is then Z·b. Rounding in row i itself lies along the indicator and is regressed away,
+        so what counts is the size of the terms of Z·b in the other rows.
+        """
+        lengths = norms(self.pivoted.r_kept)
+        is_other = np.ones(z.rows)
+        is_other[chosen] = 0.0
+
+        def squares(rows: slice | Array) -> Array:
+            return (z.dense(rows)[:, self.kept] / lengths) ** 2
+
+        in_rest = sum(is_other[rows] @ squares(rows) for rows in z.slices(z.columns))
+        in_other_rows = np.sqrt(in_rest + matmul(1 - np.eye(len(chosen)), squares(chosen)))
+        b = np.abs(matmul(self.factor_rows(z, chosen), self.inverse.T)) * lengths
+        return 64 * EPSILON * (np.sum(b * in_other_rows, axis=1) + EPSILON * b.sum(axis=1) * self.rank)
+
+    def effects_after(self, first: Array, then: Array) -> Array:
+        """The effects of the columns `then`, in a fit that has the columns `first` already."""
+        pivoted = self._in_order(np.concatenate([first, then]))
+        return pivoted.r[pivoted.kept >= len(first), len(first) + len(then) :]
+
+    def submodel(self, columns: Array) -> tuple[float, int]:
+        """The √RSS and the rank of a fit of one response on these columns of X alone."""
+        pivoted = self._in_order(columns)
+        return math.hypot(self.residual_factor[0, 0], pivoted.residual[0, 0]), len(pivoted.kept)
+
     @cached_property
     def _sizes(self) -> tuple[Array, Array]:
         return column_sizes(self.triangle)
 
-    def sequence(self, columns: Array) -> Pivoted:
+    def _in_order(self, columns: Array) -> Pivoted:
         """Fit these columns of X alone, in this order. Its residuals are those beyond the full fit's."""
-        p, rows = self.predictors, self.pivoted.rows
-        shift_matters = self.triangle.intercept and not (len(columns) and columns[0] == 0)
+        p, rows = self.predictors, self.pivoted.r
+        shift_matters = self.intercept and not (len(columns) and columns[0] == 0)
         if self.basis is not None:
             z = rows[:, :p] if self.basis.mixing is None else np.linalg.solve(self.basis.mixing.T, rows[:, :p].T).T
             mixing = ordered_basis(self.triangle.to_x()[:, columns], norms(self.triangle.r)[:p]).mixing

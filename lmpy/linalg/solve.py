@@ -87,7 +87,7 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
         mixed = replace(triangle, r=r)
         if matrix is not None:
             matrix.mixing = scipy.linalg.block_diag(basis.mixing, np.eye(triangle.responses))
-    r, effects = pivoted.rows.take(pivoted.kept, axis=1), pivoted.rows[:, triangle.predictors :]
+    r, effects = pivoted.r_kept, pivoted.r[:, triangle.predictors :]
     if method in ("cholesky", "inverse") and triangle.predictors:
         rows = matrix or LazyMatrix([(mixed.r,)], len(triangle.r))
         coef, inverse = _normal_equations(rows, mixed, pivoted, method)
@@ -139,7 +139,7 @@ def _error_growth(pivoted: Pivoted, r: Array, inverse: Array, coef: Array) -> fl
 def _worth_refining(matrix: LazyMatrix, pivoted: Pivoted, growth: float) -> bool:
     cheap = matrix.rows * matrix.columns <= CHEAP_TO_REFINE
     limit = reduce.TRUSTED_GROWTH if cheap else np.inf if matrix.is_tabulated else SEVERE_GROWTH
-    return growth > limit and np.abs(pivoted.rows).max() < 1e280  # Splitting a larger number overflows.
+    return growth > limit and np.abs(pivoted.r).max() < 1e280  # Splitting a larger number overflows.
 
 
 def _singular_values(r: Array, effects: Array) -> tuple[Array, Array]:

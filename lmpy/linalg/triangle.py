@@ -7,6 +7,7 @@ a cluster are the same computation.
 """
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -15,9 +16,10 @@ from lmpy.linalg.blas import Array, matmul, triangulate
 from lmpy.linalg.origin import Layout, Origin, Origins, derivatives, places
 
 
-class Recoding(np.ndarray):
-    """M in X_new = X_old·M: an array that also has the terms of the two models."""
+class Recoding(NamedTuple):
+    """The `matrix` M in X_new = X_old·M, with the terms of the two models."""
 
+    matrix: Array
     old: Layout
     new: Layout
 
@@ -85,32 +87,30 @@ class Triangle:
     def _weight(self) -> float:
         return float(self.r[0, 0]) if self.intercept else self.nobs
 
-    def recoded(self, change: Array, intercept: bool) -> "Triangle":
-        """The triangle that X·change would have given in place of X.
+    def recoded(self, change: Recoding, intercept: bool) -> "Triangle":
+        """The triangle that X·M would have given in place of X.
 
         X_new = X_old·M holds whatever the variables are measured from, so an origin stays if both models allow it.
         """
-        origins = {}
-        if isinstance(change, Recoding) and not any(origin.on_dummies for origin in self.origins.values()):
-            origins = self._shared_origins(change, intercept)
-        old = self.measured_from({key: pair[0] for key, pair in origins.items()})
-        change = block_diag(change, np.eye(self.responses))
+        old_origins, new_origins = self._shared_origins(change, intercept)
+        old, m = self.measured_from(old_origins), block_diag(change.matrix, np.eye(self.responses))
         if intercept and self.intercept:
-            r, shift = old.r, old.shift @ change
+            r, shift = old.r, old.shift @ m
         else:
-            r, shift = old.shifted_by(0.0), np.zeros(change.shape[1])
-        new = {key: pair[1] for key, pair in origins.items()}
-        return replace(self, r=triangulate(matmul(r, change)), shift=shift, intercept=intercept, origins=new)
+            r, shift = old.shifted_by(0.0), np.zeros(m.shape[1])
+        return replace(self, r=triangulate(matmul(r, m)), shift=shift, intercept=intercept, origins=new_origins)
 
-    def _shared_origins(self, change: Recoding, intercept: bool) -> dict[tuple[str, int], tuple[Origin, Origin]]:
-        """Each origin that both models allow, as the old one has it and as the new one does."""
+    def _shared_origins(self, change: Recoding, intercept: bool) -> tuple[Origins, Origins]:
+        """The origins that both models allow, as the old model has them and as the new one does."""
+        if not change.matrix.size or any(origin.on_dummies for origin in self.origins.values()):
+            return {}, {}
         values = {key: origin.value for key, origin in self.origins.items()}
         if not intercept:  # The shift goes with the intercept, but that of a variable's own term can be its origin.
             for term, place in zip(change.old, places(change.old)):
                 for name in term if len(term) == 1 else ():
                     values = {(name, j): by for j, by in enumerate(self.shift[place]) if by} | values
-        shared = {}
+        in_old, in_new = {}, {}
         for (name, j), value in values.items():
             if (new := derivatives(change.new, name)) and (old := derivatives(change.old, name)):
-                shared[name, j] = Origin(value, old[j]), Origin(value, new[j])
-        return shared
+                in_old[name, j], in_new[name, j] = Origin(value, old[j]), Origin(value, new[j])
+        return in_old, in_new

@@ -4,7 +4,6 @@ Marginality is respected: a term is not dropped while an interaction contains it
 All the models compared are fitted to one set of rows.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -23,7 +22,7 @@ from lmpy.linalg.blas import Array, norms
 from lmpy.report.layout import Title, wrap_code
 from lmpy.selection.candidates import Candidates, Widen
 from lmpy.selection.scope import Scope, Term, addable, droppable, scope_terms, term_keys, upper_model, with_added
-from lmpy.variance.by_term import classical_notes, effects_after
+from lmpy.variance.by_term import classical_notes
 
 # Narrow candidates share a pass over the rows, up to this many columns at a time.
 SHARED_COLUMNS = 100
@@ -53,7 +52,9 @@ def _table(fit: Fit, names: Sequence[str], lengths: Array, ranks: Array, extra: 
 
 def deletions(fit: Fit, candidates: Sequence[int], k: float) -> pd.DataFrame:
     design = fit.design
-    effects = [effects_after(fit, np.flatnonzero(design.assign != i + 1), design.columns_of(i)) for i in candidates]
+    effects = [
+        fit.solution.effects_after(np.flatnonzero(design.assign != i + 1), design.columns_of(i)) for i in candidates
+    ]
     extra = np.array([norms(each)[0] for each in effects])
     ranks = fit.solution.rank - np.array([len(each) for each in effects], float)
     names = [design.terms.labels[i] for i in candidates]
@@ -112,12 +113,8 @@ def _added(models: Candidates, terms: Terms, upper: Terms, batch: list[Term]) ->
         assign, solution = wide.design.assign, wide.solution
         in_model = np.isin(assign, [0, *(place[key] for key in term_keys(terms))])
         # A column that is set aside loses what little it had of its own, which it may need without the others.
-        if np.all(solution.pivoted.leftover <= 1e-13 * norms(solution.pivoted.rows[:, : solution.predictors])):
-            fits = (solution.sequence(np.flatnonzero(in_model | (assign == place[frozenset(t)]))) for t in batch)
-            return {
-                term: (math.hypot(wide.residual_lengths[0], each.residual[0, 0]), len(each.kept))
-                for term, each in zip(batch, fits)
-            }
+        if solution.has_exact_aliases:
+            return {t: solution.submodel(np.flatnonzero(in_model | (assign == place[frozenset(t)]))) for t in batch}
     return {term: _added(models, terms, upper, [term])[term] for term in batch}
 
 

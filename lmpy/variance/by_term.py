@@ -45,19 +45,15 @@ def _sequential(fit: Fit) -> dict[str, Array]:
     return {names[term]: effects[terms == term] for term in np.unique(terms) if term or fit.is_multivariate}
 
 
-def effects_after(fit: Fit, first: Array, then: Array) -> Array:
-    """The effects of the columns `then`, in a fit that has the columns `first` already."""
-    pivoted = fit.solution.sequence(np.concatenate([first, then]))
-    return pivoted.rows[pivoted.kept >= len(first), len(first) + len(then) :]
-
-
 def _marginal(fit: Fit) -> dict[str, Array]:
     design = fit.design
     terms = [set(term) for term in design.terms.terms]
     effects = {}
     for i, name in enumerate(design.terms.labels):
         containing = [j + 1 for j, other in enumerate(terms) if terms[i] <= other]
-        effects[name] = effects_after(fit, np.flatnonzero(~np.isin(design.assign, containing)), design.columns_of(i))
+        effects[name] = fit.solution.effects_after(
+            np.flatnonzero(~np.isin(design.assign, containing)), design.columns_of(i)
+        )
     return effects
 
 
@@ -115,7 +111,7 @@ def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
         places = np.ravel_multi_index([codes[text] for text in factors], shape, order="F")
         return names[np.bincount(places, frame.weights, len(names)) == 0].tolist()
     change = change_of_coding(design, cells)
-    lengths = np.ones(len(names)) if change is None else norms(matmul(fit.solution.r, change))
+    lengths = np.ones(len(names)) if change is None else norms(matmul(fit.solution.r, change.matrix))
     return names[lengths < 1e-7 * lengths.max()].tolist()
 
 

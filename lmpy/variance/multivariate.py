@@ -59,7 +59,7 @@ TESTS: dict[str, Callable[[Array, int, int], Test]] = {
 
 def _whitened(fit: Fit, rows: Array) -> Array:
     """The cross-product of `rows`, in coordinates where that of the fit's residuals is the identity."""
-    residual = fit.solution.pivoted.residual
+    residual = fit.solution.residual_factor
     if fit.df_residual < len(residual) or np.any(residual.diagonal() <= 1e-7 * norms(residual)):
         raise DataError("The residuals of some response are a combination of the others'. Leave that response out.")
     whitened = solve_triangle(residual, rows.T, transpose=True)
@@ -86,7 +86,7 @@ def by_term(fit: Fit, effects: dict[str, Array], test: str) -> pd.DataFrame:
 
 def by_model(fits: Sequence[Fit], largest: Fit, test: str, untestable: Array) -> pd.DataFrame:
     df = np.array([fit.df_residual for fit in fits])
-    residuals = [fit.solution.pivoted.residual for fit in fits]
+    residuals = [fit.solution.residual_factor for fit in fits]
     errors = [_whitened(largest, residual) for residual in residuals]
     steps = [(np.sign(m - n) * (a - b), abs(m - n)) for (a, m), (b, n) in pairwise(zip(errors, df))]
     hypotheses = [None if skip else step for step, skip in zip([None, *steps], untestable)]

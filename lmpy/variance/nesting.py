@@ -53,19 +53,16 @@ def _row_order(small: Fit, large: Fit) -> Array | None:
 def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
     # A random combination of the smaller fit's columns is outside the larger space if any one of them is.
     mix = np.random.default_rng(0).normal(size=(small.solution.rank, 3))
-    probes = solver_matrix(small, "anova()", weighted=True).times(
-        small.solution.padded(matmul(small.solution.inverse, mix))
-    )
+    probes = small.solution.q_times(solver_matrix(small, "anova()", weighted=True), mix)
     offset = _weighted_offset(small)[order] - _weighted_offset(large)
     columns = np.column_stack([probes[order], offset])
     allowed = OUTSIDE * norms(columns)
     # Most of an offset may be a constant, so what is left of it is judged beside the residuals.
     allowed[-1] = OUTSIDE * (min(norms(columns)[-1], large.residual_lengths.min()) + allowed[-1])
 
-    z, inverse = solver_matrix(large, "anova()", weighted=True), large.solution.padded(large.solution.inverse)
+    z = solver_matrix(large, "anova()", weighted=True)
     for _ in range(2):  # The second regression takes out the rounding error of the first.
-        crossed = np.sum([z.transpose_times(rows, columns[rows]) for rows in z.slices()], axis=0)
-        columns -= z.times(matmul(inverse, matmul(inverse.T, crossed)))
+        columns -= large.solution.q_times(z, large.solution.q_transpose_times(z, columns))
     return bool(np.all(norms(columns) <= allowed))
 
 
@@ -88,7 +85,7 @@ def _changes(small: Fit, large: Fit) -> Iterator[tuple[Array, Array]]:
     old, new = large.design, small.design
     same_variables = all(text in old.variables and _labels(old, text) == _labels(new, text) for text in new.variables)
     if same_variables and (change := change_of_coding(old, new)) is not None:
-        yield change, np.zeros((len(change), 1))
+        yield change.matrix, np.zeros((len(change.matrix), 1))
 
     size = 100 + 10 * large.solution.predictors
     if not 0 < size * large.solution.predictors <= MAX_GRID_VALUES:
