@@ -59,6 +59,20 @@ def test_generated_models_against_a_live_r(request):
     assert not faults, "\n".join(faults)
 
 
+@pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")
+def test_vif_is_exact_where_car_has_seven_digits(recorded):
+    """car has 33143209004705.18 for the second term.
+
+    These are det(S₁₁)·det(S₂₂)/det(S), worked in fractions, where S is the centred cross-product of the model matrix.
+    """
+    exact = [
+        *[81442.1229083444, 33143214772629.305, 23663.751663590458, 7351584.96353994, 574.0068237823997],
+        *[88905.45055236755, 30133489844253.312, 2.4134422186116655, 7485913.147516573],
+    ]
+    case = next(case for case, _ in recorded if case.name == generate.case(700534).name)
+    np.testing.assert_allclose(case.fit().vif()["GVIF"], exact, rtol=1e-10)
+
+
 def _bent(answer, place, factor):
     values = numbers(answer)
     values[place] *= factor

@@ -194,7 +194,11 @@ def _tests_of_terms(case, fit):
         ),
     ]
     if len(fit.term_labels) > 1:
-        questions.append(Question("unname(cbind(vif(fit))[, 1])", lambda fit, _: fit.vif()["GVIF"].to_numpy()))
+        questions.append(
+            Question(
+                "unname(cbind(vif(fit))[, 1])", lambda fit, _: fit.vif()["GVIF"].to_numpy(), scale=scales.determinants
+            )
+        )
     return unless(
         {
             "with no intercept, dropping a term recodes the rest": "(Intercept)" not in fit.coef,

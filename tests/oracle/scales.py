@@ -38,6 +38,17 @@ def covariances(_, want):
     return np.outer(errors, errors)
 
 
+def determinants(fit, want):
+    """car's GVIF is a ratio of determinants of the coefficients' correlation matrix.
+
+    Rounding that matrix moves its determinant by a relative ε times its condition number, which is about the square
+    of the condition number that `tolerance` allows for.
+    """
+    covariance = np.asarray(fit.vcov())[1:, 1:]
+    condition = np.linalg.cond(covariance / covariances(fit, covariance))
+    return want * np.finfo(float).eps * condition / tolerance(fit)
+
+
 def interval_width(_, want):
     return np.ptp(want, axis=1, keepdims=True)
 
