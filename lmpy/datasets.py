@@ -39,6 +39,7 @@ def names() -> list[str]:
 
     Examples
     --------
+    >>> from lmpy import datasets
     >>> "whiteside" in datasets.names()
     True
     """
@@ -46,13 +47,19 @@ def names() -> list[str]:
 
 
 def load(name: str) -> pd.DataFrame:
-    """A data set, with its factors' levels in R's order.
+    """A data set as a DataFrame. Each factor is a categorical whose first level is the baseline.
 
     All come with lmpy but "bumpus". That is read from `bumpus.csv` in the folder that the environment variable
     `LMPY_DATA` names, or where that is not set, downloaded.
 
+    Parameters
+    ----------
+    name : str
+        One of `names()`.
+
     Examples
     --------
+    >>> from lmpy import datasets
     >>> datasets.load("whiteside")["Insul"].cat.categories.tolist()
     ['Before', 'After']
     """
@@ -64,6 +71,30 @@ def load(name: str) -> pd.DataFrame:
     if name == "bumpus":
         frame["survived"] = frame["survived"] == "T"
     return frame
+
+
+def describe(name: str) -> pd.DataFrame:
+    """What each variable of a data set means, and its unit.
+
+    Parameters
+    ----------
+    name : str
+        One of `names()`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each variable, with the columns `meaning` and `unit`. The unit is blank where there is none.
+
+    Examples
+    --------
+    >>> from lmpy import datasets
+    >>> datasets.describe("whiteside").loc["Gas"].to_dict()
+    {'meaning': 'Gas used that week', 'unit': '1,000 cubic feet'}
+    """
+    choose("The data set", name, FACTORS)
+    variables = pd.read_csv(_folder() / "variables.csv", index_col="variable", keep_default_na=False)
+    return variables.loc[variables["dataset"] == name, ["meaning", "unit"]]
 
 
 def _folder() -> Path:

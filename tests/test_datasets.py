@@ -1,11 +1,30 @@
-"""A download that goes wrong, from a mock."""
+"""The descriptions of the data sets, and a download that goes wrong, from a mock."""
 
 import http.client
 import io
 
 import pytest
 
-from lmpy import DataError, datasets
+from lmpy import DataError, LmpyError, datasets
+
+
+@pytest.mark.parametrize("name", sorted(set(datasets.names()) - {"bumpus"}))
+def test_every_variable_is_described(name):
+    described = datasets.describe(name)
+    assert list(described.index) == list(datasets.load(name))
+    assert list(described) == ["meaning", "unit"]
+    assert described.notna().all(axis=None)
+    assert described["meaning"].str.len().between(1, 49).all()  # pandas cuts longer text short when it prints.
+
+
+def test_the_sparrows_are_described_without_their_file(monkeypatch, tmp_path):
+    monkeypatch.setenv("LMPY_DATA", str(tmp_path))
+    assert datasets.describe("bumpus").loc["TL":].equals(datasets.describe("bumpus_covariance"))
+
+
+def test_describing_an_unknown_data_set_suggests_a_name():
+    with pytest.raises(LmpyError, match="Did you mean 'mtcars'"):
+        datasets.describe("mtcar")
 
 
 @pytest.mark.parametrize(
