@@ -1,7 +1,6 @@
-"""A table with each row's fitted value, residual and influence, under broom's names."""
+"""`augment`: the data with each row's fitted value, residual and influence, named as in R's broom package."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from lmpy.inference.prediction import predict
 
 
 def augment(fit: Fit) -> pd.DataFrame:
+    """The model frame with ŷ, y − ŷ, leverage, σ without the row, Cook's distance and the standardized residual."""
     fitted, residuals = fitted_and_residuals(fit.univariate("augment()"), "augment()")
     influence, used = Influence(fit, "augment()"), positive(fit.frame())
     table = model_frame(fit).reset_index(drop=True)
@@ -27,10 +27,9 @@ def augment(fit: Fit) -> pd.DataFrame:
     return table.reindex(places.astype(int)).set_axis(index)
 
 
-def augment_new(fit: Fit, newdata: Any) -> pd.DataFrame:
+def augment_new(fit: Fit, newdata: object) -> pd.DataFrame:
+    """New rows with their predictions ŷ, and with y − ŷ if they include the response."""
     predicted = predict(fit.univariate("augment()"), partial(classical, fit), newdata).to_numpy()
-    table, response = (
-        to_pandas(newdata, fit.design.templates).assign(**{".fitted": predicted}),
-        new_response(fit.design, newdata),
-    )
+    table = to_pandas(newdata, fit.design.templates).assign(**{".fitted": predicted})
+    response = new_response(fit.design, newdata)
     return table if response is None else table.assign(**{".resid": response - predicted})

@@ -12,12 +12,16 @@ from lmpy.linalg.solution import Solution
 
 
 def _log_volume(vectors: Array) -> float:
-    """Half the log determinant of the cross-product of these columns."""
+    """½·log det(AᵀA) for the columns A."""
     return float(np.log(triangulate(vectors).diagonal()).sum())
 
 
 def vif(fit: Fit) -> pd.DataFrame:
-    """Fox and Monette's GVIF: the squared volume of a term's confidence region, over what it would be alone."""
+    """Fox and Monette's generalised variance inflation factor: GVIF = det(C)·det(XⱼᵀXⱼ).
+
+    Xⱼ is the term's centred columns and C its block of (XᵀX)⁻¹. For one column this is 1 / (1 − R²), where R² is from
+    regressing that column on the others.
+    """
     design, solution = fit.design, fit.solution
     if solution.rank < solution.predictors:
         names = first_few(design.names[j] for j in solution.aliased)
@@ -36,11 +40,13 @@ def vif(fit: Fit) -> pd.DataFrame:
 
 
 def alias(fit: Fit) -> pd.DataFrame:
+    """The matrix A in X_aliased = X_kept·Aᵀ: each aliased column as a combination of the kept ones."""
     solution = fit.solution
     return pd.DataFrame(solution.aliases.T, fit.names[solution.aliased], fit.names[solution.kept], copy=True)
 
 
 def kappa(solution: Solution, exact: bool) -> float:
+    """The condition number of X: its largest singular value over its smallest, or an estimate unless `exact`."""
     if not solution.predictors:
         raise LmpyError("A matrix with no columns has no condition number.")
     return condition_number(solution.r, exact) if solution.rank == solution.predictors else np.inf

@@ -1,7 +1,13 @@
-"""How much each row matters, without refitting and without the n × n hat matrix.
+"""How much each row affects the fit, computed without refitting and without the n × n hat matrix.
 
-Row i's leverage h is the squared length of row i of Q. Leaving that row out would turn its residual e into
-e / (1 − h), and everything here follows from that.
+With X = QR, a row's leverage h is the squared norm of its row of Q. Leaving the row out would turn its residual e
+into e / (1 − h), and the other measures follow from that. In a model with only a mean, h = 1/n. Here the last
+row has e = 6 − 3, and without it the mean is 2, so its residual would be 4:
+
+>>> from lmpy import lm
+>>> influence = Influence(lm("y ~ 1", {"y": [1.0, 2, 3, 6]})._fit, "an example")
+>>> influence.leverage.round(2).tolist(), influence.left_out_residuals[-1].round(2).tolist()
+([0.25, 0.25, 0.25, 0.25], [4.0])
 """
 
 from dataclasses import dataclass
@@ -16,16 +22,16 @@ from lmpy.fit.residuals import on_data_rows, positive, solver_matrix, weighted_r
 from lmpy.linalg.blas import Array, matmul, norms
 
 
-def _ratio(top: Array, bottom: Array | float) -> Array:
-    """With NaN for a division by zero, as R has it."""
+def _ratio(numerator: Array, denominator: Array | float) -> Array:
+    """The quotient, with NaN for a division by zero, as in R's influence measures."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = top / bottom
+        ratio = numerator / denominator
     return np.where(np.isinf(ratio), np.nan, ratio)
 
 
 @dataclass
 class Influence:
-    """Arrays with a value for each fitted row. `purpose` names what was asked for, in an error."""
+    """The influence measures, each with a value for every fitted row. `purpose` names the caller in errors."""
 
     fit: Fit
     purpose: str
@@ -36,14 +42,16 @@ class Influence:
 
     @property
     def leverage(self) -> Array:
+        """h = w·x(XᵀWX)⁻¹xᵀ for the row x of weight w: the diagonal of the hat matrix."""
         return self._leverages[0]
 
     @property
     def one_minus_leverage(self) -> Array:
+        """1 − h, computed so that it keeps its digits when h is near 1."""
         return self._leverages[1]
 
     @property
-    def _extreme(self) -> Array:
+    def _high_leverage_rows(self) -> Array:
         """The rows whose leverage is nearly 1, but not 1."""
         return np.flatnonzero((self.one_minus_leverage > 0) & (self.one_minus_leverage < CANCELLED))
 
@@ -52,7 +60,7 @@ class Influence:
         """√w·e, with a column for each response."""
         residuals = weighted_residuals(self.fit, self.purpose)
         # Where h is near 1, y − ŷ is mostly rounding error. e = (I − H)e gives it from the other rows.
-        for rows, _, columns in regress_indicators(self.fit, self._extreme):
+        for rows, _, columns in regress_indicators(self.fit, self._high_leverage_rows):
             residuals[rows] = matmul(columns.T, residuals)
         return residuals
 
@@ -74,7 +82,7 @@ class Influence:
         remaining = df - np.nan_to_num(self.standardized) ** 2
         if df < 2:
             return np.full(len(remaining), np.nan)
-        # Where one row has nearly all the RSS, add up the residuals of the fit without it.
+        # Where one row has nearly all the RSS, df − r² loses its digits. Use the residuals of the fit without it.
         for rows, _, columns in regress_indicators(self.fit, np.flatnonzero(remaining < CANCELLED * df)):
             without = self.residuals - columns * self.left_out_residuals[rows, 0]
             remaining[rows] = (norms(without) / self.fit.sigma) ** 2
@@ -82,7 +90,7 @@ class Influence:
 
     @property
     def studentized(self) -> Array:
-        """The standardized residual, with σ from the fit without the row."""
+        """t = e / (σ₍ᵢ₎√(1 − h)), where σ₍ᵢ₎ is from the fit without the row."""
         return _ratio(self.standardized, self.sigma_ratio)
 
     @property
@@ -96,20 +104,20 @@ class Influence:
         return self.studentized * np.sqrt(_ratio(self.leverage, self.one_minus_leverage))
 
     def series(self, values: Array, fill: float = np.nan) -> pd.Series:
-        """As in R, a row of zero weight is left out."""
+        """A measure labelled by the data's rows. As in R, rows of zero weight are left out."""
         values, index = on_data_rows(self.fit, values, positive(self.fit.frame()), fill)
         return pd.Series(values, index.copy(deep=True))
 
     def dfbetas(self) -> pd.DataFrame:
         """(X'X)⁻¹x'·e / (1 − h), over each coefficient's standard error with σ from the fit without the row."""
-        fit, root, gap = self.fit, self.fit.solution.covariance_factor, self.one_minus_leverage
-        pull = np.where(gap == 0, 0.0, _ratio(self.studentized, np.sqrt(gap)))
-        errors = norms(root, axis=1)
-        directions = root.T / errors
-        values = np.empty((len(pull), len(root)))
+        fit, factor = self.fit, self.fit.solution.covariance_factor
+        scale = np.where(self.one_minus_leverage == 0, 0.0, _ratio(self.studentized, np.sqrt(self.one_minus_leverage)))
+        errors = norms(factor, axis=1)
+        directions = factor.T / errors
+        values = np.empty((len(scale), len(factor)))
         for rows, q in fit.solution.factors(solver_matrix(fit, self.purpose, weighted=True)):
-            values[rows] = matmul(q, directions) * pull[rows, None]
-        for chosen, coef, _ in regress_indicators(fit, self._extreme):
-            values[chosen] = coef.T / errors * pull[chosen, None]
+            values[rows] = matmul(q, directions) * scale[rows, None]
+        for chosen, coef, _ in regress_indicators(fit, self._high_leverage_rows):
+            values[chosen] = coef.T / errors * scale[chosen, None]
         values, index = on_data_rows(fit, values, positive(fit.frame()), fill=0.0)
         return pd.DataFrame(values, index.copy(deep=True), fit.names[fit.solution.kept], copy=False)

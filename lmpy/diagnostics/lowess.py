@@ -40,7 +40,7 @@ def lowess(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def _spaced_rows(x: Array) -> list[int]:
-    """Where to fit in sorted x: each step goes as far as it can within 1% of the range, or else to the next value."""
+    """The rows of sorted x to fit at: each is the farthest within 1% of the range, or else the next value."""
     step, rows = 0.01 * (x[-1] - x[0]), [0]
     while x[rows[-1]] < x[-1]:
         next_value, beyond_step = np.searchsorted(x, [x[rows[-1]], x[rows[-1]] + step], side="right")
@@ -66,6 +66,6 @@ def _local_line(x: Array, y: Array, row: int, neighbours: int, robustness: Array
 
 
 def _taper(distances: Array, limit: float, power: int) -> Array:
-    """(1 − uᵖ)ᵖ for u = distance / limit: the bisquare or tricube. As in R, a u within 0.001 of an end is at it."""
+    """(1 − uᵖ)ᵖ for u = distance / limit: the bisquare or tricube. As in R, u within 0.001 of 0 or 1 is rounded."""
     u = distances / limit
     return np.where(u <= 0.001, 1.0, (1 - np.where(u <= 0.999, u, 1.0) ** power) ** power)

@@ -1,9 +1,11 @@
-"""R's six diagnostic panels."""
+"""`fit.plot()`: R's six diagnostic panels. This module computes what they show, and `plots.drawing` draws it.
+
+In the formulas, e is a residual, r a standardized residual, h a leverage and D a Cook's distance.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -16,37 +18,34 @@ from lmpy.fit.residuals import fitted_and_residuals, positive, weighted_residual
 from lmpy.linalg.blas import Array
 from lmpy.plots import drawing
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 SMOOTHED_ROWS = 20_000  # With more rows, the smoother is fitted to a random sample of this many.
 
 
-@dataclass
 class Panels:
-    """Each method draws one, for the rows that have any weight."""
+    """A method for each panel. Rows of zero weight are left out, and the `labelled` most extreme are named."""
 
-    fit: Fit
-    labelled: int
-
-    def __post_init__(self) -> None:
-        self.used = positive(self.fit.frame("plot()"))
-        self.influence = Influence(self.fit, "plot()")
+    def __init__(self, fit: Fit, labelled: int) -> None:
+        self.fit, self.labelled = fit, labelled
+        self.used = positive(fit.frame("plot()"))
+        self.influence = Influence(fit, "plot()")
 
     @cached_property
     def fitted(self) -> Array:
+        """ŷ = Xβ + offset."""
         return fitted_and_residuals(self.fit, "plot()")[0][self.used, 0]
 
     @cached_property
     def standardized(self) -> Array:
+        """r = e / (σ√(1 − h))."""
         return self.influence.standardized[self.used]
 
     @cached_property
     def cooks(self) -> Array:
+        """D = r²h / ((1 − h)·rank)."""
         return self.influence.cooks_distance[self.used]
 
     def scatter(self, ax: Any, x: Array, y: Array, extremity: Array, smooth: bool = True) -> None:
-        """The points, their smoother, and the names of the most extreme."""
+        """Draw the points and their lowess curve, and name those with the largest |extremity|."""
         shown = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
         drawing.cloud(ax, x, y)
         if smooth and len(shown) > 2:
@@ -60,6 +59,7 @@ class Panels:
         drawing.name_points(ax, x[top], y[top], list(map(str, names)))
 
     def residuals(self, ax: Any) -> None:
+        """√w·e against ŷ. A curve suggests that the mean is not linear in the terms."""
         residuals = weighted_residuals(self.fit, "plot()")[self.used, 0]
         self.scatter(ax, self.fitted, residuals, residuals)
         drawing.zero_line(ax)
@@ -67,6 +67,7 @@ class Panels:
         drawing.name_axes(ax, "Fitted values", kind, "Residuals vs Fitted")
 
     def quantiles(self, ax: Any) -> None:
+        """The i-th smallest r against Φ⁻¹((i − a) / (n + 1 − 2a)), with a = 3/8 up to n = 10 and 1/2 beyond."""
         residuals = self.standardized
         n = int(np.isfinite(residuals).sum())
         offset, expected = 3 / 8 if n <= 10 else 0.5, np.full(len(residuals), np.nan)
@@ -74,24 +75,26 @@ class Panels:
         self.scatter(ax, expected, residuals, residuals, smooth=False)
         if n:  # The line through the quartiles.
             low, high = np.nanquantile(residuals, [0.25, 0.75])
-            ends = np.array(ax.get_xlim())
+            ends = drawing.x_limits(ax)
             drawing.guide(ax, ends, (low + high) / 2 + ends * (high - low) / (2 * special.ndtri(0.75)))
         drawing.name_axes(ax, "Theoretical Quantiles", "Standardized residuals", "Q-Q Residuals")
 
     def scale_location(self, ax: Any) -> None:
+        """√|r| against ŷ. A trend suggests that the variance is not constant."""
         self.scatter(ax, self.fitted, np.sqrt(np.abs(self.standardized)), self.standardized)
-        ax.set_ylim(bottom=0)
+        drawing.y_from_zero(ax)
         drawing.name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
 
     def cooks_by_row(self, ax: Any) -> None:
+        """D against the row's number."""
         places = np.flatnonzero(self.used) + 1.0
-        tallest = np.argsort(-np.nan_to_num(self.cooks))[:2000]
-        ax.vlines(places[tallest], 0, self.cooks[tallest], color=drawing.POINTS, linewidth=0.8)
+        drawing.stems(ax, places, self.cooks)
         self.scatter(ax, places, self.cooks, self.cooks, smooth=False)
-        ax.set_ylim(bottom=0)
+        drawing.y_from_zero(ax)
         drawing.name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
 
     def leverage(self, ax: Any) -> None:
+        """r against h, with the contours r = ±√(D·rank·(1 − h) / h) for D = 0.5 and 1."""
         leverage = self.influence.leverage[self.used]
         constant = np.ptp(leverage) < 1e-10 * leverage.mean()  # As in a balanced design.
         self.scatter(ax, self.fitted if constant else leverage, self.standardized, self.cooks)
@@ -99,21 +102,21 @@ class Panels:
         if constant:
             drawing.name_axes(ax, "Fitted values", "Standardized residuals", "Constant Leverage")
             return
-        ax.set_xlim(left=0)
-        ax.set_ylim(ax.get_ylim())
-        h = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
+        drawing.x_from_zero(ax)
+        h = np.linspace(0, min(drawing.x_limits(ax)[1], 1), 200)[1:]
         for distance in (0.5, 1):
+            contour = np.sqrt(distance * self.fit.solution.rank * (1 - h) / h)
             for sign in (1, -1):
-                drawing.guide(
-                    ax, h, sign * np.sqrt(distance * self.fit.solution.rank * (1 - h) / h), f"Cook's {distance}"
-                )
+                drawing.guide(ax, h, sign * contour, f"Cook's {distance}")
         drawing.name_axes(ax, "Leverage", "Standardized residuals", "Residuals vs Leverage")
 
     def cooks_by_leverage(self, ax: Any) -> None:
-        leverage, rest = self.influence.leverage[self.used], self.influence.one_minus_leverage[self.used]
-        self.scatter(ax, leverage / np.where(rest > 0, rest, np.nan), self.cooks, self.cooks)
-        ax.set(xlim=(0, ax.get_xlim()[1]), ylim=(0, ax.get_ylim()[1]))
-        odds = np.linspace(0, ax.get_xlim()[1], 200)
+        """D against h / (1 − h), with the lines of slope r² / rank for |r| = 1, 2 and 3."""
+        leverage, complement = self.influence.leverage[self.used], self.influence.one_minus_leverage[self.used]
+        self.scatter(ax, leverage / np.where(complement > 0, complement, np.nan), self.cooks, self.cooks)
+        drawing.x_from_zero(ax)
+        drawing.y_from_zero(ax)
+        odds = np.linspace(0, drawing.x_limits(ax)[1], 200)
         for residual in (1, 2, 3):  # The size of the standardized residual is constant along each.
             drawing.guide(ax, odds, odds * residual**2 / self.fit.solution.rank, str(residual))
         drawing.name_axes(ax, "Leverage h / (1 − h)", "Cook's distance", "Cook's dist vs Leverage")
@@ -129,7 +132,8 @@ PANELS = {
 }
 
 
-def diagnostics(fit: Fit, which: int | Sequence[int], labelled: int, ax: Any) -> "Figure":
+def diagnostics(fit: Fit, which: int | Sequence[int], labelled: int, ax: Any) -> "drawing.Figure":
+    """Draw the panels numbered in `which`."""
     numbers = np.atleast_1d(which).tolist()
     if not numbers or not set(numbers) <= set(PANELS):
         raise LmpyError(f"which must be numbers from 1 to 6, not {which!r}.")

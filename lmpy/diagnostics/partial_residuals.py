@@ -1,7 +1,10 @@
-"""The plot of each term's part of the fit, with its partial residuals: that part plus the residuals."""
+"""`plot_terms`: each main effect's contribution to the fit, with its partial residuals.
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+A term with the columns Xⱼ contributes (Xⱼ − mean(Xⱼ))·βⱼ, uncentred if the model has no intercept. Its partial
+residuals are that contribution plus the residuals. If they bend away from the line, the term has the wrong shape.
+"""
+
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +17,12 @@ from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array, matmul
 from lmpy.linalg.matrix import LazyMatrix
+from lmpy.options import Names
 from lmpy.plots import drawing
-from lmpy.plots.drawing import jittered
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def _term_axis(fit: Fit, text: str) -> tuple[str, Value] | None:
-    """What to plot a main effect against: its levels, the one column behind it, or its own one column."""
+    """A main effect's x axis, as a name and values: its levels, its one data column, or its one column of X."""
     frame, design = fit.frame("plot_terms()"), fit.design
     node, value = design.terms.variables[text], frame.variables[text]
     if text in design.factors:
@@ -34,7 +34,8 @@ def _term_axis(fit: Fit, text: str) -> tuple[str, Value] | None:
     return (label(node), value) if isinstance(value, Numbers) and value.width == 1 else None
 
 
-def plot_terms(fit: Fit, covariance: Covariance, chosen: str | Sequence[str] | None, level: float, ax: Any) -> "Figure":
+def plot_terms(fit: Fit, covariance: Covariance, chosen: Names | None, level: float, ax: Any) -> "drawing.Figure":
+    """A panel for each `chosen` main effect, or by default for all that can be plotted."""
     all_terms = fit.univariate("plot_terms()").design.terms.terms
     axes_of = {term[0]: axis for term in all_terms if len(term) == 1 and (axis := _term_axis(fit, term[0]))}
     names = list(axes_of) if chosen is None else [chosen] if isinstance(chosen, str) else list(chosen)
@@ -54,6 +55,7 @@ def plot_terms(fit: Fit, covariance: Covariance, chosen: str | Sequence[str] | N
 def _term_panel(
     fit: Fit, covariance: Covariance, term: int, name: str, axis: Value, residuals: Array, level: float, ax: Any
 ) -> None:
+    """Draw Lβⱼ with its confidence band, and the points Lβⱼ + e, for L = Xⱼ − mean(Xⱼ)."""
     frame, design, solution = fit.frame(), fit.design, fit.solution
     columns = design.columns_of(term)
     x = LazyMatrix([design.product(term, design.encode(frame.variables, design.terms.terms[term]))], frame.size)
@@ -61,23 +63,23 @@ def _term_panel(
     for rows in x.slices() if fit.intercept else ():
         mean += x.transpose_times(rows, np.ones((rows.stop - rows.start, 1)))[:, 0] / frame.size
     coef = solution.padded(solution.coef)[columns]
-    part = x.times(coef)[:, 0] - mean @ coef[:, 0]
+    contribution = x.times(coef)[:, 0] - mean @ coef[:, 0]
 
     # The line and its band need only a few rows: one for each level, or some spread along the axis.
-    across = axis.codes if isinstance(axis, Factor) else as_vector(axis)
-    known = np.flatnonzero(np.isfinite(across))
-    spots = across[known] if isinstance(axis, Factor) else drawing.bins(across[known], 200)
-    shown = known[np.unique(spots, return_index=True)[1]]
+    x_values = axis.codes if isinstance(axis, Factor) else as_vector(axis)
+    known = np.flatnonzero(np.isfinite(x_values))
+    bins = x_values[known] if isinstance(axis, Factor) else drawing.bins(x_values[known], 200)
+    shown = known[np.unique(bins, return_index=True)[1]]
     factor = matmul(x.dense(shown) - mean, solution.padded(solution.covariance_factor)[columns])
-    limits = Estimates.from_factor(part[shown, None], factor, covariance).interval(level)
-    across = drawing.places(ax.xaxis, across, axis)
-    line = across[shown], part[shown], *limits
+    limits = Estimates.from_factor(contribution[shown, None], factor, covariance).interval(level)
+    x_values = drawing.places(ax.xaxis, x_values, axis)
+    line = x_values[shown], contribution[shown], *limits
     if isinstance(axis, Factor):
-        drawing.cloud(ax, jittered(across, 0.15), part + residuals)
+        drawing.cloud(ax, drawing.jittered(x_values, 0.15), contribution + residuals)
         drawing.whiskers(ax, *line)
         drawing.name_ticks(ax.xaxis, axis.levels)
     else:
-        drawing.cloud(ax, across, part + residuals)
+        drawing.cloud(ax, x_values, contribution + residuals)
         drawing.curve(ax, *line)
     drawing.zero_line(ax)
     drawing.name_axes(ax, name, f"Partial for {design.terms.labels[term]}")

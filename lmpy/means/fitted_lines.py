@@ -1,8 +1,10 @@
-"""The plot of a fit's lines through its data."""
+"""`plot_fit`: the data against one predictor, with the fitted line and its band for each group.
 
-from collections.abc import Callable
+Each line is a series of marginal means, so the predictors that are not plotted are averaged over the reference grid.
+"""
+
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,25 +14,22 @@ from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
-from lmpy.means.band_weights import band_weights
+from lmpy.means.band_weights import band_weights, weights_on_grid
 from lmpy.means.grid import ReferenceGrid
 from lmpy.plots import drawing
-from lmpy.plots.drawing import jittered
 from lmpy.typing import Interval
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_GROUPS = 20
 
 
 def _is_continuous(grid: ReferenceGrid, name: str) -> bool:
+    """Whether a column is plotted on a numeric axis, rather than as separate levels."""
     value = grid.axes[name]
     return isinstance(value, Numbers) and value.width == 1 and (len(value) == 1 or grid.is_binned(name))
 
 
 def levels_along(grid: ReferenceGrid, fit: Fit, name: str) -> tuple[Array, list[str]]:
-    """Each fitted row's place along a discrete axis of the grid, or -1, and the names of the places."""
+    """Each fitted row's position on a discrete axis of the grid (-1 if it has none), and the axis's labels."""
     frame, axis = fit.frame(), grid.shown(name, grid.axes[name])
     names = [axis.levels[code] for code in axis.codes]
     return grid.shown(name, frame.column(frame.columns.values[name])).with_levels(names).codes, names
@@ -45,7 +44,7 @@ def plot_fit(
     level: float,
     ax: Any,
     weights: float | str | None = None,
-) -> "Figure":
+) -> "drawing.Figure":
     """The data and a line for each group. `weights` are those of the observations that a prediction band is for."""
     if weights is not None and interval != "prediction":
         raise LmpyError('weights are those of new observations, so they need interval="prediction".')
@@ -63,56 +62,40 @@ def plot_fit(
     groups, group_names = levels_along(grid, fit, by) if by else (np.zeros(frame.size, int), [""])
 
     continuous, y, handles = _is_continuous(grid, x), frame.response.matrix[:, 0], []
-    kept = [x, by] if by else [x]
+    plotted = [x, by] if by else [x]
     if continuous:
         column = as_numbers(frame.column(frame.columns.values[x]))
-        across = as_vector(column)
+        x_values = as_vector(column)
     else:
-        across, names = levels_along(grid, fit, x)
-    weights_on_grid = None
+        x_values, names = levels_along(grid, fit, x)
     if interval == "prediction":
-        weights_on_grid = band_weights(fit, grid, kept, None if continuous else across, groups, weights)
+        new_weights = band_weights(fit, grid, plotted, None if continuous else x_values, groups, weights)
 
     figure, (ax,) = drawing.panels(1, ax)
     if not continuous:
         drawing.name_ticks(ax.xaxis, names)
     for group in range(len(group_names)):
-        rows, colour = (groups == group) & np.isfinite(across), f"C{group}"
+        rows, colour = (groups == group) & np.isfinite(x_values), f"C{group}"
         if continuous and rows.any():
-            at = np.linspace(across[rows].min(), across[rows].max(), 100)
+            at = np.linspace(x_values[rows].min(), x_values[rows].max(), 100)
             grid.axes[x] = replace(column, values=at, exact=None)
-        centre, lower, upper = _band(fit, covariance, grid, kept, group, interval, level, weights_on_grid)
+        size = len(grid.axes[x])
+        line = slice(group * size, (group + 1) * size)
+        matrix, offset = grid.marginal_rows(plotted)
+        means = Estimates.of(fit.solution, covariance, matrix[line], offset[line])
+        if interval == "prediction":  # A new observation of weight w has the variance σ²/w.
+            w = weights_on_grid(new_weights, grid, plotted)[line]
+            means = means.with_noise(fit.sigma / np.sqrt(np.where(w > 0, w, np.nan)))
+        lower, upper = means.interval(level) if interval else (means.value, means.value)
         if continuous:
-            drawing.cloud(ax, drawing.places(ax.xaxis, across[rows], column), y[rows], colour)
-            handles.append(drawing.curve(ax, drawing.places(ax.xaxis, at, column), centre, lower, upper, colour))
+            drawing.cloud(ax, drawing.places(ax.xaxis, x_values[rows], column), y[rows], colour)
+            handles.append(drawing.curve(ax, drawing.places(ax.xaxis, at, column), means.value, lower, upper, colour))
         else:
             width = 0.6 / len(group_names)
             dodge = width * (group - (len(group_names) - 1) / 2)
-            drawing.cloud(ax, jittered(across[rows], width / 4) + dodge, y[rows], colour)
-            handles.append(drawing.whiskers(ax, np.arange(len(centre)) + dodge, centre, lower, upper, colour))
+            drawing.cloud(ax, drawing.jittered(x_values[rows], width / 4) + dodge, y[rows], colour)
+            handles.append(drawing.whiskers(ax, np.arange(size) + dodge, means.value, lower, upper, colour))
     if by:
         drawing.legend(ax, handles, group_names, by)
     drawing.name_axes(ax, x, fit.design.responses[0])
     return figure
-
-
-def _band(
-    fit: Fit,
-    covariance: Covariance,
-    grid: ReferenceGrid,
-    kept: list[str],
-    group: int,
-    interval: Interval | None,
-    level: float,
-    weights: Callable[[], Array] | None,
-) -> tuple[Array, Array, Array]:
-    rows, offset = grid.marginal_rows(kept)
-    size = len(grid.axes[kept[0]])
-    part = slice(group * size, (group + 1) * size)
-    means = Estimates.of(fit.solution, covariance, rows[part], offset[part])
-    if interval is None:
-        return means.value, means.value, means.value
-    if weights is not None:  # A new observation of weight w has the variance σ²/w.
-        new = weights()[part]
-        means = means.with_noise(fit.sigma / np.sqrt(np.where(new > 0, new, np.nan)))
-    return means.value, *means.interval(level)

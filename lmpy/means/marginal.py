@@ -8,9 +8,9 @@ of the coefficients.
 
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
 from lmpy.means.grid import ReferenceGrid
 from lmpy.numerals import format_number
-from lmpy.options import Level, checked
+from lmpy.options import Level, Names, checked
 from lmpy.report.layout import Part
 from lmpy.report.means import means_report
 from lmpy.report.printable import Result
@@ -44,10 +44,15 @@ class Comparisons(Result):
     ----------
     table : DataFrame
         `contrast`, any `by` columns, `estimate`, `SE`, `df`, `lower.CL`, `upper.CL`, `t.ratio` and `p.value`.
+    by : tuple of str
+        The columns that divide the table into groups.
     notes : tuple of str
+        The lines printed under the table.
 
     Examples
     --------
+    >>> import lmpy
+    >>> fit = lmpy.lm("Gas ~ Insul * Temp", lmpy.datasets.load("whiteside"))
     >>> fit.emmeans("Insul").pairs().table["estimate"].round(3).tolist()
     [1.568]
     """
@@ -72,15 +77,21 @@ class MarginalMeans(Comparisons):
     ----------
     table : DataFrame
         The levels, then `emmean`, `SE`, `df`, `lower.CL` and `upper.CL`; NaN where not estimable.
+    by : tuple of str
+        The columns that divide the table into groups.
     notes : tuple of str
+        The lines printed under the table.
 
     Examples
     --------
+    >>> import lmpy
+    >>> fit = lmpy.lm("Gas ~ Insul * Temp", lmpy.datasets.load("whiteside"))
     >>> fit.emmeans("Insul").table["emmean"].round(3).tolist()
     [4.937, 3.369]
     """
 
-    _means: "_Means" = field(kw_only=True)
+    _estimates: Estimates
+    _level: float
 
     def pairs(self, adjust: Adjustment = "tukey", level: Level | None = None) -> Comparisons:
         """Compare every pair of means, within each `by` group.
@@ -88,41 +99,33 @@ class MarginalMeans(Comparisons):
         Parameters
         ----------
         adjust : {"tukey", "holm", "bonferroni", "none"}
-            The allowance for many comparisons. Holm's has no intervals, so those are Bonferroni's.
+            The adjustment for multiple comparisons. Holm's method has no intervals, so it uses Bonferroni's.
         level : float, optional
-            That of the means, by default.
+            The confidence level. By default, that of the means.
+
+        Returns
+        -------
+        Comparisons
+            A row for each difference, with its interval and t test.
 
         Examples
         --------
-        >>> means = lm("breaks ~ wool * tension", warpbreaks).emmeans("tension")
+        >>> import lmpy
+        >>> fit = lmpy.lm("breaks ~ wool * tension", lmpy.datasets.load("warpbreaks"))
+        >>> means = fit.emmeans("tension")
         >>> means.pairs().table["p.value"].round(4).tolist()
         [0.0229, 0.0006, 0.4049]
         """
-        return _pairs(self._means, adjust, self._means.level if level is None else level)
-
-
-@dataclass(frozen=True)
-class _Means:
-    """What comparisons are made from."""
-
-    estimates: Estimates
-    levels: pd.DataFrame
-    by: tuple[str, ...]
-    level: float
-    notes: tuple[str, ...]
+        return _pairs(self, adjust, self._level if level is None else level)
 
 
 def _columns(estimates: Estimates, name: str, limits: tuple[Array, Array]) -> dict[str, Array]:
-    return {
-        name: estimates.value,
-        "SE": estimates.error,
-        "df": estimates.df,
-        "lower.CL": limits[0],
-        "upper.CL": limits[1],
-    }
+    """The columns that tables of means and of differences share."""
+    lower, upper = limits
+    return {name: estimates.value, "SE": estimates.error, "df": estimates.df, "lower.CL": lower, "upper.CL": upper}
 
 
-def _listed(names: str | Sequence[str] | None) -> list[str]:
+def _listed(names: Names | None) -> list[str]:
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
@@ -139,12 +142,13 @@ def _from_formula(text: str, by: list[str]) -> tuple[list[str], list[str]]:
 
 def emmeans(
     fit: Fit,
-    specs: str | Sequence[str],
-    by: str | Sequence[str] | None,
-    at: Mapping[str, Any] | None,
+    specs: Names,
+    by: Names | None,
+    at: Mapping[str, object] | None,
     level: float,
-    cov: Covariance,
+    covariance: Covariance,
 ) -> MarginalMeans:
+    """The means Lβ for each combination of `specs` and `by`. Each row of L is an average of the grid's rows of X."""
     grid = ReferenceGrid.of(fit.univariate("emmeans()").design, fit.typical, at)
     if isinstance(specs, str) and specs not in grid.axes and specs not in fit.design.factors:
         specs, by = _from_formula(specs, _listed(by))
@@ -163,18 +167,17 @@ def emmeans(
         plain = isinstance(response, Call) and [type(child) for child in response.children] == [Name]
         scale = response.text.partition("(")[0] if plain else response.text
         notes.append(f"Results are given on the {scale} (not the response) scale. ")
-    notes += cov.notes
-    estimates, levels = Estimates.of(fit.solution, cov, *grid.marginal_rows(kept)), grid.labels(kept)
+    notes += covariance.notes
+    estimates, levels = Estimates.of(fit.solution, covariance, *grid.marginal_rows(kept)), grid.labels(kept)
     table = levels.assign(**_columns(estimates, "emmean", estimates.interval(level)))
-    means = _Means(estimates, levels, tuple(groups), level, tuple(notes))
-    return MarginalMeans(table, tuple(groups), (*notes, _level_note(level)), _means=means)
+    return MarginalMeans(table, tuple(groups), (*notes, _level_note(level)), estimates, level)
 
 
 def _level_note(level: float) -> str:
     return f"Confidence level used: {format_number(level)} "
 
 
-def _names(levels: pd.DataFrame) -> list[str]:
+def _mean_labels(levels: pd.DataFrame) -> list[str]:
     """What each mean is called in a contrast. A bare number would be unclear, so it gets its column's name."""
     columns = []
     for name, column in levels.items():
@@ -185,18 +188,23 @@ def _names(levels: pd.DataFrame) -> list[str]:
     return [f"({name})" if any(sign in name for sign in "-+*/") else name for name in joined]
 
 
-def _family(tests: int) -> float:
-    """The number of means that have this many pairs. As in emmeans, pairs that are not estimable do not count."""
+def _family_size(tests: int) -> float:
+    """The k for which k(k − 1)/2 = tests. As in R's emmeans, only the estimable pairs are counted as tests."""
     return (1 + math.sqrt(1 + 8 * tests)) / 2
 
 
 def _adjusted(family: Estimates, adjust: Adjustment, level: float) -> tuple[Array, tuple[Array, Array]]:
-    """P-values and intervals that allow for all the estimable comparisons of a family."""
+    """P-values and intervals adjusted for the m estimable comparisons among k means.
+
+    Tukey: p = P(Q > √2·|t|), where Q is the studentized range of k means.
+    Bonferroni: m·p, with intervals at the level 1 − (1 − level)/m.
+    Holm: the i-th smallest p is multiplied by m − i + 1, and raised if need be to keep the order.
+    """
     p, tests = family.p_value, int(np.sum(~np.isnan(family.value)))
     if adjust == "none" or tests <= 1:
         return p, family.interval(level)
     if adjust == "tukey":
-        means = _family(tests)
+        means = _family_size(tests)
         for df in np.unique(family.df[family.df > 0]):
             p[family.df == df] = range_p_value(math.sqrt(2) * np.abs(family.t[family.df == df]), means, df)
         return p, family.within(for_each_df(lambda df: range_quantile(level, means, df), family.df) / math.sqrt(2))
@@ -208,8 +216,10 @@ def _adjusted(family: Estimates, adjust: Adjustment, level: float) -> tuple[Arra
     return np.minimum(p, 1.0), family.interval(1 - (1 - level) / tests)
 
 
-def _pairs(means: _Means, adjust: Adjustment, level: float) -> Comparisons:
-    levels, by = means.levels, list(means.by)
+def _pairs(means: MarginalMeans, adjust: Adjustment, level: float) -> Comparisons:
+    """The difference (lᵢ − lⱼ)β for each pair i < j. Each `by` group is adjusted as its own family."""
+    table, by = means.table, list(means.by)
+    levels = table[[name for name in table.columns if name not in RESULT_COLUMNS]]
     size = len(levels) // (levels.groupby(by).ngroups if by else 1)
     if size < 2 or len(levels) * (size - 1) // 2 > MOST_COMPARISONS:
         raise LmpyError(
@@ -217,32 +227,31 @@ def _pairs(means: _Means, adjust: Adjustment, level: float) -> Comparisons:
             f"{len(levels) * (size - 1) // 2:,}. Choose values with at=."
         )
     first, second = np.triu_indices(size, 1)
-    names = _names(levels.drop(columns=by).iloc[:size])
+    names = _mean_labels(levels.drop(columns=by).iloc[:size])
     contrasts = [f"{names[i]} - {names[j]}" for i, j in zip(first.tolist(), second.tolist())]
     families, counts = [], []
     for start in range(0, len(levels), size):
-        family = means.estimates.take(slice(start, start + size)).differences(first, second)
+        family = means._estimates.take(slice(start, start + size)).differences(first, second)
         counts.append(int(np.sum(~np.isnan(family.value))))
         p, limits = _adjusted(family, adjust, level)
         columns = {"contrast": contrasts} | {name: levels[name].iloc[start] for name in by}
-        families.append(
-            pd.DataFrame(columns | _columns(family, "estimate", limits) | {"t.ratio": family.t, "p.value": p})
-        )
+        tests = {"t.ratio": family.t, "p.value": p}
+        families.append(pd.DataFrame(columns | _columns(family, "estimate", limits) | tests))
 
-    notes = [*means.notes, _level_note(level), *(_adjustment_notes(adjust, counts) if size > 2 else ())]
+    # The last note of the means gives their confidence level, which may differ from this one.
+    notes = [*means.notes[:-1], _level_note(level), *(_adjustment_notes(adjust, counts) if size > 2 else ())]
     return Comparisons(pd.concat(families, ignore_index=True), means.by, tuple(notes))
 
 
 def _adjustment_notes(adjust: str, counts: list[int]) -> list[str]:
-    """`counts` has the number of comparisons in each family."""
+    """The lines that name the adjustment. `counts` has the number of comparisons in each family."""
     if adjust == "none":
         return []
     varying = len(set(counts)) > 1
     if adjust == "tukey":
-        size = format_number(_family(counts[0]))
-        limits = tests = "tukey method for " + (
-            "varying family sizes" if varying else f"comparing a family of {size} estimates"
-        )
+        size = format_number(_family_size(counts[0]))
+        family = "varying family sizes" if varying else f"comparing a family of {size} estimates"
+        limits = tests = f"tukey method for {family}"
     else:
         number = "varying numbers of" if varying else counts[0]
         limits, tests = f"bonferroni method for {number} estimates", f"{adjust} method for {number} tests"

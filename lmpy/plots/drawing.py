@@ -3,26 +3,18 @@
 Users' names and levels are always drawn with `parse_math=False`, so that a $ in one stays a $.
 """
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-
-from lmpy.columns.values import Numbers, Value
-from lmpy.errors import LmpyError
-from lmpy.linalg.blas import Array
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-import math
-from functools import partial
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
 from lmpy.columns.convert import is_instance
-from lmpy.columns.values import TIMES
+from lmpy.columns.values import TIMES, Numbers, Value
+from lmpy.errors import LmpyError
+from lmpy.linalg.blas import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,7 +26,7 @@ MOST_POINTS = 5000
 
 
 def panels(count: int, ax: Any, size: tuple[float, float] = (4.6, 3.6)) -> tuple["Figure", list[Any]]:
-    """The user's axes, or a new figure with this many."""
+    """A figure and `count` axes: those in `ax` if the user gave any, or else new ones."""
     if ax is not None:
         axes = list(np.ravel(np.array(ax, object)))
         if not all(is_instance(each, "matplotlib.axes", "Axes") for each in axes):
@@ -77,6 +69,7 @@ def name_axes(ax: Any, x: str, y: str, title: str = "") -> None:
 
 
 def name_ticks(axis: Any, names: Sequence[str], most: int = 60) -> None:
+    """Label the positions 0, 1, 2, … of an axis, skipping some if there are more than `most`."""
     step = math.ceil(len(names) / most)
     slanted = axis.axis_name == "x" and sum(map(len, names[::step])) > 40
     options = {"rotation": 45, "ha": "right"} if slanted else {}
@@ -85,7 +78,7 @@ def name_ticks(axis: Any, names: Sequence[str], most: int = 60) -> None:
 
 
 def places(axis: Any, values: Array, like: Value | None) -> Array:
-    """Where values of a column go along an axis. Times make it an axis of dates, which other plots can share."""
+    """The axis coordinates of values of the column `like`. Dates and times also make it a date axis."""
     if not isinstance(like, Numbers) or like.kind not in TIMES:
         return values
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -105,6 +98,19 @@ def places(axis: Any, values: Array, like: Value | None) -> Array:
     return result
 
 
+def x_limits(ax: Any) -> Array:
+    return np.array(ax.get_xlim())
+
+
+def x_from_zero(ax: Any) -> None:
+    """Start the x axis at zero, and fix both ranges so that contours drawn afterwards do not widen them."""
+    ax.set(xlim=(0, None), ylim=ax.get_ylim())
+
+
+def y_from_zero(ax: Any) -> None:
+    ax.set_ylim(bottom=0)
+
+
 def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
     box = ax.legend(handles, ["?"] * len(names))  # matplotlib would hide a name that starts with _.
     box.set_title(title)
@@ -113,11 +119,12 @@ def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) ->
 
 
 def bins(values: Array, number: int) -> Array:
+    """The index of each value's bin, among `number` bins of equal width."""
     return np.minimum(((values - values.min()) / (np.ptp(values) or 1.0) * number).astype(int), number - 1)
 
 
 def cloud(ax: Any, x: Array, y: Array, colour: str = POINTS) -> None:
-    """A scatter plot. Of very many points it draws one for each occupied spot, darker where more lie there."""
+    """A scatter plot. With very many points, it draws one for each cell of a grid, darker where there are more."""
     from matplotlib.colors import to_rgba_array
 
     shown = np.isfinite(x) & np.isfinite(y)
@@ -126,24 +133,32 @@ def cloud(ax: Any, x: Array, y: Array, colour: str = POINTS) -> None:
         few = len(x) <= 500
         ax.scatter(x, y, s=18 if few else 7, color=colour, alpha=0.75 if few else 0.4, linewidths=0)
         return
-    spot = bins(x, 150) * 120 + bins(y, 120)
-    counts = np.bincount(spot)
+    cell = bins(x, 150) * 120 + bins(y, 120)
+    counts = np.bincount(cell)
     occupied = np.flatnonzero(counts)
     colours = to_rgba_array(colour).repeat(len(occupied), axis=0)
     colours[:, 3] = 0.2 + 0.8 * (np.log(counts[occupied]) / math.log(max(2, counts.max()))) ** 2
-    means = (np.bincount(spot, values)[occupied] / counts[occupied] for values in (x, y))
+    means = (np.bincount(cell, values)[occupied] / counts[occupied] for values in (x, y))
     ax.scatter(*means, s=5, color=colours, linewidths=0, rasterized=True)
 
 
 def curve(
     ax: Any, x: Array, y: Array, lower: Array | None = None, upper: Array | None = None, colour: str = LINE
 ) -> Any:
+    """A line, with a band from `lower` to `upper` if given. Returns its handle for a legend."""
     if lower is not None:
         ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
     return ax.plot(x, y, color=colour, linewidth=1.6)[0]
 
 
+def stems(ax: Any, x: Array, y: Array) -> None:
+    """Vertical lines from zero up to y. Only the tallest 2,000 are drawn, since they hide the rest."""
+    tallest = np.argsort(-np.nan_to_num(y))[:2000]
+    ax.vlines(x[tallest], 0, y[tallest], color=POINTS, linewidth=0.8)
+
+
 def whiskers(ax: Any, x: Array, y: Array, lower: Array, upper: Array, colour: str = LINE) -> Any:
+    """Points with error bars from `lower` to `upper`. Returns their handle for a legend."""
     ax.vlines(x, lower, upper, color=colour, linewidth=2)
     return ax.plot(x, y, "D", color=colour, markersize=6, markeredgecolor="white")[0]
 
@@ -196,4 +211,5 @@ def colour_map(ax: Any, x: Array, y: Array, values: Array, diverging: bool) -> N
 
 
 def jittered(codes: Array, width: float) -> Array:
+    """The codes plus uniform noise within ±width, so that points do not overlap. The noise is seeded."""
     return codes + np.random.default_rng(0).uniform(-width, width, len(codes))

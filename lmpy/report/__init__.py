@@ -1,1 +1,11 @@
-"""Numbers and tables to R's text, HTML, Markdown, LaTeX and plots. There are no statistics here."""
+"""Results as R's text, HTML, Markdown and LaTeX. There are no statistics here.
+
+A result is printed in two steps:
+
+1. Its numbers are rounded into a list of parts: lines of text and tables of text, defined in layout.py.
+   fits.py, tables.py, means.py and paper.py do this, each for one kind of result.
+2. The parts are rendered: as console text by layout.py, and in the other formats by markup.py.
+
+To add an output format, define a `Format` in markup.py and a `to_...` method of `Printable` in printable.py.
+Every result then has it. To add a kind of result, subclass `Result` and return its parts from `_report`.
+"""

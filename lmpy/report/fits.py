@@ -1,4 +1,4 @@
-"""The print-outs of a fit, its summary and its dummy coefficients."""
+"""The lines and tables in the print-outs of a fit, its summary, its dummy coefficients and a local regression."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,7 @@ def call_block(call: str) -> Part:
 
 
 def fit_report(call: str, coef: pd.Series | pd.DataFrame) -> list[Part]:
+    """What `print(fit)` shows: the call and the coefficients."""
     if not len(coef):
         return [call_block(call), "No coefficients", ""]
     names, columns = list(coef.index), _formatted(coef, DIGITS)
@@ -44,6 +45,7 @@ def residual_block(residuals: pd.Series, rank: int, df: int, weighted: bool) -> 
 
 
 def significant(value: float) -> str:
+    """The value to four significant digits."""
     return format_number(float(f"{value:.{DIGITS - 1}e}"), 7, "NaN")
 
 

@@ -1,4 +1,14 @@
-"""The parts of a report, and how R lays them out on a console 80 columns wide."""
+"""The parts of a report, and their layout as R's text on a console 80 columns wide.
+
+A report is a list of parts. Each is a line of text, a table (`Grid`), a named vector (`Strip`), or a group of parts
+that exports leave out (`Aside`).
+
+>>> print(to_text([Title("Means:"), Grid(["mean", "n"], ["a", "b"], [["2.5", "10.0"], ["4", "6"]])]))
+Means:
+  mean n
+a  2.5 4
+b 10.0 6
+"""
 
 import re
 import sys
@@ -24,7 +34,7 @@ def widest(texts: Iterable[str]) -> int:
 
 
 def _printable(text: str) -> str:
-    """A line break in a name must not break the table."""
+    """The text with control characters escaped, so that a line break in a name cannot break a table."""
     return text if text.isprintable() else re.sub(r"[\x00-\x1f\x7f]", lambda match: repr(match[0])[1:-1], text)
 
 
@@ -95,6 +105,7 @@ Part = str | Grid | Strip | Aside
 
 
 def flatten(parts: Iterable[Part], asides: bool = True) -> Iterator[str | Grid | Strip]:
+    """The parts, with each `Aside` replaced by its contents, or left out if `asides` is false."""
     for part in parts:
         if not isinstance(part, Aside):
             yield part
@@ -107,7 +118,7 @@ def to_text(parts: Iterable[Part]) -> str:
 
 
 def for_console(text: str) -> str:
-    """With plain signs for those that the console cannot show, as R has plain quotes there."""
+    """The text with ASCII in place of any quotes and signs that the console cannot encode."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.translate(
         {ord(sign): plain for sign, plain in PLAIN_SIGNS.items() if not sign.encode(encoding, "ignore")}

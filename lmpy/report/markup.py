@@ -1,8 +1,17 @@
-"""A report as HTML, Markdown or LaTeX, through tabulate. Every name and level is escaped, and stays text."""
+r"""A report as HTML, Markdown or LaTeX. Each is a `Format`. Names and levels are escaped, so they stay text.
+
+>>> print(render([Title("Means"), Grid(["mean"], ["a_1"], [["2.5"]])], MARKDOWN))
+**Means**
+<BLANKLINE>
+|      |   mean |
+|:-----|-------:|
+| a\_1 |    2.5 |
+"""
 
 import html
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import groupby
 
 from lmpy.report import latex
@@ -40,7 +49,23 @@ def escape_latex(text: str) -> str:
     return latex.escape(_one_line(text))
 
 
-def _table(part: Grid | Strip, style: str, escape: Callable[[str], str]) -> str:
+@dataclass(frozen=True)
+class Format:
+    """How an output format writes tables and text. In `bold` and `paragraph`, %s stands for the text."""
+
+    table_style: str  # One of tabulate's table formats.
+    escape: Callable[[str], str]
+    bold: str
+    paragraph: str
+    line_break: str
+
+
+HTML = Format("unsafehtml", escape_html, bold="<strong>%s</strong>", paragraph="<p>%s</p>", line_break="<br>")
+MARKDOWN = Format("pipe", escape_markdown, bold="**%s**", paragraph="%s", line_break="  \n")
+LATEX = Format("latex_raw", escape_latex, bold=r"\textbf{%s}", paragraph=r"\noindent %s", line_break="\\\\\n")
+
+
+def _table(part: Grid | Strip, form: Format) -> str:
     from tabulate import tabulate  # Only exports need it.
 
     if isinstance(part, Strip):
@@ -51,49 +76,24 @@ def _table(part: Grid | Strip, style: str, escape: Callable[[str], str]) -> str:
     align = ["left" if j in part.left else "center" if part.centred else "right" for j in range(len(columns))]
     if any(part.labels):
         header, columns, align = ["", *header], [part.labels, *columns], ["left", *align]
-    rows = [[escape(cell) for cell in row] for row in zip(*columns)]
-    return str(
-        tabulate(rows, list(map(escape, header)), style, disable_numparse=True, colalign=align if rows else None)
-    )
+    header, *rows = ([form.escape(cell) for cell in row] for row in (header, *zip(*columns)))
+    return str(tabulate(rows, header, form.table_style, disable_numparse=True, colalign=align if rows else None))
 
 
-def _blocks(parts: Iterable[Part], asides: bool) -> Iterator[Grid | Strip | list[str]]:
-    """Tables, and the runs of lines between them."""
-    for is_line, run in groupby(flatten(parts, asides), lambda part: isinstance(part, str) and part not in ("", "---")):
-        if is_line:
-            yield [part for part in run if isinstance(part, str)]
+def render(parts: Iterable[Part], form: Format, asides: bool = False, separator: str = "\n\n") -> str:
+    """Each table as a table, and each run of lines as a paragraph. A blank line or a rule ends a paragraph."""
+    blocks = []
+    for is_text, run in groupby(flatten(parts, asides), lambda part: isinstance(part, str) and part not in ("", "---")):
+        if is_text:
+            lines = ((form.bold if isinstance(line, Title) else "%s") % form.escape(str(line)) for line in run)
+            blocks.append(form.paragraph % form.line_break.join(lines))
         else:
-            yield from (part for part in run if not isinstance(part, str))
-
-
-def _render(
-    parts: Iterable[Part],
-    asides: bool,
-    style: str,
-    escape: Callable[[str], str],
-    bold: str,
-    paragraph: str,
-    line_break: str,
-) -> list[str]:
-    def line(text: str) -> str:
-        return bold % escape(text) if isinstance(text, Title) else escape(text)
-
-    return [
-        paragraph % line_break.join(map(line, block)) if isinstance(block, list) else _table(block, style, escape)
-        for block in _blocks(parts, asides)
-    ]
+            blocks += [_table(part, form) for part in run if not isinstance(part, str)]
+    return separator.join(blocks)
 
 
 def to_html(parts: Iterable[Part], asides: bool = False) -> str:
-    blocks = _render(parts, asides, "unsafehtml", escape_html, "<strong>%s</strong>", "<p>%s</p>", "<br>")
+    """The rendered parts in a <div> with its style sheet."""
     # Notebooks align cells to the right by default, and tabulate marks only those that it aligns so.
-    body = re.sub("<(t[dh])>", r'<\1 style="text-align: left;">', "\n".join(blocks))
+    body = re.sub("<(t[dh])>", r'<\1 style="text-align: left;">', render(parts, HTML, asides, "\n"))
     return f'<div class="lmpy tex2jax_ignore mathjax_ignore">\n{STYLE}\n{body}\n</div>'
-
-
-def to_markdown(parts: Iterable[Part]) -> str:
-    return "\n\n".join(_render(parts, False, "pipe", escape_markdown, "**%s**", "%s", "  \n"))
-
-
-def to_latex(parts: Iterable[Part]) -> str:
-    return "\n\n".join(_render(parts, False, "latex_raw", escape_latex, r"\textbf{%s}", r"\noindent %s", "\\\\\n"))

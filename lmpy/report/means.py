@@ -11,7 +11,7 @@ from lmpy.report.layout import Grid, Part, Title, pad, widest
 
 
 def _digits(estimate: pd.Series, error: pd.Series) -> int:
-    """Enough that each estimate shows the first figures of its own uncertainty."""
+    """The significant digits, from 3 to 7, that show each estimate to the precision of its standard error."""
     with np.errstate(all="ignore"):
         needed = np.round(1.51 - np.log10(4 * error / (estimate.abs() + 2 * error)))
     needed = needed[np.isfinite(needed)]
@@ -19,6 +19,7 @@ def _digits(estimate: pd.Series, error: pd.Series) -> int:
 
 
 def _column(name: str, values: pd.Series, digits: int) -> list[str]:
+    """A numeric column as text, by emmeans' rule for the column of that name."""
     numbers = zap_small(values, 7)
     if name == "p.value":
         return ["NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{round_decimal(p, 4):.4f}" for p in numbers]

@@ -10,7 +10,7 @@ from lmpy.report.tables import stars
 
 
 def _number(value: float, digits: int) -> str:
-    """With fixed decimals, unless those would show it as zero or as a wall of figures."""
+    """The value with fixed decimals, or in scientific notation if it is very small or very large."""
     fits = value == 0 or 10.0**-digits <= abs(value) < 1e9
     return f"{value:.{digits}f}" if fits else f"{value:.{max(1, digits - 1)}e}"
 
@@ -24,6 +24,7 @@ def paper_table(
     notes: Sequence[str],
     digits: int,
 ) -> list[Part]:
+    """The tables have a column for each fit. `statistics` starts with the number of rows. No p-values, no stars."""
     labels = ["Response", *(label for term in estimates.index for label in (term, "")), *statistics.index]
     room = 1 if p_values is None else 3  # What follows a number is padded, so that the decimals line up.
     columns = []

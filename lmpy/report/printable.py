@@ -1,4 +1,4 @@
-"""What every result shares: it prints as in R, shows as HTML in a notebook, and exports."""
+"""The base classes of results, which print as in R, show as HTML in a notebook, and export to other formats."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -13,12 +13,14 @@ T = TypeVar("T")
 
 
 class Printable(ABC):
+    """Anything with a print-out. A subclass supplies `_report`, and gets every output format."""
+
     @abstractmethod
     def _report(self) -> list[Part]:
         """The parts of R's print-out."""
 
     def _markup(self) -> list[Part]:
-        """The same for a page, where R's layout is not the clearest."""
+        """The parts for HTML, Markdown and LaTeX. Override it where R's console layout reads badly on a page."""
         return self._report()
 
     def __repr__(self) -> str:
@@ -30,8 +32,14 @@ class Printable(ABC):
     def to_html(self) -> str:
         """The table and its notes as a fragment of HTML.
 
+        Returns
+        -------
+        str
+
         Examples
         --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("Gas ~ Insul * Temp", lmpy.datasets.load("whiteside"))
         >>> "<table>" in fit.anova().to_html()
         True
         """
@@ -40,29 +48,42 @@ class Printable(ABC):
     def to_markdown(self) -> str:
         """The table and its notes as Markdown.
 
+        Returns
+        -------
+        str
+
         Examples
         --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("Gas ~ Insul * Temp", lmpy.datasets.load("whiteside"))
         >>> print(fit.to_markdown())
         |   (Intercept) |   InsulAfter |    Temp |   InsulAfter:Temp |
         |--------------:|-------------:|--------:|------------------:|
         |        6.8538 |      -2.1300 | -0.3932 |            0.1153 |
         """
-        return markup.to_markdown(self._markup())
+        return markup.render(self._markup(), markup.MARKDOWN)
 
     def to_latex(self) -> str:
         r"""The table and its notes as LaTeX that needs no package.
 
+        Returns
+        -------
+        str
+
         Examples
         --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("Gas ~ Insul * Temp", lmpy.datasets.load("whiteside"))
         >>> print(fit.to_latex())
         \begin{tabular}{rrrr}
         ...
         \end{tabular}
         """
-        return markup.to_latex(self._markup())
+        return markup.render(self._markup(), markup.LATEX)
 
 
 def _own_copy(value: T) -> T:
+    """A copy of a pandas table that shares nothing with it. Any other value is returned as it is."""
     if not isinstance(value, pd.DataFrame | pd.Series):
         return value
     copy = value.copy()
@@ -72,7 +93,7 @@ def _own_copy(value: T) -> T:
 
 
 class Result(Printable):
-    """A value. It hands out copies of its tables, so that editing one changes no later answer."""
+    """A result that returns copies of its tables, so that editing one changes no later answer."""
 
     if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
 
@@ -81,7 +102,7 @@ class Result(Printable):
 
 
 class PrintableMapping(Printable, Mapping[str, T]):
-    """A result with a part for each of some names."""
+    """A result that is a read-only dict, such as a summary for each response."""
 
     def __init__(self, by_name: dict[str, T]) -> None:
         self._by_name = by_name

@@ -7,6 +7,7 @@ DELAY = 1.0  # Seconds.
 
 
 def bar_options(description: str, wanted: bool) -> dict[str, Any]:
+    """tqdm's options. The bar is hidden unless it is `wanted` and the output is a terminal or notebook."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     return {"desc": description, "disable": not (wanted and watched), "delay": DELAY, "leave": False}
 

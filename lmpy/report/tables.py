@@ -14,11 +14,12 @@ LEGEND = "Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0
 
 
 def stars(p: float) -> str:
+    """R's significance code for a p-value."""
     return next((mark for cut, mark in ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, ".")) if p <= cut), "")
 
 
 def format_p_values(values: Sequence[float] | Array, digits: int) -> list[str]:
-    """Ordinary values share one format and small ones another. Those below rounding error are a bound."""
+    """P-values as text: fixed down to 0.0001, scientific below, and as a bound such as <2e-16 below ε."""
     texts = ["NA"] * len(values)
     known = [i for i, p in enumerate(values) if p >= EPSILON]
     fixed = {i for i in known if math.floor(math.log10(values[i])) >= -4}
@@ -39,8 +40,8 @@ def _format(values: Array, absent: Array, digits: int, decimals: int | None = No
     return format_numbers(rounded, digits, "NaN" if np.any(np.isnan(values) & ~absent) else "NA")
 
 
-def _show_lost(values: list[Array], cells: list[list[str]], digits: int) -> None:
-    """A value that rounding has turned into zero is shown with fewer digits instead."""
+def _restore_small_values(values: list[Array], cells: list[list[str]], digits: int) -> None:
+    """Rewrite, in place, each cell that rounding turned into zero, so that it shows its significant digits."""
     lost = [
         (j, i)
         for j, column in enumerate(values)
@@ -51,7 +52,7 @@ def _show_lost(values: list[Array], cells: list[list[str]], digits: int) -> None
         cells[j][i] = text
 
 
-def _finish(table: pd.DataFrame, cells: list[list[str]], absent: Array, na: str, p_digits: int) -> list[Part]:
+def _with_p_values(table: pd.DataFrame, cells: list[list[str]], absent: Array, na: str, p_digits: int) -> list[Part]:
     """Add any column of p-values, with stars if one is below 0.1, and mark the cells that are `absent`."""
     header, left = list(table.columns), []
     marks: list[list[str]] = []
@@ -60,7 +61,7 @@ def _finish(table: pd.DataFrame, cells: list[list[str]], absent: Array, na: str,
         cells.append(["NaN" if math.isnan(value) else text for value, text in zip(p, format_p_values(p, p_digits))])
         if np.any(p < 0.1):
             marks, left, header = [list(map(stars, p))], [len(header)], [*header, ""]
-    cells = [[na if gone else text for text, gone in zip(*pair)] for pair in zip(cells, absent.T)]
+    cells = [[na if is_absent else text for text, is_absent in zip(*pair)] for pair in zip(cells, absent.T)]
     grid = Grid(header, list(map(str, table.index)), cells + marks, left=left)
     return [grid, Aside(["---"]), LEGEND] if marks else [grid]
 
@@ -73,20 +74,20 @@ def coefficient_table(table: pd.DataFrame, absent: Array, digits: int = 4) -> li
     decimals = max(1, digits - 1 - (math.floor(math.log10(sizes.min())) if len(sizes) else 0))
     both = _format(np.concatenate(values[:2]), absent[:, :2].ravel("F"), digits, decimals)
     cells = [both[: len(table)], both[len(table) :], _format(values[2], absent[:, 2], digits, digits - 1)]
-    _show_lost(values[:2], cells, digits)
-    return _finish(table, cells, absent, "NA", digits - 1)
+    _restore_small_values(values[:2], cells, digits)
+    return _with_p_values(table, cells, absent, "NA", digits - 1)
 
 
 def anova_table(table: pd.DataFrame, absent: Array, digits: int = 5) -> list[Part]:
-    """Each column loses what is negligible beside its largest value, but F is rounded to fixed decimals."""
+    """Each column is rounded relative to its largest value, except F, which has fixed decimals."""
     values, cells = [], []
-    for name, gone in zip(table.columns, absent.T):
+    for name, is_absent in zip(table.columns, absent.T):
         column = table[name].to_numpy(float)
         if name in ("F", "F value"):
             values.append(column[:0])
-            cells.append(_format(column, gone, digits, digits - 1))
+            cells.append(_format(column, is_absent, digits, digits - 1))
         elif not name.startswith("Pr("):
             values.append(np.array(zap_small(column, digits)))
-            cells.append(_format(values[-1], gone, digits))
-    _show_lost(values, cells, digits)
-    return _finish(table, cells, absent, "", digits - 1)
+            cells.append(_format(values[-1], is_absent, digits))
+    _restore_small_values(values, cells, digits)
+    return _with_p_values(table, cells, absent, "", digits - 1)

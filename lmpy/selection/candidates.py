@@ -12,24 +12,25 @@ from lmpy.fit.fit import Fit, Solver, rows_not_kept
 from lmpy.fit.fitting import fit_frame, fit_triangle
 from lmpy.formula.terms import Terms
 
-# Gives the design and model frame for a larger formula, on those of the fit's rows where it is complete.
-Widen = Callable[[Terms], tuple[Design, ModelFrame]]
+# Reads the variables of a larger formula: its design, and its model frame on the fit's rows that are complete for it.
+VariableReader = Callable[[Terms], tuple[Design, ModelFrame]]
 
 
 @dataclass
 class Candidates:
-    """Every variable that a search may use, from which any model in them can be fitted."""
+    """The variables that a search may use, and the fit that it starts from. `frame` is None if no rows were kept."""
 
     design: Design
     frame: ModelFrame | None
     start: Fit
 
     @classmethod
-    def of(cls, fit: Fit, upper: Terms, widen: Widen) -> "Candidates":
+    def of(cls, fit: Fit, upper: Terms, read_variables: VariableReader) -> "Candidates":
+        """The candidates up to the model `upper`. The data is read again only if `upper` has new variables."""
         if upper.predictors.keys() <= fit.design.variables.keys():
             return cls(fit.design, fit.frame() if fit.has_rows else None, fit)
         # Only the variables are read. Their interactions may have too many columns for any one model.
-        design, frame = widen(replace(upper, terms=tuple((text,) for text in upper.predictors)))
+        design, frame = read_variables(replace(upper, terms=tuple((text,) for text in upper.predictors)))
         if frame.size < fit.totals.rows:
             warn(
                 f"The models are compared on the {frame.size:,} of {fit.totals.rows:,} rows that are complete for all."
@@ -42,6 +43,7 @@ class Candidates:
         return self.fit(self.start.design.terms) if fewer_rows else self.start
 
     def fit(self, terms: Terms, solver: Solver | None = None) -> Fit:
+        """Fit these terms: to the rows if they were kept, and otherwise from the starting fit's triangular factor."""
         design = self.design.with_terms(terms)
         solver = solver or Solver(tol=self.start.solver.tol)  # A candidate may be aliased, whatever was asked.
         if self.frame is not None:

@@ -1,7 +1,13 @@
-"""Adding and dropping terms.
+"""`drop1` and `add1`: the F test and the AIC for dropping or adding each single term.
 
-Marginality is respected: a term is not dropped while an interaction contains it, nor added before its margins.
-All the models compared are fitted to one set of rows.
+Sums of squares are carried as their square roots, the norms of the residuals, which do not overflow.
+
+>>> from lmpy import datasets, lm
+>>> table = lm("mpg ~ wt + hp", datasets.load("mtcars")).drop1().table
+>>> table["RSS"].round(1).to_dict()
+{'<none>': 195.0, 'wt': 447.7, 'hp': 278.3}
+
+So dropping hp has F = (278.3 − 195.0) / (195.0 / 29) = 12.4.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,7 +26,7 @@ from lmpy.inference.distributions import f_p_value
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array, norms
 from lmpy.report.layout import Title, wrap_code
-from lmpy.selection.candidates import Candidates, Widen
+from lmpy.selection.candidates import Candidates, VariableReader
 from lmpy.selection.scope import Scope, Term, addable, droppable, scope_terms, term_keys, upper_model, with_added
 from lmpy.variance.by_term import classical_notes
 
@@ -28,22 +34,25 @@ from lmpy.variance.by_term import classical_notes
 SHARED_COLUMNS = 100
 
 
-def extract_aic(fit: Fit, length: float, rank: int, k: float) -> float:
-    """R's `extractAIC`, which leaves out the constants of the likelihood."""
-    return fit.totals.rows * log_mean_square(length, fit.totals.rows) + k * rank
+def extract_aic(rows: int, norm: float, rank: int, k: float) -> float:
+    """n·log(RSS/n) + k·rank, for norm = √RSS. This is R's `extractAIC`: AIC without the terms common to all models."""
+    return rows * log_mean_square(norm, rows) + k * rank
 
 
-def _table(fit: Fit, names: Sequence[str], lengths: Array, ranks: Array, extra: Array, k: float) -> pd.DataFrame:
-    """From the √RSS and rank of the model after each change, and the root of the change's sum of squares."""
-    length, rank = fit.residual_lengths[0], fit.solution.rank
+def _table(fit: Fit, names: Sequence[str], new_norms: Array, ranks: Array, root_ss: Array, k: float) -> pd.DataFrame:
+    """A row for the fit and for each change, with F = (SS / Δrank) / (RSS / df) of the larger of the two models.
+
+    `new_norms` and `ranks` are the √RSS and rank after each change, and `root_ss` is √SS = √|ΔRSS|.
+    """
+    norm, rank = fit.residual_lengths[0], fit.solution.rank
     df, larger_df = np.abs(ranks - rank), fit.nobs - np.maximum(ranks, rank)
     with np.errstate(all="ignore"):
-        f = (extra / np.minimum(lengths, length)) ** 2 * larger_df / df
+        f = (root_ss / np.minimum(new_norms, norm)) ** 2 * larger_df / df
         columns = {
             "Df": [np.nan, *df],
-            "Sum of Sq": [np.nan, *extra**2],
-            "RSS": np.append(length, lengths) ** 2,
-            "AIC": [extract_aic(fit, *pair, k) for pair in zip([length, *lengths], [rank, *ranks])],
+            "Sum of Sq": [np.nan, *root_ss**2],
+            "RSS": np.append(norm, new_norms) ** 2,
+            "AIC": [extract_aic(fit.totals.rows, *pair, k) for pair in zip([norm, *new_norms], [rank, *ranks])],
             "F value": [np.nan, *f],
             "Pr(>F)": [np.nan, *f_p_value(f, df, larger_df)],
         }
@@ -51,26 +60,31 @@ def _table(fit: Fit, names: Sequence[str], lengths: Array, ranks: Array, extra: 
 
 
 def deletions(fit: Fit, candidates: Sequence[int], k: float) -> pd.DataFrame:
+    """The table for dropping each of these terms. SS is the sum of its squared effects after all other terms."""
     design = fit.design
-    effects = [
-        fit.solution.effects_after(np.flatnonzero(design.assign != i + 1), design.columns_of(i)) for i in candidates
-    ]
-    extra = np.array([norms(each)[0] for each in effects])
+    others = (np.flatnonzero(design.assign != i + 1) for i in candidates)
+    effects = [fit.solution.effects_after(first, design.columns_of(i)) for first, i in zip(others, candidates)]
+    root_ss = np.array([norms(each)[0] for each in effects])
     ranks = fit.solution.rank - np.array([len(each) for each in effects], float)
     names = [design.terms.labels[i] for i in candidates]
-    return _table(fit, names, np.hypot(fit.residual_lengths[0], extra), ranks, extra, k)
+    return _table(fit, names, np.hypot(fit.residual_lengths[0], root_ss), ranks, root_ss, k)
 
 
 def additions(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[Term], k: float) -> pd.DataFrame:
-    """Each RSS is that of the larger model itself. Subtracting from the smaller's would cancel where it is small."""
+    """The table for adding each of these terms, with SS = RSS before − RSS after.
+
+    Each RSS comes from fitting the larger model. Finding it as RSS before − SS would lose digits when it is small.
+    """
     results: dict[Term, tuple[float, int]] = {}
     for batch in _batches(models, fit, upper, candidates):
-        results |= _added(models, fit.design.terms, upper, batch)
-    lengths, ranks = np.array([results[term] for term in candidates]).T
-    length = fit.residual_lengths[0]
-    lengths = np.where(ranks > fit.solution.rank, np.minimum(lengths, length), length)
-    extra = np.sqrt(length - lengths) * np.sqrt(length + lengths)
-    return _table(fit, [":".join(term) for term in candidates], lengths, np.maximum(ranks, fit.solution.rank), extra, k)
+        results |= _fit_batch(models, fit.design.terms, upper, batch)
+    new_norms, ranks = np.array([results[term] for term in candidates]).T
+    norm = fit.residual_lengths[0]
+    new_norms = np.where(ranks > fit.solution.rank, np.minimum(new_norms, norm), norm)
+    root_ss = np.sqrt(norm - new_norms) * np.sqrt(norm + new_norms)
+    return _table(
+        fit, [":".join(term) for term in candidates], new_norms, np.maximum(ranks, fit.solution.rank), root_ss, k
+    )
 
 
 def _batches(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[Term]) -> Iterator[list[Term]]:
@@ -86,15 +100,15 @@ def _batches(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[Te
     present: set[frozenset[str]] = term_keys(terms) | ({frozenset()} if terms.intercept else set())
 
     def has_margins(term: Term) -> bool:
-        """If not, the coding of its factors depends on which other terms are there."""
+        """Whether the model has the term's margins. If not, its coding depends on the other terms in the batch."""
         return all(frozenset(term) - {text} in present for text in term if text in design.factors)
 
-    room = min(SHARED_COLUMNS, fit.df_residual) if all(map(has_margins, terms.terms)) else 0
+    capacity = min(SHARED_COLUMNS, fit.df_residual) if all(map(has_margins, terms.terms)) else 0
     batch: list[Term] = []
     used = 0
     for term in candidates:
-        width = widths[frozenset(term)] if has_margins(term) else room + 1
-        if batch and used + width > room:
+        width = widths[frozenset(term)] if has_margins(term) else capacity + 1
+        if batch and used + width > capacity:
             yield batch
             batch, used = [], 0
         batch.append(term)
@@ -102,7 +116,7 @@ def _batches(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[Te
     yield batch
 
 
-def _added(models: Candidates, terms: Terms, upper: Terms, batch: list[Term]) -> dict[Term, tuple[float, int]]:
+def _fit_batch(models: Candidates, terms: Terms, upper: Terms, batch: list[Term]) -> dict[Term, tuple[float, int]]:
     """The √RSS and rank of the model with each of these terms alone added."""
     if len(batch) == 1:
         fit = models.fit(with_added(terms, upper, batch))
@@ -112,10 +126,10 @@ def _added(models: Candidates, terms: Terms, upper: Terms, batch: list[Term]) ->
         place = {frozenset(term): i + 1 for i, term in enumerate(wide.design.terms.terms)}
         assign, solution = wide.design.assign, wide.solution
         in_model = np.isin(assign, [0, *(place[key] for key in term_keys(terms))])
-        # A column that is set aside loses what little it had of its own, which it may need without the others.
+        # Share the fit only if its aliased columns are exactly so: a nearly aliased one may count when added alone.
         if solution.has_exact_aliases:
             return {t: solution.submodel(np.flatnonzero(in_model | (assign == place[frozenset(t)]))) for t in batch}
-    return {term: _added(models, terms, upper, [term])[term] for term in batch}
+    return {term: _fit_batch(models, terms, upper, [term])[term] for term in batch}
 
 
 def _report(fit: Fit, title: str, table: pd.DataFrame) -> AnovaTable:
@@ -123,6 +137,7 @@ def _report(fit: Fit, title: str, table: pd.DataFrame) -> AnovaTable:
 
 
 def drop1(fit: Fit, scope: Scope | None, k: float) -> AnovaTable:
+    """Test dropping each term of `scope`, or by default each term that no interaction contains."""
     terms = fit.univariate("drop1()").design.terms
     candidates = droppable(terms)
     if scope is not None:
@@ -134,10 +149,11 @@ def drop1(fit: Fit, scope: Scope | None, k: float) -> AnovaTable:
     return _report(fit, "Single term deletions", deletions(fit, candidates, k))
 
 
-def add1(fit: Fit, scope: Scope, k: float, widen: Widen) -> AnovaTable:
+def add1(fit: Fit, scope: Scope, k: float, read_variables: VariableReader) -> AnovaTable:
+    """Test adding each term of `scope` whose margins are in the model."""
     terms, upper = fit.univariate("add1()").design.terms, upper_model(fit, scope)
     candidates = addable(terms, upper)
     if not candidates:
         raise LmpyError("The scope has no term to add. Write it as the larger model, as in '~ . + z'.")
-    models = Candidates.of(fit, with_added(terms, upper, candidates), widen)
+    models = Candidates.of(fit, with_added(terms, upper, candidates), read_variables)
     return _report(fit, "Single term additions", additions(models, models.starting_fit(), upper, candidates, k))

@@ -1,4 +1,13 @@
-"""Comparing nested fits: F = (ΔRSS / Δdf) / σ², with σ from the largest fit."""
+"""Comparing nested fits to the same rows: `anova(fit0, fit1, ...)`.
+
+>>> from lmpy import anova, datasets, lm
+>>> houses = datasets.load("whiteside")
+>>> table = anova(lm("Gas ~ Insul + Temp", houses), lm("Gas ~ Insul * Temp", houses)).table
+>>> table["RSS"].round(3).tolist()
+[6.77, 5.425]
+
+So the interaction has F = ((6.770 − 5.425) / 1) / (5.425 / 52) = 12.9.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -19,10 +28,16 @@ from lmpy.variance.by_term import TITLE, classical_notes, refuse_test
 from lmpy.variance.nesting import is_nested
 
 
+def _same_labels(a: pd.Index, b: pd.Index) -> bool:
+    return a.equals(b) or bool(a.isin(b).all())
+
+
 def check_same_rows(fits: Sequence[Fit]) -> None:
+    """Raise an error unless all the fits have the same rows, responses and weights."""
     for (i, a), (j, b) in combinations(enumerate(fits, 1), 2):
         both = f"Models {i} and {j}"
-        if a.totals.rows != b.totals.rows or (a.has_rows and b.has_rows and not _same_labels(a, b)):
+        other_labels = a.has_rows and b.has_rows and not _same_labels(a.frame().index, b.frame().index)
+        if a.totals.rows != b.totals.rows or other_labels:
             raise DataError(
                 f"{both} were fitted to different rows ({a.totals.rows:,} and {b.totals.rows:,} of them). "
                 "Drop the rows with missing values first, and give both the same subset."
@@ -31,16 +46,12 @@ def check_same_rows(fits: Sequence[Fit]) -> None:
             raise DataError(f"{both} have different responses or weights, so their sums of squares do not compare.")
 
 
-def _same_labels(a: Fit, b: Fit) -> bool:
-    return bool(a.frame().index.equals(b.frame().index) or a.frame().index.isin(b.frame().index).all())
-
-
 def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
     """Which rows of a comparison have no F test, and why.
 
     A test needs one of its two fits to be nested in the other, and both in the largest, which gives the variance.
     """
-    top, reasons = next(i for i, fit in enumerate(fits) if fit is largest), {}
+    largest_index, reasons = next(i for i, fit in enumerate(fits) if fit is largest), {}
 
     @cache
     def nested(i: int, j: int) -> bool:
@@ -52,7 +63,9 @@ def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
         return bool(answer)
 
     pairs = (sorted(pair, key=lambda i: -fits[i].df_residual) for pair in pairwise(range(len(fits))))
-    untestable = np.array([False, *(not (nested(small, large) and nested(large, top)) for small, large in pairs)])
+    untestable = np.array(
+        [False, *(not (nested(small, large) and nested(large, largest_index)) for small, large in pairs)]
+    )
     notes = [f"{reason}, so an F test is left out." for reason in reasons.values()]
     if notes:
         warn(f"{' '.join(notes)} Add the smaller model's terms to the larger, or compare the models by AIC.")
@@ -60,7 +73,7 @@ def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
 
 
 def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
-    """Each fit against the one before it, with the variance of the largest."""
+    """Test each fit against the one before: F = (ΔRSS / Δdf) / σ², with σ from the largest fit."""
     check_same_rows(fits)
     width = len(str(len(fits)))
     heading = [TITLE, "", *(f"Model {i:>{width}}: {wrap_code(f.design.terms.text)}" for i, f in enumerate(fits, 1))]
@@ -71,15 +84,14 @@ def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
     untestable, notes = _untestable(fits, largest)
     notes += classical_notes(*fits)
     if largest.is_multivariate:
-        return AnovaTable(
-            multivariate.by_model(fits, largest, test or "Pillai", untestable).set_axis(index), heading, notes
-        )
+        table = multivariate.by_model(fits, largest, test or "Pillai", untestable)
+        return AnovaTable(table.set_axis(index), heading, notes)
 
     df, rss = np.array([fit.df_residual for fit in fits]), np.array([fit.rss for fit in fits])
-    extra_df, extra = -np.diff(df, prepend=np.nan), -np.diff(rss, prepend=np.nan)
+    extra_df, extra_ss = -np.diff(df, prepend=np.nan), -np.diff(rss, prepend=np.nan)
     with np.errstate(all="ignore"):
-        f = extra / extra_df / largest.sigmas[0] ** 2
+        f = extra_ss / extra_df / largest.sigmas[0] ** 2
         f[(extra_df == 0) | (f < 0) | untestable] = np.nan
     p = f_p_value(f, np.abs(extra_df), largest.df_residual)
-    columns = {"Res.Df": df, "RSS": rss, "Df": extra_df + 0.0, "Sum of Sq": extra + 0.0, "F": f, "Pr(>F)": p}
+    columns = {"Res.Df": df, "RSS": rss, "Df": extra_df + 0.0, "Sum of Sq": extra_ss + 0.0, "F": f, "Pr(>F)": p}
     return AnovaTable(pd.DataFrame(columns, index), heading, notes)

@@ -1,13 +1,20 @@
-"""The analysis of variance.
+"""The analysis of variance of one fit: an F test for each term.
 
-Q'y splits the response into independent pieces, the effects: one for each column of X, and the rest for the
-residuals. A term's sum of squares is that of its effects. The types differ only in what comes before the term.
+With X = QR, Q'y splits the response into independent pieces, the effects: one for each column of X, and the rest
+for the residuals. A term's sum of squares is the sum of its squared effects. The types differ in the columns' order.
 
 | type | each term is tested after                                       |
 |------|-----------------------------------------------------------------|
 | 1    | the terms before it                                             |
 | 2    | every term that does not contain it                             |
 | 3    | every other term, with each factor's effects summing to zero    |
+
+Type 1 credits wt with all that it shares with hp. Type 2 tests wt after hp:
+
+>>> from lmpy import datasets, lm
+>>> fit = lm("mpg ~ wt + hp", datasets.load("mtcars"))
+>>> [fit.anova(type=number).table["Sum Sq"].round(1).tolist() for number in (1, 2)]
+[[847.7, 83.3, 195.0], [252.6, 83.3, 195.0]]
 """
 
 from dataclasses import replace
@@ -34,18 +41,20 @@ TITLE = Title("Analysis of Variance Table")
 
 
 def classical_notes(*fits: Fit) -> list[str]:
-    """The lines that say that a table's tests do not use the covariance that its fits were given."""
+    """A note for a table of classical tests, if any of its fits has a robust covariance."""
     is_robust = any(fit.design.specification.is_robust for fit in fits)
     return ["These tests are classical: they do not use the fit's robust or clustered covariance."] if is_robust else []
 
 
-def _sequential(fit: Fit) -> dict[str, Array]:
+def _type_1_effects(fit: Fit) -> dict[str, Array]:
+    """Each term's elements of Q'y, with the columns in the formula's order."""
     effects, terms = fit.solution.effects, fit.design.assign[fit.solution.kept]
     names = ("(Intercept)", *fit.design.terms.labels)
     return {names[term]: effects[terms == term] for term in np.unique(terms) if term or fit.is_multivariate}
 
 
-def _marginal(fit: Fit) -> dict[str, Array]:
+def _type_2_effects(fit: Fit) -> dict[str, Array]:
+    """Each term's effects after all the terms that do not contain it."""
     design = fit.design
     terms = [set(term) for term in design.terms.terms]
     effects = {}
@@ -58,6 +67,7 @@ def _marginal(fit: Fit) -> dict[str, Array]:
 
 
 def _summing_to_zero(factor: Categories) -> Categories:
+    """The factor with contrasts whose columns sum to zero."""
     matrix = factor.contrast.matrix(factor.levels)
     if matrix.shape[1] == len(factor.levels) - 1:
         return replace(factor, contrast=named_contrast("sum"))
@@ -65,14 +75,14 @@ def _summing_to_zero(factor: Categories) -> Categories:
     return replace(factor, contrast=Contrast("custom", custom=matrix - matrix.mean(axis=0)))
 
 
-def _partial(fit: Fit) -> dict[str, Array]:
+def _type_3_effects(fit: Fit) -> dict[str, Array]:
+    """For a term's coefficients b, with covariance σ²TᵀT, the effects are T⁻ᵀb. So SS = bᵀ(TᵀT)⁻¹b."""
     design, solution = fit.design, fit.solution
     if solution.rank < solution.predictors:
         raise DataError(f"Type III tests need every coefficient, but {_why_aliased(fit)}. Use type=2.")
     if design.factors:
-        design = replace(
-            design, variables=design.variables | {t: _summing_to_zero(f) for t, f in design.factors.items()}
-        )
+        recoded = {text: _summing_to_zero(factor) for text, factor in design.factors.items()}
+        design = replace(design, variables=design.variables | recoded)
         change = change_of_coding(fit.design, design)
         if change is None:
             raise DataError(
@@ -84,13 +94,13 @@ def _partial(fit: Fit) -> dict[str, Array]:
     for term in np.unique(design.assign):
         columns = design.assign == term
         name = design.terms.labels[term - 1] if term else "(Intercept)"
-        effects[name] = solve_triangle(
-            triangulate(solution.covariance_factor[columns].T), solution.coef[columns], transpose=True
-        )
+        triangle = triangulate(solution.covariance_factor[columns].T)
+        effects[name] = solve_triangle(triangle, solution.coef[columns], transpose=True)
     return effects
 
 
 def _why_aliased(fit: Fit) -> str:
+    """The cause of aliasing for an error message: empty cells if there are any, or else the columns."""
     design = fit.design
     sets = {tuple(text for text in term if text in design.factors) for term in design.terms.terms}
     for factors in sorted((each for each in sets if len(each) > 1), key=lambda each: (len(each), each)):
@@ -100,7 +110,7 @@ def _why_aliased(fit: Fit) -> str:
 
 
 def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
-    """An empty cell's indicator has no length, which the triangle can tell without the rows."""
+    """The combinations of levels with no rows. Without the rows, they are the indicator columns of norm 0."""
     design = fit.design
     cells: Design = design.with_terms(replace(design.terms, terms=(factors,), intercept=False))
     names = np.array(crossed([design.factors[text].levels for text in factors]))
@@ -111,16 +121,17 @@ def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
         places = np.ravel_multi_index([codes[text] for text in factors], shape, order="F")
         return names[np.bincount(places, frame.weights, len(names)) == 0].tolist()
     change = change_of_coding(design, cells)
-    lengths = np.ones(len(names)) if change is None else norms(matmul(fit.solution.r, change.matrix))
-    return names[lengths < 1e-7 * lengths.max()].tolist()
+    column_norms = np.ones(len(names)) if change is None else norms(matmul(fit.solution.r, change.matrix))
+    return names[column_norms < 1e-7 * column_norms.max()].tolist()
 
 
 def anova(fit: Fit, kind: object, test: str | None) -> AnovaTable:
+    """The table of type `kind`. Each term has F = (SS / df) / σ², where SS = Σ effects²."""
     number = {"I": 1, "II": 2, "III": 3, "1": 1, "2": 2, "3": 3}.get(str(kind))
     if number is None:
         shown = repr(kind) if isinstance(kind, int | float | str) else type(kind).__name__
         raise LmpyError(f"type must be 1, 2 or 3, not {shown}. To compare fits, call lmpy.anova(fit0, fit1).")
-    effects = (_sequential, _marginal, _partial)[number - 1](fit)
+    effects = (_type_1_effects, _type_2_effects, _type_3_effects)[number - 1](fit)
     title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
     if fit.is_multivariate:
         return AnovaTable(multivariate.by_term(fit, effects, test or "Pillai"), [title, ""], classical_notes(fit))
@@ -128,12 +139,11 @@ def anova(fit: Fit, kind: object, test: str | None) -> AnovaTable:
     warn_if_perfect(fit)
 
     df = np.array([*map(len, effects.values()), fit.df_residual])
-    lengths = np.array(
-        [*(norms(each)[0] if len(each) else np.nan for each in effects.values()), fit.residual_lengths[0]]
-    )
+    term_norms = [norms(each)[0] if len(each) else np.nan for each in effects.values()]
+    root_ss = np.append(term_norms, fit.residual_lengths[0])  # Squaring last avoids overflow in F.
     with np.errstate(all="ignore"):
-        f = np.append((lengths[:-1] / fit.sigmas[0]) ** 2 / df[:-1], np.nan)
-        columns = {"Df": df, "Sum Sq": lengths**2, "Mean Sq": lengths**2 / df, "F value": f}
+        f = np.append((root_ss[:-1] / fit.sigmas[0]) ** 2 / df[:-1], np.nan)
+        columns = {"Df": df, "Sum Sq": root_ss**2, "Mean Sq": root_ss**2 / df, "F value": f}
     table = pd.DataFrame(columns | {"Pr(>F)": f_p_value(f, df, df[-1])}, labels([*effects, "Residuals"]))
     heading = [title, "", f"Response: {wrap_code(fit.design.responses[0])}"]
     if number > 1:
@@ -144,5 +154,6 @@ def anova(fit: Fit, kind: object, test: str | None) -> AnovaTable:
 
 
 def refuse_test(test: str | None) -> None:
+    """Raise an error if a multivariate test is asked of a fit with one response."""
     if test not in (None, "F"):
         raise LmpyError(f"test={test!r} is not for one response, whose test is F.")

@@ -1,11 +1,17 @@
-"""Tests for several responses at once.
+"""Multivariate analysis of variance: tests for several responses at once.
 
-A term's sum of squares becomes a matrix H, and the residuals' a matrix E. Each test is a summary of the
-eigenvalues of E⁻¹H, with an F distribution that approximates its own.
+With p responses, a term's sum of squares becomes a p × p matrix H, and the residual sum of squares a matrix E.
+Each test is a function of the eigenvalues λ of E⁻¹H, with an approximate F distribution. In the formulas below,
+q is the term's degrees of freedom, v is the residual degrees of freedom, and s = min(p, q).
+
+With one response, λ = H/E and every test is the usual F = (H/q) / (E/v). For H = 6, q = 2, E = 10 and v = 20:
+
+>>> [round(test(np.array([0.6]), 2, 20)[1], 6) for test in TESTS.values()]
+[6.0, 6.0, 6.0, 6.0]
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -22,43 +28,45 @@ from lmpy.linalg.blas import Array, matmul, norms, solve_triangle
 Test = tuple[float, float, float, float]
 
 
-def pillai(roots: Array, df: int, df_residual: int) -> Test:
-    responses, s = len(roots), min(len(roots), df)
-    trace = float(np.sum(roots / (1 + roots)))
+def pillai(eigenvalues: Array, df: int, df_residual: int) -> Test:
+    """Pillai's trace V = Σ λ/(1 + λ). F = (df₂/df₁)·V/(s − V), on df₁ = pq and df₂ = s(v − p + s)."""
+    responses, s = len(eigenvalues), min(len(eigenvalues), df)
+    trace = float(np.sum(eigenvalues / (1 + eigenvalues)))
     df1, df2 = responses * df, s * (df_residual - responses + s)
-    return trace, df2 / df1 * trace / float(np.sum(1 / (1 + np.sort(roots)[-s:]))), df1, df2
+    return trace, df2 / df1 * trace / float(np.sum(1 / (1 + np.sort(eigenvalues)[-s:]))), df1, df2
 
 
-def wilks(roots: Array, df: int, df_residual: int) -> Test:
-    responses, df1 = len(roots), len(roots) * df
-    log_ratio = float(np.log1p(roots).sum())
+def wilks(eigenvalues: Array, df: int, df_residual: int) -> Test:
+    """Wilks' Λ = Π 1/(1 + λ), with Rao's F = (df₂/df₁)·(Λ^(−1/t) − 1).
+
+    t = √((p²q² − 4) / (p² + q² − 5)), df₁ = pq and df₂ = t(v − (p − q + 1)/2) − (pq − 2)/2.
+    """
+    responses, df1 = len(eigenvalues), len(eigenvalues) * df
+    log_ratio = float(np.log1p(eigenvalues).sum())
     power = math.sqrt((df1**2 - 4) / (responses**2 + df**2 - 5)) if responses**2 + df**2 > 5 else 1.0
     df2 = power * (df_residual - (responses - df + 1) / 2) - (df1 - 2) / 2
     return math.exp(-log_ratio), math.expm1(log_ratio / power) * df2 / df1, df1, df2
 
 
-def hotelling_lawley(roots: Array, df: int, df_residual: int) -> Test:
-    responses, s = len(roots), min(len(roots), df)
+def hotelling_lawley(eigenvalues: Array, df: int, df_residual: int) -> Test:
+    """The Hotelling–Lawley trace U = Σ λ. F = (df₂/df₁)·U/s, on df₁ = pq and df₂ = s(v − p − 1) + 2."""
+    responses, s = len(eigenvalues), min(len(eigenvalues), df)
     df1, df2 = responses * df, s * (df_residual - responses - 1) + 2
-    return float(roots.sum()), float(roots.sum()) * df2 / (s * df1), df1, df2
+    return float(eigenvalues.sum()), float(eigenvalues.sum()) * df2 / (s * df1), df1, df2
 
 
-def roy(roots: Array, df: int, df_residual: int) -> Test:
-    df1 = max(len(roots), df)
+def roy(eigenvalues: Array, df: int, df_residual: int) -> Test:
+    """Roy's largest eigenvalue. F = (df₂/df₁)·max λ is an upper bound, on df₁ = max(p, q) and df₂ = v − df₁ + q."""
+    df1 = max(len(eigenvalues), df)
     df2 = df_residual - df1 + df
-    return float(roots.max()), float(roots.max()) * df2 / df1, df1, df2
+    return float(eigenvalues.max()), float(eigenvalues.max()) * df2 / df1, df1, df2
 
 
-TESTS: dict[str, Callable[[Array, int, int], Test]] = {
-    "Pillai": pillai,
-    "Wilks": wilks,
-    "Hotelling-Lawley": hotelling_lawley,
-    "Roy": roy,
-}
+TESTS = {"Pillai": pillai, "Wilks": wilks, "Hotelling-Lawley": hotelling_lawley, "Roy": roy}
 
 
 def _whitened(fit: Fit, rows: Array) -> Array:
-    """The cross-product of `rows`, in coordinates where that of the fit's residuals is the identity."""
+    """R⁻ᵀHR⁻¹ for H = rowsᵀ·rows and E = RᵀR. It is symmetric, and has the eigenvalues of E⁻¹H."""
     residual = fit.solution.residual_factor
     if fit.df_residual < len(residual) or np.any(residual.diagonal() <= 1e-7 * norms(residual)):
         raise DataError("The residuals of some response are a combination of the others'. Leave that response out.")
@@ -67,6 +75,7 @@ def _whitened(fit: Fit, rows: Array) -> Array:
 
 
 def _tests(fit: Fit, hypotheses: list[tuple[Array, int] | None], test: str) -> dict[str, Array]:
+    """The table's test columns. Each hypothesis is a whitened H and its df, or None for a row with no test."""
     statistic = TESTS[choose("test", test, TESTS)]
     rows = [
         statistic(np.maximum(scipy.linalg.eigvalsh(each[0]), 0.0), each[1], fit.df_residual)
@@ -79,12 +88,14 @@ def _tests(fit: Fit, hypotheses: list[tuple[Array, int] | None], test: str) -> d
 
 
 def by_term(fit: Fit, effects: dict[str, Array], test: str) -> pd.DataFrame:
+    """A test of each term, with H the cross-product of the term's effects."""
     tests = _tests(fit, [*((_whitened(fit, each), len(each)) for each in effects.values()), None], test)
     df = np.array([*map(len, effects.values()), fit.df_residual])
     return pd.DataFrame({"Df": df} | tests, labels([*effects, "Residuals"]))
 
 
 def by_model(fits: Sequence[Fit], largest: Fit, test: str, untestable: Array) -> pd.DataFrame:
+    """A test of each fit against the one before, with H = E₀ − E₁. The generalised variance is det(E)^(1/p) / v."""
     df = np.array([fit.df_residual for fit in fits])
     residuals = [fit.solution.residual_factor for fit in fits]
     errors = [_whitened(largest, residual) for residual in residuals]

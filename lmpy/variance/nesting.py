@@ -1,7 +1,7 @@
 """Whether one fit is nested in another, which the F test between them assumes.
 
-It is when the larger can make every mean that the smaller can: X₀ = X₁·M, and the offsets differ by some X₁·m.
-That is a matter of columns and not of formulas. `y ~ I(x + w)` is nested in `y ~ x + w`, and so is
+Fit 0 is nested in fit 1 if X₀ = X₁·M for some matrix M, and their offsets differ by X₁·m for some vector m.
+This depends on the columns, not on the formulas' text. `y ~ I(x + w)` is nested in `y ~ x + w`, and so is
 `y ~ offset(x)`.
 
 With the rows, the smaller fit's columns are regressed on the larger's. Without them, M and m are worked out from the
@@ -27,20 +27,20 @@ from lmpy.limits import MAX_GRID_VALUES
 from lmpy.linalg.blas import Array, matmul, norms, triangulate
 from lmpy.linalg.matrix import LazyMatrix
 
-# A column lies in a space if less than this part of it is outside. That allows for data stored as float32.
-OUTSIDE = 1e-5
+# A column lies in a space if its residual is less than this fraction of its norm. That allows for float32 data.
+TOLERANCE = 1e-5
 
 
 def is_nested(small: Fit, large: Fit) -> bool | None:
-    """For fits to the same rows and response. None if it cannot be told, for want of the rows."""
+    """Whether `small` is nested in `large`, for fits to the same rows. None if that needs rows that were not kept."""
     order = _row_order(small, large)
     if order is not None:
         return _nested_on_rows(small, large, order)
-    return any(_gives_same_rss(small, large, *each) for each in _changes(small, large)) or None
+    return any(_gives_same_rss(small, large, *each) for each in _candidate_maps(small, large)) or None
 
 
 def _row_order(small: Fit, large: Fit) -> Array | None:
-    """Where each row of `large` is among those of `small`, if their labels tell."""
+    """The position in `small` of each row of `large`, or None if the rows cannot be matched."""
     if not (small.has_rows and large.has_rows):
         return None
     a, b = small.frame(), large.frame()
@@ -51,14 +51,15 @@ def _row_order(small: Fit, large: Fit) -> Array | None:
 
 
 def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
+    """Whether regressing X₀ and the difference of the offsets on X₁ leaves no residual."""
     # A random combination of the smaller fit's columns is outside the larger space if any one of them is.
-    mix = np.random.default_rng(0).normal(size=(small.solution.rank, 3))
-    probes = small.solution.q_times(solver_matrix(small, "anova()", weighted=True), mix)
+    weights = np.random.default_rng(0).normal(size=(small.solution.rank, 3))
+    combinations = small.solution.q_times(solver_matrix(small, "anova()", weighted=True), weights)
     offset = _weighted_offset(small)[order] - _weighted_offset(large)
-    columns = np.column_stack([probes[order], offset])
-    allowed = OUTSIDE * norms(columns)
-    # Most of an offset may be a constant, so what is left of it is judged beside the residuals.
-    allowed[-1] = OUTSIDE * (min(norms(columns)[-1], large.residual_lengths.min()) + allowed[-1])
+    columns = np.column_stack([combinations[order], offset])
+    allowed = TOLERANCE * norms(columns)
+    # Most of an offset may be a constant, so its tolerance also depends on the size of the residuals.
+    allowed[-1] = TOLERANCE * (min(norms(columns)[-1], large.residual_lengths.min()) + allowed[-1])
 
     z = solver_matrix(large, "anova()", weighted=True)
     for _ in range(2):  # The second regression takes out the rounding error of the first.
@@ -67,6 +68,7 @@ def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
 
 
 def _weighted_offset(fit: Fit) -> Array:
+    """√w × offset."""
     frame = fit.frame()
     offset = np.zeros(frame.size) if frame.offset is None else frame.offset
     return offset if frame.weights is None else offset * np.sqrt(frame.weights)
@@ -80,17 +82,19 @@ def _gives_same_rss(small: Fit, large: Fit, change: Array, offset: Array) -> boo
     return bool(np.all(np.abs(lengths - small.residual_lengths) <= 1e-9 * lengths + 1e-13 * norms(effects)))
 
 
-def _changes(small: Fit, large: Fit) -> Iterator[tuple[Array, Array]]:
-    """Candidates for M and m: from the terms, and then from the formulas' values on made-up rows."""
+def _candidate_maps(small: Fit, large: Fit) -> Iterator[tuple[Array, Array]]:
+    """Candidates for M and m: from the terms, and then by least squares on randomly generated rows."""
     old, new = large.design, small.design
-    same_variables = all(text in old.variables and _labels(old, text) == _labels(new, text) for text in new.variables)
+    same_variables = all(
+        text in old.variables and _levels_or_width(old, text) == _levels_or_width(new, text) for text in new.variables
+    )
     if same_variables and (change := change_of_coding(old, new)) is not None:
         yield change.matrix, np.zeros((len(change.matrix), 1))
 
     size = 100 + 10 * large.solution.predictors
     if not 0 < size * large.solution.predictors <= MAX_GRID_VALUES:
         return
-    columns = _made_up_columns(small, large, size)
+    columns = _random_columns(small, large, size)
     try:
         (x0, offset0), (x1, offset1) = (_evaluate(design, columns, size) for design in (new, old))
     except LmpyError:  # As for an offset given as an array, or a level that no fitted row had.
@@ -104,13 +108,13 @@ def _changes(small: Fit, large: Fit) -> Iterator[tuple[Array, Array]]:
         yield change[:, :-1], change[:, -1:]
 
 
-def _labels(design: Design, text: str) -> set[str] | int:
+def _levels_or_width(design: Design, text: str) -> set[str] | int:
     """A factor's levels, or the number of a covariate's columns."""
     variable = design.variables[text]
     return len(variable.suffixes) if isinstance(variable, Covariate) else set(variable.levels)
 
 
-def _made_up_columns(small: Fit, large: Fit, size: int) -> dict[str, Value]:
+def _random_columns(small: Fit, large: Fit, size: int) -> dict[str, Value]:
     """Random levels, and numbers on several scales about each column's mean."""
     rng = np.random.default_rng(0)
     columns: dict[str, Value] = {}
@@ -127,7 +131,7 @@ def _made_up_columns(small: Fit, large: Fit, size: int) -> dict[str, Value]:
 
 
 def _evaluate(design: Design, columns: dict[str, Value], size: int) -> tuple[Array, Array]:
-    """X and the offset. A made-up row outside a function's domain is NaN, and no cause for a warning."""
+    """X and the offset. A random row outside a function's domain is NaN, and no cause for a warning."""
     scope = Scope(columns, size, design.specification.env, design.learned, Stage.NEW)
     option = design.specification.row_options.get("offset")
     with warnings.catch_warnings():
