@@ -28,7 +28,7 @@ from lmpy.formula.syntax import Name, label
 from lmpy.formula.terms import Terms
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array
-from lmpy.linalg.matrix import Coded, Product
+from lmpy.linalg.products import Coded, Product
 
 LOGICAL_LEVELS = ("FALSE", "TRUE")
 

@@ -12,8 +12,8 @@ import scipy.linalg
 
 from lmpy.design.design import Categories, Design
 from lmpy.linalg.blas import Array
-from lmpy.linalg.matrix import LazyMatrix, layout_of
-from lmpy.linalg.origin import Layout
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.origin import Layout, layout_of
 from lmpy.linalg.triangle import Recoding
 
 

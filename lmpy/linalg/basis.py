@@ -1,11 +1,18 @@
-"""A basis for some columns of X, in their order, in which nothing large cancels.
+"""A well-conditioned basis that spans the columns of X in their order.
 
 The rows are reduced as Z, whose variables are measured from their middles, and X = Z·U. Rank and sequential sums
 of squares go by the order of X. Where each margin comes before its term, U is triangular, so the first columns
 of Z span the first of X and Z will do. In `0 + t + g` it will not, because t − c needs the columns of g.
 
 Gaussian elimination, U = M·V with V triangular, takes the large parts out exactly. Z·M is then as well
-conditioned as Z, and has the order of X.
+conditioned as Z, and has the order of X. For Z = [t − 1000, 1] and X = [t, 1], V takes the 1000:
+
+>>> import numpy as np
+>>> from lmpy.linalg.basis import ordered_basis
+>>> u = np.array([[1.0, 0.0], [1000.0, 1.0]])
+>>> basis = ordered_basis(u, lengths=np.ones(2))
+>>> np.allclose(basis.transform @ basis.to_x, u), np.abs(basis.transform).max().item()
+(True, 1.0)
 """
 
 from typing import NamedTuple
@@ -17,9 +24,9 @@ from lmpy.linalg.blas import Array
 
 
 class Basis(NamedTuple):
-    """X = Z·`mixing`·`to_x`, where `to_x` is upper triangular. A `mixing` of None is the identity."""
+    """X = Z·`transform`·`to_x`, where `to_x` is upper triangular. A `transform` of None is the identity."""
 
-    mixing: Array | None
+    transform: Array | None
     to_x: Array
 
 

@@ -8,9 +8,9 @@ from lmpy.linalg.blas import Array
 
 
 def condition_number(r: Array, exact: bool = True) -> float:
-    """Of the matrix whose triangle is `r`: its largest singular value over its smallest.
+    """κ = σ_max / σ_min, the ratio of the extreme singular values of the matrix whose triangle is `r`.
 
-    Not `exact`, it is LAPACK's estimate in the 1-norm, for p² operations in place of p³.
+    With `exact=False` it is LAPACK's estimate in the 1-norm, for p² operations in place of p³.
     """
     if not r.diagonal().all():
         return np.inf

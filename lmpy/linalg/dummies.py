@@ -1,14 +1,16 @@
 """Origins for a matrix whose factors were coded by hand, so that no terms say which column is whose margin.
 
-The values say it instead. In the columns gb = (0, 1, 1) and gb:t = (0, 10⁹, 10⁹ + 2), the second is nearly 10⁹
+The values show it instead. In the columns gb = (0, 1, 1) and gb:t = (0, 10⁹, 10⁹ + 2), the second is nearly 10⁹
 times the first, and taking that multiple away leaves (0, 0, 2) without any rounding.
 """
 
 import numpy as np
 
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
-from lmpy.linalg.matrix import FAR, LazyMatrix
+from lmpy.linalg.centring import FAR
+from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Derivative, Origin, Origins
+from lmpy.linalg.products import Coded
 from lmpy.linalg.rank import set_aside_aliased
 from lmpy.linalg.solution import Solution
 
@@ -16,15 +18,16 @@ from lmpy.linalg.solution import Solution
 LARGEST_CODE = 1000
 
 
-def lost_a_column(solution: Solution) -> bool:
-    """Whether a column was set aside that added more than rounding error."""
-    return solution.rank < solution.predictors and bool(np.any(solution.pivoted.leftover > 1e-14 * norms(solution.r)))
+def dummy_origins(matrix: LazyMatrix, solution: Solution) -> Origins:
+    """An origin for each column of X that is nearly a multiple of some dummies.
 
-
-def dummy_origins(matrix: LazyMatrix, responses: int) -> Origins:
-    """An origin for each column of X that is nearly a multiple of some dummies. Each term is one column."""
-    p = matrix.columns - responses
-    used = slice(None) if matrix.root_weights is None else np.flatnonzero(matrix.root_weights)
+    There are none unless each term is one numeric column, and `solution` dropped more than rounding error.
+    """
+    p, terms = solution.predictors, matrix.terms[: len(matrix.names)]
+    is_plain = all(len(term) <= 1 and all(type(x) is not Coded and x.shape[1] == 1 for x in term) for term in terms)
+    if not (terms and is_plain and np.any(solution.pivoted.ignored_length > 1e-14 * norms(solution.r))):
+        return {}
+    used = slice(None) if matrix.sqrt_weights is None else np.flatnonzero(matrix.sqrt_weights)
     x = LazyMatrix(matrix.terms, matrix.rows).dense(used)[:, :p]
     is_dummy = np.all((x == np.round(x)) & (np.abs(x) <= LARGEST_CODE), axis=0)
     origins = {}

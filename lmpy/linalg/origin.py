@@ -8,13 +8,16 @@ does. For X = [1, g, t, g:t],
 
 So the rows are reduced with t − c, and D takes the answers back. It depends only on the terms:
 
+>>> import numpy as np
+>>> from lmpy.linalg.origin import derivatives
 >>> g = np.array([[0.0], [1.0]])
 >>> (t,) = derivatives([{}, {"g": g}, {"t": 1}, {"g": g, "t": 1}], "t")
 >>> t.columns, t.margins.T
 (array([2, 3]), array([[1., 0., 0., 0.],
        [0., 1., 0., 0.]]))
 
-A model that lacks a margin, such as g:t alone, has no D. It depends on the origin, and t is left as it is.
+The value c is the *origin* of t. A model that lacks a margin, such as g:t alone, has no D.
+It depends on the origin, and t is left as it is.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,6 +29,7 @@ import scipy.linalg
 from scipy import sparse
 
 from lmpy.linalg.blas import Array, matmul
+from lmpy.linalg.products import Coded, Names, Product
 
 # A model's terms in order. Each gives, by name, a numeric variable's number of columns or a factor's coding.
 Term = Mapping[str, Any]
@@ -40,7 +44,7 @@ class Derivative(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """The value that a numeric column is measured from. `on_dummies`, it is that value times X·D, row by row."""
+    """The `value` subtracted from a numeric column. With `on_dummies`, each row loses that value times its X·D."""
 
     value: float
     derivative: Derivative
@@ -49,6 +53,14 @@ class Origin(NamedTuple):
 
 # By a variable's name and the number of one of its columns.
 Origins = Mapping[tuple[str, int], Origin]
+
+
+def layout_of(products: Sequence[Product], names: Names) -> Layout:
+    """The products without their rows."""
+    return [
+        {name: part.coding if isinstance(part, Coded) else part.shape[1] for name, part in zip(own, product)}
+        for own, product in zip(names, products)
+    ]
 
 
 def _shape(term: Term) -> list[int]:

@@ -2,7 +2,14 @@
 
 R keeps the columns in their order and sets aside one that adds nothing new, so in `y ~ a + b + I(a + b)` it
 is the last that gets NA. LAPACK's pivoting would choose by length instead, so the walk is done here, on the
-triangle.
+triangle. Here the third column is the sum of the first two:
+
+>>> import numpy as np
+>>> from lmpy.linalg.blas import triangulate
+>>> from lmpy.linalg.rank import set_aside_aliased
+>>> x = np.array([[1.0, 0, 1, 2], [0, 1, 1, 3], [1, 1, 2, 0], [2, 0, 2, 1]])
+>>> set_aside_aliased(triangulate(x), needed=np.full(4, 1e-7), most=4).kept
+array([0, 1, 3])
 """
 
 import math
@@ -23,13 +30,13 @@ class Pivoted(NamedTuple):
     kept : the columns of X that count.
     r : the factor R, with a row for each kept column, and every column of [X, Y].
     residual : a triangle whose cross-product is that of the residuals.
-    leftover : for each column of X, the length that was ignored in calling it aliased.
+    ignored_length : for each column of X, the length that was ignored in calling it aliased.
     """
 
     kept: Array
     r: Array
     residual: Array
-    leftover: Array
+    ignored_length: Array
 
     @property
     def r_kept(self) -> Array:
@@ -49,7 +56,7 @@ def needed_length(length: Array, about_mean: Array | None, tol: float) -> Array:
 
 
 def column_sizes(triangle: Triangle) -> tuple[Array, Array]:
-    """For each predictor, the length that the data's rounding errors are relative to; and that about its middle."""
+    """Each predictor's length about zero, which sets its rounding error, and its length about its mean."""
     r, p = triangle.r, triangle.predictors
     length = spread = norms(r[int(triangle.intercept) : p, :p])
     if triangle.intercept:
@@ -81,11 +88,11 @@ def find_rank(r: Array, length: Array, spread: Array, tol: float, most: int) -> 
     return pivoted
 
 
-def rank_in_order(rows: Array, mixing: Array, triangle: Triangle, tol: float, most: int) -> tuple[Array, Pivoted]:
-    """The triangle of [Z·mixing, Y], from `rows` for [Z, Y]; and the same with its aliased columns set aside."""
+def rank_in_order(z: Array, transform: Array, triangle: Triangle, tol: float, most: int) -> tuple[Array, Pivoted]:
+    """The triangle of [Z·transform, Y], given a factor `z` of [Z, Y]; and the same without aliased columns."""
     p = triangle.predictors
-    r = triangulate(np.hstack([matmul(rows[:, :p], mixing), rows[:, p:]]))
-    length, spread = matmul(np.array(column_sizes(triangle)), np.abs(mixing))
+    r = triangulate(np.hstack([matmul(z[:, :p], transform), z[:, p:]]))
+    length, spread = matmul(np.array(column_sizes(triangle)), np.abs(transform))
     return r, find_rank(r, length, spread, tol, most)
 
 
@@ -97,7 +104,7 @@ def set_aside_aliased(r: Array, needed: Array, most: int) -> Pivoted:
         return Pivoted(np.arange(p), r[:p], r[p:, p:], np.zeros(p))
 
     first = min(most, int(np.argmin(np.append(passes, False))))
-    r, kept, leftover = r.copy(), list(range(first)), np.zeros(p)
+    r, kept, ignored_length = r.copy(), list(range(first)), np.zeros(p)
     for j in range(first, p):
         # Each column set aside leaves a spare row, so column j has values from row k down to row j.
         k = len(kept)
@@ -107,9 +114,9 @@ def set_aside_aliased(r: Array, needed: Array, most: int) -> Pivoted:
             _reflect(r[k : j + 1, j:])
             kept.append(j)
         else:
-            leftover[j], new[:] = length, 0.0
+            ignored_length[j], new[:] = length, 0.0
     rank = len(kept)
-    return Pivoted(np.array(kept, int), r[:rank], triangulate(r[rank:, p:]), leftover)
+    return Pivoted(np.array(kept, int), r[:rank], triangulate(r[rank:, p:]), ignored_length)
 
 
 def _reflect(block: Array) -> None:

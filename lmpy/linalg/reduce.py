@@ -1,8 +1,17 @@
-"""From rows to their triangle, by the quickest route that loses nothing.
+"""Reducing the rows of a matrix to the triangle R of its QR factorisation, quickly and without losing digits.
 
 Householder QR is always safe. The Cholesky factor of X'X is the same triangle for a fraction of the work,
 but a column that the earlier ones nearly explain comes out of it with few correct digits. So the automatic
 route takes cross-products for the columns that stand apart, and goes back to the rows for any that do not.
+
+The first kind are called *strong* columns here, and the second *weak*. Both routes give the same R:
+
+>>> import numpy as np
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> from lmpy.linalg.reduce import householder
+>>> x = LazyMatrix([(), (np.array([[2.0], [3.0], [5.0]]),)], rows=3)
+>>> np.allclose(householder(x), np.linalg.cholesky(x.cross_product()).T)
+True
 """
 
 from collections.abc import Iterable
@@ -30,6 +39,7 @@ def triangulate_blocks(blocks: Iterable[Array], columns: int) -> Array:
 
 
 def householder(matrix: LazyMatrix) -> Array:
+    """R by Householder reflections, a block of rows at a time."""
     blocks = (matrix.dense(rows) for rows in matrix.slices(matrix.columns))
     return triangulate_blocks(blocks, matrix.columns)
 
@@ -44,6 +54,7 @@ def error_growth(unit_inverse: Array) -> float:
 
 
 def automatic(matrix: LazyMatrix) -> Array:
+    """R by Cholesky where that is quicker and can be trusted, and otherwise by Householder reflections."""
     work = matrix.rows * matrix.columns**2
     if work < SMALL_WORK or matrix.rows < matrix.columns:
         return householder(matrix)
@@ -110,7 +121,7 @@ def _remainder(matrix: LazyMatrix, combination: Array) -> tuple[Array, Array]:
     crossed = np.zeros(combination.shape)
 
     def blocks() -> Iterable[Array]:
-        for rows, remainder in matrix.products(combination):
+        for rows, remainder in matrix.times_in_blocks(combination):
             crossed[:] += matrix.transpose_times(rows, remainder)
             yield remainder
 

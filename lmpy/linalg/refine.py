@@ -3,7 +3,12 @@
 At the true coefficients X'(y − Xβ) is zero. What it comes to at the computed ones says how to correct them,
 provided that it is worked out in more than double precision. `np.longdouble` is a plain double on some
 machines, so the extra digits come from splitting: the leading 20 bits of two matrices multiply and add with
-no rounding at all, and the rest is a million times smaller, as is its rounding error.
+no rounding at all, and the rest is a million times smaller, as is its rounding error. Sums keep what they lose:
+
+>>> import numpy as np
+>>> from lmpy.linalg.refine import _two_sum
+>>> _two_sum(np.array([1e16]), np.array([1.0]))
+(array([1.e+16]), array([1.]))
 """
 
 import math

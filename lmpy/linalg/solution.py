@@ -1,4 +1,19 @@
-"""A solved least-squares problem, and what can be asked of it without its rows."""
+"""A solved least-squares problem, and the questions that the rest of lmpy may ask of it.
+
+The solver works on a centred copy Z of X (see `centring.py`). `Solution` translates, so its answers are for X.
+For the years 2019 to 2021, the solver sees −1, 0 and 1, and yet the intercept is that at the year 0:
+
+>>> import numpy as np
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> from lmpy.linalg.solve import least_squares
+>>> year, y = np.array([[2019.0], [2020.0], [2021.0]]), np.array([[1.0], [3.0], [5.0]])
+>>> solution = least_squares(LazyMatrix([(), (year,), (y,)], rows=3), 1, True, "auto", 1e-7)
+>>> solution.coef.round(6).tolist()
+[[-4037.0], [2.0]]
+>>> estimate, factor = solution.evaluate(np.array([[1.0, 2022.0]]))
+>>> estimate.round(6).tolist()
+[[7.0]]
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,7 +25,9 @@ import numpy as np
 from lmpy.errors import DataError
 from lmpy.linalg.basis import Basis, ordered_basis
 from lmpy.linalg.blas import EPSILON, Array, invert_triangle, matmul, norms, solve_triangle, triangulate
-from lmpy.linalg.matrix import LazyMatrix, Names, Product, measured_from
+from lmpy.linalg.centring import measured_from
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.products import Names, Product
 from lmpy.linalg.rank import Pivoted, column_sizes, find_rank, rank_in_order
 from lmpy.linalg.triangle import Triangle
 
@@ -21,13 +38,14 @@ class Solution:
 
     The work is done on Z = X − shift, where less cancels. Z has the slopes of X and another intercept.
     Where variables have origins of their own, X = Z·V for a triangle V, and their margins' coefficients differ too.
+    Code outside `linalg` reads `coef` and the methods, and passes on `triangle` or a Z without looking inside.
 
     Attributes
     ----------
     triangle, tol : the problem, and the tolerance that decided its rank.
     pivoted : the triangle with the aliased columns set aside.
-    inverse : a square root of (Z'Z)⁻¹, such as R⁻¹.
-    shifted_coef, coef : the coefficients of Z, and those of X.
+    r_inverse : a square root of (Z'Z)⁻¹, such as R⁻¹.
+    z_coef, coef : the coefficients of Z, and those of X.
     basis : how Z is made and what V is, if any variable has an origin.
     names : of the variables in each term.
     """
@@ -35,8 +53,8 @@ class Solution:
     triangle: Triangle
     tol: float
     pivoted: Pivoted
-    inverse: Array
-    shifted_coef: Array
+    r_inverse: Array
+    z_coef: Array
     coef: Array
     basis: Basis | None = None
     names: Names = ()
@@ -69,22 +87,18 @@ class Solution:
     @property
     def has_exact_aliases(self) -> bool:
         """Whether each aliased column is a combination of the kept ones, to within rounding error."""
-        return bool(np.all(self.pivoted.leftover <= 1e-13 * norms(self.pivoted.r[:, : self.predictors])))
+        return bool(np.all(self.pivoted.ignored_length <= 1e-13 * norms(self.pivoted.r[:, : self.predictors])))
 
     @property
     def aliased(self) -> Array:
         return np.setdiff1d(np.arange(self.predictors), self.kept)
 
     @property
-    def shift(self) -> Array:
-        return self.triangle.shift[: self.predictors]
-
-    @property
     def effects(self) -> Array:
-        """Q'y: the square of each is what its column takes from the residual sum of squares."""
+        """Q'y. The square of each is the fall in the residual sum of squares when its column is added."""
         effects = self.pivoted.r[:, self.predictors :].copy()
         if self.intercept:
-            effects[0] += self.pivoted.r[0, 0] * self.triangle.shift[self.predictors :]
+            effects[0] += self.pivoted.r[0, 0] * self.triangle.y_shift
         return effects
 
     @property
@@ -94,26 +108,29 @@ class Solution:
         if self.basis is not None:
             return matmul(r, self.basis.to_x)
         if self.intercept:
-            r[0] += r[0, 0] * self.shift
+            r[0] += r[0, 0] * self.triangle.x_shift
         return r
 
     @cached_property
     def covariance_factor(self) -> Array:
-        """A square root of (X'X)⁻¹: times σ, its rows have the standard errors as their lengths."""
-        return self.for_x(self.inverse)
+        """F with F·F' = (X'X)⁻¹. The standard error of a coefficient is σ times the length of its row of F."""
+        return self.for_x(self.r_inverse)
 
     @property
     def overall(self) -> tuple[Array, Array]:
-        """Lβ and L·R⁻¹ for an L in which nothing cancels, to test that all but the intercept are zero."""
+        """Lβ and its covariance factor L·R⁻¹, for the hypothesis that every coefficient but the intercept is zero."""
         first = int(self.intercept)
-        return self.shifted_coef[first:], self.inverse[first:]
+        return self.z_coef[first:], self.r_inverse[first:]
+
+    def beside_identity(self, aliases: Array) -> Array:
+        """[I A] in the order of X's columns: the matrix that makes all the columns from the kept ones."""
+        a = self.padded(np.eye(self.rank)).T
+        a[:, self.aliased] = aliases
+        return a
 
     @cached_property
     def _from_kept(self) -> Array:
-        """A such that Z is its kept columns times A."""
-        a = self.padded(np.eye(self.rank)).T
-        a[:, self.aliased] = -self.null_space[self.kept]
-        return a
+        return self.beside_identity(-self.null_space[self.kept])
 
     def for_x(self, coef: Array) -> Array:
         """Rewrite coefficients of the kept columns of Z for those of X."""
@@ -121,8 +138,8 @@ class Solution:
             v = self.basis.to_x
             return solve_triangle(v if self.rank == len(v) else matmul(self._from_kept, v[:, self.kept]), coef)
         coef = coef.copy()
-        if np.count_nonzero(self.shift):
-            coef[0] -= matmul(self.shift[None, self.kept], coef)[0]
+        if np.count_nonzero(self.triangle.x_shift):
+            coef[0] -= matmul(self.triangle.x_shift[None, self.kept], coef)[0]
         return coef
 
     def padded(self, values: Array, fill: float = 0.0) -> Array:
@@ -143,16 +160,16 @@ class Solution:
             self,
             triangle=replace(self.triangle, r=r, shift=shift, responses=1),
             pivoted=self.pivoted._replace(r=self.pivoted.r[:, columns], residual=residual),
-            shifted_coef=self.shifted_coef[:, [j]],
+            z_coef=self.z_coef[:, [j]],
             coef=self.coef[:, [j]],
         )
 
     @cached_property
     def null_space(self) -> Array:
         """For each aliased column, the combination of the columns of Z that comes to zero."""
-        rows, aliased = self.pivoted.r, self.aliased
-        parts = solve_triangle(rows[:, self.kept], rows[:, aliased])
-        lengths = norms(rows)
+        r, aliased = self.pivoted.r, self.aliased
+        parts = solve_triangle(r[:, self.kept], r[:, aliased])
+        lengths = norms(r)
         parts[np.abs(parts) * lengths[self.kept, None] < 1e-10 * lengths[aliased]] = 0.0
         null = self.padded(-parts)
         null[aliased, np.arange(len(aliased))] = 1.0
@@ -168,8 +185,8 @@ class Solution:
             return np.where(np.abs(aliases) <= 1e-12 * size, 0.0, aliases)
         null = self.null_space.copy()
         if self.intercept:
-            size = np.abs(null[0]) + np.abs(self.shift) @ np.abs(null)
-            null[0] -= self.shift @ null
+            size = np.abs(null[0]) + np.abs(self.triangle.x_shift) @ np.abs(null)
+            null[0] -= self.triangle.x_shift @ null
             null[0, np.abs(null[0]) < 1e-12 * size] = 0.0
         return 0.0 - null[self.kept]
 
@@ -180,22 +197,22 @@ class Solution:
         return np.all(miss <= 1e-9 * size + slack, axis=1)
 
     def evaluate(self, combinations: Array) -> tuple[Array, Array]:
-        """l·β for each row l, and a row whose length times σ is its standard error; NaN if not estimable."""
+        """Lβ, and the covariance factor F = L·R⁻¹ with Var(Lβ) = σ²·F·F'. Rows that are not estimable are NaN."""
         slack: Array | float = 0.0
         if self.basis is None:
-            shifted = combinations - combinations[:, :1] * self.shift
+            shifted = combinations - combinations[:, :1] * self.triangle.x_shift
         else:
             shifted = solve_triangle(self.basis.to_x, combinations.T, transpose=True).T
             rounding = EPSILON * matmul(np.abs(combinations), self._magnification)
             slack = 8 * matmul(rounding, np.abs(self.null_space))
-        estimate = matmul(shifted[:, self.kept], self.shifted_coef)
-        estimate += combinations[:, :1] * self.triangle.shift[self.predictors :] if self.predictors else 0.0
-        root = matmul(shifted[:, self.kept], self.inverse)
+        estimate = matmul(shifted[:, self.kept], self.z_coef)
+        estimate += combinations[:, :1] * self.triangle.y_shift if self.predictors else 0.0
+        factor = matmul(shifted[:, self.kept], self.r_inverse)
         unknown = ~self.estimable(shifted, slack)
-        estimate[unknown], root[unknown] = np.nan, np.nan
+        estimate[unknown], factor[unknown] = np.nan, np.nan
         if self.basis is not None:
-            self._refuse_rounded(norms(matmul(rounding[:, self.kept], np.abs(self.inverse)), 1), norms(root, 1))
-        return estimate, root
+            self._refuse_rounded(norms(matmul(rounding[:, self.kept], np.abs(self.r_inverse)), 1), norms(factor, 1))
+        return estimate, factor
 
     @cached_property
     def _magnification(self) -> Array:
@@ -212,51 +229,51 @@ class Solution:
                 "so far from zero. Subtract a typical value from each, and fit again."
             )
 
-    def matrix(self, products: Sequence[Product], rows: int, root_weights: Array | None = None) -> LazyMatrix:
+    def matrix(self, products: Sequence[Product], rows: int, sqrt_weights: Array | None = None) -> LazyMatrix:
         """Z for some rows of X: those rows in the solver's own basis, for the methods below."""
-        if self.basis is None:
-            return LazyMatrix(products, rows, root_weights, self.shift)
-        assert len(products) == len(self.names)
-        z = LazyMatrix(measured_from(self.triangle.origins, products, self.names), rows, root_weights, self.shift)
-        z.mixing = self.basis.mixing
+        if self.basis is not None:
+            assert len(products) == len(self.names)
+            products = measured_from(self.triangle.origins, products, self.names)
+        z = LazyMatrix(products, rows, sqrt_weights, self.triangle.x_shift)
+        z.transform = self.basis.transform if self.basis else None
         return z
 
     def predict(self, z: LazyMatrix) -> Array:
         """X·β for the rows of an unweighted `z`, with a column for each response."""
-        return z.times(self.padded(self.shifted_coef)) + self.triangle.shift[self.predictors :]
+        return z.times(self.padded(self.z_coef)) + self.triangle.y_shift
 
     def fitted_and_residuals(self, z: LazyMatrix, y: Array) -> tuple[Array, Array]:
         """X·β and y − X·β for the rows of an unweighted `z`. A large mean of y costs the residuals no digits."""
-        centre, explained = self.triangle.shift[self.predictors :], z.times(self.padded(self.shifted_coef))
+        centre, explained = self.triangle.y_shift, z.times(self.padded(self.z_coef))
         return explained + centre, y - centre - explained
 
-    def estimable_rows(self, z: LazyMatrix, root_weight: float = 1.0) -> Array:
-        """Which rows have the same prediction for every solution β. `root_weight` is a typical √w of the fit."""
+    def estimable_rows(self, z: LazyMatrix, sqrt_weight: float = 1.0) -> Array:
+        """Which rows have the same prediction for every solution β. `sqrt_weight` is a typical √w of the fit."""
         estimable = np.ones(z.rows, bool)
         if self.rank < self.predictors:
             # A fitted row may miss by as much as the rank decision ignored, and any row by rounding error.
             typical = norms(self.pivoted.r[:, self.aliased]) / np.sqrt(self.triangle.nobs)
-            slack = (4 * self.pivoted.leftover[self.aliased] + 1e-10 * typical) / root_weight
+            slack = (4 * self.pivoted.ignored_length[self.aliased] + 1e-10 * typical) / sqrt_weight
             for rows in z.slices(z.columns):
                 estimable[rows] = self.estimable(z.dense(rows), slack)
         return estimable
 
     def factors(self, z: LazyMatrix) -> Iterator[tuple[slice, Array]]:
         """Z·R⁻¹, a block of rows at a time. A row's length times σ is the standard error of its prediction."""
-        return z.products(self.padded(self.inverse))
+        return z.times_in_blocks(self.padded(self.r_inverse))
 
     def factor_rows(self, z: LazyMatrix, rows: Array) -> Array:
         """These rows of Z·R⁻¹."""
-        return matmul(z.dense(rows)[:, self.kept], self.inverse)
+        return matmul(z.dense(rows)[:, self.kept], self.r_inverse)
 
     def q_times(self, z: LazyMatrix, effects: Array) -> Array:
         """Q·effects, where Q = Z·R⁻¹ has orthonormal columns if `z` is the fit's own weighted rows."""
-        return z.times(matmul(self.padded(self.inverse), effects))
+        return z.times(matmul(self.padded(self.r_inverse), effects))
 
     def q_transpose_times(self, z: LazyMatrix, columns: Array) -> Array:
         """Q'·columns: their effects, as if they were responses. `q_times` of those is their projection on X."""
         crossed = reduce(np.add, (z.transpose_times(rows, columns[rows]) for rows in z.slices()))
-        return matmul(self.padded(self.inverse).T, crossed)
+        return matmul(self.padded(self.r_inverse).T, crossed)
 
     def indicator_rounding_error(self, z: LazyMatrix, chosen: Array) -> Array:
         """How long the residuals of each chosen row's indicator could come out, if they were truly zero.
@@ -273,7 +290,7 @@ class Solution:
 
         in_rest = sum(is_other[rows] @ squares(rows) for rows in z.slices(z.columns))
         in_other_rows = np.sqrt(in_rest + matmul(1 - np.eye(len(chosen)), squares(chosen)))
-        b = np.abs(matmul(self.factor_rows(z, chosen), self.inverse.T)) * lengths
+        b = np.abs(matmul(self.factor_rows(z, chosen), self.r_inverse.T)) * lengths
         return 64 * EPSILON * (np.sum(b * in_other_rows, axis=1) + EPSILON * b.sum(axis=1) * self.rank)
 
     def effects_after(self, first: Array, then: Array) -> Array:
@@ -291,16 +308,18 @@ class Solution:
         return column_sizes(self.triangle)
 
     def _in_order(self, columns: Array) -> Pivoted:
-        """Fit these columns of X alone, in this order. Its residuals are those beyond the full fit's."""
-        p, rows = self.predictors, self.pivoted.r
+        """Fit these columns of X alone, in this order. Its `residual` is what it adds to that of the full fit."""
+        p, r = self.predictors, self.pivoted.r
         shift_matters = self.intercept and not (len(columns) and columns[0] == 0)
         if self.basis is not None:
-            z = rows[:, :p] if self.basis.mixing is None else np.linalg.solve(self.basis.mixing.T, rows[:, :p].T).T
-            mixing = ordered_basis(self.triangle.to_x()[:, columns], norms(self.triangle.r)[:p]).mixing
-            rows = np.hstack([z, self.effects if shift_matters else rows[:, p:]])
-            return rank_in_order(rows, np.eye(p) if mixing is None else mixing, self.triangle, self.tol, self.rank)[1]
+            z = r[:, :p] if self.basis.transform is None else np.linalg.solve(self.basis.transform.T, r[:, :p].T).T
+            transform = ordered_basis(self.triangle.to_x()[:, columns], norms(self.triangle.r)[:p]).transform
+            r = np.hstack([z, self.effects if shift_matters else r[:, p:]])
+            return rank_in_order(r, np.eye(p) if transform is None else transform, self.triangle, self.tol, self.rank)[
+                1
+            ]
         if shift_matters:
-            rows = np.hstack([self.r, self.effects])
-        chosen = np.append(columns, np.arange(p, rows.shape[1])).astype(int)
+            r = np.hstack([self.r, self.effects])
+        chosen = np.append(columns, np.arange(p, r.shape[1])).astype(int)
         length, spread = self._sizes
-        return find_rank(triangulate(rows[:, chosen]), length[columns], spread[columns], self.tol, self.rank)
+        return find_rank(triangulate(r[:, chosen]), length[columns], spread[columns], self.tol, self.rank)

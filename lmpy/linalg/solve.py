@@ -8,6 +8,15 @@
 | inverse  | none: (X'X)⁻¹X'y  | κ²               | refuses                |
 
 `auto` takes QR or Cholesky as the condition allows, and then refines. Every method returns a `Solution`.
+The line through (0, 1), (1, 3) and (2, 5) is
+
+>>> import numpy as np
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> from lmpy.linalg.solve import least_squares
+>>> x, y = np.array([[0.0], [1.0], [2.0]]), np.array([[1.0], [3.0], [5.0]])
+>>> least_squares(LazyMatrix([(), (x,), (y,)], rows=3), 1, intercept=True, method="qr", tol=1e-7).coef.round(9)
+array([[1.],
+       [2.]])
 """
 
 from dataclasses import replace
@@ -20,10 +29,12 @@ from lmpy.errors import DataError
 from lmpy.linalg import reduce
 from lmpy.linalg.basis import ordered_basis
 from lmpy.linalg.blas import Array, all_finite, invert_triangle, matmul, norms, solve_triangle
+from lmpy.linalg.centring import choose_origins, choose_shift, measured_from
 from lmpy.linalg.conditioning import condition_number
-from lmpy.linalg.dummies import dummy_origins, lost_a_column
-from lmpy.linalg.matrix import LazyMatrix, Names, layout_of
+from lmpy.linalg.dummies import dummy_origins
+from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Origins
+from lmpy.linalg.products import Names
 from lmpy.linalg.rank import Pivoted, column_sizes, find_rank, rank_in_order
 from lmpy.linalg.refine import refine, refine_inverse
 from lmpy.linalg.solution import Solution
@@ -38,38 +49,34 @@ HOPELESS_CONDITION = 1e13
 # Refinement costs several passes. Past this many cells it waits until half the digits are at stake.
 CHEAP_TO_REFINE, SEVERE_GROWTH = 1e6, 1e8
 
-OVERFLOW = "A product of variables or weights overflows. Rescale the largest of them."
-
 
 def to_triangle(
     matrix: LazyMatrix, responses: int, intercept: bool, method: str = "auto", origins: Origins | None = None
 ) -> Triangle:
-    """Centre √w·[X, Y] where that helps, and reduce it."""
-    weights = matrix.root_weights
+    """Centre √w·[X, Y] in place where that helps, and reduce it to its triangle."""
+    weights = matrix.sqrt_weights
     rows = matrix.rows if weights is None else int(np.count_nonzero(weights))
     with np.errstate(over="ignore", invalid="ignore"):
-        origins = origins or matrix.choose_origins(intercept)
-        matrix.move_to(origins)
-        shift = matrix.centre() if intercept else np.zeros(matrix.columns)
+        if origins := origins or choose_origins(matrix, intercept):
+            matrix.set_terms(measured_from(origins, matrix.terms, matrix.names))
+        shift = choose_shift(matrix) if intercept else np.zeros(matrix.columns)
+        matrix.shift = shift if np.count_nonzero(shift) else None
         r = reduce.householder(matrix) if method in ("qr", "svd") else reduce.automatic(matrix)
     if not all_finite(r):
-        raise DataError(OVERFLOW)
+        raise DataError("A product of variables or weights overflows. Rescale the largest of them.")
     return Triangle(r, shift, rows, responses, intercept, origins)
 
 
 def least_squares(matrix: LazyMatrix, responses: int, intercept: bool, method: str, tol: float) -> Solution:
-    """Reduce √w·[X, Y] and solve. If plain columns lose rank to a distant origin, do so again from a nearer one."""
+    """The β that minimises Σ w·(y − Xβ)², given √w·[X, Y].
+
+    If a column of a hand-coded X is dropped only because it is far from zero, it is centred and the fit is repeated.
+    """
     solution = solve(to_triangle(matrix, responses, intercept, method), method, tol, matrix, matrix.names)
-    if lost_a_column(solution) and _is_plain(matrix) and (origins := dummy_origins(matrix, responses)):
-        matrix = LazyMatrix(matrix.terms, matrix.rows, matrix.root_weights, names=matrix.names)
+    if solution.rank < solution.predictors and (origins := dummy_origins(matrix, solution)):
+        matrix = LazyMatrix(matrix.terms, matrix.rows, matrix.sqrt_weights, names=matrix.names)
         return solve(to_triangle(matrix, responses, intercept, method, origins), method, tol, matrix, matrix.names)
     return solution
-
-
-def _is_plain(matrix: LazyMatrix) -> bool:
-    """Whether each term of X is one column of numbers, or the intercept."""
-    parts = [list(term.values()) for term in layout_of(matrix.terms, matrix.names)]
-    return bool(parts) and all(len(own) <= 1 and all(isinstance(n, int) and n == 1 for n in own) for own in parts)
 
 
 def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None = None, names: Names = ()) -> Solution:
@@ -80,17 +87,17 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
     if not triangle.nobs:
         raise DataError("No rows are left to fit: the weights are all zero.")
     basis = ordered_basis(triangle.to_x(), norms(triangle.r)[: triangle.predictors]) if triangle.origins else None
-    if basis is None or basis.mixing is None:
-        mixed, pivoted = triangle, find_rank(triangle.r, *column_sizes(triangle), tol, triangle.nobs)
+    if basis is None or basis.transform is None:
+        in_basis, pivoted = triangle, find_rank(triangle.r, *column_sizes(triangle), tol, triangle.nobs)
     else:
-        r, pivoted = rank_in_order(triangle.r, basis.mixing, triangle, tol, triangle.nobs)
-        mixed = replace(triangle, r=r)
+        r, pivoted = rank_in_order(triangle.r, basis.transform, triangle, tol, triangle.nobs)
+        in_basis = replace(triangle, r=r)
         if matrix is not None:
-            matrix.mixing = scipy.linalg.block_diag(basis.mixing, np.eye(triangle.responses))
+            matrix.transform = scipy.linalg.block_diag(basis.transform, np.eye(triangle.responses))
     r, effects = pivoted.r_kept, pivoted.r[:, triangle.predictors :]
     if method in ("cholesky", "inverse") and triangle.predictors:
-        rows = matrix or LazyMatrix([(mixed.r,)], len(triangle.r))
-        coef, inverse = _normal_equations(rows, mixed, pivoted, method)
+        rows = matrix or LazyMatrix([(in_basis.r,)], len(triangle.r))
+        coef, inverse = _normal_equations(rows, in_basis, pivoted, method)
     elif method == "svd" and len(r):
         coef, inverse = _singular_values(r, effects)
     else:
@@ -101,7 +108,7 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
         _refuse_hidden_dependence(r, inverse, tol)
     unshifted = coef.copy()
     if len(r) and np.count_nonzero(triangle.shift):
-        unshifted[0] += triangle.shift[triangle.predictors :] - matmul(triangle.shift[None, pivoted.kept], coef)[0]
+        unshifted[0] += triangle.y_shift - matmul(triangle.shift[None, pivoted.kept], coef)[0]
     if method == "auto" and matrix is not None and _worth_refining(matrix, pivoted, growth):
         coef, unshifted, residual = refine(matrix, pivoted.kept, r, coef, triangle.shift)
         pivoted, inverse = pivoted._replace(residual=residual), refine_inverse(matrix, pivoted.kept, inverse)
@@ -109,7 +116,7 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
         pivoted = pivoted._replace(residual=np.zeros_like(pivoted.residual))
     solution = Solution(triangle, tol, pivoted, inverse, coef, unshifted, basis, names)
     if basis is not None:
-        level = np.eye(len(r), 1) * triangle.shift[triangle.predictors :]  # The intercept has the responses' shift.
+        level = np.eye(len(r), 1) * triangle.y_shift  # The intercept has the responses' shift.
         solution.coef = solution.for_x(coef + level)
     return solution
 
@@ -128,7 +135,7 @@ def _refuse_hidden_dependence(r: Array, inverse: Array, tol: float) -> None:
 
 
 def _error_growth(pivoted: Pivoted, r: Array, inverse: Array, coef: Array) -> float:
-    """Digits go where the columns nearly cancel one another, or nearly cancel y."""
+    """How much rounding errors are magnified: much, if the columns are nearly dependent or fit y almost exactly."""
     if not len(r):
         return 0.0
     with np.errstate(all="ignore"):
@@ -138,7 +145,7 @@ def _error_growth(pivoted: Pivoted, r: Array, inverse: Array, coef: Array) -> fl
 
 def _worth_refining(matrix: LazyMatrix, pivoted: Pivoted, growth: float) -> bool:
     cheap = matrix.rows * matrix.columns <= CHEAP_TO_REFINE
-    limit = reduce.TRUSTED_GROWTH if cheap else np.inf if matrix.is_tabulated else SEVERE_GROWTH
+    limit = reduce.TRUSTED_GROWTH if cheap else np.inf if matrix.tabulated else SEVERE_GROWTH
     return growth > limit and np.abs(pivoted.r).max() < 1e280  # Splitting a larger number overflows.
 
 
@@ -155,11 +162,9 @@ def minimum_norm(solution: Solution) -> Array:
 
     X = Xₖ·[I A], with Xₖ its kept columns and A their aliases, so X⁺y = [I A]⁺·β for the β of Xₖ.
     """
-    spread = solution.padded(np.eye(solution.rank)).T
-    spread[:, solution.aliased] = solution.aliases
-    return (
-        matmul(scipy.linalg.pinv(spread, rtol=0.0), solution.coef) if solution.rank else solution.padded(solution.coef)
-    )
+    if not solution.rank:
+        return solution.padded(solution.coef)
+    return matmul(scipy.linalg.pinv(solution.beside_identity(solution.aliases), rtol=0.0), solution.coef)
 
 
 def _normal_equations(matrix: LazyMatrix, triangle: Triangle, pivoted: Pivoted, method: str) -> tuple[Array, Array]:

@@ -4,6 +4,15 @@ If √w·[X, Y] = QR, then R has the same column lengths and angles as the data,
 the number of columns. Any regression of those columns on one another can be done on R in their place. Two
 sets of rows merge by stacking their triangles and triangulating again, so a fit in memory, in chunks and on
 a cluster are the same computation.
+
+>>> import numpy as np
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> from lmpy.linalg.solve import to_triangle
+>>> xy = np.array([[1.0, 2.0], [2.0, 3.0], [3.0, 7.0], [4.0, 8.0]])
+>>> first, second = (to_triangle(LazyMatrix([(half,)], 2), 1, False) for half in (xy[:2], xy[2:]))
+>>> r = first.merge(second).r
+>>> np.allclose(r.T @ r, xy.T @ xy)
+True
 """
 
 from dataclasses import dataclass, field, replace
@@ -49,6 +58,14 @@ class Triangle:
     def predictors(self) -> int:
         return len(self.r) - self.responses
 
+    @property
+    def x_shift(self) -> Array:
+        return self.shift[: self.predictors]
+
+    @property
+    def y_shift(self) -> Array:
+        return self.shift[self.predictors :]
+
     def shifted_by(self, shift: Array | float) -> Array:
         """R for another shift. A multiple of the intercept changes only the first row."""
         r = self.r.copy()
@@ -70,22 +87,19 @@ class Triangle:
     def to_x(self) -> Array:
         """U such that X = Z·U, where Z is the predictors as they were reduced."""
         u = np.eye(self.predictors)
-        u[0] += self.shift[: self.predictors]
+        u[0] += self.x_shift
         for value, (columns, margins), _ in self.origins.values():
             u[:, columns] += value * matmul(u, margins)
         return u
 
     def merge(self, other: "Triangle") -> "Triangle":
         """The triangle of both sets of rows."""
-        # The heavier set has the better idea of where the middle of a column is.
-        heavy, light = (self, other) if self._weight >= other._weight else (other, self)
+        # The set with more weight has the better estimate of the middle of each column.
+        is_heavier = self.r[0, 0] >= other.r[0, 0] if self.intercept else self.nobs >= other.nobs
+        heavy, light = (self, other) if is_heavier else (other, self)
         light = light.measured_from(heavy.origins)
         r = triangulate(light.shifted_by(heavy.shift), onto=heavy.r)
         return replace(heavy, r=r, nobs=self.nobs + other.nobs)
-
-    @property
-    def _weight(self) -> float:
-        return float(self.r[0, 0]) if self.intercept else self.nobs
 
     def recoded(self, change: Recoding, intercept: bool) -> "Triangle":
         """The triangle that X·M would have given in place of X.

@@ -1,0 +1,94 @@
+"""Choosing what to subtract from columns that lie far from zero, such as years and timestamps.
+
+Such a column is nearly a multiple of the intercept, and a solver loses digits on it. There are two remedies. A
+*shift* is subtracted from a column of [X, Y], and the intercept makes up for it. An *origin* is subtracted from a
+variable before it is multiplied into an interaction, as `origin.py` explains. `Solution` undoes both.
+
+>>> import numpy as np
+>>> from lmpy.linalg.centring import choose_shift
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> year, dose = np.array([[2019.0], [2020.0], [2021.0]]), np.array([[0.0], [1.0], [5.0]])
+>>> choose_shift(LazyMatrix([(), (year,), (dose,)], rows=3)).tolist()
+[0.0, 2020.0, 0.0]
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lmpy.linalg.blas import Array
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.origin import Origin, Origins, derivatives, layout_of
+from lmpy.linalg.products import Coded, Names, Product, RowSelection
+
+# A variable in a product is measured from its middle once that is this many times its range from zero.
+FAR = 8
+
+
+def _sample(matrix: LazyMatrix) -> RowSelection:
+    """About a hundred of the rows that have any weight."""
+    if matrix.sqrt_weights is None:
+        return slice(None, None, 1 + matrix.rows // 128)
+    used = np.flatnonzero(matrix.sqrt_weights)
+    return used[:: 1 + len(used) // 128]
+
+
+def choose_shift(matrix: LazyMatrix) -> Array:
+    """The middle of each column whose values are within a factor of two of it, and zero for the others.
+
+    Those are the columns that lose digits in a solve, and by Sterbenz's lemma subtracting their middle is exact.
+    """
+    values, shift = matrix.fill(matrix.expanded, _sample(matrix)), np.zeros(matrix.columns)
+    if len(values):
+        low, high = np.minimum.reduce(values), np.maximum.reduce(values)
+        half_range = 0.5 * high - 0.5 * low
+        middle = low + half_range
+        shift[matrix.expanded_columns] = middle * (2 * half_range <= abs(middle))
+    # Not the intercept, which absorbs the other shifts; nor factors, whose zeros are worth keeping.
+    for product, start, width in matrix.expanded:
+        if Coded in map(type, product):
+            shift[start : start + width] = 0.0
+    shift[0] = 0.0
+    return shift
+
+
+def _far_middles(values: Array) -> dict[int, float]:
+    """The middle of each column that lies far from zero."""
+    middles = {}
+    for j in range(values.shape[1] if len(values) else 0):
+        first, last = values.item(0, j), values.item(-1, j)
+        if FAR * abs(first - last) < abs(first):  # Two values are enough to rule out most columns.
+            low, high = float(values[:, j].min()), float(values[:, j].max())
+            if FAR * (high - low) < min(abs(low), abs(high)):
+                middles[j] = 0.5 * low + 0.5 * high
+    return middles
+
+
+def choose_origins(matrix: LazyMatrix, intercept: bool) -> Origins:
+    """The middles of the variables that lie far from zero, where the model does not depend on their origins.
+
+    A variable that is in no interaction needs no origin beside an intercept, because a shift is quicker.
+    """
+    origins: dict[tuple[str, int], Origin] = {}
+    variables: dict[str, Array | Coded] = {}
+    for own, product in zip(matrix.names, matrix.terms):
+        if len(own) > intercept:
+            variables.update(zip(own, product))
+    sample = _sample(matrix) if variables else slice(0)
+    for name, part in variables.items():
+        far = {} if isinstance(part, Coded) else _far_middles(part[sample])
+        if far and (found := derivatives(layout_of(matrix.terms, matrix.names), name)):
+            origins |= {(name, column): Origin(middle, found[column]) for column, middle in far.items()}
+    return origins
+
+
+def measured_from(origins: Origins, products: Sequence[Product], names: Names) -> list[Product]:
+    """The products with each variable less its origin. Any after the named ones are left as they are."""
+    parts: dict[str, Any] = {name: part for own, product in zip(names, products) for name, part in zip(own, product)}
+    moved = {name: parts[name].astype(float) for name in {name for name, _ in origins}}
+    for (name, column), origin in origins.items():
+        x = LazyMatrix(products[: len(names)], len(moved[name])) if origin.on_dummies else None
+        moved[name][:, column] -= origin.value * (1.0 if x is None else x.times(origin.derivative.margins)[:, 0])
+    named = [[moved.get(name, part) for name, part in zip(own, product)] for own, product in zip(names, products)]
+    return [*named, *products[len(names) :]]
