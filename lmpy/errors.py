@@ -13,6 +13,9 @@ class LmpyError(ValueError):
 
     Examples
     --------
+    >>> import lmpy
+    >>> from lmpy import datasets, lm
+    >>> whiteside = datasets.load("whiteside")
     >>> try:
     ...     lm("Gas ~ Temp", whiteside, na_action="drop")
     ... except lmpy.LmpyError as error:
@@ -26,6 +29,9 @@ class FormulaError(LmpyError):
 
     Examples
     --------
+    >>> import lmpy
+    >>> from lmpy import datasets, lm
+    >>> whiteside = datasets.load("whiteside")
     >>> try:
     ...     lm("Gas ~ Tmep", whiteside)
     ... except lmpy.FormulaError as error:
@@ -41,6 +47,9 @@ class DataError(LmpyError):
 
     Examples
     --------
+    >>> import lmpy
+    >>> from lmpy import datasets, lm
+    >>> whiteside = datasets.load("whiteside")
     >>> try:
     ...     lm("Gas ~ Temp", whiteside, weights="Temp")
     ... except lmpy.DataError as error:
@@ -65,6 +74,9 @@ class LmpyWarning(UserWarning):
 
     Examples
     --------
+    >>> import lmpy
+    >>> from lmpy import datasets, lm
+    >>> whiteside = datasets.load("whiteside")
     >>> import warnings
     >>> with warnings.catch_warnings(action="ignore", category=lmpy.LmpyWarning):
     ...     lm("Gas ~ log(Temp)", whiteside).nobs

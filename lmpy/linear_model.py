@@ -1,11 +1,13 @@
-"""`LinearModel`, the fit as users meet it. Each method is a thin door to a function in `inference`."""
+"""`LinearModel`, the fit as users meet it. Each method is a thin door to a function in one of the folders."""
 
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, cast
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack, cast, overload
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from lmpy.design.clusters import cluster_labels
 from lmpy.design.snapshot import Snapshot
@@ -17,12 +19,12 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.formula.syntax import label
 from lmpy.formula.update import updated
-from lmpy.inference import broom, coefficients, dummy, prediction, summary
+from lmpy.inference import broom, coefficients, dummy, prediction
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.choice import choose_covariance
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.hypothesis import linear_hypothesis
-from lmpy.linalg.blas import Array
+from lmpy.inference.summary import Summary, call_text, summarise, summarise_each
 from lmpy.means import fitted_lines
 from lmpy.means.marginal import MarginalMeans, emmeans
 from lmpy.options import (
@@ -40,7 +42,20 @@ from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
 from lmpy.selection import single_terms, stepwise
-from lmpy.typing import AnovaType, CovarianceKind, Interval, ModelOptions, Scope, Test
+from lmpy.typing import (
+    AnovaType,
+    AxesLike,
+    ClusterOption,
+    ColumnLike,
+    CovarianceKind,
+    Interval,
+    ModelOptions,
+    NewData,
+    RowOption,
+    Scope,
+    TableLike,
+    Test,
+)
 from lmpy.variance.by_term import anova
 
 if TYPE_CHECKING:
@@ -55,10 +70,14 @@ class LinearModel(Printable):
     """A fitted linear model, from `lm` or `lm_fit`.
 
     With several responses, a Series below is a DataFrame with a column for each, and `sigma` and `deviance`
-    are Series. The methods that take `vcov` and `cluster` all take them as `LinearModel.vcov` does.
+    are Series. The annotations are for one response.
+
+    The methods that take `vcov` and `cluster` all take them as `LinearModel.vcov` does.
 
     Examples
     --------
+    >>> from lmpy import datasets, lm
+    >>> whiteside = datasets.load("whiteside")
     >>> fit = lm("Gas ~ Insul * Temp", whiteside)
     >>> fit.coef["Temp"].round(4).item(), fit.rank, fit.df_residual
     (-0.3932, 4, 52)
@@ -74,7 +93,7 @@ class LinearModel(Printable):
     def _default_covariance(self) -> Covariance:
         return choose_covariance(self._fit, None, ())
 
-    def _covariance(self, vcov: CovarianceKind | None = None, cluster: Any = None) -> Covariance:
+    def _covariance(self, vcov: CovarianceKind | None = None, cluster: ClusterOption | None = None) -> Covariance:
         if vcov is None and cluster is None:
             return self._default_covariance
         clusters = () if cluster is None else cluster_labels(self._fit.frame("cluster="), self._snapshot, cluster)
@@ -83,17 +102,17 @@ class LinearModel(Printable):
     # R's components.
 
     @property
-    def coef(self) -> Any:
-        """The coefficients, as a Series. An aliased one is NaN."""
-        return self._fit.by_response(self._fit.coef, self._fit.names)
+    def coef(self) -> "pd.Series[float]":
+        """The coefficients. One is NaN if it is aliased: if the earlier columns of X determine its own."""
+        return self._fit.by_response(self._fit.coef[self._fit.design.order], self._fit.shown_names)
 
     @property
-    def resid(self) -> Any:
+    def resid(self) -> "pd.Series[float]":
         """The residuals, as a Series with the data's index."""
         return self._fit.by_response(*on_data_rows(self._fit, fitted_and_residuals(self._fit, "resid")[1]))
 
     @property
-    def fitted(self) -> Any:
+    def fitted(self) -> "pd.Series[float]":
         """The fitted values, with any offset, as a Series with the data's index."""
         return self._fit.by_response(*on_data_rows(self._fit, fitted_and_residuals(self._fit, "fitted")[0]))
 
@@ -113,24 +132,24 @@ class LinearModel(Printable):
         return self._fit.df_residual
 
     @property
-    def sigma(self) -> Any:
-        """The residual standard error."""
+    def sigma(self) -> float:
+        """The residual standard error, √(deviance / df_residual)."""
         return self._fit.per_response(self._fit.sigmas)
 
     @property
-    def deviance(self) -> Any:
+    def deviance(self) -> float:
         """The weighted residual sum of squares."""
         return self._fit.per_response(self._fit.residual_lengths**2)
 
     @property
-    def effects(self) -> Any:
-        """Q'y, as a Series: a named value for each coefficient in the rank, then the residuals' share."""
+    def effects(self) -> "pd.Series[float]":
+        """Q'y, for X = QR. Each square is a part of y's sum of squares: one for each coefficient, then the rest."""
         return components.effects(self._fit)
 
     @property
-    def assign(self) -> Array:
+    def assign(self) -> NDArray[np.intp]:
         """For each coefficient, its term's place in `term_labels` from 1. The intercept's is 0."""
-        return self._fit.design.assign.copy()
+        return self._fit.design.assign[self._fit.design.order].copy()
 
     @property
     def qr(self) -> components.QR:
@@ -157,21 +176,21 @@ class LinearModel(Printable):
     @property
     def call(self) -> str:
         """The call that heads the print-outs."""
-        return summary.call_text(self._fit)
+        return call_text(self._fit)
 
     @property
     def loglik(self) -> float:
-        """The log-likelihood at its maximum."""
+        """The log-likelihood at its maximum, −n/2·(log(2π·RSS/n) + 1) + Σ log(w)/2."""
         return likelihood.loglik(self._fit)
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion, counting σ as a parameter as R does."""
+        """Akaike's criterion, −2·loglik + 2·(rank + 1). The 1 is for σ."""
         return likelihood.criterion(self._fit, 2)
 
     @property
     def bic(self) -> float:
-        """The Bayesian information criterion."""
+        """The Bayesian information criterion, −2·loglik + log(n)·(rank + 1)."""
         return likelihood.criterion(self._fit, math.log(self.nobs))
 
     @property
@@ -184,6 +203,8 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> whiteside = datasets.load("whiteside")
         >>> lm("log(Gas) ~ Insul", whiteside).model_frame().columns.tolist()
         ['log(Gas)', 'Insul']
         """
@@ -194,6 +215,8 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.model_matrix().shape
         (56, 4)
         """
@@ -201,7 +224,7 @@ class LinearModel(Printable):
 
     # Inference.
 
-    def vcov(self, vcov: CovarianceKind | None = None, *, cluster: Any = None) -> pd.DataFrame:
+    def vcov(self, vcov: CovarianceKind | None = None, *, cluster: ClusterOption | None = None) -> pd.DataFrame:
         """The covariance matrix of the coefficients.
 
         Parameters
@@ -215,6 +238,8 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.vcov("HC3").loc["Temp", "Temp"].round(6).item()
         0.000313
         """
@@ -226,7 +251,7 @@ class LinearModel(Printable):
         level: Level | None = None,
         *,
         vcov: CovarianceKind | None = None,
-        cluster: Any = None,
+        cluster: ClusterOption | None = None,
     ) -> pd.DataFrame:
         """Confidence intervals for the coefficients.
 
@@ -238,6 +263,8 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.confint().loc["Temp"].round(3).to_dict()
         {'2.5 %': -0.438, '97.5 %': -0.348}
         """
@@ -247,16 +274,20 @@ class LinearModel(Printable):
             parm, level = None, refuse_alpha(cast(float, parm))
         return coefficients.confint(self._fit, self._covariance(vcov, cluster), level or 0.95, cast(Names | None, parm))
 
-    def summary(self, vcov: CovarianceKind | None = None, *, cluster: Any = None) -> Any:
+    def summary(self, vcov: CovarianceKind | None = None, *, cluster: ClusterOption | None = None) -> Summary:
         """The coefficient table, R² and F test, as a `Summary`; or `Summaries` for several responses.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.summary().coefficients["t value"].round(1).tolist()
         [50.4, -11.8, -17.5, 3.6]
         """
-        cov = self._covariance(vcov, cluster)
-        return summary.summarise_each(self._fit) if self._fit.is_multivariate else summary.summarise(self._fit, cov)
+        covariance = self._covariance(vcov, cluster)
+        return (
+            cast(Summary, summarise_each(self._fit)) if self._fit.is_multivariate else summarise(self._fit, covariance)
+        )
 
     def anova(self, type: AnovaType = 1, *, test: Test | None = None) -> AnovaTable:
         """The analysis of variance.
@@ -271,13 +302,20 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.anova(type=2).table["F value"].round(1).tolist()
         [318.5, 439.9, 12.9, nan]
         """
         return anova(self._fit, type, test)
 
     def linear_hypothesis(
-        self, hypothesis: Any, rhs: Any = None, *, vcov: CovarianceKind | None = None, cluster: Any = None
+        self,
+        hypothesis: str | ColumnLike,
+        rhs: float | ColumnLike | None = None,
+        *,
+        vcov: CovarianceKind | None = None,
+        cluster: ClusterOption | None = None,
     ) -> AnovaTable:
         """The F test of some linear restrictions on the coefficients.
 
@@ -290,6 +328,8 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.linear_hypothesis("InsulAfter:Temp = 0").table["F"].round(2).tolist()
         [nan, 12.89]
         """
@@ -300,19 +340,32 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.dummy_coef()["Insul:Temp"].round(3).to_dict()
         {'Before': 0.0, 'After': 0.115}
         """
         return dummy.dummy_coef(self._fit)
 
+    @overload
+    def predict(self, newdata: NewData | None = None) -> "pd.Series[float]": ...
+    @overload
     def predict(
         self,
-        newdata: Any = None,
+        newdata: NewData | None = None,
         interval: Interval | None = None,
         level: Level = 0.95,
         se_fit: bool = False,
-        weights: Any = None,
-    ) -> Any:
+        weights: float | RowOption | None = None,
+    ) -> pd.DataFrame: ...
+    def predict(
+        self,
+        newdata: NewData | None = None,
+        interval: Interval | None = None,
+        level: Level = 0.95,
+        se_fit: bool = False,
+        weights: float | RowOption | None = None,
+    ) -> "pd.Series[float] | pd.DataFrame":
         """Predictions, one for each row. A row with a missing value, or that is not estimable, gets NaN.
 
         Parameters
@@ -333,6 +386,8 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.predict({"Insul": ["After"], "Temp": [5]}, interval="prediction").round(2)
             fit   lwr   upr
         0  3.33  2.67  3.99
@@ -343,11 +398,11 @@ class LinearModel(Printable):
         self,
         specs: Names,
         by: Names | None = None,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, object] | None = None,
         level: Level = 0.95,
         *,
         vcov: CovarianceKind | None = None,
-        cluster: Any = None,
+        cluster: ClusterOption | None = None,
     ) -> MarginalMeans:
         """Estimated marginal means: predictions averaged equally over the other factors' levels.
 
@@ -362,6 +417,8 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.emmeans("Insul", at={"Temp": 0}).table["emmean"].round(3).tolist()
         [6.854, 4.724]
         """
@@ -369,55 +426,65 @@ class LinearModel(Printable):
 
     # Diagnostics. As in R, rows of zero weight are left out.
 
-    def hatvalues(self) -> pd.Series:
+    def hatvalues(self) -> "pd.Series[float]":
         """Each row's leverage. They add up to the rank.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.hatvalues().sum().round(6).item()
         4.0
         """
         influence = Influence(self._fit, "hatvalues()")
         return influence.series(influence.leverage, fill=0.0)
 
-    def rstandard(self) -> pd.Series:
+    def rstandard(self) -> "pd.Series[float]":
         """Each residual over its standard error.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.rstandard().min().round(2).item()
         -3.24
         """
         influence = Influence(self._fit, "rstandard()")
         return influence.series(influence.standardized)
 
-    def rstudent(self) -> pd.Series:
+    def rstudent(self) -> "pd.Series[float]":
         """As `rstandard`, with σ estimated without the row itself.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.rstudent().min().round(2).item()
         -3.6
         """
         influence = Influence(self._fit, "rstudent()")
         return influence.series(influence.studentized)
 
-    def cooks_distance(self) -> pd.Series:
+    def cooks_distance(self) -> "pd.Series[float]":
         """How far leaving each row out would move all the fitted values.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> int(fit.cooks_distance().idxmax())
         54
         """
         influence = Influence(self._fit, "cooks_distance()")
         return influence.series(influence.cooks_distance)
 
-    def dffits(self) -> pd.Series:
+    def dffits(self) -> "pd.Series[float]":
         """How far each row moves its own fitted value, in standard errors.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> int(fit.dffits().abs().idxmax())
         54
         """
@@ -429,16 +496,20 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.dfbetas().shape
         (56, 4)
         """
-        return Influence(self._fit, "dfbetas()").dfbetas()
+        return Influence(self._fit, "dfbetas()").dfbetas().iloc[:, self._fit.shown_order(self._fit.solution.kept)]
 
     def vif(self) -> pd.DataFrame:
         """Each term's variance inflation: `GVIF`, `Df` and `GVIF^(1/(2*Df))`.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> mtcars = datasets.load("mtcars")
         >>> lm("mpg ~ wt + factor(cyl)", mtcars).vif()["GVIF"].round(2).tolist()
         [2.58, 2.58]
         """
@@ -449,17 +520,20 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> whiteside = datasets.load("whiteside")
         >>> lm("Gas ~ Temp + I(1.8 * Temp + 32)", whiteside).alias()
                             (Intercept)  Temp
         I(1.8 * Temp + 32)         32.0   1.8
         """
-        return collinearity.alias(self._fit)
+        return collinearity.alias(self._fit).iloc[:, self._fit.shown_order(self._fit.solution.kept)]
 
     def kappa(self, exact: bool = True) -> float:
         """The condition number of √w·X, or LAPACK's quick estimate of it. It is infinite if X is singular.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
         >>> round(lm("y ~ x", datasets.load("steel_torrie")).kappa(), 6)
         9.359386
         """
@@ -467,7 +541,9 @@ class LinearModel(Printable):
 
     # Other models.
 
-    def update(self, formula: Formula = ". ~ .", data: Any = None, **options: Unpack[ModelOptions]) -> "LinearModel":
+    def update(
+        self, formula: Formula = ". ~ .", data: TableLike | None = None, **options: Unpack[ModelOptions]
+    ) -> "LinearModel":
         """Fit again with a changed formula or options, keeping all the rest.
 
         Parameters
@@ -475,12 +551,14 @@ class LinearModel(Printable):
         formula : str
             On each side, `.` stands for what was there.
         data : table, optional
-            Other rows; or the same table, for a column that the fit did not use and can no longer reach.
+            Other rows; or the same table, for a column that was added to it after the fit.
         **options
             Any of `lm`'s.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.update(". ~ . - Insul:Temp").formula
         'Gas ~ Insul + Temp'
         """
@@ -492,18 +570,22 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.drop1().table.index.tolist()
         ['<none>', 'Insul:Temp']
         """
         return single_terms.drop1(self._fit, scope, k)
 
-    def add1(self, scope: Scope, data: Any = None, *, k: Penalty = 2) -> AnovaTable:
+    def add1(self, scope: Scope, data: TableLike | None = None, *, k: Penalty = 2) -> AnovaTable:
         """The F test and AIC for adding each term of `scope` whose margins the model has.
 
         `scope` is a larger formula, such as "~ .^2", or a list of terms. `data` is as for `update`.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> mtcars = datasets.load("mtcars")
         >>> lm("mpg ~ wt", mtcars).add1("~ . + hp + qsec").table["AIC"].round(1).tolist()
         [73.2, 63.8, 63.9]
         """
@@ -512,7 +594,7 @@ class LinearModel(Printable):
     def step(
         self,
         scope: Scope | None = None,
-        data: Any = None,
+        data: TableLike | None = None,
         *,
         lower: Scope | None = None,
         direction: Literal["both", "backward", "forward"] | None = None,
@@ -533,6 +615,8 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> mtcars = datasets.load("mtcars")
         >>> lm("mpg ~ .", mtcars).step().formula
         'mpg ~ wt + qsec + am'
         """
@@ -543,12 +627,19 @@ class LinearModel(Printable):
     # Tables, with broom's names.
 
     def tidy(
-        self, conf_int: bool = False, level: Level = 0.95, *, vcov: CovarianceKind | None = None, cluster: Any = None
+        self,
+        conf_int: bool = False,
+        level: Level = 0.95,
+        *,
+        vcov: CovarianceKind | None = None,
+        cluster: ClusterOption | None = None,
     ) -> pd.DataFrame:
         """A row for each coefficient.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.tidy().columns.tolist()
         ['term', 'estimate', 'std.error', 'statistic', 'p.value']
         """
@@ -559,16 +650,20 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.glance()["r.squared"].round(4).item()
         0.9277
         """
         return broom.glance(self._fit, self._covariance())
 
-    def augment(self, newdata: Any = None) -> pd.DataFrame:
+    def augment(self, newdata: NewData | None = None) -> pd.DataFrame:
         """The model frame with each row's fit and influence; or `newdata` with `.fitted`.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.augment().columns.tolist()[3:]
         ['.fitted', '.resid', '.hat', '.sigma', '.cooksd', '.std.resid']
         """
@@ -576,7 +671,9 @@ class LinearModel(Printable):
 
     # Plots. Each needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
 
-    def plot(self, which: Panel | Sequence[Panel] = (1, 2, 3, 5), *, ax: Any = None, labelled: Count = 3) -> "Figure":
+    def plot(
+        self, which: Panel | Sequence[Panel] = (1, 2, 3, 5), *, ax: AxesLike | None = None, labelled: Count = 3
+    ) -> "Figure":
         """R's diagnostic panels, with the `labelled` most extreme rows named in each.
 
         `which` picks from: 1, residuals against fitted; 2, normal Q-Q; 3, scale-location; 4, Cook's distance;
@@ -584,6 +681,8 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> len(fit.plot().axes)
         4
         """
@@ -597,7 +696,7 @@ class LinearModel(Printable):
         interval: Interval | None = "confidence",
         level: Level = 0.95,
         weights: float | str | None = None,
-        ax: Any = None,
+        ax: AxesLike | None = None,
     ) -> "Figure":
         """The data against the column `x`, with the fitted line and its band for each level of `by`.
 
@@ -606,6 +705,8 @@ class LinearModel(Printable):
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.plot_fit().axes[0].get_xlabel()
         'Temp'
         """
@@ -617,23 +718,27 @@ class LinearModel(Printable):
         *,
         intercept: bool = False,
         vcov: CovarianceKind | None = None,
-        cluster: Any = None,
-        ax: Any = None,
+        cluster: ClusterOption | None = None,
+        ax: AxesLike | None = None,
     ) -> "Figure":
         """Each coefficient with its confidence interval.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> len(fit.plot_coef().axes[0].get_yticks())
         3
         """
         return coefficients.plot_coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
 
-    def plot_terms(self, terms: Names | None = None, *, level: Level = 0.95, ax: Any = None) -> "Figure":
+    def plot_terms(self, terms: Names | None = None, *, level: Level = 0.95, ax: AxesLike | None = None) -> "Figure":
         """Each main effect's centred contribution, with its band and the partial residuals.
 
         Examples
         --------
+        >>> from lmpy import datasets, lm
+        >>> mtcars = datasets.load("mtcars")
         >>> len(lm("mpg ~ log(wt) + factor(cyl)", mtcars).plot_terms().axes)
         2
         """

@@ -1,15 +1,15 @@
 """Names for the kinds of thing that lmpy's functions take, for annotations in your own code too."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Literal, Protocol, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol, TypeAlias, TypedDict, Union
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from lmpy.options import Method, Rule, Tolerance, one_of
 
 if TYPE_CHECKING:
-    import numpy as np
     from matplotlib.axes import Axes
 
 
@@ -22,13 +22,13 @@ class ArrowTable(Protocol):
 class Array(Protocol):
     """Anything that numpy can read as an array, such as a column of pandas, polars or pyarrow."""
 
-    def __array__(self) -> "NDArray[np.generic]": ...
+    def __array__(self) -> NDArray[np.generic]: ...
 
 
 ColumnLike: TypeAlias = Array | Sequence[object]
 TableLike: TypeAlias = pd.DataFrame | ArrowTable | Mapping[str, object]
 NewData: TypeAlias = TableLike | ColumnLike
-AxesLike: TypeAlias = "Axes | Sequence[Axes] | NDArray[np.object_]"
+AxesLike: TypeAlias = Union["Axes", Sequence["Axes"], NDArray[np.object_]]
 Env: TypeAlias = Mapping[str, object]
 
 # An expression in the columns, or a value for each row.

@@ -1,12 +1,11 @@
 """A bare matrix X as columns and terms, so that `lm_fit` has a term for each column.
 
-A column of ones is the intercept, wherever it stands. As in any design it is fitted first, and `places` has the
-way back to the user's order: for X = [a, b, 1] the design's columns are [1, a, b], and their places are [2, 0, 1].
+A column of ones is the intercept, wherever it stands. As in any design it is fitted first, and `Design.order`
+is the way back to the user's order: for X = [a, b, 1] the design's columns are [1, a, b], and the order is [1, 2, 0].
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,45 +14,11 @@ from lmpy.columns.convert import to_value
 from lmpy.columns.table import Columns, Table, is_row, to_pandas
 from lmpy.columns.values import Numbers, Value
 from lmpy.design.design import Design
+from lmpy.design.specification import MatrixColumn
 from lmpy.errors import DataError, first_few
-from lmpy.formula.syntax import Node, name_node, names_in, spell_name
+from lmpy.formula.syntax import Node, name_node, names_in
 from lmpy.formula.terms import Terms
 from lmpy.linalg.blas import Array
-
-
-class MatrixColumn(NamedTuple):
-    """A column of X: the user's name for it, and the variable that holds it, which is None for the intercept."""
-
-    name: str
-    variable: str | None
-
-
-@dataclass
-class BareDesign(Design):
-    """A design in the columns of a matrix, which keep their names and their places through any refit."""
-
-    matrix_columns: tuple[MatrixColumn, ...] = ()
-    places: list[int] = field(init=False)
-
-    @classmethod
-    def of(cls, design: Design, matrix_columns: tuple[MatrixColumn, ...]) -> "BareDesign":
-        parts = {each.name: getattr(design, each.name) for each in fields(Design) if each.init}
-        parts["responses"] = tuple(name or f"y{j}" for j, name in enumerate(design.responses, 1))
-        return cls(**parts, matrix_columns=matrix_columns)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.renamed = None
-        spelt, given = self.names, self.matrix_columns
-        place = {spell_name(each.variable) if each.variable else "(Intercept)": j for j, each in enumerate(given)}
-        # Of the columns that a refit adds, an intercept goes before those of X, and any other after them.
-        self.places = [place.get(name, -1 if name == "(Intercept)" else len(given)) for name in spelt]
-        self.renamed = tuple(given[place[name]].name if name in place else name for name in spelt)
-
-
-def named_like(old: Design, new: Design) -> Design:
-    """The design of a refit, with the names of a bare matrix if the old design was of one."""
-    return BareDesign.of(new, old.matrix_columns) if isinstance(old, BareDesign) else new
 
 
 def as_matrix(x: Value) -> Numbers:
@@ -88,13 +53,13 @@ def bare_problem(X: Any, y: Any) -> tuple[Terms, Columns, tuple[MatrixColumn, ..
     return terms, Columns(values, given.size, given.index), tuple(matrix_columns)
 
 
-def bare_rows(design: BareDesign, X: Any) -> Any:
+def bare_rows(design: Design, X: Any) -> Any:
     """New rows of X as a table of variables. For a refit they may leave out the columns that it does not use."""
     if isinstance(X, Mapping):
         return X
     if is_row(X, design.templates):
         X = to_pandas(X, design.templates)
-    x, whole = as_matrix(to_value(X)), design.matrix_columns
+    x, whole = as_matrix(to_value(X)), design.specification.matrix_columns
     needed = {name for node in design.terms.predictors.values() for name in names_in(node)}
     used = tuple(each for each in whole if (each.variable in needed if each.variable else design.terms.intercept))
     if used != whole and x.names and needed <= {each.variable for each in used if each.name in x.names}:

@@ -4,6 +4,9 @@ Each term is the product of its variables' columns. The one subtle rule is how a
 If the term without that factor is already in the model, that margin covers the mean over the factor's levels,
 and the factor needs only contrasts. If not, it gets a column for every level:
 
+>>> import lmpy
+>>> from lmpy import datasets
+>>> whiteside = datasets.load("whiteside")
 >>> lmpy.model_matrix("~ Temp + Temp:Insul", whiteside).columns.tolist()
 ['(Intercept)', 'Temp', 'Temp:InsulAfter']
 >>> lmpy.model_matrix("~ Temp:Insul", whiteside).columns.tolist()
@@ -57,14 +60,14 @@ NO_CODES = np.empty(0, int)
 
 @dataclass
 class Design:
-    """
+    """All that is needed to turn rows of a table into rows of X.
+
     Attributes
     ----------
     variables : each predictor, by its text.
     responses : the name of each column of the response.
     learned : what the formula's functions learned.
     templates : an empty value of the kind of each column that was read, to check new rows against.
-    renamed : for a bare matrix, the names of its columns in place of R's.
     factors : the variables that are factors.
     codings : for each term, how each of its factors is coded.
     suffixes : for each term and each variable in it, the endings of the names of its columns.
@@ -76,7 +79,6 @@ class Design:
     responses: tuple[str, ...]
     learned: Learned
     templates: dict[str, Value]
-    renamed: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         self.terms: Terms = self.specification.terms
@@ -95,9 +97,23 @@ class Design:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the columns of X."""
-        if self.renamed is not None:
-            return self.renamed
+        """Of the columns of X. Those of a bare matrix keep the names that they came with."""
+        given = {each.spelt: each.name for each in self.specification.matrix_columns}
+        return tuple(given.get(name, name) for name in self._spelt) if given else self._spelt
+
+    @property
+    def order(self) -> Array | slice:
+        """The order in which results show the columns. A bare matrix's intercept is fitted first, but may not be."""
+        place = {each.spelt: j for j, each in enumerate(self.specification.matrix_columns)}
+        if not place:
+            return slice(None)
+        # Of the columns that a refit adds, an intercept goes before those of X, and any other after them.
+        places = [place.get(name, -1 if name == "(Intercept)" else len(place)) for name in self._spelt]
+        return np.argsort(places, kind="stable")
+
+    @cached_property
+    def _spelt(self) -> tuple[str, ...]:
+        """R's names, which join each variable to the ending for its level or column."""
         names = ["(Intercept)"] if self.terms.intercept else []
         if all(each is ONE_COLUMN for each in self.variables.values()):
             return (*names, *self.terms.labels)
@@ -111,8 +127,8 @@ class Design:
     @property
     def column_keys(self) -> list[frozenset[str]]:
         """What each column of X is the product of, which is the same for a:b and b:a."""
-        if self.renamed is not None:
-            return [frozenset([name]) for name in self.renamed]
+        if self.specification.matrix_columns:
+            return [frozenset([name]) for name in self.names]
         keys = [frozenset(["(Intercept)"])] if self.terms.intercept else []
         for term, suffixes in zip(self.terms.terms, self.suffixes):
             parts = [[text + suffix for suffix in endings] for text, endings in zip(term, suffixes)]
@@ -171,7 +187,7 @@ class Design:
     def with_terms(self, terms: Terms) -> "Design":
         """A design for other terms in the same variables."""
         variables = {text: self.variables[text] for text in terms.predictors}
-        return replace(self, specification=replace(self.specification, terms=terms), variables=variables, renamed=None)
+        return replace(self, specification=replace(self.specification, terms=terms), variables=variables)
 
 
 def _codings(terms: Terms, factors: dict[str, Categories]) -> list[dict[str, Contrast]]:

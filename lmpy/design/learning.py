@@ -75,6 +75,8 @@ def learn_design(
     if terms.response and frame.response is not None:
         several = frame.response.width > 1
         responses = (frame.response.names or ("",) * frame.response.width) if several else (label(terms.response),)
+        if specification.matrix_columns:
+            responses = tuple(name or f"y{j}" for j, name in enumerate(responses, 1))
     templates = {name: template_of(value) for name, value in frame.columns.values.items()}
     return refuse_too_many_columns(Design(specification, variables, responses, learned, templates))
 
@@ -99,8 +101,6 @@ def _check_contrast_names(specification: Specification, frame: ModelFrame, known
     spellings = {spelling for text in factors for spelling in (text, label(terms.variables[text]))}
     for name in specification.contrasts.by_name:
         if name not in spellings and name not in left_out:
-            hint = (
-                did_you_mean(name, [*factors, *sorted(left_out)])
-                or f" Its factors are: {first_few(factors) or 'none'}."
-            )
+            hint = did_you_mean(name, [*factors, *sorted(left_out)])
+            hint = hint or f" Its factors are: {first_few(factors) or 'none'}."
             raise LmpyError(f"contrasts names {name!r}, which is not a factor in the model.{hint}")

@@ -10,7 +10,7 @@ import pandas as pd
 from lmpy.columns.convert import is_instance
 from lmpy.columns.table import Columns, Table, to_pandas
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_vector, describe, parse_number
-from lmpy.design.bare import BareDesign, bare_rows
+from lmpy.design.bare import bare_rows
 from lmpy.design.design import Design
 from lmpy.design.frame import refuse_infinite
 from lmpy.design.specification import explain_absent
@@ -50,7 +50,8 @@ def conform(name: str, value: Value, template: Value) -> Value:
     if isinstance(value, Numbers) and isinstance(template, Numbers):
         if value.names and template.names and value.names != template.names:
             raise DataError(
-                f"The matrix {name!r} had the columns {first_few(template.names)}, but now has {first_few(value.names)}."
+                f"The matrix {name!r} had the columns {first_few(template.names)}, "
+                f"but now has {first_few(value.names)}."
             )
         kind = value.kind
         if {kind, template.kind} == {"integer", "number"}:  # As labels, 100000 and 1e+05 would be two levels.
@@ -103,7 +104,7 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
             "The offset was given as an array, so it has no values for new rows. "
             "Make it a column, and write offset(name) in the formula."
         )
-    if isinstance(design, BareDesign):
+    if specification.matrix_columns:
         data = bare_rows(design, data)
     elif isinstance(data, pd.Series) or is_instance(data, "polars", "Series"):
         data = to_pandas(data, design.templates)

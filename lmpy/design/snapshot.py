@@ -130,7 +130,7 @@ class FittedTable(Table):
             now = self._rest.read(columns.values).values
             if changed := [name for name, value in now.items() if not _same(columns.values[name], value)]:
                 raise DataError(
-                    f"The table has changed since the fit ({first_few(changed)}), so its {first_few(names)} may not line up "
-                    "with the fitted rows. Fit again, or pass the table as it was."
+                    f"The table has changed since the fit ({first_few(changed)}), so its {first_few(names)} "
+                    "may not line up with the fitted rows. Fit again, or pass the table as it was."
                 )
         return others

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from lmpy.contrasts import NAMES, Contrast, named_contrast
 from lmpy.errors import DataError, FormulaError, LmpyError, choose, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, capture
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, walk
+from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, spell_name, walk
 from lmpy.formula.terms import Terms, expand, has_dot
 from lmpy.typing import CovarianceKind
 
@@ -80,12 +80,24 @@ def _contrast(given: Any) -> Contrast:
     return Contrast("custom", custom=value.matrix.copy(), columns=value.names if named else None, rows=rows)
 
 
+class MatrixColumn(NamedTuple):
+    """A column of X: the user's name for it, and the variable that holds it, which is None for the intercept."""
+
+    name: str
+    variable: str | None
+
+    @property
+    def spelt(self) -> str:
+        return spell_name(self.variable) if self.variable else "(Intercept)"
+
+
 @dataclass
 class Specification:
     """A formula with its options.
 
     `row_options` has the expressions for subset, weights, offset and each way of clustering. One that was given as an
     array is stored beside the columns, under a name such as "(weights)", and its expression is that name.
+    `matrix_columns` are those of the X that was given to `lm_fit`.
     """
 
     terms: Terms
@@ -94,6 +106,7 @@ class Specification:
     contrasts: Contrasts
     env: dict[str, Any]
     vcov: CovarianceKind | None = None
+    matrix_columns: tuple[MatrixColumn, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -126,9 +139,9 @@ def terms_for(formula: Any, data: Any) -> tuple[Terms, Table]:
     unnamed = [node.text for node in blank if node.text in terms.predictors and node.text not in formula]
     if unnamed and all(name in table for name in terms.names):
         warn(
-            f"The dot takes in {first_few(unnamed)}, which had no heading in the file. If it is a saved index, read the "
-            f"file with index_col=0 or write . - {unnamed[0]}. If the header is not the first row, read it with "
-            "header=. If it is a predictor, give it a name."
+            f"The dot takes in {first_few(unnamed)}, which had no heading in the file. If it is a saved index, "
+            f"read the file with index_col=0 or write . - {unnamed[0]}. If the header is not the first row, "
+            "read it with header=. If it is a predictor, give it a name."
         )
     return terms, table
 

@@ -30,6 +30,8 @@ class QR(NamedTuple):
 
     Examples
     --------
+    >>> from lmpy import datasets, lm
+    >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
     >>> fit.qr.r.diagonal().round(3)
     array([ -7.483,  3.732, 20.121, -10.059])
     """
@@ -46,7 +48,7 @@ def qr(fit: Fit) -> QR:
     if fit.has_rows:
         top = top_of_q(solution, solver_matrix(fit, "qr", weighted=True), positive(fit.frame()))
         r *= reflection_signs(top, fit.nobs)[:, None]
-    return QR(r + 0.0, pivot, solution.rank)
+    return QR(r + 0.0, np.argsort(np.arange(len(pivot))[fit.design.order])[pivot], solution.rank)
 
 
 def effects(fit: Fit) -> Any:
@@ -59,7 +61,7 @@ def effects(fit: Fit) -> Any:
 
 def model_matrix(design: Design, frame: ModelFrame) -> pd.DataFrame:
     x = LazyMatrix(design.products(design.encode(frame.variables)), frame.size).dense()
-    return pd.DataFrame(x, frame.index, labels(design.names), copy=False)
+    return pd.DataFrame(x[:, design.order], frame.index, labels(design.names)[design.order], copy=False)
 
 
 def model_frame(fit: Fit) -> pd.DataFrame:

@@ -21,6 +21,8 @@ from lmpy.linalg.solve import minimum_norm
 
 @dataclass(frozen=True)
 class Solver:
+    """The options of `lm` that say how to solve."""
+
     method: str = "auto"
     tol: float = 1e-7
     singular_ok: bool = True
@@ -28,7 +30,8 @@ class Solver:
 
 @dataclass
 class Fit:
-    """
+    """What every later stage works from.
+
     Attributes
     ----------
     rows : the model frame; or for a fit to chunks, only their totals.
@@ -44,6 +47,7 @@ class Fit:
         return isinstance(self.rows, ModelFrame)
 
     def frame(self, purpose: str = "This") -> ModelFrame:
+        """The model frame. `purpose` names what needs it, for the error if the rows were not kept."""
         if isinstance(self.rows, RowTotals):
             raise rows_not_kept(purpose)
         return self.rows
@@ -62,6 +66,7 @@ class Fit:
 
     @property
     def df_residual(self) -> int:
+        """n − p, where p is the rank."""
         return self.nobs - self.solution.rank
 
     @property
@@ -77,6 +82,7 @@ class Fit:
         return len(self.design.responses) > 1
 
     def univariate(self, purpose: str) -> "Fit":
+        """The fit itself, after refusing one with several responses."""
         if self.is_multivariate:
             raise LmpyError(f"{purpose} is for one response, and this fit has several. Fit each by itself.")
         return self
@@ -88,6 +94,7 @@ class Fit:
 
     @property
     def sigmas(self) -> Array:
+        """σ = √(RSS / (n − p)), for each response."""
         return self.residual_lengths / (math.sqrt(self.df_residual) or math.nan)
 
     @cached_property
@@ -96,6 +103,7 @@ class Fit:
 
     @property
     def rss(self) -> float:
+        """Σ w·e²."""
         length = float(self.residual_lengths[0])
         return length * length
 
@@ -116,20 +124,26 @@ class Fit:
             known[self.solution.kept] = ~self.solution.aliases.any(axis=1)
         return known
 
-    @cached_property
-    def _names(self) -> pd.Index:
-        return _labels_of(self.design.names)
-
     @property
     def names(self) -> pd.Index:
-        return self._names.view()
+        """Of the columns of X."""
+        return _labels_of(self.design.names).view()
+
+    @property
+    def shown_names(self) -> pd.Index:
+        """The same, in the order that results show them."""
+        return _labels_of(self.design.names)[self.design.order]
+
+    def shown_order(self, columns: Array) -> Array:
+        """What puts these columns of X in that order."""
+        return np.argsort(np.argsort(np.arange(self.solution.predictors)[self.design.order])[columns])
 
     @property
     def stacked_names(self) -> pd.Index:
         """Of the coefficients of every response, one response after another."""
         if not self.is_multivariate:
-            return self.names
-        return labels([f"{response}:{name}" for response in self.design.responses for name in self.design.names])
+            return self.shown_names
+        return labels([f"{response}:{name}" for response in self.design.responses for name in self.shown_names])
 
     def per_response(self, values: Array) -> Any:
         """A number for one response, and a Series for several."""

@@ -26,20 +26,23 @@ def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
 
 
 def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> Fit:
+    """Find the β that makes Σ w·(y − offset − x·β)² least."""
     matrix, responses = problem(design, frame), len(design.responses)
     solution = least_squares(matrix, responses, design.terms.intercept, solver.method, solver.tol)
     return _checked_fit(design, solution, solver, frame)
 
 
 def fit_triangle(design: Design, triangle: Triangle, solver: Solver, rows: ModelFrame | RowTotals) -> Fit:
+    """The same from the rows' triangle alone."""
     solution = solve(triangle, solver.method, solver.tol, names=variable_names(design))
     return _checked_fit(design, solution, solver, rows)
 
 
 def _checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelFrame | RowTotals) -> Fit:
     if solution.rank < solution.predictors and not solver.singular_ok:
+        aliased = first_few(design.names[j] for j in solution.aliased)
         raise DataError(
-            f"The fit is singular: the earlier columns determine {first_few(design.names[j] for j in solution.aliased)}. "
+            f"The fit is singular: the earlier columns determine {aliased}. "
             "Remove them, or pass singular_ok=True to give them NaN."
         )
     return Fit(design, solution, solver, rows)

@@ -11,10 +11,11 @@ def log_mean_square(length: float, rows: int) -> float:
 
 
 def loglik(fit: Fit) -> float:
+    """−n/2·(log(2π·RSS/n) + 1) + Σ log(w)/2."""
     n, length = fit.nobs, fit.univariate("The likelihood").residual_lengths[0]
     return (fit.totals.log_weights - n * (math.log(2 * math.pi) + 1 + log_mean_square(length, n))) / 2
 
 
 def criterion(fit: Fit, penalty: float) -> float:
-    """σ counts as a parameter."""
+    """−2·loglik + penalty·(p + 1), where σ is the extra parameter. AIC has the penalty 2, and BIC log(n)."""
     return -2 * loglik(fit) + penalty * (fit.solution.rank + 1)

@@ -1,14 +1,13 @@
-"""Going back to the data: for a changed model, or a larger one."""
+"""Going back to the data, to fit a changed model or a larger one with the same options."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lmpy.columns.table import Table
-from lmpy.design.bare import named_like
+from lmpy.columns.table import Columns, Table
 from lmpy.design.clusters import cluster_options
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
@@ -20,78 +19,64 @@ from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.formula.syntax import Name
 from lmpy.formula.terms import Terms
+from lmpy.typing import ModelOptions, TableLike
 
 
-def options_of(fit: Fit, snapshot: Snapshot, terms: Terms, changes: Mapping[str, Any]) -> dict[str, Any]:
+def options_of(fit: Fit, snapshot: Snapshot, terms: Terms, changes: ModelOptions) -> dict[str, Any]:
     """The options that would give this fit again for other `terms`, with some changed."""
-    specification = fit.design.specification
+    old = fit.design.specification
     options: dict[str, Any] = dict.fromkeys(ROW_OPTIONS)
-    for option, node in specification.row_options.items():
-        options[option] = (
-            fit.frame().columns.values[f"({option})"] if specification.is_array(option) else node.span.source
-        )
+    for option, node in old.row_options.items():
+        options[option] = fit.frame().columns.values[f"({option})"] if old.is_array(option) else node.span.source
     # Contrasts for a column outlast its leaving the model, in case it comes back. Those for a call do not.
-    gone = {
-        text for text, node in specification.terms.predictors.items() if not isinstance(node, Name)
-    } - terms.predictors.keys()
-    by_name = {name: contrast for name, contrast in specification.contrasts.by_name.items() if name not in gone}
-    options |= {
-        "contrasts": replace(specification.contrasts, by_name=by_name),
-        "na_action": specification.na_action,
-        "env": snapshot.env | specification.env,
-        "vcov": specification.vcov,
-        **asdict(fit.solver),
+    calls = {text for text, node in old.terms.predictors.items() if not isinstance(node, Name)}
+    by_name = {
+        name: each for name, each in old.contrasts.by_name.items() if name not in calls - terms.predictors.keys()
     }
-    changes = dict(changes)
+    options |= {"contrasts": replace(old.contrasts, by_name=by_name), "env": snapshot.env | old.env}
+    options |= {"na_action": old.na_action, "vcov": old.vcov, **asdict(fit.solver)}
     if "cluster" in changes or changes.get("vcov") == "iid":
-        changes |= dict.fromkeys(WAYS) | cluster_options(changes.pop("cluster", None))
-        options["vcov"] = None if options["vcov"] == "iid" else options["vcov"]
+        options |= dict.fromkeys(WAYS) | cluster_options(changes.get("cluster"))
+        options["vcov"] = None if old.vcov == "iid" else old.vcov
     return options | changes
 
 
-def specify_with(terms: Terms, table: Table, options: Mapping[str, Any]) -> tuple[Specification, dict[str, Any]]:
-    row_options = {option: options[option] for option in ROW_OPTIONS}
-    return specify(
-        terms, table, row_options, options["contrasts"], options["na_action"], options["env"], options["vcov"]
-    ), row_options
+def _read(fit: Fit, terms: Terms, table: Table, options: dict[str, Any]) -> tuple[Specification, Columns]:
+    by_row = {option: options[option] for option in ROW_OPTIONS}
+    others = (options[name] for name in ("contrasts", "na_action", "env", "vcov"))
+    specification = specify(terms, table, by_row, *others)
+    specification.matrix_columns = fit.design.specification.matrix_columns
+    return specification, read(specification, table, by_row)
 
 
-def update(fit: Fit, snapshot: Snapshot, terms: Terms, data: Any, changes: Mapping[str, Any]) -> tuple[Fit, Snapshot]:
+def update(
+    fit: Fit, snapshot: Snapshot, terms: Terms, data: TableLike | None, changes: ModelOptions
+) -> tuple[Fit, Snapshot]:
     options, old = options_of(fit, snapshot, terms, changes), fit.frame("update()").columns
     table = FittedTable(old, snapshot) if data is None else Table(data)
-    specification, row_options = specify_with(terms, table, options)
-    columns = read(specification, table, row_options).copied()
-    carried = [
-        option
-        for option in ROW_OPTIONS
-        if fit.design.specification.is_array(option) and option.split()[0] not in changes
-    ]
-    if carried and not columns.labels().equals(old.labels()):
-        option = carried[0].split()[0]
-        raise DataError(f"{option} was an array for the rows of the old data. Pass {option}= again.")
-    solver = Solver(options["method"], options["tol"], options["singular_ok"])
-    design, frame = design_and_frame(specification, columns, table.names)
-    new = fit_frame(named_like(fit.design, design), frame, solver)
-    return new, snapshot.with_env(options["env"]) if data is None else Snapshot(data, options["env"], columns)
+    specification, columns = _read(fit, terms, table, options)
+    for option in (key.split()[0] for key in ROW_OPTIONS if specification.is_array(key)):
+        if option not in changes and not columns.labels().equals(old.labels()):
+            raise DataError(f"{option} was an array for the rows of the old data. Pass {option}= again.")
+    design, frame = design_and_frame(specification, columns.copied(), table.names)
+    new = fit_frame(design, frame, Solver(options["method"], options["tol"], options["singular_ok"]))
+    return new, snapshot.with_env(options["env"]) if data is None else Snapshot(data, options["env"], frame.columns)
 
 
-def widening(fit: Fit, snapshot: Snapshot, data: Any) -> Callable[[Terms], tuple[Design, ModelFrame]]:
-    """How a search reaches other columns. Any `data` must be the fitted table, even if it is never needed."""
-    if data is None:
-        return partial(_widen, fit, snapshot, snapshot)
-    given = Snapshot.of_given(data)
-    FittedTable(fit.frame("Adding a variable").columns, given).check_rows()
-    return partial(_widen, fit, snapshot, given)
+def widening(fit: Fit, snapshot: Snapshot, data: TableLike | None) -> Callable[[Terms], tuple[Design, ModelFrame]]:
+    """A function that reads the variables of a larger formula, for `add1` and `step`."""
+    source = snapshot if data is None else Snapshot.of_given(data)
+    if data is not None:  # It must be the fitted table, even if the search never needs it.
+        FittedTable(fit.frame("Adding a variable").columns, source).check_rows()
+    return partial(_larger, fit, snapshot, source)
 
 
-def _widen(fit: Fit, snapshot: Snapshot, source: Snapshot, terms: Terms) -> tuple[Design, ModelFrame]:
+def _larger(fit: Fit, snapshot: Snapshot, source: Snapshot, terms: Terms) -> tuple[Design, ModelFrame]:
     """The design and frame of a larger formula, without any row that the fit itself dropped."""
-    frame, options = fit.frame("Adding a variable"), options_of(fit, snapshot, terms, {})
+    frame = fit.frame("Adding a variable")
     table = FittedTable(frame.columns, source)
-    specification, row_options = specify_with(terms, table, options)
-    columns = read(specification, table, row_options)
+    specification, columns = _read(fit, terms, table, options_of(fit, snapshot, terms, {}))
     if frame.kept is not None:
         columns.incomplete = np.ones(columns.size, bool)
         columns.incomplete[frame.kept] = False
-    design, wider = design_and_frame(specification, columns, table.names)
-    return named_like(fit.design, design), wider
+    return design_and_frame(specification, columns, table.names)

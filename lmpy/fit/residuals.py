@@ -1,4 +1,4 @@
-"""Results with a value for each fitted row. They are worked out when asked for, from the fit's own copy."""
+"""Fitted values and residuals. They are worked out when asked for, from the fit's own copy of its columns."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ from lmpy.linalg.matrix import LazyMatrix
 
 
 def solver_matrix(fit: Fit, purpose: str, weighted: bool) -> LazyMatrix:
-    """The Z of the fit's solution, with or without √w."""
+    """The fitted rows of X, with or without √w, in the form that the methods of `Solution` take."""
     frame, design = fit.frame(purpose), fit.design
     roots = np.sqrt(frame.weights) if weighted and frame.weights is not None else None
     return fit.solution.matrix(design.products(design.encode(frame.variables)), frame.size, roots)
@@ -27,6 +27,7 @@ def predict_encoded(fit: Fit, encoded: Mapping[str, Array], size: int) -> tuple[
 
 
 def fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
+    """ŷ = X·β + offset, and e = y − ŷ."""
     frame, solution = fit.frame(purpose), fit.solution
     offset = 0.0 if frame.offset is None else frame.offset[:, None]
     fitted, residuals = solution.fitted_and_residuals(solver_matrix(fit, purpose, weighted=False), frame.target)

@@ -11,7 +11,7 @@ from lmpy.linalg.blas import Array
 
 @dataclass(frozen=True)
 class RowTotals:
-    """What inference needs to know of the rows, beyond their triangle. Tallies of chunks add up.
+    """Counts and sums over the fitted rows.
 
     Attributes
     ----------

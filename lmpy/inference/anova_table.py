@@ -23,6 +23,8 @@ class AnovaTable(Result):
 
     Examples
     --------
+    >>> from lmpy import datasets, lm
+    >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
     >>> fit.anova().table["Df"].tolist()
     [1, 1, 1, 52]
     """

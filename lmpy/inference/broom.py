@@ -1,4 +1,4 @@
-"""Three plain tables with broom's column names: a row for each coefficient, for each row, or for the model."""
+"""Plain tables with the column names of R's broom: a row for each coefficient, or one for the model."""
 
 import math
 
@@ -22,7 +22,7 @@ def tidy(fit: Fit, covariance: Covariance, conf_int: bool, level: float) -> pd.D
     if conf_int:
         columns["conf.low"], columns["conf.high"] = each.interval(level)
     names = {"response": np.repeat(_responses(fit), len(fit.names))} if fit.is_multivariate else {}
-    names["term"] = np.tile(fit.names, len(fit.design.responses))
+    names["term"] = np.tile(fit.shown_names, len(fit.design.responses))
     return pd.DataFrame(names | {name: column.ravel("F") for name, column in columns.items()})
 
 

@@ -1,4 +1,8 @@
-"""From the options `vcov=` and `cluster=`, and the defaults that a fit was given, to a covariance."""
+"""From the options `vcov=` and `cluster=`, and the defaults that a fit was given, to a covariance.
+
+To add a covariance, write a function that returns a `Sandwich`, as those in `robust.py` do. Name it in
+`lmpy.typing.CovarianceKind`, and call it here. Every test and interval then has it, since all are `Estimates`.
+"""
 
 from lmpy.columns.values import as_factor
 from lmpy.design.clusters import UNNAMED

@@ -1,4 +1,4 @@
-"""Tables of the coefficients: their tests, their intervals and their covariance matrix."""
+"""Tables of the coefficients: their tests, their intervals, their covariance matrix and their plot."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -58,18 +58,22 @@ def _percents(level: float) -> list[str]:
     return [f"{tail:.{decimals}f} %" for tail in tails]
 
 
-def plot_coefficients(fit: Fit, cov: Covariance, level: float, intercept: bool, ax: Any) -> "Figure":
+def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any) -> "Figure":
+    """A point for each coefficient, on a line for its interval."""
     shown = fit.univariate("plot_coef()").determined.copy()
     if fit.intercept and not intercept and shown.sum() > 1:
         shown[0] = False
+    shown = shown[fit.design.order]
     if not shown.any():
         raise LmpyError("The model has no coefficient to plot.")
-    limits, places = confint(fit, cov, level).to_numpy()[shown], np.arange(shown.sum())
+    limits, places = confint(fit, covariance, level).to_numpy()[shown], np.arange(shown.sum())
     figure, (ax,) = drawing.panels(1, ax, (4.6, min(1.0 + 0.2 * len(places), 10)))
     ax.hlines(places, *limits.T, color=drawing.POINTS)
-    ax.plot(fit.coef[shown, 0], places, "o", color=drawing.LINE, markersize=6 if len(places) <= 60 else 2)
+    ax.plot(
+        fit.coef[fit.design.order][shown, 0], places, "o", color=drawing.LINE, markersize=6 if len(places) <= 60 else 2
+    )
     drawing.zero_line(ax, vertical=True)
-    drawing.name_ticks(ax.yaxis, list(fit.names[shown]))
+    drawing.name_ticks(ax.yaxis, list(fit.shown_names[shown]))
     ax.invert_yaxis()
     drawing.name_axes(ax, f"Estimate and {100 * level:g}% interval", "")
     return figure

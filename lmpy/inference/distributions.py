@@ -14,10 +14,12 @@ MOST_INTEGRALS = 2000
 
 
 def t_p_value(t: Array, df: Array) -> Array:
+    """P(|T| > |t|)."""
     return 2 * special.stdtr(np.where(df > 0, df, np.nan), -np.abs(t))
 
 
 def f_p_value(f: Any, df1: Any, df2: Any) -> Any:
+    """P(F > f), for numbers or arrays."""
     return np.where((np.asarray(df1) > 0) & (np.asarray(df2) > 0), special.fdtrc(df1, df2, f), np.nan)
 
 
@@ -65,6 +67,7 @@ def range_p_value(q: Array, means: float, df: float) -> Array:
 
 
 def range_quantile(level: float, means: float, df: float) -> float:
+    """The q whose `range_p_value` is 1 − level."""
     from scipy.optimize import brentq  # Slow to import.
 
     # Comparing one pair is a bound on one side, and Bonferroni's on the other.

@@ -1,8 +1,7 @@
 """Dummy coefficients: the contrasts undone, to give a coefficient for every level."""
 
-from typing import Any
-
 import numpy as np
+import pandas as pd
 
 from lmpy.columns.labels import labels
 from lmpy.design.design import Categories, crossed
@@ -12,11 +11,13 @@ from lmpy.report.layout import Part
 from lmpy.report.printable import PrintableMapping
 
 
-class DummyCoef(PrintableMapping[Any]):
+class DummyCoef(PrintableMapping[pd.Series]):
     """A mapping from each term to a Series of its coefficients, or a DataFrame for several responses.
 
     Examples
     --------
+    >>> from lmpy import datasets, lm
+    >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
     >>> fit.dummy_coef()["Insul"].round(2).to_dict()
     {'Before': 0.0, 'After': -2.13}
     """
@@ -29,6 +30,7 @@ class DummyCoef(PrintableMapping[Any]):
 
 
 def dummy_coef(fit: Fit) -> DummyCoef:
+    """C·β for each term, where C is its factors' contrast matrix, with a row for each level."""
     design = fit.design
     coef = np.nan_to_num(fit.coef) if design.factors else fit.coef  # As in R, an aliased cell adds nothing.
     by_term = {"(Intercept)": fit.by_response(coef[:1], labels(["(Intercept)"]))} if design.terms.intercept else {}

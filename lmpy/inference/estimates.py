@@ -150,13 +150,13 @@ class Estimates:
 
 def coefficient_factor(fit: Fit) -> Array:
     """R⁻¹, with a row for every coefficient, and NaN in those that have no standard error."""
-    solution = fit.solution
-    if solution.rank == solution.predictors:
-        return solution.covariance_factor
-    padded = solution.padded(solution.covariance_factor if solution.rank else np.zeros((0, 1)))
-    return np.where(fit.determined[:, None], padded, np.nan)
+    solution, factor = fit.solution, fit.solution.covariance_factor
+    if solution.rank < solution.predictors:
+        padded = solution.padded(factor if solution.rank else np.zeros((0, 1)))
+        factor = np.where(fit.determined[:, None], padded, np.nan)
+    return factor[fit.design.order]
 
 
 def coefficient_estimates(fit: Fit, covariance: Covariance) -> Estimates:
     """L = I. As in R, a coefficient that was kept is tested as if the aliased ones were zero."""
-    return Estimates.from_factor(fit.coef, coefficient_factor(fit), covariance)
+    return Estimates.from_factor(fit.coef[fit.design.order], coefficient_factor(fit), covariance)

@@ -108,9 +108,10 @@ def _describe(row: Array, value: float, names: Sequence[str]) -> str:
 
 def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covariance) -> AnovaTable:
     """The Wald test of Lβ = c. Classically it is the F test of the fit against the one restricted so."""
-    names = fit.univariate("linear_hypothesis()").design.names
+    names = list(fit.univariate("linear_hypothesis()").shown_names)
     matrix, values = _restrictions(hypothesis, rhs, names)
     equations = [_describe(row, value, names) for row, value in zip(matrix, values)]
+    matrix = matrix[:, np.argsort(np.arange(len(names))[fit.design.order])]
     estimates = Estimates.of(fit.solution, covariance, matrix, -values)
     if np.any(unknown := np.isnan(estimates.value)):
         raise DataError(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
@@ -30,6 +31,9 @@ class ModelTable(Result):
 
     Examples
     --------
+    >>> import lmpy
+    >>> from lmpy import datasets, lm
+    >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
     >>> lmpy.model_table(fit).statistics.round(3)["(1)"].tolist()
     [56.0, 0.928, 0.924, 0.323]
     """
@@ -54,13 +58,15 @@ def side_by_side(fits: Mapping[str, tuple[Fit, Covariance]], digits: int, stars:
     tables, statistics = {}, {}
     spellings: dict[frozenset[str], str] = {}  # a:b and b:a are one row.
     by_note: dict[str, list[str]] = {}
-    for name, (fit, cov) in fits.items():
-        table = coefficient_table(coefficient_estimates(fit.univariate("model_table()"), cov), fit.names)
-        table.index = list(map(spellings.setdefault, fit.design.column_keys, table.index))
+    for name, (fit, covariance) in fits.items():
+        table = coefficient_table(coefficient_estimates(fit.univariate("model_table()"), covariance), fit.shown_names)
+        table.index = list(
+            map(spellings.setdefault, np.array(fit.design.column_keys, object)[fit.design.order], table.index)
+        )
         repeat = table.groupby(level=0).cumcount()  # Two columns of X can share a name.
         tables[name] = table.set_axis([f"{term}.{n}" if n else term for term, n in zip(table.index, repeat)])
         statistics[name] = [fit.nobs, *r_squared(fit), fit.sigma]
-        for note in cov.notes:
+        for note in covariance.notes:
             by_note.setdefault(note, []).append(name)
     terms = labels(list(dict.fromkeys(term for table in tables.values() for term in table.index)))
     estimates, errors, p_values = (

@@ -40,6 +40,8 @@ class Summary(Result):
 
     Examples
     --------
+    >>> from lmpy import datasets, lm
+    >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
     >>> summary = fit.summary()
     >>> round(summary.r_squared, 4), summary.fstatistic.dendf
     (0.9277, 52)
@@ -53,8 +55,8 @@ class Summary(Result):
     fstatistic: FStatistic | None
     df_residual: int
     dropped: int
-    residuals: pd.Series | None
-    df: pd.Series
+    residuals: "pd.Series[float] | None"
+    df: "pd.Series[float]"
     _notes: list[Part] = field(kw_only=True)
     _rank: int = field(kw_only=True)
     _determined: Array = field(kw_only=True)
@@ -101,6 +103,8 @@ class Summaries(PrintableMapping[Summary]):
 
     Examples
     --------
+    >>> from lmpy import datasets, lm
+    >>> mtcars = datasets.load("mtcars")
     >>> summaries = lm("cbind(mpg, qsec) ~ wt", mtcars).summary()
     >>> round(summaries["mpg"].r_squared, 4)
     0.7528
@@ -140,11 +144,11 @@ def summarise(fit: Fit, covariance: Covariance) -> Summary:
     residuals = pd.Series(weighted_residuals(fit, "")[:, 0], fit.frame().index) if fit.has_rows else None
     weights = fit.frame().weights if fit.has_rows else None
     estimates, test = coefficient_estimates(fit, covariance), overall_test(fit, covariance)
-    df = pd.Series(estimates.df, fit.names)
+    df = pd.Series(estimates.df, fit.shown_names)
     untestable = test and covariance.notes and math.isnan(test.value)
     return Summary(
         call_text(fit),
-        coefficient_table(estimates, fit.names),
+        coefficient_table(estimates, fit.shown_names),
         fit.sigma,
         *r_squared(fit),
         test,
@@ -154,7 +158,7 @@ def summarise(fit: Fit, covariance: Covariance) -> Summary:
         df,
         _notes=[*covariance.notes, *(fits.df_block(df) if covariance.df_varies else ())],
         _rank=fit.solution.rank,
-        _determined=fit.determined,
+        _determined=fit.determined[fit.design.order],
         _minimum_norm=fit.is_minimum_norm,
         _weighted=weights is not None and bool(np.ptp(weights)),
         _untestable=covariance.why_untestable(test.numdf) if test and untestable else None,
@@ -167,7 +171,7 @@ def call_text(fit: Fit) -> str:
     formula = terms.text
     if terms.response and not fit.is_multivariate and fit.design.responses[0] != label(terms.response):
         formula = spell_name(fit.design.responses[0]) + formula.removeprefix(terms.response.text)
-    arguments = [f"formula = {formula}"] if fit.design.renamed is None else ["X", "y"]
+    arguments = [f"formula = {formula}"] if not specification.matrix_columns else ["X", "y"]
     given = {
         key: "<array>" if specification.is_array(key) else node.text for key, node in specification.row_options.items()
     }
@@ -181,7 +185,7 @@ def call_text(fit: Fit) -> str:
         arguments.append(f"contrasts = {contrasts}")
     if solver.method != "auto":
         arguments.append(f'method = "{solver.method}"')
-    function = "lm_fit" if fit.design.renamed is not None else "lm" if fit.has_rows else "biglm"
+    function = "lm_fit" if specification.matrix_columns else "lm" if fit.has_rows else "biglm"
     return f"{function}({', '.join(arguments)})"
 
 
