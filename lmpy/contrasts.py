@@ -15,10 +15,11 @@ from lmpy.linalg.blas import Array
 
 
 def treatment(levels: int, base: int = 0) -> Any:
-    """Each coefficient is a level's difference from the base level, which the intercept is.
+    """Each coefficient is a level's difference from the base level, whose mean is the intercept.
 
     SAS contrasts are these with the last level as the base.
 
+    >>> from lmpy.contrasts import treatment
     >>> treatment(3).toarray()
     array([[0., 0.],
            [1., 0.],
@@ -30,6 +31,7 @@ def treatment(levels: int, base: int = 0) -> Any:
 def sum_to_zero(levels: int) -> Any:
     """Each coefficient is a level's difference from the mean of the levels. The last is minus their sum.
 
+    >>> from lmpy.contrasts import sum_to_zero
     >>> sum_to_zero(3).toarray()
     array([[ 1.,  0.],
            [ 0.,  1.],
@@ -41,6 +43,7 @@ def sum_to_zero(levels: int) -> Any:
 def helmert(levels: int) -> Array:
     """Coefficient j is the difference of level j + 1 from the mean of those before it, over j + 1.
 
+    >>> from lmpy.contrasts import helmert
     >>> helmert(3)
     array([[-1., -1.],
            [ 1., -1.],
@@ -52,6 +55,7 @@ def helmert(levels: int) -> Array:
 def polynomial(levels: int) -> Array:
     """The coefficients are the linear, quadratic, ... trends over equally spaced levels.
 
+    >>> from lmpy.contrasts import polynomial
     >>> polynomial(3).round(3)
     array([[-0.707,  0.408],
            [ 0.   , -0.816],

@@ -1,5 +1,6 @@
 """English dictionary order, whatever the machine's locale.
 
+>>> from lmpy.columns.collation import dictionary_order
 >>> sorted(["pear", "Fig", "éclair", "apple", "fig"], key=dictionary_order)
 ['apple', 'éclair', 'fig', 'Fig', 'pear']
 

@@ -1,4 +1,13 @@
-"""Python's many kinds of column to the two kinds of value. Numbers are not copied if they can be shared."""
+"""Converting a column of numpy, pandas, polars or Arrow to `Numbers` or a `Factor`.
+
+Numbers are not copied if they can be shared.
+
+>>> from lmpy.columns.convert import to_value
+>>> to_value([1, None, 3]).values
+array([ 1., nan,  3.])
+>>> to_value(["b", " a", "b"]).sorted_levels
+('a', 'b')
+"""
 
 import datetime
 import numbers
@@ -101,7 +110,7 @@ def _times(array: Array, zone: Any = None) -> Numbers:
 
 
 def as_list(labels: pd.Index) -> list[Any]:
-    """pandas takes a long way round from Arrow's strings, which shows in the time of a small fit."""
+    """As `tolist`, but quicker for Arrow's strings, where the difference shows in a small fit."""
     in_arrow = getattr(labels.dtype, "storage", None) == "pyarrow"
     return labels.array.__arrow_array__().to_pylist() if in_arrow else labels.tolist()
 
@@ -115,7 +124,7 @@ def _from_objects(array: Array) -> Value:
     if pd.api.types.infer_dtype(array, skipna=True) == "string":
         return _text(array)
     missing = pd.isna(array)
-    present = array[~missing]
+    present, not_a_time = array[~missing], np.array(pd.NaT, object)
     types = set(map(type, present))
 
     def all_are(*kinds: Any) -> bool:
@@ -131,15 +140,15 @@ def _from_objects(array: Array) -> Value:
     if all_are(str):
         return _text(array)
     if all_are(datetime.timedelta, np.timedelta64):
-        return to_value(pd.to_timedelta(np.where(missing, pd.NaT, array)))
+        return to_value(pd.to_timedelta(np.where(missing, not_a_time, array)))
     if types == {datetime.date}:
         return _times(np.where(missing, None, array).astype("M8[D]"))  # type: ignore[call-overload]
     if all_are(datetime.datetime, np.datetime64):
         zones = [getattr(time, "tzinfo", None) for time in present]
         if any(zones) and not all(zones):
             raise DataError("Some of its datetimes have a zone and some have none. Give them all one.")
-        times = pd.to_datetime(np.where(missing, pd.NaT, array), utc=True)
-        return _times(times.tz_localize(None).to_numpy(), zones[0])
+        times = pd.to_datetime(np.where(missing, not_a_time, array), utc=True)
+        return _times(np.asarray(times.tz_localize(None)), zones[0])
     odd = [value for value in present if not isinstance(value, NUMBER_TYPES)]
     if len(odd) < len(present):
         raise DataError(
@@ -150,7 +159,7 @@ def _from_objects(array: Array) -> Value:
     raise DataError(f"It holds values of type {names}. Convert them to numbers, text or dates.")
 
 
-def _from_categorical(column: pd.Categorical) -> Factor:
+def _from_categorical(column: "pd.Categorical[Any]") -> Factor:
     categories = column.categories
     labels = as_list(categories)
     if not all(type(label) is str for label in labels):

@@ -28,7 +28,7 @@ def misread_hint(absent: str, names: Sequence[str]) -> str:
     # A blank first heading is only a saved index.
     if unnamed := [name for name in names[1:] if UNNAMED.fullmatch(name)]:
         return (
-            f" The table has columns with no heading ({first_few(unnamed, 3)}), so the header may not be the first row of "
-            "its file. Read it with header= or skiprows=."
+            f" The table has columns with no heading ({first_few(unnamed, 3)}), so the header may not be the first "
+            "row of its file. Read it with header= or skiprows=."
         )
     return ""

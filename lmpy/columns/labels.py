@@ -1,5 +1,6 @@
-"""When two pieces of text are the same label, and when they nearly are.
+"""Labels: how numbers are spelt as labels, and when two labels are the same or nearly so.
 
+>>> from lmpy.columns.labels import folded, trimmed
 >>> trimmed(" Ma\\u0301laga ") == "Málaga"
 True
 >>> folded("St. Louis  Co.") == folded("ST. LOUIS CO")
@@ -13,29 +14,61 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.errors import DataError
+from lmpy.linalg.blas import Array
+from lmpy.numerals import format_number
+
 # Unicode's white space, and the marks of no width that come with pasted text.
 INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"
 _TYPOGRAPHY = str.maketrans("‘’“”–‐", "''\"\"--")
 _UNPRINTED = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+OBJECT = np.dtype(object)
+# The start of the year 1 and the end of 9999, in seconds from 1970.
+FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
 
 
 def trimmed(text: str) -> str:
-    """Without what a reader cannot see: outer white space, and the way in which an accent is encoded."""
+    """Remove invisible differences: strip outer white space, and encode accents in one way."""
     return text.strip() if text.isascii() else unicodedata.normalize("NFC", text.strip(INVISIBLE))
 
 
 def folded(label: str) -> str:
-    """Without what seldom has meaning: case, width, spacing, control codes, curled quotes, a final full stop."""
+    """Remove differences that seldom matter: case, width, spacing, control codes, curled quotes, a final full stop."""
     plain = label if label.isascii() else unicodedata.normalize("NFKC", label).translate(_TYPOGRAPHY)
     plain = plain if plain.isprintable() else _UNPRINTED.sub("", plain)
     return " ".join(plain.casefold().split()).rstrip(".。")
 
 
-OBJECT = np.dtype(object)
+def number_labels(distinct: Array, kind: str, zone: Any) -> list[str]:
+    """The level that R would name for each number, logical or time."""
+    if kind == "logical":
+        return ["TRUE" if value else "FALSE" for value in distinct]
+    if kind in ("date", "datetime"):
+        seconds = distinct * (86400 if kind == "date" else 1)
+        if np.any((seconds < FIRST_SECOND) | (seconds > LAST_SECOND)):
+            raise DataError("A time outside the years 1 to 9999 cannot be a label. Write as.numeric() around it.")
+        microseconds = np.round(seconds * 1e6).astype(np.int64).view("M8[us]")
+        times = pd.DatetimeIndex(microseconds, tz="UTC").tz_convert(zone)
+        return [str(time).removesuffix(" 00:00:00") for time in times.tz_localize(None)]
+    if kind == "integer":
+        return [str(int(value)) for value in distinct.tolist()]
+    if kind == "float32":  # The shortest decimals that single precision tells apart.
+        distinct = distinct.astype(np.float32).astype(str).astype(float)
+    # The slow rule matters only where scientific notation may be the shorter.
+    quick = (f"{value + 0.0:.15g}" for value in distinct.tolist())
+    return [
+        text if abs(value) > 1e-3 and abs(value) < 1e15 and not text.endswith("0000") else _long_label(value)
+        for text, value in zip(quick, distinct.tolist())
+    ]
+
+
+def _long_label(value: float) -> str:
+    text = format_number(value)
+    return f"{value:.0f}" if 1e15 <= abs(value) < 2**63 and float(text) != value else text
 
 
 def labels(names: Any) -> pd.Index:
     """An index that cannot be edited, so that results may share it."""
     array = np.array(names, OBJECT)
     array.flags.writeable = False
-    return pd.Index(array, OBJECT, copy=False, tupleize_cols=False)
+    return pd.Index(array, dtype=OBJECT, copy=False, tupleize_cols=False)

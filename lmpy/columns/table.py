@@ -41,7 +41,7 @@ class Columns:
         return Columns(values, len(rows))
 
     def copied(self) -> "Columns":
-        """With numbers of its own, which no later edit of the table can reach. Factors have theirs already."""
+        """A copy that later edits of the table cannot change. Factors were already copied when they were read."""
         numbers = {name: value for name, value in self.values.items() if isinstance(value, Numbers)}
         sources = [value.values for value in numbers.values()]
         copies = [source.copy("K") for source in sources] if self.size < 50_000 else _copy_long(sources)
@@ -115,11 +115,9 @@ class Table:
                 values[name] = to_value(column)
             except DataError as error:
                 raise DataError(f"The column {name!r} cannot be used. {error}") from None
-        index: pd.Index | None
         if isinstance(self._data, pd.DataFrame):
-            size, index = len(self._data.index), self._data.index
-        else:
-            size, index = self._shape_of_mapping(raw) if isinstance(self._data, Mapping) else (len(self._data), None)
+            return Columns(values, len(self._data.index), self._data.index)
+        size, index = self._shape_of_mapping(raw) if isinstance(self._data, Mapping) else (len(self._data), None)
         return Columns(values, size, index)
 
     def _raw(self, names: list[str]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from lmpy.columns.values import Factor, parse_number
 from lmpy.errors import DataError, first_few, warn
 
 WHOLE = re.compile(r"[-+]?[0-9]+")
+FRACTION = re.compile(r"\d[.,]\d")
 NUMBER = re.compile(
     r"""\(? '? [<>≤≥~]? \s? [-+−–]? [$€£¥₹]? \s? [-−]?
         (?: (?: \d{1,3} (?:[\s,.'’]\d{2,3})+ | \d+ ) (?:[.,]\d*)? | [.,]\d+ )
@@ -63,7 +64,7 @@ def _most(pattern: re.Pattern[str], labels: Sequence[str]) -> list[str]:
 
 
 def _marks(labels: Sequence[str], keys: Sequence[str]) -> list[str]:
-    """The labels that stand for a missing value. Beside a plus, a minus is a result."""
+    """The labels that stand for a missing value. If "+" is a label too, then "-" is a category."""
     return [label for label, key in zip(labels, keys) if key in NOT_AVAILABLE and not (key == "-" and "+" in keys)]
 
 
@@ -82,18 +83,14 @@ def _check_numbers_and_dates(labels: Sequence[str], values: Sequence[str], name:
         )
     elif (whole := _most(WHOLE, values)) and (len(whole) > MOST_CODES or 2 <= len(whole) < len(values)):
         warn(
-            f"{name} looks like numbers stored as text, with values such as {first_few(_unreadable(values) or whole)}, and "
-            f"each is fitted as a level. For a slope, convert it with pd.to_numeric. {as_categories}"
+            f"{name} looks like numbers stored as text, with values such as {first_few(_unreadable(values) or whole)}, "
+            f"and each is fitted as a level. For a slope, convert it with pd.to_numeric. {as_categories}"
         )
-    elif len(amounts := _most(WITH_UNIT, values)) > MOST_CODES or sum(map(_has_fraction, amounts)) > 2:
+    elif len(amounts := _most(WITH_UNIT, values)) > MOST_CODES or len(list(filter(FRACTION.search, amounts))) > 2:
         warn(
             f"{name} looks like numbers with a unit, such as {first_few(amounts, 3)}, and each is fitted as a level. "
             f"For a slope, remove the unit and convert it with pd.to_numeric. {as_categories}"
         )
-
-
-def _has_fraction(label: str) -> bool:
-    return re.search(r"\d[.,]\d", label) is not None
 
 
 def check_text(factor: Factor, name: str) -> None:
@@ -108,8 +105,8 @@ def check_text(factor: Factor, name: str) -> None:
             marks += [label for label, key in zip(labels, keys) if key == "none"]
     if marks:
         warn(
-            f"{name} has the text {first_few(marks)}, which is fitted as a level. If it marks a missing value, read the "
-            "file with na_values= (pandas), null_values= (polars) or strings_can_be_null=True (Arrow). "
+            f"{name} has the text {first_few(marks)}, which is fitted as a level. If it marks a missing value, read "
+            "the file with na_values= (pandas), null_values= (polars) or strings_can_be_null=True (Arrow). "
             f"If it is a category, write factor({name})."
         )
     if len(set(keys)) < len(keys):

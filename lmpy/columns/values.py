@@ -3,6 +3,11 @@
 Numbers, logicals and times are all float64 with NaN for NA, which gives R's missing-value rules almost for
 free. Text is held as a factor from the start, so the work on a text column is done once for each distinct
 string.
+
+>>> from lmpy.columns.values import as_factor, number
+>>> cylinders = as_factor(number([6, 4, float("nan"), 6]))
+>>> cylinders.levels, cylinders.codes.tolist()
+(('4', '6'), [1, 0, -1, 1])
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,17 +19,13 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.collation import dictionary_order
-from lmpy.columns.labels import trimmed
+from lmpy.columns.labels import number_labels, trimmed
 from lmpy.contrasts import Contrast
 from lmpy.errors import DataError, UnseenLevel, first_few
 from lmpy.linalg.blas import Array
-from lmpy.numerals import format_number
 
 PLAIN_NUMBERS = ("number", "integer", "float32")
 TIMES = ("date", "datetime")
-
-# Of the years 1 and 9999, from 1970.
-FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
 
 
 @dataclass(slots=True)
@@ -79,7 +80,7 @@ class Factor:
     order : where the order of the levels comes from. "declared" is the user's, "numeric" that of the
         numbers that they name, "observed" follows from the rows at hand in some other way, and
         "dictionary" is applied only by `sorted`, since it is slow.
-    text : whether these are plain strings, which nobody has yet said are categories.
+    text : whether these are plain strings, and were not declared to be categories.
     contrast : the coding that C() asked for.
     derived : whether other rows of the same column could have numbered these levels differently.
     """
@@ -152,7 +153,7 @@ class Factor:
 
     def to_pandas(self) -> Any:
         factor = self.sorted()
-        return pd.Categorical.from_codes(factor.codes.copy(), list(factor.levels), ordered=self.ordered)
+        return pd.Categorical.from_codes(factor.codes.copy(), pd.Index(list(factor.levels)), ordered=self.ordered)
 
 
 Value = Numbers | Factor
@@ -198,7 +199,7 @@ def parse_number(text: str) -> float:
 
 
 def describe(value: Value) -> str:
-    """The kind of a value, as an error should put it. Values described alike can stand in for each other."""
+    """The kind of a value, in words for an error. Two values with the same description are interchangeable."""
     if isinstance(value, Factor):
         return "text or categories"
     if value.width != 1:
@@ -226,33 +227,6 @@ def as_vector(value: Value | None) -> Array:
     return matrix[:, 0]
 
 
-def _labels(distinct: Array, like: Numbers) -> list[str]:
-    if like.kind == "logical":
-        return ["TRUE" if value else "FALSE" for value in distinct]
-    if like.kind in TIMES:
-        seconds = distinct * (86400 if like.kind == "date" else 1)
-        if np.any((seconds < FIRST_SECOND) | (seconds > LAST_SECOND)):
-            raise DataError("A time outside the years 1 to 9999 cannot be a label. Write as.numeric() around it.")
-        microseconds = np.round(seconds * 1e6).astype(np.int64).view("M8[us]")
-        times = pd.DatetimeIndex(microseconds, tz="UTC").tz_convert(like.zone)
-        return [str(time).removesuffix(" 00:00:00") for time in times.tz_localize(None)]
-    if like.kind == "integer":
-        return [str(int(value)) for value in distinct.tolist()]
-    if like.kind == "float32":  # The shortest decimals that single precision tells apart.
-        distinct = distinct.astype(np.float32).astype(str).astype(float)
-    # The slow rule matters only where scientific notation may be the shorter.
-    quick = (f"{value + 0.0:.15g}" for value in distinct.tolist())
-    return [
-        text if abs(value) > 1e-3 and abs(value) < 1e15 and not text.endswith("0000") else _long_label(value)
-        for text, value in zip(quick, distinct.tolist())
-    ]
-
-
-def _long_label(value: float) -> str:
-    text = format_number(value)
-    return f"{value:.0f}" if 1e15 <= abs(value) < 2**63 and float(text) != value else text
-
-
 def as_factor(value: Value) -> Factor:
     """Categories for any vector, with numbers in their own order."""
     if isinstance(value, Factor):
@@ -262,4 +236,4 @@ def as_factor(value: Value) -> Factor:
     codes = np.full(len(values), -1)
     codes[present], distinct = pd.factorize((values if value.exact is None else value.exact)[present], sort=True)
     order = "dictionary" if value.kind in ("logical", *TIMES) else "numeric"
-    return from_labels(codes, _labels(distinct, value), order)
+    return from_labels(codes, number_labels(distinct, value.kind, value.zone), order)

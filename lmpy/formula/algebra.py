@@ -89,7 +89,7 @@ class Expander:
     def difference(self, terms: TermSet, operand: Node, adding: bool) -> TermSet:
         removed = self.expand(operand, not adding)
         absent = [term for term in removed if term not in terms]
-        if len(absent) < len(removed):  # In a + b - a * b, the a:b that is not there is no slip.
+        if len(absent) < len(removed):  # In a + b - a * b, the a:b that is missing is not a mistake.
             absent = [term for term in absent if len(term.factors) == 1]
         self.absent += absent
         return _without(terms, removed)
@@ -137,12 +137,11 @@ class Expander:
 
 def _bar_error(node: Chain) -> FormulaError:
     group = node.children[-1].text
-    span = node.span
-    if span.source[: span.start].rstrip().endswith("("):
+    if node.span.source[: node.span.start].rstrip().endswith("("):
         cause = f"Random effects, as in a mixed model, are not fitted. For fixed ones, write + factor({group})."
     else:
         cause = f"Fixed effects cannot be absorbed with |. Write + factor({group}) in its place."
-    return span.error(f"{cause} For a logical 'or', put it in I().")
+    return node.span.error(f"{cause} For a logical 'or', put it in I().")
 
 
 def self_crossed(right: Node) -> tuple[str, ...]:

@@ -166,10 +166,8 @@ class Scope:
         function = FUNCTIONS.get(name.partition("::")[2] if name.startswith(PACKAGES) else name)
         if function is None:
             hint = did_you_mean(name, (known for known in FUNCTIONS if known[0].isalpha()))
-            raise FormulaError(
-                f"There is no function named {name!r}.{hint} Your own functions go in env=."
-                + node.span._replace(end=node.span.start + len(name)).show()
-            )
+            span = node.span._replace(end=node.span.start + len(name))
+            raise span.error(f"There is no function named {name!r}.{hint} Your own functions go in env=.")
         if not function.summary:
             children = (*node.children[:1], *map(_quoted, node.children[1:])) if name == "C" else node.children
             return self._apply(function, node, self._all(children), node.keywords)

@@ -1,5 +1,6 @@
 """Text to an R expression tree, by precedence climbing. Nothing here runs what it reads.
 
+>>> from lmpy.formula.parser import parse
 >>> tree = parse("y~a*b+I( x**2 )")
 >>> tree.text
 'y ~ a * b + I(x^2)'

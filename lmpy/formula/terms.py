@@ -59,7 +59,10 @@ class Terms:
 
     @cached_property
     def covered(self) -> tuple[frozenset[str], ...]:
-        """For each term, the variables without which it is empty or is contained in an earlier term."""
+        """For each term, the variables that are coded by contrasts, and not by an indicator for every level.
+
+        That is so where the term without the variable is empty, or is contained in an earlier term.
+        """
         earlier: set[frozenset[str]] = {frozenset()}
         covered = []
         for term in map(frozenset, self.terms):
@@ -160,7 +163,7 @@ def expand(formula: str, columns: Sequence[str] = ()) -> Terms:
 
 
 def warn_of_idle_terms(terms: Terms) -> None:
-    """Say what was written to no effect. This is apart from `expand`, whose results are cached."""
+    """Warn of terms that have no effect. `expand` cannot, because it is cached and would warn only once."""
     if terms.response and terms.response_on_right:
         warn(f"The response {terms.response.text} is also on the right of the ~, where it is left out. Remove it.")
     for label in terms.absent:

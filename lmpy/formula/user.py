@@ -37,6 +37,8 @@ def _same(a: Value, b: Value) -> bool:
 
 @dataclass
 class UserCall:
+    """A user's function and its arguments, each paired with whether it depends on the data."""
+
     function: Callable[..., Any]
     keywords: Sequence[str | None]
     arguments: Sequence[tuple[Value | None, bool]]
@@ -61,10 +63,10 @@ class UserCall:
         return result.take(np.arange(len(result)))
 
     def is_by_row(self, whole: Value, size: int) -> bool:
-        """Whether single rows get what they got in company.
+        """Whether the function gives a row the same value alone as it does in the whole column.
 
-        A function that centres, ranks or accumulates would give other values for new rows, in silence. The
-        two ends and the extremes are where such functions show.
+        A function that centres, ranks or accumulates would silently give wrong values for new rows.
+        The first, last, smallest and largest rows are the most likely to reveal it.
         """
         if len(whole) != size or not size:
             return len(whole) == size
@@ -81,7 +83,7 @@ class UserCall:
             return False
         if not constant:
             return True
-        try:  # Equal rows cannot show it, so give one of them some other company.
+        try:  # A constant column reveals nothing, so try its first row among different values.
             return _same(self.on(np.zeros(3, int), np.array([1, 0.5, 2])).take(slice(1)), whole.take(slice(1)))
         except DataError:  # The made-up values were outside its domain.
             return True

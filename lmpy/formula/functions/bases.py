@@ -1,4 +1,12 @@
-"""Functions that turn one column into several: scale(), poly(), bs() and ns()."""
+"""Functions that learn a basis from a column: scale(), poly(), bs() and ns().
+
+The basis is fixed in the fit, so a new row gets the value that a fitted row with the same x had:
+
+>>> from lmpy import lm
+>>> fit = lm("y ~ poly(x, 2)", {"x": [1, 2, 3, 4], "y": [1, 4, 9, 16]})
+>>> fit.predict({"x": [3, 5]}).round(6).tolist()
+[9.0, 25.0]
+"""
 
 import math
 from itertools import product
@@ -29,7 +37,7 @@ def _refuse_infinite(values: Array) -> None:
 
 @register("scale")
 def scale(context: Context, x: Value, center: Value | bool = True, scale: Value | bool = True) -> Numbers:
-    """Centre and scale each column by its own mean and spread, or by given numbers."""
+    """(x − c) / s for each column. Unless they are given, c is the mean and s = √(Σ(x − c)² / (n − 1))."""
     x = as_numbers(x)
     _refuse_infinite(x.values)
     width = x.width
@@ -57,6 +65,7 @@ def scale(context: Context, x: Value, center: Value | bool = True, scale: Value 
 
 
 def _orthogonal(x: Array, recurrence: Recurrence) -> Array:
+    """The orthonormal polynomials at x, from the three-term recurrence that `Recurrence` describes."""
     if len(recurrence.alpha) <= recurrence.degree:
         raise DataError(f"The degree must be less than the number of distinct values, {len(recurrence.alpha)}.")
     squared_lengths = recurrence.count * np.cumprod(np.append(1.0, recurrence.beta**2))
@@ -146,7 +155,7 @@ def b_splines(
     intercept: Value | bool = False,
     Boundary_knots: Value | None = None,
 ) -> Numbers:
-    """Piecewise polynomials. Past the boundary, the outer pieces go on."""
+    """B-splines: polynomials of `degree` between the knots, joined smoothly. The outer ones extrapolate."""
     values, power, full = as_vector(x), whole(degree, "degree", 1, MAX_DEGREE), flag(intercept, "intercept")
     inner, low, high = _knots(context, values, df, knots, Boundary_knots, power + full)
     if np.any((values < low) | (values > high)):
@@ -173,7 +182,7 @@ def natural_splines(
     intercept: Value | bool = False,
     Boundary_knots: Value | None = None,
 ) -> Numbers:
-    """The cubic splines that have no curvature at the boundary, and go on from it in straight lines."""
+    """Natural splines: cubic splines with f″ = 0 at the boundary knots, and linear beyond them."""
     from scipy.interpolate import BSpline  # Slow to import, and only this needs it.
 
     values, full = as_vector(x), flag(intercept, "intercept")

@@ -1,7 +1,7 @@
 """Choosing a factor's contrasts inside a formula: C() and the contr.* matrices."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.linalg
@@ -17,7 +17,7 @@ from lmpy.limits import MAX_BASIS, MAX_COLUMNS
 
 
 def _completed(given: Numbers, columns: int) -> Contrast:
-    """Too few contrasts are filled out with columns orthogonal to them and to the intercept."""
+    """If too few contrasts are given, add columns that are orthogonal to them and to the intercept."""
     matrix, width = given.matrix, given.width
     if not np.isfinite(matrix).all() or not 2 <= len(matrix) <= MAX_BASIS:
         raise DataError("A contrast matrix must have a row of finite numbers for each level.")
@@ -59,18 +59,15 @@ def with_contrast(
     return replace(factor, contrast=replace(contrast, keep=keep))
 
 
-def _matrix_function(name: str) -> Callable[..., Numbers]:
-    def matrix(n: Value, base: Value | None = None) -> Numbers:
-        levels = tuple(texts(n) if len(n) > 1 else map(str, range(1, whole(n, "n", 2, MAX_BASIS) + 1)))
-        if not 2 <= len(levels) <= MAX_BASIS or (base is not None and name != "treatment"):
-            raise DataError(f"contr.{name}() takes 2 to {MAX_BASIS:,} levels. Only contr.treatment() has a base.")
-        contrast = Contrast(name, base=0 if base is None else place_of(base, levels, "base"))
-        values = contrast.matrix(levels)
-        names = None if name in ("sum", "helmert") else tuple(contrast.suffixes(levels))
-        return Numbers(values.toarray() if sparse.issparse(values) else values, names=names)
-
-    return matrix
+def _contrast_matrix(name: str, n: Value, base: Value | None = None) -> Numbers:
+    levels = tuple(texts(n) if len(n) > 1 else map(str, range(1, whole(n, "n", 2, MAX_BASIS) + 1)))
+    if not 2 <= len(levels) <= MAX_BASIS or (base is not None and name != "treatment"):
+        raise DataError(f"contr.{name}() takes 2 to {MAX_BASIS:,} levels. Only contr.treatment() has a base.")
+    contrast = Contrast(name, base=0 if base is None else place_of(base, levels, "base"))
+    values = contrast.matrix(levels)
+    names = None if name in ("sum", "helmert") else tuple(contrast.suffixes(levels))
+    return Numbers(values.toarray() if sparse.issparse(values) else values, names=names)
 
 
 for _name in NAMES:
-    register(f"contr.{_name}", columns=0)(_matrix_function(_name))
+    register(f"contr.{_name}", columns=0)(partial(_contrast_matrix, _name))

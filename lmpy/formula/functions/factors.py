@@ -1,37 +1,24 @@
-"""Making factors, and putting their levels in order."""
+"""Functions that make factors and text, and that put levels in order."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise, product
+from functools import partial
+from itertools import product
 
 import numpy as np
 
 from lmpy.columns.labels import trimmed
-from lmpy.columns.values import (
-    PLAIN_NUMBERS,
-    Factor,
-    Numbers,
-    Value,
-    as_factor,
-    as_labels,
-    as_numbers,
-    as_vector,
-    from_labels,
-    parse_number,
-)
+from lmpy.columns.values import PLAIN_NUMBERS, Factor, Value, as_factor, as_labels, from_labels, parse_number
 from lmpy.errors import DataError, did_you_mean, first_few
-from lmpy.formula.functions.operators import on_one_scale
-from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole, word
+from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, word
 from lmpy.formula.learned import Context
-from lmpy.formula.statistics import Moments
 from lmpy.formula.syntax import quote
-from lmpy.limits import MAX_COLUMNS, MAX_SEQUENCE
+from lmpy.limits import MAX_SEQUENCE
 from lmpy.linalg.blas import Array
-from lmpy.numerals import format_general
 
 
-def _relabelled(factor: Factor, labels: Value) -> Factor:
+def relabelled(factor: Factor, labels: Value) -> Factor:
     names = texts(labels)
     if len(names) == 1 and len(factor.levels) > 1:
         names = [f"{names[0]}{i}" for i in range(1, len(factor.levels) + 1)]
@@ -71,7 +58,7 @@ def factor(
     if ordered is not None:
         result = replace(result, ordered=flag(ordered, "ordered"))
     if labels is not None:
-        result = _relabelled(result if levels is not None else context.with_fitted_levels(result), labels)
+        result = relabelled(result if levels is not None else context.with_fitted_levels(result), labels)
     return result
 
 
@@ -104,7 +91,7 @@ def add_na(x: Value) -> Factor:
 
 
 def place_of(choice: Value, levels: Sequence[str], option: str) -> int:
-    """Where the level stands that `ref` or `base` picks: by its label, or by its position from 1."""
+    """The index of the level that `ref` or `base` names, either by its label or by its position from 1."""
     if isinstance(choice, Factor) or choice.kind not in PLAIN_NUMBERS:
         name = word(choice, option)
         name = name if name in levels else trimmed(name)
@@ -135,7 +122,7 @@ def relevel(context: Context, x: Value, ref: Value) -> Factor:
     source = as_categories(x).sorted()
     if source.ordered:
         raise DataError("An ordered factor has no reference level. Write relevel(factor(x, ordered = FALSE), ...).")
-    # Beyond the fit's own rows only the labels matter, and those do not change.
+    # On other rows the order does not matter, because levels are matched to the fit's by label.
     first = [source.levels[place_of(ref, source.levels, "ref")]] if context.sees_levels(source) else []
     levels = first + [level for level in source.levels if level not in first]
     return _rearranged([source], source.with_levels(levels).codes, levels)
@@ -162,62 +149,16 @@ def interaction(
     return replace(result.without_unused(), order="observed") if flag(drop, "drop") else result
 
 
-def _equal_breaks(context: Context, values: Array, intervals: int) -> Array:
-    """Equal intervals over the range, with the outer two a thousandth wider so that the ends are inside."""
-    moments = context.learn(
-        "moments", lambda: Moments.of(values), "range", "Give the breaks, as in cut(x, c(0, 10, 20))."
-    )
-    low, high = moments.low, moments.high
-    if not math.isfinite(high - low):
-        raise DataError("Equal intervals need a finite range. Give the breaks themselves.")
-    margin = ((high - low) or abs(low) or 1.0) / 1000
-    if low == high:
-        return np.linspace(low - margin, high + margin, intervals + 1)
-    return np.concatenate([[low - margin], np.linspace(low, high, intervals + 1)[1:-1], [high + margin]])
+@register("paste")
+def paste(*values: Value, sep: Value | str = " ") -> Factor:
+    """A missing value stays missing, where R would write "NA"."""
+    factors, separator = [as_factor(value) for value in recycled(*values)], word(sep, "sep")
+    known = ~np.any([factor.missing() for factor in factors], axis=0)
+    cells, places = np.unique([factor.codes[known] for factor in factors], axis=1, return_inverse=True)
+    codes = np.full(len(known), -1)
+    codes[known] = places.ravel()
+    labels = (separator.join(factor.levels[code] for factor, code in zip(factors, cell)) for cell in cells.T)
+    return from_labels(codes, labels, "dictionary", text=True)
 
 
-def _interval_names(edges: Array, digits: int, right: bool, include_lowest: bool) -> list[str]:
-    for figures in range(digits, 18):  # More digits, until the ends differ.
-        ends = [format_general(edge, figures) for edge in edges]
-        if len(set(ends)) == len(ends):
-            break
-    if ends[0] == "-Inf" and ends[-1] == "Inf":
-        ends[-1] = " Inf"  # R pads the infinities to one width.
-    names = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
-    if include_lowest and right:
-        names[0] = "[" + names[0][1:]
-    elif include_lowest:
-        names[-1] = names[-1][:-1] + "]"
-    return names
-
-
-@register("cut")
-def cut(
-    context: Context,
-    x: Value,
-    breaks: Value,
-    labels: Value | None = None,
-    include_lowest: Value | bool = False,
-    right: Value | bool = True,
-    dig_lab: Value | int = 3,
-    ordered_result: Value | bool = False,
-) -> Value:
-    values, edges = as_vector(x), np.sort(as_numbers(breaks).values, axis=None)
-    if len(edges) == 1:
-        edges = bounds = _equal_breaks(context, values, whole(breaks, "The number of intervals", 2, MAX_COLUMNS))
-    else:
-        scaled, limits = on_one_scale(as_numbers(x), Numbers(edges, as_numbers(breaks).kind))
-        values, bounds = as_vector(scaled), limits.values
-    if not 2 <= len(edges) <= MAX_COLUMNS or not np.all(edges[1:] > edges[:-1]):
-        raise DataError(f"The breaks must be 2 to {MAX_COLUMNS:,} different numbers.")
-    closed_right, closed_end = flag(right, "right"), flag(include_lowest, "include.lowest")
-    codes = np.searchsorted(bounds, values, "left" if closed_right else "right") - 1
-    if closed_end:
-        codes[values == bounds[0]], codes[values == bounds[-1]] = 0, len(edges) - 2
-    codes[codes == len(edges) - 1] = -1
-
-    if isinstance(labels, Numbers) and labels.kind == "logical" and labels.values.tolist() == [0]:
-        return Numbers(np.where(codes < 0, np.nan, codes + 1), "integer")
-    names = _interval_names(edges, whole(dig_lab, "dig.lab", 1, 17), closed_right, closed_end)
-    result = Factor(codes, tuple(names), ordered=flag(ordered_result, "ordered_result"))
-    return result if labels is None else _relabelled(result, labels)
+register("paste0")(partial(paste, sep=""))

@@ -9,17 +9,7 @@ import pandas as pd
 from scipy import special
 
 from lmpy.columns.concatenate import concatenate
-from lmpy.columns.values import (
-    Factor,
-    Numbers,
-    Value,
-    as_factor,
-    as_numbers,
-    as_vector,
-    from_labels,
-    logical,
-    parse_number,
-)
+from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_numbers, as_vector, logical, parse_number
 from lmpy.errors import DataError, first_few, warn
 from lmpy.formula.functions.operators import aligned, parse_times
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
@@ -28,34 +18,16 @@ from lmpy.formula.syntax import Call, Node
 from lmpy.linalg.blas import Array, all_finite
 from lmpy.numerals import round_decimal, signif
 
-# R's name, then the names that Python users know it by.
+# R's name for each, and numpy's. A formula may use either, as in asin(x) or np.arcsin(x).
+SAME_NAME = ("abs", "sign", "sqrt", "exp", "expm1", "log2", "log10", "log1p", "floor", "trunc")
+TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+IN_NUMPY = {name: name for name in SAME_NAME + TRIGONOMETRIC} | {f"a{name}": f"arc{name}" for name in TRIGONOMETRIC}
 UNARY: dict[str, Callable[[Array], Array]] = {
-    "abs np.abs np.absolute": np.abs,
-    "sign np.sign": np.sign,
-    "sqrt np.sqrt math.sqrt": np.sqrt,
-    "np.cbrt": np.cbrt,
-    "np.square": np.square,
-    "exp np.exp math.exp": np.exp,
-    "expm1 np.expm1": np.expm1,
-    "np.log": np.log,
-    "log2 np.log2": np.log2,
-    "log10 np.log10": np.log10,
-    "log1p np.log1p": np.log1p,
-    "floor np.floor": np.floor,
-    "ceiling np.ceil": np.ceil,
-    "trunc np.trunc": np.trunc,
-    "sin np.sin": np.sin,
-    "cos np.cos": np.cos,
-    "tan np.tan": np.tan,
-    "asin np.arcsin": np.arcsin,
-    "acos np.arccos": np.arccos,
-    "atan np.arctan": np.arctan,
-    "sinh np.sinh": np.sinh,
-    "cosh np.cosh": np.cosh,
-    "tanh np.tanh": np.tanh,
-    "asinh np.arcsinh": np.arcsinh,
-    "acosh np.arccosh": np.arccosh,
-    "atanh np.arctanh": np.arctanh,
+    **{alias: getattr(np, name) for in_r, name in IN_NUMPY.items() for alias in (in_r, f"np.{name}")},
+    **{f"np.{name}": getattr(np, name) for name in ("absolute", "cbrt", "ceil", "log", "square")},
+    "ceiling": np.ceil,
+    "math.sqrt": np.sqrt,
+    "math.exp": np.exp,
     "gamma": special.gamma,
     "lgamma": special.gammaln,
     "factorial": lambda x: special.gamma(x + 1),
@@ -66,7 +38,8 @@ UNARY: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _mapped(context: Context, x: Value, operation: Callable[[Array], Array]) -> Numbers:
+def _mapped(operation: Callable[[Array], Array], context: Context, x: Value) -> Numbers:
+    """Apply an operation to each number, and warn if it turns any into NaN."""
     x = as_numbers(x)
     result = operation(x.values)
     if not all_finite(result) and np.any(np.isnan(result) > np.isnan(x.values)):
@@ -75,21 +48,17 @@ def _mapped(context: Context, x: Value, operation: Callable[[Array], Array]) -> 
     return Numbers(result, x.kind if keeps_kind else "number", x.names)
 
 
-def _unary(operation: Callable[[Array], Array]) -> Callable[[Context, Value], Numbers]:
-    return lambda context, x: _mapped(context, x, operation)
-
-
-for _names, _operation in UNARY.items():
-    register(*_names.split())(_unary(_operation))
+for _name, _operation in UNARY.items():
+    register(_name)(partial(_mapped, _operation))
 
 
 @register("log", "math.log")
 def log(context: Context, x: Value, base: Value | None = None) -> Numbers:
     if base is None:
-        return _mapped(context, x, np.log)
+        return _mapped(np.log, context, x)
     radix = scalar(base, "base")
     exact = {2.0: np.log2, 10.0: np.log10}
-    return _mapped(context, x, exact.get(radix) or (lambda values: np.log(values) / np.log(radix)))
+    return _mapped(exact.get(radix) or (lambda values: np.log(values) / np.log(radix)), context, x)
 
 
 @register("atan2", "np.arctan2", columns=2)
@@ -102,12 +71,12 @@ def atan2(y: Value, x: Value) -> Numbers:
 def rounded(context: Context, x: Value, digits: Value | int = 0) -> Numbers:
     places = whole(digits, "digits", -308, 308)
     each = np.vectorize(lambda value: round_decimal(value, places), otypes=[float])
-    return _mapped(context, x, each if places else np.rint)
+    return _mapped(each if places else np.rint, context, x)
 
 
 @register("signif")
 def significant(context: Context, x: Value, digits: Value | int = 6) -> Numbers:
-    return _mapped(context, x, partial(signif, figures=whole(digits, "digits", 1, 22)))
+    return _mapped(partial(signif, figures=whole(digits, "digits", 1, 22)), context, x)
 
 
 @register("I", "(", "offset")
@@ -146,21 +115,18 @@ def as_plain(x: Value) -> Value:
     return as_character(x) if isinstance(x, Factor) else replace(x, values=as_vector(x))
 
 
-def _parallel(keep_na: np.ufunc, skip_na: np.ufunc) -> Callable[..., Numbers]:
-    def run(*values: Value, na_rm: Value | bool = False) -> Numbers:
-        operation = skip_na if flag(na_rm, "na.rm") else keep_na
+def _parallel(keep_na: np.ufunc, skip_na: np.ufunc, *values: Value, na_rm: Value | bool = False) -> Numbers:
+    operation = skip_na if flag(na_rm, "na.rm") else keep_na
 
-        def pair(x: Numbers, y: Numbers) -> Numbers:
-            left, right, names = aligned(x, y)
-            return Numbers(operation(left, right), x.kind if x.kind == y.kind != "logical" else "number", names)
+    def pair(x: Numbers, y: Numbers) -> Numbers:
+        left, right, names = aligned(x, y)
+        return Numbers(operation(left, right), x.kind if x.kind == y.kind != "logical" else "number", names)
 
-        return reduce(pair, map(as_numbers, values))
-
-    return run
+    return reduce(pair, map(as_numbers, values))
 
 
-register("pmin", "np.minimum")(_parallel(np.minimum, np.fmin))
-register("pmax", "np.maximum")(_parallel(np.maximum, np.fmax))
+register("pmin", "np.minimum")(partial(_parallel, np.minimum, np.fmin))
+register("pmax", "np.maximum")(partial(_parallel, np.maximum, np.fmax))
 
 
 @register("rowSums")
@@ -218,24 +184,6 @@ def as_character(x: Value) -> Factor:
     return Factor(factor.codes, factor.levels, "dictionary", text=True)
 
 
-def _pasting(default: str) -> Callable[..., Factor]:
-    def paste(*values: Value, sep: Value | str = default) -> Factor:
-        """A missing value stays missing, where R would write "NA"."""
-        factors, separator = [as_factor(value) for value in recycled(*values)], word(sep, "sep")
-        known = complete_cases(*factors).values == 1
-        cells, places = np.unique([factor.codes[known] for factor in factors], axis=1, return_inverse=True)
-        codes = np.full(len(known), -1)
-        codes[known] = places.ravel()
-        labels = (separator.join(factor.levels[code] for factor, code in zip(factors, cell)) for cell in cells.T)
-        return from_labels(codes, labels, "dictionary", text=True)
-
-    return paste
-
-
-register("paste")(_pasting(" "))
-register("paste0")(_pasting(""))
-
-
 @register("as.Date")
 def as_date(context: Context, x: Value) -> Numbers:
     if isinstance(x, Factor):
@@ -245,8 +193,9 @@ def as_date(context: Context, x: Value) -> Numbers:
     if x.kind in ("number", "integer") and np.any(x.values > 30_000):  # After 2052, but 1982 in a spreadsheet.
         days = context.node.children[0].text
         warn(
-            f"{context.node.text} counts days from 1970, which puts these far in the future. For a spreadsheet's dates, "
-            f'write I(as.Date("1899-12-30") + {days}). If it is right, write I(as.Date("1970-01-01") + {days}).'
+            f"{context.node.text} counts days from 1970, which puts these far in the future. For a spreadsheet's "
+            f'dates, write I(as.Date("1899-12-30") + {days}). '
+            f'If it is right, write I(as.Date("1970-01-01") + {days}).'
         )
     return Numbers(x.values // 86400 if x.kind == "datetime" else x.values, "date")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,6 @@ from lmpy.formula.functions.registry import common_length, register, texts, word
 from lmpy.formula.learned import Context, Stage
 from lmpy.limits import MAX_BASIS, MAX_CONSTANTS
 from lmpy.linalg.blas import Array
-
-Operation = Callable[[Array, Array], Array]
 
 
 def aligned(x: Value, y: Value) -> tuple[Array, Array, tuple[str, ...] | None]:
@@ -40,35 +39,32 @@ def _power(x: Array, y: Array) -> Array:
     return x * x if y.size == 1 and y.item() == 2 else np.float_power(x, y)
 
 
-def _arithmetic(symbol: str, operation: Operation) -> Callable[[Value, Value], Numbers]:
-    def run(x: Value, y: Value) -> Numbers:
-        x, y = as_numbers(x), as_numbers(y)
-        _check_same_clock(x, y)
-        if symbol == "+" and y.kind in TIMES:
-            x, y = y, x
-        if x.kind == "date" and y.kind == "duration":
-            y = Numbers(y.values / 86400)
-        left, right, names = aligned(x, y)
-        result = Numbers(operation(left, right), names=names)
-        if symbol in "+-" and x.kind in TIMES and y.kind not in TIMES:
-            return replace(result, kind=x.kind, zone=x.zone)
-        if symbol in "+-" and x.kind == y.kind in ("datetime", "duration"):
-            return replace(result, kind="duration")
-        if symbol in "*/" and "float32" in (x.kind, y.kind) and 1 in (len(x), len(y)):  # A change of units.
-            return replace(result, kind="float32")
-        if symbol not in "/^" and {x.kind, y.kind} <= {"integer", "logical"} and not np.isinf(result.values).any():
-            result.kind = "integer"
-        return result
-
-    return run
+def _arithmetic(symbol: str, operation: Callable[[Array, Array], Array], x: Value, y: Value) -> Numbers:
+    x, y = as_numbers(x), as_numbers(y)
+    _check_same_clock(x, y)
+    if symbol == "+" and y.kind in TIMES:
+        x, y = y, x
+    if x.kind == "date" and y.kind == "duration":
+        y = Numbers(y.values / 86400)
+    left, right, names = aligned(x, y)
+    result = Numbers(operation(left, right), names=names)
+    if symbol in "+-" and x.kind in TIMES and y.kind not in TIMES:
+        return replace(result, kind=x.kind, zone=x.zone)
+    if symbol in "+-" and x.kind == y.kind in ("datetime", "duration"):
+        return replace(result, kind="duration")
+    if symbol in "*/" and "float32" in (x.kind, y.kind) and 1 in (len(x), len(y)):  # A change of units.
+        return replace(result, kind="float32")
+    if symbol not in "/^" and {x.kind, y.kind} <= {"integer", "logical"} and not np.isinf(result.values).any():
+        result.kind = "integer"
+    return result
 
 
-_add, _subtract = _arithmetic("+", np.add), _arithmetic("-", np.subtract)
-register("*", columns=2)(_arithmetic("*", np.multiply))
-register("/", columns=2)(_arithmetic("/", np.divide))
-register("^", "np.power", columns=2)(_arithmetic("^", _power))
-register("%%", columns=2)(_arithmetic("%%", np.mod))
-register("%/%", columns=2)(_arithmetic("%/%", np.floor_divide))
+_add, _subtract = partial(_arithmetic, "+", np.add), partial(_arithmetic, "-", np.subtract)
+register("*", columns=2)(partial(_arithmetic, "*", np.multiply))
+register("/", columns=2)(partial(_arithmetic, "/", np.divide))
+register("^", "np.power", columns=2)(partial(_arithmetic, "^", _power))
+register("%%", columns=2)(partial(_arithmetic, "%%", np.mod))
+register("%/%", columns=2)(partial(_arithmetic, "%/%", np.floor_divide))
 ZERO = Numbers(np.zeros(1), "integer")
 
 
@@ -122,7 +118,7 @@ def on_one_scale(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
 
 
 def _warn_of_near_misses(context: Context, column: Factor, wanted: Factor) -> None:
-    """g == "North" passes over the rows that have "north"."""
+    """Warn where g == "North" would miss rows that have "north"."""
     keys = set(map(folded, wanted.levels))
     if near := [label for label in column.levels if folded(label) in keys and label not in wanted.levels]:
         warn(
@@ -132,7 +128,7 @@ def _warn_of_near_misses(context: Context, column: Factor, wanted: Factor) -> No
 
 
 def _comparable(context: Context, x: Value, y: Value) -> tuple[Value, Value]:
-    """Text beside a time is a time, and text beside a column is trimmed as the column was."""
+    """Prepare two operands. Text compared with a time is read as a time; other text is trimmed, as columns are."""
     if isinstance(x, Numbers) and isinstance(y, Numbers):
         return on_one_scale(x, y)
     if isinstance(x, Factor) and isinstance(y, Factor):
@@ -187,25 +183,23 @@ def _ranks(context: Context, x: Value, y: Value) -> tuple[Array, Array]:
     return left, right
 
 
-def _comparison(operation: Operation, by_order: bool) -> Callable[[Context, Value, Value], Numbers]:
-    def run(context: Context, x: Value, y: Value) -> Numbers:
-        x, y = _comparable(context, x, y)
-        if isinstance(x, Numbers) and isinstance(y, Numbers):
-            left, right, _ = aligned(x, y)
-        else:
-            common_length(x, y)
-            left, right = _ranks(context, x, y) if by_order else _identities(as_factor(x), as_factor(y))
-        return logical(operation(left, right), np.isnan(left) | np.isnan(right))
-
-    return run
+def _comparison(operation: np.ufunc, context: Context, x: Value, y: Value) -> Numbers:
+    x, y = _comparable(context, x, y)
+    if isinstance(x, Numbers) and isinstance(y, Numbers):
+        left, right, _ = aligned(x, y)
+    else:
+        common_length(x, y)
+        by_order = operation not in (np.equal, np.not_equal)
+        left, right = _ranks(context, x, y) if by_order else _identities(as_factor(x), as_factor(y))
+    return logical(operation(left, right), np.isnan(left) | np.isnan(right))
 
 
-register("==", columns=2)(_comparison(np.equal, False))
-register("!=", columns=2)(_comparison(np.not_equal, False))
-register("<", columns=2)(_comparison(np.less, True))
-register(">", columns=2)(_comparison(np.greater, True))
-register("<=", columns=2)(_comparison(np.less_equal, True))
-register(">=", columns=2)(_comparison(np.greater_equal, True))
+register("==", columns=2)(partial(_comparison, np.equal))
+register("!=", columns=2)(partial(_comparison, np.not_equal))
+register("<", columns=2)(partial(_comparison, np.less))
+register(">", columns=2)(partial(_comparison, np.greater))
+register("<=", columns=2)(partial(_comparison, np.less_equal))
+register(">=", columns=2)(partial(_comparison, np.greater_equal))
 
 
 @register("%in%")
@@ -228,7 +222,7 @@ def negation(x: Value) -> Numbers:
 
 @register("&", columns=2)
 def conjunction(x: Value, y: Value) -> Numbers:
-    """FALSE & NA is FALSE, since it would be whatever the NA was."""
+    """FALSE & NA is FALSE, whichever value the NA stands for."""
     left, right, _ = aligned(x, y)
     false = (left == 0) | (right == 0)
     return logical(~false, ~false & (np.isnan(left) | np.isnan(right)))

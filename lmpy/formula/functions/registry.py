@@ -1,7 +1,11 @@
 """The table of functions, and R's rules for matching arguments to them.
 
-A function's Python signature is its R signature: `na_rm` is `na.rm`, and `*values` is `...`. One whose first
-parameter is `context` is given the `Context` of the call, through which it can learn from the data.
+A function's Python signature is its R signature: `na_rm` is `na.rm`, and `*values` is `...`. If its first
+parameter is `context`, it is given the `Context` of the call, through which it can learn from the data.
+
+>>> from lmpy.formula.functions import FUNCTIONS
+>>> FUNCTIONS["mean"].parameters_for([None, "na"])  # mean(x, na = TRUE)
+['x', 'na.rm']
 """
 
 import inspect
@@ -19,17 +23,9 @@ DOTS = "..."
 
 
 class Function:
-    """
-    Attributes
-    ----------
-    by_row : the parameters that may be columns. The rest are options, and must be constants.
-    summary : whether the result is one constant for all the rows.
-    whole_column : whether a row's result depends on the other rows, in a way that new rows cannot follow.
-    """
+    """A Python function, with its parameters as R spells them. `register` explains the arguments."""
 
-    def __init__(
-        self, run: Callable[..., Any], columns: int, summary: bool, named_dots: bool, whole_column: bool
-    ) -> None:
+    def __init__(self, run: Callable[..., Any], columns: int, summary: bool, named_dots: bool, whole_column: bool):
         self.run, self.summary, self.named_dots, self.whole_column = run, summary, named_dots, whole_column
         declared = list(inspect.signature(run).parameters.values())
         self.wants_context = bool(declared) and declared[0].name == "context"
@@ -38,9 +34,8 @@ class Function:
         self.names = list(spelt)
         self.in_python = {name: p.name for name, p in spelt.items()}
         self.positional = [name for name, p in spelt.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
-        self.required = [
-            name for name, p in spelt.items() if p.default is p.empty and (name != DOTS or not self.positional)
-        ]
+        without_default = [name for name, p in spelt.items() if p.default is p.empty]
+        self.required = [name for name in without_default if name != DOTS or not self.positional]
         self.by_row = {*self.names[:columns]}
 
     def parameters_for(self, keywords: Sequence[str | None]) -> list[str]:
@@ -88,7 +83,15 @@ FUNCTIONS: dict[str, Function] = {}
 def register(
     *names: str, columns: int = 1, summary: bool = False, named_dots: bool = False, whole_column: bool = False
 ) -> Callable[[F], F]:
-    """Offer a function under these names. Its first `columns` parameters may be columns."""
+    """A decorator that lets formulas call a function by any of these names.
+
+    Parameters
+    ----------
+    columns : how many of the first parameters may be columns. The rest are options, and must be constants.
+    summary : whether the result is one constant for all the rows, as that of mean() is.
+    named_dots : whether the arguments in `...` may have names, as in cbind(a = x).
+    whole_column : whether a row's result depends on the other rows in a way that cannot be learned, as with rank().
+    """
 
     def add(run: F) -> F:
         FUNCTIONS.update(dict.fromkeys(names, Function(run, columns, summary, named_dots, whole_column)))
@@ -107,6 +110,7 @@ def scalar(value: Value | float, name: str) -> float:
 
 
 def whole(value: Value | int, name: str, least: int, most: int) -> int:
+    """An option that must be a whole number from `least` to `most`."""
     amount = scalar(value, name)
     if not least <= amount <= most or amount != int(amount):
         raise DataError(f"{name} must be a whole number from {least} to {most:,}, not {amount:g}.")
@@ -114,6 +118,7 @@ def whole(value: Value | int, name: str, least: int, most: int) -> int:
 
 
 def flag(value: Value | bool, name: str) -> bool:
+    """An option that must be TRUE or FALSE."""
     if isinstance(value, Factor) or (amount := scalar(value, name)) not in (0, 1):
         raise DataError(f"{name} must be TRUE or FALSE.")
     return bool(amount)
@@ -126,6 +131,7 @@ def texts(value: Value) -> list[str]:
 
 
 def word(value: Value | str, name: str) -> str:
+    """An option that must be one string."""
     if isinstance(value, str):
         return value
     if len(found := texts(value)) != 1:
@@ -134,7 +140,7 @@ def word(value: Value | str, name: str) -> str:
 
 
 def common_length(*values: Value) -> int:
-    """Only a single value is recycled. R recycles any, which makes `x == c(1, 2)` wrong in silence."""
+    """The length of the result. Only a single value is repeated to fit; R repeats any, as in `x == c(1, 2)`."""
     lengths = {len(value) for value in values} - {1}
     if len(lengths) > 1:
         shown = " and ".join(f"{length:,}" for length in sorted(lengths))

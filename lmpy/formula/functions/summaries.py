@@ -1,7 +1,8 @@
-"""Functions that sum up a column. Their value is learned in the fit, and stays the same for new rows."""
+"""Functions that summarise a column. Their value is learned in the fit, and stays the same for new rows."""
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -24,7 +25,7 @@ QUANTILE_TYPES = (
 
 
 def _like(x: Value, values: float | list[float] | Array) -> Numbers:
-    """The middle or the end of some dates is a date, and that of durations a duration."""
+    """A summary in the units of x: the mean of dates is a date, and that of durations a duration."""
     is_time = isinstance(x, Numbers) and x.kind in (*TIMES, "duration")
     return Numbers(number(values).values, x.kind, zone=x.zone) if is_time else number(values)  # type: ignore[union-attr]
 
@@ -36,25 +37,24 @@ def _moments(context: Context, x: Value, na_rm: Value | bool) -> Moments:
     return moments
 
 
-def _of_all(statistic: Callable[[Moments], float | list[float]], keeps_kind: bool) -> Callable[..., Numbers]:
-    def run(context: Context, *values: Value, na_rm: Value | bool = False) -> Numbers:
-        if len(values) > 1 and not context.sees_all:
-            raise DataError(f"With chunks, this takes one argument. {AS_CONSTANT}")
-        numbers = [as_numbers(value) for value in values]
-        result = statistic(_moments(context, Numbers(np.concatenate([x.values.ravel() for x in numbers])), na_rm))
-        return _like(numbers[0], result) if keeps_kind else number(result)
-
-    return run
+def _from_moments(fields: list[str], context: Context, *values: Value, na_rm: Value | bool = False) -> Numbers:
+    if len(values) > 1 and not context.sees_all:
+        raise DataError(f"With chunks, this takes one argument. {AS_CONSTANT}")
+    numbers = [as_numbers(value) for value in values]
+    moments = _moments(context, Numbers(np.concatenate([x.values.ravel() for x in numbers])), na_rm)
+    result = [getattr(moments, field) for field in fields]
+    return number(result) if fields == ["total"] else _like(numbers[0], result)
 
 
-register("sum", "np.sum", summary=True)(_of_all(lambda moments: moments.total, False))
-register("min", "np.min", summary=True)(_of_all(lambda moments: moments.low, True))
-register("max", "np.max", summary=True)(_of_all(lambda moments: moments.high, True))
-register("range", summary=True)(_of_all(lambda moments: [moments.low, moments.high], True))
+register("sum", "np.sum", summary=True)(partial(_from_moments, ["total"]))
+register("min", "np.min", summary=True)(partial(_from_moments, ["low"]))
+register("max", "np.max", summary=True)(partial(_from_moments, ["high"]))
+register("range", summary=True)(partial(_from_moments, ["low", "high"]))
 
 
 @register("mean", "np.mean", summary=True)
 def mean(context: Context, x: Value, trim: Value | float = 0.0, na_rm: Value | bool = False) -> Numbers:
+    """Σx / n, without the fraction `trim` of the values at each end."""
     fraction = min(scalar(trim, "trim"), 0.5)
     if fraction <= 0:
         return _like(x, _moments(context, x, na_rm).mean)
@@ -68,11 +68,13 @@ def mean(context: Context, x: Value, trim: Value | float = 0.0, na_rm: Value | b
 
 @register("sd", summary=True)
 def sd(context: Context, x: Value, na_rm: Value | bool = False) -> Numbers:
+    """√(Σ(x − mean)² / (n − 1))."""
     return number(_moments(context, x, na_rm).sd)
 
 
 @register("var", summary=True)
 def var(context: Context, x: Value, *, na_rm: Value | bool = False) -> Numbers:
+    """Σ(x − mean)² / (n − 1)."""
     return Numbers(sd(context, x, na_rm).values ** 2)
 
 
@@ -98,7 +100,10 @@ def median(context: Context, x: Value, na_rm: Value | bool = False) -> Numbers:
 
 
 def quantiles(values: Array, probabilities: Array) -> Array:
-    """R's default quantiles, rounded as R rounds them: a value on a break of cut() must fall on the same side."""
+    """R's default quantiles: the sorted values, interpolated at position 1 + (n − 1)·p.
+
+    The arithmetic rounds as R's does, so that a value on a break of cut() falls on the same side.
+    """
     ordered = np.sort(values)
     place = 1 + (len(values) - 1) * probabilities
     below, above = ordered[np.floor(place).astype(int) - 1], ordered[np.ceil(place).astype(int) - 1]
@@ -130,11 +135,13 @@ def quantile(
 
 @register("IQR", summary=True)
 def interquartile_range(context: Context, x: Value, na_rm: Value | bool = False) -> Numbers:
+    """The upper quartile less the lower."""
     return number(np.diff(quantile(context, x, number([0.25, 0.75]), na_rm).values))
 
 
 @register("mad", summary=True)
 def mad(context: Context, x: Value, *, constant: Value | float = 1.4826, na_rm: Value | bool = False) -> Numbers:
+    """constant · median|x − median(x)|. The default constant makes it estimate the sd of normal data."""
     deviation = _by_order(context, x, na_rm, lambda values: np.median(np.abs(values - np.median(values))))
     return number(scalar(constant, "constant") * deviation)
 
