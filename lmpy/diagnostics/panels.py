@@ -47,7 +47,7 @@ class Panels:
     def scatter(self, ax: Any, x: Array, y: Array, extremity: Array, smooth: bool = True) -> None:
         """Draw the points and their lowess curve, and name those with the largest |extremity|."""
         shown = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
-        drawing.cloud(ax, x, y)
+        drawing.scatter(ax, x, y)
         if smooth and len(shown) > 2:
             rows = shown
             if len(shown) > SMOOTHED_ROWS:
@@ -76,7 +76,7 @@ class Panels:
         if n:  # The line through the quartiles.
             low, high = np.nanquantile(residuals, [0.25, 0.75])
             ends = drawing.x_limits(ax)
-            drawing.guide(ax, ends, (low + high) / 2 + ends * (high - low) / (2 * special.ndtri(0.75)))
+            drawing.reference_line(ax, ends, (low + high) / 2 + ends * (high - low) / (2 * special.ndtri(0.75)))
         drawing.name_axes(ax, "Theoretical Quantiles", "Standardized residuals", "Q-Q Residuals")
 
     def scale_location(self, ax: Any) -> None:
@@ -107,7 +107,7 @@ class Panels:
         for distance in (0.5, 1):
             contour = np.sqrt(distance * self.fit.solution.rank * (1 - h) / h)
             for sign in (1, -1):
-                drawing.guide(ax, h, sign * contour, f"Cook's {distance}")
+                drawing.reference_line(ax, h, sign * contour, f"Cook's {distance}")
         drawing.name_axes(ax, "Leverage", "Standardized residuals", "Residuals vs Leverage")
 
     def cooks_by_leverage(self, ax: Any) -> None:
@@ -118,7 +118,7 @@ class Panels:
         drawing.y_from_zero(ax)
         odds = np.linspace(0, drawing.x_limits(ax)[1], 200)
         for residual in (1, 2, 3):  # The size of the standardized residual is constant along each.
-            drawing.guide(ax, odds, odds * residual**2 / self.fit.solution.rank, str(residual))
+            drawing.reference_line(ax, odds, odds * residual**2 / self.fit.solution.rank, str(residual))
         drawing.name_axes(ax, "Leverage h / (1 − h)", "Cook's distance", "Cook's dist vs Leverage")
 
 

@@ -72,14 +72,14 @@ def _term_panel(
     shown = known[np.unique(bins, return_index=True)[1]]
     factor = matmul(x.dense(shown) - mean, solution.padded(solution.covariance_factor)[columns])
     limits = Estimates.from_factor(contribution[shown, None], factor, covariance).interval(level)
-    x_values = drawing.places(ax.xaxis, x_values, axis)
+    x_values = drawing.coordinates(ax.xaxis, x_values, axis)
     line = x_values[shown], contribution[shown], *limits
     if isinstance(axis, Factor):
-        drawing.cloud(ax, drawing.jittered(x_values, 0.15), contribution + residuals)
-        drawing.whiskers(ax, *line)
+        drawing.scatter(ax, drawing.jittered(x_values, 0.15), contribution + residuals)
+        drawing.error_bars(ax, *line)
         drawing.name_ticks(ax.xaxis, axis.levels)
     else:
-        drawing.cloud(ax, x_values, contribution + residuals)
+        drawing.scatter(ax, x_values, contribution + residuals)
         drawing.curve(ax, *line)
     drawing.zero_line(ax)
     drawing.name_axes(ax, name, f"Partial for {design.terms.labels[term]}")

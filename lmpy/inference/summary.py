@@ -9,6 +9,7 @@ import pandas as pd
 from lmpy.errors import warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import weighted_residuals
+from lmpy.formula.functions.summaries import QUARTILES, quantiles
 from lmpy.formula.syntax import label, spell_name
 from lmpy.inference.coefficients import coefficient_table
 from lmpy.inference.covariance import Covariance, classical
@@ -75,7 +76,8 @@ class Summary(Result):
     def _report(self) -> list[Part]:
         parts = [fits.call_block(self.call)]
         if self.residuals is not None:
-            parts.append(fits.residual_block(self.residuals, self._rank, self.df_residual, self._weighted))
+            quartiles = quantiles(self.residuals.to_numpy(), QUARTILES)
+            parts.append(fits.residual_block(self.residuals, quartiles, self._rank, self.df_residual, self._weighted))
         parts += [*self._coefficient_block(), "", *self._notes, fits.sigma_line(self.sigma, self.df_residual)]
         parts += fits.dropped_note(self.dropped) if len(self.coefficients) else []
         if self.fstatistic is not None:

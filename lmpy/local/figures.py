@@ -34,8 +34,8 @@ def maps(problem: LocalProblem, root: Array, by: Sequence[str], ax: Any) -> "Fig
     }
     figure, axes = drawing.panels(2, ax, (5.4, 4.0))
     for each, (title, values) in zip(axes, panels.items()):
-        across = drawing.places(each.xaxis, problem.coordinates[rows, 0], columns.get(by[0]))
-        up = drawing.places(each.yaxis, problem.coordinates[rows, 1], columns.get(by[1]))
+        across = drawing.coordinates(each.xaxis, problem.coordinates[rows, 0], columns.get(by[0]))
+        up = drawing.coordinates(each.yaxis, problem.coordinates[rows, 1], columns.get(by[1]))
         drawing.colour_map(each, across, up, values, diverging=title == "Residuals")
         drawing.name_axes(each, by[0], by[1], title)
     return figure
@@ -65,8 +65,8 @@ def curves(problem: LocalProblem, node: Node, predict: Callable[..., pd.DataFram
         at = np.linspace(across[rows].min(), across[rows].max(), 200)
         new = {name: axis.take(np.full(len(at), group if name == by else 0)) for name, axis in grid.axes.items()}
         band = predict(new | {x: Numbers(at, column.kind, zone=column.zone)}, "confidence", level)
-        spots, along = (drawing.places(ax.xaxis, values, column) for values in (across[rows], at))
-        drawing.cloud(ax, spots, frame.response.matrix[rows, 0], f"C{group}" if by else drawing.POINTS)
+        spots, along = (drawing.coordinates(ax.xaxis, values, column) for values in (across[rows], at))
+        drawing.scatter(ax, spots, frame.response.matrix[rows, 0], f"C{group}" if by else drawing.POINTS)
         centre, lower, upper = band[["fit", "lwr", "upr"]].to_numpy().T
         handles.append(drawing.curve(ax, along, centre, lower, upper, f"C{group}" if by else drawing.LINE))
     if by:

@@ -130,8 +130,11 @@ class LocalModel(Printable):
         found, fit = self._assessment, self._fit
         scores = dict(zip(fit.design.responses, zip(found.root_score**2, found.root_guarded**2, found.sigma)))
         sampled = found.rows if found.rows < self.nobs else None
+        sd = np.hypot.reduce(np.abs(self._root), axis=1)  # The kernel's covariance is LLᵀ, and these are L's row norms.
+        unit = self._root / sd[:, None]
+        correlations = unit @ unit.T if np.tril(self._root, -1).any() else None
         return [
-            *kernel_block(self.formula, self.by, self._root, self._chosen),
+            *kernel_block(self.formula, self.by, sd, correlations, self._chosen),
             *smoother_lines(
                 self.nobs, fit.totals.dropped, found.edf, found.df_residual, scores, found.isolated, sampled
             ),

@@ -88,13 +88,14 @@ def plot_fit(
             means = means.with_noise(fit.sigma / np.sqrt(np.where(w > 0, w, np.nan)))
         lower, upper = means.interval(level) if interval else (means.value, means.value)
         if continuous:
-            drawing.cloud(ax, drawing.places(ax.xaxis, x_values[rows], column), y[rows], colour)
-            handles.append(drawing.curve(ax, drawing.places(ax.xaxis, at, column), means.value, lower, upper, colour))
+            drawing.scatter(ax, drawing.coordinates(ax.xaxis, x_values[rows], column), y[rows], colour)
+            along = drawing.coordinates(ax.xaxis, at, column)
+            handles.append(drawing.curve(ax, along, means.value, lower, upper, colour))
         else:
             width = 0.6 / len(group_names)
             dodge = width * (group - (len(group_names) - 1) / 2)
-            drawing.cloud(ax, drawing.jittered(x_values[rows], width / 4) + dodge, y[rows], colour)
-            handles.append(drawing.whiskers(ax, np.arange(size) + dodge, means.value, lower, upper, colour))
+            drawing.scatter(ax, drawing.jittered(x_values[rows], width / 4) + dodge, y[rows], colour)
+            handles.append(drawing.error_bars(ax, np.arange(size) + dodge, means.value, lower, upper, colour))
     if by:
         drawing.legend(ax, handles, group_names, by)
     drawing.name_axes(ax, x, fit.design.responses[0])

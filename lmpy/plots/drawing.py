@@ -77,7 +77,7 @@ def name_ticks(axis: Any, names: Sequence[str], most: int = 60) -> None:
     axis.axes.set(**{f"{axis.axis_name}lim": (-0.5, len(names) - 0.5)})
 
 
-def places(axis: Any, values: Array, like: Value | None) -> Array:
+def coordinates(axis: Any, values: Array, like: Value | None) -> Array:
     """The axis coordinates of values of the column `like`. Dates and times also make it a date axis."""
     if not isinstance(like, Numbers) or like.kind not in TIMES:
         return values
@@ -123,7 +123,7 @@ def bins(values: Array, number: int) -> Array:
     return np.minimum(((values - values.min()) / (np.ptp(values) or 1.0) * number).astype(int), number - 1)
 
 
-def cloud(ax: Any, x: Array, y: Array, colour: str = POINTS) -> None:
+def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS) -> None:
     """A scatter plot. With very many points, it draws one for each cell of a grid, darker where there are more."""
     from matplotlib.colors import to_rgba_array
 
@@ -157,13 +157,13 @@ def stems(ax: Any, x: Array, y: Array) -> None:
     ax.vlines(x[tallest], 0, y[tallest], color=POINTS, linewidth=0.8)
 
 
-def whiskers(ax: Any, x: Array, y: Array, lower: Array, upper: Array, colour: str = LINE) -> Any:
+def error_bars(ax: Any, x: Array, y: Array, lower: Array, upper: Array, colour: str = LINE) -> Any:
     """Points with error bars from `lower` to `upper`. Returns their handle for a legend."""
     ax.vlines(x, lower, upper, color=colour, linewidth=2)
     return ax.plot(x, y, "D", color=colour, markersize=6, markeredgecolor="white")[0]
 
 
-def guide(ax: Any, x: Sequence[float] | Array, y: Sequence[float] | Array, name: str = "") -> None:
+def reference_line(ax: Any, x: Sequence[float] | Array, y: Sequence[float] | Array, name: str = "") -> None:
     """A dashed line for reference, which does not change the limits. Its name goes where it leaves the view."""
     ax.plot(x, y, color=GUIDE, linestyle="--", linewidth=0.9, zorder=1, scalex=False, scaley=False)
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()

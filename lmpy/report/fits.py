@@ -3,11 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import pandas as pd
 
 from lmpy.errors import count
-from lmpy.formula.functions.summaries import QUARTILES, quantiles
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_general, format_number, format_numbers, zap_small
 from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
@@ -31,12 +29,11 @@ def fit_report(call: str, coef: pd.Series | pd.DataFrame) -> list[Part]:
     return [call_block(call), Aside([Title("Coefficients:")]), body, ""]
 
 
-def residual_block(residuals: pd.Series, rank: int, df: int, weighted: bool) -> Part:
-    """Their quartiles, or all of them where there are few degrees of freedom."""
+def residual_block(residuals: pd.Series, quartiles: Array, rank: int, df: int, weighted: bool) -> Part:
+    """The residuals' quartiles, or every residual if there are at most 5 degrees of freedom."""
     body: Part
     if df > 5:
-        quartiles = zap_small(quantiles(residuals.to_numpy(), QUARTILES), DIGITS + 1)
-        body = Strip(["Min", "1Q", "Median", "3Q", "Max"], format_numbers(quartiles, DIGITS))
+        body = Strip(["Min", "1Q", "Median", "3Q", "Max"], format_numbers(zap_small(quartiles, DIGITS + 1), DIGITS))
     elif df > 0:
         body = Strip(list(map(str, residuals.index)), format_numbers(residuals, DIGITS))
     else:
@@ -74,14 +71,12 @@ def f_line(f: tuple[float, int, int], p: float) -> str:
     return f"F-statistic: {_statistic(f[0])} on {f[1]} and {f[2]} DF,  p-value: {shown}"
 
 
-def kernel_block(formula: str, by: Sequence[str], root: Array, chosen: bool) -> list[Part]:
-    """`root` is L in H = LL'."""
-    spreads = np.hypot.reduce(np.abs(root), axis=1)
-    header, columns = ["Std. Dev."], [format_numbers(spreads, DIGITS)]
-    if np.tril(root, -1).any():
-        unit = root / spreads[:, None]
+def kernel_block(formula: str, by: Sequence[str], sd: Array, correlations: Array | None, chosen: bool) -> list[Part]:
+    """The standard deviations of a local regression's kernel, and its correlations if it has any."""
+    header, columns = ["Std. Dev."], [format_numbers(sd, DIGITS)]
+    if correlations is not None:
         header += [f"Corr. {name}" for name in by]
-        columns += [format_numbers(column, 3) for column in unit @ unit.T]
+        columns += [format_numbers(column, 3) for column in correlations]
     kernel = f"Gaussian kernel{', chosen by cross-validation' if chosen else ''}:"
     return [Title(f"Local regression: {wrap_code(formula)}"), "", kernel, Grid(header, by, columns), ""]
 

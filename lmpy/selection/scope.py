@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import Terms
 from lmpy.formula.update import updated
+from lmpy.typing import Scope
 
 Term = tuple[str, ...]
-Scope = str | Sequence[str]
 
 
 def term_keys(terms: Terms) -> set[frozenset[str]]:

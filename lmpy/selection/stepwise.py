@@ -14,8 +14,9 @@ from lmpy.errors import DataError, LmpyError, choose, warn
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import Terms, expand
 from lmpy.selection.candidates import Candidates, VariableReader
-from lmpy.selection.scope import Scope, addable, droppable, scope_terms, term_keys, upper_model, with_added
+from lmpy.selection.scope import addable, droppable, scope_terms, term_keys, upper_model, with_added
 from lmpy.selection.single_terms import additions, deletions, extract_aic
+from lmpy.typing import Scope
 
 
 def _aic(fit: Fit, k: float) -> float:

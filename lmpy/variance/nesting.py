@@ -85,11 +85,9 @@ def _gives_same_rss(small: Fit, large: Fit, change: Array, offset: Array) -> boo
 def _candidate_maps(small: Fit, large: Fit) -> Iterator[tuple[Array, Array]]:
     """Candidates for M and m: from the terms, and then by least squares on randomly generated rows."""
     old, new = large.design, small.design
-    same_variables = all(
-        text in old.variables and _levels_or_width(old, text) == _levels_or_width(new, text) for text in new.variables
-    )
-    if same_variables and (change := change_of_coding(old, new)) is not None:
-        yield change.matrix, np.zeros((len(change.matrix), 1))
+    same_variables = _levels_and_widths(new).items() <= _levels_and_widths(old).items()
+    if same_variables and (recoding := change_of_coding(old, new)) is not None:
+        yield recoding.matrix, np.zeros((len(recoding.matrix), 1))
 
     size = 100 + 10 * large.solution.predictors
     if not 0 < size * large.solution.predictors <= MAX_GRID_VALUES:
@@ -108,10 +106,10 @@ def _candidate_maps(small: Fit, large: Fit) -> Iterator[tuple[Array, Array]]:
         yield change[:, :-1], change[:, -1:]
 
 
-def _levels_or_width(design: Design, text: str) -> set[str] | int:
-    """A factor's levels, or the number of a covariate's columns."""
-    variable = design.variables[text]
-    return len(variable.suffixes) if isinstance(variable, Covariate) else set(variable.levels)
+def _levels_and_widths(design: Design) -> dict[str, set[str] | int]:
+    """Each factor's levels, and the number of each covariate's columns."""
+    variables = design.variables.items()
+    return {text: len(each.suffixes) if isinstance(each, Covariate) else set(each.levels) for text, each in variables}
 
 
 def _random_columns(small: Fit, large: Fit, size: int) -> dict[str, Value]:
