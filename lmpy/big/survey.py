@@ -21,7 +21,8 @@ from lmpy.design.newdata import conform, refuse_other_kind
 from lmpy.design.specification import Specification
 from lmpy.errors import DataError, first_few
 from lmpy.formula.evaluate import Scope
-from lmpy.formula.learned import Learned, Stage
+from lmpy.formula.learned import Key, Learned, Stage
+from lmpy.formula.statistics import Statistic
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array, all_finite
 
@@ -67,7 +68,7 @@ class Survey:
 
     size: int
     dropped: int
-    statistics: dict[str, Any]
+    statistics: dict[Key, Statistic]
     witnesses: Columns
     claims: dict[Claim, int]
     blank: set[str]

@@ -175,7 +175,9 @@ class Scope:
         before = set(self.learned.statistics)
         arguments = self._all(node.children)
         value = self._apply(function, node, arguments, node.keywords).value
-        return self._remember(node, value, before) if any(a.varies for a in arguments) else Result(value, False)
+        # A summary of a summary counts too, so length(unique(x)) keeps one number and not the values of x.
+        from_data = any(argument.varies for argument in arguments) or len(self.learned.statistics) > len(before)
+        return self._remember(node, value, before) if from_data else Result(value, False)
 
     def _remember(self, node: Node, value: Value | None, before: set[Key]) -> Result:
         """Keep a summary as a constant, and drop the statistics that served only to compute it."""
