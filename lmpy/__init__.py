@@ -14,7 +14,8 @@ from lmpy.inference.dummy import DummyCoef
 from lmpy.inference.side_by_side import ModelTable
 from lmpy.inference.summary import Summaries, Summary
 from lmpy.linear_model import LinearModel
-from lmpy.local.model import LocalModel, local_lm
+from lmpy.local.model import LocalModel
+from lmpy.local.regression import local_lm
 from lmpy.means.marginal import Comparisons, MarginalMeans
 from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix, model_table
 

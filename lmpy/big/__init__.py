@@ -1,1 +1,1 @@
-"""`biglm`: sources of chunks, the first pass that learns the design, and the pass that reduces the rows."""
+"""`biglm`: `readers.py` opens a source of chunks, `survey.py` learns the design, and `passes.py` fits it."""

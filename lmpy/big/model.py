@@ -1,10 +1,10 @@
-"""The entry point for data larger than memory."""
+"""`biglm` and its result: a linear model for data that do not fit in memory."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Unpack
+from collections.abc import Callable, Iterable
+from typing import Annotated, Protocol, TypeAlias, Unpack
 
-from lmpy.big.passes import add_source, fit_source, readable
-from lmpy.big.sources import open_source
+from lmpy.big.passes import add_source, fit_source
+from lmpy.big.readers import open_source
 from lmpy.columns.table import Table
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import WAYS, specify, terms_for
@@ -15,7 +15,7 @@ from lmpy.formula.update import updated
 from lmpy.linear_model import LinearModel
 from lmpy.options import Formula, Method, Rule, Tolerance, checked
 from lmpy.selection.candidates import Candidates
-from lmpy.typing import CovarianceKind, ModelOptions
+from lmpy.typing import ClusterOption, ContrastsOption, CovarianceKind, Env, ModelOptions, NaAction, TableLike
 
 Expression = Annotated[
     str | None,
@@ -25,19 +25,30 @@ Expression = Annotated[
 ]
 
 
+class Query(Protocol):
+    """A table that is not in memory: an Arrow dataset, or one of polars, DuckDB, Ibis or Dask."""
+
+    def head(self, rows: int, /) -> object: ...
+
+
+SourceLike: TypeAlias = TableLike | Query | Iterable[TableLike] | Callable[[], TableLike | Iterable[TableLike]]
+
+
 @checked
 class BigModel(LinearModel):
-    """A fit from `biglm`: a `LinearModel` that kept the triangle of its rows, and not the rows.
+    """A fit from `biglm`: a `LinearModel` that keeps only the R factor of its rows' QR factorisation.
 
     Whatever needs a value for each row, such as `resid`, raises an error that says so.
 
     Examples
     --------
+    >>> import lmpy
+    >>> whiteside = lmpy.datasets.load("whiteside")
     >>> lmpy.biglm("Gas ~ Temp", [whiteside[:20], whiteside[20:]]).nobs
     56
     """
 
-    def add_data(self, chunk: Any, *, progress: bool = True) -> "BigModel":
+    def add_data(self, chunk: SourceLike, *, progress: bool = True) -> "BigModel":
         """The fit with more rows: a table, or any source that `biglm` takes. This fit is not changed.
 
         What the formula has learned, such as the basis of poly(), stays as it is. A new level is an error
@@ -45,6 +56,8 @@ class BigModel(LinearModel):
 
         Examples
         --------
+        >>> import lmpy
+        >>> whiteside = lmpy.datasets.load("whiteside")
         >>> first = lmpy.biglm("Gas ~ Temp", [whiteside[:20]])
         >>> first.add_data(whiteside[20:]).nobs, first.nobs
         (56, 20)
@@ -52,11 +65,15 @@ class BigModel(LinearModel):
         with open_source(chunk, progress) as chunks:
             return BigModel(add_source(self._fit, chunks), self._snapshot)
 
-    def update(self, formula: Formula = ". ~ .", data: Any = None, **options: Unpack[ModelOptions]) -> "BigModel":
-        """Fit a changed model to the source `data`; or without one, a smaller model from the triangle.
+    def update(
+        self, formula: Formula = ". ~ .", data: SourceLike | None = None, **options: Unpack[ModelOptions]
+    ) -> "BigModel":
+        """Fit a changed model to the source `data`. Without `data`, it can only drop terms, and reads no rows.
 
         Examples
         --------
+        >>> import lmpy
+        >>> whiteside = lmpy.datasets.load("whiteside")
         >>> lmpy.biglm("Gas ~ Insul * Temp", [whiteside]).update(". ~ . - Insul:Temp").df_residual
         53
         """
@@ -76,19 +93,19 @@ class BigModel(LinearModel):
 @checked
 def biglm(
     formula: Formula,
-    source: Any,
+    source: SourceLike,
     *,
     subset: Expression = None,
     weights: Expression = None,
     offset: Expression = None,
-    contrasts: Any = None,
-    na_action: str = "omit",
+    contrasts: ContrastsOption | None = None,
+    na_action: NaAction = "omit",
     method: Method = "auto",
     singular_ok: bool = True,
     tol: Tolerance = 1e-7,
-    env: Mapping[str, Any] | None = None,
+    env: Env | None = None,
     vcov: CovarianceKind | None = None,
-    cluster: Any = None,
+    cluster: ClusterOption | None = None,
     progress: bool = True,
 ) -> BigModel:
     """Give `lm`'s answer for data that come in chunks, in memory that does not grow with the rows.
@@ -114,8 +131,10 @@ def biglm(
 
     Examples
     --------
+    >>> import lmpy
+    >>> whiteside = lmpy.datasets.load("whiteside")
     >>> chunks = [whiteside[:10], whiteside[10:40], whiteside[40:]]
-    >>> biglm("Gas ~ Insul * Temp", chunks).coef.round(4).tolist()
+    >>> lmpy.biglm("Gas ~ Insul * Temp", chunks).coef.round(4).tolist()
     [6.8538, -2.13, -0.3932, 0.1153]
     """
     solver = Solver(method, tol, singular_ok)
@@ -123,6 +142,9 @@ def biglm(
     if cluster is not None or vcov not in (None, "iid"):
         raise rows_not_kept("A robust or clustered covariance")
     with open_source(source, progress) as chunks:
-        terms, header = terms_for(formula, dict.fromkeys(chunks.names))[0], Table(dict.fromkeys(readable(chunks)))
+        terms, header = (
+            terms_for(formula, dict.fromkeys(chunks.names))[0],
+            Table(dict.fromkeys([*chunks.names, *chunks.index_names])),
+        )
         specification = specify(terms, header, row_options, contrasts, na_action, env)
         return BigModel(fit_source(specification, chunks, solver), Snapshot(env=env))

@@ -1,12 +1,16 @@
-"""The passes over a source: any surveys that the formula needs, and then the one that reduces the rows."""
+"""The passes that `biglm` makes over a source.
+
+Survey passes come first, if the formula must learn something from the data (see `survey.py`). The last pass reduces
+each chunk to a `PartialFit`, and merges those. So `y ~ x` takes one pass, and `y ~ poly(x, 2) + g` takes two: one for
+the polynomial and the levels of g, and one to fit.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from lmpy.big.sources import Dask, InMemory, Iterated, Source
-from lmpy.big.survey import FITTED_ROW, Plan, Survey, design_from, no_rows_in_chunks, survey_chunk
-from lmpy.columns.table import Table
+from lmpy.big.sources import Source
+from lmpy.big.survey import FITTED_ROW, ChunkReader, design_from, no_rows_in_chunks, survey_chunk
 from lmpy.columns.values import Factor
 from lmpy.design.design import Design
 from lmpy.design.frame import model_frame
@@ -24,47 +28,50 @@ from lmpy.linalg.triangle import Triangle
 
 
 @dataclass
-class Reduced:
-    """All that is kept of some chunks, and all that travels between workers. `levels` are those in use."""
+class PartialFit:
+    """What a fit needs of some chunks: the rows read, their totals and triangle, and the factor levels they use."""
 
     size: int = 0
     totals: RowTotals = field(default_factory=RowTotals)
     triangle: Triangle | None = None
     levels: dict[str, set[str]] = field(default_factory=dict)
 
-    def merge(self, other: "Reduced") -> "Reduced":
+    def merge(self, other: "PartialFit") -> "PartialFit":
         a, b = self.triangle, other.triangle
         levels = self.levels | {text: used | self.levels.get(text, set()) for text, used in other.levels.items()}
-        return Reduced(
+        return PartialFit(
             self.size + other.size, self.totals.merge(other.totals), a.merge(b) if a and b else a or b, levels
         )
 
 
-def reduce_chunk(plan: Plan, design: Design, method: str, chunk: Any) -> Reduced:
-    columns = plan.read(chunk)
+def reduce_chunk(reader: ChunkReader, design: Design, method: str, chunk: Any) -> PartialFit:
+    columns = reader.read(chunk)
     if not columns.size:
-        return Reduced()
+        return PartialFit()
     columns.values = {name: conform(name, value, design.templates[name]) for name, value in columns.values.items()}
-    frame = model_frame(design.specification, columns, plan.scope(columns, Stage.SURVEY))
+    frame = model_frame(design.specification, columns, reader.scope(columns, Stage.SURVEY))
     if not frame.size:
-        return Reduced(columns.size, RowTotals(dropped=frame.dropped))
+        return PartialFit(columns.size, RowTotals(dropped=frame.dropped))
     triangle = to_triangle(problem(design, frame), len(design.responses), design.terms.intercept, method)
     levels = {}
     for text, factor in design.factors.items():
         value = frame.variables[text]
         used = value.with_levels(factor.levels).without_unused() if isinstance(value, Factor) else factor
         levels[text] = set(used.levels)
-    return Reduced(columns.size, replace(RowTotals.of(frame), typical=typical_values(design, frame)), triangle, levels)
+    return PartialFit(
+        columns.size, replace(RowTotals.of(frame), typical=typical_values(design, frame)), triangle, levels
+    )
 
 
-def _reduce(source: Source, plan: Plan, design: Design, method: str) -> Reduced:
-    work = partial(reduce_chunk, replace(plan, learned=design.learned), design, method)
-    return source.fold(plan.columns, work, "Fitting") or Reduced()
+def _reduce(source: Source, reader: ChunkReader, design: Design, method: str) -> PartialFit:
+    work = partial(reduce_chunk, replace(reader, learned=design.learned), design, method)
+    return source.fold(reader.columns, work, "Fitting") or PartialFit()
 
 
-def _reduce_unsurveyed(source: Source, plan: Plan, design: Design, method: str) -> Reduced:
+def _reduce_unsurveyed(source: Source, reader: ChunkReader, design: Design, method: str) -> PartialFit:
+    """Reduce rows that the design was not learned from, and that may therefore have a new level."""
     try:
-        return _reduce(source, plan, design, method)
+        return _reduce(source, reader, design, method)
     except UnseenLevel as error:
         raise DataError(
             f"{error.args[0]} Declare every level from the start, as in factor(x, levels = c(...)). "
@@ -79,13 +86,13 @@ def _recoded(triangle: Triangle, old: Design, new: Design) -> Triangle:
     if change is None:
         differing = [text for text, factor in old.factors.items() if factor.levels != new.factors[text].levels]
         raise DataError(
-            f"Some declared levels of {first_few(differing)} came late or never, and with this formula that changes the "
-            "other columns too. Fit all the chunks together, from a list or a function that returns them."
+            f"Some declared levels of {first_few(differing)} came late or never, and with this formula that changes "
+            "the other columns too. Fit all the chunks together, from a list or a function that returns them."
         )
     return triangle.recoded(change, new.terms.intercept)
 
 
-def _finish(design: Design, reduced: Reduced, solver: Solver) -> Fit:
+def _finish(design: Design, reduced: PartialFit, solver: Solver) -> Fit:
     """Drop any declared level that no row had, as `lm` does, and solve."""
     if reduced.triangle is None:
         raise no_rows_in_chunks(reduced.size)
@@ -101,78 +108,65 @@ def _check_same_size(surveyed: int | None, read: int) -> None:
         )
 
 
-def _fit_rereadable(source: Source, plan: Plan, solver: Solver) -> Fit:
-    work = partial(survey_chunk, plan, Stage.SURVEY)
-    survey = source.first(plan.columns, work)
-    if survey and FITTED_ROW in survey.claims and not (survey.statistics or survey.factors or survey.blank):
-        design = design_from(plan, survey, Stage.ALL)  # The formula learns nothing, so one pass is enough.
-        return _finish(design, _reduce(source, plan, design, solver.method), solver)
+def _fit_rereadable(source: Source, reader: ChunkReader, solver: Solver) -> Fit:
+    """Survey until the design is settled, and then fit."""
+    work = partial(survey_chunk, reader, Stage.SURVEY)
+    survey = source.first(reader.columns, work)
+    if survey and FITTED_ROW in survey.positions and not (survey.statistics or survey.factors or survey.blank):
+        design = design_from(reader, survey, Stage.ALL)  # The formula learns nothing, so one pass is enough.
+        return _finish(design, _reduce(source, reader, design, solver.method), solver)
 
     size = None
     while True:
-        survey = source.fold(plan.columns, work, "Surveying")
+        survey = source.fold(reader.columns, work, "Surveying")
         if survey is None:
             raise no_rows_in_chunks(0)
         _check_same_size(size, survey.size)
         size = survey.size
-        plan.learned.statistics |= survey.statistics
+        reader.learned.statistics |= survey.statistics
         # Variables that waited for statistics are known now. Survey again only if they could change the levels.
-        again = work(survey.witnesses)
+        again = work(survey.examples)
         if again.statistics or not again.factors <= survey.factors:
             continue
         try:
-            design = design_from(plan, survey, Stage.ALL)
+            design = design_from(reader, survey, Stage.ALL)
         except LmpyError:
             if survey.statistics:
                 continue
             raise
         try:
-            reduced = _reduce(source, plan, design, solver.method)
+            reduced = _reduce(source, reader, design, solver.method)
         except UnseenLevel:
-            if survey.statistics:  # That level's witness turned out to be a row that is dropped.
+            if survey.statistics:  # That level's example turned out to be a row that is dropped.
                 continue
             raise
         _check_same_size(size, reduced.size)
         return _finish(design, reduced, solver)
 
 
-def _fit_once(source: Iterated, plan: Plan, solver: Solver) -> Fit:
+def _fit_once(source: Source, reader: ChunkReader, solver: Solver) -> Fit:
     """The design comes from the first chunk that has a row to fit."""
-    skipped, chunks = Reduced(), source.chunks(plan.columns)
+    skipped, chunks = PartialFit(), source.chunks(reader.columns)
     for chunk in chunks:
-        survey: Survey = survey_chunk(plan, Stage.FIRST, chunk)
-        if FITTED_ROW in survey.claims:
-            design = design_from(plan, survey, Stage.FIRST)
-            source.resume(chunk, chunks)
-            return _finish(design, skipped.merge(_reduce_unsurveyed(source, plan, design, solver.method)), solver)
-        skipped = skipped.merge(Reduced(survey.size, RowTotals(dropped=survey.dropped)))
+        survey = survey_chunk(reader, Stage.FIRST, chunk)
+        if FITTED_ROW in survey.positions:
+            design = design_from(reader, survey, Stage.FIRST)
+            source.put_back(chunk, chunks)
+            return _finish(design, skipped.merge(_reduce_unsurveyed(source, reader, design, solver.method)), solver)
+        skipped = skipped.merge(PartialFit(survey.size, RowTotals(dropped=survey.dropped)))
     raise no_rows_in_chunks(skipped.size)
 
 
-def readable(source: Source) -> list[str]:
-    """The names of the source's columns, and then of the levels of its index."""
-    if isinstance(source, Dask):
-        return [*source.names, *Table(source.frame._meta).levels]
-    if isinstance(source, Iterated | InMemory):
-        return [*source.names, *Table(source.table if isinstance(source, InMemory) else source.held[0]).levels]
-    return source.names
-
-
-def _plan(specification: Specification, source: Source, learned: Learned) -> Plan:
-    known = readable(source)
-    columns = [name for name in specification.names if name in known and name not in specification.env]
-    return Plan(specification, columns, learned, tuple(known))
-
-
 def fit_source(specification: Specification, source: Source, solver: Solver) -> Fit:
-    plan = _plan(specification, source, Learned())
-    if isinstance(source, Iterated) and not source.rereadable:
-        return _fit_once(source, plan, solver)
-    return _fit_rereadable(source, plan, solver)
+    """Learn the design from the source, reduce its rows to a triangle, and solve."""
+    known = (*source.names, *source.index_names)
+    columns = [name for name in specification.names if name in known and name not in specification.env]
+    fit = _fit_rereadable if source.rereadable else _fit_once
+    return fit(source, ChunkReader(specification, columns, Learned(), known), solver)
 
 
 def _with_declared_levels(design: Design) -> Design:
-    """With a column for the declared levels that no row has had yet, if a triangle can be recoded to and from it."""
+    """The design with columns for declared levels that no row has had yet, if the triangle can be recoded to it."""
     try:
         declared = design.with_levels({text: factor.source.levels for text, factor in design.factors.items()})
     except DataError:  # A contrast matrix is for the levels in use.
@@ -185,11 +179,11 @@ def add_source(fit: Fit, source: Source) -> Fit:
     """Merge more rows into a fit, which is left as it is. They may bring levels that were declared."""
     design, specification = fit.design, fit.design.specification
     needed = [name for name in specification.names if name in design.templates]
-    plan = Plan(specification, needed, design.learned, tuple(readable(source)))
-    if absent := [name for name in needed if name not in plan.known]:
+    reader = ChunkReader(specification, needed, design.learned, (*source.names, *source.index_names))
+    if absent := [name for name in needed if name not in reader.known]:
         raise DataError(f"The new rows have no column named {first_few(absent)}.")
     design = _with_declared_levels(design)
-    reduced = _reduce_unsurveyed(source, plan, design, fit.solver.method)
+    reduced = _reduce_unsurveyed(source, reader, design, fit.solver.method)
     levels = {text: set(factor.levels) for text, factor in fit.design.factors.items()}
-    before = Reduced(0, fit.totals, _recoded(fit.solution.triangle, fit.design, design), levels)
+    before = PartialFit(0, fit.totals, _recoded(fit.solution.triangle, fit.design, design), levels)
     return _finish(design, before.merge(reduced), fit.solver)

@@ -13,32 +13,25 @@ from lmpy.errors import DataError
 
 T = TypeVar("T")
 
-_UNFINISHED: WeakValueDictionary[int, "Iterator[object] | _Holder"] = WeakValueDictionary()
+_UNFINISHED: WeakValueDictionary[int, Iterator[object]] = WeakValueDictionary()
 
 # Python's own iterators, such as map(), allow no weak reference, so the latest few are kept alive.
-_HOLDERS: deque["_Holder"] = deque(maxlen=8)
-
-
-class _Holder:
-    def __init__(self, iterator: Iterator[object]) -> None:
-        self.iterator: Iterator[object] | None = iterator
+_KEPT_ALIVE: deque[Iterator[object]] = deque(maxlen=8)
 
 
 def from_the_start(iterator: Iterator[T]) -> Iterator[T]:
     """The iterator's chunks, unless an earlier fit took some of them."""
-    if id(iterator) in _UNFINISHED:
+    if id(iterator) in _UNFINISHED or iterator in _KEPT_ALIVE:
         raise DataError(
             "An earlier call read part of this iterator, and those rows would be left out. Make a new iterator, "
             "or pass a function that makes one, as in lambda: pd.read_csv(path, chunksize=100_000)."
         )
-    holder = _Holder(iterator)
     try:
         _UNFINISHED[id(iterator)] = iterator
     except TypeError:
-        _UNFINISHED[id(iterator)] = holder
-        _HOLDERS.append(holder)
+        _KEPT_ALIVE.append(iterator)
     # `yield from` would close the user's iterator when a fit is broken off.
     for chunk in iterator:  # noqa: UP028
         yield chunk
-    del _UNFINISHED[id(iterator)]
-    holder.iterator = None
+    if _UNFINISHED.pop(id(iterator), None) is None and iterator in _KEPT_ALIVE:
+        _KEPT_ALIVE.remove(iterator)

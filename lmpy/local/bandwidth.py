@@ -16,11 +16,11 @@ from lmpy.report.progress import progress_bar
 WIDE = 4
 
 # How much the other rows' error may grow for the sake of the isolated ones.
-SACRIFICE = 1.2
+TOLERATED_GROWTH = 1.2
 
 
 def _in_order(bandwidth: Any, names: Sequence[str], expected: str) -> Any:
-    """A dict, Series or DataFrame goes by its labels."""
+    """Put a dict, Series or DataFrame in the order of the coordinates, by its labels."""
     given = pd.Series(bandwidth) if isinstance(bandwidth, dict) else bandwidth
     if not isinstance(given, pd.Series | pd.DataFrame):
         return given
@@ -34,8 +34,8 @@ def _in_order(bandwidth: Any, names: Sequence[str], expected: str) -> Any:
     return given.to_numpy()[np.ix_(*([list(map(str, axis)).index(name) for name in names] for axis in axes))]
 
 
-def covariance_root(bandwidth: Any, names: Sequence[str]) -> Array:
-    """The L of H = LL', from H or from standard deviations."""
+def bandwidth_cholesky(bandwidth: Any, names: Sequence[str]) -> Array:
+    """The lower triangle L of the kernel's covariance matrix H = LL', given H or standard deviations."""
     size = len(names)
     expected = f"'cv', a standard deviation for each of {first_few(names)}, or their {size} × {size} covariance matrix"
     ordered = _in_order(bandwidth, names, expected)
@@ -62,7 +62,7 @@ def covariance_root(bandwidth: Any, names: Sequence[str]) -> Array:
 
 
 class Trial(NamedTuple):
-    """The logs of an `Assessment`'s two scores, and whether the fit has started to interpolate."""
+    """The logs of `rmse` and `guarded_rmse` at one bandwidth, and whether the fit has started to interpolate."""
 
     exact: float
     guarded: float
@@ -86,8 +86,9 @@ def _scale(coordinate: Array) -> tuple[float, int]:
 def cross_validate(problem: LocalProblem, rows: Array) -> Array:
     """The standard deviations with the least leave-one-out error at these rows.
 
-    One row far from the rest can be predicted only by a kernel too wide for all the others. So the guarded score,
-    which does not ask that, decides wherever the exact one would cost the others much.
+    One row far from the rest can be predicted only by a kernel too wide for all the others. So there is also a guarded
+    score, in which the global fit predicts such rows. The exact score's choice is taken only if it makes the guarded
+    score little worse.
     """
     spreads, narrowest = map(np.array, zip(*map(_scale, problem.coordinates[problem.weights > 0].T)))
     trials: dict[tuple[float, ...], Trial] = {}
@@ -97,16 +98,17 @@ def cross_validate(problem: LocalProblem, rows: Array) -> Array:
         def trial(powers: Array) -> Trial:
             if (key := tuple(powers)) not in trials:
                 bar.update()
-                found = problem.assess(rows, problem.at_rows(np.diag(spreads * 2.0**powers), rows, False, quiet=True))
-                trials[key] = Trial(
-                    _logged(found.root_score), _logged(found.root_guarded), found.edf > problem.fit.nobs / 2
-                )
+                local = problem.at_rows(np.diag(spreads * 2.0**powers), rows, with_variance=False, quiet=True)
+                found = problem.statistics(rows, local)
+                trials[key] = Trial(_logged(found.rmse), _logged(found.guarded_rmse), found.edf > problem.fit.nobs / 2)
             return trials[key]
 
         best = _search(trial, lambda each: each.guarded, narrowest)
         if trial(best).exact != trial(best).guarded:
             exact = _search(trial, lambda each: each.exact, narrowest)
-            if trial(exact).exact < math.inf and trial(exact).guarded < trial(best).guarded + math.log(SACRIFICE):
+            if trial(exact).exact < math.inf and trial(exact).guarded < trial(best).guarded + math.log(
+                TOLERATED_GROWTH
+            ):
                 best = exact
         if trial(best).guarded == math.inf:
             raise DataError("There are too few rows to leave one out. Give the bandwidth yourself.")

@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 MOST_MAPPED = 30_000
 
 
-def maps(problem: LocalProblem, root: Array, by: Sequence[str], ax: Any) -> "Figure":
+def maps(problem: LocalProblem, cholesky: Array, by: Sequence[str], ax: Any) -> "Figure":
     """The fit and the residuals over two coordinates."""
     fit, rows = problem.fit, problem.sample(MOST_MAPPED, seed=0)
-    estimates = problem.at_rows(root, rows, with_variance=False).estimates[:, 0, 0]
+    estimates = problem.at_rows(cholesky, rows, with_variance=False).estimates[:, 0, 0]
     frame = fit.frame()
     offset, columns = frame.offset, frame.columns.values | frame.variables
     panels = {

@@ -6,6 +6,15 @@ At a point u the weights are kᵢ = exp(−|vᵢ − u|²/2), in coordinates sca
 Cross-products lose digits where the columns are locally alike, as 1, x and x² are under a narrow kernel. So
 nearby points are taken together, in a basis that is orthonormal for their neighbourhood. A point for which
 even that is not enough is solved by Gram-Schmidt on its own weighted rows, with `lm`'s rule for the rank.
+
+A local line reproduces y = 1 + 2x exactly. Its prediction at x = 1.5 is the combination (1, 1.5) of the coefficients:
+
+>>> import numpy as np
+>>> from lmpy.local.kernel import Smoother
+>>> x, ones = np.arange(5.0), np.ones(5)
+>>> smoother = Smoother(x[None], np.array([ones, x, 1 + 2 * x]), ones, predictors=2, intercept=True, tol=1e-7)
+>>> smoother.at(np.array([[1.5]]), np.array([[1.0, 1.5]]), with_variance=False).estimates.round(9).item()
+4.0
 """
 
 import os
@@ -28,13 +37,13 @@ MOST_THREADS = 8
 SINGLE_THREADED = 250_000
 
 # The squared distance at which a weight underflows.
-REACH = 1400.0
+UNDERFLOW = 1400.0
 
 # How much a point's cross-products may magnify rounding error, which leaves ten digits.
 TRUSTED_GROWTH = 1e6
 
 
-class Local(NamedTuple):
+class LocalEstimates(NamedTuple):
     """For each point, and each combination l of the coefficients that was asked for there.
 
     Attributes
@@ -87,24 +96,29 @@ class Smoother:
     intercept: bool
     tol: float
 
-    def at(self, points: Array, wanted: Array, with_variance: bool, advance: Callable[[int], object] = int) -> Local:
-        """Estimate combinations of the coefficients: a stack with a row of X for each point, or one matrix for all."""
-        p, are_rows = self.predictors, wanted.ndim == 3
-        wanted = np.broadcast_to(wanted, (len(points), *wanted.shape[-2:]))
-        shape = wanted.shape[:2]
-        result = Local(np.full((*shape, len(self.columns) - p), np.nan), np.zeros(shape), np.zeros(shape))
+    def at(
+        self, points: Array, combinations: Array, with_variance: bool, advance: Callable[[int], object] = int
+    ) -> LocalEstimates:
+        """Estimate l·β at each point, where β = (X'KWX)⁻¹X'KWy.
+
+        `combinations` holds the rows l: either a stack with one row of X for each point, or one matrix for all points.
+        """
+        p, is_prediction = self.predictors, combinations.ndim == 3
+        combinations = np.broadcast_to(combinations, (len(points), *combinations.shape[-2:]))
+        shape = combinations.shape[:2]
+        result = LocalEstimates(np.full((*shape, len(self.columns) - p), np.nan), np.zeros(shape), np.zeros(shape))
 
         def solve(block: Array) -> int:
             near, distances = self._near(points[block])
-            trusted, found = self._by_cross_products(points[block], wanted[block], near, distances, with_variance)
+            trusted, found = self._by_cross_products(points[block], combinations[block], near, distances, with_variance)
             for whole, part in zip(result, found):
                 whole[block[trusted]] = part[trusted]
             rest, step = block[~trusted], max(1, CELLS // max(1, len(near) * len(self.columns)))
             for start in range(0, len(rest) if len(near) else 0, step):
-                some = rest[start : start + step]
-                found = self._by_gram_schmidt(points[some], wanted[some], near, are_rows)
+                batch = rest[start : start + step]
+                found = self._by_gram_schmidt(points[batch], combinations[batch], near, is_prediction)
                 for whole, part in zip(result, found):
-                    whole[some] = part
+                    whole[batch] = part
             return len(block)
 
         # Most of the time goes on the exponential, which numpy does on one core.
@@ -117,8 +131,8 @@ class Smoother:
         """The rows within reach of the box around some points, and their squared distances from it."""
         distances = np.zeros(len(self.weights))
         for along, low, high in zip(self.coordinates, points.min(axis=0), points.max(axis=0)):
-            distances += np.minimum(np.abs(along - np.clip(along, low, high)), REACH) ** 2
-        near = np.flatnonzero(distances < REACH)
+            distances += np.minimum(np.abs(along - np.clip(along, low, high)), UNDERFLOW) ** 2
+        near = np.flatnonzero(distances < UNDERFLOW)
         return near, distances[near]
 
     def _origin(self, nearest: Array) -> Array:
@@ -136,8 +150,8 @@ class Smoother:
         return needed_length(np.hypot(about_mean, mean), about_mean, self.tol)
 
     def _by_cross_products(
-        self, points: Array, wanted: Array, near: Array, distances: Array, with_variance: bool
-    ) -> tuple[Array, Local | tuple[()]]:
+        self, points: Array, combinations: Array, near: Array, distances: Array, with_variance: bool
+    ) -> tuple[Array, LocalEstimates | tuple[()]]:
         """Which of the points this route can be trusted with, and its results."""
         p, none = self.predictors, np.zeros(len(points), bool)
         if len(near) < p or np.ptp(points, axis=0).max() > BLOCK_WIDTH:
@@ -151,19 +165,19 @@ class Smoother:
         to_basis = np.linalg.inv(r)
         basis[:p] = np.einsum("jk,ji->ki", to_basis, basis[:p])
         # The rows' leverages in the neighbourhood add up to p, so the others are below rounding error.
-        matters = np.flatnonzero(envelope * np.einsum("ji,ji->i", basis[:p], basis[:p]) > 1e-19)
-        gram, squared = self._moments(points, near[matters], basis.take(matters, axis=1), with_variance)
+        relevant = np.flatnonzero(envelope * np.einsum("ji,ji->i", basis[:p], basis[:p]) > 1e-19)
+        gram, squared = self._moments(points, near[relevant], basis.take(relevant, axis=1), with_variance)
 
         sizes, axes = np.linalg.eigh(gram[:, :, :p], UPLO="U")
         trusted = sizes[:, 0] > 1 / TRUSTED_GROWTH
         sizes[~trusted] = 1.0
-        combinations = (wanted - wanted[:, :, :1] * origin[:p]) @ to_basis
-        solved = (combinations @ axes / sizes[:, None]) @ axes.transpose(0, 2, 1)
-        estimates = solved @ gram[:, :, p:] + wanted[:, :, :1] * origin[p:]
-        influence = np.sum(solved * combinations, axis=2)
-        if wanted.shape[1] == 1:  # Where a row nearly fixes its own fit, 1 − h needs every digit.
+        in_basis = (combinations - combinations[:, :, :1] * origin[:p]) @ to_basis
+        solved = (in_basis @ axes / sizes[:, None]) @ axes.transpose(0, 2, 1)
+        estimates = solved @ gram[:, :, p:] + combinations[:, :, :1] * origin[p:]
+        influence = np.sum(solved * in_basis, axis=2)
+        if combinations.shape[1] == 1:  # Where a row nearly fixes its own fit, 1 − h needs every digit.
             trusted &= np.abs(influence[:, 0] * self.weights[near[distances.argmin()]] - 1) > 1e-3
-        return trusted, Local(estimates, influence, np.sum(solved @ squared[:, :, :p] * solved, axis=2))
+        return trusted, LocalEstimates(estimates, influence, np.sum(solved @ squared[:, :, :p] * solved, axis=2))
 
     def _moments(self, points: Array, rows: Array, basis: Array, with_squares: bool) -> tuple[Array, Array]:
         """For each point, X'KW[X, Y]; and the same with K², from which a variance follows."""
@@ -194,17 +208,17 @@ class Smoother:
         moments[:, :, right[right < p], left[right < p]] = sums[:, :, right < p]
         return moments[0], moments[1]
 
-    def _by_gram_schmidt(self, points: Array, wanted: Array, near: Array, are_rows: bool) -> Local:
+    def _by_gram_schmidt(self, points: Array, combinations: Array, near: Array, is_prediction: bool) -> LocalEstimates:
         """A QR for each point. The combinations go through the same steps, as rows of no weight."""
         p = self.predictors
         distances = sum((along[near] - at[:, None]) ** 2 for along, at in zip(self.coordinates, points.T))
         nearest = np.min(distances, axis=1, keepdims=True)
-        kernel = np.where(distances < REACH, np.exp((nearest - distances) / 2), 0.0)
+        kernel = np.where(distances < UNDERFLOW, np.exp((nearest - distances) / 2), 0.0)
         origin = self._origin(near[np.argmin(distances, axis=1)])
         q = (self.columns[:, near] - origin[:, :, None]) * np.sqrt(kernel * self.weights[near])[:, None]
-        carried = wanted - wanted[:, :, :1] * origin[:, None, :p]
+        carried = combinations - combinations[:, :, :1] * origin[:, None, :p]
         r = np.zeros((len(points), p, p))
-        known = np.broadcast_to(nearest < REACH, wanted.shape[:2]).copy()
+        known = np.broadcast_to(nearest < UNDERFLOW, combinations.shape[:2]).copy()
         for j in range(p):
             for _ in range(2):  # The second round removes what rounding left of the first.
                 along = q[:, :j] @ q[:, j, :, None]
@@ -218,16 +232,16 @@ class Smoother:
             parts = carried[:, :, :j] * r[:, None, :j, j]
             miss = carried[:, :, j] - parts.sum(axis=2)
             allowed = 1e-9 * (np.abs(carried[:, :, j]) + np.abs(parts).sum(axis=2))
-            if are_rows:  # A fitted row may miss by as much as the rank decision ignored.
+            if is_prediction:  # A fitted row may miss by as much as the rank decision ignored.
                 allowed += 4 * length[:, None] / np.sqrt(self.weights[near].min())
             known &= ~aliased[:, None] | (np.abs(miss) <= allowed)
             divisor = np.where(aliased, np.inf, length)[:, None]
             q[:, j] /= divisor
             carried[:, :, j] = miss / divisor
 
-        estimates = carried @ (q[:, :p] @ q[:, p:].transpose(0, 2, 1)) + wanted[:, :, :1] * origin[:, None, p:]
+        estimates = carried @ (q[:, :p] @ q[:, p:].transpose(0, 2, 1)) + combinations[:, :, :1] * origin[:, None, p:]
         estimates[~known] = np.nan
         with np.errstate(over="ignore"):
             variance = np.sum((carried @ q[:, :p]) ** 2 * kernel[:, None], axis=2)
-            influence = np.sum(carried**2, axis=2) * np.exp(np.minimum(nearest, REACH) / 2)
-        return Local(estimates, influence, variance)
+            influence = np.sum(carried**2, axis=2) * np.exp(np.minimum(nearest, UNDERFLOW) / 2)
+        return LocalEstimates(estimates, influence, variance)

@@ -1,35 +1,28 @@
-"""The entry point for local regression."""
+"""`LocalModel`, the result of `local_lm`: its statistics, predictions, coefficients and plots."""
 
-from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
 from lmpy.design.frame import refuse_infinite
-from lmpy.design.learning import design_and_frame
 from lmpy.design.newdata import NewRows, read_new
-from lmpy.design.specification import read, specify, terms_for
-from lmpy.errors import DataError, LmpyError, count, warn
-from lmpy.fit.fit import Solver
-from lmpy.fit.fitting import fit_frame
+from lmpy.errors import LmpyError, count, warn
 from lmpy.fit.residuals import on_data_rows, predict_encoded
-from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Node, label, spell_name
+from lmpy.formula.syntax import Node
 from lmpy.inference import prediction
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
 from lmpy.local import figures
-from lmpy.local.bandwidth import covariance_root, cross_validate
-from lmpy.local.kernel import Local
-from lmpy.local.smoother import Assessment, LocalProblem, as_coordinates, default_coordinates
-from lmpy.options import Count, Formula, Label, Level, Size, Tolerance, checked
+from lmpy.local.kernel import LocalEstimates
+from lmpy.local.smoother import FitStatistics, LocalProblem, as_coordinates
+from lmpy.options import Level, checked
 from lmpy.report.fits import kernel_block, smoother_lines
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
-from lmpy.typing import Interval
+from lmpy.typing import AxesLike, Interval, NewData, RowOption
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,27 +34,35 @@ class LocalModel(Printable):
 
     Examples
     --------
+    >>> import lmpy
+    >>> mcycle = lmpy.datasets.load("mcycle")
     >>> smooth = lmpy.local_lm("accel ~ times", mcycle, bandwidth=1.5)
     >>> round(smooth.edf, 1), round(smooth.score)
     (16.4, 561)
     """
 
     def __init__(
-        self, problem: LocalProblem, nodes: list[Node], by: list[str], root: Array, scored: Array, chosen: bool
+        self, problem: LocalProblem, nodes: list[Node], by: list[str], cholesky: Array, scored: Array, chosen: bool
     ) -> None:
-        self._problem, self._nodes, self._root, self._scored, self._chosen = problem, nodes, root, scored, chosen
+        self._problem, self._nodes, self._cholesky, self._scored, self._chosen = (
+            problem,
+            nodes,
+            cholesky,
+            scored,
+            chosen,
+        )
         self._fit, self._by = problem.fit, tuple(by)
 
     @cached_property
-    def _on_rows(self) -> Local:
-        return self._problem.at_rows(self._root, slice(None), with_variance=True)
+    def _on_rows(self) -> LocalEstimates:
+        return self._problem.at_rows(self._cholesky, slice(None), with_variance=True)
 
     @cached_property
-    def _assessment(self) -> Assessment:
+    def _statistics(self) -> FitStatistics:
         rows = self._scored
         if len(rows) < self.nobs:
-            return self._problem.assess(rows, self._problem.at_rows(self._root, rows, with_variance=True))
-        return self._problem.assess(rows, Local(*(part[rows] for part in self._on_rows)))
+            return self._problem.statistics(rows, self._problem.at_rows(self._cholesky, rows, with_variance=True))
+        return self._problem.statistics(rows, LocalEstimates(*(part[rows] for part in self._on_rows)))
 
     @property
     def formula(self) -> str:
@@ -81,35 +82,35 @@ class LocalModel(Printable):
     @property
     def bandwidth(self) -> pd.DataFrame:
         """The kernel's covariance matrix H."""
-        return pd.DataFrame(self._root @ self._root.T, labels(self.by), labels(self.by))
+        return pd.DataFrame(self._cholesky @ self._cholesky.T, labels(self.by), labels(self.by))
 
     @property
-    def score(self) -> Any:
-        """The mean squared leave-one-out error, weighted as the rows are. NaN if some row cannot be left out."""
-        return self._fit.per_response(self._assessment.root_score**2)
+    def score(self) -> float:
+        """The mean squared leave-one-out error, Σ w·(e / (1 − h))² / Σ w. NaN if some row cannot be left out."""
+        return self._fit.per_response(self._statistics.rmse**2)
 
     @property
     def edf(self) -> float:
-        """The effective degrees of freedom: the sum of the hat values."""
-        return self._assessment.edf
+        """The effective degrees of freedom: tr(S), the sum of the hat values."""
+        return self._statistics.edf
 
     @property
     def df_residual(self) -> float:
         """n − 2·tr(S) + tr(S'S), for the smoother matrix S."""
-        return self._assessment.df_residual
+        return self._statistics.df_residual
 
     @property
-    def sigma(self) -> Any:
-        """The residual standard error."""
-        return self._fit.per_response(self._assessment.sigma)
+    def sigma(self) -> float:
+        """The residual standard error, √(Σ w·e² / df_residual)."""
+        return self._fit.per_response(self._statistics.sigma)
 
     @property
-    def fitted(self) -> Any:
+    def fitted(self) -> "pd.Series[float]":
         """Each row's prediction from the fit centred on it."""
         return self.predict()
 
     @property
-    def resid(self) -> Any:
+    def resid(self) -> "pd.Series[float]":
         """The response less `fitted`."""
         residuals = self._problem.data[:, self._fit.solution.rank :] - self._on_rows.estimates[:, 0]
         _warn_of_undetermined(residuals)
@@ -120,6 +121,8 @@ class LocalModel(Printable):
 
         Examples
         --------
+        >>> import lmpy
+        >>> mcycle = lmpy.datasets.load("mcycle")
         >>> print(lmpy.local_lm("accel ~ times", mcycle, bandwidth=1.5).summary())
         Local regression: accel ~ times
         ...
@@ -127,12 +130,14 @@ class LocalModel(Printable):
         return self
 
     def _report(self) -> list[Part]:
-        found, fit = self._assessment, self._fit
-        scores = dict(zip(fit.design.responses, zip(found.root_score**2, found.root_guarded**2, found.sigma)))
+        found, fit = self._statistics, self._fit
+        scores = dict(zip(fit.design.responses, zip(found.rmse**2, found.guarded_rmse**2, found.sigma)))
         sampled = found.rows if found.rows < self.nobs else None
-        sd = np.hypot.reduce(np.abs(self._root), axis=1)  # The kernel's covariance is LLᵀ, and these are L's row norms.
-        unit = self._root / sd[:, None]
-        correlations = unit @ unit.T if np.tril(self._root, -1).any() else None
+        sd = np.hypot.reduce(
+            np.abs(self._cholesky), axis=1
+        )  # The kernel's covariance is LLᵀ, and these are L's row norms.
+        unit = self._cholesky / sd[:, None]
+        correlations = unit @ unit.T if np.tril(self._cholesky, -1).any() else None
         return [
             *kernel_block(self.formula, self.by, sd, correlations, self._chosen),
             *smoother_lines(
@@ -151,27 +156,42 @@ class LocalModel(Printable):
         complete = ~new.missing & ~np.isnan(points).any(axis=1)
         usable = complete & predict_encoded(self._fit, new.encoded, size)[2]
         local = self._problem.smooth(
-            self._root, points[usable], self._problem.x(new.encoded, size)[usable], with_variance
+            self._cholesky, points[usable], self._problem.x(new.encoded, size)[usable], with_variance
         )
         values, variance = np.full((size, local.estimates.shape[2]), np.nan), np.full(size, np.nan)
         values[usable], variance[usable] = local.estimates[:, 0], local.variance[:, 0]
         _warn_of_undetermined(values[complete])
         return values, variance
 
+    @overload
+    def predict(self, newdata: NewData | None = None) -> "pd.Series[float]": ...
+
+    @overload
     def predict(
         self,
-        newdata: Any = None,
+        newdata: NewData | None = None,
         interval: Interval | None = None,
         level: Level = 0.95,
         se_fit: bool = False,
-        weights: Any = None,
-    ) -> Any:
+        weights: RowOption | None = None,
+    ) -> pd.DataFrame: ...
+
+    def predict(
+        self,
+        newdata: NewData | None = None,
+        interval: Interval | None = None,
+        level: Level = 0.95,
+        se_fit: bool = False,
+        weights: RowOption | None = None,
+    ) -> "pd.Series[float] | pd.DataFrame":
         """Predictions, each from the fit centred on its own row. The arguments and the result are as for `lm`.
 
         Standard errors are those of the smoother as a weighted sum of the responses. They leave out its bias.
 
         Examples
         --------
+        >>> import lmpy
+        >>> mcycle = lmpy.datasets.load("mcycle")
         >>> smooth = lmpy.local_lm("accel ~ times", mcycle, bandwidth=1.5)
         >>> smooth.predict({"times": [10, 20]}).round(1).tolist()
         [-3.1, -106.2]
@@ -195,11 +215,13 @@ class LocalModel(Printable):
         means = Estimates(values[:, 0], errors, np.full(len(errors), self.df_residual))
         return prediction.with_errors(fit, new, means, self.sigma, interval, level, se_fit, weights)
 
-    def coef_at(self, newdata: Any = None) -> pd.DataFrame:
+    def coef_at(self, newdata: NewData | None = None) -> pd.DataFrame:
         """The local coefficients, with a row for each point. `newdata` needs only the coordinates.
 
         Examples
         --------
+        >>> import lmpy
+        >>> mcycle = lmpy.datasets.load("mcycle")
         >>> lmpy.local_lm("accel ~ times", mcycle, bandwidth=1.5).coef_at({"times": [20]}).round(1)
            (Intercept)  times
         0         76.9   -9.2
@@ -208,7 +230,7 @@ class LocalModel(Printable):
         new = None if newdata is None else read_new(fit.design.without_predictors(), newdata, self._nodes)
         points = self._problem.coordinates if new is None else self._locate(new)
         known = np.flatnonzero(~np.isnan(points).any(axis=1))
-        found = self._problem.smooth(self._root, points[known], None, with_variance=False).estimates
+        found = self._problem.smooth(self._cholesky, points[known], None, with_variance=False).estimates
         _warn_of_undetermined(found.sum(axis=1))
         coef = np.full((len(points), found.shape[2], solution.predictors), np.nan)
         coef[np.ix_(known, np.arange(found.shape[2]), solution.kept)] = found.transpose(0, 2, 1)
@@ -217,13 +239,15 @@ class LocalModel(Printable):
             *(on_data_rows(fit, values) if new is None else (values, new.index)), fit.stacked_names.view()
         )
 
-    def plot(self, *, level: Level = 0.95, ax: Any = None) -> "Figure":
+    def plot(self, *, level: Level = 0.95, ax: "AxesLike | None" = None) -> "Figure":
         """With one coordinate, the data with the curve and its band; with two, maps of the fit and residuals.
 
         It needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
 
         Examples
         --------
+        >>> import lmpy
+        >>> mcycle = lmpy.datasets.load("mcycle")
         >>> lmpy.local_lm("accel ~ times", mcycle, bandwidth=1.5).plot().axes[0].get_ylabel()
         'accel'
         """
@@ -233,7 +257,7 @@ class LocalModel(Printable):
                 f"plot() draws one or two coordinates, and this fit has {len(self.by)}. Plot predict() yourself."
             )
         if len(self.by) == 2:
-            return figures.maps(self._problem, self._root, self.by, ax)
+            return figures.maps(self._problem, self._cholesky, self.by, ax)
         return figures.curves(self._problem, self._nodes[0], self.predict, level, ax)
 
 
@@ -241,80 +265,3 @@ def _warn_of_undetermined(values: Array) -> None:
     if points := int(np.isnan(values).any(axis=1).sum()):
         where = count(points, "point")
         warn(f"The neighbours of {where} do not determine the fit there, so it is NaN. Widen the bandwidth.")
-
-
-@checked
-def local_lm(
-    formula: Formula,
-    data: Any,
-    by: Label | Sequence[Label] | None = None,
-    bandwidth: Any = "cv",
-    *,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    contrasts: Any = None,
-    na_action: str = "omit",
-    tol: Tolerance = 1e-7,
-    env: Mapping[str, Any] | None = None,
-    sample: Size | None = 2000,
-    seed: Count = 0,
-    progress: bool = True,
-) -> LocalModel:
-    """Fit `lm` afresh at every point, with Gaussian weights on the rows near it.
-
-    Parameters
-    ----------
-    formula, data, subset, weights, offset, contrasts, na_action, tol, env
-        As for `lm`.
-    by : str or list of str, optional
-        The kernel's coordinates, as columns or expressions. By default, the formula's numeric columns.
-    bandwidth : "cv", float or array-like
-        The kernel's covariance matrix; a standard deviation for each coordinate, or one for all; or "cv", for the
-        standard deviations that minimise the leave-one-out error.
-    sample, seed : int
-        Cross-validation scores this many rows, drawn with this seed; with None, it scores all. The fit's score,
-        `edf` and `sigma` come from up to ten times as many.
-    progress : bool
-        Whether a long run shows a bar, on a terminal or in a notebook.
-
-    Returns
-    -------
-    LocalModel
-
-    Examples
-    --------
-    >>> smooth = local_lm("accel ~ times", mcycle)
-    >>> round(smooth.bandwidth.iloc[0, 0].item() ** 0.5, 1)
-    1.5
-    """
-    if isinstance(by, float | np.ndarray):
-        raise LmpyError("by names the kernel's coordinates. Pass its width as bandwidth=.")
-    terms, table = terms_for(formula, data)
-    named = [] if by is None else [str(by)] if isinstance(by, str | int) else list(map(str, by))
-    # As options, the coordinates are evaluated with the variables, and a row that lacks one is dropped.
-    coordinates = {f"by {name}": spell_name(name) if name in table else name for name in named}
-    row_options = {"subset": subset, "weights": weights, "offset": offset} | coordinates
-    specification = specify(terms, table, row_options, contrasts, na_action, env)
-    design, frame = design_and_frame(specification, read(specification, table, row_options).copied(), table.names)
-    fit = fit_frame(design, frame, Solver(tol=tol))
-    if not fit.solution.rank:
-        raise LmpyError("The formula has no coefficient to fit locally.")
-
-    if coordinates:
-        nodes = list(map(parse, coordinates.values()))
-        values = [frame.variables[f"({key})"] for key in coordinates]
-    else:
-        nodes = default_coordinates(fit)
-        values = [frame.column(frame.columns.values[label(node)]) for node in nodes]
-    problem = LocalProblem(fit, as_coordinates(values, nodes), progress)
-    if not np.isfinite(problem.coordinates).all():
-        raise DataError("Some fitted rows have a missing or infinite coordinate. Name the coordinates with by=.")
-    widths = [getattr(value, "width", 1) for value in values]
-    names = [
-        label(node) + (str(j + 1) if width > 1 else "") for node, width in zip(nodes, widths) for j in range(width)
-    ]
-
-    chosen = isinstance(bandwidth, str) and bandwidth == "cv"
-    root = covariance_root(cross_validate(problem, problem.sample(sample, seed)) if chosen else bandwidth, names)
-    return LocalModel(problem, nodes, names, root, problem.sample(sample and 10 * sample, seed), chosen)

@@ -19,7 +19,7 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
 from lmpy.formula.syntax import Node, name_node
 from lmpy.linalg.blas import Array, norms
-from lmpy.local.kernel import Local, Smoother
+from lmpy.local.kernel import LocalEstimates, Smoother
 from lmpy.report.progress import progress_bar
 
 # A row with a larger hat value is isolated: without it, the fit there is a wild extrapolation.
@@ -51,20 +51,21 @@ def as_coordinates(values: Sequence[Value], nodes: Sequence[Node]) -> Array:
     return np.hstack([value.matrix for value in values if isinstance(value, Numbers)])
 
 
-class Assessment(NamedTuple):
-    """From the fits at `rows` of the data's rows.
+class FitStatistics(NamedTuple):
+    """How well the smoother fits, estimated from its fits at a number of the data's `rows`.
 
     Attributes
     ----------
-    root_score : the root of the mean squared leave-one-out error, for each response.
-    root_guarded : the same, with the global fit's error on the `isolated` rows.
+    rmse : the square root of the mean squared leave-one-out error, for each response.
+    guarded_rmse : the same, but an `isolated` row counts with the global fit's error in place of its own.
     edf : the trace of the smoother matrix S.
     df_residual : n − 2·tr(S) + tr(S'S), which makes σ² unbiased.
+    sigma : √(RSS / df_residual), for each response.
     """
 
     rows: int
-    root_score: Array
-    root_guarded: Array
+    rmse: Array
+    guarded_rmse: Array
     isolated: int
     edf: float
     df_residual: float
@@ -80,7 +81,7 @@ class LocalProblem:
     progress: bool
 
     def x(self, encoded: dict[str, Array], size: int) -> Array:
-        """Rows of X in the global solver's basis, where a variable's distance from zero costs no digits."""
+        """Rows of X as the global fit centred them, so that a variable far from zero costs no digits."""
         solution = self.fit.solution
         return solution.matrix(self.fit.design.products(encoded), size).dense()[:, solution.kept]
 
@@ -95,20 +96,26 @@ class LocalProblem:
         frame = self.fit.frame()
         return np.ones(frame.size) if frame.weights is None else frame.weights
 
-    def smooth(self, root: Array, points: Array, rows: Array | None, with_variance: bool, quiet: bool = False) -> Local:
+    def smooth(
+        self, cholesky: Array, points: Array, rows: Array | None, with_variance: bool, quiet: bool = False
+    ) -> LocalEstimates:
+        """Predict these `rows` of X, each at its point; or with None, estimate the coefficients at each point.
+
+        `cholesky` is the L of the kernel's covariance matrix H = LL'.
+        """
         fit, used = self.fit, positive(self.fit.frame())
-        middle, scaling = self.coordinates[used].mean(axis=0), np.linalg.inv(root).T
+        middle, scaling = self.coordinates[used].mean(axis=0), np.linalg.inv(cholesky).T
         coordinates = np.einsum("ij,jk->ki", self.coordinates[used] - middle, scaling, order="C")
         columns = self.data.T.compress(used, axis=1)
         smoother = Smoother(coordinates, columns, self.weights[used], fit.solution.rank, fit.intercept, fit.solver.tol)
-        wanted = fit.solution.for_x(np.eye(fit.solution.rank)) if rows is None else rows[:, None, :]
+        combinations = fit.solution.for_x(np.eye(fit.solution.rank)) if rows is None else rows[:, None, :]
         with progress_bar("Smoothing", "points", self.progress and not quiet, len(points)) as bar:
-            return smoother.at((points - middle) @ scaling, wanted, with_variance, bar.update)
+            return smoother.at((points - middle) @ scaling, combinations, with_variance, bar.update)
 
-    def at_rows(self, root: Array, rows: Array | slice, with_variance: bool, quiet: bool = False) -> Local:
-        return self.smooth(
-            root, self.coordinates[rows], self.data[rows, : self.fit.solution.rank], with_variance, quiet
-        )
+    def at_rows(self, cholesky: Array, rows: Array | slice, with_variance: bool, quiet: bool = False) -> LocalEstimates:
+        """Predict these fitted rows, each from the fit centred on it."""
+        x = self.data[rows, : self.fit.solution.rank]
+        return self.smooth(cholesky, self.coordinates[rows], x, with_variance, quiet)
 
     def sample(self, size: int | None, seed: int) -> Array:
         rows = np.flatnonzero(self.weights > 0)
@@ -122,7 +129,8 @@ class LocalProblem:
         one, which no bandwidth can predict."""
         return Influence(self.fit, "").left_out_residuals
 
-    def assess(self, rows: Array, local: Local) -> Assessment:
+    def statistics(self, rows: Array, local: LocalEstimates) -> FitStatistics:
+        """The leave-one-out error √(Σ w·(e / (1 − h))² / Σ w) and the rest, given `at_rows` for these rows."""
         weights, n = self.weights[rows], self.fit.nobs
         residuals = (self.data[rows, self.fit.solution.rank :] - local.estimates[:, 0]) * np.sqrt(weights)[:, None]
         hat, fallback = weights * local.influence[:, 0], self._global_errors[rows]
@@ -133,6 +141,6 @@ class LocalProblem:
             exact, guarded = (norms(errors[scored]) / np.sqrt(weights[scored].sum()) for errors in (left_out, guarded))
             share = max(0.0, float(np.mean(1 - 2 * hat + weights * local.variance[:, 0])))
             sigma = norms(residuals) / np.sqrt(share * len(rows) if share > 1e-12 else np.nan)
-        return Assessment(
+        return FitStatistics(
             len(rows), exact, guarded, int(np.sum(isolated & scored)), n * float(hat.mean()), n * share, sigma
         )
