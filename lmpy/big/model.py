@@ -1,7 +1,7 @@
 """`biglm` and its result: a linear model for data that do not fit in memory."""
 
 from collections.abc import Callable, Iterable
-from typing import Annotated, Protocol, TypeAlias, Unpack
+from typing import Annotated, Any, Protocol, TypeAlias, Unpack
 
 from lmpy.big.passes import add_source, fit_source
 from lmpy.big.readers import open_source
@@ -80,7 +80,7 @@ class BigModel(LinearModel):
         fit, old = self._fit, self._fit.design.terms
         terms = updated(old, formula)
         if data is not None:
-            merged = options_of(fit, self._snapshot, terms, {}) | options
+            merged: dict[str, Any] = options_of(fit, self._snapshot, terms, {}) | options
             return biglm(terms.simplified(), data, **{name: merged[name] for name in merged if name not in WAYS})
         fixed = [[node.text for node in (each.response, *each.offsets) if node] for each in (old, terms)]
         # A row that was dropped for a variable that is now gone would have to come back.

@@ -104,7 +104,7 @@ class LazyMatrix:
         start = 0
         for product, _, width in terms:
             is_plain = len(product) == 1 and type(product[0]) is np.ndarray
-            block[:, start : start + width] = product[0][rows] if is_plain else expand(product, rows)  # type: ignore[index]
+            block[:, start : start + width] = product[0][rows] if is_plain else expand(product, rows)
             start += width
         return block
 

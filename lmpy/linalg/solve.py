@@ -57,7 +57,8 @@ def to_triangle(
     weights = matrix.sqrt_weights
     rows = matrix.rows if weights is None else int(np.count_nonzero(weights))
     with np.errstate(over="ignore", invalid="ignore"):
-        if origins := origins or choose_origins(matrix, intercept):
+        origins = origins or choose_origins(matrix, intercept)
+        if origins:
             matrix.set_terms(measured_from(origins, matrix.terms, matrix.names))
         shift = choose_shift(matrix) if intercept else np.zeros(matrix.columns)
         matrix.shift = shift if np.count_nonzero(shift) else None

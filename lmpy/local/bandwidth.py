@@ -24,7 +24,8 @@ def _in_order(bandwidth: Any, names: Sequence[str], expected: str) -> Any:
     given = pd.Series(bandwidth) if isinstance(bandwidth, dict) else bandwidth
     if not isinstance(given, pd.Series | pd.DataFrame):
         return given
-    labelled = [axis for axis in given.axes if not isinstance(axis, pd.RangeIndex)]
+    axes = [given.index, given.columns] if isinstance(given, pd.DataFrame) else [given.index]
+    labelled = [axis for axis in axes if not isinstance(axis, pd.RangeIndex)]
     for axis in labelled:
         if sorted(map(str, axis)) != sorted(names):
             raise LmpyError(f"The bandwidth is labelled {first_few(axis)}, but it must be {expected}.")
