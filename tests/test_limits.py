@@ -88,7 +88,6 @@ def test_absurd_requests_are_refused_under_a_cap_on_memory_and_time():
 
 def test_two_thousand_predictors_written_out():
     rng = np.random.default_rng(0)
-    # The diagonal keeps X well conditioned, so the time goes on the formula rather than on refining the solution.
-    x, coef = rng.normal(size=(2000, 2100)) + 500 * np.eye(2000, 2100), rng.normal(size=2000)
+    x, coef = rng.normal(size=(2000, 2100)), rng.normal(size=2000)
     data = {f"x{j}": column for j, column in enumerate(x)}
     assert_allclose(lm("y ~ " + " + ".join(data), data | {"y": coef @ x}).coef[1:], coef, atol=1e-10)
