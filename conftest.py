@@ -24,3 +24,12 @@ def _close_figures():
     yield
     if "matplotlib.pyplot" in sys.modules:
         sys.modules["matplotlib.pyplot"].close("all")
+
+
+@pytest.fixture(autouse=True)
+def _examples_start_with_no_names(request):
+    """An example must run when pasted. Only the one that opens a module may use that module's names."""
+    if isinstance(request.node, pytest.DoctestItem):
+        example = request.node.dtest
+        if example.name != example.globs["__name__"]:
+            example.globs.clear()
