@@ -15,22 +15,6 @@ BUMPUS_URL = (
     "64ea03bb7721081f58d3aa5f627e1d4d635dfa0b/LabData/Data/bumpus.csv"
 )
 
-# Each data set's factors, with their levels in R's order.
-FACTORS: dict[str, dict[str, list[str]]] = {
-    "airquality": {},
-    "bumpus": {"sex": ["f", "m"], "age": ["a", "y"]},
-    "bumpus_covariance": {},
-    "fake_data": {"a": ["ubc", "sfu", "vic"], "b": ["sm", "md", "lg"], "c": ["rd", "gr", "bl"]},
-    "iris": {"Species": ["setosa", "versicolor", "virginica"]},
-    "longley": {},
-    "mcycle": {},
-    "moore": {"partner.status": ["high", "low"], "fcategory": ["high", "low", "medium"]},
-    "mtcars": {},
-    "steel_torrie": {},
-    "warpbreaks": {"wool": ["A", "B"], "tension": ["L", "M", "H"]},
-    "whiteside": {"Insul": ["Before", "After"]},
-}
-ORDERED = {("fake_data", "b")}
 ROW_NAMES = {"bumpus_covariance", "mtcars"}
 
 
@@ -43,7 +27,7 @@ def names() -> list[str]:
     >>> "whiteside" in datasets.names()
     True
     """
-    return list(FACTORS)
+    return list(_variables().index.unique("dataset"))
 
 
 def load(name: str) -> pd.DataFrame:
@@ -63,11 +47,11 @@ def load(name: str) -> pd.DataFrame:
     >>> datasets.load("whiteside")["Insul"].cat.categories.tolist()
     ['Before', 'After']
     """
-    choose("The data set", name, FACTORS)
+    levels_of = _variables().loc[choose("The data set", name, names())]["levels"]
     index = 0 if name in ROW_NAMES else None
     frame = _bumpus() if name == "bumpus" else pd.read_csv(_folder() / f"{name}.csv", index_col=index)
-    for column, levels in FACTORS[name].items():
-        frame[column] = pd.Categorical(frame[column], levels, ordered=(name, column) in ORDERED)
+    for column, levels in levels_of[levels_of != ""].items():
+        frame[column] = pd.Categorical(frame[column], levels.replace("<", "").split(), ordered="<" in levels)
     if name == "bumpus":
         frame["survived"] = frame["survived"] == "T"
     return frame
@@ -92,9 +76,12 @@ def describe(name: str) -> pd.DataFrame:
     >>> datasets.describe("whiteside").loc["Gas"].to_dict()
     {'meaning': 'Gas used that week', 'unit': '1,000 cubic feet'}
     """
-    choose("The data set", name, FACTORS)
-    variables = pd.read_csv(_folder() / "variables.csv", index_col="variable", keep_default_na=False)
-    return variables.loc[variables["dataset"] == name, ["meaning", "unit"]]
+    return pd.DataFrame(_variables().loc[choose("The data set", name, names())][["meaning", "unit"]])
+
+
+def _variables() -> pd.DataFrame:
+    """A row for each variable. A factor's `levels` are in order, with < between them if it is ordered."""
+    return pd.read_csv(_folder() / "variables.csv", index_col=[0, 1], keep_default_na=False)
 
 
 def _folder() -> Path:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal, Unpack, cast, overload
+from typing import Literal, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -11,62 +11,33 @@ from numpy.typing import NDArray
 
 from lmpy.design.clusters import cluster_labels
 from lmpy.design.snapshot import Snapshot
-from lmpy.diagnostics import augmented, collinearity, panels, partial_residuals
+from lmpy.diagnostics import broom, collinearity, panels, partial_residuals
 from lmpy.diagnostics.influence import Influence
-from lmpy.errors import LmpyError
 from lmpy.fit import components, likelihood, refit
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.formula.syntax import label
 from lmpy.formula.update import updated
-from lmpy.inference import broom, coefficients, dummy, prediction
+from lmpy.inference import coefficients, dummy, prediction
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.choice import choose_covariance
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.hypothesis import linear_hypothesis
+from lmpy.inference.model import Model
 from lmpy.inference.summary import Summary, call_text, summarise, summarise_each
 from lmpy.means import fitted_lines
 from lmpy.means.marginal import MarginalMeans, emmeans
-from lmpy.options import (
-    Count,
-    Formula,
-    Level,
-    Names,
-    Penalty,
-    checked,
-    is_number,
-    refuse_alpha,
-    whole_number,
-)
+from lmpy.options import AnovaType, Count, Formula, Level, Names, Panel, Penalty, Scope, Test, checked
+from lmpy.plots import drawing
 from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
-from lmpy.report.printable import Printable
 from lmpy.selection import single_terms, stepwise
-from lmpy.typing import (
-    AnovaType,
-    AxesLike,
-    ClusterOption,
-    ColumnLike,
-    CovarianceKind,
-    Interval,
-    ModelOptions,
-    NewData,
-    RowOption,
-    Scope,
-    TableLike,
-    Test,
-)
+from lmpy.typing import AxesLike, ClusterOption, ColumnLike, Interval, ModelOptions, NewData, TableLike, VcovOption
 from lmpy.variance.by_term import anova
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-Panel = Annotated[int, whole_number(1, 6)]
 
 
 @checked
-class LinearModel(Printable):
+class LinearModel(Model):
     """A fitted linear model, from `lm` or `lm_fit`.
 
     With several responses, a Series below is a DataFrame with a column for each, and `sigma` and `deviance`
@@ -93,7 +64,7 @@ class LinearModel(Printable):
     def _default_covariance(self) -> Covariance:
         return choose_covariance(self._fit, None, ())
 
-    def _covariance(self, vcov: CovarianceKind | None = None, cluster: ClusterOption | None = None) -> Covariance:
+    def _covariance(self, vcov: VcovOption = None, cluster: ClusterOption = None) -> Covariance:
         if vcov is None and cluster is None:
             return self._default_covariance
         clusters = () if cluster is None else cluster_labels(self._fit.frame("cluster="), self._snapshot, cluster)
@@ -120,11 +91,6 @@ class LinearModel(Printable):
     def rank(self) -> int:
         """The number of coefficients that are not aliased."""
         return self._fit.solution.rank
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows fitted, without those of zero weight."""
-        return self._fit.nobs
 
     @property
     def df_residual(self) -> int:
@@ -167,11 +133,6 @@ class LinearModel(Printable):
     def term_labels(self) -> list[str]:
         """The terms, in the order that they are fitted."""
         return list(self._fit.design.terms.labels)
-
-    @property
-    def formula(self) -> str:
-        """The formula as R writes it, with `.` spelt out."""
-        return self._fit.design.terms.text
 
     @property
     def call(self) -> str:
@@ -224,7 +185,7 @@ class LinearModel(Printable):
 
     # Inference.
 
-    def vcov(self, vcov: CovarianceKind | None = None, *, cluster: ClusterOption | None = None) -> pd.DataFrame:
+    def vcov(self, vcov: VcovOption = None, *, cluster: ClusterOption = None) -> pd.DataFrame:
         """The covariance matrix of the coefficients.
 
         Parameters
@@ -250,8 +211,8 @@ class LinearModel(Printable):
         parm: Names | Level | None = None,
         level: Level | None = None,
         *,
-        vcov: CovarianceKind | None = None,
-        cluster: ClusterOption | None = None,
+        vcov: VcovOption = None,
+        cluster: ClusterOption = None,
     ) -> pd.DataFrame:
         """Confidence intervals for the coefficients.
 
@@ -268,13 +229,9 @@ class LinearModel(Printable):
         >>> fit.confint().loc["Temp"].round(3).to_dict()
         {'2.5 %': -0.438, '97.5 %': -0.348}
         """
-        if parm is not None and is_number(parm):
-            if level is not None:
-                raise LmpyError("The level is given twice. The first argument names coefficients, as in confint('x').")
-            parm, level = None, refuse_alpha(cast(float, parm))
-        return coefficients.confint(self._fit, self._covariance(vcov, cluster), level or 0.95, cast(Names | None, parm))
+        return coefficients.confint(self._fit, self._covariance(vcov, cluster), level, parm)
 
-    def summary(self, vcov: CovarianceKind | None = None, *, cluster: ClusterOption | None = None) -> Summary:
+    def summary(self, vcov: VcovOption = None, *, cluster: ClusterOption = None) -> Summary:
         """The coefficient table, R² and F test, as a `Summary`; or `Summaries` for several responses.
 
         Examples
@@ -284,10 +241,8 @@ class LinearModel(Printable):
         >>> fit.summary().coefficients["t value"].round(1).tolist()
         [50.4, -11.8, -17.5, 3.6]
         """
-        covariance = self._covariance(vcov, cluster)
-        return (
-            cast(Summary, summarise_each(self._fit)) if self._fit.is_multivariate else summarise(self._fit, covariance)
-        )
+        summaries = summarise_each if self._fit.is_multivariate else summarise
+        return cast(Summary, summaries(self._fit, self._covariance(vcov, cluster)))
 
     def anova(self, type: AnovaType = 1, *, test: Test | None = None) -> AnovaTable:
         """The analysis of variance.
@@ -314,8 +269,8 @@ class LinearModel(Printable):
         hypothesis: str | ColumnLike,
         rhs: float | ColumnLike | None = None,
         *,
-        vcov: CovarianceKind | None = None,
-        cluster: ClusterOption | None = None,
+        vcov: VcovOption = None,
+        cluster: ClusterOption = None,
     ) -> AnovaTable:
         """The F test of some linear restrictions on the coefficients.
 
@@ -347,52 +302,8 @@ class LinearModel(Printable):
         """
         return dummy.dummy_coef(self._fit)
 
-    @overload
-    def predict(self, newdata: NewData | None = None) -> "pd.Series[float]": ...
-    @overload
-    def predict(
-        self,
-        newdata: NewData | None = None,
-        interval: Interval | None = None,
-        level: Level = 0.95,
-        se_fit: bool = False,
-        weights: float | RowOption | None = None,
-    ) -> pd.DataFrame: ...
-    def predict(
-        self,
-        newdata: NewData | None = None,
-        interval: Interval | None = None,
-        level: Level = 0.95,
-        se_fit: bool = False,
-        weights: float | RowOption | None = None,
-    ) -> "pd.Series[float] | pd.DataFrame":
-        """Predictions, one for each row. A row with a missing value, or that is not estimable, gets NaN.
-
-        Parameters
-        ----------
-        newdata : table, optional
-            By default, the fitted rows.
-        interval : {"confidence", "prediction"}, optional
-            For the mean at each row, or for a new observation there.
-        level : float
-        se_fit : bool
-            Whether to give the standard error of the mean.
-        weights : float, str or array-like, optional
-            Those of the new observations, for prediction intervals.
-
-        Returns
-        -------
-        Series, or a DataFrame of `fit`, `lwr`, `upr` and `se_fit` as asked.
-
-        Examples
-        --------
-        >>> from lmpy import datasets, lm
-        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
-        >>> fit.predict({"Insul": ["After"], "Temp": [5]}, interval="prediction").round(2)
-            fit   lwr   upr
-        0  3.33  2.67  3.99
-        """
-        return prediction.predict(self._fit, self._covariance, newdata, interval, level, se_fit, weights)
+    def _predict(self, newdata: NewData, request: prediction.Request) -> object:
+        return prediction.predict(self._fit, self._covariance, newdata, request)
 
     def emmeans(
         self,
@@ -401,8 +312,8 @@ class LinearModel(Printable):
         at: Mapping[str, object] | None = None,
         level: Level = 0.95,
         *,
-        vcov: CovarianceKind | None = None,
-        cluster: ClusterOption | None = None,
+        vcov: VcovOption = None,
+        cluster: ClusterOption = None,
     ) -> MarginalMeans:
         """Estimated marginal means: predictions averaged equally over the other factors' levels.
 
@@ -627,12 +538,7 @@ class LinearModel(Printable):
     # Tables, with broom's names.
 
     def tidy(
-        self,
-        conf_int: bool = False,
-        level: Level = 0.95,
-        *,
-        vcov: CovarianceKind | None = None,
-        cluster: ClusterOption | None = None,
+        self, conf_int: bool = False, level: Level = 0.95, *, vcov: VcovOption = None, cluster: ClusterOption = None
     ) -> pd.DataFrame:
         """A row for each coefficient.
 
@@ -657,7 +563,7 @@ class LinearModel(Printable):
         """
         return broom.glance(self._fit, self._covariance())
 
-    def augment(self, newdata: NewData | None = None) -> pd.DataFrame:
+    def augment(self, newdata: NewData = None) -> pd.DataFrame:
         """The model frame with each row's fit and influence; or `newdata` with `.fitted`.
 
         Examples
@@ -667,13 +573,13 @@ class LinearModel(Printable):
         >>> fit.augment().columns.tolist()[3:]
         ['.fitted', '.resid', '.hat', '.sigma', '.cooksd', '.std.resid']
         """
-        return augmented.augment(self._fit) if newdata is None else augmented.augment_new(self._fit, newdata)
+        return broom.augment(self._fit) if newdata is None else broom.augment_new(self._fit, newdata)
 
     # Plots. Each needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
 
     def plot(
-        self, which: Panel | Sequence[Panel] = (1, 2, 3, 5), *, ax: AxesLike | None = None, labelled: Count = 3
-    ) -> "Figure":
+        self, which: Panel | Sequence[Panel] = (1, 2, 3, 5), *, ax: AxesLike = None, labelled: Count = 3
+    ) -> "drawing.Figure":
         """R's diagnostic panels, with the `labelled` most extreme rows named in each.
 
         `which` picks from: 1, residuals against fitted; 2, normal Q-Q; 3, scale-location; 4, Cook's distance;
@@ -696,8 +602,8 @@ class LinearModel(Printable):
         interval: Interval | None = "confidence",
         level: Level = 0.95,
         weights: float | str | None = None,
-        ax: AxesLike | None = None,
-    ) -> "Figure":
+        ax: AxesLike = None,
+    ) -> "drawing.Figure":
         """The data against the column `x`, with the fitted line and its band for each level of `by`.
 
         By default those are the first numeric column and the first factor. Any other predictor is averaged
@@ -717,10 +623,10 @@ class LinearModel(Printable):
         level: Level = 0.95,
         *,
         intercept: bool = False,
-        vcov: CovarianceKind | None = None,
-        cluster: ClusterOption | None = None,
-        ax: AxesLike | None = None,
-    ) -> "Figure":
+        vcov: VcovOption = None,
+        cluster: ClusterOption = None,
+        ax: AxesLike = None,
+    ) -> "drawing.Figure":
         """Each coefficient with its confidence interval.
 
         Examples
@@ -732,7 +638,7 @@ class LinearModel(Printable):
         """
         return coefficients.plot_coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
 
-    def plot_terms(self, terms: Names | None = None, *, level: Level = 0.95, ax: AxesLike | None = None) -> "Figure":
+    def plot_terms(self, terms: Names | None = None, *, level: Level = 0.95, ax: AxesLike = None) -> "drawing.Figure":
         """Each main effect's centred contribution, with its band and the partial residuals.
 
         Examples

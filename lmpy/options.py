@@ -71,6 +71,7 @@ def list_of(item: Rule) -> Rule:
 
 
 LEVEL = Rule(lambda value: is_number(value) and 0 < value < 1, "between 0 and 1, such as 0.95")
+FORMULA = Rule(lambda value: isinstance(value, str), "text such as 'y ~ x'", advice=" It comes first, before data=.")
 
 Level: TypeAlias = Annotated[float, LEVEL]
 Tolerance: TypeAlias = Annotated[float, Rule(lambda x: is_number(x) and 0 <= x < 1, "a number from 0 up to 1")]
@@ -79,9 +80,29 @@ Count: TypeAlias = Annotated[int, whole_number(0)]
 Size: TypeAlias = Annotated[int, whole_number(1)]
 Digits: TypeAlias = Annotated[int, whole_number(0, 15)]
 Method: TypeAlias = Literal["auto", "qr", "cholesky", "svd", "inverse"]
-Formula: TypeAlias = Annotated[str, None]  # Its reader has the better message.
+Formula: TypeAlias = Annotated[str, FORMULA]
 Label: TypeAlias = Annotated[str, Rule(lambda value: isinstance(value, str | Real), "text")]
 Names: TypeAlias = str | Sequence[str]
+
+Test: TypeAlias = Literal["F", "Pillai", "Wilks", "Hotelling-Lawley", "Roy"]
+# R's own spellings, such as "na.omit", are taken too.
+NaAction: TypeAlias = Annotated[Literal["omit", "exclude", "fail"], None]
+_TYPES = one_of(1, 2, 3, "I", "II", "III", "1", "2", "3")
+AnovaType: TypeAlias = Annotated[
+    Literal[1, 2, 3, "I", "II", "III"],
+    Rule(_TYPES.accepts, "1, 2 or 3", advice=" To compare fits, call lmpy.anova(fit0, fit1)."),
+]
+
+
+def _is_scope(value: object) -> bool:
+    return isinstance(value, str) or (isinstance(value, list | tuple) and all(isinstance(term, str) for term in value))
+
+
+_SCOPE = "a formula, such as '~ .^2' or a larger fit's .formula, or a list of terms"
+Scope: TypeAlias = Annotated[
+    str | Sequence[str], Rule(_is_scope, _SCOPE, advice=" The terms that must stay go in lower=.")
+]
+Panel: TypeAlias = Annotated[int, whole_number(1, 6)]
 
 PLAIN_RULES = {
     bool: Rule(lambda value: isinstance(value, bool | np.bool_), "True or False"),

@@ -22,18 +22,16 @@ from lmpy.inference.side_by_side import ModelTable, side_by_side
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solve import solve, to_triangle
 from lmpy.linear_model import LinearModel
-from lmpy.options import Digits, Formula, Label, Method, Tolerance, checked
+from lmpy.options import AnovaType, Digits, Formula, Label, Method, NaAction, Test, Tolerance, checked
 from lmpy.typing import (
-    AnovaType,
     ClusterOption,
     ColumnLike,
     ContrastsOption,
     CovarianceKind,
     Env,
-    NaAction,
     RowOption,
     TableLike,
-    Test,
+    VcovOption,
 )
 from lmpy.variance.by_model import compare
 
@@ -43,17 +41,17 @@ def lm(
     formula: Formula,
     data: TableLike,
     *,
-    subset: RowOption | None = None,
-    weights: RowOption | None = None,
-    offset: RowOption | None = None,
-    contrasts: ContrastsOption | None = None,
+    subset: RowOption = None,
+    weights: RowOption = None,
+    offset: RowOption = None,
+    contrasts: ContrastsOption = None,
     na_action: NaAction = "omit",
     method: Method = "auto",
     singular_ok: bool = True,
     tol: Tolerance = 1e-7,
-    env: Env | None = None,
-    vcov: CovarianceKind | None = None,
-    cluster: ClusterOption | None = None,
+    env: Env = None,
+    vcov: VcovOption = None,
+    cluster: ClusterOption = None,
 ) -> LinearModel:
     """Fit a linear model by least squares.
 
@@ -119,7 +117,7 @@ def lm(
     specification = specify(terms, table, row_options, contrasts, na_action, env, vcov)
     columns = read(specification, table, row_options).copied()
     design, frame = design_and_frame(specification, columns, table.names)
-    return LinearModel(fit_frame(design, frame, solver), Snapshot(data, env, columns))
+    return LinearModel(fit_frame(design, frame, solver), Snapshot.of(data, env, columns))
 
 
 @checked
@@ -127,10 +125,10 @@ def model_matrix(
     formula: Formula,
     data: TableLike,
     *,
-    subset: RowOption | None = None,
-    contrasts: ContrastsOption | None = None,
+    subset: RowOption = None,
+    contrasts: ContrastsOption = None,
     na_action: NaAction = "omit",
-    env: Env | None = None,
+    env: Env = None,
 ) -> pd.DataFrame:
     """The columns that `lm` would fit. The formula needs no response, and the options are `lm`'s.
 
@@ -153,13 +151,13 @@ def model_matrix(
 def lm_fit(
     X: ColumnLike | TableLike,
     y: ColumnLike | TableLike,
-    weights: RowOption | None = None,
+    weights: RowOption = None,
     method: Method = "auto",
     *,
     singular_ok: bool = True,
     tol: Tolerance = 1e-7,
-    vcov: CovarianceKind | None = None,
-    cluster: ClusterOption | None = None,
+    vcov: VcovOption = None,
+    cluster: ClusterOption = None,
 ) -> LinearModel:
     """Fit y on the columns of X as they are. Each is a term, but a column of ones is the intercept.
 
@@ -186,7 +184,7 @@ def lm_fit(
     specification = specify(terms, Table(columns.values), row_options, None, "fail", None, vcov)
     specification.matrix_columns = matrix_columns
     design, frame = design_and_frame(specification, with_arrays(columns, row_options).copied(), ())
-    return LinearModel(fit_frame(design, frame, solver), Snapshot(fitted=frame.columns))
+    return LinearModel(fit_frame(design, frame, solver), Snapshot.of(None, None, frame.columns))
 
 
 @checked
@@ -260,8 +258,8 @@ def model_table(
     names: Sequence[Label] | None = None,
     digits: Digits = 3,
     stars: bool = True,
-    vcov: CovarianceKind | Sequence[CovarianceKind | None] | None = None,
-    cluster: ClusterOption | None = None,
+    vcov: CovarianceKind | Sequence[VcovOption] | None = None,
+    cluster: ClusterOption = None,
 ) -> ModelTable:
     """Several fits side by side, to print or to export with `to_markdown`, `to_latex` or `to_html`.
 

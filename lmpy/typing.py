@@ -1,13 +1,13 @@
 """Names for the kinds of thing that lmpy's functions take, for annotations in your own code too."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Literal, Protocol, TypeAlias, TypedDict, Union
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, TypedDict, Union
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lmpy.options import Method, Rule, Tolerance, one_of
+from lmpy.options import Method, NaAction, Tolerance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,51 +27,32 @@ class Array(Protocol):
 
 ColumnLike: TypeAlias = Array | Sequence[object]
 TableLike: TypeAlias = pd.DataFrame | ArrowTable | Mapping[str, object]
-NewData: TypeAlias = TableLike | ColumnLike
-AxesLike: TypeAlias = Union["Axes", Sequence["Axes"], NDArray[np.object_]]
-Env: TypeAlias = Mapping[str, object]
+NewData: TypeAlias = TableLike | ColumnLike | None
+AxesLike: TypeAlias = Union["Axes", Sequence["Axes"], NDArray[np.object_], None]
+Env: TypeAlias = Mapping[str, object] | None
 
 # An expression in the columns, or a value for each row.
-RowOption: TypeAlias = str | ColumnLike
-ClusterOption: TypeAlias = str | ColumnLike | TableLike
+RowOption: TypeAlias = str | ColumnLike | None
+ClusterOption: TypeAlias = str | ColumnLike | TableLike | None
 
 ContrastName: TypeAlias = Literal["treatment", "sum", "poly", "helmert", "SAS"]
-ContrastsOption: TypeAlias = ContrastName | tuple[ContrastName, ContrastName] | Mapping[str, ContrastName | ColumnLike]
+ContrastsOption: TypeAlias = ContrastName | Sequence[ContrastName] | Mapping[str, ContrastName | ColumnLike] | None
 CovarianceKind: TypeAlias = Literal["iid", "HC0", "HC1", "HC2", "HC3"]
+VcovOption: TypeAlias = CovarianceKind | None
 Interval: TypeAlias = Literal["confidence", "prediction"]
-Test: TypeAlias = Literal["F", "Pillai", "Wilks", "Hotelling-Lawley", "Roy"]
-
-# R's own spellings, such as "na.omit", are taken too.
-NaAction: TypeAlias = Annotated[Literal["omit", "exclude", "fail"], None]
-
-_TYPES = one_of(1, 2, 3, "I", "II", "III", "1", "2", "3")
-AnovaType: TypeAlias = Annotated[
-    Literal[1, 2, 3, "I", "II", "III"],
-    Rule(_TYPES.accepts, "1, 2 or 3", advice=" To compare fits, call lmpy.anova(fit0, fit1)."),
-]
-
-
-def _is_scope(value: object) -> bool:
-    return isinstance(value, str) or (isinstance(value, list | tuple) and all(isinstance(term, str) for term in value))
-
-
-_SCOPE = "a formula, such as '~ .^2' or a larger fit's .formula, or a list of terms"
-Scope: TypeAlias = Annotated[
-    str | Sequence[str], Rule(_is_scope, _SCOPE, advice=" The terms that must stay go in lower=.")
-]
 
 
 class ModelOptions(TypedDict, total=False):
     """The options of `lm`, which `update` may change."""
 
-    subset: RowOption | None
-    weights: RowOption | None
-    offset: RowOption | None
-    contrasts: ContrastsOption | None
+    subset: RowOption
+    weights: RowOption
+    offset: RowOption
+    contrasts: ContrastsOption
     na_action: NaAction
     method: Method
     singular_ok: bool
     tol: Tolerance
-    env: Env | None
-    vcov: CovarianceKind | None
-    cluster: ClusterOption | None
+    env: Env
+    vcov: VcovOption
+    cluster: ClusterOption

@@ -13,16 +13,12 @@ from lmpy.fit.fit import Solver, rows_not_kept
 from lmpy.fit.refit import options_of
 from lmpy.formula.update import updated
 from lmpy.linear_model import LinearModel
-from lmpy.options import Formula, Method, Rule, Tolerance, checked
+from lmpy.options import Formula, Method, NaAction, Rule, Tolerance, checked
 from lmpy.selection.candidates import Candidates
-from lmpy.typing import ClusterOption, ContrastsOption, CovarianceKind, Env, ModelOptions, NaAction, TableLike
+from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, TableLike, VcovOption
 
-Expression = Annotated[
-    str | None,
-    Rule(
-        lambda value: isinstance(value, str | None), "a column's name or an expression, since the rows come in chunks"
-    ),
-]
+IN_CHUNKS = "a column's name or an expression, since the rows come in chunks"
+Expression = Annotated[str | None, Rule(lambda value: isinstance(value, str | None), IN_CHUNKS)]
 
 
 class Query(Protocol):
@@ -98,14 +94,14 @@ def biglm(
     subset: Expression = None,
     weights: Expression = None,
     offset: Expression = None,
-    contrasts: ContrastsOption | None = None,
+    contrasts: ContrastsOption = None,
     na_action: NaAction = "omit",
     method: Method = "auto",
     singular_ok: bool = True,
     tol: Tolerance = 1e-7,
-    env: Env | None = None,
-    vcov: CovarianceKind | None = None,
-    cluster: ClusterOption | None = None,
+    env: Env = None,
+    vcov: VcovOption = None,
+    cluster: ClusterOption = None,
     progress: bool = True,
 ) -> BigModel:
     """Give `lm`'s answer for data that come in chunks, in memory that does not grow with the rows.
@@ -142,9 +138,7 @@ def biglm(
     if cluster is not None or vcov not in (None, "iid"):
         raise rows_not_kept("A robust or clustered covariance")
     with open_source(source, progress) as chunks:
-        terms, header = (
-            terms_for(formula, dict.fromkeys(chunks.names))[0],
-            Table(dict.fromkeys([*chunks.names, *chunks.index_names])),
-        )
+        terms = terms_for(formula, dict.fromkeys(chunks.names))[0]
+        header = Table(dict.fromkeys([*chunks.names, *chunks.index_names]))
         specification = specify(terms, header, row_options, contrasts, na_action, env)
-        return BigModel(fit_source(specification, chunks, solver), Snapshot(env=env))
+        return BigModel(fit_source(specification, chunks, solver), Snapshot(env=dict(env or {})))

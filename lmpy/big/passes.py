@@ -14,6 +14,7 @@ from lmpy.big.survey import FITTED_ROW, ChunkReader, design_from, no_rows_in_chu
 from lmpy.columns.values import Factor
 from lmpy.design.design import Design
 from lmpy.design.frame import model_frame
+from lmpy.design.learning import with_levels
 from lmpy.design.newdata import conform
 from lmpy.design.recode import change_of_coding
 from lmpy.design.specification import Specification
@@ -96,7 +97,7 @@ def _finish(design: Design, reduced: PartialFit, solver: Solver) -> Fit:
     """Drop any declared level that no row had, as `lm` does, and solve."""
     if reduced.triangle is None:
         raise no_rows_in_chunks(reduced.size)
-    used = design.with_levels(reduced.levels)
+    used = with_levels(design, reduced.levels)
     return fit_triangle(used, _recoded(reduced.triangle, design, used), solver, reduced.totals)
 
 
@@ -168,7 +169,7 @@ def fit_source(specification: Specification, source: Source, solver: Solver) -> 
 def _with_declared_levels(design: Design) -> Design:
     """The design with columns for declared levels that no row has had yet, if the triangle can be recoded to it."""
     try:
-        declared = design.with_levels({text: factor.source.levels for text, factor in design.factors.items()})
+        declared = with_levels(design, {text: factor.source.levels for text, factor in design.factors.items()})
     except DataError:  # A contrast matrix is for the levels in use.
         return design
     pairs = [] if declared is design else [(design, declared), (declared, design)]

@@ -19,9 +19,9 @@ import numpy as np
 from lmpy.columns.concatenate import concatenate
 from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import Factor, Numbers, Value
-from lmpy.design.design import Design, refuse_too_many_levels
+from lmpy.design.design import Design
 from lmpy.design.frame import evaluate_all, model_frame, select_rows
-from lmpy.design.learning import learn_design, template_of
+from lmpy.design.learning import learn_design, refuse_too_many_levels, template_of
 from lmpy.design.newdata import conform, refuse_other_kind
 from lmpy.design.specification import Specification
 from lmpy.errors import DataError, first_few

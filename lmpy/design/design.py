@@ -13,7 +13,7 @@ and the factor needs only contrasts. If not, it gets a column for every level:
 ['(Intercept)', 'Temp:InsulBefore', 'Temp:InsulAfter']
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -21,15 +21,12 @@ from math import prod
 
 import numpy as np
 
-from lmpy.columns.text import check_text
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.contrasts import INDICATORS, Contrast
 from lmpy.design.specification import Specification
-from lmpy.errors import DataError, first_few, warn
+from lmpy.errors import DataError
 from lmpy.formula.learned import Learned
-from lmpy.formula.syntax import Name, label
 from lmpy.formula.terms import Terms
-from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array
 from lmpy.linalg.products import Coded, Product
 
@@ -55,7 +52,6 @@ class Categories:
 
 Variable = Covariate | Categories
 ONE_COLUMN = Covariate()
-NO_CODES = np.empty(0, int)
 
 
 @dataclass
@@ -149,7 +145,7 @@ class Design:
         for text in self.variables if only is None else only:
             value, variable = values[text], self.variables[text]
             if isinstance(variable, Categories):
-                encoded[text] = _factor(value).conformed(variable.levels, text).codes
+                encoded[text] = factor_of(value).conformed(variable.levels, text).codes
             elif isinstance(value, Numbers) and value.width == len(variable.suffixes):
                 encoded[text] = value.matrix
             else:
@@ -169,15 +165,6 @@ class Design:
         """The intercept and the terms, ready for a `LazyMatrix`."""
         products = [self.product(term, encoded) for term in range(len(self.codings))]
         return [(), *products] if self.terms.intercept else products
-
-    def with_levels(self, levels: Mapping[str, Collection[str]]) -> "Design":
-        """The design for other sets of the declared levels being in use."""
-        changed = {}
-        for text, factor in self.factors.items():
-            if not factor.logical and set(levels[text]) != set(factor.levels):
-                codes = np.flatnonzero([level in levels[text] for level in factor.source.levels])
-                changed[text] = categories_of(text, replace(factor.source, codes=codes), self.specification, True)
-        return refuse_too_many_columns(replace(self, variables=self.variables | changed)) if changed else self
 
     def without_predictors(self) -> "Design":
         """For reading new rows that need only some other expressions."""
@@ -210,58 +197,7 @@ def crossed(parts: list[tuple[str, ...]]) -> list[str]:
     return [":".join(reversed(combination)) for combination in product(*reversed(parts))]
 
 
-def is_categorical(value: Value) -> bool:
-    return isinstance(value, Factor) or (value.kind == "logical" and value.values.ndim == 1)
-
-
-def _factor(value: Value) -> Factor:
+def factor_of(value: Value) -> Factor:
     if isinstance(value, Numbers) and value.kind == "logical":
         return Factor(np.nan_to_num(value.values, nan=-1).astype(np.int8), LOGICAL_LEVELS)
     return as_factor(value)
-
-
-def refuse_too_many_columns(design: Design) -> Design:
-    if sum(design.widths) > MAX_COLUMNS:
-        widest = int(np.argmax(design.widths))
-        raise DataError(
-            f"The model has {sum(design.widths):,} columns, of which {design.terms.labels[widest]} makes "
-            f"{design.widths[widest]:,}. The limit is {MAX_COLUMNS:,}. Merge levels, or drop the term."
-        )
-    return design
-
-
-def refuse_too_many_levels(text: str, levels: int) -> None:
-    if levels > MAX_COLUMNS:
-        raise DataError(
-            f"{text} has {levels:,} levels, and the limit is {MAX_COLUMNS:,} columns. "
-            f"If it only identifies the rows, leave it out, as in y ~ . - {text}."
-        )
-
-
-def categories_of(text: str, value: Value, specification: Specification, drop_unused: bool) -> Categories:
-    factor, node, defaults = _factor(value), specification.terms.variables[text], specification.contrasts
-    # R keeps both levels of a logical, so one that is always TRUE is aliased rather than refused.
-    used = factor.without_unused() if drop_unused and isinstance(value, Factor) else factor
-    if used.text and (isinstance(node, Name) or text.startswith("I(")):  # Any other call made text on purpose.
-        check_text(used, text)
-    refuse_too_many_levels(text, len(used.levels))
-    levels = used.sorted_levels
-    if len(levels) < 2:
-        raise DataError(
-            f"{text} has only the level {first_few(levels)} in the rows being fitted, so there is nothing to "
-            "compare it with. Leave it out of the formula, or widen the subset."
-        )
-    own = factor.contrast
-    if own is not None and len(levels) < len(factor.levels):
-        warn(f"The contrasts in {text} are not used, because some of its levels are not in the rows being fitted.")
-        own = None
-    contrast = defaults.by_name.get(text) or defaults.by_name.get(label(node)) or own
-    contrast = contrast or (defaults.ordered if factor.ordered else defaults.unordered)
-    if contrast.custom is not None:
-        try:
-            contrast.matrix(levels)
-        except DataError as error:
-            raise DataError(f"The contrasts for {text} do not fit. {error}") from None
-    declared = factor.levels if factor.order == "declared" else levels
-    source = Factor(NO_CODES, declared, ordered=factor.ordered, contrast=factor.contrast)
-    return Categories(levels, contrast, source, logical=value is not factor)

@@ -1,31 +1,25 @@
 """Learning a design from a model frame: which variables are factors, their levels, and the kind of each column."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from lmpy.columns.table import Columns
+from lmpy.columns.text import check_text
 from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.contrasts import NAMES
-from lmpy.design.design import (
-    NO_CODES,
-    ONE_COLUMN,
-    Covariate,
-    Design,
-    Variable,
-    categories_of,
-    is_categorical,
-    refuse_too_many_columns,
-)
+from lmpy.design.design import ONE_COLUMN, Categories, Covariate, Design, Variable, factor_of
 from lmpy.design.frame import ModelFrame, model_frame
 from lmpy.design.specification import Specification
-from lmpy.errors import LmpyError, did_you_mean, first_few, warn
+from lmpy.errors import DataError, LmpyError, did_you_mean, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, Scope, no_such_column
 from lmpy.formula.learned import Learned, Stage
 from lmpy.formula.syntax import Name, label, names_in, walk
 from lmpy.formula.terms import warn_of_idle_terms
+from lmpy.limits import MAX_COLUMNS
 
-NO_NUMBERS = Numbers(np.empty(0))
+NO_NUMBERS, NO_CODES = Numbers(np.empty(0)), np.empty(0, int)
 
 
 def design_and_frame(
@@ -65,7 +59,7 @@ def learn_design(
     for text in terms.predictors:
         value = frame.variables[text]
         if is_categorical(value):
-            variables[text] = categories_of(text, value, specification, drop_unused)
+            variables[text] = _categories(text, value, specification, drop_unused)
         elif isinstance(value, Numbers):
             variables[text] = ONE_COLUMN if value.width == 1 else Covariate(_column_names(value))
             if text in terms.self_crossed:
@@ -78,7 +72,7 @@ def learn_design(
         if specification.matrix_columns:
             responses = tuple(name or f"y{j}" for j, name in enumerate(responses, 1))
     templates = {name: template_of(value) for name, value in frame.columns.values.items()}
-    return refuse_too_many_columns(Design(specification, variables, responses, learned, templates))
+    return _within_limit(Design(specification, variables, responses, learned, templates))
 
 
 def _column_names(value: Numbers) -> tuple[str, ...]:
@@ -104,3 +98,64 @@ def _check_contrast_names(specification: Specification, frame: ModelFrame, known
             hint = did_you_mean(name, [*factors, *sorted(left_out)])
             hint = hint or f" Its factors are: {first_few(factors) or 'none'}."
             raise LmpyError(f"contrasts names {name!r}, which is not a factor in the model.{hint}")
+
+
+def is_categorical(value: Value) -> bool:
+    return isinstance(value, Factor) or (value.kind == "logical" and value.values.ndim == 1)
+
+
+def _within_limit(design: Design) -> Design:
+    if sum(design.widths) > MAX_COLUMNS:
+        widest = int(np.argmax(design.widths))
+        raise DataError(
+            f"The model has {sum(design.widths):,} columns, of which {design.terms.labels[widest]} makes "
+            f"{design.widths[widest]:,}. The limit is {MAX_COLUMNS:,}. Merge levels, or drop the term."
+        )
+    return design
+
+
+def refuse_too_many_levels(text: str, levels: int) -> None:
+    if levels > MAX_COLUMNS:
+        raise DataError(
+            f"{text} has {levels:,} levels, and the limit is {MAX_COLUMNS:,} columns. "
+            f"If it only identifies the rows, leave it out, as in y ~ . - {text}."
+        )
+
+
+def _categories(text: str, value: Value, specification: Specification, drop_unused: bool) -> Categories:
+    factor, node, defaults = factor_of(value), specification.terms.variables[text], specification.contrasts
+    # R keeps both levels of a logical, so one that is always TRUE is aliased rather than refused.
+    used = factor.without_unused() if drop_unused and isinstance(value, Factor) else factor
+    if used.text and (isinstance(node, Name) or text.startswith("I(")):  # Any other call made text on purpose.
+        check_text(used, text)
+    refuse_too_many_levels(text, len(used.levels))
+    levels = used.sorted_levels
+    if len(levels) < 2:
+        raise DataError(
+            f"{text} has only the level {first_few(levels)} in the rows being fitted, so there is nothing to "
+            "compare it with. Leave it out of the formula, or widen the subset."
+        )
+    own = factor.contrast
+    if own is not None and len(levels) < len(factor.levels):
+        warn(f"The contrasts in {text} are not used, because some of its levels are not in the rows being fitted.")
+        own = None
+    contrast = defaults.by_name.get(text) or defaults.by_name.get(label(node)) or own
+    contrast = contrast or (defaults.ordered if factor.ordered else defaults.unordered)
+    if contrast.custom is not None:
+        try:
+            contrast.matrix(levels)
+        except DataError as error:
+            raise DataError(f"The contrasts for {text} do not fit. {error}") from None
+    declared = factor.levels if factor.order == "declared" else levels
+    source = Factor(NO_CODES, declared, ordered=factor.ordered, contrast=factor.contrast)
+    return Categories(levels, contrast, source, logical=value is not factor)
+
+
+def with_levels(design: Design, levels: Mapping[str, Collection[str]]) -> Design:
+    """The design for other sets of the declared levels being in use."""
+    changed = {}
+    for text, factor in design.factors.items():
+        if not factor.logical and set(levels[text]) != set(factor.levels):
+            codes = np.flatnonzero([level in levels[text] for level in factor.source.levels])
+            changed[text] = _categories(text, replace(factor.source, codes=codes), design.specification, True)
+    return _within_limit(replace(design, variables=design.variables | changed)) if changed else design

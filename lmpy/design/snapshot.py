@@ -10,6 +10,7 @@ large one, each column is copied at its first use, after checking that the fitte
 
 from collections.abc import Iterable, Mapping
 from copy import copy
+from dataclasses import dataclass, field
 from operator import length_hint
 from typing import Any
 
@@ -21,6 +22,7 @@ from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.design.specification import ARRAY_OPTIONS
 from lmpy.errors import DataError, did_you_mean, first_few
+from lmpy.typing import Env
 
 COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
@@ -28,6 +30,7 @@ COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 CHEAP_TO_COPY = 1_000_000
 
 
+@dataclass
 class Snapshot:
     """The table and `env` of a fit, for as long as the fit stays in this process.
 
@@ -38,26 +41,17 @@ class Snapshot:
     copies : the columns that have been copied so far, starting with those `fitted`.
     """
 
-    def __init__(self, data: Any = None, env: Mapping[str, Any] | None = None, fitted: Columns | None = None) -> None:
-        self.copies = dict(fitted.values) if fitted else {}
-        self.data, self.shared = _snapshot(data, self.copies)
-        self.env = dict(env or {})
+    data: Any = None
+    shared: bool = True
+    copies: dict[str, Value] = field(default_factory=dict)
+    env: dict[str, object] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: Any, env: Env, fitted: Columns) -> "Snapshot":
+        return cls(*_snapshot(data, fitted.values), dict(fitted.values), dict(env or {}))
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Snapshot, ()
-
-    @classmethod
-    def of_given(cls, data: Any) -> "Snapshot":
-        """For a table that is said to be the fitted one, which is then checked against the fitted columns."""
-        snapshot = cls()
-        snapshot.data = data
-        return snapshot
-
-    def with_env(self, env: Mapping[str, Any] | None) -> "Snapshot":
-        """The same snapshot, for a refit."""
-        snapshot = Snapshot(env=env)
-        snapshot.data, snapshot.shared, snapshot.copies = self.data, self.shared, self.copies
-        return snapshot
 
 
 def _snapshot(data: Any, copied: Mapping[str, Value]) -> tuple[Any, bool]:
@@ -69,14 +63,10 @@ def _snapshot(data: Any, copied: Mapping[str, Value]) -> tuple[Any, bool]:
         return data.copy(deep=deep), not deep
     if isinstance(data, dict):
         others = {name: column for name, column in data.items() if name not in copied}
-        if sum(map(_cells, others.values())) > CHEAP_TO_COPY:
+        if sum(each.size if hasattr(each, "ndim") else length_hint(each) for each in others.values()) > CHEAP_TO_COPY:
             return dict(data), True
         return {**data, **{name: _copy_of(column) for name, column in others.items()}}, False
     return data.clone() if is_instance(data, "polars", "DataFrame") else data, True
-
-
-def _cells(column: Any) -> int:
-    return column.size if isinstance(column, np.ndarray | pd.DataFrame) else length_hint(column)
 
 
 def _copy_of(column: Any) -> Any:
@@ -94,8 +84,8 @@ def _same(a: Value, b: Value | None) -> bool:
 class FittedTable(Table):
     """A fit's own copy of its columns, and beside them the others of the table that it came from."""
 
-    def __init__(self, columns: Columns, snapshot: Snapshot, mend: str = "Pass the table as data=.") -> None:
-        self._columns, self._snapshot, self._mend = columns, snapshot, mend
+    def __init__(self, columns: Columns, snapshot: Snapshot, advice: str = "Pass the table as data=.") -> None:
+        self._columns, self._snapshot, self._advice = columns, snapshot, advice
         self._rest = None if snapshot.data is None else Table(snapshot.data)
         self._own = {
             name: value for name, value in (snapshot.copies | columns.values).items() if name not in ARRAY_OPTIONS
@@ -104,8 +94,8 @@ class FittedTable(Table):
 
     def hint(self, name: str) -> str:
         if self._rest is None:
-            raise DataError(f"The fit has only the columns that it used, and {name!r} is not one. {self._mend}")
-        return f"{did_you_mean(name, self.names)} The fit does not see columns that were added later. {self._mend}"
+            raise DataError(f"The fit has only the columns that it used, and {name!r} is not one. {self._advice}")
+        return f"{did_you_mean(name, self.names)} The fit does not see columns that were added later. {self._advice}"
 
     def read(self, names: Iterable[str]) -> Columns:
         wanted = [name for name in names if name in self]

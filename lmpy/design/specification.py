@@ -12,12 +12,12 @@ from lmpy.columns.header import UNNAMED
 from lmpy.columns.table import Columns, Table, row_vector
 from lmpy.columns.values import Numbers, Value, as_vector
 from lmpy.contrasts import NAMES, Contrast, named_contrast
-from lmpy.errors import DataError, FormulaError, LmpyError, choose, first_few, warn
+from lmpy.errors import DataError, LmpyError, choose, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, capture
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, spell_name, walk
 from lmpy.formula.terms import Terms, expand, has_dot
-from lmpy.typing import CovarianceKind
+from lmpy.typing import VcovOption
 
 NA_ACTIONS = ("omit", "exclude", "fail")
 # Ways of clustering combine by inclusion and exclusion, so each one more would double the work.
@@ -105,7 +105,7 @@ class Specification:
     na_action: str
     contrasts: Contrasts
     env: dict[str, Any]
-    vcov: CovarianceKind | None = None
+    vcov: VcovOption = None
     matrix_columns: tuple[MatrixColumn, ...] = ()
 
     @property
@@ -127,9 +127,7 @@ class Specification:
         return isinstance(node, Name) and node.name == f"({option})"
 
 
-def terms_for(formula: Any, data: Any) -> tuple[Terms, Table]:
-    if not isinstance(formula, str):
-        raise FormulaError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}. It comes first.")
+def terms_for(formula: str, data: Any) -> tuple[Terms, Table]:
     table = Table(data)
     if not has_dot(formula):
         return expand(formula), table
@@ -162,7 +160,7 @@ def specify(
     contrasts: Any,
     na_action: str,
     env: Mapping[str, Any] | None,
-    vcov: CovarianceKind | None = None,
+    vcov: VcovOption = None,
 ) -> Specification:
     nodes = {
         option: parse(given) if isinstance(given, str) else name_node(f"({option})")
@@ -171,8 +169,6 @@ def specify(
     }
     captured = {}
     if env is not None:
-        if not isinstance(env, Mapping):
-            raise LmpyError("env must be a dict of the constants and functions that the formula names.")
         parts = [part for node in (*terms.nodes, *nodes.values()) for part in walk(node)]
         called = [part.function for part in parts if isinstance(part, Call) and callable(env.get(part.function))]
         named = [part.name for part in parts if isinstance(part, Name) and part.name not in table]

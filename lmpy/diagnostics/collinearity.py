@@ -7,7 +7,7 @@ from lmpy.columns.labels import labels
 from lmpy.errors import DataError, LmpyError, first_few, warn
 from lmpy.fit.fit import Fit
 from lmpy.linalg.blas import Array, triangulate
-from lmpy.linalg.conditioning import condition_number
+from lmpy.linalg.rank import condition_number
 from lmpy.linalg.solution import Solution
 
 

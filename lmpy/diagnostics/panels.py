@@ -135,7 +135,7 @@ PANELS = {
 def diagnostics(fit: Fit, which: int | Sequence[int], labelled: int, ax: Any) -> "drawing.Figure":
     """Draw the panels numbered in `which`."""
     numbers = np.atleast_1d(which).tolist()
-    if not numbers or not set(numbers) <= set(PANELS):
+    if not numbers:
         raise LmpyError(f"which must be numbers from 1 to 6, not {which!r}.")
     panels = Panels(fit.univariate("plot()"), labelled)
     figure, axes = drawing.panels(len(numbers), ax)

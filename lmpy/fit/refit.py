@@ -58,14 +58,14 @@ def update(
     for option in (key.split()[0] for key in ROW_OPTIONS if specification.is_array(key)):
         if option not in changes and not columns.labels().equals(old.labels()):
             raise DataError(f"{option} was an array for the rows of the old data. Pass {option}= again.")
-    design, frame = design_and_frame(specification, columns.copied(), table.names)
+    (design, frame), env = design_and_frame(specification, columns.copied(), table.names), dict(options["env"] or {})
     new = fit_frame(design, frame, Solver(options["method"], options["tol"], options["singular_ok"]))
-    return new, snapshot.with_env(options["env"]) if data is None else Snapshot(data, options["env"], frame.columns)
+    return new, replace(snapshot, env=env) if data is None else Snapshot.of(data, env, frame.columns)
 
 
 def widening(fit: Fit, snapshot: Snapshot, data: TableLike | None) -> Callable[[Terms], tuple[Design, ModelFrame]]:
     """A function that reads the variables of a larger formula, for `add1` and `step`."""
-    source = snapshot if data is None else Snapshot.of_given(data)
+    source = snapshot if data is None else Snapshot(data)
     if data is not None:  # It must be the fitted table, even if the search never needs it.
         FittedTable(fit.frame("Adding a variable").columns, source).check_rows()
     return partial(_larger, fit, snapshot, source)

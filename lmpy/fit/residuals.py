@@ -14,8 +14,8 @@ from lmpy.linalg.matrix import LazyMatrix
 def solver_matrix(fit: Fit, purpose: str, weighted: bool) -> LazyMatrix:
     """The fitted rows of X, with or without √w, in the form that the methods of `Solution` take."""
     frame, design = fit.frame(purpose), fit.design
-    roots = np.sqrt(frame.weights) if weighted and frame.weights is not None else None
-    return fit.solution.matrix(design.products(design.encode(frame.variables)), frame.size, roots)
+    root_weights = np.sqrt(frame.weights) if weighted and frame.weights is not None else None
+    return fit.solution.matrix(design.products(design.encode(frame.variables)), frame.size, root_weights)
 
 
 def predict_encoded(fit: Fit, encoded: Mapping[str, Array], size: int) -> tuple[Array, LazyMatrix, Array]:

@@ -8,7 +8,6 @@
 
 from dataclasses import replace
 
-from lmpy.errors import FormulaError
 from lmpy.formula.algebra import is_dot, self_crossed
 from lmpy.formula.syntax import Chain, spell_name, walk
 from lmpy.formula.terms import Terms, as_operand, expand, is_offset, replace_dots, sides, warn_of_idle_terms
@@ -16,10 +15,6 @@ from lmpy.formula.terms import Terms, as_operand, expand, is_offset, replace_dot
 
 def updated(old: Terms, change: str) -> Terms:
     """R's `update.formula`: on each side of `change`, `.` stands for that side of the old formula."""
-    if not isinstance(change, str):
-        raise FormulaError(
-            f"The change must be text such as '. ~ . + x', not {type(change).__name__}. Rows go in data=."
-        )
     left, right = sides(change)
     response = old.response.span.typed if old.response else ""
     if left is not None and not is_dot(left):

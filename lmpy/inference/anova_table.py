@@ -30,12 +30,9 @@ class AnovaTable(Result):
     """
 
     table: pd.DataFrame
-    heading: Sequence[str] = ()
+    heading: tuple[str, ...] = ()
     _notes: Sequence[str] = ()
     _undefined: Array | None = None  # The NaN that R prints, as 0/0.
-
-    def __post_init__(self) -> None:
-        self.heading = tuple(self.heading)
 
     def _report(self) -> list[Part]:
         blank = self.table.isna().to_numpy()

@@ -12,7 +12,7 @@ from lmpy.fit.fit import Fit
 from lmpy.formula.syntax import label
 from lmpy.inference.covariance import Covariance, classical
 from lmpy.inference.robust import Clusters, clustered, heteroskedastic
-from lmpy.typing import CovarianceKind
+from lmpy.typing import VcovOption
 
 
 def _own_clusters(fit: Fit) -> Clusters:
@@ -26,7 +26,7 @@ def _own_clusters(fit: Fit) -> Clusters:
     ]
 
 
-def choose_covariance(fit: Fit, kind: CovarianceKind | None, clusters: Clusters) -> Covariance:
+def choose_covariance(fit: Fit, kind: VcovOption, clusters: Clusters) -> Covariance:
     """Each option falls back on the fit's own, so that asking for "HC2" never loses the clusters."""
     if kind == "iid":
         if clusters:

@@ -1,24 +1,18 @@
 """Tables of the coefficients: their tests, their intervals, their covariance matrix and their plot."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lmpy.errors import LmpyError, did_you_mean
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
-from lmpy.inference.estimates import Estimates
+from lmpy.inference.estimates import Estimates, coefficient_estimates, coefficient_factor
 from lmpy.linalg.blas import matmul
+from lmpy.options import Names, refuse_alpha
 from lmpy.plots import drawing
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-import pandas as pd
-
-from lmpy.inference.estimates import coefficient_estimates, coefficient_factor
 
 
 def coefficient_table(estimates: Estimates, names: pd.Index) -> pd.DataFrame:
@@ -39,8 +33,13 @@ def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
     return pd.DataFrame(values, names, names.view(), copy=False)
 
 
-def confint(fit: Fit, covariance: Covariance, level: float, chosen: str | Sequence[str] | None = None) -> pd.DataFrame:
+def confint(fit: Fit, covariance: Covariance, level: float | None, chosen: Names | float | None) -> pd.DataFrame:
     """β ± t × its standard error, for the chosen coefficients or for all."""
+    if not isinstance(chosen, str | Iterable | None):  # As in confint(0.9).
+        if level is not None:
+            raise LmpyError("The level is given twice. The first argument names coefficients, as in confint('x').")
+        level, chosen = refuse_alpha(chosen), None
+    level = level or 0.95
     limits = [limit.ravel("F") for limit in coefficient_estimates(fit, covariance).interval(level)]
     table = pd.DataFrame(np.column_stack(limits), fit.stacked_names, _percents(level))
     if chosen is None:
@@ -58,7 +57,7 @@ def _percents(level: float) -> list[str]:
     return [f"{tail:.{decimals}f} %" for tail in tails]
 
 
-def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any) -> "Figure":
+def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any) -> "drawing.Figure":
     """A point for each coefficient, on a line for its interval."""
     shown = fit.univariate("plot_coef()").determined.copy()
     if fit.intercept and not intercept and shown.sum() > 1:
@@ -66,7 +65,7 @@ def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept:
     shown = shown[fit.design.order]
     if not shown.any():
         raise LmpyError("The model has no coefficient to plot.")
-    limits, places = confint(fit, covariance, level).to_numpy()[shown], np.arange(shown.sum())
+    limits, places = confint(fit, covariance, level, None).to_numpy()[shown], np.arange(shown.sum())
     figure, (ax,) = drawing.panels(1, ax, (4.6, min(1.0 + 0.2 * len(places), 10)))
     ax.hlines(places, *limits.T, color=drawing.POINTS)
     ax.plot(

@@ -76,7 +76,7 @@ class Sandwich(Covariance):
     def standard_errors(self, factor: Array) -> Array:
         lengths = norms(factor, axis=1)
         units = factor / np.where(lengths > 0, lengths, 1.0)[:, None]
-        squares = np.array([weight * norms(matmul(root, units.T)) ** 2 for weight, root in self.parts])
+        squares = np.array([weight * norms(matmul(triangle, units.T)) ** 2 for weight, triangle in self.parts])
         variances = squares.sum(axis=0)
         lost = (variances <= self.noise**2 + 1e-12 * np.abs(squares).sum(axis=0)) & (lengths > 0)
         if lost.any():
@@ -87,7 +87,7 @@ class Sandwich(Covariance):
         return self.sigma * lengths * np.sqrt(np.where(lost, np.nan, variances))
 
     def matrix(self, factor: Array) -> Array:
-        halves = ((weight, matmul(root, self.sigma * factor.T)) for weight, root in self.parts)
+        halves = ((weight, matmul(triangle, self.sigma * factor.T)) for weight, triangle in self.parts)
         return np.asarray(sum(weight * matmul(half.T, half) for weight, half in halves))
 
     def quadratic_form(self, values: Array, factor: Array) -> float:
@@ -98,11 +98,11 @@ class Sandwich(Covariance):
         basis = solve_triangle(r, factor, transpose=True).T
         with np.errstate(all="ignore"):
             z = solve_triangle(r, values[:, None], transpose=True) / self.sigma
-        stacked = np.vstack([abs(weight) ** 0.5 * matmul(root, basis) for weight, root in self.parts])
+        stacked = np.vstack([abs(weight) ** 0.5 * matmul(triangle, basis) for weight, triangle in self.parts])
         if not np.isfinite(stacked).all():
             return np.nan
         left, sizes, right = scipy.linalg.svd(stacked, full_matrices=False)
-        signs = np.concatenate([np.full(len(root), np.sign(weight)) for weight, root in self.parts])
+        signs = np.concatenate([np.full(len(triangle), np.sign(weight)) for weight, triangle in self.parts])
         shares, axes = scipy.linalg.eigh(matmul(left.T * signs, left))
         if len(sizes) < len(z) or sizes[-1] <= self.noise or shares[0] <= 1e-10:
             return np.nan

@@ -97,14 +97,9 @@ class Estimates:
         """For a new observation, whose own variance σ² adds to that of its mean."""
         return Estimates(self.value, np.hypot(self.error, sigma), self.df)
 
-    def wald_test(self) -> FStatistic:
-        """F = v'·Var(v)⁻¹·v / m, that all m values v are zero. It is NaN if their covariance is singular."""
-        _, covariance, factor = self._parts()
-        return self.joint_test(self.value, factor, covariance)
-
     @staticmethod
-    def joint_test(value: Array, factor: Array, covariance: Covariance) -> FStatistic:
-        """The same from Lβ and L·R⁻¹, where the separate standard errors are of no use."""
+    def wald_test(value: Array, factor: Array, covariance: Covariance) -> FStatistic:
+        """F = v'·Var(v)⁻¹·v / m, that all m values v = Lβ are zero. It is NaN if their covariance is singular."""
         return FStatistic(covariance.quadratic_form(value.ravel(), factor) / len(value), len(value), covariance.df)
 
     def take(self, rows: Array | slice) -> "Estimates":

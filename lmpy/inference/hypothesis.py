@@ -122,7 +122,7 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
     if np.any(repeated := triangulate(factor.T).diagonal() <= 1e-12 * norms(factor, axis=1)):
         raise LmpyError(f"{equations[int(repeated.argmax())]!r} repeats or contradicts the rest. Leave it out.")
 
-    test = estimates.wald_test()
+    test = Estimates.wald_test(estimates.value, factor, covariance)
     if covariance.notes and np.isnan(test.value):
         warn(f"There is no F test, since {covariance.why_untestable(test.numdf)}. Test fewer at a time.")
     extra = test.value * test.numdf * fit.sigma * fit.sigma

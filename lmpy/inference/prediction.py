@@ -1,7 +1,7 @@
 """Predictions, with their standard errors and intervals."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.options import is_number
-from lmpy.typing import Interval
+from lmpy.typing import Interval, NewData
 
 
 def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array) -> Estimates:
@@ -32,14 +32,21 @@ def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array
     return Estimates(values[:, 0], error, df)
 
 
-def needs_errors(fit: Fit, interval: Interval | None, se_fit: bool) -> bool:
-    if interval or se_fit:
-        fit.univariate("A standard error or an interval")
-    return bool(interval or se_fit)
+class Request(NamedTuple):
+    """What to give beside the predictions. `weights` are those of the new observations."""
 
+    interval: Interval | None = None
+    level: float = 0.95
+    se_fit: bool = False
+    weights: Any = None
 
-def weight_nodes(weights: Any) -> list[Node]:
-    return [parse(weights)] if isinstance(weights, str) else []
+    def needs_errors(self, fit: Fit) -> bool:
+        return bool((self.interval or self.se_fit) and fit.univariate("A standard error or an interval"))
+
+    def read(self, fit: Fit, newdata: NewData, also: Iterable[Node] = ()) -> NewRows | None:
+        """The new rows, with the columns that the weights and `also` name."""
+        weights = [parse(self.weights)] if isinstance(self.weights, str) else []
+        return None if newdata is None else read_new(fit.design, newdata, [*also, *weights])
 
 
 def _observation_weights(fit: Fit, new: NewRows | None, weights: Any) -> Array:
@@ -69,17 +76,9 @@ def as_result(fit: Fit, new: NewRows | None, values: Array, names: list[str] | N
     return fit.by_response(values, index) if names is None else pd.DataFrame(values, index, names)
 
 
-def with_errors(
-    fit: Fit,
-    new: NewRows | None,
-    means: Estimates,
-    sigma: float,
-    interval: Interval | None,
-    level: float,
-    se_fit: bool,
-    weights: Any,
-) -> pd.DataFrame:
+def with_errors(fit: Fit, new: NewRows | None, means: Estimates, sigma: float, request: Request) -> pd.DataFrame:
     """A new observation of weight w has the variance σ²/w about its mean."""
+    interval, level, se_fit, weights = request
     columns, target = {"fit": means.value}, means
     if interval == "prediction":
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -91,18 +90,9 @@ def with_errors(
     return as_result(fit, new, np.column_stack(list(columns.values())), list(columns))
 
 
-def predict(
-    fit: Fit,
-    covariance: Callable[[], Covariance],
-    newdata: Any,
-    interval: Interval | None = None,
-    level: float = 0.95,
-    se_fit: bool = False,
-    weights: Any = None,
-) -> Any:
+def predict(fit: Fit, covariance: Callable[[], Covariance], newdata: NewData, request: Request) -> Any:
     """x·β for each row x. A robust `covariance` takes a pass over the rows, so it is asked for only if needed."""
-    wanted = needs_errors(fit, interval, se_fit)
-    new = None if newdata is None else read_new(fit.design, newdata, weight_nodes(weights))
+    wanted, new = request.needs_errors(fit), request.read(fit, newdata)
     if new is None:
         purpose = "predict() without newdata"
         values, x = fitted_and_residuals(fit, purpose)[0], solver_matrix(fit, purpose, weighted=False)
@@ -111,12 +101,9 @@ def predict(
         if new.offset is not None:
             values += new.offset[:, None]
         if inestimable := int(np.sum(~estimable & ~new.missing)):
-            warn(
-                f"The fit is rank-deficient and cannot estimate {count(inestimable, 'row')}, so the prediction is NaN."
-            )
+            rows = count(inestimable, "row")
+            warn(f"The fit is rank-deficient and cannot estimate {rows}, so the prediction is NaN.")
         values[new.missing | ~estimable] = np.nan
     if not wanted:
         return as_result(fit, new, values)
-    return with_errors(
-        fit, new, row_estimates(fit, covariance(), x, values), fit.sigma, interval, level, se_fit, weights
-    )
+    return with_errors(fit, new, row_estimates(fit, covariance(), x, values), fit.sigma, request)

@@ -72,10 +72,10 @@ def heteroskedastic(fit: Fit, kind: RobustKind) -> Sandwich:
                 f"{first_few(fit.frame().index[remainder == 0])}. Use 'HC1', or leave those rows out."
             )
         residuals = residuals / remainder ** INFLATION[kind]
-    root = triangulate_blocks((block for _, block in _scores(fit, residuals)), fit.solution.rank)
+    triangle = triangulate_blocks((block for _, block in _scores(fit, residuals)), fit.solution.rank)
     weight = fit.nobs / (fit.df_residual or np.nan) if kind == "HC1" else 1.0
     notes = (f"Standard errors: heteroskedasticity-consistent ({kind})",)
-    return Sandwich(fit.sigma, fit.df_residual, notes, parts=((weight, root),), noise=_noise(fit))
+    return Sandwich(fit.sigma, fit.df_residual, notes, parts=((weight, triangle),), noise=_noise(fit))
 
 
 def _cluster_totals(fit: Fit, residuals: Array, groups: Array) -> Iterator[Array]:

@@ -1,7 +1,7 @@
 """The summary of a fit: its coefficient table, R² and overall F test."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from lmpy.fit.residuals import weighted_residuals
 from lmpy.formula.functions.summaries import QUARTILES, quantiles
 from lmpy.formula.syntax import label, spell_name
 from lmpy.inference.coefficients import coefficient_table
-from lmpy.inference.covariance import Covariance, classical
+from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates, FStatistic, coefficient_estimates
 from lmpy.linalg.blas import Array, norms
 from lmpy.report import fits, tables
@@ -58,12 +58,13 @@ class Summary(Result):
     dropped: int
     residuals: "pd.Series[float] | None"
     df: "pd.Series[float]"
-    _notes: list[Part] = field(kw_only=True)
-    _rank: int = field(kw_only=True)
-    _determined: Array = field(kw_only=True)
-    _minimum_norm: bool = field(kw_only=True)
-    _weighted: bool = field(kw_only=True)
-    _untestable: str | None = field(kw_only=True)  # Why there is no F test.
+    _: KW_ONLY
+    _notes: list[Part]
+    _rank: int
+    _determined: Array
+    _minimum_norm: bool
+    _weighted: bool
+    _untestable: str | None  # Why there is no F test.
 
     @property
     def covariance(self) -> str | None:
@@ -133,7 +134,7 @@ def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
     solution, first = fit.solution, int(fit.intercept)
     if solution.rank <= first:
         return None
-    return Estimates.joint_test(*solution.overall, covariance)
+    return Estimates.wald_test(*solution.overall, covariance)
 
 
 def warn_if_perfect(fit: Fit) -> None:
@@ -174,9 +175,8 @@ def call_text(fit: Fit) -> str:
     if terms.response and not fit.is_multivariate and fit.design.responses[0] != label(terms.response):
         formula = spell_name(fit.design.responses[0]) + formula.removeprefix(terms.response.text)
     arguments = [f"formula = {formula}"] if not specification.matrix_columns else ["X", "y"]
-    given = {
-        key: "<array>" if specification.is_array(key) else node.text for key, node in specification.row_options.items()
-    }
+    options = specification.row_options
+    given = {key: "<array>" if specification.is_array(key) else node.text for key, node in options.items()}
     ways = [given.pop(way) for way in specification.ways]
     arguments += [f"{option} = {text}" for option, text in given.items()]
     arguments += [f'vcov = "{specification.vcov}"'] if specification.vcov else []
@@ -191,10 +191,12 @@ def call_text(fit: Fit) -> str:
     return f"{function}({', '.join(arguments)})"
 
 
-def summarise_each(fit: Fit) -> Summaries:
+def summarise_each(fit: Fit, covariance: Covariance) -> Summaries:
     summaries: dict[str, Summary] = {}
     for j in range(len(fit.design.responses)):
         one = fit.response(j)
         name = one.design.responses[0]
-        summaries[f"{name}.{j + 1}" if name in summaries else name] = summarise(one, classical(one))
+        summaries[f"{name}.{j + 1}" if name in summaries else name] = summarise(
+            one, replace(covariance, sigma=one.sigma)
+        )
     return Summaries(summaries)

@@ -1,4 +1,4 @@
-"""Which columns count, and which only repeat the earlier ones.
+"""Rank and conditioning: which columns only repeat the earlier ones, and how nearly the others do.
 
 R keeps the columns in their order and sets aside one that adds nothing new, so in `y ~ a + b + I(a + b)` it
 is the last that gets NA. LAPACK's pivoting would choose by length instead, so the walk is done here, on the
@@ -16,6 +16,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 from scipy.linalg import blas, lapack
 
 from lmpy.linalg.blas import EPSILON, Array, invert_triangle, matmul, norms, triangulate
@@ -126,3 +127,21 @@ def _reflect(block: Array) -> None:
     block -= tau * direction * matmul(direction.T, block)
     block[0, 0], block[1:, 0] = top, 0.0
     block[0] *= math.copysign(1.0, top)
+
+
+def condition_number(r: Array, exact: bool = True) -> float:
+    """κ = σ_max / σ_min, the ratio of the extreme singular values of the matrix whose triangle is `r`.
+
+    With `exact=False` it is LAPACK's estimate in the 1-norm, for p² operations in place of p³.
+    """
+    if not r.diagonal().all():
+        return np.inf
+    if not exact:
+        # A triangle is its own LU factorisation, with L = I.
+        reciprocal = lapack.dgecon(r, np.abs(r).sum(axis=0).max())[0]
+        return 1 / reciprocal if reciprocal else np.inf
+    # The largest singular value of R⁻¹ keeps its digits where the smallest of R would not.
+    inverse = lapack.dtrtri(r)[0]
+    if not np.isfinite(inverse).all():
+        return np.inf
+    return float(scipy.linalg.svdvals(r)[0]) * float(scipy.linalg.svdvals(inverse)[0])

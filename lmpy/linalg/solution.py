@@ -315,9 +315,8 @@ class Solution:
             z = r[:, :p] if self.basis.transform is None else np.linalg.solve(self.basis.transform.T, r[:, :p].T).T
             transform = ordered_basis(self.triangle.to_x()[:, columns], norms(self.triangle.r)[:p]).transform
             r = np.hstack([z, self.effects if shift_matters else r[:, p:]])
-            return rank_in_order(r, np.eye(p) if transform is None else transform, self.triangle, self.tol, self.rank)[
-                1
-            ]
+            transform = np.eye(p) if transform is None else transform
+            return rank_in_order(r, transform, self.triangle, self.tol, self.rank)[1]
         if shift_matters:
             r = np.hstack([self.r, self.effects])
         chosen = np.append(columns, np.arange(p, r.shape[1])).astype(int)

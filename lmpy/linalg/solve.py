@@ -30,12 +30,11 @@ from lmpy.linalg import reduce
 from lmpy.linalg.basis import ordered_basis
 from lmpy.linalg.blas import Array, all_finite, invert_triangle, matmul, norms, solve_triangle
 from lmpy.linalg.centring import choose_origins, choose_shift, measured_from
-from lmpy.linalg.conditioning import condition_number
 from lmpy.linalg.dummies import dummy_origins
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Origins
 from lmpy.linalg.products import Names
-from lmpy.linalg.rank import Pivoted, column_sizes, find_rank, rank_in_order
+from lmpy.linalg.rank import Pivoted, column_sizes, condition_number, find_rank, rank_in_order
 from lmpy.linalg.refine import refine, refine_inverse
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.triangle import Triangle

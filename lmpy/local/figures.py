@@ -1,7 +1,7 @@
 """Plots of a local regression."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +15,11 @@ from lmpy.means.fitted_lines import MOST_GROUPS, levels_along
 from lmpy.means.grid import ReferenceGrid
 from lmpy.plots import drawing
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 # Each row on a map needs a fit of its own.
 MOST_MAPPED = 30_000
 
 
-def maps(problem: LocalProblem, cholesky: Array, by: Sequence[str], ax: Any) -> "Figure":
+def maps(problem: LocalProblem, cholesky: Array, by: Sequence[str], ax: Any) -> "drawing.Figure":
     """The fit and the residuals over two coordinates."""
     fit, rows = problem.fit, problem.sample(MOST_MAPPED, seed=0)
     estimates = problem.at_rows(cholesky, rows, with_variance=False).estimates[:, 0, 0]
@@ -41,7 +38,9 @@ def maps(problem: LocalProblem, cholesky: Array, by: Sequence[str], ax: Any) -> 
     return figure
 
 
-def curves(problem: LocalProblem, node: Node, predict: Callable[..., pd.DataFrame], level: float, ax: Any) -> "Figure":
+def curves(
+    problem: LocalProblem, node: Node, predict: Callable[..., pd.DataFrame], level: float, ax: Any
+) -> "drawing.Figure":
     """The data along one coordinate, with a curve for each level of the first factor.
 
     Any other predictor is held at its mean, or at its first level.

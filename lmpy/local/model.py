@@ -1,7 +1,7 @@
 """`LocalModel`, the result of `local_lm`: its statistics, predictions, coefficients and plots."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, overload
 
 import numpy as np
 import pandas as pd
@@ -14,23 +14,25 @@ from lmpy.fit.residuals import on_data_rows, predict_encoded
 from lmpy.formula.syntax import Node
 from lmpy.inference import prediction
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.blas import Array
+from lmpy.inference.model import Model
+from lmpy.linalg.blas import Array, norms
 from lmpy.local import figures
 from lmpy.local.kernel import LocalEstimates
 from lmpy.local.smoother import FitStatistics, LocalProblem, as_coordinates
 from lmpy.options import Level, checked
+from lmpy.plots import drawing
 from lmpy.report.fits import kernel_block, smoother_lines
 from lmpy.report.layout import Part
-from lmpy.report.printable import Printable
-from lmpy.typing import AxesLike, Interval, NewData, RowOption
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from lmpy.typing import AxesLike, NewData
 
 
 @checked
-class LocalModel(Printable):
+@dataclass(repr=False, eq=False)
+class LocalModel(Model):
     """A local regression, from `local_lm`. Each result is worked out when it is first asked for.
+
+    `predict` gives each row the value of the fit centred on it. Its standard errors are those of a weighted sum of
+    the responses, and leave out the smoother's bias.
 
     Examples
     --------
@@ -41,17 +43,15 @@ class LocalModel(Printable):
     (16.4, 561)
     """
 
-    def __init__(
-        self, problem: LocalProblem, nodes: list[Node], by: list[str], cholesky: Array, scored: Array, chosen: bool
-    ) -> None:
-        self._problem, self._nodes, self._cholesky, self._scored, self._chosen = (
-            problem,
-            nodes,
-            cholesky,
-            scored,
-            chosen,
-        )
-        self._fit, self._by = problem.fit, tuple(by)
+    _problem: LocalProblem
+    _nodes: list[Node]
+    _by: list[str]
+    _cholesky: Array
+    _scored: Array
+    _chosen: bool
+
+    def __post_init__(self) -> None:
+        self._fit = self._problem.fit
 
     @cached_property
     def _on_rows(self) -> LocalEstimates:
@@ -65,19 +65,9 @@ class LocalModel(Printable):
         return self._problem.statistics(rows, LocalEstimates(*(part[rows] for part in self._on_rows)))
 
     @property
-    def formula(self) -> str:
-        """The formula as R writes it."""
-        return self._fit.design.terms.text
-
-    @property
     def by(self) -> list[str]:
         """The kernel's coordinates."""
         return list(self._by)
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows fitted, without those of zero weight."""
-        return self._fit.nobs
 
     @property
     def bandwidth(self) -> pd.DataFrame:
@@ -133,17 +123,12 @@ class LocalModel(Printable):
         found, fit = self._statistics, self._fit
         scores = dict(zip(fit.design.responses, zip(found.rmse**2, found.guarded_rmse**2, found.sigma)))
         sampled = found.rows if found.rows < self.nobs else None
-        sd = np.hypot.reduce(
-            np.abs(self._cholesky), axis=1
-        )  # The kernel's covariance is LLᵀ, and these are L's row norms.
+        sd = norms(self._cholesky, axis=1)  # The kernel's covariance is LLᵀ.
         unit = self._cholesky / sd[:, None]
         correlations = unit @ unit.T if np.tril(self._cholesky, -1).any() else None
-        return [
-            *kernel_block(self.formula, self.by, sd, correlations, self._chosen),
-            *smoother_lines(
-                self.nobs, fit.totals.dropped, found.edf, found.df_residual, scores, found.isolated, sampled
-            ),
-        ]
+        dropped = fit.totals.dropped
+        lines = smoother_lines(self.nobs, dropped, self.edf, self.df_residual, scores, found.isolated, sampled)
+        return [*kernel_block(self.formula, self.by, sd, correlations, self._chosen), *lines]
 
     def _locate(self, new: NewRows) -> Array:
         values = [new.scope.variable(node) for node in self._nodes]
@@ -155,53 +140,16 @@ class LocalModel(Printable):
         points, size = self._locate(new), new.columns.size
         complete = ~new.missing & ~np.isnan(points).any(axis=1)
         usable = complete & predict_encoded(self._fit, new.encoded, size)[2]
-        local = self._problem.smooth(
-            self._cholesky, points[usable], self._problem.x(new.encoded, size)[usable], with_variance
-        )
+        x = self._problem.x(new.encoded, size)
+        local = self._problem.smooth(self._cholesky, points[usable], x[usable], with_variance)
         values, variance = np.full((size, local.estimates.shape[2]), np.nan), np.full(size, np.nan)
         values[usable], variance[usable] = local.estimates[:, 0], local.variance[:, 0]
         _warn_of_undetermined(values[complete])
         return values, variance
 
-    @overload
-    def predict(self, newdata: NewData | None = None) -> "pd.Series[float]": ...
-
-    @overload
-    def predict(
-        self,
-        newdata: NewData | None = None,
-        interval: Interval | None = None,
-        level: Level = 0.95,
-        se_fit: bool = False,
-        weights: RowOption | None = None,
-    ) -> pd.DataFrame: ...
-
-    def predict(
-        self,
-        newdata: NewData | None = None,
-        interval: Interval | None = None,
-        level: Level = 0.95,
-        se_fit: bool = False,
-        weights: RowOption | None = None,
-    ) -> "pd.Series[float] | pd.DataFrame":
-        """Predictions, each from the fit centred on its own row. The arguments and the result are as for `lm`.
-
-        Standard errors are those of the smoother as a weighted sum of the responses. They leave out its bias.
-
-        Examples
-        --------
-        >>> import lmpy
-        >>> mcycle = lmpy.datasets.load("mcycle")
-        >>> smooth = lmpy.local_lm("accel ~ times", mcycle, bandwidth=1.5)
-        >>> smooth.predict({"times": [10, 20]}).round(1).tolist()
-        [-3.1, -106.2]
-        """
-        fit, with_errors = self._fit, prediction.needs_errors(self._fit, interval, se_fit)
-        new = (
-            None
-            if newdata is None
-            else read_new(fit.design, newdata, [*self._nodes, *prediction.weight_nodes(weights)])
-        )
+    def _predict(self, newdata: NewData, request: prediction.Request) -> object:
+        fit = self._fit
+        with_errors, new = request.needs_errors(fit), request.read(fit, newdata, self._nodes)
         if new is None:
             values, variance = self._on_rows.estimates[:, 0], self._on_rows.variance[:, 0]
             _warn_of_undetermined(values)
@@ -213,9 +161,9 @@ class LocalModel(Printable):
             return prediction.as_result(fit, new, values)
         errors = np.where(np.isnan(values[:, 0]), np.nan, self.sigma * np.sqrt(variance))
         means = Estimates(values[:, 0], errors, np.full(len(errors), self.df_residual))
-        return prediction.with_errors(fit, new, means, self.sigma, interval, level, se_fit, weights)
+        return prediction.with_errors(fit, new, means, self.sigma, request)
 
-    def coef_at(self, newdata: NewData | None = None) -> pd.DataFrame:
+    def coef_at(self, newdata: NewData = None) -> pd.DataFrame:
         """The local coefficients, with a row for each point. `newdata` needs only the coordinates.
 
         Examples
@@ -235,11 +183,9 @@ class LocalModel(Printable):
         coef = np.full((len(points), found.shape[2], solution.predictors), np.nan)
         coef[np.ix_(known, np.arange(found.shape[2]), solution.kept)] = found.transpose(0, 2, 1)
         values = coef.reshape(len(points), len(fit.stacked_names))
-        return pd.DataFrame(
-            *(on_data_rows(fit, values) if new is None else (values, new.index)), fit.stacked_names.view()
-        )
+        return prediction.as_result(fit, new, values, list(fit.stacked_names))
 
-    def plot(self, *, level: Level = 0.95, ax: "AxesLike | None" = None) -> "Figure":
+    def plot(self, *, level: Level = 0.95, ax: AxesLike = None) -> "drawing.Figure":
         """With one coordinate, the data with the curve and its band; with two, maps of the fit and residuals.
 
         It needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
@@ -253,9 +199,7 @@ class LocalModel(Printable):
         """
         self._fit.univariate("plot()")
         if len(self.by) > 2:
-            raise LmpyError(
-                f"plot() draws one or two coordinates, and this fit has {len(self.by)}. Plot predict() yourself."
-            )
+            raise LmpyError(f"plot() draws one or two coordinates, not {len(self.by)}. Plot predict() yourself.")
         if len(self.by) == 2:
             return figures.maps(self._problem, self._cholesky, self.by, ax)
         return figures.curves(self._problem, self._nodes[0], self.predict, level, ax)

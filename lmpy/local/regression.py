@@ -15,8 +15,8 @@ from lmpy.formula.syntax import label, spell_name
 from lmpy.local.bandwidth import bandwidth_cholesky, cross_validate
 from lmpy.local.model import LocalModel
 from lmpy.local.smoother import LocalProblem, as_coordinates, default_coordinates
-from lmpy.options import Count, Formula, Label, Size, Tolerance, checked
-from lmpy.typing import ColumnLike, ContrastsOption, Env, NaAction, RowOption, TableLike
+from lmpy.options import Count, Formula, Label, NaAction, Size, Tolerance, checked
+from lmpy.typing import ColumnLike, ContrastsOption, Env, RowOption, TableLike
 
 
 @checked
@@ -26,13 +26,13 @@ def local_lm(
     by: Label | Sequence[Label] | None = None,
     bandwidth: Literal["cv"] | float | ColumnLike | Mapping[str, float] = "cv",
     *,
-    subset: RowOption | None = None,
-    weights: RowOption | None = None,
-    offset: RowOption | None = None,
-    contrasts: ContrastsOption | None = None,
+    subset: RowOption = None,
+    weights: RowOption = None,
+    offset: RowOption = None,
+    contrasts: ContrastsOption = None,
     na_action: NaAction = "omit",
     tol: Tolerance = 1e-7,
-    env: Env | None = None,
+    env: Env = None,
     sample: Size | None = 2000,
     seed: Count = 0,
     progress: bool = True,

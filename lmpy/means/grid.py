@@ -172,10 +172,8 @@ class ReferenceGrid:
             rows[:, design.columns_of(i)] = self._term_means(i, own)[self._positions(own, kept)]
         for node in terms.offsets:
             used = self._axes_in(node)
-            own, values = (
-                [name for name in kept if name in used],
-                as_vector(_require_finite(self.scope(used).variable(node))),
-            )
+            own = [name for name in kept if name in used]
+            values = as_vector(_require_finite(self.scope(used).variable(node)))
             offset += (self._averaging(own, used) @ values)[self._positions(own, kept)]
         return rows, offset
 

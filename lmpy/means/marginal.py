@@ -141,12 +141,7 @@ def _from_formula(text: str, by: list[str]) -> tuple[list[str], list[str]]:
 
 
 def emmeans(
-    fit: Fit,
-    specs: Names,
-    by: Names | None,
-    at: Mapping[str, object] | None,
-    level: float,
-    covariance: Covariance,
+    fit: Fit, specs: Names, by: Names | None, at: Mapping[str, object] | None, level: float, covariance: Covariance
 ) -> MarginalMeans:
     """The means Lβ for each combination of `specs` and `by`. Each row of L is an average of the grid's rows of X."""
     grid = ReferenceGrid.of(fit.univariate("emmeans()").design, fit.typical, at)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import Terms
 from lmpy.formula.update import updated
-from lmpy.typing import Scope
+from lmpy.options import Scope
 
 Term = tuple[str, ...]
 

@@ -25,10 +25,10 @@ from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array, norms
+from lmpy.options import Scope
 from lmpy.report.layout import Title, wrap_code
 from lmpy.selection.candidates import Candidates, VariableReader
 from lmpy.selection.scope import Term, addable, droppable, scope_terms, term_keys, upper_model, with_added
-from lmpy.typing import Scope
 from lmpy.variance.by_term import classical_notes
 
 # Narrow candidates share a pass over the rows, up to this many columns at a time.

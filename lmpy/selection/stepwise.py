@@ -10,13 +10,13 @@ import math
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import DataError, LmpyError, choose, warn
+from lmpy.errors import DataError, LmpyError, warn
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import Terms, expand
+from lmpy.options import Scope
 from lmpy.selection.candidates import Candidates, VariableReader
 from lmpy.selection.scope import addable, droppable, scope_terms, term_keys, upper_model, with_added
 from lmpy.selection.single_terms import additions, deletions, extract_aic
-from lmpy.typing import Scope
 
 
 def _aic(fit: Fit, k: float) -> float:
@@ -30,7 +30,6 @@ def step(
     """The chosen fit, and a table of the steps. `scope` is the largest model and `lower` the smallest."""
     terms = fit.univariate("step()").design.terms
     direction = direction or ("backward" if scope is None else "both")
-    choose("direction", direction, ("both", "backward", "forward"))
     upper = terms if scope is None or direction == "backward" else upper_model(fit, scope)
     protected = set() if lower is None else term_keys(scope_terms(fit, lower))
     if not protected <= term_keys(terms):

@@ -125,12 +125,9 @@ def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
     return names[column_norms < 1e-7 * column_norms.max()].tolist()
 
 
-def anova(fit: Fit, kind: object, test: str | None) -> AnovaTable:
+def anova(fit: Fit, kind: int | str, test: str | None) -> AnovaTable:
     """The table of type `kind`. Each term has F = (SS / df) / σ², where SS = Σ effects²."""
-    number = {"I": 1, "II": 2, "III": 3, "1": 1, "2": 2, "3": 3}.get(str(kind))
-    if number is None:
-        shown = repr(kind) if isinstance(kind, int | float | str) else type(kind).__name__
-        raise LmpyError(f"type must be 1, 2 or 3, not {shown}. To compare fits, call lmpy.anova(fit0, fit1).")
+    number = int(kind) if str(kind).isdigit() else len(str(kind))  # "III" is 3.
     effects = (_type_1_effects, _type_2_effects, _type_3_effects)[number - 1](fit)
     title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
     if fit.is_multivariate:
