@@ -8,7 +8,8 @@ from urllib.request import urlopen
 
 import pandas as pd
 
-from lmpy.errors import DataError, choose
+from lmpy.errors import DataError
+from lmpy.options import choose
 
 BUMPUS_URL = (
     "https://raw.githubusercontent.com/deanadams/BioStats/"

@@ -3,7 +3,7 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import islice
 from types import FrameType
 
@@ -108,11 +108,3 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_folded = {other.casefold(): other for other in known}
     near = difflib.get_close_matches(name.casefold()[:200], by_folded, n=3)
     return f" Did you mean {' or '.join(repr(by_folded[n]) for n in near)}?" if near else ""
-
-
-def choose(option: str, value: object, choices: Collection[str]) -> str:
-    """Return `value` if it is one of `choices`, and otherwise say what is."""
-    if isinstance(value, str) and value in choices:
-        return value
-    hint = did_you_mean(str(value), choices)
-    raise LmpyError(f"{option} must be one of {first_few(choices, 12)}, not {value!r}.{hint}")

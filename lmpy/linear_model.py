@@ -347,8 +347,7 @@ class LinearModel(Model):
         >>> fit.hatvalues().sum().round(6).item()
         4.0
         """
-        influence = Influence(self._fit, "hatvalues()")
-        return influence.series(influence.leverage, fill=0.0)
+        return Influence(self._fit, "hatvalues()").series(lambda each: each.leverage, fill=0.0)
 
     def rstandard(self) -> "pd.Series[float]":
         """Each residual over its standard error.
@@ -360,8 +359,7 @@ class LinearModel(Model):
         >>> fit.rstandard().min().round(2).item()
         -3.24
         """
-        influence = Influence(self._fit, "rstandard()")
-        return influence.series(influence.standardized)
+        return Influence(self._fit, "rstandard()").series(lambda each: each.standardized)
 
     def rstudent(self) -> "pd.Series[float]":
         """As `rstandard`, with σ estimated without the row itself.
@@ -373,8 +371,7 @@ class LinearModel(Model):
         >>> fit.rstudent().min().round(2).item()
         -3.6
         """
-        influence = Influence(self._fit, "rstudent()")
-        return influence.series(influence.studentized)
+        return Influence(self._fit, "rstudent()").series(lambda each: each.studentized)
 
     def cooks_distance(self) -> "pd.Series[float]":
         """How far leaving each row out would move all the fitted values.
@@ -386,8 +383,7 @@ class LinearModel(Model):
         >>> int(fit.cooks_distance().idxmax())
         54
         """
-        influence = Influence(self._fit, "cooks_distance()")
-        return influence.series(influence.cooks_distance)
+        return Influence(self._fit, "cooks_distance()").series(lambda each: each.cooks_distance)
 
     def dffits(self) -> "pd.Series[float]":
         """How far each row moves its own fitted value, in standard errors.
@@ -399,8 +395,7 @@ class LinearModel(Model):
         >>> int(fit.dffits().abs().idxmax())
         54
         """
-        influence = Influence(self._fit, "dffits()")
-        return influence.series(influence.dffits)
+        return Influence(self._fit, "dffits()").series(lambda each: each.dffits)
 
     def dfbetas(self) -> pd.DataFrame:
         """How far each row moves each coefficient, in standard errors.

@@ -12,7 +12,7 @@ lmpy.errors.LmpyError: side must be one of 'low', 'high', not 'hihg'. Did you me
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from numbers import Integral, Real
@@ -170,3 +170,9 @@ def checked(function: F) -> F:
         return function(*arguments, **options)
 
     return cast(F, call)
+
+
+def choose(option: str, value: object, choices: Collection[str]) -> str:
+    """For a choice that no annotation can list."""
+    one_of(*choices).check(option, value)
+    return str(value)

@@ -15,6 +15,8 @@ from lmpy.columns.values import Numbers, Value
 from lmpy.errors import DataError, did_you_mean
 from lmpy.linalg.blas import Array
 
+LAZY_ADVICE = "Use biglm, or load it: .collect() (polars), .compute() (Dask), .df() (DuckDB), .to_pandas() (Ibis)."
+
 
 @dataclass(slots=True)
 class Columns:
@@ -153,12 +155,7 @@ def _eager_frame(data: Any) -> nw.DataFrame[Any]:
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame
-    advice = (
-        "Pass it whole to biglm, or load it with .collect() (polars), .compute() (Dask), .df() (DuckDB) or "
-        ".to_pandas() (Ibis)."
-        if isinstance(frame, nw.LazyFrame)
-        else "pandas can read or build one."
-    )
+    advice = LAZY_ADVICE if isinstance(frame, nw.LazyFrame) else "pandas can read or build one."
     raise DataError(
         f"The data must be a pandas, polars or Arrow table, or a dict of columns, not {type(data).__name__}. {advice}"
     )

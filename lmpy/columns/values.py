@@ -18,8 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.collation import dictionary_order
-from lmpy.columns.labels import number_labels, trimmed
+from lmpy.columns.labels import dictionary_order, number_labels, trimmed
 from lmpy.contrasts import Contrast
 from lmpy.errors import DataError, UnseenLevel, first_few
 from lmpy.linalg.blas import Array

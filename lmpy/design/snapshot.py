@@ -87,9 +87,8 @@ class FittedTable(Table):
     def __init__(self, columns: Columns, snapshot: Snapshot, advice: str = "Pass the table as data=.") -> None:
         self._columns, self._snapshot, self._advice = columns, snapshot, advice
         self._rest = None if snapshot.data is None else Table(snapshot.data)
-        self._own = {
-            name: value for name, value in (snapshot.copies | columns.values).items() if name not in ARRAY_OPTIONS
-        }
+        known = snapshot.copies | columns.values
+        self._own = {name: value for name, value in known.items() if name not in ARRAY_OPTIONS}
         super().__init__(dict.fromkeys([*(self._rest.names + self._rest.levels if self._rest else ()), *self._own]))
 
     def hint(self, name: str) -> str:

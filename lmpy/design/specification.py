@@ -12,11 +12,12 @@ from lmpy.columns.header import UNNAMED
 from lmpy.columns.table import Columns, Table, row_vector
 from lmpy.columns.values import Numbers, Value, as_vector
 from lmpy.contrasts import NAMES, Contrast, named_contrast
-from lmpy.errors import DataError, LmpyError, choose, first_few, warn
+from lmpy.errors import DataError, LmpyError, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, capture
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, spell_name, walk
 from lmpy.formula.terms import Terms, expand, has_dot
+from lmpy.options import choose
 from lmpy.typing import VcovOption
 
 NA_ACTIONS = ("omit", "exclude", "fail")

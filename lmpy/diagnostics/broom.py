@@ -17,6 +17,7 @@ from lmpy.inference.covariance import Covariance, classical
 from lmpy.inference.estimates import coefficient_estimates
 from lmpy.inference.prediction import Request, predict
 from lmpy.inference.summary import overall_test, r_squared
+from lmpy.typing import NewData
 
 
 def _responses(fit: Fit) -> list[str]:
@@ -64,7 +65,7 @@ def augment(fit: Fit) -> pd.DataFrame:
     return table.reindex(places.astype(int)).set_axis(index)
 
 
-def augment_new(fit: Fit, newdata: object) -> pd.DataFrame:
+def augment_new(fit: Fit, newdata: NewData) -> pd.DataFrame:
     """New rows with their predictions ŷ, and with y − ŷ if they include the response."""
     predicted = predict(fit.univariate("augment()"), partial(classical, fit), newdata, Request()).to_numpy()
     table = to_pandas(newdata, fit.design.templates).assign(**{".fitted": predicted})

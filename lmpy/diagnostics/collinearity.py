@@ -28,9 +28,9 @@ def vif(fit: Fit) -> pd.DataFrame:
         raise DataError(f"The inflation is infinite, because {names} is aliased. fit.alias() shows how.")
     if len(design.terms.terms) < 2:
         raise LmpyError("Variance inflation compares terms, so it needs at least two.")
-    if not fit.intercept:
+    if not fit.solution.intercept:
         warn("Without an intercept, variance inflation is about zero rather than the means.")
-    centred = solution.r[int(fit.intercept) :]
+    centred = solution.r[int(fit.solution.intercept) :]
     columns = [design.columns_of(term) for term in range(len(design.terms.terms))]
     gvif = np.exp(
         [2 * (_log_volume(solution.covariance_factor[each].T) + _log_volume(centred[:, each])) for each in columns]

@@ -10,6 +10,7 @@ row has e = 6 − 3, and without it the mean is 2, so its residual would be 4:
 ([0.25, 0.25, 0.25, 0.25], [4.0])
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -103,9 +104,9 @@ class Influence:
         """t√(h / (1 − h)), for the studentized residual t."""
         return self.studentized * np.sqrt(_ratio(self.leverage, self.one_minus_leverage))
 
-    def series(self, values: Array, fill: float = np.nan) -> pd.Series:
+    def series(self, measure: Callable[["Influence"], Array], fill: float = np.nan) -> pd.Series:
         """A measure labelled by the data's rows. As in R, rows of zero weight are left out."""
-        values, index = on_data_rows(self.fit, values, positive(self.fit.frame()), fill)
+        values, index = on_data_rows(self.fit, measure(self), positive(self.fit.frame()), fill)
         return pd.Series(values, index.copy(deep=True))
 
     def dfbetas(self) -> pd.DataFrame:

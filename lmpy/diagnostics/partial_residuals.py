@@ -60,7 +60,7 @@ def _term_panel(
     columns = design.columns_of(term)
     x = LazyMatrix([design.product(term, design.encode(frame.variables, design.terms.terms[term]))], frame.size)
     mean = np.zeros(len(columns))
-    for rows in x.slices() if fit.intercept else ():
+    for rows in x.slices() if fit.solution.intercept else ():
         mean += x.transpose_times(rows, np.ones((rows.stop - rows.start, 1)))[:, 0] / frame.size
     coef = solution.padded(solution.coef)[columns]
     contribution = x.times(coef)[:, 0] - mean @ coef[:, 0]

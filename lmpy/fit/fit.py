@@ -70,10 +70,6 @@ class Fit:
         return self.nobs - self.solution.rank
 
     @property
-    def intercept(self) -> bool:
-        return self.solution.intercept
-
-    @property
     def is_weighted(self) -> bool:
         return "weights" in self.design.specification.row_options
 

@@ -30,7 +30,7 @@ class AnovaTable(Result):
     """
 
     table: pd.DataFrame
-    heading: tuple[str, ...] = ()
+    heading: Sequence[str] = ()
     _notes: Sequence[str] = ()
     _undefined: Array | None = None  # The NaN that R prints, as 0/0.
 

@@ -17,22 +17,17 @@ from lmpy.typing import VcovOption
 
 def _own_clusters(fit: Fit) -> Clusters:
     specification = fit.design.specification
-    return [
-        (
-            UNNAMED if specification.is_array(way) else label(specification.row_options[way]),
-            as_factor(fit.frame().variables[f"({way})"]),
-        )
-        for way in specification.ways
-    ]
+    names = {way: label(specification.row_options[way]) for way in specification.ways}
+    names |= {way: UNNAMED for way in names if specification.is_array(way)}
+    return [(name, as_factor(fit.frame().variables[f"({way})"])) for way, name in names.items()]
 
 
 def choose_covariance(fit: Fit, kind: VcovOption, clusters: Clusters) -> Covariance:
     """Each option falls back on the fit's own, so that asking for "HC2" never loses the clusters."""
-    if kind == "iid":
-        if clusters:
-            raise LmpyError(IID_WITH_CLUSTERS)
-        return classical(fit)
-    kind, clusters = kind or fit.design.specification.vcov, clusters or _own_clusters(fit)
+    if kind == "iid" and clusters:
+        raise LmpyError(IID_WITH_CLUSTERS)
+    clusters = clusters or (() if kind == "iid" else _own_clusters(fit))
+    kind = kind or fit.design.specification.vcov
     if kind is None or kind == "iid":
         return clustered(fit, "HC1", clusters) if clusters else classical(fit)
     return clustered(fit, kind, clusters) if clusters else heteroskedastic(fit, kind)

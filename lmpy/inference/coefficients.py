@@ -60,7 +60,7 @@ def _percents(level: float) -> list[str]:
 def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any) -> "drawing.Figure":
     """A point for each coefficient, on a line for its interval."""
     shown = fit.univariate("plot_coef()").determined.copy()
-    if fit.intercept and not intercept and shown.sum() > 1:
+    if fit.solution.intercept and not intercept and shown.sum() > 1:
         shown[0] = False
     shown = shown[fit.design.order]
     if not shown.any():

@@ -24,11 +24,13 @@ class Covariance:
     sigma : the residual standard error, or an array with one for each response.
     df : the degrees of freedom of a joint test; and of each t test too, unless `df_varies`.
     notes : lines that name the covariance in a print-out.
+    clusters : the least number of clusters in any way, if there are clusters.
     """
 
     sigma: float | Array
     df: int
     notes: tuple[str, ...] = ()
+    clusters: int | None = None
     df_varies: ClassVar[bool] = False
 
     def standard_errors(self, factor: Array) -> Array:
@@ -51,7 +53,8 @@ class Covariance:
 
     def why_untestable(self, restrictions: int) -> str:
         """The reason that a joint test is NaN."""
-        return f"the covariance of the {count(restrictions, 'estimate')} is singular"
+        cause = count(self.clusters, "cluster") if self.clusters else "these rows"
+        return f"{cause} cannot support a joint test of {count(restrictions, 'restriction')}"
 
 
 def classical(fit: Fit) -> Covariance:
@@ -66,12 +69,10 @@ class Sandwich(Covariance):
     ----------
     parts : each weight cₖ with its Sₖ. Only clustering in several ways has a negative weight.
     noise : the ratio of a standard error to the classical one below which it is rounding error.
-    clusters : the least number of clusters in any way, if there are clusters.
     """
 
     parts: tuple[tuple[float, Array], ...]
     noise: float = 0.0
-    clusters: int | None = None
 
     def standard_errors(self, factor: Array) -> Array:
         lengths = norms(factor, axis=1)
@@ -107,8 +108,3 @@ class Sandwich(Covariance):
         if len(sizes) < len(z) or sizes[-1] <= self.noise or shares[0] <= 1e-10:
             return np.nan
         return float(np.sum(matmul(axes.T, matmul(right, z) / sizes[:, None])[:, 0] ** 2 / shares))
-
-    def why_untestable(self, restrictions: int) -> str:
-        if not self.clusters:
-            return super().why_untestable(restrictions)
-        return f"{count(self.clusters, 'cluster')} cannot support a joint test of {count(restrictions, 'restriction')}"

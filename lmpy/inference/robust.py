@@ -6,7 +6,7 @@ of scores, taken a row at a time or after adding them up in each cluster.
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,6 @@ from lmpy.inference.cr2 import FULL_LEVERAGE, BellMcCaffrey, cluster_axes
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.reduce import triangulate_blocks
 
-RobustKind: TypeAlias = Literal["HC0", "HC1", "HC2", "HC3"]
 Clusters: TypeAlias = Sequence[tuple[str, Factor]]
 
 # The power of 1 / (1 − leverage) by which each kind inflates a residual.
@@ -61,7 +60,7 @@ def _noise(fit: Fit) -> float:
     return float(np.fmin(1e-7, 1e-14 * collinearity * response))
 
 
-def heteroskedastic(fit: Fit, kind: RobustKind) -> Sandwich:
+def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
     """M = Σ ωᵢ·eᵢ²·qᵢqᵢᵀ, where ω is 1 for HC0, n / (n − p) for HC1, 1 / (1 − h) for HC2 and its square for HC3."""
     residuals = _residuals(fit)
     if INFLATION[kind]:
@@ -91,7 +90,7 @@ def _cluster_totals(fit: Fit, residuals: Array, groups: Array) -> Iterator[Array
 
 
 def _corrected_totals(
-    fit: Fit, residuals: Array, groups: Array, kind: RobustKind, kept: list[tuple[Array, Array, Array]]
+    fit: Fit, residuals: Array, groups: Array, kind: str, kept: list[tuple[Array, Array, Array]]
 ) -> Iterator[Array]:
     """The same, with the residuals inflated by (I − Hg) to the power −½ for HC2, and −1 for HC3."""
     for batch, scores in cluster_axes(fit, groups, residuals):
@@ -109,7 +108,7 @@ def _intersection(factors: Iterable[Factor]) -> Array:
     return groups
 
 
-def clustered(fit: Fit, kind: RobustKind, clusters: Clusters) -> Sandwich:
+def clustered(fit: Fit, kind: str, clusters: Clusters) -> Sandwich:
     """M = Σ sg·sgᵀ over the clusters' total scores sg. Tests have G − 1 degrees of freedom, for G clusters.
 
     HC0 multiplies M by G / (G − 1), and HC1 by (n − 1) / (n − p) too. Several ways combine by inclusion and

@@ -119,7 +119,7 @@ class Summaries(PrintableMapping[Summary]):
 
 def r_squared(fit: Fit) -> tuple[float, float]:
     """R² = 1 − RSS / TSS, and the same with each over its df. TSS is about zero where there is no intercept."""
-    first = int(fit.intercept)
+    first = int(fit.solution.intercept)
     if fit.solution.rank <= first:
         return 0.0, 0.0
     explained, residual = norms(fit.solution.effects[first:])[0], fit.residual_lengths[0]
@@ -131,7 +131,7 @@ def r_squared(fit: Fit) -> tuple[float, float]:
 
 def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
     """That every coefficient but the intercept is zero."""
-    solution, first = fit.solution, int(fit.intercept)
+    solution, first = fit.solution, int(fit.solution.intercept)
     if solution.rank <= first:
         return None
     return Estimates.wald_test(*solution.overall, covariance)

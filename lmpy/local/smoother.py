@@ -107,7 +107,9 @@ class LocalProblem:
         middle, scaling = self.coordinates[used].mean(axis=0), np.linalg.inv(cholesky).T
         coordinates = np.einsum("ij,jk->ki", self.coordinates[used] - middle, scaling, order="C")
         columns = self.data.T.compress(used, axis=1)
-        smoother = Smoother(coordinates, columns, self.weights[used], fit.solution.rank, fit.intercept, fit.solver.tol)
+        smoother = Smoother(
+            coordinates, columns, self.weights[used], fit.solution.rank, fit.solution.intercept, fit.solver.tol
+        )
         combinations = fit.solution.for_x(np.eye(fit.solution.rank)) if rows is None else rows[:, None, :]
         with progress_bar("Smoothing", "points", self.progress and not quiet, len(points)) as bar:
             return smoother.at((points - middle) @ scaling, combinations, with_variance, bar.update)

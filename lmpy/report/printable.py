@@ -83,9 +83,9 @@ class Printable(ABC):
 
 
 def _own_copy(value: T) -> T:
-    """A copy of a pandas table that shares nothing with it. Any other value is returned as it is."""
+    """A copy of a list, or of a pandas table. Any other value is returned as it is."""
     if not isinstance(value, pd.DataFrame | pd.Series):
-        return value
+        return cast(T, value.copy()) if isinstance(value, list) else value
     copy = value.copy()
     for axis in ("index", "columns")[: value.ndim]:  # pandas shares the labels even in a deep copy.
         setattr(copy, axis, getattr(copy, axis).copy(deep=True))

@@ -89,7 +89,7 @@ def _type_3_effects(fit: Fit) -> dict[str, Array]:
                 "This formula lacks some margins of its interactions, so other contrasts would make it another "
                 "model, and its type III tests are not defined. Add the margins, or fit it with contrasts='sum'."
             )
-        solution = solve(solution.triangle.recoded(change, fit.intercept), "qr", 0.0)
+        solution = solve(solution.triangle.recoded(change, fit.solution.intercept), "qr", 0.0)
     effects = {}
     for term in np.unique(design.assign):
         columns = design.assign == term

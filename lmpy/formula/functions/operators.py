@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.collation import dictionary_order
-from lmpy.columns.labels import folded
+from lmpy.columns.labels import dictionary_order, folded
 from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
 from lmpy.errors import DataError, first_few, warn
 from lmpy.formula.functions.registry import common_length, register, texts, word
