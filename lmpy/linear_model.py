@@ -27,7 +27,7 @@ from lmpy.inference.model import Model
 from lmpy.inference.summary import Summary, call_text, summarise, summarise_each
 from lmpy.means import fitted_lines
 from lmpy.means.marginal import MarginalMeans, emmeans
-from lmpy.options import AnovaType, Count, Formula, Level, Names, Panel, Penalty, Scope, Test, checked
+from lmpy.options import AnovaType, Change, Count, Level, Names, Panel, Penalty, Scope, Test, checked
 from lmpy.plots import drawing
 from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
@@ -448,7 +448,7 @@ class LinearModel(Model):
     # Other models.
 
     def update(
-        self, formula: Formula = ". ~ .", data: TableLike | None = None, **options: Unpack[ModelOptions]
+        self, formula: Change = ". ~ .", data: TableLike | None = None, **options: Unpack[ModelOptions]
     ) -> "LinearModel":
         """Fit again with a changed formula or options, keeping all the rest.
 

@@ -13,7 +13,7 @@ lmpy.errors.LmpyError: side must be one of 'low', 'high', not 'hihg'. Did you me
 import inspect
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from numbers import Integral, Real
 from types import NoneType, UnionType
@@ -22,7 +22,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, cast, get
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import LmpyError, did_you_mean, first_few
+from lmpy.errors import FormulaError, LmpyError, did_you_mean, first_few
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,13 +35,14 @@ class Rule:
     expected: str
     choices: tuple[str, ...] = ()
     advice: str = ""
+    error: type[LmpyError] = LmpyError
 
     def check(self, name: str, value: object) -> None:
         if not self.accepts(value):
             plain = isinstance(value, str | Real | list | tuple | None)
             shown = f"{value!r:.60}" if plain else type(value).__name__
             hint = did_you_mean(value, self.choices) if isinstance(value, str) else self.advice
-            raise LmpyError(f"{name} must be {self.expected}, not {shown}.{hint}")
+            raise self.error(f"{name} must be {self.expected}, not {shown}.{hint}")
 
 
 def is_number(value: object) -> bool:
@@ -50,9 +51,7 @@ def is_number(value: object) -> bool:
 
 def whole_number(least: int, most: float = math.inf) -> Rule:
     expected = f"a whole number from {least} to {most:,}" if most < math.inf else f"a whole number, {least} or more"
-    return Rule(
-        lambda value: is_number(value) and isinstance(value, Integral) and least <= int(value) <= most, expected
-    )
+    return Rule(lambda x: is_number(x) and isinstance(x, Integral) and least <= int(x) <= most, expected)
 
 
 def one_of(*choices: object) -> Rule:
@@ -70,10 +69,9 @@ def list_of(item: Rule) -> Rule:
     return Rule(accepts, f"a list in which each is {item.expected}")
 
 
-LEVEL = Rule(lambda value: is_number(value) and 0 < value < 1, "between 0 and 1, such as 0.95")
-FORMULA = Rule(lambda value: isinstance(value, str), "text such as 'y ~ x'", advice=" It comes first, before data=.")
+FORMULA = Rule(lambda value: isinstance(value, str), "text such as 'y ~ x'", (), " It comes first.", FormulaError)
 
-Level: TypeAlias = Annotated[float, LEVEL]
+Level: TypeAlias = Annotated[float, Rule(lambda x: is_number(x) and 0 < x < 1, "between 0 and 1, such as 0.95")]
 Tolerance: TypeAlias = Annotated[float, Rule(lambda x: is_number(x) and 0 <= x < 1, "a number from 0 up to 1")]
 Penalty: TypeAlias = Annotated[float, Rule(lambda x: is_number(x) and 0 <= x < 1e300, "a finite number, 0 or more")]
 Count: TypeAlias = Annotated[int, whole_number(0)]
@@ -81,6 +79,7 @@ Size: TypeAlias = Annotated[int, whole_number(1)]
 Digits: TypeAlias = Annotated[int, whole_number(0, 15)]
 Method: TypeAlias = Literal["auto", "qr", "cholesky", "svd", "inverse"]
 Formula: TypeAlias = Annotated[str, FORMULA]
+Change: TypeAlias = Annotated[str, replace(FORMULA, expected="text such as '. ~ . + x'", advice=" Rows go in data=.")]
 Label: TypeAlias = Annotated[str, Rule(lambda value: isinstance(value, str | Real), "text")]
 Names: TypeAlias = str | Sequence[str]
 
@@ -91,16 +90,6 @@ _TYPES = one_of(1, 2, 3, "I", "II", "III", "1", "2", "3")
 AnovaType: TypeAlias = Annotated[
     Literal[1, 2, 3, "I", "II", "III"],
     Rule(_TYPES.accepts, "1, 2 or 3", advice=" To compare fits, call lmpy.anova(fit0, fit1)."),
-]
-
-
-def _is_scope(value: object) -> bool:
-    return isinstance(value, str) or (isinstance(value, list | tuple) and all(isinstance(term, str) for term in value))
-
-
-_SCOPE = "a formula, such as '~ .^2' or a larger fit's .formula, or a list of terms"
-Scope: TypeAlias = Annotated[
-    str | Sequence[str], Rule(_is_scope, _SCOPE, advice=" The terms that must stay go in lower=.")
 ]
 Panel: TypeAlias = Annotated[int, whole_number(1, 6)]
 
@@ -133,6 +122,11 @@ def rule_for(annotation: Any) -> Rule | None:
         tuple(choice for rule in rules for choice in rule.choices),
         rules[0].advice,
     )
+
+
+_SCOPE = "a formula, such as '~ .^2' or a larger fit's .formula, or a list of terms"
+_ACCEPTS = cast(Rule, rule_for(Names)).accepts
+Scope: TypeAlias = Annotated[Names, Rule(_ACCEPTS, _SCOPE, advice=" The terms that must stay go in lower=.")]
 
 
 def refuse_alpha(level: float) -> float:

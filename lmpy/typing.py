@@ -1,7 +1,7 @@
 """Names for the kinds of thing that lmpy's functions take, for annotations in your own code too."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, TypedDict, Union
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol, TypeAlias, TypedDict, Union
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,8 @@ RowOption: TypeAlias = str | ColumnLike | None
 ClusterOption: TypeAlias = str | ColumnLike | TableLike | None
 
 ContrastName: TypeAlias = Literal["treatment", "sum", "poly", "helmert", "SAS"]
-ContrastsOption: TypeAlias = ContrastName | Sequence[ContrastName] | Mapping[str, ContrastName | ColumnLike] | None
+_Contrasts: TypeAlias = ContrastName | Sequence[ContrastName] | Mapping[str, ContrastName | ColumnLike] | None
+ContrastsOption: TypeAlias = Annotated[_Contrasts, None]  # Its reader checks it, and takes "contr.sum" too.
 CovarianceKind: TypeAlias = Literal["iid", "HC0", "HC1", "HC2", "HC3"]
 VcovOption: TypeAlias = CovarianceKind | None
 Interval: TypeAlias = Literal["confidence", "prediction"]

@@ -97,3 +97,8 @@ def test_what_could_be_misread_is_refused(call, message):
 def test_confint_picks_coefficients_and_takes_a_low_level_by_name():
     assert FIT.confint(["av", "x"], 0.9).equals(FIT.confint(0.9).loc[["av", "x"]])
     assert_allclose(FIT.confint(level=1e-12).T, [FIT.coef] * 2)
+
+
+def test_rs_own_spellings_of_choices_are_taken():
+    fit = lm("y ~ a + b", DATA, contrasts=("contr.sum", "contr.treatment"), na_action="na.exclude")
+    assert list(fit.coef.index) == ["(Intercept)", "a1", "a2", "bmid", "bhi"]

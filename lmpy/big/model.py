@@ -13,7 +13,7 @@ from lmpy.fit.fit import Solver, rows_not_kept
 from lmpy.fit.refit import options_of
 from lmpy.formula.update import updated
 from lmpy.linear_model import LinearModel
-from lmpy.options import Formula, Method, NaAction, Rule, Tolerance, checked
+from lmpy.options import Change, Formula, Method, NaAction, Rule, Tolerance, checked
 from lmpy.selection.candidates import Candidates
 from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, TableLike, VcovOption
 
@@ -62,7 +62,7 @@ class BigModel(LinearModel):
             return BigModel(add_source(self._fit, chunks), self._snapshot)
 
     def update(
-        self, formula: Formula = ". ~ .", data: SourceLike | None = None, **options: Unpack[ModelOptions]
+        self, formula: Change = ". ~ .", data: SourceLike | None = None, **options: Unpack[ModelOptions]
     ) -> "BigModel":
         """Fit a changed model to the source `data`. Without `data`, it can only drop terms, and reads no rows.
 

@@ -1,4 +1,4 @@
-"""Labels: how numbers are spelt as labels, and when two labels are the same or nearly so.
+"""Labels: how numbers are spelt as labels, how labels are sorted, and when two labels are the same or nearly so.
 
 >>> from lmpy.columns.labels import folded, trimmed
 >>> trimmed(" Ma\\u0301laga ") == "Málaga"
@@ -93,7 +93,6 @@ _RESPELT = str.maketrans(
 def dictionary_order(text: str) -> tuple[list[tuple[int, int]], list[int], list[bool], str]:
     """English dictionary order, whatever the machine's locale.
 
-    >>> from lmpy.columns.collation import dictionary_order
     >>> from lmpy.columns.labels import dictionary_order
     >>> sorted(["pear", "Fig", "éclair", "apple", "fig"], key=dictionary_order)
     ['apple', 'éclair', 'fig', 'Fig', 'pear']

@@ -97,6 +97,10 @@ class Design:
         given = {each.spelt: each.name for each in self.specification.matrix_columns}
         return tuple(given.get(name, name) for name in self._spelt) if given else self._spelt
 
+    @cached_property
+    def response_names(self) -> tuple[str, ...]:
+        return tuple(name or f"Y{j}" for j, name in enumerate(self.responses, 1))
+
     @property
     def order(self) -> Array | slice:
         """The order in which results show the columns. A bare matrix's intercept is fitted first, but may not be."""

@@ -43,12 +43,9 @@ class Contrasts:
     @property
     def text(self) -> str:
         """For the printed call. It is empty for the default."""
-        if self.by_name:
-            named = (
-                f'{name} = "contr.{c.name}"' if c.custom is None else f"{name} = <matrix>"
-                for name, c in self.by_name.items()
-            )
-            return f"list({', '.join(named)})"
+        given = {name: f'"contr.{c.name}"' if c.custom is None else "<matrix>" for name, c in self.by_name.items()}
+        if given:
+            return f"list({', '.join(f'{name} = {text}' for name, text in given.items())})"
         pair = self.unordered.name, self.ordered.name
         return "" if pair == ("treatment", "poly") else f'c("contr.{pair[0]}", "contr.{pair[1]}")'
 
@@ -118,10 +115,6 @@ class Specification:
     def ways(self) -> list[str]:
         """The row options that label the fit's own clusters."""
         return [way for way in WAYS if way in self.row_options]
-
-    @property
-    def is_robust(self) -> bool:
-        return bool(self.ways) or self.vcov not in (None, "iid")
 
     def is_array(self, option: str) -> bool:
         node = self.row_options.get(option)

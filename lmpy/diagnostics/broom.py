@@ -20,16 +20,12 @@ from lmpy.inference.summary import overall_test, r_squared
 from lmpy.typing import NewData
 
 
-def _responses(fit: Fit) -> list[str]:
-    return [name or f"Y{j}" for j, name in enumerate(fit.design.responses, 1)]
-
-
 def tidy(fit: Fit, covariance: Covariance, conf_int: bool, level: float) -> pd.DataFrame:
     each = coefficient_estimates(fit, covariance)
     columns = {"estimate": each.value, "std.error": each.error, "statistic": each.t, "p.value": each.p_value}
     if conf_int:
         columns["conf.low"], columns["conf.high"] = each.interval(level)
-    names = {"response": np.repeat(_responses(fit), len(fit.names))} if fit.is_multivariate else {}
+    names = {"response": np.repeat(fit.design.response_names, len(fit.names))} if fit.is_multivariate else {}
     names["term"] = np.tile(fit.shown_names, len(fit.design.responses))
     return pd.DataFrame(names | {name: column.ravel("F") for name, column in columns.items()})
 

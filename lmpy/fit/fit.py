@@ -153,11 +153,10 @@ class Fit:
 
     def response(self, j: int) -> "Fit":
         """The fit of one of several responses."""
-        name = self.design.responses[j] or f"Y{j + 1}"
         rows = self.rows
         if isinstance(rows, ModelFrame) and rows.response is not None:
             rows = replace(rows, response=replace(rows.response, values=rows.response.matrix[:, j], names=None))
-        design = replace(self.design, responses=(name,))
+        design = replace(self.design, responses=self.design.response_names[j : j + 1])
         return replace(self, design=design, solution=self.solution.response(j), rows=rows)
 
 

@@ -23,9 +23,8 @@ BATCH_CELLS = 1_000_000
 
 
 class ClusterAxes(NamedTuple):
-    """For some clusters of one size: their rows, each one's Vᵀ, and its leverage d² along each axis."""
+    """For some clusters of one size: each one's Vᵀ, and its leverage d² along each axis."""
 
-    members: Array
     axes: Array
     leverage: Array
 
@@ -55,7 +54,7 @@ def cluster_axes(fit: Fit, groups: Array, residuals: Array) -> Iterator[tuple[Cl
             left, singular_values, axes = np.linalg.svd(joined[:, :, :-1], full_matrices=False)
             scores = singular_values * np.einsum("gik,gi->gk", left, joined[:, :, -1])
             kept = min(size, solution.rank)
-            yield ClusterAxes(members, axes[:, :kept], singular_values[:, :kept] ** 2), scores[:, :kept]
+            yield ClusterAxes(axes[:, :kept], singular_values[:, :kept] ** 2), scores[:, :kept]
 
 
 @dataclass(frozen=True, kw_only=True)

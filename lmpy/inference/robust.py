@@ -53,11 +53,9 @@ def _noise(fit: Fit) -> float:
     """The rounding error in a score, over σ. It grows with the response and with the collinearity of X."""
     solution = fit.solution
     with np.errstate(all="ignore"):
-        collinearity = np.max(
-            norms(solution.r[:, solution.kept]) * norms(solution.covariance_factor, axis=1), initial=1.0
-        )
+        collinearity = norms(solution.r[:, solution.kept]) * norms(solution.covariance_factor, axis=1)
         response = np.hypot(norms(solution.effects), fit.residual_lengths)[0] / fit.sigma
-    return float(np.fmin(1e-7, 1e-14 * collinearity * response))
+    return float(np.fmin(1e-7, 1e-14 * collinearity.max(initial=1.0) * response))
 
 
 def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
