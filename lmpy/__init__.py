@@ -16,7 +16,7 @@ from lmpy.inference.summary import Summaries, Summary
 from lmpy.linear_model import LinearModel
 from lmpy.local.model import LocalModel
 from lmpy.local.regression import local_lm
-from lmpy.means.marginal import Comparisons, MarginalMeans
+from lmpy.means.results import Comparisons, MarginalMeans
 from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix, model_table
 
 __version__ = "0.1.0"

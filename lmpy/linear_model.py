@@ -26,7 +26,8 @@ from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.model import Model
 from lmpy.inference.summary import Summary, call_text, summarise, summarise_each
 from lmpy.means import fitted_lines
-from lmpy.means.marginal import MarginalMeans, emmeans
+from lmpy.means.marginal import emmeans
+from lmpy.means.results import MarginalMeans
 from lmpy.options import AnovaType, Change, Count, Level, Names, Panel, Penalty, Scope, Test, checked
 from lmpy.plots import drawing
 from lmpy.report.fits import fit_report
