@@ -65,14 +65,6 @@ def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept:
     shown = shown[fit.design.order]
     if not shown.any():
         raise LmpyError("The model has no coefficient to plot.")
-    limits, places = confint(fit, covariance, level, None).to_numpy()[shown], np.arange(shown.sum())
-    figure, (ax,) = drawing.panels(1, ax, (4.6, min(1.0 + 0.2 * len(places), 10)))
-    ax.hlines(places, *limits.T, color=drawing.POINTS)
-    ax.plot(
-        fit.coef[fit.design.order][shown, 0], places, "o", color=drawing.LINE, markersize=6 if len(places) <= 60 else 2
-    )
-    drawing.zero_line(ax, vertical=True)
-    drawing.name_ticks(ax.yaxis, list(fit.shown_names[shown]))
-    ax.invert_yaxis()
-    drawing.name_axes(ax, f"Estimate and {100 * level:g}% interval", "")
-    return figure
+    lower, upper = confint(fit, covariance, level, None).to_numpy()[shown].T
+    names, values = list(fit.shown_names[shown]), fit.coef[fit.design.order][shown, 0]
+    return drawing.labelled_intervals(names, values, lower, upper, f"Estimate and {100 * level:g}% interval", ax)

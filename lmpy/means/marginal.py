@@ -9,14 +9,15 @@ of the coefficients.
 import re
 from collections.abc import Mapping
 
-from lmpy.errors import LmpyError, first_few
+from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Call, Name, names_in
+from lmpy.formula.syntax import Name, names_in
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.means.grid import ReferenceGrid
-from lmpy.means.results import RESULT_COLUMNS, MarginalMeans, estimate_columns, level_note
+from lmpy.means.results import MarginalMeans
+from lmpy.means.scale import scale_name
 from lmpy.options import Names
 
 
@@ -47,17 +48,12 @@ def emmeans(
     if not compared:
         raise LmpyError("Name a column to take the means of, other than those in by=.")
     kept = compared + groups
-    if clash := set(kept) & RESULT_COLUMNS:
-        raise LmpyError(f"The column {first_few(clash)} has the name of a column of the result. Rename it.")
 
     averaged = [name for name, value in grid.axes.items() if name not in kept and len(value) > 1]
     notes = [f"Results are averaged over the levels of: {', '.join(averaged)} "] if averaged else []
     response = fit.design.terms.response
     if response is not None and not isinstance(response, Name):
-        plain = isinstance(response, Call) and [type(child) for child in response.children] == [Name]
-        scale = response.text.partition("(")[0] if plain else response.text
-        notes.append(f"Results are given on the {scale} (not the response) scale. ")
+        notes.append(f"Results are given on the {scale_name(response)} (not the response) scale. ")
     notes += covariance.notes
     estimates, levels = Estimates.of(fit.solution, covariance, *grid.marginal_rows(kept)), grid.labels(kept)
-    table = levels.assign(**estimate_columns(estimates, "emmean", estimates.interval(level)))
-    return MarginalMeans(table, tuple(groups), (*notes, level_note(level)), estimates, level)
+    return MarginalMeans.of(estimates, levels, groups, level, notes)

@@ -1,16 +1,18 @@
 """`MarginalMeans`, and the `Comparisons` between them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, first_few
 from lmpy.inference.distributions import for_each_df, range_p_value, range_quantile
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
+from lmpy.means.scale import Scale
 from lmpy.numerals import format_number
 from lmpy.options import Level, checked
 from lmpy.report.layout import Part
@@ -82,6 +84,33 @@ class MarginalMeans(Comparisons):
 
     _estimates: Estimates
     _level: float
+    _levels: pd.DataFrame
+    _notes: tuple[str, ...]
+    _scale: Scale | None
+
+    @classmethod
+    def of(
+        cls,
+        estimates: Estimates,
+        levels: pd.DataFrame,
+        by: Sequence[str],
+        level: float,
+        notes: Sequence[str],
+        name: str = "emmean",
+        scale: Scale | None = None,
+    ) -> "MarginalMeans":
+        """The result for these estimates. It serves `emmeans`, and is not part of the public interface.
+
+        `levels` has a row for each estimate, and its `by` columns divide them into groups of any sizes. `name` heads
+        the estimates. With a `scale` they are back-transformed, and headed "response". The lines about the
+        confidence level and the back-transformation are added to `notes` here.
+        """
+        name, levels = "response" if scale else name, levels.reset_index(drop=True)
+        if clash := set(levels) & (RESULT_COLUMNS | {name}):
+            raise LmpyError(f"The column {first_few(clash)} has the name of a column of the result. Rename it.")
+        table = levels.assign(**estimate_columns(estimates, name, estimates.interval(level), scale))
+        shown = (*notes, level_note(level), *back_transformed_note(scale))
+        return cls(table, tuple(by), shown, estimates, level, levels, tuple(notes), scale)
 
     def pairs(self, adjust: Adjustment = "tukey", level: Level | None = None) -> Comparisons:
         """Compare every pair of means, within each `by` group.
@@ -109,10 +138,18 @@ class MarginalMeans(Comparisons):
         return _pairs(self, adjust, self._level if level is None else level)
 
 
-def estimate_columns(estimates: Estimates, name: str, limits: tuple[Array, Array]) -> dict[str, Array]:
-    """The columns that tables of means and of differences share."""
-    lower, upper = limits
-    return {name: estimates.value, "SE": estimates.error, "df": estimates.df, "lower.CL": lower, "upper.CL": upper}
+def estimate_columns(
+    estimates: Estimates, name: str, limits: tuple[Array, Array], scale: Scale | None = None
+) -> dict[str, Array]:
+    """The columns that tables of means and of contrasts share."""
+    value, error, (lower, upper) = (
+        scale.undo(estimates, limits) if scale else (estimates.value, estimates.error, limits)
+    )
+    return {name: value, "SE": error, "df": estimates.df, "lower.CL": lower, "upper.CL": upper}
+
+
+def back_transformed_note(scale: Scale | None) -> list[str]:
+    return [f"Intervals are back-transformed from the {scale.name} scale "] if scale else []
 
 
 def level_note(level: float) -> str:
@@ -160,8 +197,7 @@ def _adjusted(family: Estimates, adjust: Adjustment, level: float) -> tuple[Arra
 
 def _pairs(means: MarginalMeans, adjust: Adjustment, level: float) -> Comparisons:
     """The difference (lᵢ − lⱼ)β for each pair i < j. Each `by` group is adjusted as its own family."""
-    table, by = means.table, list(means.by)
-    levels = table[[name for name in table.columns if name not in RESULT_COLUMNS]]
+    levels, by = means._levels, list(means.by)
     size = len(levels) // (levels.groupby(by).ngroups if by else 1)
     if size < 2 or len(levels) * (size - 1) // 2 > MOST_COMPARISONS:
         raise LmpyError(
@@ -180,8 +216,7 @@ def _pairs(means: MarginalMeans, adjust: Adjustment, level: float) -> Comparison
         tests = {"t.ratio": family.t, "p.value": p}
         families.append(pd.DataFrame(columns | estimate_columns(family, "estimate", limits) | tests))
 
-    # The last note of the means gives their confidence level, which may differ from this one.
-    notes = [*means.notes[:-1], level_note(level), *(_adjustment_notes(adjust, counts) if size > 2 else ())]
+    notes = [*means._notes, level_note(level), *(_adjustment_notes(adjust, counts) if size > 2 else ())]
     return Comparisons(pd.concat(families, ignore_index=True), means.by, tuple(notes))
 
 

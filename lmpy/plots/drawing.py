@@ -163,6 +163,21 @@ def error_bars(ax: Any, x: Array, y: Array, lower: Array, upper: Array, colour: 
     return ax.plot(x, y, "D", color=colour, markersize=6, markeredgecolor="white")[0]
 
 
+def labelled_intervals(
+    names: Sequence[str], values: Array, lower: Array, upper: Array, label: str, ax: Any, null: float = 0.0
+) -> "Figure":
+    """A named row for each value, from the top down, with its interval, and a dotted line at `null`."""
+    places = np.arange(len(names))
+    figure, (ax,) = panels(1, ax, (4.6, min(1.0 + 0.2 * len(places), 10)))
+    ax.hlines(places, lower, upper, color=POINTS)
+    ax.plot(values, places, "o", color=LINE, markersize=6 if len(places) <= 60 else 2)
+    ax.axvline(null, color=GUIDE, linestyle=":", linewidth=0.9, zorder=1)
+    name_ticks(ax.yaxis, names)
+    ax.invert_yaxis()
+    name_axes(ax, label, "")
+    return figure
+
+
 def reference_line(ax: Any, x: Sequence[float] | Array, y: Sequence[float] | Array, name: str = "") -> None:
     """A dashed line for reference, which does not change the limits. Its name goes where it leaves the view."""
     ax.plot(x, y, color=GUIDE, linestyle="--", linewidth=0.9, zorder=1, scalex=False, scaley=False)

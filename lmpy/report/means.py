@@ -18,7 +18,7 @@ def _digits(estimate: pd.Series, error: pd.Series) -> int:
     return int(np.clip(needed.max(), 3, 7)) if len(needed) else 7
 
 
-def _column(name: str, values: pd.Series, digits: int) -> list[str]:
+def _column(name: str, values: pd.Series, digits: int, is_estimate: bool) -> list[str]:
     """A numeric column as text, by emmeans' rule for the column of that name."""
     numbers = zap_small(values, 7)
     if name == "p.value":
@@ -28,15 +28,19 @@ def _column(name: str, values: pd.Series, digits: int) -> list[str]:
     if name == "df":
         return format_numbers(values if (values.dropna() % 1 == 0).all() else signif(values, 3))
     texts = format_numbers(signif(numbers, 3) if name == "SE" else numbers, digits)
-    return ["nonEst" if text.endswith("NA") else text for text in texts] if name in ("emmean", "estimate") else texts
+    return ["nonEst" if text.endswith("NA") else text for text in texts] if is_estimate else texts
 
 
 def means_report(table: pd.DataFrame, by: Sequence[str], notes: Sequence[str]) -> list[Part]:
     """A table for each `by` group, all with the same digits."""
-    digits = _digits(table["emmean" if "emmean" in table else "estimate"], table["SE"])
+    estimate = table.columns[table.columns.get_loc("SE") - 1]
+    digits = _digits(table[estimate], table["SE"])
     shown = [name for name in table.columns if name not in by]
     is_text = {name: table[name].dtype.kind != "f" for name in table.columns}
-    cells = {name: list(table[name]) if is_text[name] else _column(name, table[name], digits) for name in shown}
+    cells = {
+        name: list(table[name]) if is_text[name] else _column(name, table[name], digits, name == estimate)
+        for name in shown
+    }
     widths = {name: widest(column) for name, column in cells.items()}
     groups = table.groupby(list(by), sort=False).ngroup() if by else pd.Series(0, table.index)
 
