@@ -147,6 +147,11 @@ def explain_absent(nodes: Iterable[Node], table: Table, constants: Collection[st
             raise node.span.error(f"There is no column named {name!r}.{hint}")
 
 
+def refuse_strata(terms: Terms) -> None:
+    if terms.error:
+        raise terms.error.span.error("Error() names error strata, which only aov fits. Call lmpy.aov(formula, data).")
+
+
 def specify(
     terms: Terms,
     table: Table,
@@ -156,6 +161,7 @@ def specify(
     env: Mapping[str, Any] | None,
     vcov: VcovOption = None,
 ) -> Specification:
+    refuse_strata(terms)
     nodes = {
         option: parse(given) if isinstance(given, str) else name_node(f"({option})")
         for option, given in row_options.items()

@@ -9,9 +9,10 @@ Outside a call, the operators are an algebra on sets of terms, and whatever else
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain
+from typing import TypeGuard
 
 from lmpy.errors import did_you_mean, warn
 from lmpy.formula.algebra import Expander, is_dot, self_crossed
@@ -34,6 +35,8 @@ class Terms:
     absent : the terms that were subtracted, but were not there.
     self_crossed : the variables that were crossed with themselves, as in x * x, which is only x.
     response_on_right : whether the response was also written as a term, which is left out.
+    error : the call of Error(), which names the strata of `aov`.
+    carried : variables that no term uses, but that the model frame must have.
     """
 
     text: str
@@ -46,6 +49,19 @@ class Terms:
     absent: tuple[str, ...] = ()
     self_crossed: tuple[str, ...] = ()
     response_on_right: bool = False
+    error: Call | None = None
+    carried: tuple[Node, ...] = ()
+
+    @cached_property
+    def error_terms(self) -> "Terms":
+        """The terms inside Error()."""
+        assert self.error is not None
+        return _expanded(self.error.text, None, self.error.children[0], Expander([]))
+
+    @property
+    def fixed(self) -> "Terms":
+        """Without Error(), but carrying its variables, so that a row which lacks one is dropped."""
+        return replace(self, error=None, carried=self.error_terms.nodes) if self.error else self
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -75,7 +91,7 @@ class Terms:
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
-        return (*([self.response] if self.response else []), *self.variables.values(), *self.offsets)
+        return (*([self.response] if self.response else []), *self.variables.values(), *self.offsets, *self.carried)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -89,7 +105,7 @@ class Terms:
     def right_side(self, terms: Iterable[tuple[str, ...]] | None = None) -> str:
         """The formula's own terms, or others of its variables, as a plain sum."""
         parts = [self.spell(term) for term in (self.terms if terms is None else terms)]
-        parts += [offset.span.typed for offset in self.offsets]
+        parts += [call.span.typed for call in (*self.offsets, self.error) if call]
         return (" + ".join(parts) or "1") + ("" if self.intercept else " - 1")
 
     def simplified(self, terms: Iterable[tuple[str, ...]] | None = None) -> str:
@@ -103,6 +119,10 @@ def as_operand(node: Node) -> str:
 
 def is_offset(node: Node) -> bool:
     return isinstance(node, Call) and node.function.removeprefix("stats::") == "offset"
+
+
+def is_error(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.function == "Error"
 
 
 def sides(formula: str) -> tuple[Node | None, Node]:
@@ -127,27 +147,32 @@ def expand(formula: str, columns: Sequence[str] = ()) -> Terms:
         raise response.span.error("An offset goes on the right of the ~.")
     taken = set(names_in(response)) if response else set()
     expander = Expander([name_node(column) for column in columns if column not in taken])
-    if response:
-        expander.variables[response.text] = response  # It comes first in any interaction that has it.
-    found = expander.expand(right)
-
-    place = {text: i for i, text in enumerate(expander.variables)}
-    offsets = {text: node for text, node in expander.variables.items() if is_offset(node)}
-    terms = [tuple(sorted((f.expr for f in term.factors), key=place.__getitem__)) for term in found]
-    terms = sorted((term for term in terms if offsets.keys().isdisjoint(term)), key=len)
-    kept = [term for term in terms if not response or term != (response.text,)]
-    used = set(chain(*kept))
-    unused = (node for text, node in expander.variables.items() if text not in used and text not in offsets)
-    # In y ~ . - y the response is taken out twice, which does no harm.
-    harmless = offsets.keys() | ({*map(spell_name, taken), response.text} if response else set())
-    absent = (":".join(factor.expr for factor in term.factors) for term in expander.absent)
-
     text = parse(formula).text
     if has_dot(formula) and expander.dot:
         dot = " + ".join(name.text for name in expander.dot)
         bare = is_dot(right) or len(expander.dot) == 1
         spelt = replace_dots(parse(right.text), dot if bare else f"({dot})")
         text = text.removesuffix(right.text) + spelt
+    return _expanded(text, response, right, expander)
+
+
+def _expanded(text: str, response: Node | None, right: Node, expander: Expander) -> Terms:
+    if response:
+        expander.variables[response.text] = response  # It comes first in any interaction that has it.
+    found = expander.expand(right)
+
+    place = {text: i for i, text in enumerate(expander.variables)}
+    offsets = {text: node for text, node in expander.variables.items() if is_offset(node)}
+    errors = {text: node for text, node in expander.variables.items() if is_error(node)}
+    special = offsets.keys() | errors.keys()
+    written = [tuple(sorted((f.expr for f in term.factors), key=place.__getitem__)) for term in found]
+    terms = sorted((term for term in written if special.isdisjoint(term)), key=len)
+    kept = [term for term in terms if not response or term != (response.text,)]
+    used = set(chain(*kept))
+    unused = (node for text, node in expander.variables.items() if text not in used and text not in special)
+    # In y ~ . - y the response is taken out twice, which does no harm.
+    taken = {*map(spell_name, names_in(response)), response.text} if response else set()
+    absent = (":".join(factor.expr for factor in term.factors) for term in expander.absent)
     return Terms(
         text,
         response,
@@ -156,10 +181,28 @@ def expand(formula: str, columns: Sequence[str] = ()) -> Terms:
         tuple(offsets.values()),
         expander.intercept,
         subtracted=tuple(node for node in unused if node is not response),
-        absent=tuple(label for label in absent if label not in harmless),
+        absent=tuple(label for label in absent if label not in offsets and label not in taken),
         self_crossed=self_crossed(right),
         response_on_right=len(kept) < len(terms),
+        error=_error_call(errors, written) if errors else None,
     )
+
+
+def _error_call(calls: dict[str, Call], terms: list[tuple[str, ...]]) -> Call | None:
+    """The one Error() among the terms, or None if it was subtracted."""
+    found = [(calls[text], term) for term in terms for text in term if text in calls]
+    for call, term in found:
+        if len(term) > 1:
+            raise call.span.error("Error() cannot be in an interaction. Add it, as in y ~ a * b + Error(block).")
+        if call is not found[0][0]:
+            raise call.span.error("A formula has one Error(). Put all the strata in it, as in Error(a + b).")
+        inside = [node for child in call.children for node in walk(child)]
+        if call.keywords != (None,) or any(is_dot(node) or is_offset(node) or is_error(node) for node in inside):
+            raise call.span.error("Error() takes the terms that group the rows, as in Error(block/plot).")
+        inner = _expanded(call.text, None, call.children[0], Expander([]))
+        if not inner.terms or not inner.intercept:
+            raise call.span.error("Error() takes the terms that group the rows. A 1 or a - 1 goes outside it.")
+    return found[0][0] if found else None
 
 
 def warn_of_idle_terms(terms: Terms) -> None:

@@ -1,0 +1,162 @@
+"""Error strata: the parts of the data that vary for different reasons, each with its own residual.
+
+`Error(block/plot)` has the terms `block` and `block:plot`. They split the n dimensions of the data into orthogonal
+strata: the grand mean, the differences between blocks, those between the plots of a block, and what is left within
+plots. X and y are projected on each stratum, and y is regressed on X there. So a treatment that was given to whole
+plots is tested against the variation between plots.
+
+>>> from lmpy.experiments import aov
+>>> plots = {"y": [1, 2, 4, 7, 2, 5, 9, 9], "plot": list("aabbccdd"), "variety": list("uuvvuuvv")}
+>>> [(each.name, each.dimension, each.df) for each in aov("y ~ variety + Error(plot)", plots)._strata.strata]
+[('(Intercept)', 1, {'(Intercept)': 1}), ('plot', 3, {'variety': 1}), ('Within', 4, {})]
+"""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from lmpy.columns.values import Factor, Numbers, Value
+from lmpy.design.design import Design, factor_of
+from lmpy.design.learning import is_categorical
+from lmpy.errors import warn
+from lmpy.fit.fit import Fit
+from lmpy.fit.fitting import problem
+from lmpy.formula.syntax import Name, names_in
+from lmpy.formula.terms import Terms
+from lmpy.linalg.blas import Array, norms
+from lmpy.linalg.projection import Grouped, cross_codes, successive_triangles
+from lmpy.linalg.rank import Pivoted, needed_length, set_aside_aliased
+
+INTERCEPT, WITHIN = "(Intercept)", "Within"
+
+
+@dataclass(frozen=True)
+class Stratum:
+    """The regression in one stratum.
+
+    Attributes
+    ----------
+    name : "(Intercept)", the label of an error term, or "Within".
+    variables : those of the error term. The intercept's stratum and "Within" have none.
+    dimension : the degrees of freedom of its terms and its residual together.
+    triangle : the square R of the projected √w·[X, y − offset], with every column of X in place, and no shift.
+        A column of X that has no part in the stratum is exactly zero.
+    pivoted : the same with the columns that add nothing set aside.
+    effects : for each term that has some here, its rows of Qᵀy, with a column for each response.
+    """
+
+    name: str
+    variables: tuple[str, ...]
+    dimension: int
+    triangle: Array
+    pivoted: Pivoted
+    effects: dict[str, Array]
+
+    @property
+    def df(self) -> dict[str, int]:
+        """Each term's degrees of freedom."""
+        return {term: len(effects) for term, effects in self.effects.items()}
+
+    @property
+    def ss(self) -> dict[str, Array]:
+        """Each term's sum of squares after the terms before it, Σ effects², for each response."""
+        return {term: norms(effects) ** 2 for term, effects in self.effects.items()}
+
+    @property
+    def residual_df(self) -> int:
+        return self.dimension - len(self.pivoted.kept)
+
+    @property
+    def residual_ss(self) -> Array:
+        """For each response."""
+        return norms(self.pivoted.residual) ** 2 * (self.residual_df > 0)
+
+
+@dataclass(frozen=True)
+class Strata:
+    """A fit with error strata.
+
+    Attributes
+    ----------
+    fit : the ordinary fit of the fixed terms. Its model frame also has the error variables.
+    terms : the whole formula.
+    variables : each error variable on the frame's rows, as a `Factor` unless it stays a number.
+    strata : in order, without any of dimension 0.
+    """
+
+    fit: Fit
+    terms: Terms
+    variables: dict[str, Value]
+    strata: list[Stratum]
+
+    @property
+    def error(self) -> Terms:
+        """The terms inside Error()."""
+        return self.terms.error_terms
+
+
+def stratify(fit: Fit, terms: Terms) -> Strata:
+    """Split the fit of `terms.fixed` into the strata of `terms.error`."""
+    fit = replace(fit, design=fit.design.with_terms(replace(fit.design.terms, carried=())))
+    frame, error = fit.frame(), terms.error_terms
+    variables = {text: _error_variable(fit, error, text) for text in error.variables}
+    rows = positive_rows(fit)
+    root_weights = np.ones(frame.size) if frame.weights is None else np.sqrt(frame.weights[rows])
+    z = np.ascontiguousarray(problem(fit.design, frame).dense()[rows])
+
+    named = [(INTERCEPT, ())] * terms.intercept + list(zip(error.labels, error.terms))
+    groups = [grouped([variables[text].take(rows) for text in term], len(z)) for _, term in named]
+    parts = list(successive_triangles(z, groups, root_weights))
+    # Each column is judged by its size in all the strata, since in one alone it may be only rounding error.
+    sizes = np.array([norms(triangle[:, : fit.solution.predictors]) for _, triangle in parts])
+    needed = needed_length(norms(sizes), norms(sizes[1:]) if terms.intercept else None, max(fit.solver.tol, 1e-12))
+    strata = [
+        _regress(fit.design, name, term, dimension, triangle, needed)
+        for (name, term), (dimension, triangle) in zip([*named, (WITHIN, ())], parts)
+        if dimension
+    ]
+    return Strata(fit, terms, variables, strata)
+
+
+def positive_rows(fit: Fit) -> Array | slice:
+    """The rows of the frame that count. One of zero weight has no degree of freedom."""
+    weights = fit.frame().weights
+    return slice(None) if weights is None else np.flatnonzero(weights)
+
+
+def grouped(values: list[Value], rows: int) -> Grouped:
+    """The term that is the product of some variables."""
+    codes = cross_codes([value.codes for value in values if isinstance(value, Factor)], rows)
+    numbers = [value.matrix for value in values if isinstance(value, Numbers)]
+    if not numbers:
+        return Grouped(codes)
+    return Grouped(codes, reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(rows, -1), numbers))
+
+
+def _error_variable(fit: Fit, error: Terms, text: str) -> Value:
+    """A number in Error() labels groups, unless the fixed terms also use it as a number."""
+    node, value, design = error.variables[text], fit.frame().variables[text], fit.design
+    covariates = [each for key, each in design.terms.predictors.items() if key not in design.factors]
+    is_covariate = any(set(names_in(node)) & set(names_in(each)) for each in covariates)
+    if is_categorical(value) or (isinstance(value, Numbers) and value.width == 1 and not is_covariate):
+        return factor_of(value)
+    if is_covariate and isinstance(node, Name):
+        warn(
+            f"{text} is a number, so the model has a slope in it and Error() has one degree of freedom for it in each "
+            f"group. To compare its values as levels, write factor({text}) in both places. To keep the slope without "
+            f"this warning, write I({text}) inside Error()."
+        )
+    return value
+
+
+def _regress(design: Design, name: str, term: tuple[str, ...], dimension: int, r: Array, needed: Array) -> Stratum:
+    predictors = len(needed)
+    r[:, np.flatnonzero(norms(r[:, :predictors]) <= needed)] = 0.0
+    pivoted = set_aside_aliased(r, needed, dimension)
+    return Stratum(name, term, dimension, r, pivoted, _by_term(design, pivoted.kept, pivoted.r[:, predictors:]))
+
+
+def _by_term(design: Design, kept: Array, effects: Array) -> dict[str, Array]:
+    names, terms = (INTERCEPT, *design.terms.labels), design.assign[kept]
+    return {names[term]: effects[terms == term] for term in np.unique(terms)}
