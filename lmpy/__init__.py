@@ -9,6 +9,7 @@
 from lmpy import datasets
 from lmpy.big.model import BigModel, biglm
 from lmpy.errors import DataError, FormulaError, LmpyError, LmpyWarning
+from lmpy.experiments import AovModel, StrataModel, aov
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.dummy import DummyCoef
 from lmpy.inference.side_by_side import ModelTable
@@ -23,6 +24,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AnovaTable",
+    "AovModel",
     "BigModel",
     "Comparisons",
     "DataError",
@@ -34,9 +36,11 @@ __all__ = [
     "LocalModel",
     "MarginalMeans",
     "ModelTable",
+    "StrataModel",
     "Summaries",
     "Summary",
     "anova",
+    "aov",
     "biglm",
     "datasets",
     "kappa",
