@@ -1,26 +1,231 @@
 """`aov`, for designed experiments, and the fits that it returns."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
 from lmpy.design.clusters import cluster_options
 from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, terms_for
-from lmpy.fit.fit import Solver
+from lmpy.errors import LmpyError
+from lmpy.fit import refit
+from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
+from lmpy.formula.terms import Terms
+from lmpy.formula.update import updated
+from lmpy.inference.summary import call_text
 from lmpy.linear_model import LinearModel
-from lmpy.options import Formula, Method, NaAction, Tolerance, checked
-from lmpy.typing import ClusterOption, ContrastsOption, Env, RowOption, TableLike, VcovOption
+from lmpy.options import Change, Formula, Method, NaAction, Tolerance, checked
+from lmpy.report.layout import Part
+from lmpy.report.printable import Printable
+from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, RowOption, TableLike, VcovOption
 from lmpy.variance.strata import Strata, stratify
+from lmpy.variance.strata_balance import warn_if_incomplete
+from lmpy.variance.strata_tables import AovSummary, describe_fit, describe_strata, summarise_fit, summarise_strata
+
+# What to use in place of each attribute of LinearModel that needs a single residual. The rest get ROW_BY_ROW.
+INSTEAD = {
+    "The tests and residuals are in summary().table.": "anova deviance df_residual effects glance rank sigma tidy",
+    "For estimates with the right standard errors, use emmeans() and its contrasts, or emtrends().": (
+        "coef confint dummy_coef linear_hypothesis plot_coef plot_fit plot_terms predict vcov"
+    ),
+    "Test the terms with summary(), and change them with update(). To compare likelihoods, fit a mixed model.": (
+        "add1 aic bic drop1 loglik path step"
+    ),
+}
+ROW_BY_ROW = "For residuals and diagnostics, fit lm with the terms of Error() as ordinary factors."
 
 
+class NotWithStrata(LmpyError, AttributeError):
+    """A request for what only a fit without strata has. As an `AttributeError`, it makes `hasattr` false."""
+
+
+@checked
 class AovModel(LinearModel):
-    """A fit from `aov` without `Error()`."""
+    """A fit from `aov` without `Error()`: a `LinearModel` whose print-out and summary are by term.
+
+    Examples
+    --------
+    >>> from lmpy import aov, datasets
+    >>> fit = aov("Gas ~ Insul * Temp", datasets.load("whiteside"))
+    >>> fit.call, fit.df_residual
+    ('aov(formula = Gas ~ Insul * Temp)', 52)
+    """
+
+    def _report(self) -> list[Part]:
+        return describe_fit(self._fit, self.call)
+
+    @property
+    def call(self) -> str:
+        """The call that heads the print-out."""
+        return call_text(self._fit, "aov")
+
+    def summary(self, vcov: VcovOption = None, *, cluster: ClusterOption = None) -> AovSummary:  # type: ignore[override]
+        """The classical F test of each term, after those before it. For the coefficients' tests, see `tidy`.
+
+        Examples
+        --------
+        >>> from lmpy import aov, datasets
+        >>> fit = aov("Gas ~ Insul * Temp", datasets.load("whiteside"))
+        >>> fit.summary().table["F value"].round(1).tolist()
+        [214.2, 439.9, 12.9, nan]
+        """
+        if vcov not in (None, "iid") or cluster is not None:
+            raise LmpyError(
+                "The summary of aov has classical F tests. For robust ones, pass vcov= or cluster= to tidy(), "
+                "linear_hypothesis() or emmeans()."
+            )
+        return summarise_fit(self._fit)
+
+    def update(  # type: ignore[override]
+        self, formula: Change = ". ~ .", data: TableLike | None = None, **options: Unpack[ModelOptions]
+    ) -> "AovModel | StrataModel":
+        """Fit again, as `LinearModel.update` does. The formula may gain an `Error()`.
+
+        Examples
+        --------
+        >>> from lmpy import aov, datasets
+        >>> aov("Gas ~ Insul * Temp", datasets.load("whiteside")).update(". ~ . - Insul:Temp").call
+        'aov(formula = Gas ~ Insul + Temp)'
+        """
+        terms = updated(self._fit.design.terms, formula, allow_strata=True)
+        return _model(terms, *refit.update(self._fit, self._snapshot, terms.fixed, data, options))
 
 
-class StrataModel:
-    """A fit from `aov` with `Error()`."""
+@checked
+class StrataModel(Printable):
+    """A fit from `aov` with `Error()`, which has a residual in each stratum.
+
+    It has no single set of coefficients or residuals. Asking for those raises an error that says what to use.
+
+    Examples
+    --------
+    >>> from lmpy import aov
+    >>> scores = {"y": [1, 2, 4, 7, 2, 5], "subject": list("aabbcc"), "time": ["early", "late"] * 3}
+    >>> fit = aov("y ~ time + Error(subject)", scores)
+    >>> fit.term_labels, fit.nobs
+    (['time'], 6)
+    """
 
     def __init__(self, strata: Strata, snapshot: Snapshot) -> None:
         self._strata, self._snapshot = strata, snapshot
+
+    def _report(self) -> list[Part]:
+        return describe_strata(self._strata, self.call)
+
+    if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
+
+        def __getattr__(self, name: str) -> object:
+            if name.startswith("_") or not hasattr(LinearModel, name):
+                raise AttributeError(f"'StrataModel' object has no attribute {name!r}", name=name, obj=self)
+            advice = next((text for text, names in INSTEAD.items() if name in names.split()), ROW_BY_ROW)
+            raise NotWithStrata(f"A fit with Error() has no {name}, because each stratum is a fit of its own. {advice}")
+
+    @property
+    def _fixed(self) -> AovModel:
+        """The fit without its strata, for what does not depend on them."""
+        return AovModel(self._strata.fit, self._snapshot)
+
+    @property
+    def formula(self) -> str:
+        """The formula as R writes it, with `.` spelt out."""
+        return self._fixed.formula
+
+    @property
+    def call(self) -> str:
+        """The call that heads the print-out."""
+        return self._fixed.call
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows fitted, without those of zero weight."""
+        return self._fixed.nobs
+
+    @property
+    def term_labels(self) -> list[str]:
+        """The terms outside `Error()`, in the order that they are fitted."""
+        return self._fixed.term_labels
+
+    @property
+    def xlevels(self) -> dict[str, list[str]]:
+        """The levels of each factor in those terms."""
+        return self._fixed.xlevels
+
+    @property
+    def assign(self) -> NDArray[np.intp]:
+        """For each column of `model_matrix()`, its term's place in `term_labels` from 1. The intercept's is 0."""
+        return self._fixed.assign
+
+    def model_frame(self) -> pd.DataFrame:
+        """The variables on the fitted rows, with those of `Error()`.
+
+        Examples
+        --------
+        >>> from lmpy import aov
+        >>> scores = {"y": [1, 2, 4, 7, 2, 5], "subject": list("aabbcc"), "time": ["early", "late"] * 3}
+        >>> aov("y ~ time + Error(subject)", scores).model_frame().columns.tolist()
+        ['y', 'time', 'subject']
+        """
+        fit = self._strata.fit
+        return AovModel(
+            replace(fit, design=fit.design.with_terms(self._strata.terms.fixed)), self._snapshot
+        ).model_frame()
+
+    def model_matrix(self) -> pd.DataFrame:
+        """X for the terms outside `Error()`, on the fitted rows.
+
+        Examples
+        --------
+        >>> from lmpy import aov
+        >>> scores = {"y": [1, 2, 4, 7, 2, 5], "subject": list("aabbcc"), "time": ["early", "late"] * 3}
+        >>> aov("y ~ time + Error(subject)", scores).model_matrix().columns.tolist()
+        ['(Intercept)', 'timelate']
+        """
+        return self._fixed.model_matrix()
+
+    def summary(self) -> AovSummary:
+        """In each stratum, the F test of each term after those before it, against that stratum's residual.
+
+        Examples
+        --------
+        >>> from lmpy import aov
+        >>> scores = {"y": [1, 2, 4, 7, 2, 5], "subject": list("aabbcc"), "time": ["early", "late"] * 3}
+        >>> aov("y ~ time + Error(subject)", scores).summary().table["Df"].to_dict()
+        {('subject', 'Residuals'): 2, ('Within', 'time'): 1, ('Within', 'Residuals'): 2}
+        """
+        return summarise_strata(self._strata)
+
+    def update(
+        self, formula: Change = ". ~ .", data: TableLike | None = None, **options: Unpack[ModelOptions]
+    ) -> "AovModel | StrataModel":
+        """Fit again, as `LinearModel.update` does. `Error()` stays unless it is subtracted.
+
+        Examples
+        --------
+        >>> from lmpy import aov
+        >>> scores = {"y": [1, 2, 4, 7, 2, 5], "subject": list("aabbcc"), "time": ["early", "late"] * 3}
+        >>> aov("y ~ time + Error(subject)", scores).update("log(.) ~ .").formula
+        'log(y) ~ time + Error(subject)'
+        """
+        terms = updated(self._strata.terms, formula, allow_strata=True)
+        return _model(terms, *refit.update(self._strata.fit, self._snapshot, terms.fixed, data, options))
+
+
+def _model(terms: Terms, fit: Fit, snapshot: Snapshot) -> AovModel | StrataModel:
+    """The model of `terms`, from the fit of `terms.fixed`."""
+    if not terms.error:
+        return AovModel(fit, snapshot)
+    if fit.design.specification.ways or fit.design.specification.vcov not in (None, "iid"):
+        raise LmpyError(
+            "Error() and vcov= or cluster= are two ways to allow for related rows. Use Error() alone, or leave it out."
+        )
+    strata = stratify(fit, terms)
+    warn_if_incomplete(strata)
+    return StrataModel(strata, snapshot)
 
 
 @checked
@@ -40,11 +245,49 @@ def aov(
     vcov: VcovOption = None,
     cluster: ClusterOption = None,
 ) -> AovModel | StrataModel:
-    """Fit the analysis of variance of a designed experiment."""
+    """Fit the analysis of variance of a designed experiment.
+
+    `Error()` names the groups of rows that share a random error. Each term is then tested against the variation
+    among the units that it was applied to.
+
+    ======================================  ==========================================================
+    formula                                 design
+    ======================================  ==========================================================
+    y ~ block + a * b                       randomised blocks, with one residual
+    y ~ a * b + Error(block/a)              a split plot, with a on the whole plots
+    y ~ a * b + Error(subject/(a * b))      repeated measures: each subject has every a and b
+    y ~ group * time + Error(subject/time)  a mixed design: group is between subjects, and time within
+    ======================================  ==========================================================
+
+    A number that is only in `Error()`, such as a subject's id, is a factor.
+
+    Parameters
+    ----------
+    formula : str
+        As for `lm`, with at most one `Error()`.
+    data, subset, weights, offset, contrasts, na_action, method, singular_ok, tol, env
+        As for `lm`. With `Error()`, the strata are those of √w·(y − offset).
+    vcov, cluster
+        As for `lm`, and only without `Error()`.
+
+    Returns
+    -------
+    AovModel or StrataModel
+        The first, which is a `LinearModel`, if there is no `Error()`.
+
+    Examples
+    --------
+    >>> from lmpy import aov
+    >>> scores = {"y": [1, 2, 4, 7, 2, 5], "subject": [1, 1, 2, 2, 3, 3], "time": ["early", "late"] * 3}
+    >>> aov("y ~ time + Error(subject)", scores).summary().table.loc["Within"].round(3)
+               Df  Sum Sq  Mean Sq  F value  Pr(>F)
+    term
+    time        1   8.167    8.167    12.25   0.073
+    Residuals   2   1.333    0.667      NaN     NaN
+    """
     row_options = {"subset": subset, "weights": weights, "offset": offset} | cluster_options(cluster)
     terms, table = terms_for(formula, data)
     specification = specify(terms.fixed, table, row_options, contrasts, na_action, env, vcov)
     columns = read(specification, table, row_options).copied()
     design, frame = design_and_frame(specification, columns, table.names)
-    fit, snapshot = fit_frame(design, frame, Solver(method, tol, singular_ok)), Snapshot.of(data, env, columns)
-    return StrataModel(stratify(fit, terms), snapshot) if terms.error else AovModel(fit, snapshot)
+    return _model(terms, fit_frame(design, frame, Solver(method, tol, singular_ok)), Snapshot.of(data, env, columns))

@@ -220,7 +220,10 @@ def kappa(X: ColumnLike | TableLike | LinearModel, exact: bool = True) -> float:
 
 def _models(fits: Sequence[LinearModel], function: str) -> Sequence[LinearModel]:
     if not fits or not all(isinstance(fit, LinearModel) for fit in fits):
-        raise LmpyError(f"{function} takes one or more fits from lm or biglm, each as an argument of its own.")
+        raise LmpyError(
+            f"{function} takes one or more fits from lm or biglm, each as an argument of its own. "
+            "A fit with Error() has its tests in its summary()."
+        )
     return fits
 
 

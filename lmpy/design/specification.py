@@ -16,7 +16,7 @@ from lmpy.errors import DataError, LmpyError, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, capture
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, spell_name, walk
-from lmpy.formula.terms import Terms, expand, has_dot
+from lmpy.formula.terms import Terms, expand, has_dot, refuse_strata
 from lmpy.options import choose
 from lmpy.typing import VcovOption
 
@@ -145,11 +145,6 @@ def explain_absent(nodes: Iterable[Node], table: Table, constants: Collection[st
         is_constant = name in constants or name in CONSTANTS or name.removeprefix("contr.") in NAMES
         if not is_constant and name not in table and (hint := table.hint(name)):
             raise node.span.error(f"There is no column named {name!r}.{hint}")
-
-
-def refuse_strata(terms: Terms) -> None:
-    if terms.error:
-        raise terms.error.span.error("Error() names error strata, which only aov fits. Call lmpy.aov(formula, data).")
 
 
 def specify(

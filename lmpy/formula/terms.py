@@ -205,6 +205,11 @@ def _error_call(calls: dict[str, Call], terms: list[tuple[str, ...]]) -> Call | 
     return found[0][0] if found else None
 
 
+def refuse_strata(terms: Terms) -> None:
+    if terms.error:
+        raise terms.error.span.error("Error() names error strata, which only aov fits. Call lmpy.aov(formula, data).")
+
+
 def warn_of_idle_terms(terms: Terms) -> None:
     """Warn of terms that have no effect. `expand` cannot, because it is cached and would warn only once."""
     if terms.response and terms.response_on_right:

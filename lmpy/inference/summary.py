@@ -168,7 +168,7 @@ def summarise(fit: Fit, covariance: Covariance) -> Summary:
     )
 
 
-def call_text(fit: Fit) -> str:
+def call_text(fit: Fit, function: str = "lm") -> str:
     """The call as R would show it. A table has no name in Python, so `data` is left out."""
     specification, solver, terms = fit.design.specification, fit.solver, fit.design.terms
     formula = terms.text
@@ -187,7 +187,7 @@ def call_text(fit: Fit) -> str:
         arguments.append(f"contrasts = {contrasts}")
     if solver.method != "auto":
         arguments.append(f'method = "{solver.method}"')
-    function = "lm_fit" if specification.matrix_columns else "lm" if fit.has_rows else "biglm"
+    function = "lm_fit" if specification.matrix_columns else function if fit.has_rows else "biglm"
     return f"{function}({', '.join(arguments)})"
 
 

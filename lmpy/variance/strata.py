@@ -5,7 +5,7 @@ strata: the grand mean, the differences between blocks, those between the plots 
 plots. X and y are projected on each stratum, and y is regressed on X there. So a treatment that was given to whole
 plots is tested against the variation between plots.
 
->>> from lmpy.experiments import aov
+>>> from lmpy import aov
 >>> plots = {"y": [1, 2, 4, 7, 2, 5, 9, 9], "plot": list("aabbccdd"), "variety": list("uuvvuuvv")}
 >>> [(each.name, each.dimension, each.df) for each in aov("y ~ variety + Error(plot)", plots)._strata.strata]
 [('(Intercept)', 1, {'(Intercept)': 1}), ('plot', 3, {'variety': 1}), ('Within', 4, {})]
@@ -19,12 +19,12 @@ import numpy as np
 from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.design.design import Design, factor_of
 from lmpy.design.learning import is_categorical
-from lmpy.errors import warn
+from lmpy.errors import DataError, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.fitting import problem
 from lmpy.formula.syntax import Name, names_in
 from lmpy.formula.terms import Terms
-from lmpy.linalg.blas import Array, norms
+from lmpy.linalg.blas import Array, norms, triangulate
 from lmpy.linalg.projection import Grouped, cross_codes, successive_triangles
 from lmpy.linalg.rank import Pivoted, needed_length, set_aside_aliased
 
@@ -43,6 +43,7 @@ class Stratum:
     triangle : the square R of the projected √w·[X, y − offset], with every column of X in place, and no shift.
         A column of X that has no part in the stratum is exactly zero.
     pivoted : the same with the columns that add nothing set aside.
+    columns : how many columns of X have a part in the stratum.
     effects : for each term that has some here, its rows of Qᵀy, with a column for each response.
     """
 
@@ -51,6 +52,7 @@ class Stratum:
     dimension: int
     triangle: Array
     pivoted: Pivoted
+    columns: int
     effects: dict[str, Array]
 
     @property
@@ -103,6 +105,8 @@ def stratify(fit: Fit, terms: Terms) -> Strata:
     variables = {text: _error_variable(fit, error, text) for text in error.variables}
     rows = positive_rows(fit)
     root_weights = np.ones(frame.size) if frame.weights is None else np.sqrt(frame.weights[rows])
+    if fit.nobs < 2:
+        raise DataError("Error() needs at least two rows to make strata of.")
     z = np.ascontiguousarray(problem(fit.design, frame).dense()[rows])
 
     named = [(INTERCEPT, ())] * terms.intercept + list(zip(error.labels, error.terms))
@@ -152,9 +156,22 @@ def _error_variable(fit: Fit, error: Terms, text: str) -> Value:
 
 def _regress(design: Design, name: str, term: tuple[str, ...], dimension: int, r: Array, needed: Array) -> Stratum:
     predictors = len(needed)
-    r[:, np.flatnonzero(norms(r[:, :predictors]) <= needed)] = 0.0
+    absent = np.flatnonzero(norms(r[:, :predictors]) <= needed)
+    r[:, absent] = 0.0
     pivoted = set_aside_aliased(r, needed, dimension)
-    return Stratum(name, term, dimension, r, pivoted, _by_term(design, pivoted.kept, pivoted.r[:, predictors:]))
+    effects = _by_term(design, pivoted.kept, pivoted.r[:, predictors:])
+    return Stratum(name, term, dimension, r, pivoted, predictors - len(absent), effects)
+
+
+def unstratified(fit: Fit) -> Stratum:
+    """An ordinary fit as one stratum, which has the intercept too."""
+    solution = fit.solution
+    r = solution.r
+    pivoted = Pivoted(solution.kept, np.hstack([r, solution.effects]), solution.residual_factor, np.zeros(r.shape[1]))
+    residual = np.pad(solution.residual_factor, ((0, 0), (solution.predictors, 0)))
+    triangle = triangulate(np.vstack([pivoted.r, residual]))
+    effects = _by_term(fit.design, solution.kept, solution.effects)
+    return Stratum(WITHIN, (), fit.nobs, triangle, pivoted, solution.predictors, effects)
 
 
 def _by_term(design: Design, kept: Array, effects: Array) -> dict[str, Array]:

@@ -1,0 +1,61 @@
+"""The lines and tables that R prints for an `aov` fit and for its summary."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from lmpy.linalg.blas import Array
+from lmpy.numerals import format_number, format_numbers, zap_small
+from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
+from lmpy.report.tables import anova_table
+
+DIGITS = 7
+
+
+def indented_call(call: str) -> Part:
+    return Aside([Title("Call:"), "   " + wrap_code(call, 70), ""])
+
+
+def plain_call(call: str) -> Part:
+    return Aside(["", Title("Call:"), wrap_code(call, 70)])
+
+
+def grand_means(means: Array, responses: Sequence[str]) -> list[Part]:
+    texts = format_numbers(means, DIGITS)
+    return ["", f"Grand Mean: {texts[0]}"] if len(texts) == 1 else ["", Title("Grand Means:"), Strip(responses, texts)]
+
+
+def sums_of_squares(sources: Sequence[str], df: Array, ss: Array, responses: Sequence[str]) -> list[Part]:
+    """A column for each source of variation, which is a row of `ss`."""
+    texts = format_numbers(zap_small(ss.ravel(), DIGITS) if len(ss) > 1 else ss.ravel(), DIGITS)
+    columns = [[*cells, str(each)] for cells, each in zip(np.reshape(texts, ss.shape).tolist(), df)]
+    rows = [*(responses if len(responses) > 1 else ["Sum of Squares"]), "Deg. of Freedom"]
+    return [Aside([Title("Terms:")]), Grid(sources, rows, columns), ""]
+
+
+def standard_errors(sigmas: Array) -> str:
+    texts = [format_number(sigma, DIGITS) for sigma in sigmas]
+    return f"Residual standard error{'s' * (len(texts) > 1)}: {' '.join(texts)}"
+
+
+def effect_notes(rank: int, columns: int, is_orthogonal: bool) -> list[str]:
+    aliased = [f"{columns - rank} out of {columns} effects not estimable"] if rank < columns else []
+    return [*aliased, f"Estimated effects {'are balanced' if is_orthogonal else 'may be unbalanced'}"]
+
+
+def dropped_note(dropped: int) -> list[str]:
+    return [f"{dropped} observation{'s' * (dropped > 1)} deleted due to missingness"] if dropped else []
+
+
+def f_tables(responses: Sequence[str], tables: Sequence[pd.DataFrame], tested: bool, intercept: bool) -> list[Part]:
+    """The table of each response. They are `tested` if they have residuals."""
+    parts: list[Part] = []
+    for response, table in zip(responses, tables):
+        table = table if tested else table.iloc[:, :3]
+        if intercept:  # R leaves room for the intercept's row, though it does not show it.
+            table = table.rename(lambda label: label.ljust(len("(Intercept)")) if label == "Residuals" else label)
+        if len(tables) == 1:
+            return anova_table(table, table.isna().to_numpy(), 4)
+        parts += [Title(f" Response {response} :"), *anova_table(table, table.isna().to_numpy()), ""]
+    return parts

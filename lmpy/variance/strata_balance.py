@@ -1,0 +1,66 @@
+"""Warnings for a design with strata that is not balanced. Its tables are R's, but are easy to misread."""
+
+import numpy as np
+
+from lmpy.columns.values import Factor
+from lmpy.errors import first_few, warn
+from lmpy.linalg.blas import Array
+from lmpy.linalg.projection import cross_codes
+from lmpy.variance.strata import Strata, Stratum, positive_rows
+
+
+def warn_if_incomplete(strata: Strata) -> None:
+    """Warn of subjects or blocks that lack rows, where that spreads a term over several strata.
+
+    Blocks of one size that each hold only some treatments are so by design, and a covariate varies in every stratum.
+    """
+    design = strata.fit.design
+    planned = design.factors.keys() | strata.variables.keys()
+    for label, term in zip(design.terms.labels, design.terms.terms):
+        homes = [each for each in strata.strata if label in each.effects]
+        grouping = [each for each in homes[:-1] if all(isinstance(strata.variables[v], Factor) for v in each.variables)]
+        if not grouping or not planned.issuperset(term):
+            continue
+        # Subjects say more than the blocks that hold them, or than their own cells.
+        subjects = [each for each in grouping if design.variables.keys().isdisjoint(each.variables)]
+        for units in (*reversed(subjects), *grouping):
+            if names := _irregular(strata, units):
+                warn(
+                    f"These levels of {units.name} are incomplete, or have other numbers of rows than the rest: "
+                    f"{first_few(names, 10)}. So {label} falls in more than one stratum "
+                    f"({', '.join(each.name for each in homes)}), and each of its tests uses only part of the data. "
+                    "Leave those levels out with subset=, or fit a mixed model."
+                )
+                return
+
+
+def _cells(strata: Strata) -> Array:
+    """For each row, a code for its combination of the fixed factors' levels."""
+    fit, rows = strata.fit, positive_rows(strata.fit)
+    codes = fit.design.encode(fit.frame().variables, fit.design.factors)
+    return cross_codes([each[rows] for each in codes.values()], fit.nobs)
+
+
+def _irregular(strata: Strata, stratum: Stratum) -> list[str]:
+    """The stratum's groups that have fewer cells than others; or failing those, an unusual number of rows."""
+    values = (strata.variables[text].take(positive_rows(strata.fit)) for text in stratum.variables)
+    factors = [value for value in values if isinstance(value, Factor)]
+    units = cross_codes([factor.codes for factor in factors], strata.fit.nobs)
+    filled = np.unique(cross_codes([units, _cells(strata)], len(units)), return_index=True)[1]
+    cells, sizes = np.bincount(units[filled]), np.bincount(units)
+    usual = sizes.max() - np.bincount(sizes)[::-1].argmax()
+    irregular = cells < cells.max() if np.ptp(cells) else sizes != usual
+    rows = np.sort(np.unique(units, return_index=True)[1][irregular])
+    return [":".join(factor.levels[factor.codes[row]] for factor in factors) for row in rows]
+
+
+def warn_if_sequential(strata: Strata) -> None:
+    """Warn if the cells are unequal, and some stratum tests one term before another."""
+    shared = [each for each in strata.strata if len(each.effects) > 1 and each.residual_df]
+    if shared and np.ptp(np.bincount(_cells(strata))):
+        first, second, *_ = shared[0].effects
+        warn(
+            "The groups are of unequal size, and the tests are sequential (type I): in each stratum a term is tested "
+            f"after those above it only, so {first} is not adjusted for {second}. To compare means that weight the "
+            "groups equally, use emmeans()."
+        )

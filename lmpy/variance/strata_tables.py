@@ -1,0 +1,135 @@
+"""The print-out and the summary of an `aov` fit, with a table for each stratum. A fit without Error() is one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.labels import labels
+from lmpy.errors import warn
+from lmpy.fit.fit import Fit
+from lmpy.inference.distributions import f_p_value
+from lmpy.inference.summary import warn_if_perfect
+from lmpy.linalg.blas import EPSILON, Array, norms
+from lmpy.report import aov as report
+from lmpy.report.layout import Part, Title
+from lmpy.report.printable import Result
+from lmpy.variance.by_term import classical_notes
+from lmpy.variance.strata import INTERCEPT, Strata, Stratum, unstratified
+from lmpy.variance.strata_balance import warn_if_sequential
+
+COLUMNS = ["Df", "Sum Sq", "Mean Sq", "F value", "Pr(>F)"]
+
+
+@dataclass(repr=False, eq=False)
+class AovSummary(Result):
+    """The F tests of an `aov` fit, printed as R prints them.
+
+    Attributes
+    ----------
+    table : DataFrame
+        `Df`, `Sum Sq`, `Mean Sq`, `F value` and `Pr(>F)`, with a row for each term and then the residuals. With
+        `Error()` it is indexed by stratum and term. Several responses add a level before the term.
+
+    Examples
+    --------
+    >>> from lmpy import aov, datasets
+    >>> aov("Gas ~ Insul * Temp", datasets.load("whiteside")).summary().table["Df"].to_dict()
+    {'Insul': 1, 'Temp': 1, 'Insul:Temp': 1, 'Residuals': 52}
+    """
+
+    table: pd.DataFrame
+    _parts: Sequence[Part] = ()
+
+    def _report(self) -> list[Part]:
+        return list(self._parts)
+
+
+def _sources(stratum: Stratum) -> tuple[list[str], Array, Array]:
+    """The terms and any residual, with their df, and their √SS for each response."""
+    rows = [(term, len(each), norms(each)) for term, each in stratum.effects.items() if term != INTERCEPT]
+    if stratum.residual_df:
+        rows.append(("Residuals", stratum.residual_df, norms(stratum.pivoted.residual)))
+    lengths = np.reshape([row[2] for row in rows], (len(rows), stratum.pivoted.residual.shape[1]))
+    return [row[0] for row in rows], np.array([row[1] for row in rows], int), lengths
+
+
+def _f_tests(stratum: Stratum, response: int) -> pd.DataFrame:
+    """F = (SS / df) / (RSS / residual df), with the stratum's own residual."""
+    names, df, lengths = _sources(stratum)
+    root_ms, f = lengths[:, response] / np.sqrt(df), np.full(len(df), np.nan)
+    with np.errstate(all="ignore"):
+        if stratum.residual_df:
+            f[:-1] = (root_ms[:-1] / root_ms[-1]) ** 2  # Squaring last avoids overflow.
+        columns = df, lengths[:, response] ** 2, root_ms**2, f, f_p_value(f, df, stratum.residual_df)
+    return pd.DataFrame(dict(zip(COLUMNS, columns)), labels(names))
+
+
+def _summarise(fit: Fit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part]]:
+    tables = [_f_tests(stratum, j) for j in range(len(fit.design.responses))]
+    names = [name or str(j) for j, name in enumerate(fit.design.responses, 1)]
+    parts = report.f_tables(names, tables, stratum.residual_df > 0, INTERCEPT in stratum.effects)
+    return pd.concat(tables, keys=names, names=["response", "term"]) if fit.is_multivariate else tables[0], parts
+
+
+def _shown(strata: Strata) -> list[Stratum]:
+    return [each for each in strata.strata if each.name != INTERCEPT]
+
+
+def summarise_fit(fit: Fit) -> AovSummary:
+    """The sequential tests of a fit without strata."""
+    warn_if_perfect(fit)
+    table, parts = _summarise(fit, unstratified(fit))
+    return AovSummary(table, [*parts, *report.dropped_note(fit.frame().dropped), *classical_notes(fit)])
+
+
+def summarise_strata(strata: Strata) -> AovSummary:
+    """The sequential tests in each stratum."""
+    warn_if_sequential(strata)
+    _warn_if_exact(strata)
+    tables: dict[str, pd.DataFrame] = {}
+    parts: list[Part] = []
+    for stratum in _shown(strata):
+        tables[stratum.name], own = _summarise(strata.fit, stratum)
+        parts += ["", Title(f"Error: {stratum.name}"), *own]
+    levels = ["stratum", "response", "term"] if strata.fit.is_multivariate else ["stratum", "term"]
+    return AovSummary(pd.concat(list(tables.values()), keys=list(tables), names=levels), parts)
+
+
+def _warn_if_exact(strata: Strata) -> None:
+    """Scores that add up to the same for every subject, such as ranks, leave only rounding error between subjects."""
+    size = norms(np.vstack([each.triangle[:, strata.fit.solution.predictors :] for each in strata.strata]))
+    for each in _shown(strata):
+        if each.effects and each.residual_df and np.any(norms(each.pivoted.residual) <= 50 * EPSILON * size):
+            warn(
+                f"The fit is essentially perfect in the stratum {each.name}, so its tests reflect only rounding error."
+            )
+
+
+def _describe(fit: Fit, stratum: Stratum) -> list[Part]:
+    names, df, lengths = _sources(stratum)
+    parts = report.sums_of_squares(names, df, lengths**2, fit.design.response_names)
+    if stratum.residual_df:
+        parts.append(report.standard_errors(lengths[-1] / np.sqrt(stratum.residual_df)))
+    if stratum.effects.keys() - {INTERCEPT}:
+        r = np.abs(stratum.pivoted.r_kept)
+        is_orthogonal = np.triu(r, 1).sum() <= np.sqrt(EPSILON) * np.trace(r)
+        parts += report.effect_notes(len(r), stratum.columns, is_orthogonal)
+    return parts
+
+
+def describe_fit(fit: Fit, call: str) -> list[Part]:
+    """What `print` shows of a fit without strata."""
+    return [report.indented_call(call), *_describe(fit, unstratified(fit)), *report.dropped_note(fit.frame().dropped)]
+
+
+def describe_strata(strata: Strata, call: str) -> list[Part]:
+    """What `print` shows of a fit with strata."""
+    fit, parts = strata.fit, [report.plain_call(call)]
+    if strata.terms.intercept:
+        top = strata.strata[0].triangle[0]
+        parts += report.grand_means(top[fit.solution.predictors :] / top[0], fit.design.response_names)
+    for number, stratum in enumerate(_shown(strata), 1):
+        parts += ["", Title(f"Stratum {number}: {stratum.name}"), "", *_describe(fit, stratum)]
+    return parts
