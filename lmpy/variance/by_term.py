@@ -34,6 +34,7 @@ from lmpy.inference.distributions import f_p_value
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.solve import solve
+from lmpy.linalg.triangle import Recoding
 from lmpy.report.layout import Title, wrap_code
 from lmpy.variance import multivariate
 
@@ -53,17 +54,19 @@ def _type_1_effects(fit: Fit) -> dict[str, Array]:
     return {names[term]: effects[terms == term] for term in np.unique(terms) if term or fit.is_multivariate}
 
 
+def not_containing(design: Design, term: int) -> Array:
+    """The columns of X outside this term and those that contain it."""
+    terms = [set(each) for each in design.terms.terms]
+    return np.flatnonzero(~np.isin(design.assign, [j + 1 for j, other in enumerate(terms) if terms[term] <= other]))
+
+
 def _type_2_effects(fit: Fit) -> dict[str, Array]:
     """Each term's effects after all the terms that do not contain it."""
     design = fit.design
-    terms = [set(term) for term in design.terms.terms]
-    effects = {}
-    for i, name in enumerate(design.terms.labels):
-        containing = [j + 1 for j, other in enumerate(terms) if terms[i] <= other]
-        effects[name] = fit.solution.effects_after(
-            np.flatnonzero(~np.isin(design.assign, containing)), design.columns_of(i)
-        )
-    return effects
+    return {
+        name: fit.solution.effects_after(not_containing(design, i), design.columns_of(i))
+        for i, name in enumerate(design.terms.labels)
+    }
 
 
 def _summing_to_zero(factor: Categories) -> Categories:
@@ -75,21 +78,29 @@ def _summing_to_zero(factor: Categories) -> Categories:
     return replace(factor, contrast=Contrast("custom", custom=matrix - matrix.mean(axis=0)))
 
 
+def type_3_coding(fit: Fit) -> tuple[Design, Recoding | None]:
+    """The design in which each factor's effects sum to zero, and the change to it if there are any factors."""
+    design = fit.design
+    if fit.solution.rank < fit.solution.predictors:
+        raise DataError(f"Type III tests need every coefficient, but {_why_aliased(fit)}. Use type=2.")
+    if not design.factors:
+        return design, None
+    recoded = {text: _summing_to_zero(factor) for text, factor in design.factors.items()}
+    design = replace(design, variables=design.variables | recoded)
+    change = change_of_coding(fit.design, design)
+    if change is None:
+        raise DataError(
+            "This formula lacks some margins of its interactions, so other contrasts would make it another "
+            "model, and its type III tests are not defined. Add the margins, or fit it with contrasts='sum'."
+        )
+    return design, change
+
+
 def _type_3_effects(fit: Fit) -> dict[str, Array]:
     """For a term's coefficients b, with covariance σ²TᵀT, the effects are T⁻ᵀb. So SS = bᵀ(TᵀT)⁻¹b."""
-    design, solution = fit.design, fit.solution
-    if solution.rank < solution.predictors:
-        raise DataError(f"Type III tests need every coefficient, but {_why_aliased(fit)}. Use type=2.")
-    if design.factors:
-        recoded = {text: _summing_to_zero(factor) for text, factor in design.factors.items()}
-        design = replace(design, variables=design.variables | recoded)
-        change = change_of_coding(fit.design, design)
-        if change is None:
-            raise DataError(
-                "This formula lacks some margins of its interactions, so other contrasts would make it another "
-                "model, and its type III tests are not defined. Add the margins, or fit it with contrasts='sum'."
-            )
-        solution = solve(solution.triangle.recoded(change, fit.solution.intercept), "qr", 0.0)
+    (design, change), solution = type_3_coding(fit), fit.solution
+    if change is not None:
+        solution = solve(solution.triangle.recoded(change, solution.intercept), "qr", 0.0)
     effects = {}
     for term in np.unique(design.assign):
         columns = design.assign == term
@@ -125,10 +136,18 @@ def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
     return names[column_norms < 1e-7 * column_norms.max()].tolist()
 
 
+def type_number(kind: int | str) -> int:
+    return int(kind) if str(kind).isdigit() else len(str(kind))  # "III" is 3.
+
+
+def term_effects(fit: Fit, kind: int | str) -> dict[str, Array]:
+    """Each term's effects, whose squares add up to its sum of squares of this type."""
+    return (_type_1_effects, _type_2_effects, _type_3_effects)[type_number(kind) - 1](fit)
+
+
 def anova(fit: Fit, kind: int | str, test: str | None) -> AnovaTable:
     """The table of type `kind`. Each term has F = (SS / df) / σ², where SS = Σ effects²."""
-    number = int(kind) if str(kind).isdigit() else len(str(kind))  # "III" is 3.
-    effects = (_type_1_effects, _type_2_effects, _type_3_effects)[number - 1](fit)
+    number, effects = type_number(kind), term_effects(fit, kind)
     title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
     if fit.is_multivariate:
         return AnovaTable(multivariate.by_term(fit, effects, test or "Pillai"), [title, ""], classical_notes(fit))

@@ -1,0 +1,162 @@
+"""Estimates that draw on several error strata, for marginal means and their contrasts.
+
+Each contrast is estimated in the last stratum that has information on it, where the error is least: a treatment
+in incomplete blocks by the comparisons within blocks, and a treatment of whole plots by those between plots. The
+grand mean comes last. In an orthogonal design, unequal groups included, this is ordinary least squares.
+
+The strata are independent, so an estimate's variance is a sum Σ aₖ·MSₖ over their residual mean squares. It has
+Satterthwaite's degrees of freedom, (Σ aₖ·MSₖ)² / Σ (aₖ·MSₖ)²/dfₖ. In the oats, a variety's mean has the variance
+(MS of blocks + 2·MS of main plots) / 72, and a difference between two has the main plots' alone:
+
+>>> import lmpy
+>>> means = lmpy.aov("Y ~ V * N + Error(B/V)", lmpy.datasets.load("oats")).emmeans("V")
+>>> means.table["df"].round(2).tolist(), means.pairs().table["df"].round(2).tolist()
+([8.87, 8.87, 8.87], [10.0, 10.0, 10.0])
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+import scipy.linalg
+
+from lmpy.columns.values import Factor
+from lmpy.errors import first_few, warn
+from lmpy.inference.covariance import Covariance, Sandwich
+from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.linalg.rank import set_aside_aliased
+from lmpy.linalg.solution import Solution
+from lmpy.variance.strata import INTERCEPT, WITHIN, Strata, Stratum, grouped, positive_rows
+
+# A contrast of length 1 has no part in a stratum where it is shorter than this.
+NEGLIGIBLE = 1e-7
+
+
+@dataclass(frozen=True, kw_only=True)
+class StrataCovariance(Sandwich):
+    """A sandwich whose parts are the strata. Each weight is a multiple of a residual mean square, in units of σ².
+
+    Attributes
+    ----------
+    sources : for each part, the stratum whose mean square it uses, as a position in `residual_df`.
+    residual_df : that of each stratum, by name. Where it is 0, the mean square is unknown and the weight is 0.
+    """
+
+    sources: tuple[int, ...]
+    residual_df: dict[str, int]
+    df_varies: ClassVar[bool] = True
+
+    def _shares(self, factor: Array) -> tuple[Array, Array]:
+        """For each stratum and estimate, aₖ·MSₖ relative to the classical variance, and whether aₖ is not zero."""
+        lengths = norms(factor, axis=1)
+        units = factor / np.where(lengths > 0, lengths, 1.0)[:, None]
+        shares = np.zeros((len(self.residual_df), len(factor)))
+        needs = np.zeros(shares.shape, bool)
+        for source, (weight, root) in zip(self.sources, self.parts):
+            sizes = norms(matmul(root, units.T))
+            shares[source] += weight * np.where(sizes <= NEGLIGIBLE, 0.0, sizes) ** 2
+            needs[source] |= sizes > NEGLIGIBLE
+        return shares, needs
+
+    def standard_errors(self, factor: Array) -> Array:
+        shares, needs = self._shares(factor)
+        unknown = needs & np.array([df == 0 for df in self.residual_df.values()])[:, None]
+        if unknown.any():
+            names = first_few(name for name, rows in zip(self.residual_df, unknown) if rows.any())
+            warn(f"Some standard errors are NaN: they need the stratum {names}, which has no residual df.")
+        variances = shares.sum(axis=0)
+        if np.any(variances < 0):
+            warn("Some standard errors are NaN: the mean squares of the crossed strata give a negative variance.")
+        known = ~unknown.any(axis=0) & (variances >= 0)
+        return self.sigma * norms(factor, axis=1) * np.sqrt(np.where(known, variances, np.nan))
+
+    def degrees_of_freedom(self, factor: Array) -> Array:
+        shares, needs = self._shares(factor)
+        df = np.array(list(self.residual_df.values()), float)[:, None]
+        with np.errstate(all="ignore"):
+            satterthwaite = shares.sum(axis=0) ** 2 / np.sum(shares**2 / df, axis=0, where=needs)
+        # An estimate from one stratum has exactly that stratum's df.
+        result = np.where(needs.sum(axis=0) == 1, np.sum(df * needs, axis=0), satterthwaite)
+        return np.where(result > 0, result, np.nan)
+
+
+def strata_estimator(strata: Strata) -> tuple[Solution, Covariance]:
+    """The coefficients, each contrast from the last stratum that has it, and their covariance."""
+    solution = strata.fit.univariate("emmeans()").solution
+    maps = _estimating_maps(strata)
+    residuals = [each.triangle[:, -1:] - matmul(each.triangle[:, solution.kept], solution.coef) for each in strata.strata]
+    change = np.sum([matmul(each, residual) for each, residual in zip(maps, residuals)], axis=0)
+    moved = replace(
+        solution,
+        z_coef=solution.z_coef + matmul(solution.r_inverse, change),
+        coef=solution.coef + matmul(solution.covariance_factor, change),
+    )
+
+    errors = [each for each in strata.strata if each.name != INTERCEPT]
+    sigmas = np.array([norms(each.pivoted.residual)[0] / np.sqrt(each.residual_df or np.inf) for each in errors])
+    sigma = float(sigmas.max(initial=0.0)) or 1.0
+    uses = [(k, 1.0, each.T) for k, each in enumerate(maps[len(maps) - len(errors) :])]
+    if len(maps) > len(errors):
+        uses += [(k, weight, maps[0].T) for k, weight in enumerate(_grand_mean_weights(strata, errors)) if weight]
+    return moved, StrataCovariance(
+        sigma,
+        min((each.residual_df for each in errors if each.residual_df), default=0),
+        parts=tuple((weight * (sigmas[k] / sigma) ** 2, root) for k, weight, root in uses),
+        sources=tuple(k for k, _, _ in uses),
+        residual_df={each.name: each.residual_df for each in errors},
+    )
+
+
+def _estimating_maps(strata: Strata) -> list[Array]:
+    """For each stratum, the matrix Gₖ in θ = Σ Gₖ·yₖ, where θ = Rβ and yₖ is the last column of its triangle."""
+    solution, design = strata.fit.solution, strata.fit.design
+    slopes = [i + 1 for i, term in enumerate(design.terms.terms) if design.factors.keys().isdisjoint(term)]
+    covariates = np.isin(design.assign, slopes) & design.terms.intercept
+    unknown, maps = np.eye(solution.rank), []  # The columns of `unknown` span what is still to be estimated.
+    for stratum in reversed(strata.strata):
+        x = matmul(stratum.triangle[:, solution.kept], solution.covariance_factor)
+        own = np.zeros(x.T.shape)
+        if unknown.size:
+            _, sizes, axes = scipy.linalg.svd(matmul(x, unknown))
+            found = int(np.sum(sizes > NEGLIGIBLE))
+            new, unknown = matmul(unknown, axes[:found].T), matmul(unknown, axes[found:].T)
+            # As in the stratum's F tests, its contrasts are adjusted by its own slope on each covariate.
+            own = matmul(new, _regression(matmul(x, new), stratum.triangle[:, :-1][:, covariates]))
+        # It is a regression of what the later strata's estimates leave of yₖ.
+        maps = [own, *(each - matmul(own, matmul(x, each)) for each in maps)]
+    return maps
+
+
+def _regression(x: Array, covariates: Array) -> Array:
+    """The matrix that takes a response to the coefficients of x, adjusted for the covariates that add to x."""
+    both = np.hstack([x, covariates])
+    if not x.size:
+        return x.T
+    kept = set_aside_aliased(triangulate(both), NEGLIGIBLE * norms(both), len(both)).kept
+    q, r = scipy.linalg.qr(both[:, kept], mode="economic")
+    return solve_triangle(r, q.T)[: x.shape[1]]
+
+
+def _grand_mean_weights(strata: Strata, errors: list[Stratum]) -> Array:
+    """The combination of the mean squares that estimates n times the variance of the grand mean.
+
+    A stratum's mean square has the variance components of its own term and of those nested in it, and the grand mean
+    has them all. So it is the first stratum's if the rest are nested in that. If rows and columns are crossed, it is
+    MS(rows) + MS(columns) − MS(Within).
+    """
+    rows, size = positive_rows(strata.fit), strata.fit.nobs
+
+    def groups(variables: set[str]) -> int:
+        values = [value.take(rows) for text in variables if isinstance(value := strata.variables[text], Factor)]
+        return len(np.unique(grouped([*values], size).codes))
+
+    def is_nested(inner: Stratum, outer: Stratum) -> bool:
+        own, other = set(inner.variables), set(outer.variables)
+        if inner.name == WITHIN or other <= own:
+            return True
+        return all(isinstance(strata.variables[text], Factor) for text in other) and groups(own | other) == groups(own)
+
+    weights = np.zeros(len(errors))
+    for j, inner in enumerate(errors):
+        weights[j] = 1 - sum(weights[k] for k in range(j) if weights[k] and is_nested(inner, errors[k]))
+    return weights

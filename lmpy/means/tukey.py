@@ -1,0 +1,179 @@
+"""Tukey's honest significant differences: every pair of a term's marginal means, in the layout of R's `TukeyHSD`.
+
+The largest of the t statistics among k equal means is the studentized range Q, divided by √2. So the intervals
+difference ± SE·q/√2, where q is a quantile of Q, all hold at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lmpy.design.design import crossed, factor_of
+from lmpy.errors import LmpyError, did_you_mean, first_few
+from lmpy.fit.fit import Fit
+from lmpy.formula.syntax import names_in
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.estimates import Estimates
+from lmpy.linalg.solution import Solution
+from lmpy.means.grid import ReferenceGrid
+from lmpy.means.results import MOST_COMPARISONS, _adjusted
+from lmpy.numerals import format_number, format_numbers
+from lmpy.options import Names, checked
+from lmpy.plots import drawing
+from lmpy.report.layout import Aside, Grid, Part, Title, wrap_code
+from lmpy.report.printable import Result
+from lmpy.typing import AxesLike
+
+
+@checked
+@dataclass(repr=False, eq=False)
+class TukeyHSD(Result):
+    """The differences between the levels of each term, from `tukey_hsd`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        `diff`, `lwr`, `upr` and `p adj`, indexed by term and comparison; NaN where not estimable.
+    level : float
+        The confidence that all the intervals of a term hold at once.
+
+    Examples
+    --------
+    >>> import lmpy
+    >>> fit = lmpy.lm("breaks ~ wool + tension", lmpy.datasets.load("warpbreaks"))
+    >>> lmpy.tukey_hsd(fit).table.loc["tension", "diff"].round(2).to_dict()
+    {'M-L': -10.0, 'H-L': -14.72, 'H-M': -4.72}
+    """
+
+    table: pd.DataFrame
+    level: float
+    _call: str
+    _response: str
+    _notes: tuple[str, ...]
+
+    def _by_term(self) -> list[tuple[str, pd.DataFrame]]:
+        return [(str(term), rows.droplevel(0)) for term, rows in self.table.groupby(level=0, sort=False)]
+
+    def _confidence(self) -> str:
+        return f"{format_number(100 * self.level)}% family-wise confidence level"
+
+    def _report(self) -> list[Part]:
+        parts: list[Part] = [Title("  Tukey multiple comparisons of means"), f"    {self._confidence()}", ""]
+        parts.append(Aside([f"Fit: {wrap_code(self._call, 500)}", ""]))
+        for term, rows in self._by_term():
+            name = term if term.replace(".", "_").isidentifier() else f"`{term.strip('`')}`"
+            parts += [Title(f"${name}"), _grid(rows), ""]
+        return [*parts, *self._notes]
+
+    def _markup(self) -> list[Part]:
+        tables = [part for term, rows in self._by_term() for part in (Title(term), _grid(rows))]
+        return [*tables, f"Tukey multiple comparisons of means, {self._confidence()}", *self._notes]
+
+    def plot(self, ax: AxesLike = None) -> "drawing.Figure":
+        """Draw the intervals about zero, with a panel for each term.
+
+        Parameters
+        ----------
+        ax : matplotlib axes, optional
+            One for each term.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("breaks ~ wool + tension", lmpy.datasets.load("warpbreaks"))
+        >>> len(lmpy.tukey_hsd(fit).plot().axes)
+        2
+        """
+        terms = self._by_term()
+        height = min(12.0, max(2.4, 1.2 + 0.2 * max(len(rows) for _, rows in terms)))
+        figure, axes = drawing.panels(len(terms), ax, (4.6, height))
+        for panel, (term, rows) in zip(axes, terms):
+            values, lower, upper = rows[["diff", "lwr", "upr"]].to_numpy().T
+            drawing.labelled_intervals(list(rows.index), values, lower, upper, "", panel)
+            drawing.name_axes(panel, f"Difference in {self._response}", term, self._confidence())
+        return figure
+
+
+def _grid(rows: pd.DataFrame) -> Grid:
+    rounded = rows.round({"p adj": 7})
+    return Grid(list(rows.columns), list(rows.index), [format_numbers(rounded[name]) for name in rows.columns])
+
+
+def _chosen_terms(fit: Fit, which: Names | None) -> dict[str, tuple[str, ...]]:
+    """The terms to compare, by name. Only those made of factors alone have levels."""
+    design = fit.design
+    terms = dict(zip(design.terms.labels, design.terms.terms))
+    of_factors = {name: term for name, term in terms.items() if all(text in design.factors for text in term)}
+    if which is None:
+        if not of_factors:
+            raise LmpyError("The model has no factor to compare. For numbers that are groups, write factor(x).")
+        return of_factors
+    spellings = {_spelling(name): name for name in terms}
+    chosen = {}
+    for given in [which] if isinstance(which, str) else which:
+        name = spellings.get(_spelling(given))
+        if name is None:
+            hint = did_you_mean(given, of_factors) or f" Its terms of factors are {first_few(of_factors) or 'none'}."
+            raise LmpyError(f"The model has no term {given!r}.{hint}")
+        if name not in of_factors:
+            raise LmpyError(f"{name} has no levels to compare. For numbers that are groups, fit with factor(x).")
+        chosen[name] = terms[name]
+    if not chosen:
+        raise LmpyError("which is empty. Name a term, or leave it out to compare them all.")
+    return chosen
+
+
+def _spelling(term: str) -> frozenset[str]:
+    """What a:b, b : a and `a`:b have in common."""
+    return frozenset(part.strip().strip("`") for part in term.split(":"))
+
+
+def _term_means(fit: Fit, term: Sequence[str], solution: Solution, covariance: Covariance) -> Estimates:
+    """The marginal mean of each cell of a term, with the first factor's levels varying fastest."""
+    design, grid = fit.design, ReferenceGrid.of(fit.design, fit.typical, None)
+    nodes = {text: design.terms.variables[text] for text in term}
+    axes = [name for name in grid.axes if any(name in names_in(node) for node in nodes.values())]
+    matrix, offset = grid.marginal_rows(axes)
+
+    # The grid has the data's columns, whose values a factor such as relevel(g, "b") may reorder or merge.
+    scope, cells, size = grid.scope(axes), np.zeros(len(matrix)), 1
+    for text, node in nodes.items():
+        levels = design.factors[text].levels
+        codes = factor_of(scope.variable(node)).with_levels(levels).codes
+        if len(np.unique(codes[codes >= 0])) < len(levels):
+            raise LmpyError(
+                f"The reference grid does not reach every level of {text}, since it holds a number at its mean. "
+                "Make that factor a column of the data, or choose other terms with which=."
+            )
+        cells, size = cells + size * np.where(codes < 0, np.nan, codes), size * len(levels)
+    if size * (size - 1) // 2 > MOST_COMPARISONS:
+        raise LmpyError(f"{':'.join(term)} has over {MOST_COMPARISONS:,} pairs. Choose other terms with which=.")
+    rows, means = np.column_stack([matrix, offset]), np.full((size, matrix.shape[1] + 1), np.nan)
+    for cell in np.unique(cells[~np.isnan(cells)]):
+        means[int(cell)] = rows[cells == cell].mean(axis=0)
+    return Estimates.of(solution, covariance, means[:, :-1], means[:, -1])
+
+
+def tukey_hsd(
+    fit: Fit, solution: Solution, covariance: Covariance, call: str, which: Names | None, level: float
+) -> TukeyHSD:
+    """For each pair of a term's levels i < j, the mean of j less that of i. Each term is a family of its own."""
+    tables = {}
+    for name, term in _chosen_terms(fit.univariate("tukey_hsd()"), which).items():
+        means = _term_means(fit, term, solution, covariance)
+        cells = crossed([fit.design.factors[text].levels for text in term])
+        first, second = np.triu_indices(len(cells), 1)
+        differences = means.differences(second, first)
+        p, (lower, upper) = _adjusted(differences, "tukey", level)
+        names = [f"{cells[j]}-{cells[i]}" for i, j in zip(first, second)]
+        tables[name] = pd.DataFrame({"diff": differences.value, "lwr": lower, "upr": upper, "p adj": p}, names)
+    table, notes = pd.concat(tables, names=["term", "comparison"]), covariance.notes
+    if table["diff"].isna().any():
+        notes += ("NA is a difference that cannot be estimated, as when it needs an empty cell.",)
+    return TukeyHSD(table, level, call, fit.design.responses[0], notes)

@@ -1,0 +1,100 @@
+"""Effect sizes: each term's sum of squares as a share of some total. The measures differ in the total.
+
+| measure        | the total is                                                     |
+|----------------|------------------------------------------------------------------|
+| η²             | every sum of squares in the table                                |
+| partial η²     | the term's, and that of the residuals that it is tested against  |
+| generalized η² | the term's, and that of the residuals of every stratum           |
+
+Partial ω² estimates the share in the population, and so takes away the df·MSE that a term would get by chance.
+Tension has SS = 2034 on 2 df, beside a residual SS of 6748 on 50 df. So its partial η² is 2034 / (2034 + 6748):
+
+>>> from lmpy import datasets, lm
+>>> fit = lm("breaks ~ wool + tension", datasets.load("warpbreaks"))._fit
+>>> effect_sizes(fit, 1).loc["tension"].round(3).tolist()
+[0.22, 0.232, 0.195, 0.232]
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.labels import labels
+from lmpy.fit.fit import Fit
+from lmpy.linalg.blas import Array, matmul, norms, triangulate
+from lmpy.linalg.rank import needed_length, set_aside_aliased
+from lmpy.variance.by_term import not_containing, term_effects, type_3_coding, type_number
+from lmpy.variance.strata import INTERCEPT, Strata
+
+
+def _sums_of_squares(effects: dict[str, Array], unit: float) -> tuple[Array, Array]:
+    """Each term's SS, in a unit that keeps it from overflowing, and its df. A term with no df has NaN."""
+    lengths = np.array([norms(each)[0] if len(each) else np.nan for each in effects.values()])
+    return (lengths / unit) ** 2, np.array([len(each) for each in effects.values()])
+
+
+def effect_sizes(fit: Fit, kind: int | str) -> pd.DataFrame:
+    """With one stratum, partial ω² = (SS − df·MSE) / (SS + (n − df)·MSE)."""
+    effects = term_effects(fit.univariate("effect_sizes()"), kind)
+    effects.pop(INTERCEPT, None)
+    unit = norms(np.vstack([*effects.values(), fit.solution.residual_factor]))[0]
+    with np.errstate(all="ignore"):
+        ss, df = _sums_of_squares(effects, unit)
+        rss, mse = (fit.residual_lengths[0] / unit) ** 2, (fit.sigmas[0] / unit) ** 2
+        partial = ss / (ss + rss) if fit.df_residual else ss * np.nan
+        omega = (ss - df * mse) / (ss + (fit.nobs - df) * mse)
+    return _table(dict(zip(effects, zip(ss, partial, omega, partial))))
+
+
+def effect_sizes_in_strata(strata: Strata, kind: int | str) -> pd.DataFrame:
+    """Each term is measured in the last stratum that has it.
+
+    Partial ω² = (SS − df·MSE) / (SS + RSS + SSₛ + MSₛ), where s is the residual of the first stratum, such as that
+    of the subjects. For a term in that stratum, RSS is SSₛ, and is counted once.
+    """
+    fit = strata.fit.univariate("effect_sizes()")
+    by_stratum = zip(strata.strata, _effects_in_strata(strata, kind))
+    tested = [(each, effects) for each, effects in by_stratum if each.name != INTERCEPT]
+    unit = norms(np.vstack([part for each, effects in tested for part in (*effects.values(), each.pivoted.residual)]))[0]
+    rows = dict.fromkeys(fit.design.terms.labels if type_number(kind) > 1 else (), (np.nan,) * 4)
+    with np.errstate(all="ignore"):
+        rss = np.array([(norms(each.pivoted.residual)[0] / unit) ** 2 for each, _ in tested])
+        mse = rss / [each.residual_df or np.nan for each, _ in tested]
+        for k, (each, effects) in enumerate(tested):
+            ss, df = _sums_of_squares(effects, unit)
+            partial = ss / (ss + (rss[k] if each.residual_df else np.nan))
+            omega = (ss - df * mse[k]) / (ss + (rss[k] if k else 0.0) + rss[0] + mse[0])
+            for term, *sizes in zip(effects, ss, partial, omega, ss / (ss + rss.sum())):
+                rows.pop(term, None)
+                rows[term] = tuple(sizes)
+    return _table(rows)
+
+
+def _effects_in_strata(strata: Strata, kind: int | str) -> list[dict[str, Array]]:
+    """For each stratum, the effects of the terms that have some there."""
+    number = type_number(kind)
+    if number == 1:
+        return [each.effects for each in strata.strata]
+    design, change = type_3_coding(strata.fit) if number == 3 else (strata.fit.design, None)
+    xs = [each.triangle[:, :-1] for each in strata.strata]
+    xs = xs if change is None else [matmul(x, change.matrix) for x in xs]
+    sizes = np.array([norms(x) for x in xs])
+    about_mean = norms(sizes[1:]) if design.terms.intercept else None
+    needed = needed_length(norms(sizes), about_mean, max(strata.fit.solver.tol, 1e-12))
+
+    result: list[dict[str, Array]] = [{} for _ in xs]
+    for term, name in enumerate(design.terms.labels):
+        first = not_containing(design, term) if number == 2 else np.flatnonzero(design.assign != term + 1)
+        order = np.append(first, design.columns_of(term))
+        for stratum, x, effects in zip(strata.strata, xs, result):
+            r = triangulate(np.column_stack([x[:, order], stratum.triangle[:, -1]]))
+            pivoted = set_aside_aliased(r, needed[order], stratum.dimension)
+            if len(own := pivoted.r[pivoted.kept >= len(first), -1:]):
+                effects[name] = own
+    return result
+
+
+def _table(rows: Mapping[str, tuple[float, ...]]) -> pd.DataFrame:
+    columns = ["eta2", "partial_eta2", "partial_omega2", "generalized_eta2"]
+    return pd.DataFrame(np.maximum(np.reshape(list(rows.values()), (-1, 4)), 0.0), labels(list(rows)), columns)
