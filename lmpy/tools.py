@@ -3,8 +3,10 @@
 import pandas as pd
 
 from lmpy.errors import LmpyError
+from lmpy.experiments import StrataModel
 from lmpy.linear_model import LinearModel
 from lmpy.means import tukey
+from lmpy.means.across_strata import strata_estimator
 from lmpy.means.tukey import TukeyHSD
 from lmpy.options import AnovaType, Level, Names, checked
 from lmpy.variance import effect_size
@@ -17,7 +19,7 @@ def _linear_model(fit: object, function: str) -> LinearModel:
 
 
 @checked
-def effect_sizes(fit: LinearModel, type: AnovaType = 1) -> pd.DataFrame:
+def effect_sizes(fit: LinearModel | StrataModel, type: AnovaType = 1) -> pd.DataFrame:
     """The share of the variation that each term explains, as R's effectsize package defines it.
 
     Parameters
@@ -30,7 +32,7 @@ def effect_sizes(fit: LinearModel, type: AnovaType = 1) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A row for each term. With SS for the term's sum of squares, the columns are:
+        A row for each term, from the last stratum that has it. With SS for the term's sum of squares, the columns are:
 
         - `eta2`: SS over the sum of those of all the terms and residuals.
         - `partial_eta2`: SS / (SS + that of the residuals that it is tested against).
@@ -48,11 +50,13 @@ def effect_sizes(fit: LinearModel, type: AnovaType = 1) -> pd.DataFrame:
     tension       0.220         0.261           0.217             0.261
     wool:tension  0.109         0.149           0.106             0.149
     """
+    if isinstance(fit, StrataModel):
+        return effect_size.effect_sizes_in_strata(fit._strata, type)
     return effect_size.effect_sizes(_linear_model(fit, "effect_sizes")._fit, type)
 
 
 @checked
-def tukey_hsd(fit: LinearModel, which: Names | None = None, level: Level = 0.95) -> TukeyHSD:
+def tukey_hsd(fit: LinearModel | StrataModel, which: Names | None = None, level: Level = 0.95) -> TukeyHSD:
     """Compare every pair of a term's levels, with intervals and p-values that allow for the number of pairs.
 
     It equals R's `TukeyHSD` in one-way and balanced designs. It always compares marginal means, so unlike R's, its
@@ -81,5 +85,8 @@ def tukey_hsd(fit: LinearModel, which: Names | None = None, level: Level = 0.95)
             H-L        -14.722 -24.076 -5.369  0.001
             H-M         -4.722 -14.076  4.631  0.447
     """
+    if isinstance(fit, StrataModel):
+        fixed = fit._strata.fit.univariate("tukey_hsd()")
+        return tukey.tukey_hsd(fixed, *strata_estimator(fit._strata), fit.call, which, level)
     model = _linear_model(fit, "tukey_hsd")
     return tukey.tukey_hsd(model._fit, model._fit.solution, model._covariance(), model.call, which, level)

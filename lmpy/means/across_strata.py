@@ -9,9 +9,9 @@ Satterthwaite's degrees of freedom, (Σ aₖ·MSₖ)² / Σ (aₖ·MSₖ)²/df�
 (MS of blocks + 2·MS of main plots) / 72, and a difference between two has the main plots' alone:
 
 >>> import lmpy
->>> means = lmpy.aov("Y ~ V * N + Error(B/V)", lmpy.datasets.load("oats")).emmeans("V")
->>> means.table["df"].round(2).tolist(), means.pairs().table["df"].round(2).tolist()
-([8.87, 8.87, 8.87], [10.0, 10.0, 10.0])
+>>> fit = lmpy.aov("Y ~ V * N + Error(B/V)", lmpy.datasets.load("oats"))
+>>> strata_estimator(fit._strata)[1].residual_df
+{'B': 5, 'B:V': 10, 'Within': 45}
 """
 
 from dataclasses import dataclass, replace
@@ -20,10 +20,10 @@ from typing import ClassVar
 import numpy as np
 import scipy.linalg
 
-from lmpy.columns.values import Factor
 from lmpy.errors import first_few, warn
 from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.linalg.projection import Grouped
 from lmpy.linalg.rank import set_aside_aliased
 from lmpy.linalg.solution import Solution
 from lmpy.variance.strata import INTERCEPT, WITHIN, Strata, Stratum, grouped, positive_rows
@@ -84,7 +84,9 @@ def strata_estimator(strata: Strata) -> tuple[Solution, Covariance]:
     """The coefficients, each contrast from the last stratum that has it, and their covariance."""
     solution = strata.fit.univariate("emmeans()").solution
     maps = _estimating_maps(strata)
-    residuals = [each.triangle[:, -1:] - matmul(each.triangle[:, solution.kept], solution.coef) for each in strata.strata]
+    residuals = [
+        each.triangle[:, -1:] - matmul(each.triangle[:, solution.kept], solution.coef) for each in strata.strata
+    ]
     change = np.sum([matmul(each, residual) for each, residual in zip(maps, residuals)], axis=0)
     moved = replace(
         solution,
@@ -146,15 +148,13 @@ def _grand_mean_weights(strata: Strata, errors: list[Stratum]) -> Array:
     """
     rows, size = positive_rows(strata.fit), strata.fit.nobs
 
-    def groups(variables: set[str]) -> int:
-        values = [value.take(rows) for text in variables if isinstance(value := strata.variables[text], Factor)]
-        return len(np.unique(grouped([*values], size).codes))
+    def term(stratum: Stratum) -> Grouped:
+        return grouped([strata.variables[text].take(rows) for text in stratum.variables], size)
 
     def is_nested(inner: Stratum, outer: Stratum) -> bool:
-        own, other = set(inner.variables), set(outer.variables)
-        if inner.name == WITHIN or other <= own:
+        if inner.name == WITHIN or set(outer.variables) <= set(inner.variables):
             return True
-        return all(isinstance(strata.variables[text], Factor) for text in other) and groups(own | other) == groups(own)
+        return Grouped(term(inner).codes).spans_groups_of(term(outer))
 
     weights = np.zeros(len(errors))
     for j, inner in enumerate(errors):

@@ -56,7 +56,9 @@ def effect_sizes_in_strata(strata: Strata, kind: int | str) -> pd.DataFrame:
     fit = strata.fit.univariate("effect_sizes()")
     by_stratum = zip(strata.strata, _effects_in_strata(strata, kind))
     tested = [(each, effects) for each, effects in by_stratum if each.name != INTERCEPT]
-    unit = norms(np.vstack([part for each, effects in tested for part in (*effects.values(), each.pivoted.residual)]))[0]
+    unit = norms(np.vstack([part for each, effects in tested for part in (*effects.values(), each.pivoted.residual)]))[
+        0
+    ]
     rows = dict.fromkeys(fit.design.terms.labels if type_number(kind) > 1 else (), (np.nan,) * 4)
     with np.errstate(all="ignore"):
         rss = np.array([(norms(each.pivoted.residual)[0] / unit) ** 2 for each, _ in tested])

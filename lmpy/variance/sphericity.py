@@ -53,7 +53,8 @@ class Sphericity(Result):
     --------
     >>> import lmpy
     >>> fit = lmpy.aov("uptake ~ Type * Treatment * factor(conc) + Error(Plant)", lmpy.datasets.load("co2"))
-    >>> fit.sphericity().table.loc["factor(conc)", ["GG eps", "HF eps"]].round(3).tolist()
+    >>> from lmpy.variance.sphericity import sphericity
+    >>> sphericity(fit._strata).table.loc["factor(conc)", ["GG eps", "HF eps"]].round(3).tolist()
     [0.489, 0.804]
     """
 
@@ -117,7 +118,7 @@ def sphericity(strata: Strata) -> Sphericity:
 
 def _codes(values: dict[str, Value], variables: Sequence[str], rows: int) -> Array:
     """The number of each row's combination of these variables, among those that occur."""
-    return np.unique(grouped([factor_of(values[text]) for text in variables], rows).codes, return_inverse=True)[1]
+    return grouped([factor_of(values[text]) for text in variables], rows).codes.astype(np.intp)
 
 
 def _is_constant(values: Array, groups: Array) -> bool:
@@ -165,9 +166,9 @@ def _contrasts(within: list[Stratum], values: dict[str, Value], repeated: list[s
         columns = np.eye(width)
         if stratum.name != WITHIN:
             term = grouped([values[text].take(one_each) for text in stratum.variables if text in repeated], width)
-            columns = 1.0 * (term.codes[:, None] == np.unique(term.codes))
-            if term.NUMBERS is not None:
-                columns = (columns[:, :, None] * term.NUMBERS[:, None, :]).reshape(width, -1)
+            columns = 1.0 * (term.codes[:, None] == np.arange(term.groups))
+            if term.values is not None:
+                columns = (columns[:, :, None] * term.values[:, None, :]).reshape(width, -1)
         found = 0
         if left.size:
             axes, sizes, _ = scipy.linalg.svd(matmul(left.T, columns / np.maximum(norms(columns), 1e-300)))
