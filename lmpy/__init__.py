@@ -19,6 +19,7 @@ from lmpy.local.model import LocalModel
 from lmpy.local.regression import local_lm
 from lmpy.means.results import Comparisons, MarginalMeans
 from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix, model_table
+from lmpy.tools import effect_sizes, tukey_hsd
 
 __version__ = "0.1.0"
 
@@ -43,10 +44,12 @@ __all__ = [
     "aov",
     "biglm",
     "datasets",
+    "effect_sizes",
     "kappa",
     "lm",
     "lm_fit",
     "local_lm",
     "model_matrix",
     "model_table",
+    "tukey_hsd",
 ]
