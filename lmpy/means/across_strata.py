@@ -144,7 +144,7 @@ def _grand_mean_weights(strata: Strata, errors: list[Stratum]) -> Array:
 
     A stratum's mean square has the variance components of its own term and of those nested in it, and the grand mean
     has them all. So it is the first stratum's if the rest are nested in that. If rows and columns are crossed, it is
-    MS(rows) + MS(columns) − MS(Within).
+    MS(rows) + MS(columns) − MS(Within). Blocks that are also a fixed term have no variance component.
     """
     rows, size = positive_rows(strata.fit), strata.fit.nobs
 
@@ -157,6 +157,8 @@ def _grand_mean_weights(strata: Strata, errors: list[Stratum]) -> Array:
         return Grouped(term(inner).codes).spans_groups_of(term(outer))
 
     weights = np.zeros(len(errors))
+    fixed = [set(each) for each in strata.fit.design.terms.terms]
     for j, inner in enumerate(errors):
-        weights[j] = 1 - sum(weights[k] for k in range(j) if weights[k] and is_nested(inner, errors[k]))
+        if inner.residual_df or set(inner.variables) not in fixed:
+            weights[j] = 1 - sum(weights[k] for k in range(j) if weights[k] and is_nested(inner, errors[k]))
     return weights
