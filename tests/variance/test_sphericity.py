@@ -57,7 +57,7 @@ def test_replicates_are_averaged():
 
 
 def test_refusals():
-    with pytest.raises(DataError, match="every level of phase:hour.*1 subject: '2'"):
+    with pytest.raises(DataError, match=r"every level of phase:hour.*1 subject: '2'"):
         table(FORMULA, SCORES.drop(index=20))
     with pytest.raises(LmpyError, match="varies within each Plant"):
         table("uptake ~ Type + conc + Error(Plant)", CO2)
