@@ -21,5 +21,8 @@ MAX_CONSTANTS = 10_000_000
 MAX_DEGREE = 50
 MAX_BASIS = 1_000
 
+# Cells times factors, in the counts that a fit keeps in place of its rows.
+MAX_CELL_VALUES = 250_000
+
 # Marginal means times columns of the model: the values in the averaged rows of X. They take 240 MB.
 MAX_GRID_VALUES = 30_000_000

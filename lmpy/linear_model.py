@@ -26,7 +26,8 @@ from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.model import Model
 from lmpy.inference.summary import Summary, call_text, summarise, summarise_each
 from lmpy.means import fitted_lines
-from lmpy.means.marginal import emmeans
+from lmpy.means.averaging import MeanWeights
+from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.options import AnovaType, Change, Count, Level, Names, Panel, Penalty, Scope, Test, checked
 from lmpy.plots import drawing
@@ -313,19 +314,26 @@ class LinearModel(Model):
         at: Mapping[str, object] | None = None,
         level: Level = 0.95,
         *,
+        weights: MeanWeights = "equal",
+        type: MeanType = "link",
         vcov: VcovOption = None,
         cluster: ClusterOption = None,
     ) -> MarginalMeans:
-        """Estimated marginal means: predictions averaged equally over the other factors' levels.
+        """Estimated marginal means: predictions averaged over the other factors' levels.
 
         Parameters
         ----------
         specs : str or list of str
-            The columns to take the means of; or as in R, "~ a * b | by".
+            The columns to take the means of; or as in R, "~ a * b | by". "~ 1" gives the overall mean.
         by : str or list of str, optional
             Columns within whose levels the means are listed and compared.
         at : dict, optional
             A value or values for a column, in place of its mean or all its levels.
+        weights : {"equal", "proportional", "cells"}
+            Of the levels averaged over: equal; as common as they are in all the data; or as common as they are among
+            each mean's own rows. In a weighted fit, a row counts as much as its weight.
+        type : {"link", "response"}
+            "response" undoes a transformation of the response, such as log(y).
 
         Examples
         --------
@@ -334,7 +342,8 @@ class LinearModel(Model):
         >>> fit.emmeans("Insul", at={"Temp": 0}).table["emmean"].round(3).tolist()
         [6.854, 4.724]
         """
-        return emmeans(self._fit, specs, by, at, level, self._covariance(vcov, cluster))
+        covariance = self._covariance(vcov, cluster)
+        return emmeans(self._fit, self._fit.solution, covariance, specs, by, at, level, weights, type)
 
     # Diagnostics. As in R, rows of zero weight are left out.
 

@@ -12,13 +12,13 @@ from typing import Any
 from lmpy.big.sources import Source
 from lmpy.big.survey import FITTED_ROW, ChunkReader, design_from, no_rows_in_chunks, survey_chunk
 from lmpy.columns.values import Factor
+from lmpy.design.data_summary import DataSummary
 from lmpy.design.design import Design
 from lmpy.design.frame import model_frame
 from lmpy.design.learning import with_levels
 from lmpy.design.newdata import conform
 from lmpy.design.recode import change_of_coding
 from lmpy.design.specification import Specification
-from lmpy.design.typical import typical_values
 from lmpy.errors import DataError, LmpyError, UnseenLevel, first_few
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_triangle, problem
@@ -59,9 +59,8 @@ def reduce_chunk(reader: ChunkReader, design: Design, method: str, chunk: Any) -
         value = frame.variables[text]
         used = value.with_levels(factor.levels).without_unused() if isinstance(value, Factor) else factor
         levels[text] = set(used.levels)
-    return PartialFit(
-        columns.size, replace(RowTotals.of(frame), typical=typical_values(design, frame)), triangle, levels
-    )
+    totals = replace(RowTotals.of(frame), data_summary=DataSummary.of(design, frame).bounded())
+    return PartialFit(columns.size, totals, triangle, levels)
 
 
 def _reduce(source: Source, reader: ChunkReader, design: Design, method: str) -> PartialFit:

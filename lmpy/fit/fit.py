@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
+from lmpy.design.data_summary import DataSummary
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
-from lmpy.design.typical import Typical, typical_values
 from lmpy.errors import LmpyError, RowsNotKept
 from lmpy.fit.totals import RowTotals
 from lmpy.linalg.blas import Array, norms
@@ -57,8 +57,8 @@ class Fit:
         return self.rows if isinstance(self.rows, RowTotals) else RowTotals.of(self.rows)
 
     @cached_property
-    def typical(self) -> dict[str, Typical]:
-        return self.rows.typical if isinstance(self.rows, RowTotals) else typical_values(self.design, self.rows)
+    def data_summary(self) -> DataSummary:
+        return self.rows.data_summary if isinstance(self.rows, RowTotals) else DataSummary.of(self.design, self.rows)
 
     @property
     def nobs(self) -> int:

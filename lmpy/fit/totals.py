@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lmpy.design.data_summary import DataSummary
 from lmpy.design.frame import ModelFrame
-from lmpy.design.typical import Typical
 from lmpy.linalg.blas import Array
 
 
@@ -19,14 +19,14 @@ class RowTotals:
     dropped : those with a missing value.
     log_weights : the sum of the logs of the positive weights.
     checksum : of the response and weights, in any order, to tell whether two fits are of the same rows.
-    typical : for marginal means. A fit that has its rows finds these from them instead.
+    data_summary : for marginal means. A fit that has its rows finds it from them instead.
     """
 
     rows: int = 0
     dropped: int = 0
     log_weights: float = 0.0
     checksum: int = 0
-    typical: dict[str, Typical] = field(default_factory=dict)
+    data_summary: DataSummary = field(default_factory=DataSummary)
 
     @classmethod
     def of(cls, frame: ModelFrame) -> "RowTotals":
@@ -43,8 +43,7 @@ class RowTotals:
             self.dropped + other.dropped,
             self.log_weights + other.log_weights,
             (self.checksum + other.checksum) % 2**64,
-            other.typical
-            | {name: t.merge(other.typical[name]) if name in other.typical else t for name, t in self.typical.items()},
+            self.data_summary.merge(other.data_summary),
         )
 
 

@@ -53,7 +53,7 @@ def curves(
     (x, column), *others = sources.items()
     if others or not isinstance(column, Numbers) or "offset" in fit.design.specification.row_options:
         raise LmpyError("plot() needs a coordinate made from one numeric column, and any offset in the formula.")
-    grid = ReferenceGrid.of(fit.design, fit.typical, None)
+    grid = ReferenceGrid.of(fit)
     by = next((name for name, axis in grid.axes.items() if name != x and 1 < len(axis) <= MOST_GROUPS), None)
     groups, names = levels_along(grid, fit, by) if by else (np.zeros(frame.size, int), [""])
 

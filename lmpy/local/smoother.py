@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.columns.values import Numbers, Value, describe
-from lmpy.design.typical import source_columns
+from lmpy.design.data_summary import source_columns
 from lmpy.diagnostics.influence import Influence
 from lmpy.errors import DataError, LmpyError
 from lmpy.fit.fit import Fit

@@ -1,12 +1,13 @@
 """`plot_fit`: the data against one predictor, with the fitted line and its band for each group.
 
 Each line is a series of marginal means, so the predictors that are not plotted are averaged over the reference grid.
+A nested factor is drawn only within the levels that it occurs in.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from lmpy.columns.values import Numbers, as_numbers, as_vector
 from lmpy.errors import LmpyError
@@ -16,6 +17,7 @@ from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
 from lmpy.means.band_weights import band_weights, weights_on_grid
 from lmpy.means.grid import ReferenceGrid
+from lmpy.means.marginal_rows import marginal_rows
 from lmpy.plots import drawing
 from lmpy.typing import Interval
 
@@ -35,6 +37,19 @@ def levels_along(grid: ReferenceGrid, fit: Fit, name: str) -> tuple[Array, list[
     return grid.shown(name, frame.column(frame.columns.values[name])).with_levels(names).codes, names
 
 
+def _plotted_rows(grid: ReferenceGrid, plotted: list[str]) -> tuple[Array, Array]:
+    """The average row of X and offset at every combination of these axes, or NaN where nesting rules it out.
+
+    A level that occurs within several levels of a factor that is not plotted, as in a/b, is averaged over those.
+    """
+    kept = list(dict.fromkeys([*plotted, *(outer for name in plotted for outer in grid.nesting.get(name, ()))]))
+    (rows, offset), crossed = marginal_rows(grid, kept), grid.crossed(plotted)
+    places, cells = crossed.matches(grid.cells(kept))
+    counts = np.bincount(places, minlength=crossed.size)
+    averaging = sparse.csr_array((1 / counts[places], (places, cells)), (crossed.size, len(rows)))
+    return np.where(counts[:, None] > 0, averaging @ rows, np.nan), averaging @ offset
+
+
 def plot_fit(
     fit: Fit,
     covariance: Covariance,
@@ -50,13 +65,15 @@ def plot_fit(
         raise LmpyError('weights are those of new observations, so they need interval="prediction".')
     frame = fit.univariate("plot_fit()").frame("plot_fit()")
     assert frame.response is not None
-    grid = ReferenceGrid.of(fit.design, fit.typical, None)
+    grid = ReferenceGrid.of(fit)
     by = by and grid.axis(by)
     candidates = sorted((name for name in grid.axes if name != by), key=lambda name: not _is_continuous(grid, name))
     if x is None and not candidates:
         raise LmpyError("The model has no predictor to plot against.")
     x = grid.axis(x) if x else candidates[0]
-    by = by or next((name for name in candidates if name != x and 1 < len(grid.axes[name]) <= MOST_GROUPS), None)
+    if not by:  # The factors that x is nested in come first, since they group its levels.
+        candidates = [*reversed(grid.nesting.get(x, ())), *candidates]
+        by = next((name for name in candidates if name != x and 1 < len(grid.axes[name]) <= MOST_GROUPS), None)
     if by and (by == x or not 1 < len(grid.axes[by]) <= MOST_GROUPS):
         raise LmpyError(f"by must be a factor other than x, with at most {MOST_GROUPS} levels.")
     groups, group_names = levels_along(grid, fit, by) if by else (np.zeros(frame.size, int), [""])
@@ -78,10 +95,10 @@ def plot_fit(
         rows, colour = (groups == group) & np.isfinite(x_values), f"C{group}"
         if continuous and rows.any():
             at = np.linspace(x_values[rows].min(), x_values[rows].max(), 100)
-            grid.axes[x] = replace(column, values=at, exact=None)
+            grid = grid.with_values(x, at)
         size = len(grid.axes[x])
         line = slice(group * size, (group + 1) * size)
-        matrix, offset = grid.marginal_rows(plotted)
+        matrix, offset = _plotted_rows(grid, plotted)
         means = Estimates.of(fit.solution, covariance, matrix[line], offset[line])
         if interval == "prediction":  # A new observation of weight w has the variance σ²/w.
             w = weights_on_grid(new_weights, grid, plotted)[line]

@@ -1,13 +1,14 @@
 """Estimated marginal means.
 
 The model predicts at every combination of its factors' levels, with its covariates at their means: the
-reference grid. A marginal mean averages that grid with equal weights, so it does not depend on how many rows
-each cell happened to have. The average is taken over the rows of X, which makes each mean one combination l·β
-of the coefficients.
+reference grid. A marginal mean averages that grid with equal weights unless others are asked for, so it does not
+depend on how many rows each cell happened to have. The average is taken over the rows of X, which makes each mean
+one combination l·β of the coefficients.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias
 
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
@@ -15,10 +16,16 @@ from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Name, names_in
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
+from lmpy.linalg.solution import Solution
+from lmpy.means.averaging import MeanWeights
 from lmpy.means.grid import ReferenceGrid
+from lmpy.means.marginal_rows import marginal_rows
+from lmpy.means.nested import nesting_note
 from lmpy.means.results import MarginalMeans
-from lmpy.means.scale import scale_name
+from lmpy.means.scale import Scale, scale_name
 from lmpy.options import Names
+
+MeanType: TypeAlias = Literal["link", "response"]
 
 
 def _listed(names: Names | None) -> list[str]:
@@ -36,24 +43,73 @@ def _from_formula(text: str, by: list[str]) -> tuple[list[str], list[str]]:
     return names_in(parse(compared)), by + (names_in(parse(grouping)) if grouping else [])
 
 
-def emmeans(
-    fit: Fit, specs: Names, by: Names | None, at: Mapping[str, object] | None, level: float, covariance: Covariance
-) -> MarginalMeans:
-    """The means Lβ for each combination of `specs` and `by`. Each row of L is an average of the grid's rows of X."""
-    grid = ReferenceGrid.of(fit.univariate("emmeans()").design, fit.typical, at)
-    if isinstance(specs, str) and specs not in grid.axes and specs not in fit.design.factors:
+def chosen_axes(grid: ReferenceGrid, specs: Names, by: Names | None) -> tuple[list[str], list[str]]:
+    """The axes to compare and those to group by. A nested axis brings those that it is nested in."""
+    overall = isinstance(specs, str) and specs not in grid.axes and re.fullmatch(r"\s*~?\s*1\s*", specs)
+    if overall:
+        specs = []
+    elif isinstance(specs, str) and specs not in grid.axes and specs not in grid.design.factors:
         specs, by = _from_formula(specs, _listed(by))
     groups = list(dict.fromkeys(map(grid.axis, _listed(by))))
     compared = [name for name in dict.fromkeys(map(grid.axis, _listed(specs))) if name not in groups]
-    if not compared:
+    if not compared and (groups or not overall):
         raise LmpyError("Name a column to take the means of, other than those in by=.")
-    kept = compared + groups
+    for names in (groups, compared):
+        outer = dict.fromkeys(each for name in names for each in reversed(grid.nesting.get(name, ())))
+        names += [name for name in outer if name not in compared + groups]
+    return compared, groups
 
+
+def averaging_notes(
+    grid: ReferenceGrid, kept: Sequence[str], weights: MeanWeights, slope_in: str | None = None
+) -> list[str]:
+    """The lines that say what was averaged over, and why that may mislead. `slope_in` is the column of a trend."""
     averaged = [name for name, value in grid.axes.items() if name not in kept and len(value) > 1]
     notes = [f"Results are averaged over the levels of: {', '.join(averaged)} "] if averaged else []
+    if averaged and weights != "equal":
+        notes.append(f"Weights used: {weights} ")
+    if grid.nesting:
+        notes.append(nesting_note(grid.nesting))
+    if grid.summary.counts is None and (averaged or kept[1:]):
+        notes.append("NOTE: The fit has too many cells to look for nesting, so all its factors are taken as crossed")
+
+    # A term such as a:b in a/b is the main effect of the nested factor, and no interaction.
+    terms, shown = grid.design.terms, {*kept, *([slope_in] if slope_in else [])}
+    within = [{name, *outer} for name, outer in grid.nesting.items()]
+    for term in (term for term in terms.terms if len(term) > 1):
+        used = set(grid.axes_in(*(terms.variables[text] for text in term)))
+        if kept and shown < used and not any(used <= each for each in within):
+            return [*notes, "NOTE: Results may be misleading due to involvement in interactions"]
+    return notes
+
+
+def scale_notes(fit: Fit) -> list[str]:
+    """The line that says that the response is transformed, if it is."""
     response = fit.design.terms.response
-    if response is not None and not isinstance(response, Name):
-        notes.append(f"Results are given on the {scale_name(response)} (not the response) scale. ")
-    notes += covariance.notes
-    estimates, levels = Estimates.of(fit.solution, covariance, *grid.marginal_rows(kept)), grid.labels(kept)
-    return MarginalMeans.of(estimates, levels, groups, level, notes)
+    if response is None or isinstance(response, Name):
+        return []
+    return [f"Results are given on the {scale_name(response)} (not the response) scale. "]
+
+
+def emmeans(
+    fit: Fit,
+    solution: Solution,
+    covariance: Covariance,
+    specs: Names,
+    by: Names | None = None,
+    at: Mapping[str, object] | None = None,
+    level: float = 0.95,
+    weights: MeanWeights = "equal",
+    type: MeanType = "link",
+) -> MarginalMeans:
+    """The means Lβ for each combination of `specs` and `by`. Each row of L is an average of the grid's rows of X.
+
+    `fit` gives the grid. β comes from `solution`, which with `covariance` need not be the fit's own.
+    """
+    grid = ReferenceGrid.of(fit.univariate("emmeans()"), at)
+    compared, groups = chosen_axes(grid, specs, by)
+    kept = compared + groups
+    scale = Scale.of(fit.design.terms.response, fit.design) if type == "response" else None
+    estimates = Estimates.of(solution, covariance, *marginal_rows(grid, kept, weights))
+    notes = [*averaging_notes(grid, kept, weights), *(scale_notes(fit) if type == "link" else ()), *covariance.notes]
+    return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes, scale=scale)

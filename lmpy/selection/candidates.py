@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.recode import change_of_coding
-from lmpy.design.typical import carried_over
 from lmpy.errors import warn
 from lmpy.fit.fit import Fit, Solver, rows_not_kept
 from lmpy.fit.fitting import fit_frame, fit_triangle
@@ -51,6 +50,8 @@ class Candidates:
         change = change_of_coding(self.start.design, design)
         if change is None:
             raise rows_not_kept("A term that the fit does not span")
-        totals = replace(self.start.totals, typical=carried_over(self.start.typical, self.start.design, design))
+        totals = replace(
+            self.start.totals, data_summary=self.start.data_summary.carried_over(self.start.design, design)
+        )
         triangle = self.start.solution.triangle.recoded(change, terms.intercept)
         return fit_triangle(design, triangle, solver, totals)

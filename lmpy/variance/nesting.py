@@ -116,8 +116,9 @@ def _random_columns(small: Fit, large: Fit, size: int) -> dict[str, Value]:
     """Random levels, and numbers on several scales about each column's mean."""
     rng = np.random.default_rng(0)
     columns: dict[str, Value] = {}
+    summaries = large.data_summary.columns, small.data_summary.columns
     for name, template in (small.design.templates | large.design.templates).items():
-        known = [fit.typical[name].values(template) for fit in (large, small) if name in fit.typical]
+        known = [each[name].values(template) for each in summaries if name in each]
         values = max(known, key=len, default=None)
         if values is not None and (isinstance(values, Factor) or len(values) > 1):
             columns[name] = values.take(rng.integers(len(values), size=size))

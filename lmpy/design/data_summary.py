@@ -1,0 +1,195 @@
+"""What marginal means need to know of the fitted rows: each column's mean or levels, and the size of each cell.
+
+It is plain data that adds up over chunks, so a fit can keep it in place of its rows.
+
+>>> from lmpy import datasets, lm
+>>> summary = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))._fit.data_summary
+>>> summary.columns["Temp"].mean.round(3).tolist(), summary.columns["Insul"].levels, summary.counts.weights.tolist()
+([4.875], ('Before', 'After'), [26.0, 30.0])
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_vector
+from lmpy.design.cells import CellCounts, Cells, first_rows
+from lmpy.design.design import Design
+from lmpy.design.frame import ModelFrame
+from lmpy.formula.syntax import names_in
+from lmpy.limits import MAX_CELL_VALUES, MAX_COLUMNS
+from lmpy.linalg.blas import Array
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """One column of the data, over the fitted rows.
+
+    Attributes
+    ----------
+    levels : a name for each value that the model tells apart, or None for a continuous column.
+    most_levels : with more than this, the column is continuous.
+    numbers : for a numeric column, a value that has each level.
+    total, count : the sum and the number of its values. A matrix has a sum for each column.
+    low, high : the least and the greatest value.
+    """
+
+    levels: tuple[str, ...] | None
+    most_levels: int
+    numbers: tuple[float, ...] = ()
+    total: tuple[float, ...] = ()
+    count: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+
+    @property
+    def mean(self) -> Array:
+        return np.array(self.total) / (self.count or math.nan)
+
+    def merge(self, other: "ColumnSummary") -> "ColumnSummary":
+        total, count = tuple(a + b for a, b in zip(self.total, other.total)), self.count + other.count
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        continuous = ColumnSummary(None, self.most_levels, (), total, count, low, high)
+        if self.levels is None or other.levels is None:
+            return continuous
+        levels = tuple(dict.fromkeys(self.levels + other.levels))
+        if len(levels) > self.most_levels:
+            return continuous
+        numbers = dict(zip(other.levels, other.numbers)) | dict(zip(self.levels, self.numbers))
+        return replace(continuous, levels=levels, numbers=tuple(numbers[level] for level in levels if numbers))
+
+    def values(self, template: Value) -> Value:
+        """The levels in order, or else the mean, as a column like the one fitted."""
+        if isinstance(template, Factor):
+            known = dict.fromkeys(self.levels or ())
+            levels = tuple(dict.fromkeys([*(level for level in template.levels if level in known), *known]))
+            return replace(replace(template, levels=levels).sorted(), codes=np.arange(len(levels)))
+        if self.levels is None:
+            return replace(template, values=self.mean.reshape(1, *template.values.shape[1:]))
+        return replace(template, values=np.sort(np.array(self.numbers, float)))
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    """The columns behind the predictors.
+
+    Attributes
+    ----------
+    counts : of the cells of the columns that have levels, or None if there were too many to keep.
+    offset : the sum of the option offset=.
+    rows : the number of fitted rows.
+    """
+
+    columns: dict[str, ColumnSummary] = field(default_factory=dict)
+    counts: CellCounts | None = None
+    offset: float = 0.0
+    rows: int = 0
+
+    @classmethod
+    def of(cls, design: Design, frame: ModelFrame) -> "DataSummary":
+        columns, levels, codes = {}, {}, {}
+        for name, users in source_columns(design).items():
+            columns[name], factor = _summarise(design, frame, name, users)
+            if factor is not None:
+                levels[name], codes[name] = factor.levels, factor.codes
+        if codes:
+            counts = CellCounts.of(levels, Cells(codes, frame.size), frame.weights)
+        else:  # All the rows are in one cell.
+            counts = CellCounts(
+                {}, Cells({}, 1), np.array([frame.size if frame.weights is None else frame.weights.sum()], float)
+            )
+        offset = frame.variables.get("(offset)")
+        return cls(columns, counts, 0.0 if offset is None else float(as_vector(offset).sum()), frame.size)
+
+    def bounded(self) -> "DataSummary":
+        """Without the counts if there are too many, so that the size does not grow with the rows."""
+        too_many = self.counts and self.counts.cells.size * len(self.counts.levels) > MAX_CELL_VALUES
+        return replace(self, counts=None) if too_many else self
+
+    def merge(self, other: "DataSummary") -> "DataSummary":
+        if not (self.rows and other.rows):
+            return self if self.rows else other
+        columns = {name: own.merge(other.columns[name]) for name, own in self.columns.items()}
+        names = [name for name, column in columns.items() if column.levels is not None]
+        counts = None
+        if self.counts and other.counts and all(name in self.counts.levels for name in names):
+            counts = self.counts.merge(other.counts, names)
+        return DataSummary(columns, counts, self.offset + other.offset, self.rows + other.rows).bounded()
+
+    def carried_over(self, old: Design, new: Design) -> "DataSummary":
+        """For a smaller model, without the rows. A number that plays another part may have to be given by `at`."""
+        before, columns = source_columns(old), {}
+        for name, users in source_columns(new).items():
+            columns[name] = known = self.columns[name]
+            if isinstance(old.templates[name], Factor) or users == before[name]:
+                continue
+            old_factors, new_factors = ([t for t in texts if t in old.factors] for texts in (before[name], users))
+            if not new_factors:  # It is only a number: at its mean, unless it has just two values.
+                few = known.levels is not None and len(known.levels) <= 2
+                columns[name] = replace(known, most_levels=2, levels=known.levels if few else None)
+            elif new_factors != old_factors or new_factors == users:  # The levels that were kept are other ones.
+                columns[name] = replace(known, total=(math.nan,) * len(known.total), levels=None)
+        return replace(self, columns=columns)
+
+
+def source_columns(design: Design) -> dict[str, list[str]]:
+    """Each column of the data that the right side uses, with the variables that use it."""
+    users: dict[str, list[str]] = {}
+    for node in (*design.terms.predictors.values(), *design.terms.offsets):
+        for name in dict.fromkeys(names_in(node)):
+            if name in design.templates:
+                users.setdefault(name, []).append(node.text)
+    return users
+
+
+def _summarise(design: Design, frame: ModelFrame, name: str, users: list[str]) -> tuple[ColumnSummary, Factor | None]:
+    """A column's summary, and each row's level if it has levels. `users` are the variables that use it."""
+    column = frame.column(frame.columns.values[name])
+    if isinstance(column, Factor):
+        factor = column.without_unused()
+        few = len(factor.levels) <= MAX_COLUMNS
+        return ColumnSummary(factor.levels if few else None, MAX_COLUMNS), factor if few else None
+
+    # As in emmeans, a column with two values is an indicator, and one inside factor() has its own levels.
+    most = max((len(design.factors[text].levels) for text in users if text in design.factors), default=2)
+    factors = [value for text in users if isinstance(value := frame.variables[text], Factor)]
+    if column.values.ndim > 1:
+        return _continuous(column, most), None
+    if len(factors) < len(users):
+        summary, levels = _continuous(column, most), _few_values(column.values, most)
+    else:
+        if any(set(names_in(design.terms.variables[text])) & design.templates.keys() != {name} for text in users):
+            factors = [as_factor(column)]  # As in interaction(k, g).
+        summary, levels = _continuous(column, MAX_COLUMNS), _combined(column, factors)
+    if levels is None or len(levels.levels) > summary.most_levels:
+        return summary, None
+    numbers = tuple(column.values[first_rows(levels.codes)].tolist())
+    return replace(summary, levels=levels.levels, numbers=numbers), levels
+
+
+def _continuous(column: Numbers, most_levels: int) -> ColumnSummary:
+    values, total = column.matrix, column.matrix.sum(axis=0)
+    if np.isnan(total).any():  # As under is.na(x).
+        values = values[~column.missing()]
+        total = values.sum(axis=0)
+    low, high = float(values.min(initial=math.inf)), float(values.max(initial=-math.inf))
+    return ColumnSummary(None, most_levels, (), tuple(total.tolist()), len(values), low, high)
+
+
+def _few_values(x: Array, most: int) -> Factor | None:
+    """A level for each value, in order of appearance, unless there are more than `most`."""
+    start = x[: 8 * most]
+    if len(set(start[start == start].tolist())) > most:
+        return None
+    codes, values = pd.factorize(x)
+    return Factor(codes, tuple(repr(value + 0.0) for value in values.tolist())) if len(values) <= most else None
+
+
+def _combined(column: Numbers, factors: list[Factor]) -> Factor:
+    """A level for each combination of the factors that the formula makes of a column, in order of appearance."""
+    known, codes = np.flatnonzero(~column.missing()), np.full(len(column), -1)
+    cells = Cells({str(j): factor.codes[known] for j, factor in enumerate(factors)}, len(known))
+    codes[known] = cells.groups()
+    return Factor(codes, tuple(repr([f.levels[f.codes[i]] for f in factors]) for i in first_rows(codes)))

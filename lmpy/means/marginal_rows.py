@@ -1,0 +1,170 @@
+"""The rows of X, or their slopes, averaged over the reference grid.
+
+The whole grid is never built. Each term is averaged over its own axes alone. Where those are independent, the average
+of a product is the product of the averages: for the means of a, the columns of a:b are the coding of each level of a,
+times the average coding of b. Variables are multiplied first only if they use the same column, as in x:log(x), or if
+nesting or the counts link their weights.
+
+For Gas ~ Insul * Temp, the grid has Insul = Before and After, with Temp at its mean. These are its rows of X:
+
+>>> from lmpy import datasets, lm
+>>> grid = ReferenceGrid.of(lm("Gas ~ Insul * Temp", datasets.load("whiteside"))._fit)
+>>> marginal_rows(grid, ["Insul"])[0].round(3).tolist()
+[[1.0, 0.0, 4.875, 0.0], [1.0, 1.0, 4.875, 4.875]]
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_numbers
+from lmpy.contrasts import Contrast
+from lmpy.design.cells import Cells
+from lmpy.errors import DataError
+from lmpy.formula.derivative import derivative
+from lmpy.formula.syntax import Node, names_in
+from lmpy.limits import MAX_GRID_VALUES
+from lmpy.linalg.blas import Array
+from lmpy.linalg.matrix import BLOCK_CELLS
+from lmpy.means.averaging import MeanWeights, Shares, needed_for, spread
+from lmpy.means.grid import ReferenceGrid
+
+
+class Slope(NamedTuple):
+    """What a trend is the slope in: a column or a function of it, that column, and the range of its values."""
+
+    variable: str
+    column: str
+    spread: float
+
+
+class Part(NamedTuple):
+    """A variable in a term, with its number of columns and its coding if it is a factor, or else its slope."""
+
+    node: Node
+    width: int
+    coding: Contrast | None = None
+    slope: Slope | None = None
+
+
+def marginal_rows(
+    grid: ReferenceGrid, kept: Sequence[str], weights: MeanWeights = "equal", slope: Slope | None = None
+) -> tuple[Array, Array]:
+    """For each of the grid's combinations of the `kept` axes, the average row of X and the average offset.
+
+    With `slope`, they are the averages of the derivatives, by the product rule (uv)′ = u′v + uv′.
+    """
+    for name in (name for name, value in grid.axes.items() if value.missing().any()):
+        raise DataError(f"The fit has no typical value of {name!r}. Give it with at=.")
+    design, cells, tables = grid.design, grid.cells(kept), grid.shares(kept, weights)
+    _check_size(cells.size, len(design.assign))
+
+    def average(parts: list[Part]) -> Array | float:
+        if slope is None:
+            return _term_means(grid, parts, cells, tables)
+        changing = [i for i, part in enumerate(parts) if not part.coding and slope.column in names_in(part.node)]
+        products = ([*parts[:i], parts[i]._replace(slope=slope), *parts[i + 1 :]] for i in changing)
+        return sum(_term_means(grid, product, cells, tables) for product in products)
+
+    rows = np.full((cells.size, len(design.assign)), 0.0 if slope else 1.0)
+    offset = np.full((cells.size, 1), 0.0 if slope else grid.summary.offset / grid.summary.rows)
+    for i, term in enumerate(design.terms.terms):
+        variables = zip(term, design.suffixes[i])
+        parts = [
+            Part(design.terms.variables[text], len(names), design.codings[i].get(text)) for text, names in variables
+        ]
+        rows[:, design.columns_of(i)] = average(parts)
+    for node in design.terms.offsets:
+        offset += average([Part(node, 1)])
+    for table in (table for table in tables if table.given and set(table.given) <= set(kept)):
+        rows[np.setdiff1d(np.arange(cells.size), cells.matches(table.cells.only(table.given).distinct()[0])[0])] = (
+            np.nan
+        )
+    return rows, offset[:, 0]
+
+
+def _term_means(grid: ReferenceGrid, parts: list[Part], cells: Cells, tables: Sequence[Shares]) -> Array:
+    """A term's columns, averaged for each of the `cells`. They are NaN where there is nothing to average."""
+    used = [grid.axes_in(part.node) for part in parts]
+    own = [name for names in used for name in names]
+    tables = needed_for(tables, own)
+    given = [name for table in tables for name in table.given]
+    fixed = [name for name in cells.codes if name in own or name in given]
+    placed = {*fixed, *(name for table in tables for name in table.over)}
+    shared = [
+        name for name in dict.fromkeys(own + given) if name not in placed and (name in given or own.count(name) > 1)
+    ]
+
+    start, positions = cells.only(fixed).distinct()
+    if shared:
+        crossed = grid.crossed(shared)
+        tables = [Shares([], shared, crossed, np.full(crossed.size, 1 / crossed.size)), *tables]
+    points, owners, weights = spread(start, tables)
+    points, places = points.only(name for name in points.codes if name in own).distinct()
+    averaging = sparse.csc_array((weights, (owners, places)), (start.size, points.size))
+
+    variables = []
+    for part, names in zip(parts, used):
+        distinct, places = points.only(name for name in names if name in points.codes).distinct()
+        variables.append((_variable_means(grid, part, distinct), places))
+    width = int(np.prod([part.width for part in parts]))
+    means, step = np.zeros((start.size, width)), max(1, 16 * BLOCK_CELLS // max(1, width))
+    for block in (slice(first, first + step) for first in range(0, points.size, step)):
+        rows = np.ones((1, 1))
+        for values, places in variables:  # As in X, the first variable varies fastest.
+            columns = values[places[block]]
+            columns = columns.toarray() if sparse.issparse(columns) else columns
+            rows = (columns[:, :, None] * rows[:, None, :]).reshape(len(columns), -1)
+        means += averaging[:, block] @ rows
+    means[np.bincount(owners, weights, start.size) < 1 - 1e-9] = np.nan
+    return means[positions]
+
+
+def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Array | sparse.csr_array:
+    """A variable's columns at each of the `cells`, averaged equally over any other axes that it uses.
+
+    They are NaN for a level that no fitted row had, such as an empty cell of interaction().
+    """
+    design, node, text = grid.design, part.node, part.node.text
+    others = grid.crossed([name for name in grid.axes_in(node) if name not in cells.codes])
+    _check_size(cells.size * others.size, 1 if part.coding else part.width)
+    points, owners, _ = cells.join(others)
+    scope, shares = grid.scope_at(points), np.full(points.size, 1 / others.size)
+    value = _require_finite(scope.variable(node))
+    if not part.coding:
+        if part.slope:
+            slopes = derivative(node, scope, part.slope.variable, part.slope.spread)
+            if slopes is not None and not np.isfinite(slopes).all():
+                raise DataError(f"{text} has no finite slope at this point. Choose another with at=.")
+            value = Numbers(np.zeros((points.size, part.width)) if slopes is None else slopes)
+        return as_numbers(value).matrix.reshape(cells.size, others.size, part.width).mean(axis=1)
+
+    levels, unseen = design.factors[text].levels, np.zeros(points.size, bool)
+    if isinstance(value, Factor) and len(set(names_in(node))) > 1:
+        value = as_factor(value).with_levels(levels)
+        value, unseen = replace(value, codes=np.maximum(value.codes, 0)), value.missing()
+    codes = design.encode({text: value}, [text])[text]
+    indicators = sparse.csr_array((np.where(unseen, np.nan, shares), (owners, codes)), (cells.size, len(levels)))
+    means = indicators @ part.coding.matrix(levels)
+    if unseen.any():
+        _check_size(cells.size, part.width)
+        means = means.toarray() if sparse.issparse(means) else means
+        means[owners[unseen]] = np.nan
+    return means
+
+
+def _require_finite(value: Value) -> Value:
+    if value.missing().any() or (isinstance(value, Numbers) and np.isinf(value.values).any()):
+        raise DataError("A variable is missing or infinite on the reference grid. Choose its value with at=.")
+    return value
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if rows * columns > MAX_GRID_VALUES:
+        raise DataError(
+            f"The reference grid needs {rows:,} rows of {columns:,} columns, and the limit is {MAX_GRID_VALUES:,} "
+            "values. Ask for the means of fewer columns, or choose some of their values with at=."
+        )

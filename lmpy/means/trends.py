@@ -1,0 +1,90 @@
+"""Estimated marginal trends: the slope of each marginal mean in one numeric column.
+
+A mean is l·β plus an offset, so its slope is (dl/dx)·β plus the offset's slope. In Gas ~ Insul * Temp, dl/dTemp is
+(0, 0, 1, 0) before insulation and (0, 0, 1, 1) after it.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lmpy.columns.values import Factor, as_vector
+from lmpy.errors import FormulaError, LmpyError
+from lmpy.fit.fit import Fit
+from lmpy.formula.parser import parse
+from lmpy.formula.syntax import Name, Node, label, name_node, names_in, walk
+from lmpy.inference.covariance import Covariance
+from lmpy.inference.estimates import Estimates
+from lmpy.linalg.solution import Solution
+from lmpy.means.averaging import MeanWeights
+from lmpy.means.grid import ReferenceGrid
+from lmpy.means.marginal import averaging_notes, chosen_axes, scale_notes
+from lmpy.means.marginal_rows import Slope, marginal_rows
+from lmpy.means.results import MarginalMeans
+from lmpy.options import Names
+
+TIME_UNITS = {"date": "day", "datetime": "second", "duration": "second"}
+
+
+def emtrends(
+    fit: Fit,
+    solution: Solution,
+    covariance: Covariance,
+    specs: Names,
+    var: str,
+    by: Names | None = None,
+    at: Mapping[str, object] | None = None,
+    level: float = 0.95,
+    weights: MeanWeights = "equal",
+) -> MarginalMeans:
+    """The slopes (dL/d var)·β for each combination of `specs` and `by`. The arguments are as for `emmeans`."""
+    grid = ReferenceGrid.of(fit.univariate("emtrends()"), at)
+    node, column = _variable(grid, var)
+    compared, groups = chosen_axes(grid, specs, by)
+    kept = compared + groups
+    slope = Slope(label(node), column, _spread(grid, node, column))
+    estimates = Estimates.of(solution, covariance, *marginal_rows(grid, kept, weights, slope))
+
+    notes = [*averaging_notes(grid, kept, weights, column), *scale_notes(fit), *covariance.notes]
+    if unit := TIME_UNITS.get(getattr(grid.scope([column]).variable(node), "kind", "")):
+        notes.append(f"Slopes are per {unit} of {slope.variable}. ")
+    return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes, f"{slope.variable}.trend")
+
+
+def _variable(grid: ReferenceGrid, var: str) -> tuple[Node, str]:
+    """The column, or the expression such as log(x), that `var` names; and the one column that it uses."""
+    terms = grid.design.terms
+    try:
+        node = name_node(var) if var in grid.axes else parse(var)
+    except FormulaError:
+        node = name_node(var)
+    variables = [*terms.predictors.values(), *terms.offsets]
+    if isinstance(node, Name) or all(each.text != node.text for variable in variables for each in walk(variable)):
+        node = name_node(grid.axis(node.name if isinstance(node, Name) else var))
+    columns = grid.axes_in(node)
+    value = grid.scope(columns).variable(node)
+    numeric = [
+        each for each in variables if each.text not in grid.design.factors and set(columns) & set(names_in(each))
+    ]
+    if isinstance(value, Factor) or not numeric:
+        raise LmpyError(f"The model treats {var} as a factor, so it has no slope. Compare its levels with emmeans().")
+    if len(columns) != 1 or value.width != 1:
+        raise LmpyError(f"var must be one numeric column, or a function of one such as log(x), and {var} is not.")
+    if others := [each.text for each in numeric if _uses_outside(each, columns[0], node)]:
+        raise LmpyError(f"{others[0]} cannot stay fixed while {var} changes. Use var={columns[0]!r}.")
+    return node, columns[0]
+
+
+def _uses_outside(node: Node, column: str, inner: Node) -> bool:
+    """Whether an expression uses a column other than through `inner`."""
+    if label(node) == label(inner):
+        return False
+    return label(node) == column or any(_uses_outside(child, column, inner) for child in node.children)
+
+
+def _spread(grid: ReferenceGrid, node: Node, column: str) -> float:
+    """About how far the variable ranges over the fitted rows, which sets the steps of a numerical derivative."""
+    summary = grid.summary.columns[column]
+    ends = grid.with_values(column, np.array([summary.low, summary.high]))
+    spread = float(np.ptp(as_vector(ends.scope([column]).variable(node))))
+    return spread if 0 < spread < np.inf else 1.0
