@@ -34,6 +34,15 @@ def t_multiplier(level: float, df: Array | float) -> Array:
     return for_each_df(lambda each: -special.stdtrit(each, (1 - level) / 2), df)
 
 
+def spread_distribution(df: float) -> tuple[Array, Array]:
+    """Values of s = √(χ²/df), evenly spaced in log s, and their probabilities, for an integral over s."""
+    step = min(0.1, 0.4 / math.sqrt(2 * df))
+    reach = 9 / math.sqrt(2 * df)
+    log_s = np.arange(-reach - 36 / df, min(reach, 2.5), step)
+    density = np.exp(df * (log_s - np.expm1(2 * log_s) / 2))
+    return np.exp(log_s), density / density.sum()
+
+
 def range_p_value(q: Array, means: float, df: float) -> Array:
     """The chance that the range of `means` normal values exceeds q times an estimate s of their spread.
 
@@ -41,12 +50,7 @@ def range_p_value(q: Array, means: float, df: float) -> Array:
     Both integrands are smooth and die away, so plain sums converge fast. scipy's adaptive version takes
     long enough for each q that the pairs of a few dozen levels would take minutes.
     """
-    step = min(0.1, 0.4 / math.sqrt(2 * df))
-    reach = 9 / math.sqrt(2 * df)
-    log_s = np.arange(-reach - 36 / df, min(reach, 2.5), step)
-    density = np.exp(df * (log_s - np.expm1(2 * log_s) / 2))
-    s, density = np.exp(log_s), density / density.sum()
-
+    s, density = spread_distribution(df)
     z = np.arange(-8.0, 12.0, 0.2)
     below = special.ndtr(z)
     largest = np.exp(-z * z / 2) * below ** (means - 1)

@@ -19,7 +19,7 @@ import numpy as np
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value, t_multiplier, t_p_value
-from lmpy.linalg.blas import Array, matmul
+from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import BLOCK_CELLS
 from lmpy.linalg.solution import Solution
 
@@ -111,6 +111,19 @@ class Estimates:
         if self.functions is None or self.covariance is None or self.factor is None:
             raise TypeError("These estimates were made without their L.")
         return self.functions, self.covariance, self.factor
+
+    def unit_factor(self) -> Array:
+        """L·R⁻¹ with rows of length 1, so that the units of the estimates do not matter. A zero row stays zero."""
+        factor = self._parts()[2]
+        lengths = norms(factor, axis=1)
+        return factor / np.where(lengths > 0, lengths, 1.0)[:, None]
+
+    def correlation(self) -> Array:
+        """Cov(a, b) / (SE(a)·SE(b)) for each two. An estimate with no error counts as independent of the rest."""
+        _, covariance, factor = self._parts()
+        matrix = covariance.matrix(factor / np.where(self.error > 0, self.error, np.inf)[:, None])
+        np.fill_diagonal(matrix, 1.0)
+        return matrix
 
     def combine(self, weights: Array) -> "Estimates":
         """Weighted sums of these. Each is a new row of L, whose df and estimability are worked out afresh."""

@@ -1,41 +1,49 @@
 """`MarginalMeans`, and the `Comparisons` between them."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError, first_few
-from lmpy.inference.distributions import for_each_df, range_p_value, range_quantile
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
+from lmpy.means.adjustments import Adjustment, adjusted, adjustment_notes
+from lmpy.means.contrasts import ContrastMethod, Differences, NamedWeights, check_pairs, contrasts_of, groups_of
+from lmpy.means.figures import plot_comparisons, plot_means
+from lmpy.means.letters import letters_of
 from lmpy.means.scale import Scale
 from lmpy.numerals import format_number
-from lmpy.options import Level, checked
+from lmpy.options import Label, Level, checked
+from lmpy.plots import drawing
 from lmpy.report.layout import Part
-from lmpy.report.means import means_report
+from lmpy.report.means import estimate_name, means_report
 from lmpy.report.printable import Result
+from lmpy.typing import AxesLike
 
-Adjustment: TypeAlias = Literal["tukey", "holm", "bonferroni", "none"]
+RESULT_COLUMNS = {"emmean", "SE", "df", "lower.CL", "upper.CL", "contrast", "estimate", "t.ratio", "p.value", ".group"}
+
+# R's, for each method. The others are not adjusted.
+DEFAULT_ADJUSTMENTS: dict[str, Adjustment] = {
+    "pairwise": "tukey",
+    "revpairwise": "tukey",
+    "trt.vs.ctrl": "dunnett",
+    "consec": "mvt",
+    "eff": "fdr",
+}
 
 
-MOST_COMPARISONS = 1_000_000
-
-
-RESULT_COLUMNS = {"emmean", "SE", "df", "lower.CL", "upper.CL", "contrast", "estimate", "t.ratio", "p.value"}
-
-
+@checked
 @dataclass(repr=False, eq=False)
 class Comparisons(Result):
-    """Differences between marginal means.
+    """Contrasts of marginal means.
 
     Attributes
     ----------
     table : DataFrame
         `contrast`, any `by` columns, `estimate`, `SE`, `df`, `lower.CL`, `upper.CL`, `t.ratio` and `p.value`.
+        Ratios have `ratio` in place of `estimate`, and `null`, the ratio of 1 that is tested.
     by : tuple of str
         The columns that divide the table into groups.
     notes : tuple of str
@@ -59,6 +67,26 @@ class Comparisons(Result):
     def _markup(self) -> list[Part]:
         return means_report(self.table, [], self.notes)
 
+    def plot(self, *, ax: AxesLike = None) -> "drawing.Figure":
+        """Draw each contrast with its adjusted interval, beside a line at zero, or at 1 for ratios.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("breaks ~ wool + tension", lmpy.datasets.load("warpbreaks"))
+        >>> figure = fit.emmeans("tension").pairs().plot()
+        """
+        return plot_comparisons(self.table, self.by, ax)
+
 
 @checked
 @dataclass(repr=False, eq=False)
@@ -69,6 +97,7 @@ class MarginalMeans(Comparisons):
     ----------
     table : DataFrame
         The levels, then `emmean`, `SE`, `df`, `lower.CL` and `upper.CL`; NaN where not estimable.
+        Back-transformed means are headed `response`, and slopes as in `x.trend`.
     by : tuple of str
         The columns that divide the table into groups.
     notes : tuple of str
@@ -106,8 +135,7 @@ class MarginalMeans(Comparisons):
         confidence level and the back-transformation are added to `notes` here.
         """
         name, levels = "response" if scale else name, levels.reset_index(drop=True)
-        if clash := set(levels) & (RESULT_COLUMNS | {name}):
-            raise LmpyError(f"The column {first_few(clash)} has the name of a column of the result. Rename it.")
+        _refuse_clash(levels, RESULT_COLUMNS | {name})
         table = levels.assign(**estimate_columns(estimates, name, estimates.interval(level), scale))
         shown = (*notes, level_note(level), *back_transformed_note(scale))
         return cls(table, tuple(by), shown, estimates, level, levels, tuple(notes), scale)
@@ -117,8 +145,8 @@ class MarginalMeans(Comparisons):
 
         Parameters
         ----------
-        adjust : {"tukey", "holm", "bonferroni", "none"}
-            The adjustment for multiple comparisons. Holm's method has no intervals, so it uses Bonferroni's.
+        adjust : {"tukey", "dunnett", "mvt", "sidak", "scheffe", "holm", "bonferroni", "fdr", "none"}
+            The adjustment for multiple comparisons, as in `contrast`.
         level : float, optional
             The confidence level. By default, that of the means.
 
@@ -135,7 +163,114 @@ class MarginalMeans(Comparisons):
         >>> means.pairs().table["p.value"].round(4).tolist()
         [0.0229, 0.0006, 0.4049]
         """
-        return _pairs(self, adjust, self._level if level is None else level)
+        return self.contrast("pairwise", adjust, level=level)
+
+    def contrast(
+        self,
+        method: ContrastMethod | NamedWeights = "eff",
+        adjust: Adjustment | None = None,
+        *,
+        ref: Label | None = None,
+        level: Level | None = None,
+    ) -> Comparisons:
+        """Estimate and test weighted sums Σ cᵢ·meanᵢ. Each `by` group is a family of its own.
+
+        With `type="response"` and a log response, contrasts whose weights sum to zero are given as ratios.
+        Any others stay on the scale of the fit, and the print-out says so.
+
+        Parameters
+        ----------
+        method : {"pairwise", "revpairwise", "trt.vs.ctrl", "consec", "poly", "eff"} or dict
+            Every pair, as earlier − later or the reverse; each mean less the control; each less the one before;
+            orthogonal polynomials, at the levels' values if those are numbers; or each less the average of all.
+            A dict names each contrast and gives its weights, as a list in the order of the means or a dict by level.
+        adjust : {"tukey", "dunnett", "mvt", "sidak", "scheffe", "holm", "bonferroni", "fdr", "none"}, optional
+            The adjustment for multiple comparisons. By default, "tukey" for pairs, "dunnett" against a control,
+            "mvt" for "consec", "fdr" for "eff", and otherwise "none". "dunnett" and "mvt" are both the multivariate
+            t. "tukey" is only for all pairs. "holm" and "fdr" have no intervals, so they use Bonferroni's.
+        ref : str or float, optional
+            The level, not the position, of the control in "trt.vs.ctrl". By default, the first.
+        level : float, optional
+            The confidence level. By default, that of the means.
+
+        Returns
+        -------
+        Comparisons
+            A row for each contrast, with its interval and t test.
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> means = lmpy.lm("breaks ~ wool + tension", lmpy.datasets.load("warpbreaks")).emmeans("tension")
+        >>> means.contrast("trt.vs.ctrl", ref="H").table["contrast"].tolist()
+        ['L - H', 'M - H']
+        >>> means.contrast({"low v rest": {"L": 1, "M": -0.5, "H": -0.5}}).table["estimate"].round(2).tolist()
+        [12.36]
+        """
+        name = method if isinstance(method, str) else "weights"
+        adjust = adjust or DEFAULT_ADJUSTMENTS.get(name, "none")
+        if ref is not None and name != "trt.vs.ctrl":
+            raise LmpyError("ref= names the control of contrast('trt.vs.ctrl'), and no other method has one.")
+        if adjust == "tukey" and DEFAULT_ADJUSTMENTS.get(name) != "tukey":
+            raise LmpyError(
+                "Tukey's adjustment holds only for all the pairs of some means. For these contrasts use "
+                "adjust='mvt', which applies the same idea to any family, or 'sidak'."
+            )
+        return _compare(self, method, adjust, ref, level or self._level)
+
+    def letters(self, adjust: Adjustment = "tukey", level: Level | None = None) -> "MarginalMeans":
+        """Give the means letters, so that two in a `by` group share one unless they differ significantly.
+
+        Parameters
+        ----------
+        adjust : {"tukey", "dunnett", "mvt", "sidak", "scheffe", "holm", "bonferroni", "fdr", "none"}
+            The adjustment of the tests of all pairs. The means' own intervals are not adjusted.
+        level : float, optional
+            Two means differ if p < 1 − level. By default, the level of the means.
+
+        Returns
+        -------
+        MarginalMeans
+            With the table in rising order within each group, and the letters in its column `.group`.
+            A mean that is not estimable has none.
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("breaks ~ wool + tension", lmpy.datasets.load("warpbreaks"))
+        >>> fit.emmeans("tension").letters().table[["tension", ".group"]].to_numpy().tolist()
+        [['H', 'a'], ['M', 'a'], ['L', 'b']]
+        """
+        return _with_letters(self, adjust, level or self._level)
+
+    def plot(self, *, ax: AxesLike = None) -> "drawing.Figure":
+        """Draw the means with their intervals, and their letters if they have any.
+
+        The first column of the means goes along the x axis. Means that agree in the other columns, such as those
+        of a `by` group, are joined, which makes this the interaction plot.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("breaks ~ wool * tension", lmpy.datasets.load("warpbreaks"))
+        >>> figure = fit.emmeans("tension", by="wool").plot()
+        """
+        columns = [*self._levels.columns.drop(list(self.by)), *self.by]
+        return plot_means(self.table.sort_index(), columns, self._level, ax)
+
+
+def _refuse_clash(levels: pd.DataFrame, names: set[str]) -> None:
+    if clash := set(levels) & names:
+        raise LmpyError(f"The column {first_few(clash)} has the name of a column of the result. Rename it.")
 
 
 def estimate_columns(
@@ -156,80 +291,63 @@ def level_note(level: float) -> str:
     return f"Confidence level used: {format_number(level)} "
 
 
-def _mean_labels(levels: pd.DataFrame) -> list[str]:
-    """What each mean is called in a contrast. A bare number would be unclear, so it gets its column's name."""
-    columns = []
-    for name, column in levels.items():
-        texts = [format_number(value) if isinstance(value, float) else str(value) for value in column]
-        numeric = all(text.replace(".", "").lstrip("-").isdigit() for text in texts)
-        columns.append([f"{name}{text}" if numeric else text for text in texts])
-    joined = [" ".join(parts) for parts in zip(*columns)]
-    return [f"({name})" if any(sign in name for sign in "-+*/") else name for name in joined]
+def _compare(
+    means: MarginalMeans, method: ContrastMethod | NamedWeights, adjust: Adjustment, ref: object, level: float
+) -> Comparisons:
+    """The table of contrasts. With nesting a group may have one mean, and so nothing to compare."""
+    shared, compared = means._levels[list(means.by)], means._levels.drop(columns=list(means.by))
+    groups = [rows for rows in groups_of(shared, means.by) if len(rows) > 1 or not isinstance(method, str)]
+    if not groups:
+        raise LmpyError("Comparisons need two or more means in a group, and there is one. Choose values with at=.")
+    if method in ("pairwise", "revpairwise"):
+        check_pairs(groups)
+    contrasts = [contrasts_of(compared.iloc[rows], method, ref) for rows in groups]
+    families = [adjusted(means._estimates.take(rows), each, adjust, level) for rows, each in zip(groups, contrasts)]
+    ratios = means._scale.for_ratios if means._scale and all(each.sum_to_zero for each in contrasts) else None
+    if ratios:
+        _refuse_clash(shared, {"ratio", "null"})
+
+    tables = []
+    for rows, each, family in zip(groups, contrasts, families):
+        labels = {"contrast": each.names("/" if ratios else "-")} | {name: shared[name][rows[0]] for name in shared}
+        columns = estimate_columns(family.estimates, "ratio" if ratios else "estimate", family.limits, ratios)
+        tests = ({"null": 1.0} if ratios else {}) | {"t.ratio": family.estimates.t, "p.value": family.p_value}
+        tables.append(pd.DataFrame(labels | columns | tests))
+
+    notes = [*means._notes, *dict.fromkeys(note for each in contrasts for note in each.notes)]
+    if means._scale and not ratios:
+        notes.append(f"Note: contrasts are still on the {means._scale.name} scale. ")
+    of_limits, of_tests = adjustment_notes(adjust, families)
+    notes += [level_note(level), *of_limits, *back_transformed_note(ratios), *of_tests, *_tested_note(ratios)]
+    return Comparisons(pd.concat(tables, ignore_index=True), means.by, tuple(notes))
 
 
-def _family_size(tests: int) -> float:
-    """The k for which k(k − 1)/2 = tests. As in R's emmeans, only the estimable pairs are counted as tests."""
-    return (1 + math.sqrt(1 + 8 * tests)) / 2
+def _tested_note(scale: Scale | None) -> list[str]:
+    return [f"Tests are performed on the {scale.name} scale "] if scale else []
 
 
-def _adjusted(family: Estimates, adjust: Adjustment, level: float) -> tuple[Array, tuple[Array, Array]]:
-    """P-values and intervals adjusted for the m estimable comparisons among k means.
-
-    Tukey: p = P(Q > √2·|t|), where Q is the studentized range of k means.
-    Bonferroni: m·p, with intervals at the level 1 − (1 − level)/m.
-    Holm: the i-th smallest p is multiplied by m − i + 1, and raised if need be to keep the order.
-    """
-    p, tests = family.p_value, int(np.sum(~np.isnan(family.value)))
-    if adjust == "none" or tests <= 1:
-        return p, family.interval(level)
-    if adjust == "tukey":
-        means = _family_size(tests)
-        for df in np.unique(family.df[family.df > 0]):
-            p[family.df == df] = range_p_value(math.sqrt(2) * np.abs(family.t[family.df == df]), means, df)
-        return p, family.within(for_each_df(lambda df: range_quantile(level, means, df), family.df) / math.sqrt(2))
-    if adjust == "holm":
-        order = np.argsort(p)[:tests]
-        p[order] = np.maximum.accumulate(p[order] * np.arange(tests, 0, -1))
-    else:
-        p *= tests
-    return np.minimum(p, 1.0), family.interval(1 - (1 - level) / tests)
-
-
-def _pairs(means: MarginalMeans, adjust: Adjustment, level: float) -> Comparisons:
-    """The difference (lᵢ − lⱼ)β for each pair i < j. Each `by` group is adjusted as its own family."""
-    levels, by = means._levels, list(means.by)
-    size = len(levels) // (levels.groupby(by).ngroups if by else 1)
-    if size < 2 or len(levels) * (size - 1) // 2 > MOST_COMPARISONS:
-        raise LmpyError(
-            f"pairs() makes from 1 to {MOST_COMPARISONS:,} comparisons, and these {len(levels):,} means have "
-            f"{len(levels) * (size - 1) // 2:,}. Choose values with at=."
-        )
-    first, second = np.triu_indices(size, 1)
-    names = _mean_labels(levels.drop(columns=by).iloc[:size])
-    contrasts = [f"{names[i]} - {names[j]}" for i, j in zip(first.tolist(), second.tolist())]
-    families, counts = [], []
-    for start in range(0, len(levels), size):
-        family = means._estimates.take(slice(start, start + size)).differences(first, second)
-        counts.append(int(np.sum(~np.isnan(family.value))))
-        p, limits = _adjusted(family, adjust, level)
-        columns = {"contrast": contrasts} | {name: levels[name].iloc[start] for name in by}
-        tests = {"t.ratio": family.t, "p.value": p}
-        families.append(pd.DataFrame(columns | estimate_columns(family, "estimate", limits) | tests))
-
-    notes = [*means._notes, level_note(level), *(_adjustment_notes(adjust, counts) if size > 2 else ())]
-    return Comparisons(pd.concat(families, ignore_index=True), means.by, tuple(notes))
-
-
-def _adjustment_notes(adjust: str, counts: list[int]) -> list[str]:
-    """The lines that name the adjustment. `counts` has the number of comparisons in each family."""
-    if adjust == "none":
-        return []
-    varying = len(set(counts)) > 1
-    if adjust == "tukey":
-        size = format_number(_family_size(counts[0]))
-        family = "varying family sizes" if varying else f"comparing a family of {size} estimates"
-        limits = tests = f"tukey method for {family}"
-    else:
-        number = "varying numbers of" if varying else counts[0]
-        limits, tests = f"bonferroni method for {number} estimates", f"{adjust} method for {number} tests"
-    return [f"Conf-level adjustment: {limits} ", f"P value adjustment: {tests} "]
+def _with_letters(means: MarginalMeans, adjust: Adjustment, level: float) -> MarginalMeans:
+    """The table is sorted, and its index keeps the positions of the means."""
+    table, groups = means.table.sort_index(), groups_of(means._levels, means.by)
+    check_pairs(groups)
+    values, known = table[estimate_name(table)].to_numpy(), table["SE"].notna().to_numpy()
+    groups = [rows[np.argsort(values[rows], kind="stable")] for rows in groups]
+    letters, families = [], []
+    for rows in groups:
+        alike = np.outer(known[rows], known[rows])
+        if len(rows) > 1:
+            pairs = Differences([""] * len(rows), *np.triu_indices(len(rows), 1))
+            families.append(adjusted(means._estimates.take(rows), pairs, adjust, level))
+            differ = families[-1].p_value < 1 - level
+            alike[pairs.first[differ], pairs.second[differ]] = alike[pairs.second[differ], pairs.first[differ]] = False
+        letters += letters_of(alike)
+    notes = (
+        *means._notes,
+        level_note(means._level),
+        *back_transformed_note(means._scale),
+        *adjustment_notes(adjust, families)[1],
+        *_tested_note(means._scale),
+        f"significance level used: alpha = {1 - level:g} ",
+        "NOTE: Means that share a letter are not shown to differ, nor to be the same. ",
+    )
+    return replace(means, table=table.iloc[np.concatenate(groups)].assign(**{".group": letters}), notes=notes)

@@ -17,8 +17,9 @@ from lmpy.formula.syntax import names_in
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
+from lmpy.means.adjustments import adjusted
+from lmpy.means.contrasts import MOST_COMPARISONS, Differences
 from lmpy.means.grid import ReferenceGrid
-from lmpy.means.results import MOST_COMPARISONS, _adjusted
 from lmpy.numerals import format_number, format_numbers
 from lmpy.options import Names, checked
 from lmpy.plots import drawing
@@ -169,8 +170,7 @@ def tukey_hsd(
         means = _term_means(fit, term, solution, covariance)
         cells = crossed([fit.design.factors[text].levels for text in term])
         first, second = np.triu_indices(len(cells), 1)
-        differences = means.differences(second, first)
-        p, (lower, upper) = _adjusted(differences, "tukey", level)
+        differences, p, (lower, upper), _ = adjusted(means, Differences(list(cells), second, first), "tukey", level)
         names = [f"{cells[j]}-{cells[i]}" for i, j in zip(first, second)]
         tables[name] = pd.DataFrame({"diff": differences.value, "lwr": lower, "upr": upper, "p adj": p}, names)
     table, notes = pd.concat(tables, names=["term", "comparison"]), covariance.notes

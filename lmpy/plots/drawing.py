@@ -159,8 +159,28 @@ def stems(ax: Any, x: Array, y: Array) -> None:
 
 def error_bars(ax: Any, x: Array, y: Array, lower: Array, upper: Array, colour: str = LINE) -> Any:
     """Points with error bars from `lower` to `upper`. Returns their handle for a legend."""
-    ax.vlines(x, lower, upper, color=colour, linewidth=2)
+    ax.vlines(x, np.where(np.isinf(lower), y, lower), np.where(np.isinf(upper), y, upper), color=colour, linewidth=2)
+    for limits, edge in ((lower, 0), (upper, 1)):  # A bar with no end runs to the edge of the view.
+        for point in np.column_stack([x, y])[np.isinf(limits)]:
+            arrow = {"arrowstyle": "->", "color": colour, "linewidth": 2}
+            ax.annotate("", (point[0], edge), point, ("data", "axes fraction"), "data", arrow)
     return ax.plot(x, y, "D", color=colour, markersize=6, markeredgecolor="white")[0]
+
+
+def colours(count: int) -> list[str]:
+    """A colour for each of up to 20 lines."""
+    from matplotlib import colormaps
+    from matplotlib.colors import to_hex
+
+    if count <= 10:
+        return [LINE] if count == 1 else [f"C{i}" for i in range(count)]
+    return [to_hex(colormaps["tab20"](i)) for i in range(count)]
+
+
+def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str]) -> None:
+    ax.margins(y=0.1)
+    for a, b, text in zip(x, y, texts):
+        ax.annotate(text, (a, b), (0, 4), textcoords="offset points", ha="center", parse_math=False)
 
 
 def labelled_intervals(
@@ -189,8 +209,8 @@ def reference_line(ax: Any, x: Sequence[float] | Array, y: Sequence[float] | Arr
         ax.annotate(name, inside[-1], color=GUIDE, fontsize="small", ha="right", **offset)
 
 
-def zero_line(ax: Any, vertical: bool = False) -> None:
-    (ax.axvline if vertical else ax.axhline)(0, color=GUIDE, linestyle=":", linewidth=0.9, zorder=1)
+def zero_line(ax: Any) -> None:
+    ax.axhline(0, color=GUIDE, linestyle=":", linewidth=0.9, zorder=1)
 
 
 def name_points(ax: Any, x: Array, y: Array, names: Sequence[str]) -> None:

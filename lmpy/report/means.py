@@ -10,6 +10,11 @@ from lmpy.numerals import format_number, format_numbers, round_decimal, signif, 
 from lmpy.report.layout import Grid, Part, Title, pad, widest
 
 
+def estimate_name(table: pd.DataFrame) -> str:
+    """The heading of the estimates, such as "emmean" or "ratio". They stand before their standard errors."""
+    return str(table.columns[table.columns.get_loc("SE") - 1])
+
+
 def _digits(estimate: pd.Series, error: pd.Series) -> int:
     """The significant digits, from 3 to 7, that show each estimate to the precision of its standard error."""
     with np.errstate(all="ignore"):
@@ -33,7 +38,7 @@ def _column(name: str, values: pd.Series, digits: int, is_estimate: bool) -> lis
 
 def means_report(table: pd.DataFrame, by: Sequence[str], notes: Sequence[str]) -> list[Part]:
     """A table for each `by` group, all with the same digits."""
-    estimate = table.columns[table.columns.get_loc("SE") - 1]
+    estimate = estimate_name(table)
     digits = _digits(table[estimate], table["SE"])
     shown = [name for name in table.columns if name not in by]
     is_text = {name: table[name].dtype.kind != "f" for name in table.columns}

@@ -1,0 +1,68 @@
+"""The plots of marginal means and of their comparisons, drawn from their tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from lmpy.errors import LmpyError
+from lmpy.means.contrasts import groups_of, level_text
+from lmpy.plots import drawing
+from lmpy.report.means import estimate_name
+from lmpy.typing import AxesLike
+
+MOST_LINES = 20
+
+
+def _values(table: pd.DataFrame) -> pd.DataFrame:
+    values = table[[estimate_name(table), "lower.CL", "upper.CL"]]
+    if values.iloc[:, 0].isna().all():
+        raise LmpyError("None of these can be estimated, so there is nothing to plot.")
+    return values
+
+
+def _shown(level: object) -> str:
+    return level_text(float(f"{level:.6g}") if isinstance(level, float) else level)
+
+
+def plot_comparisons(table: pd.DataFrame, by: Sequence[str], ax: AxesLike) -> "drawing.Figure":
+    """A row for each contrast, with a line at no difference."""
+    names = table["contrast"].tolist()
+    if by:
+        groups = (", ".join(f"{n} = {_shown(v)}" for n, v in zip(by, row)) for row in table[list(by)].to_numpy())
+        names = [f"{group}:  {name}" for group, name in zip(groups, names)]
+    name, (values, lower, upper) = estimate_name(table), _values(table).to_numpy().T
+    label = f"{name.capitalize()} and confidence interval"
+    return drawing.labelled_intervals(names, values, lower, upper, label, ax, null=float(name == "ratio"))
+
+
+def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: AxesLike) -> "drawing.Figure":
+    """The first of `columns` goes along the x axis, and each combination of the others has a line."""
+    (along, *others), (values, lower, upper) = columns, _values(table).to_numpy().T
+    lines = groups_of(table, others)
+    if len(lines) > MOST_LINES:
+        raise LmpyError(
+            f"The plot would have {len(lines):,} lines, and the limit is {MOST_LINES}. Choose some with at=."
+        )
+    figure, (axes,) = drawing.panels(1, ax)
+    if table[along].dtype.kind == "f" and table[along].nunique() > 1:
+        x = table[along].to_numpy()
+    else:
+        x, names = pd.factorize(table[along])
+        drawing.name_ticks(axes.xaxis, list(map(_shown, names)))
+    # The lines are set a little apart, so that their intervals do not hide each other.
+    dodge = min(np.diff(np.unique(x)), default=1) * min(0.06, 0.5 / len(lines))
+    x, handles = x.astype(float), []
+    for i, (rows, colour) in enumerate(zip(lines, drawing.colours(len(lines)))):
+        rows = rows[np.argsort(x[rows])]
+        x[rows] += dodge * (i - (len(lines) - 1) / 2)
+        if others:
+            drawing.curve(axes, x[rows], values[rows], colour=colour)
+        handles.append(drawing.error_bars(axes, x[rows], values[rows], lower[rows], upper[rows], colour))
+    if ".group" in table:
+        drawing.write_above(axes, x, np.where(np.isfinite(upper), upper, values), table[".group"].tolist())
+    if others:
+        firsts = table[others].to_numpy()[[rows[0] for rows in lines]]
+        drawing.legend(axes, handles, [", ".join(map(_shown, row)) for row in firsts], ", ".join(others))
+    drawing.name_axes(axes, along, f"{estimate_name(table)} and {100 * level:g}% interval")
+    return figure
