@@ -63,6 +63,8 @@ if (tool == "lm") {
     for (chunk in chunks[-1]) fit <- update(fit, chunk)
     list(coef(fit), vcov(fit))
   }, least = 3)
+} else if (tool == "aov") {
+  measure(function() summary(aov(formula, data)), least = 1)
 } else if (tool == "local") {
   points <- data[1 + as.numeric(strsplit(arguments[4], ",")[[1]]), ]
   measure(function() {

@@ -28,8 +28,9 @@ def grand_means(means: Array, responses: Sequence[str]) -> list[Part]:
 
 def sums_of_squares(sources: Sequence[str], df: Array, ss: Array, responses: Sequence[str]) -> list[Part]:
     """A column for each source of variation, which is a row of `ss`."""
-    texts = format_numbers(zap_small(ss.ravel(), DIGITS) if len(ss) > 1 else ss.ravel(), DIGITS)
-    columns = [[*cells, str(each)] for cells, each in zip(np.reshape(texts, ss.shape).tolist(), df)]
+    together = [ss.ravel()] if len(ss) > 1 else ss.T  # R rounds residuals that stand alone each by itself.
+    rounded = np.reshape([zap_small(values, DIGITS) for values in together], ss.shape)
+    columns = list(zip(*(format_numbers(row, DIGITS) for row in rounded.T), map(str, df)))
     rows = [*(responses if len(responses) > 1 else ["Sum of Squares"]), "Deg. of Freedom"]
     return [Aside([Title("Terms:")]), Grid(sources, rows, columns), ""]
 
