@@ -22,7 +22,6 @@ NESTED = "y ~ group * time * task + Error(block/subject/time)"
 # The formula, the number of subjects, and the share of the rows that are missing.
 CASES = [
     (CROSSED, 400, 0.0),
-    (NESTED, 400, 0.0),
     (CROSSED, 10_000, 0.0),
     (CROSSED, 100_000, 0.0),
     (CROSSED, 100_000, 0.05),

@@ -28,9 +28,11 @@ def grand_means(means: Array, responses: Sequence[str]) -> list[Part]:
 
 def sums_of_squares(sources: Sequence[str], df: Array, ss: Array, responses: Sequence[str]) -> list[Part]:
     """A column for each source of variation, which is a row of `ss`."""
-    together = [ss.ravel()] if len(ss) > 1 else ss.T  # R rounds residuals that stand alone each by itself.
-    rounded = np.reshape([zap_small(values, DIGITS) for values in together], ss.shape)
-    columns = list(zip(*(format_numbers(row, DIGITS) for row in rounded.T), map(str, df)))
+    if list(sources) == ["Residuals"]:  # R then gives each response its own digits.
+        cells = [[format_number(value, DIGITS)] for value in ss[0]]
+    else:
+        cells = [format_numbers(row, DIGITS) for row in np.reshape(zap_small(ss.ravel(), DIGITS), ss.shape).T]
+    columns = list(zip(*cells, map(str, df)))
     rows = [*(responses if len(responses) > 1 else ["Sum of Squares"]), "Deg. of Freedom"]
     return [Aside([Title("Terms:")]), Grid(sources, rows, columns), ""]
 
