@@ -1,5 +1,6 @@
 """`aov`, for designed experiments, and the fits that it returns."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
@@ -19,10 +20,16 @@ from lmpy.formula.terms import Terms
 from lmpy.formula.update import updated
 from lmpy.inference.summary import call_text
 from lmpy.linear_model import LinearModel
-from lmpy.options import Change, Formula, Method, NaAction, Tolerance, checked
+from lmpy.means.across_strata import strata_estimator
+from lmpy.means.averaging import MeanWeights
+from lmpy.means.marginal import MeanType, emmeans
+from lmpy.means.results import MarginalMeans
+from lmpy.means.trends import emtrends
+from lmpy.options import Change, Formula, Level, Method, NaAction, Names, Tolerance, checked
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
 from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, RowOption, TableLike, VcovOption
+from lmpy.variance.sphericity import Sphericity, sphericity
 from lmpy.variance.strata import Strata, stratify
 from lmpy.variance.strata_balance import warn_if_incomplete
 from lmpy.variance.strata_tables import AovSummary, describe_fit, describe_strata, summarise_fit, summarise_strata
@@ -198,6 +205,60 @@ class StrataModel(Printable):
         {('subject', 'Residuals'): 2, ('Within', 'time'): 1, ('Within', 'Residuals'): 2}
         """
         return summarise_strata(self._strata)
+
+    def sphericity(self) -> Sphericity:
+        """Mauchly's test of each within-subject term, and its F test with the usual two corrections.
+
+        Examples
+        --------
+        >>> from lmpy import aov
+        >>> scores = {"y": [1, 2, 6, 4, 7, 7, 2, 5, 9, 3, 3, 8], "subject": sorted("abcd" * 3), "time": list("xyz" * 4)}
+        >>> aov("y ~ time + Error(subject/time)", scores).sphericity().table.index.tolist()
+        ['time']
+        """
+        return sphericity(self._strata)
+
+    def emmeans(
+        self,
+        specs: Names,
+        by: Names | None = None,
+        at: Mapping[str, object] | None = None,
+        level: Level = 0.95,
+        *,
+        weights: MeanWeights = "equal",
+        type: MeanType = "link",
+    ) -> MarginalMeans:
+        """Marginal means, as from `LinearModel.emmeans`. Their errors draw on every stratum, with Satterthwaite's df.
+
+        Examples
+        --------
+        >>> from lmpy import aov
+        >>> scores = {"y": [1, 2, 4, 7, 2, 5], "subject": list("aabbcc"), "time": ["early", "late"] * 3}
+        >>> aov("y ~ time + Error(subject)", scores).emmeans("time").table["emmean"].round(3).tolist()
+        [2.333, 4.667]
+        """
+        return emmeans(self._strata.fit, *strata_estimator(self._strata), specs, by, at, level, weights, type)
+
+    def emtrends(
+        self,
+        specs: Names,
+        var: str,
+        by: Names | None = None,
+        at: Mapping[str, object] | None = None,
+        level: Level = 0.95,
+        *,
+        weights: MeanWeights = "equal",
+    ) -> MarginalMeans:
+        """Marginal slopes, as from `LinearModel.emtrends`, with errors and df as in `emmeans`.
+
+        Examples
+        --------
+        >>> from lmpy import aov
+        >>> scores = {"y": [1, 2, 4, 7, 2, 5], "subject": list("aabbcc"), "days": [0, 2] * 3}
+        >>> aov("y ~ days + Error(subject)", scores).emtrends("~ 1", var="days").table["days.trend"].round(3).tolist()
+        [1.167]
+        """
+        return emtrends(self._strata.fit, *strata_estimator(self._strata), specs, var, by, at, level, weights)
 
     def update(
         self, formula: Change = ". ~ .", data: TableLike | None = None, **options: Unpack[ModelOptions]

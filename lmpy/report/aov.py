@@ -57,7 +57,7 @@ def f_tables(responses: Sequence[str], tables: Sequence[pd.DataFrame], tested: b
     for response, table in zip(responses, tables):
         table = table if tested else table.iloc[:, :3]
         if intercept:  # R leaves room for the intercept's row, though it does not show it.
-            table = table.rename(lambda label: label.ljust(len("(Intercept)")) if label == "Residuals" else label)
+            table = table.rename(lambda label: label.ljust(len("(Intercept)")))
         if len(tables) == 1:
             return anova_table(table, table.isna().to_numpy(), 4)
         parts += [Title(f" Response {response} :"), *anova_table(table, table.isna().to_numpy()), ""]

@@ -94,7 +94,8 @@ def summarise_strata(strata: Strata) -> AovSummary:
         tables[stratum.name], own = _summarise(strata.fit, stratum)
         parts += ["", Title(f"Error: {stratum.name}"), *own]
     levels = ["stratum", "response", "term"] if strata.fit.is_multivariate else ["stratum", "term"]
-    return AovSummary(pd.concat(list(tables.values()), keys=list(tables), names=levels), parts)
+    table = pd.concat(list(tables.values()), keys=list(tables))
+    return AovSummary(table.set_axis(pd.MultiIndex.from_tuples(list(table.index), names=levels)), parts)
 
 
 def _warn_if_exact(strata: Strata) -> None:

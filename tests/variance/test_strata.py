@@ -77,7 +77,8 @@ def test_strata_are_the_dense_projections_and_add_up(seed):
 
 def test_without_error_it_is_a_linear_model():
     fit, plain = aov("y ~ g * a", study(), weights="w"), lm("y ~ g * a", study(), weights="w")
-    assert isinstance(fit, LinearModel) and fit.coef.equals(plain.coef)
+    assert isinstance(fit, LinearModel)
+    assert fit.coef.equals(plain.coef)
     assert_allclose(fit.summary().table, plain.anova().table)
     assert fit.update(". ~ . - g:a").call == "aov(formula = y ~ g + a, weights = w)"
     with pytest.raises(LmpyError, match="tidy"):
@@ -101,7 +102,7 @@ def test_a_number_that_is_also_fixed_is_a_slope():
 
 @pytest.mark.parametrize("error", ["s", "s/(a * b)", "block/s/a"])
 def test_incomplete_subjects_are_named(error):
-    with pytest.warns(LmpyWarning, match="levels of s .*: 's0', 's3'. So a falls in more than one stratum"):
+    with pytest.warns(LmpyWarning, match=r"s are incomplete.*: '(block0:)?s0', '(block0:)?s3'\. So a falls in more"):
         aov(f"y ~ a * b + Error({error})", study().drop([0, 1, 20, 21]))
 
 
@@ -155,14 +156,26 @@ def test_update_keeps_adds_and_removes_error():
     assert repr(pickle.loads(pickle.dumps(fit)).update()) == repr(fit)
 
 
+def test_means_and_sphericity_agree_with_the_table():
+    """With two levels, F is the square of a contrast's t, and there is nothing to correct."""
+    fit = aov("y ~ g * b + Error(s/b)", study().query("a == 'a0'"))
+    tests = fit.summary().table.droplevel("stratum")["Pr(>F)"]
+    for term in ("g", "b"):
+        assert_allclose(fit.emmeans(term).pairs().table["p.value"], tests[term])
+    assert_allclose(fit.sphericity().table["Pr(>F[GG])"], tests[["b", "g:b"]])
+    slopes = aov("y ~ g * t + Error(s/I(t))", study())
+    want = slopes.summary().table.loc[("s:I(t)", "g:t"), "Pr(>F)"]
+    assert_allclose(slopes.emtrends("g", var="t").pairs().table["p.value"], want)
+
+
 def test_other_doors_point_to_aov():
     data, formula = study(), "y ~ x + Error(s)"
     fit = lm("y ~ x", data)
     for door in (lm, lmpy.biglm, lmpy.model_matrix, lmpy.local_lm):
-        with pytest.raises(FormulaError, match="lmpy.aov"):
+        with pytest.raises(FormulaError, match=r"lmpy\.aov"):
             door(formula, data)
     for door in (fit.update, fit.add1, fit.step):
-        with pytest.raises(FormulaError, match="lmpy.aov"):
+        with pytest.raises(FormulaError, match=r"lmpy\.aov"):
             door(formula)
 
 
