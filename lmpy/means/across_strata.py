@@ -9,9 +9,9 @@ Satterthwaite's degrees of freedom, (Σ aₖ·MSₖ)² / Σ (aₖ·MSₖ)²/df�
 (MS of blocks + 2·MS of main plots) / 72, and a difference between two has the main plots' alone:
 
 >>> import lmpy
->>> fit = lmpy.aov("Y ~ V * N + Error(B/V)", lmpy.datasets.load("oats"))
->>> strata_estimator(fit._strata)[1].residual_df
-{'B': 5, 'B:V': 10, 'Within': 45}
+>>> means = lmpy.aov("Y ~ V * N + Error(B/V)", lmpy.datasets.load("oats")).emmeans("V")
+>>> means.table["df"].round(2).tolist(), means.pairs().table["df"].round(2).tolist()
+([8.87, 8.87, 8.87], [10.0, 10.0, 10.0])
 """
 
 from dataclasses import dataclass, replace

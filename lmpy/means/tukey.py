@@ -13,13 +13,14 @@ import pandas as pd
 from lmpy.design.design import crossed, factor_of
 from lmpy.errors import LmpyError, did_you_mean, first_few
 from lmpy.fit.fit import Fit
-from lmpy.formula.syntax import names_in
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
 from lmpy.means.adjustments import adjusted
 from lmpy.means.contrasts import MOST_COMPARISONS, Differences
 from lmpy.means.grid import ReferenceGrid
+from lmpy.means.marginal import chosen_axes
+from lmpy.means.marginal_rows import marginal_rows
 from lmpy.numerals import format_number, format_numbers
 from lmpy.options import Names, checked
 from lmpy.plots import drawing
@@ -137,13 +138,13 @@ def _spelling(term: str) -> frozenset[str]:
 
 def _term_means(fit: Fit, term: Sequence[str], solution: Solution, covariance: Covariance) -> Estimates:
     """The marginal mean of each cell of a term, with the first factor's levels varying fastest."""
-    design, grid = fit.design, ReferenceGrid.of(fit.design, fit.typical, None)
+    design, grid = fit.design, ReferenceGrid.of(fit)
     nodes = {text: design.terms.variables[text] for text in term}
-    axes = [name for name in grid.axes if any(name in names_in(node) for node in nodes.values())]
-    matrix, offset = grid.marginal_rows(axes)
+    axes, _ = chosen_axes(grid, grid.axes_in(*nodes.values()), None)
+    matrix, offset = marginal_rows(grid, axes, "equal")
 
     # The grid has the data's columns, whose values a factor such as relevel(g, "b") may reorder or merge.
-    scope, cells, size = grid.scope(axes), np.zeros(len(matrix)), 1
+    scope, cells, size = grid.scope_at(grid.cells(axes)), np.zeros(len(matrix)), 1
     for text, node in nodes.items():
         levels = design.factors[text].levels
         codes = factor_of(scope.variable(node)).with_levels(levels).codes

@@ -53,8 +53,7 @@ class Sphericity(Result):
     --------
     >>> import lmpy
     >>> fit = lmpy.aov("uptake ~ Type * Treatment * factor(conc) + Error(Plant)", lmpy.datasets.load("co2"))
-    >>> from lmpy.variance.sphericity import sphericity
-    >>> sphericity(fit._strata).table.loc["factor(conc)", ["GG eps", "HF eps"]].round(3).tolist()
+    >>> fit.sphericity().table.loc["factor(conc)", ["GG eps", "HF eps"]].round(3).tolist()
     [0.489, 0.804]
     """
 

@@ -3,8 +3,7 @@
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import LmpyError, aov, biglm, datasets, lm
-from lmpy.tools import tukey_hsd
+from lmpy import LmpyError, aov, biglm, datasets, lm, tukey_hsd
 
 CARS, YARN = datasets.load("mtcars"), datasets.load("warpbreaks")
 R_TEXT = """\
@@ -52,6 +51,13 @@ def test_an_interaction_compares_cells_and_an_empty_one_has_no_comparisons():
 def test_levels_are_the_factors_and_not_the_columns():
     table = tukey_hsd(lm("breaks ~ relevel(tension, 'H')", YARN)).table.droplevel(0)
     assert table["diff"].round(4).to_dict() == {"L-H": 14.7222, "M-H": 4.7222, "M-L": -10.0}
+
+
+@pytest.mark.parametrize("formula", ["Y ~ B + plot", "Y ~ B/plot"])
+def test_a_factor_with_another_nested_in_it(formula):
+    oats = datasets.load("oats")[:36].assign(plot=[f"p{i // 4}" for i in range(36)])
+    table, means = tukey_hsd(lm(formula, oats), "B").table, oats["Y"].to_numpy().reshape(3, 12).mean(axis=1)
+    assert_allclose(table["diff"], means[[1, 2, 2]] - means[[0, 0, 1]])
 
 
 def test_a_whole_plot_factor_is_tested_in_its_stratum():

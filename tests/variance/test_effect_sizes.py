@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import LmpyError, aov, biglm, datasets, lm
-from lmpy.tools import effect_sizes
+from lmpy import LmpyError, aov, biglm, datasets, effect_sizes, lm
 from tests.variance.obrien_kaiser import FORMULA, SCORES
 
 CARS = datasets.load("mtcars")

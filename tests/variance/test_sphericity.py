@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import DataError, LmpyError, aov, datasets
-from lmpy.variance.sphericity import sphericity
 from tests.variance.obrien_kaiser import FORMULA, SCORES
 
 pytestmark = pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")
@@ -13,7 +12,7 @@ CO2 = datasets.load("co2")
 
 
 def table(formula, data, **options):
-    return sphericity(aov(formula, data, **options)._strata).table
+    return aov(formula, data, **options).sphericity().table
 
 
 def test_two_factors_within_unequal_groups():
@@ -48,7 +47,7 @@ def test_more_levels_than_subjects_have_epsilons():
 def test_two_levels_need_no_correction():
     fit = aov("uptake ~ factor(conc) + Error(Plant)", CO2, subset="conc > 600")
     p = fit.summary().table.loc[("Within", "factor(conc)"), "Pr(>F)"]
-    assert_allclose(sphericity(fit._strata).table.iloc[0], [1, np.nan, 1, p, 1, p])
+    assert_allclose(fit.sphericity().table.iloc[0], [1, np.nan, 1, p, 1, p])
 
 
 def test_replicates_are_averaged():
