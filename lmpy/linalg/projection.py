@@ -119,6 +119,7 @@ def successive_triangles(z: Array, terms: Sequence[Grouped], root_weights: Array
         projection = Projection(terms[:count], root_weights)
         part = projection.of(z)
         z -= part
+        z -= projection.of(z)  # A large mean leaves a rounding error that would pass for a part of the next term's.
         yield projection.rank - rank, triangulate(part)
         rank = projection.rank
     yield len(z) - rank, triangulate(z)

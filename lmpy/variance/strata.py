@@ -102,6 +102,8 @@ def stratify(fit: Fit, terms: Terms) -> Strata:
     """Split the fit of `terms.fixed` into the strata of `terms.error`."""
     fit = replace(fit, design=fit.design.with_terms(replace(fit.design.terms, carried=())))
     frame, error = fit.frame(), terms.error_terms
+    if WITHIN in error.labels:
+        raise error.variables[WITHIN].span.error(f"{WITHIN} is the name of the last stratum. Rename this column.")
     variables = {text: _error_variable(fit, error, text) for text in error.variables}
     rows = positive_rows(fit)
     root_weights = np.ones(frame.size) if frame.weights is None else np.sqrt(frame.weights[rows])
@@ -112,11 +114,9 @@ def stratify(fit: Fit, terms: Terms) -> Strata:
     named = [(INTERCEPT, ())] * terms.intercept + list(zip(error.labels, error.terms))
     groups = [grouped([variables[text].take(rows) for text in term], len(z)) for _, term in named]
     parts = list(successive_triangles(z, groups, root_weights))
-    # Each column is judged by its size in all the strata, since in one alone it may be only rounding error.
-    sizes = np.array([norms(triangle[:, : fit.solution.predictors]) for _, triangle in parts])
-    needed = needed_length(norms(sizes), norms(sizes[1:]) if terms.intercept else None, max(fit.solver.tol, 1e-12))
+    needed = _needed_lengths(fit)
     strata = [
-        _regress(fit.design, name, term, dimension, triangle, needed)
+        _regress(fit, name, term, dimension, triangle, needed)
         for (name, term), (dimension, triangle) in zip([*named, (WITHIN, ())], parts)
         if dimension
     ]
@@ -154,12 +154,24 @@ def _error_variable(fit: Fit, error: Terms, text: str) -> Value:
     return value
 
 
-def _regress(design: Design, name: str, term: tuple[str, ...], dimension: int, r: Array, needed: Array) -> Stratum:
+def _needed_lengths(fit: Fit) -> Array:
+    """What each column of X must add in a stratum to count there.
+
+    It is judged by what it adds in the whole fit, since all of its part in one stratum may be rounding error.
+    """
+    r, kept = fit.solution.r, fit.solution.kept
+    added = norms(r[int(fit.solution.intercept) :])
+    added[kept] = np.abs(r[:, kept].diagonal())
+    return needed_length(norms(r), added, max(fit.solver.tol, 1e-12))
+
+
+def _regress(fit: Fit, name: str, term: tuple[str, ...], dimension: int, r: Array, needed: Array) -> Stratum:
     predictors = len(needed)
     absent = np.flatnonzero(norms(r[:, :predictors]) <= needed)
     r[:, absent] = 0.0
-    pivoted = set_aside_aliased(r, needed, dimension)
-    effects = _by_term(design, pivoted.kept, pivoted.r[:, predictors:])
+    is_kept = np.isin(np.arange(predictors), fit.solution.kept)
+    pivoted = set_aside_aliased(r, np.where(is_kept, needed, np.inf), dimension)
+    effects = _by_term(fit.design, pivoted.kept, pivoted.r[:, predictors:])
     return Stratum(name, term, dimension, r, pivoted, predictors - len(absent), effects)
 
 

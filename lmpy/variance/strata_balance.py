@@ -12,26 +12,48 @@ from lmpy.variance.strata import Strata, Stratum, positive_rows
 def warn_if_incomplete(strata: Strata) -> None:
     """Warn of subjects or blocks that lack rows, where that spreads a term over several strata.
 
-    Blocks of one size that each hold only some treatments are so by design, and a covariate varies in every stratum.
+    Blocks of one size that each hold only some treatments are so by design.
     """
-    design = strata.fit.design
-    planned = design.factors.keys() | strata.variables.keys()
+    design, weights = strata.fit.design, strata.fit.frame().weights
     for label, term in zip(design.terms.labels, design.terms.terms):
         homes = [each for each in strata.strata if label in each.effects]
         grouping = [each for each in homes[:-1] if all(isinstance(strata.variables[v], Factor) for v in each.variables)]
-        if not grouping or not planned.issuperset(term):
+        if not grouping or not all(_is_planned(strata, grouping[-1], text) for text in term):
             continue
+        effect = (
+            f"{label} falls in more than one stratum ({', '.join(each.name for each in homes)}), "
+            "and each of its tests uses only part of the data"
+        )
         # Subjects say more than the blocks that hold them, or than their own cells.
         subjects = [each for each in grouping if design.variables.keys().isdisjoint(each.variables)]
         for units in (*reversed(subjects), *grouping):
             if names := _irregular(strata, units):
                 warn(
                     f"These levels of {units.name} are incomplete, or have other numbers of rows than the rest: "
-                    f"{first_few(names, 10)}. So {label} falls in more than one stratum "
-                    f"({', '.join(each.name for each in homes)}), and each of its tests uses only part of the data. "
-                    "Leave those levels out with subset=, or fit a mixed model."
+                    f"{first_few(names, 10)}. So {effect}. Leave those levels out with subset=, or fit a mixed model."
                 )
                 return
+        if weights is not None and np.ptp(weights[weights > 0]):
+            warn(f"With these weights {effect}. Give all the rows of each {grouping[-1].name} one weight.")
+            return
+
+
+def _units(strata: Strata, stratum: Stratum) -> tuple[list[Factor], Array]:
+    """The factors of a stratum, and each row's group in it."""
+    values = (strata.variables[text].take(positive_rows(strata.fit)) for text in stratum.variables)
+    factors = [value for value in values if isinstance(value, Factor)]
+    return factors, cross_codes([factor.codes for factor in factors], strata.fit.nobs)
+
+
+def _is_planned(strata: Strata, stratum: Stratum, text: str) -> bool:
+    """Whether it is a factor, or a number with one total in all the complete groups, unlike a measured covariate."""
+    value = strata.fit.frame().variables[text].take(positive_rows(strata.fit))
+    if isinstance(value, Factor) or text in strata.fit.design.factors or text in strata.variables:
+        return True
+    units = _units(strata, stratum)[1]
+    sizes, column = np.bincount(units), value.matrix[:, 0] - value.matrix[0, 0]
+    totals = np.bincount(units, column)[sizes == sizes.max()]
+    return len(totals) > 1 and bool(np.ptp(totals) <= 1e-9 * np.abs(column).max())
 
 
 def _cells(strata: Strata) -> Array:
@@ -43,9 +65,7 @@ def _cells(strata: Strata) -> Array:
 
 def _irregular(strata: Strata, stratum: Stratum) -> list[str]:
     """The stratum's groups that have fewer cells than others; or failing those, an unusual number of rows."""
-    values = (strata.variables[text].take(positive_rows(strata.fit)) for text in stratum.variables)
-    factors = [value for value in values if isinstance(value, Factor)]
-    units = cross_codes([factor.codes for factor in factors], strata.fit.nobs)
+    factors, units = _units(strata, stratum)
     filled = np.unique(cross_codes([units, _cells(strata)], len(units)), return_index=True)[1]
     cells, sizes = np.bincount(units[filled]), np.bincount(units)
     usual = sizes.max() - np.bincount(sizes)[::-1].argmax()

@@ -106,6 +106,13 @@ def test_incomplete_subjects_are_named(error):
         aov(f"y ~ a * b + Error({error})", study().drop([0, 1, 20, 21]))
 
 
+def test_missing_days_and_uneven_weights_also_split_a_term():
+    with pytest.warns(LmpyWarning, match=r"'s0'\. So t falls"):
+        aov("y ~ t + Error(s)", study()[1:])
+    with pytest.warns(LmpyWarning, match="With these weights a falls"):
+        aov("y ~ a + Error(s)", study(), weights="w")
+
+
 @strict
 def test_what_is_so_by_design_raises_no_alarm():
     data = study()
@@ -129,9 +136,15 @@ def test_a_stratum_without_variation_is_flagged():
 
 @quiet
 def test_units_change_no_test():
-    formula = "y ~ x + a + Error(s)"
-    for change in ("x = x * 1e-9", "x = x + 1e7", "y = y * 1e-200", "y = y + 1e7"):
-        assert_allclose(table(formula, study().eval(change))["F value"], table(formula, study())["F value"], rtol=1e-5)
+    formula = "y ~ x * g + a + Error(s)"
+    for change in ("x = x * 1e-9", "x = x + 1e9", "y = y * 1e-200", "y = y + 1e7"):
+        assert_allclose(table(formula, study().eval(change))["F value"], table(formula, study())["F value"], rtol=1e-4)
+
+
+@quiet
+def test_a_timestamp_stays_in_its_stratum():
+    got = table("y ~ I(t + 1.7e9) + Error(s)", study(5000))
+    assert got["Df"].tolist() == [4999, 1, 24999]
 
 
 @quiet
