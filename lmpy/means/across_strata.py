@@ -114,7 +114,8 @@ def _estimating_maps(strata: Strata) -> list[Array]:
     solution, design = strata.fit.solution, strata.fit.design
     slopes = [i + 1 for i, term in enumerate(design.terms.terms) if design.factors.keys().isdisjoint(term)]
     covariates = np.isin(design.assign, slopes) & design.terms.intercept
-    unknown, maps = np.eye(solution.rank), []  # The columns of `unknown` span what is still to be estimated.
+    unknown = np.eye(solution.rank)  # Its columns span what is still to be estimated.
+    maps: list[Array] = []
     for stratum in reversed(strata.strata):
         x = matmul(stratum.triangle[:, solution.kept], solution.covariance_factor)
         own = np.zeros(x.T.shape)

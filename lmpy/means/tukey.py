@@ -176,5 +176,5 @@ def tukey_hsd(
         tables[name] = pd.DataFrame({"diff": differences.value, "lwr": lower, "upr": upper, "p adj": p}, names)
     table, notes = pd.concat(tables, names=["term", "comparison"]), covariance.notes
     if table["diff"].isna().any():
-        notes += ("NA is a difference that cannot be estimated, as when it needs an empty cell.",)
+        notes += ("NA is a difference that cannot be estimated: a cell is empty, or confounded.",)
     return TukeyHSD(table, level, call, fit.design.responses[0], notes)

@@ -97,7 +97,8 @@ def sphericity(strata: Strata) -> Sphericity:
     if weights is not None and not _is_constant(weights[rows], subjects):
         raise DataError(f"sphericity() needs weights that are constant within each {subject.name}.")
 
-    z, table = problem(fit.design, fit.frame()), {}
+    z = problem(fit.design, fit.frame())
+    table: dict[str, list[float]] = {}
     size, width = subjects.max() + 1, cells.max() + 1
     for stratum, contrasts in zip(within, _contrasts(within, values, repeated, cells)):
         if not stratum.effects:
