@@ -27,7 +27,7 @@ class LargestT:
 
         self.tests, loadings = len(correlation), _loadings(correlation)
         if loadings is None:
-            points = np.r_[0:5:0.25, 5:8, 8:21:4]
+            points = np.r_[0, 0.05, 0.12, 0.25:5:0.25, 5:8, 8:21:4]
             tails = _sampled_tails(correlation, points)
         else:
             points = np.r_[0:6:0.05, 6:20.1:0.5]

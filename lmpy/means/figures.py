@@ -59,10 +59,13 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
         if others:
             drawing.curve(axes, x[rows], values[rows], colour=colour)
         handles.append(drawing.error_bars(axes, x[rows], values[rows], lower[rows], upper[rows], colour))
-    if ".group" in table:
-        drawing.write_above(axes, x, np.where(np.isfinite(upper), upper, values), table[".group"].tolist())
+        if ".group" in table:
+            tops = np.where(np.isfinite(upper), upper, values)[rows]
+            drawing.write_above(axes, x[rows], tops, table[".group"].iloc[rows].tolist(), colour)
     if others:
         firsts = table[others].to_numpy()[[rows[0] for rows in lines]]
-        drawing.legend(axes, handles, [", ".join(map(_shown, row)) for row in firsts], ", ".join(others))
+        labels = [", ".join(map(_shown, row)) for row in firsts]
+        # Only a figure of our own is sure to have room beside the axes.
+        drawing.legend(axes, handles, labels, ", ".join(others), beside=ax is None)
     drawing.name_axes(axes, along, f"{estimate_name(table)} and {100 * level:g}% interval")
     return figure

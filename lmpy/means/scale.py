@@ -140,7 +140,8 @@ class Scale:
 def scale_name(response: Node) -> str:
     """What a print-out calls the scale: "log" for log(y), and otherwise the whole expression."""
     plain = isinstance(response, Call) and [type(child) for child in response.children] == [Name]
-    return (response.text.partition("(")[0] or response.text) if plain else response.text
+    function = response.text.partition("(")[0]
+    return function if plain and function not in ("", "scale") else response.text
 
 
 def _varies(node: Node, design: Design) -> bool:

@@ -111,8 +111,9 @@ def y_from_zero(ax: Any) -> None:
     ax.set_ylim(bottom=0)
 
 
-def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
-    box = ax.legend(handles, ["?"] * len(names))  # matplotlib would hide a name that starts with _.
+def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str, beside: bool = False) -> None:
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False} if beside else {}
+    box = ax.legend(handles, ["?"] * len(names), **place)  # matplotlib would hide a name that starts with _.
     box.set_title(title)
     for text, name in zip([box.get_title(), *box.get_texts()], [title, *names]):
         text.set(text=name, parse_math=False)
@@ -177,10 +178,10 @@ def colours(count: int) -> list[str]:
     return [to_hex(colormaps["tab20"](i)) for i in range(count)]
 
 
-def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str]) -> None:
+def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str], colour: str) -> None:
     ax.margins(y=0.1)
     for a, b, text in zip(x, y, texts):
-        ax.annotate(text, (a, b), (0, 4), textcoords="offset points", ha="center", parse_math=False)
+        ax.annotate(text, (a, b), (0, 4), textcoords="offset points", ha="center", color=colour, parse_math=False)
 
 
 def labelled_intervals(
