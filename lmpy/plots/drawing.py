@@ -180,8 +180,9 @@ def colours(count: int) -> list[str]:
 
 def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str], colour: str) -> None:
     ax.margins(y=0.1)
+    style = {"ha": "center", "color": colour, "bbox": {"color": "white", "pad": 0}}  # It may lie on another bar.
     for a, b, text in zip(x, y, texts):
-        ax.annotate(text, (a, b), (0, 4), textcoords="offset points", ha="center", color=colour, parse_math=False)
+        ax.annotate(text, (a, b), (0, 4), textcoords="offset points", parse_math=False, **style)
 
 
 def labelled_intervals(

@@ -12,7 +12,7 @@ from lmpy.report.layout import Grid, Part, Title, pad, widest
 
 def estimate_name(table: pd.DataFrame) -> str:
     """The heading of the estimates, such as "emmean" or "ratio". They stand before their standard errors."""
-    return str(table.columns[table.columns.get_loc("SE") - 1])
+    return str(table.columns[list(table).index("SE") - 1])
 
 
 def _digits(estimate: pd.Series, error: pd.Series) -> int:
