@@ -12,7 +12,7 @@ from lmpy.fit.fit import Fit
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.blas import EPSILON, Array, norms
-from lmpy.report import aov as report
+from lmpy.report import strata as report
 from lmpy.report.layout import Part, Title
 from lmpy.report.printable import Result
 from lmpy.variance.by_term import classical_notes
