@@ -18,14 +18,18 @@ from lmpy.linear_model import LinearModel
 from lmpy.local.model import LocalModel
 from lmpy.local.regression import local_lm
 from lmpy.means.results import Comparisons, MarginalMeans
+from lmpy.means.tukey import TukeyHSD
 from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix, model_table
 from lmpy.tools import effect_sizes, tukey_hsd
+from lmpy.variance.sphericity import Sphericity
+from lmpy.variance.strata_tables import AovSummary
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AnovaTable",
     "AovModel",
+    "AovSummary",
     "BigModel",
     "Comparisons",
     "DataError",
@@ -37,9 +41,11 @@ __all__ = [
     "LocalModel",
     "MarginalMeans",
     "ModelTable",
+    "Sphericity",
     "StrataModel",
     "Summaries",
     "Summary",
+    "TukeyHSD",
     "anova",
     "aov",
     "biglm",

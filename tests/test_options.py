@@ -24,12 +24,15 @@ SUBJECTS = [
     FIT,
     FIT.emmeans("a"),
     FIT.summary(),
+    FIT.emmeans("a").pairs(),
+    lmpy.aov("y ~ a + x + Error(s)", DATA.assign(a=["u", "s", "v"] * 10, s=np.arange(30) // 3)),
     lmpy.biglm("y ~ x + a", [DATA]),
     lmpy.local_lm("y ~ x", DATA, bandwidth=2),
 ]
 # A valid value for each parameter that has no default.
 REQUIRED = {"formula": "y ~ x", "data": DATA, "source": [DATA], "chunk": DATA, "X": DATA[["x"]], "y": DATA["y"]}
-REQUIRED |= {"hypothesis": "x = 0", "specs": "a", "scope": "~ . + z", "name": "iris"}
+REQUIRED |= {"hypothesis": "x = 0", "specs": "a", "scope": "~ . + z", "name": "iris", "fit": FIT, "var": "x"}
+REQUIRED |= {"method": "consec"}
 # What makes a call quick, or makes it read its other options.
 ALSO = {"local_lm": {"bandwidth": 2}, "predict": {"newdata": DATA[:3], "interval": "prediction"}}
 ALSO |= {"plot": {"which": 1}, "plot_fit": {"interval": "prediction"}, "tidy": {"conf_int": True}}
@@ -60,7 +63,7 @@ def calls():
 
 
 @pytest.mark.parametrize(("call", "option"), list(calls()))
-@settings(max_examples=12 if settings.default.derandomize else 200)
+@settings(max_examples=8 if settings.default.derandomize else 200)
 @given(value=st.sampled_from(ODD))
 def test_an_odd_value_works_or_gets_lmpys_own_error(call, option, value):
     with warnings.catch_warnings(action="ignore", category=lmpy.LmpyWarning):

@@ -17,7 +17,9 @@ from typing import Annotated, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.convert import to_value
 from lmpy.errors import LmpyError, count, did_you_mean, first_few
+from lmpy.formula.functions.factors import place_of
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_number
@@ -102,6 +104,14 @@ def _check_weights(contrasts: int, means: int) -> None:
         raise LmpyError(f"{contrasts:,} contrasts of {means:,} means need too many weights. Choose values with at=.")
 
 
+def _control(levels: pd.DataFrame, ref: object) -> int:
+    """As in `relevel`, a number is a position from 1 or else a level, and is refused where it could be both."""
+    if not is_number(ref):
+        return 0 if ref is None else int(_positions(levels, [ref], "ref")[0])
+    names = [" ".join(format_number(x) if isinstance(x, float) else x for x in row) for row in levels.to_numpy(object)]
+    return place_of(to_value([ref]), names, "ref")
+
+
 def contrasts_of(levels: pd.DataFrame, method: ContrastMethod | NamedWeights, ref: object = None) -> Contrasts:
     """The contrasts among the means of one group, which has a row of `levels` for each."""
     size, labels = len(levels), mean_labels(levels)
@@ -114,7 +124,7 @@ def contrasts_of(levels: pd.DataFrame, method: ContrastMethod | NamedWeights, re
         _check_weights(size, size)
         return WeightedSums([f"{label} effect" for label in labels], np.eye(size) - 1 / size)
     if method == "trt.vs.ctrl":
-        (control,) = [0] if ref is None else _positions(levels, [ref], "ref")
+        control = _control(levels, ref)
         return Differences(labels, np.delete(np.arange(size), control), np.full(size - 1, control))
     if method == "consec":
         return Differences(labels, np.arange(1, size), np.arange(size - 1))

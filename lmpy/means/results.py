@@ -189,7 +189,7 @@ class MarginalMeans(Comparisons):
             "mvt" for "consec", "fdr" for "eff", and otherwise "none". "dunnett" and "mvt" are both the multivariate
             t. "tukey" is only for all pairs. "holm" and "fdr" have no intervals, so they use Bonferroni's.
         ref : str or float, optional
-            The level, not the position, of the control in "trt.vs.ctrl". By default, the first.
+            The control in "trt.vs.ctrl": a level, or a position from 1. By default, the first.
         level : float, optional
             The confidence level. By default, that of the means.
 

@@ -81,7 +81,11 @@ def test_weights_and_controls_are_matched_by_level():
     given = {"list": [1, 0, -1], "dict": {"H": -1, "L": 1}, "series": pd.Series({"H": -1, "M": 0, "L": 1})}
     assert_allclose(MEANS.contrast(given).table["estimate"], 14.7222, rtol=1e-5)
     doses = lm("y ~ factor(dose)", DOSES).emmeans("dose")
-    assert_allclose(doses.contrast("trt.vs.ctrl", ref=2).table["estimate"], [-6, -3, 24])
+    assert_allclose(doses.contrast("trt.vs.ctrl", ref="2").table["estimate"], [-6, -3, 24])
+    assert str(doses.contrast("trt.vs.ctrl", ref=10)) == str(doses.contrast("trt.vs.ctrl", ref="10"))
+    assert str(MEANS.contrast("trt.vs.ctrl", ref=3)) == str(MEANS.contrast("trt.vs.ctrl", ref="H"))
+    with pytest.raises(LmpyError, match="could be the level"):
+        doses.contrast("trt.vs.ctrl", ref=2)
     assert_allclose(doses.contrast({"a": {10: 1, "dose1": -1}}).table["estimate"], 27)
 
 
@@ -103,7 +107,7 @@ def test_nested_groups_have_their_own_levels():
     [
         ("consec", {"adjust": "tukey"}, "only for all the pairs"),
         ("consec", {"ref": "L"}, "ref= names the control"),
-        ("trt.vs.ctrl", {"ref": 2}, "not a level"),
+        ("trt.vs.ctrl", {"ref": 7}, "one of the levels"),
         ("pairwize", {}, "Did you mean 'pairwise'"),
         ({}, {}, "a dict such as"),
         ({"a": [1, -1]}, {}, "2 weights for 3 means"),
