@@ -62,7 +62,7 @@ def derivative(node: Node, scope: Scope, variable: str, spread: float) -> Array 
     """d node / d variable, with a row for each of the scope's, or None if it is zero everywhere.
 
     `variable` is a column's name or the text of an expression, and `spread` is the range of its fitted values. At a
-    corner, as of abs(x) at 0, this is the slope to the right.
+    corner, as of abs(x) at 0, this is the slope to the right. A condition such as x > 0 keeps the value that it has.
     """
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A trial step may leave a function's domain.

@@ -37,16 +37,20 @@ def levels_along(grid: ReferenceGrid, fit: Fit, name: str) -> tuple[Array, list[
     return grid.shown(name, frame.column(frame.columns.values[name])).with_levels(names).codes, names
 
 
+def _places(grid: ReferenceGrid, plotted: list[str]) -> tuple[list[str], Array]:
+    """These axes with any that they are nested in, and which plotted combination each cell of those has."""
+    kept = list(dict.fromkeys([*plotted, *(outer for name in plotted for outer in grid.nesting.get(name, ()))]))
+    return kept, grid.cells(kept).matches(grid.crossed(plotted))[1]
+
+
 def _plotted_rows(grid: ReferenceGrid, plotted: list[str]) -> tuple[Array, Array]:
     """The average row of X and offset at every combination of these axes, or NaN where nesting rules it out.
 
     A level that occurs within several levels of a factor that is not plotted, as in a/b, is averaged over those.
     """
-    kept = list(dict.fromkeys([*plotted, *(outer for name in plotted for outer in grid.nesting.get(name, ()))]))
-    (rows, offset), crossed = marginal_rows(grid, kept), grid.crossed(plotted)
-    places, cells = crossed.matches(grid.cells(kept))
-    counts = np.bincount(places, minlength=crossed.size)
-    averaging = sparse.csr_array((1 / counts[places], (places, cells)), (crossed.size, len(rows)))
+    (kept, places), size = _places(grid, plotted), grid.crossed(plotted).size
+    (rows, offset), counts = marginal_rows(grid, kept), np.bincount(places, minlength=size)
+    averaging = sparse.csr_array((1 / counts[places], (places, np.arange(len(rows)))), (size, len(rows)))
     return np.where(counts[:, None] > 0, averaging @ rows, np.nan), averaging @ offset
 
 
@@ -91,6 +95,10 @@ def plot_fit(
     figure, (ax,) = drawing.panels(1, ax)
     if not continuous:
         drawing.name_ticks(ax.xaxis, names)
+        # The groups that occur at each level of x stand side by side.
+        occurs = np.isin(np.arange(len(group_names) * len(names)), _places(grid, plotted)[1]).reshape(-1, len(names))
+        places, sharing = occurs.cumsum(axis=0) - 1, occurs.sum(axis=0)
+        width = 0.6 / sharing.max()
     for group in range(len(group_names)):
         rows, colour = (groups == group) & np.isfinite(x_values), f"C{group}"
         if continuous and rows.any():
@@ -109,9 +117,8 @@ def plot_fit(
             along = drawing.coordinates(ax.xaxis, at, column)
             handles.append(drawing.curve(ax, along, means.value, lower, upper, colour))
         else:
-            width = 0.6 / len(group_names)
-            dodge = width * (group - (len(group_names) - 1) / 2)
-            drawing.scatter(ax, drawing.jittered(x_values[rows], width / 4) + dodge, y[rows], colour)
+            dodge = width * (places[group] - (sharing - 1) / 2)
+            drawing.scatter(ax, drawing.jittered(x_values[rows], width / 4) + dodge[x_values[rows]], y[rows], colour)
             handles.append(drawing.error_bars(ax, np.arange(size) + dodge, means.value, lower, upper, colour))
     if by:
         drawing.legend(ax, handles, group_names, by)

@@ -12,7 +12,7 @@ the combinations that the data have.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
@@ -94,8 +94,6 @@ class ReferenceGrid:
             own, theirs = np.split(cells.stacked(others).groups(), [cells.size])
             _check_combinations(names, int(np.bincount(theirs, minlength=len(own) + len(theirs))[own].sum()) or 1)
             cells = cells.join(others)[0]
-        if not cells.size:
-            raise DataError(f"No fitted row has these levels of {', '.join(names)}, which are nested. Change at=.")
         return cells.only(names).take(np.lexsort([cells.codes[name] for name in names]))
 
     def scope_at(self, cells: Cells) -> Scope:
@@ -108,6 +106,10 @@ class ReferenceGrid:
         return self.scope_at(self.crossed(names))
 
     @cached_property
+    def _users(self) -> dict[str, list[str]]:
+        return source_columns(self.design)
+
+    @cached_property
     def _counted_levels(self) -> dict[str, list[str]]:
         """For each axis whose values are all levels that the summary has, its names for them."""
         named = {}
@@ -118,6 +120,8 @@ class ReferenceGrid:
             if isinstance(axis, Factor):
                 named[name] = [axis.levels[code] for code in axis.codes]
                 continue
+            if len(axis) == 1 and not any(text in self.design.factors for text in self._users[name]):
+                continue  # A number that is held at one value is a covariate.
             both = replace(axis, values=np.append(column.numbers, axis.values), exact=None)
             keys = (self.shown(name, both).codes if self.is_binned(name) else both.values).tolist()
             levels, wanted = dict(zip(keys, column.levels)), keys[len(column.levels) :]
@@ -125,31 +129,26 @@ class ReferenceGrid:
                 named[name] = [levels[key] for key in wanted]
         return named
 
-    def _counted(self, names: Sequence[str]) -> tuple[Cells, Array]:
-        """The cells of these axes that have fitted rows, with their weights. A cell may be listed more than once."""
+    @cached_property
+    def _counted(self) -> tuple[Cells, Array]:
+        """The cells of the grid that have fitted rows, with their weights. A cell may be listed more than once."""
         counts = self.summary.counts
         assert counts is not None
-        cells, weights = counts.cells, counts.weights
-        for name, levels in self._counted_levels.items():
-            # `at` may leave levels out, or give one twice.
-            place = {level: i for i, level in enumerate(counts.levels[name])}
-            along = np.array([place.get(level, len(place)) for level in levels])
-            if len(set(levels)) < len(levels):
-                left, right = cells.only([name]).matches(Cells({name: along}, len(along)))
-            else:
-                positions = np.full(len(place) + 2, -1)
-                positions[along] = np.arange(len(along))
-                right = positions[cells.codes[name]]
-                left = np.flatnonzero(right >= 0)
-                right = right[left]
-            if len(left) != cells.size or len(set(levels)) < len(levels):
-                cells, weights = cells.take(left), weights[left]
-            cells = Cells(cells.codes | {name: right.astype(np.int32)}, cells.size)
-        return cells.only(names), weights
+        levels = {name: list(dict.fromkeys(each)) for name, each in self._counted_levels.items()}
+        cells = Cells({name: counts.codes_in(name, each) for name, each in levels.items()}, counts.cells.size)
+        rows = np.flatnonzero(reduce(np.logical_and, (codes >= 0 for codes in cells.codes.values())))
+        cells, weights = cells.take(rows), counts.weights[rows]
+        for name, each in self._counted_levels.items():
+            if len(each) > len(levels[name]):  # `at` has a level more than once.
+                rows, along = cells.matches(Cells({name: np.array([*map(levels[name].index, each)])}, len(each)))
+                cells, weights = Cells(cells.take(rows).codes | {name: along}, len(rows)), weights[rows]
+        if not cells.size:
+            raise DataError("No fitted row has the combination of levels that at= chooses. Choose others.")
+        return cells, weights
 
     def _occurring(self, name: str) -> Cells:
-        """The combinations of a nested axis with those that it is nested in."""
-        return self._counted([*self.nesting[name], name])[0].distinct()[0]
+        """The combinations that the data have, of an axis with any that it is nested in."""
+        return self._counted[0].only([*self.nesting.get(name, ()), name]).distinct()[0]
 
     @cached_property
     def nesting(self) -> dict[str, list[str]]:
@@ -161,9 +160,11 @@ class ReferenceGrid:
     def shares(self, kept: Sequence[str], weights: MeanWeights) -> list[Shares]:
         """The tables of the weights with which the other axes are averaged, for each combination of those `kept`."""
         nested = {name: outer for name, outer in self.nesting.items() if name not in kept}
+        outer = [name for name in self.axes if any(name in each for each in nested.values())]
+        outermost = [name for name in outer if name not in kept and name not in nested]
         if weights == "equal":
-            tables = ((name, outer, self._occurring(name)) for name, outer in nested.items())
-            return [Shares.of(cells, np.ones(cells.size), outer, [name]) for name, outer, cells in tables]
+            tables = ((name, self.nesting.get(name, []), self._occurring(name)) for name in (*outermost, *nested))
+            return [Shares.of(cells, np.ones(cells.size), given, [name]) for name, given, cells in tables]
         over = [name for name in self._counted_levels if name not in kept]
         if all(len(self.axes[name]) == 1 for name in over):
             return []
@@ -173,20 +174,22 @@ class ReferenceGrid:
                 f"without its rows keeps those only while combinations × factors is at most {MAX_CELL_VALUES:,}. "
                 "Use weights='equal', or fit with lm."
             )
-        given = [name for name in kept if name in self._counted_levels]
-        if weights == "proportional":
-            given = [name for name in given if any(name in outer for outer in nested.values())]
-        return [Shares.of(*self._counted([*given, *over]), given, over)]
+        if weights == "cells":
+            stages = [([name for name in kept if name in self._counted_levels], over)]
+        else:  # As in emmeans, all else is first averaged within the factors that have others nested in them.
+            given = [name for name in outer if name not in nested]
+            stages = [([], outermost), (given, [name for name in over if name not in outermost])]
+        return [Shares.of(*self._counted, given, over) for given, over in stages if over]
 
     def is_binned(self, name: str) -> bool:
         """Whether the formula uses this column only through cut()."""
-        return all(text.startswith("cut(") for text in source_columns(self.design)[name])
+        return all(text.startswith("cut(") for text in self._users[name])
 
     def shown(self, name: str, values: Value) -> Factor:
         """A column's values as labels. A binned column is labelled by its intervals."""
         if self.is_binned(name):
             scope = Scope({name: values}, len(values), self.design.specification.env, self.design.learned, Stage.NEW)
-            values = scope.variable(self.design.terms.variables[source_columns(self.design)[name][0]])
+            values = scope.variable(self.design.terms.variables[self._users[name][0]])
         return as_factor(values)
 
     def labels(self, kept: Sequence[str]) -> pd.DataFrame:

@@ -55,7 +55,7 @@ def chosen_axes(grid: ReferenceGrid, specs: Names, by: Names | None) -> tuple[li
     if not compared and (groups or not overall):
         raise LmpyError("Name a column to take the means of, other than those in by=.")
     for names in (groups, compared):
-        outer = dict.fromkeys(each for name in names for each in reversed(grid.nesting.get(name, ())))
+        outer = dict.fromkeys(each for name in names for each in grid.nesting.get(name, ()))
         names += [name for name in outer if name not in compared + groups]
     return compared, groups
 

@@ -21,29 +21,34 @@ from lmpy.formula.syntax import names_in
 def find_nesting(design: Design, factors: Sequence[str], cells: Cells) -> dict[str, list[str]]:
     """Each nested factor, with all those that it is nested in. The outermost come first."""
     in_formula = _in_formula(design, factors)
-    direct = {name: _in_data(name, factors, cells) for name in factors}
+    direct = _in_data(factors, cells)
     for i, name in enumerate(factors):  # Of two names for one factor, the first is nested in the second.
-        direct[name] -= {other for other in factors[:i] if name in direct[other]}
+        direct[name] -= {other for other in direct[name] if name in direct[other] and factors.index(other) < i}
     outer: dict[str, set[str]] = {name: set() for name in factors}
     for found in (direct, in_formula):
         for name in factors:
-            for parent in (other for other in factors if other in found[name] and name not in outer[other]):
+            for parent in sorted(found[name], key=factors.index):
+                if name in outer[parent]:
+                    continue
                 for inner in (each for each in factors if each == name or name in outer[each]):
                     outer[inner] |= {parent} | outer[parent]
     nested = sorted((name for name in factors if outer[name]), key=lambda name: len(outer[name]))
     return {name: [other for other in factors if other in outer[name]] for name in nested}
 
 
-def _in_data(name: str, factors: Sequence[str], cells: Cells) -> set[str]:
-    """The factors that are constant within each level of this one."""
-    codes = cells.codes[name]
-    example = np.zeros(codes.max(initial=0) + 2, int)
-    example[codes] = np.arange(cells.size)
-    others = [other for other in factors if other != name]
-    for rows in (slice(64), slice(4096), slice(None)):  # A few cells are enough to rule out most.
-        examples = example[codes[rows]]
-        others = [other for other in others if (cells.codes[other][rows] == cells.codes[other][examples]).all()]
-    return set(others)
+def _in_data(factors: Sequence[str], cells: Cells) -> dict[str, set[str]]:
+    """For each factor, the others that are constant within each of its levels."""
+    table, found = np.array([cells.codes[name] for name in factors], np.int16), {}
+    for i, codes in enumerate(table):
+        example = np.zeros(int(codes.max(initial=0)) + 2, int)
+        example[codes] = np.arange(cells.size)
+        others, start = np.delete(np.arange(len(factors)), i), 0
+        while len(others) and start < cells.size:  # A few cells are enough to rule out most.
+            rows = np.arange(start, min(2 * start + 32, cells.size))
+            same = table[np.ix_(others, rows)] == table[np.ix_(others, example[codes[rows]])]
+            others, start = others[same.all(axis=1)], start + len(rows)
+        found[factors[i]] = {factors[j] for j in others}
+    return found
 
 
 def _in_formula(design: Design, factors: Sequence[str]) -> dict[str, set[str]]:
