@@ -33,6 +33,8 @@ class Cells:
     def groups(self) -> Array:
         """A number for each cell, from 0 in order of appearance, which equal cells share."""
         key, span = np.zeros(self.size, np.int64), 1
+        if self.size <= 1 or not self.codes:
+            return key
         for codes in self.codes.values():
             levels = int(codes.max(initial=0)) + 2
             if span * levels >= 2**62:
@@ -45,6 +47,8 @@ class Cells:
     def distinct(self) -> tuple["Cells", Array]:
         """Each cell once, and where each of the original cells is among those."""
         groups = self.groups()
+        if self.size <= 1:
+            return self, groups
         return self.take(first_rows(groups)), groups
 
     def stacked(self, other: "Cells") -> "Cells":
@@ -54,6 +58,8 @@ class Cells:
 
     def matches(self, other: "Cells") -> tuple[Array, Array]:
         """The positions, here and in `other`, of every pair of cells that agree in the columns that both have."""
+        if self.codes.keys().isdisjoint(other.codes):
+            return np.divmod(np.arange(self.size * other.size), other.size)
         own, others = np.split(self.stacked(other).groups(), [self.size])
         order = np.argsort(others, kind="stable")
         start, stop = (np.searchsorted(others[order], own, side) for side in ("left", "right"))
@@ -81,6 +87,8 @@ class CellCounts:
 
     @classmethod
     def of(cls, levels: dict[str, tuple[str, ...]], rows: Cells, weights: Array | None) -> "CellCounts":
+        if not rows.codes:  # All the rows are in one cell.
+            return cls(levels, Cells({}, 1), np.array([rows.size if weights is None else weights.sum()], float))
         groups = rows.groups()
         totals = np.bincount(groups, weights).astype(float)
         return cls(levels, rows.take(first_rows(groups)[totals > 0]), totals[totals > 0])

@@ -33,7 +33,7 @@ class ColumnSummary:
     most_levels : with more than this, the column is continuous.
     numbers : for a numeric column, a value that has each level.
     total, count : the sum and the number of its values. A matrix has a sum for each column.
-    low, high : the least and the greatest value.
+    low, high : the least and the greatest of a sample of its values, which give its scale.
     """
 
     levels: tuple[str, ...] | None
@@ -94,12 +94,7 @@ class DataSummary:
             columns[name], factor = _summarise(design, frame, name, users)
             if factor is not None:
                 levels[name], codes[name] = factor.levels, factor.codes
-        if codes:
-            counts = CellCounts.of(levels, Cells(codes, frame.size), frame.weights)
-        else:  # All the rows are in one cell.
-            counts = CellCounts(
-                {}, Cells({}, 1), np.array([frame.size if frame.weights is None else frame.weights.sum()], float)
-            )
+        counts = CellCounts.of(levels, Cells(codes, frame.size), frame.weights)
         offset = frame.variables.get("(offset)")
         return cls(columns, counts, 0.0 if offset is None else float(as_vector(offset).sum()), frame.size)
 
@@ -158,15 +153,10 @@ def _summarise(design: Design, frame: ModelFrame, name: str, users: list[str]) -
     if column.values.ndim > 1:
         return _continuous(column, most), None
     if len(factors) < len(users):
-        summary, levels = _continuous(column, most), _few_values(column.values, most)
-    else:
-        if any(set(names_in(design.terms.variables[text])) & design.templates.keys() != {name} for text in users):
-            factors = [as_factor(column)]  # As in interaction(k, g).
-        summary, levels = _continuous(column, MAX_COLUMNS), _combined(column, factors)
-    if levels is None or len(levels.levels) > summary.most_levels:
-        return summary, None
-    numbers = tuple(column.values[first_rows(levels.codes)].tolist())
-    return replace(summary, levels=levels.levels, numbers=numbers), levels
+        return _with_few_values(_continuous(column, most), column.values)
+    if any(set(names_in(design.terms.variables[text])) & design.templates.keys() != {name} for text in users):
+        factors = [as_factor(column)]  # As in interaction(k, g).
+    return _with_combined_levels(_continuous(column, MAX_COLUMNS), column.values, factors)
 
 
 def _continuous(column: Numbers, most_levels: int) -> ColumnSummary:
@@ -174,22 +164,36 @@ def _continuous(column: Numbers, most_levels: int) -> ColumnSummary:
     if np.isnan(total).any():  # As under is.na(x).
         values = values[~column.missing()]
         total = values.sum(axis=0)
-    low, high = float(values.min(initial=math.inf)), float(values.max(initial=-math.inf))
+    sample = values[:: 1 + len(values) // 1000]
+    low, high = float(sample.min(initial=math.inf)), float(sample.max(initial=-math.inf))
     return ColumnSummary(None, most_levels, (), tuple(total.tolist()), len(values), low, high)
 
 
-def _few_values(x: Array, most: int) -> Factor | None:
-    """A level for each value, in order of appearance, unless there are more than `most`."""
-    start = x[: 8 * most]
-    if len(set(start[start == start].tolist())) > most:
-        return None
-    codes, values = pd.factorize(x)
-    return Factor(codes, tuple(repr(value + 0.0) for value in values.tolist())) if len(values) <= most else None
+def _with_few_values(summary: ColumnSummary, x: Array) -> tuple[ColumnSummary, Factor | None]:
+    """A level for each value, unless there are too many."""
+    start = x[: 8 * summary.most_levels]
+    if len(set(start[~np.isnan(start)].tolist())) > summary.most_levels:
+        return summary, None
+    is_high = x == summary.high
+    if summary.low < summary.high and (is_high | (x == summary.low)).all():  # Quicker, for an indicator.
+        codes, values = is_high.view(np.int8), np.array([summary.low, summary.high])
+    else:
+        codes, values = pd.factorize(x)
+    if len(values) > summary.most_levels:
+        return summary, None
+    numbers = tuple((values + 0.0).tolist())  # -0.0 and 0.0 must have one name.
+    levels = tuple(map(repr, numbers))
+    return replace(summary, levels=levels, numbers=numbers), Factor(codes, levels)
 
 
-def _combined(column: Numbers, factors: list[Factor]) -> Factor:
-    """A level for each combination of the factors that the formula makes of a column, in order of appearance."""
-    known, codes = np.flatnonzero(~column.missing()), np.full(len(column), -1)
-    cells = Cells({str(j): factor.codes[known] for j, factor in enumerate(factors)}, len(known))
-    codes[known] = cells.groups()
-    return Factor(codes, tuple(repr([f.levels[f.codes[i]] for f in factors]) for i in first_rows(codes)))
+def _with_combined_levels(
+    summary: ColumnSummary, x: Array, factors: list[Factor]
+) -> tuple[ColumnSummary, Factor | None]:
+    """A level for each combination of the factors that the formula makes of a column."""
+    known, codes = np.flatnonzero(~np.isnan(x)), np.full(len(x), -1)
+    codes[known] = Cells({str(j): factor.codes[known] for j, factor in enumerate(factors)}, len(known)).groups()
+    first = first_rows(codes)
+    if len(first) > summary.most_levels:
+        return summary, None
+    levels = tuple(repr([factor.levels[factor.codes[i]] for factor in factors]) for i in first)
+    return replace(summary, levels=levels, numbers=tuple(x[first].tolist())), Factor(codes, levels)

@@ -10,7 +10,7 @@ the combinations that the data have.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -129,17 +129,16 @@ class ReferenceGrid:
                 named[name] = [levels[key] for key in wanted]
         return named
 
-    @cached_property
-    def _counted(self) -> tuple[Cells, Array]:
-        """The cells of the grid that have fitted rows, with their weights. A cell may be listed more than once."""
+    def _counted(self, names: Iterable[str]) -> tuple[Cells, Array]:
+        """The cells of these axes that have fitted rows, with their weights. A cell may be listed more than once."""
         counts = self.summary.counts
         assert counts is not None
-        levels = {name: list(dict.fromkeys(each)) for name, each in self._counted_levels.items()}
+        levels = {name: list(dict.fromkeys(self._counted_levels[name])) for name in names}
         cells = Cells({name: counts.codes_in(name, each) for name, each in levels.items()}, counts.cells.size)
         rows = np.flatnonzero(reduce(np.logical_and, (codes >= 0 for codes in cells.codes.values())))
         cells, weights = cells.take(rows), counts.weights[rows]
-        for name, each in self._counted_levels.items():
-            if len(each) > len(levels[name]):  # `at` has a level more than once.
+        for name in levels:
+            if len(each := self._counted_levels[name]) > len(levels[name]):  # `at` has a level more than once.
                 rows, along = cells.matches(Cells({name: np.array([*map(levels[name].index, each)])}, len(each)))
                 cells, weights = Cells(cells.take(rows).codes | {name: along}, len(rows)), weights[rows]
         if not cells.size:
@@ -148,7 +147,9 @@ class ReferenceGrid:
 
     def _occurring(self, name: str) -> Cells:
         """The combinations that the data have, of an axis with any that it is nested in."""
-        return self._counted[0].only([*self.nesting.get(name, ()), name]).distinct()[0]
+        names = [*self.nesting.get(name, ()), name]
+        inner = [other for other, outer in self.nesting.items() if name in outer]  # `at` may leave a level none.
+        return self._counted([*names, *inner])[0].only(names).distinct()[0]
 
     @cached_property
     def nesting(self) -> dict[str, list[str]]:
@@ -179,7 +180,7 @@ class ReferenceGrid:
         else:  # As in emmeans, all else is first averaged within the factors that have others nested in them.
             given = [name for name in outer if name not in nested]
             stages = [([], outermost), (given, [name for name in over if name not in outermost])]
-        return [Shares.of(*self._counted, given, over) for given, over in stages if over]
+        return [Shares.of(*self._counted(self._counted_levels), given, over) for given, over in stages if over]
 
     def is_binned(self, name: str) -> bool:
         """Whether the formula uses this column only through cut()."""
@@ -202,7 +203,7 @@ class ReferenceGrid:
             else:
                 factor = self.shown(name, value)
                 columns[name] = np.array(factor.levels, object)[factor.codes]
-        return pd.DataFrame(columns or {"1": ["overall"]})
+        return pd.DataFrame(columns or {"1": np.array(["overall"], object)})
 
 
 def _check_combinations(names: Sequence[str], size: int) -> None:

@@ -15,7 +15,7 @@ For Gas ~ Insul * Temp, the grid has Insul = Before and After, with Temp at its 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -104,7 +104,7 @@ def _term_means(grid: ReferenceGrid, parts: list[Part], cells: Cells, tables: Se
         tables = [Shares([], shared, crossed, np.full(crossed.size, 1 / crossed.size)), *tables]
     points, owners, weights = spread(start, tables)
     points, places = points.only(name for name in points.codes if name in own).distinct()
-    averaging = sparse.csc_array((weights, (owners, places)), (start.size, points.size))
+    averaging = sparse.csc_array((weights, (owners, places)), (start.size, points.size)) if tables else None
 
     variables = []
     for part, names in zip(parts, used):
@@ -118,15 +118,18 @@ def _term_means(grid: ReferenceGrid, parts: list[Part], cells: Cells, tables: Se
             columns = values[places[block]]
             columns = columns.toarray() if sparse.issparse(columns) else columns
             rows = (columns[:, :, None] * rows[:, None, :]).reshape(len(columns), -1)
-        means += averaging[:, block] @ rows
+        if averaging is None:  # Each point is one of the cells.
+            means[block] = rows
+        else:
+            means += averaging[:, block] @ rows
     means[np.bincount(owners, weights, start.size) < 1 - 1e-9] = np.nan
     return means[positions]
 
 
-def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Array | sparse.csr_array:
+def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Any:
     """A variable's columns at each of the `cells`, averaged equally over any other axes that it uses.
 
-    They are NaN for a level that no fitted row had, such as an empty cell of interaction().
+    A large factor's are sparse. They are NaN for a level that no fitted row had, as in an empty cell of interaction().
     """
     design, node, text = grid.design, part.node, part.node.text
     others = grid.crossed([name for name in grid.axes_in(node) if name not in cells.codes])
@@ -149,7 +152,7 @@ def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Array | sp
     codes = design.encode({text: value}, [text])[text]
     indicators = sparse.csr_array((np.where(unseen, np.nan, shares), (owners, codes)), (cells.size, len(levels)))
     means = indicators @ part.coding.matrix(levels)
-    if unseen.any():
+    if unseen.any() or cells.size * part.width <= BLOCK_CELLS:
         _check_size(cells.size, part.width)
         means = means.toarray() if sparse.issparse(means) else means
         means[owners[unseen]] = np.nan

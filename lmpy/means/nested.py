@@ -47,24 +47,33 @@ def _in_data(factors: Sequence[str], cells: Cells) -> dict[str, set[str]]:
             rows = np.arange(start, min(2 * start + 32, cells.size))
             same = table[np.ix_(others, rows)] == table[np.ix_(others, example[codes[rows]])]
             others, start = others[same.all(axis=1)], start + len(rows)
-        found[factors[i]] = {factors[j] for j in others}
+        found[factors[i]] = {factors[j] for j in others.tolist()}
     return found
 
 
 def _in_formula(design: Design, factors: Sequence[str]) -> dict[str, set[str]]:
-    """For each factor with no main effect, those that come with it in every term, unless that is mutual."""
-    terms, companions = design.terms, {}
-    for term in terms.terms:
-        columns = [set(names_in(terms.variables[text])).intersection(factors) for text in term]
-        together = set().union(*columns)
-        for own in columns:
-            for name in own:
-                # A slope for each level, as in b:x, says nothing of how the levels of b are grouped.
-                if together != own or len(term) == 1:
-                    companions[name] = companions.get(name, together) & (together - own)
-    return {
-        name: {other for other in companions.get(name, ()) if name not in companions.get(other, ())} for name in factors
-    }
+    """For each factor with no main effect, those that its lowest terms put it within, as a + a:b puts b within a."""
+    terms, found = design.terms, {name: set[str]() for name in factors}
+    columns = {text: set(names_in(node)).intersection(factors) for text, node in terms.predictors.items()}
+    first: dict[str, int] = {}
+    companions: dict[str, set[str]] = {}
+    for i, term in sorted(enumerate(terms.terms), key=lambda each: len(each[1])):
+        for text in term:
+            if len(term) == len(terms.terms[first.setdefault(text, i)]):
+                companions[text] = companions.get(text, set(term)) & set(term) - {text}
+    main = {name for term in terms.terms if len(term) == 1 for name in columns[term[0]]}
+    for text, i in first.items():
+        # In a:b alone, neither is within the other.
+        outer = (
+            set()
+            if any(text in companions[other] for other in companions[text] if columns[other])
+            else companions[text]
+        )
+        if text in terms.covered[i]:
+            outer = outer | set(terms.terms[i]).difference(terms.covered[i])
+        for name in columns[text] - main:
+            found[name] |= {each for other in outer for each in columns[other]} - {name}
+    return found
 
 
 def nesting_note(nesting: dict[str, list[str]]) -> str:
