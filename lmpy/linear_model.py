@@ -29,6 +29,7 @@ from lmpy.means import fitted_lines
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
+from lmpy.means.trends import emtrends
 from lmpy.options import AnovaType, Change, Count, Level, Names, Panel, Penalty, Scope, Test, checked
 from lmpy.plots import drawing
 from lmpy.report.fits import fit_report
@@ -344,6 +345,38 @@ class LinearModel(Model):
         """
         covariance = self._covariance(vcov, cluster)
         return emmeans(self._fit, self._fit.solution, covariance, specs, by, at, level, weights, type)
+
+    def emtrends(
+        self,
+        specs: Names,
+        var: str,
+        by: Names | None = None,
+        at: Mapping[str, object] | None = None,
+        level: Level = 0.95,
+        *,
+        weights: MeanWeights = "equal",
+        vcov: VcovOption = None,
+        cluster: ClusterOption = None,
+    ) -> MarginalMeans:
+        """Estimated marginal trends: the slope of each marginal mean in a numeric column.
+
+        Parameters
+        ----------
+        specs, by, at, weights
+            As for `emmeans`. Where the fit is curved, the slope is at the mean of `var` unless `at` gives values.
+        var : str
+            The column, or a function of it that the formula uses, such as "log(x)". The slope is per day of a date,
+            and per second of a datetime or a duration.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
+        >>> fit.emtrends("Insul", var="Temp").table["Temp.trend"].round(3).tolist()
+        [-0.393, -0.278]
+        """
+        covariance = self._covariance(vcov, cluster)
+        return emtrends(self._fit, self._fit.solution, covariance, specs, var, by, at, level, weights)
 
     # Diagnostics. As in R, rows of zero weight are left out.
 
