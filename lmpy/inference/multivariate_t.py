@@ -18,6 +18,9 @@ from scipy import special
 from lmpy.inference.distributions import spread_distribution, t_multiplier
 from lmpy.linalg.blas import Array, matmul, norms
 
+# With correlations near 1 the tail bends sharply at small values, which need points of their own.
+NEAR_ZERO = (0, 0.002, 0.005, 0.01, 0.02, 0.035)
+
 
 class LargestT:
     """The distribution of max |T|, for a multivariate t with this correlation matrix, which may be singular."""
@@ -27,10 +30,10 @@ class LargestT:
 
         self.tests, loadings = len(correlation), _loadings(correlation)
         if loadings is None:
-            points = np.r_[0, 0.05, 0.12, 0.25:5:0.25, 5:8, 8:21:4]
+            points = np.r_[NEAR_ZERO, 0.05, 0.12, 0.25:5:0.25, 5:8, 8:21:4]
             tails = _sampled_tails(correlation, points)
         else:
-            points = np.r_[0:6:0.05, 6:20.1:0.5]
+            points = np.r_[NEAR_ZERO, 0.05:6:0.05, 6:20.1:0.5]
             tails = _integrated_tails(loadings, points)
         # The tail is between 1 and `tests` times that of one |Z|, and this ratio is smooth.
         self._log_ratio = CubicSpline(points, np.log(tails / (2 * special.ndtr(-points))))
@@ -58,7 +61,7 @@ def _loadings(correlation: Array) -> Array | None:
     with np.errstate(all="ignore"):
         if len(correlation) <= 2:
             loadings = np.full(len(correlation), abs(np.triu(correlation, 1).sum()) ** 0.5)
-            return loadings if loadings[0] < 0.99 else None
+            return loadings if loadings[0] < 0.9999 else None
         first = np.sqrt(correlation[0, 1] * correlation[0, 2] / correlation[1, 2])
         loadings = np.r_[first, correlation[0, 1:] / first]
         misfit = np.triu(correlation - np.outer(loadings, loadings), 1)

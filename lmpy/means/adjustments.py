@@ -96,7 +96,7 @@ def _rank(contrasts: Estimates) -> int:
 
 def adjustment_notes(adjust: Adjustment, families: Sequence[Family]) -> tuple[list[str], list[str]]:
     """The line that names the adjustment of the intervals, and that of the p-values. Single tests have neither."""
-    if adjust == "none" or all(len(family.p_value) == 1 for family in families):
+    if adjust == "none" or all(len(each.p_value) == 1 or (adjust, each.size) == ("scheffe", 1) for each in families):
         return [], []
     varying, size = len({family.size for family in families}) > 1, format_number(families[0].size)
     if adjust == "tukey":
