@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from .oracle import generate, named, questions
+from .oracle import experiments, generate, named, questions
 from .oracle.case import ask_r, numbers, table_from_json, table_to_json
 from .oracle.compare import Tally, disagreements
 
@@ -20,7 +20,7 @@ GENERATED = Path(__file__).parent / "data/generated_tables.jsonl"
 @pytest.fixture(scope="module")
 def recorded(request):
     if request.config.getoption("--r-record"):
-        tables = (table_to_json(generate.table(seed)) for seed in named.FOUND)
+        tables = (table_to_json(case.data) for case in named.generated())
         GENERATED.write_text("".join(json.dumps(table) + "\n" for table in tables))
     cases = named.cases([table_from_json(json.loads(line)) for line in GENERATED.read_text().splitlines()])
     if request.config.getoption("--r-record"):
@@ -43,16 +43,20 @@ def test_recorded_answer(recorded, place):
     assert tally.compared == len(case.asked) > 0
 
 
-def test_generated_models_against_a_live_r(request):
+def _ordinary(seed):
+    case = generate.case(seed)
+    return replace(case, questions=questions.standard(case))
+
+
+@pytest.mark.parametrize("make", [_ordinary, experiments.case], ids=["ordinary", "strata"])
+def test_generated_models_against_a_live_r(request, make):
     models, first = request.config.getoption("--r-models"), request.config.getoption("--r-seed")
     if not models:
         pytest.skip("pass --r-models N to compare with a live R")
     faults, tally = [], Tally()
     for start in range(first, first + models, 500):
         seeds = range(start, min(start + 500, first + models))
-        cases = [generate.case(seed) for seed in seeds]
-        for case in cases:
-            case.questions = questions.standard(case)
+        cases = [make(seed) for seed in seeds]
         for seed, case, answers in zip(seeds, cases, ask_r(cases)):
             faults += [f"seed {seed}, {case.name}: {fault}" for fault in disagreements(case, answers, tally)]
     print(f"\n{models} models: {tally}")

@@ -38,17 +38,19 @@ class Case:
     data: pd.DataFrame
     options: dict = field(default_factory=dict)
     questions: list[Question] = field(default_factory=list)
+    function: str = "lm"
 
     @property
     def name(self):
-        return ", ".join([self.formula, *(f"{key}={value}" for key, value in self.options.items())])
+        arguments = ", ".join([self.formula, *(f"{key}={value}" for key, value in self.options.items())])
+        return arguments if self.function == "lm" else f"{self.function}({arguments})"
 
     @property
     def asked(self):
         return [question for question in self.questions if not question.skip]
 
     def fit(self):
-        return lmpy.lm(self.formula, self.data, **self.options)
+        return getattr(lmpy, self.function)(self.formula, self.data, **self.options)
 
     def r_call(self):
         options = dict(self.options)
@@ -60,8 +62,11 @@ class Case:
             pair = (contrasts, "poly") if isinstance(contrasts, str) else contrasts
             setup = f"options(contrasts = c({', '.join(map(_r_contrast, pair))})); "
         na_action = f"na.{options.pop('na_action', 'omit')}"
-        arguments.append(f"na.action = {f'ignoring_subtracted({na_action})' if ' - ' in self.formula else na_action}")
-        return f"{setup}fit <- lm({', '.join([*arguments, *(f'{k} = {v}' for k, v in options.items())])})"
+        if " - " in self.formula and self.function == "lm":
+            na_action = f"ignoring_subtracted({na_action})"
+        arguments.append(f"na.action = {na_action}")
+        function = "weighted_aov" if "Error(" in self.formula and "weights" in options else self.function
+        return f"{setup}fit <- {function}({', '.join([*arguments, *(f'{k} = {v}' for k, v in options.items())])})"
 
 
 def _r_contrast(contrast):

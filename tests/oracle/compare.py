@@ -4,7 +4,7 @@ import difflib
 import re
 import warnings
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -50,13 +50,19 @@ def _allowed_error(want, columns, question, fit):
         units = scales.by_column_name(fit, pd.DataFrame(want, columns=columns)) if columns else 0
     allowed = tolerance * (np.nan_to_num(np.abs(want), posinf=0) + np.nan_to_num(units, posinf=0))
     for j, name in enumerate(columns):
-        if name.startswith(("Pr(", "p.value")):  # A tail magnifies the error of its statistic.
+        if name.startswith(("Pr(", "p.value", "p-value")):  # A tail magnifies the error of its statistic.
             allowed[:, j] = 1e3 * tolerance * want[:, j] + 1e-300
-            if question.tukey:
+            if "'sidak'" in question.code:  # R takes 1 − (1 − p)ᵐ as written, which is 0 for a p under 1e-16.
+                allowed[:, j] += len(want) * np.finfo(float).eps
+            if question.tukey and len(want) > 1:  # A single comparison is a t test.
                 allowed[:, j] += np.minimum(2e-4, 1e-3 * want[:, j] + 1e-9) if fit.df_residual > 10 else 2e-4
         elif question.tukey and name.endswith(".CL"):
             allowed[:, j] += 1e-3 * (want[:, columns.index("upper.CL")] - want[:, columns.index("lower.CL")])
     return allowed
+
+
+def _label(row):
+    return ", ".join(row) if isinstance(row, tuple) else str(row)
 
 
 def _numbers_differ(got, answer, question, fit):
@@ -67,7 +73,7 @@ def _numbers_differ(got, answer, question, fit):
         if columns != answer.get("columns", []):
             return f"columns {columns}, R has {answer.get('columns')}"
     labelled = question.labelled and isinstance(table, pd.Series | pd.DataFrame) and len(table)
-    if labelled and list(map(str, table.index)) != answer.get("rows"):
+    if labelled and list(map(_label, table.index)) != answer.get("rows"):
         return f"rows {list(table.index)}, R has {answer.get('rows')}"
     values, want = np.asarray(table, float), numbers(answer)
     if values.size != want.size:
@@ -90,10 +96,21 @@ def _differs(case, fit, question, answers, tally):
     if lines(str(got)) == lines(answer["text"]):
         return None
     again = lines(printed_with_r_numbers(got, answer, answers))
-    if again == lines(answer["text"]):
+    if again == lines(answer["text"]) or _is_tie_in_aov(case, question, lines(answer["text"])):
         tally.ties += 1
         return None
     return _diff(lines(answer["text"]), again)
+
+
+def _is_tie_in_aov(case, question, want):
+    """Whether each word and space of R's text is lmpy's for a response that is larger or smaller by 1 in 10¹²."""
+    if case.function != "aov" or case.formula.startswith("cbind"):
+        return False
+    response, terms = case.formula.split("~")
+    nudged = (replace(case, formula=f"I(({response}) * (1 {sign} 1e-12)) ~ {terms}").fit() for sign in "+-")
+    texts = [want, *(lines(str(question.ask(fit, case.data))) for fit in nudged)]
+    words = [re.split(r"(\s+)", "\n".join(text)) for text in texts]
+    return len(set(map(len, words))) == 1 and all(word in either for word, *either in zip(*words))
 
 
 def _diff(want, got):

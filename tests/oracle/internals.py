@@ -24,7 +24,7 @@ def printed_with_r_numbers(got, answer, answers):
         return str(replace(got, table=like(got.table, answer)))
     if isinstance(got, lmpy.Comparisons):
         return str(replace(got, table=got.table.assign(**like(got.table.select_dtypes("number"), answer))))
-    if isinstance(got, lmpy.LinearModel):
+    if isinstance(got, lmpy.LinearModel) and got.call.startswith("lm"):
         return to_text(fit_report(got.call, like(got.coef, answers["coef(fit)"])))
     if isinstance(got, lmpy.DummyCoef):
         values = iter(numbers(answers["unname(unlist(dummy.coef(fit)))"]))

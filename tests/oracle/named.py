@@ -9,7 +9,7 @@ import pandas as pd
 import lmpy
 from lmpy import datasets
 
-from . import generate, questions, scales
+from . import experiments, generate, help_pages, questions, scales
 from .case import Case, Question
 from .internals import lowess
 from .questions import printed
@@ -280,7 +280,9 @@ def special_questions():
                     "emmeans(fit, 'wt', by = 'am', at = list(wt = 2:3))",
                     lambda fit, _: fit.emmeans("wt", "am", {"wt": [2, 3]}),
                 ),
-                printed("summary(pairs(emmeans(fit, 'am')), infer = TRUE)", lambda fit, _: fit.emmeans("am").pairs()),
+                printed(
+                    "noted(summary(pairs(emmeans(fit, 'am')), infer = TRUE))", lambda fit, _: fit.emmeans("am").pairs()
+                ),
             ],
         ),
         Case(
@@ -320,7 +322,12 @@ def special_questions():
             "mpg ~ interaction(cyl, am)",
             mtcars,
             {},
-            [printed("summary(pairs(emmeans(fit, 'cyl')), infer = TRUE)", lambda fit, _: fit.emmeans("cyl").pairs())],
+            [
+                printed(
+                    "summary(pairs(emmeans(fit, 'cyl')), infer = TRUE)",
+                    lambda fit, _: fit.emmeans("cyl").pairs(),
+                )
+            ],
         ),
         Case(
             "mpg ~ factor(cyl) * factor(gear)",
@@ -328,7 +335,7 @@ def special_questions():
             {},
             [
                 printed(
-                    f"summary(pairs(emmeans(fit, ~ gear | cyl), adjust = '{adjust}'), infer = TRUE)",
+                    f"noted(summary(pairs(emmeans(fit, ~ gear | cyl), adjust = '{adjust}'), infer = TRUE))",
                     lambda fit, _, adjust=adjust: fit.emmeans("~ gear | cyl").pairs(adjust),
                 )
                 for adjust in ("tukey", "holm")
@@ -344,7 +351,7 @@ def special_questions():
                     lambda fit, _: fit.emmeans("tension", "wool", level=0.9),
                 ),
                 printed(
-                    "summary(pairs(emmeans(fit, c('tension', 'wool'))), infer = TRUE)",
+                    "noted(summary(pairs(emmeans(fit, c('tension', 'wool'))), infer = TRUE))",
                     lambda fit, _: fit.emmeans(["tension", "wool"]).pairs(),
                 ),
                 *(
@@ -407,11 +414,27 @@ FOUND = (
 )
 
 
-def cases(found_tables):
+# Generated experiments, for sphericity, means across strata, crossed errors, weights and incomplete subjects.
+EXPERIMENTS = (3, 13, 58, 69, 223)
+
+
+def generated():
+    return [*map(generate.case, FOUND), *map(experiments.case, EXPERIMENTS)]
+
+
+def cases(tables):
     """The tables of the generated cases are stored, since numpy does not promise the same draws for ever."""
-    general = whole_analyses() + [replace(generate.case(seed), data=table) for seed, table in zip(FOUND, found_tables)]
+    stored = [replace(case, data=table) for case, table in zip(generated(), tables, strict=True)]
+    general, with_strata = whole_analyses() + stored[: len(FOUND)], stored[len(FOUND) :]
     for case in general:
         case.questions = questions.standard(case)
     return (
-        general + columns_of_each_function() + special_questions() + robust_covariances() + departures() + smoothers()
+        general
+        + columns_of_each_function()
+        + special_questions()
+        + robust_covariances()
+        + departures()
+        + smoothers()
+        + help_pages.cases()
+        + with_strata
     )

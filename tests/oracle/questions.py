@@ -1,5 +1,6 @@
 """What to ask of any model. Where R's answer would be rounding noise or a departure, the question says so."""
 
+import random
 import re
 import warnings
 from dataclasses import replace
@@ -15,6 +16,7 @@ from .case import Question
 # R works these out afresh from new rows, and lmpy keeps what it learned.
 LEARNED = re.compile(r"\b(mean|sd|median|min|max|quantile|cut|as\.numeric|as\.integer|relevel|C|ordered)\(|labels")
 
+NO_ESTIMATES = "emmeans labels a table with no estimates for z tests"
 
 TYPE_2_BY_REFITTING = (
     "X <- model.matrix(fit); has <- attr(terms(fit), 'factors') > 0; "
@@ -225,10 +227,8 @@ def _marginal_means(case, fit):
     if not factor:
         return []
     reasons = {
-        "emmeans annotates a transformed response": not case.formula.startswith("y ~"),
         "emmeans codes unused levels": len(fit.xlevels.get("factor(k, levels = 4:1)", range(4))) < 4,
         "emmeans takes a small column for zero": _is_unevenly_scaled(fit),
-        "emmeans treats nested terms otherwise": not _is_hierarchical(fit),
         "R learns a function of the column again from new rows": LEARNED.search(case.formula)
         or "scale" in case.formula,
         "emmeans cannot read text in a formula": '"' in case.formula,
@@ -238,29 +238,81 @@ def _marginal_means(case, fit):
         ),
     }
     if not any(reasons.values()):
-        reasons["emmeans labels a table with no estimates for z tests"] = (
-            fit.emmeans(factor).table["emmean"].count() < 2
-        )
-    means = f"emmeans(fit, '{factor}', nesting = NULL, data = data[rownames(model.frame(fit)), ])"
-    return unless(
+        reasons[NO_ESTIMATES] = fit.emmeans(factor).table["emmean"].count() < 2
+    arguments = f"fit, '{factor}', data = data[rownames(model.frame(fit)), ]"
+    means = f"emmeans({arguments})"
+    asked = unless(
         reasons,
         *unless(
             {"R has no studentized range on one df": fit.df_residual == 1},
             Question(
-                f"summary(pairs({means}), infer = TRUE)",
+                f"noted(summary(pairs({means}), infer = TRUE))",
                 lambda fit, _: fit.emmeans(factor).pairs(),
                 printed=True,
                 labelled=False,
                 tukey=True,
             ),
         ),
-        Question(f"summary({means})", lambda fit, _: fit.emmeans(factor), printed=True, labelled=False),
+        Question(f"noted(summary({means}))", lambda fit, _: fit.emmeans(factor), printed=True, labelled=False),
         Question(
             f"as.data.frame(pairs({means}, adjust = 'holm', infer = TRUE))",
             lambda fit, _: fit.emmeans(factor).pairs("holm").table,
             labelled=False,
         ),
     )
+    if not any(reasons.values()):
+        asked += _further_means(case, fit, factor, arguments)
+    # lmpy words its notes on nesting and on a transformed response in its own way, so there only numbers are compared.
+    same_notes = _is_hierarchical(fit) and not re.match(r"\w+\(", case.formula)
+    return [replace(question, printed=question.printed and same_notes) for question in asked]
+
+
+def _further_means(case, fit, factor, arguments):
+    """One contrast with one adjustment, one weighting, Dunnett's test and one slope, drawn by the name of the case."""
+    rng = random.Random(case.name)
+    method = rng.choice(["pairwise", "revpairwise", "trt.vs.ctrl", "consec", "poly", "eff"])
+    adjust = rng.choice(["none", "bonferroni", "holm", "sidak", "scheffe", "fdr"])
+    weights = rng.choice(["proportional", "cells"])
+    means = fit.emmeans(factor)
+    has_gaps = means.table["emmean"].hasnans
+    if method == "poly" and means.table.columns.get_loc("emmean") > 1:  # The cells of a nested factor have no order.
+        method = "consec"
+    asked = [
+        *unless(
+            {NO_ESTIMATES: has_gaps and not means.contrast(method, adjust="none").table["estimate"].count()},
+            Question(
+                f"noted(contrast_table(emmeans({arguments}), '{method}', '{adjust}'))",
+                lambda fit, _: fit.emmeans(factor).contrast(method, adjust=adjust),
+                printed=not (has_gaps and adjust == "scheffe"),  # There R can print "(varies)" for one family's rank.
+                labelled=False,
+            ),
+        ),
+        Question(
+            f"noted(summary(emmeans({arguments}, weights = '{weights}')), '{weights}')",
+            lambda fit, _: fit.emmeans(factor, weights=weights),
+            printed=True,
+            labelled=False,
+        ),
+    ]
+    if len(fit.xlevels[factor]) == 3:  # R's multivariate t is exact for two comparisons, and random for more.
+        asked += unless(
+            {"emmeans gives no multivariate t beside an inestimable mean": has_gaps},
+            Question(
+                f"test(contrast(emmeans({arguments}), 'trt.vs.ctrl', adjust = 'mvt'))$p.value",
+                lambda fit, _: fit.emmeans(factor).contrast("trt.vs.ctrl").table["p.value"].to_numpy(),
+                scale=scales.multivariate_t,
+            ),
+        )
+    if slopes := [name for name in ("x1", "x2", "Temp") if re.search(rf"\b{name}\b", " ".join(fit.term_labels))]:
+        var = rng.choice(slopes)
+        asked.append(
+            Question(
+                f"slopes({arguments}, var = '{var}')",
+                lambda fit, _: fit.emtrends(factor, var=var).table,
+                labelled=False,
+            )
+        )
+    return asked
 
 
 def for_one_response(case, fit):

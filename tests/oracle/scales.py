@@ -7,15 +7,21 @@ against, such as its own standard error. A function that gives units takes the f
 
 import numpy as np
 
+import lmpy
+
 
 def tolerance(fit):
     """On these scales R's own error grows with the condition number of the columns, each scaled to length 1."""
+    if not isinstance(fit, lmpy.LinearModel):  # Designs with strata are well conditioned.
+        return 1e-8
     r = fit.qr.r[:, : fit.rank]
     return 1e-8 + (1e-13 * np.linalg.cond(r / np.hypot.reduce(r)) if fit.rank else 0)
 
 
 def sigma(fit, _=None):
     """The residual standard error, or for an exact fit enough to cover the rounding error of the response."""
+    if not isinstance(fit, lmpy.LinearModel):  # With strata, the last one has the finest errors.
+        return np.sqrt(fit.summary().table["Mean Sq"].iloc[-1])
     return np.fmax(np.asarray(fit.sigma), 1e-5 * np.nanmax(np.abs(fit.fitted.to_numpy()), axis=0))
 
 
@@ -47,6 +53,11 @@ def determinants(fit, want):
     covariance = np.asarray(fit.vcov())[1:, 1:]
     condition = np.linalg.cond(covariance / covariances(fit, covariance))
     return want * np.finfo(float).eps * condition / tolerance(fit)
+
+
+def multivariate_t(fit, want):
+    """lmpy documents these p-values to 0.0005. A small one is held to 0.2%, as far as R's 1 − P has digits."""
+    return (np.minimum(5e-4, 2e-3 * want) + 1e-14) / tolerance(fit)
 
 
 def interval_width(_, want):
@@ -81,10 +92,10 @@ def by_column_name(fit, want):
     for j, name in enumerate(want):
         if name == "Estimate":
             units[:, j] = standard_errors(fit)[fit.coef.notna().to_numpy()]
-        elif name in ("estimate", "emmean", "lower.CL", "upper.CL", "conf.low", "conf.high"):
+        elif name.endswith(("estimate", "emmean", ".trend", ".CL", "conf.low", "conf.high")):
             units[:, j] = errors[:, 0]
         elif name in ("F", "F value", "approx F", "t value", "t.ratio", "statistic", "AIC"):
             units[:, j] = 1
         elif name in ("Sum Sq", "Sum of Sq", "Mean Sq", "RSS"):
-            units[:, j] = sigma(fit) ** 2
+            units[:, j] = np.min(sigma(fit)) ** 2
     return units
