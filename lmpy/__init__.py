@@ -13,7 +13,8 @@ from lmpy.experiments import AovModel, StrataModel, aov
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.dummy import DummyCoef
 from lmpy.inference.side_by_side import ModelTable
-from lmpy.inference.summary import Summaries, Summary
+from lmpy.inference.summaries import Summaries
+from lmpy.inference.summary import Summary
 from lmpy.linear_model import LinearModel
 from lmpy.local.model import LocalModel
 from lmpy.local.regression import local_lm

@@ -24,7 +24,8 @@ from lmpy.inference.choice import choose_covariance
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.model import Model
-from lmpy.inference.summary import Summary, call_text, summarise, summarise_each
+from lmpy.inference.summaries import summarise_each
+from lmpy.inference.summary import Summary, call_text, summarise
 from lmpy.means import fitted_lines
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans

@@ -14,7 +14,7 @@ from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.errors import LmpyError, RowsNotKept
 from lmpy.fit.totals import RowTotals
-from lmpy.linalg.blas import Array, norms
+from lmpy.linalg.blas import Array
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import minimum_norm
 
@@ -86,7 +86,7 @@ class Fit:
     @property
     def residual_lengths(self) -> Array:
         """√RSS for each response. Its square may overflow where it does not."""
-        return norms(self.solution.residual_factor)
+        return self.solution.residual_lengths
 
     @property
     def sigmas(self) -> Array:

@@ -1,7 +1,7 @@
 """The summary of a fit: its coefficient table, R² and overall F test."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from lmpy.inference.estimates import Estimates, FStatistic, coefficient_estimate
 from lmpy.linalg.blas import Array, norms
 from lmpy.report import fits, tables
 from lmpy.report.layout import Aside, Part, Title
-from lmpy.report.printable import PrintableMapping, Result
+from lmpy.report.printable import Result
 
 
 @dataclass(repr=False, eq=False)
@@ -101,22 +101,6 @@ class Summary(Result):
         return [title, *tables.coefficient_table(self.coefficients, absent)]
 
 
-class Summaries(PrintableMapping[Summary]):
-    """A `Summary` for each of several responses, by name.
-
-    Examples
-    --------
-    >>> from lmpy import datasets, lm
-    >>> mtcars = datasets.load("mtcars")
-    >>> summaries = lm("cbind(mpg, qsec) ~ wt", mtcars).summary()
-    >>> round(summaries["mpg"].r_squared, 4)
-    0.7528
-    """
-
-    def _report(self) -> list[Part]:
-        return [part for name, each in self.items() for part in (Title(f"Response {name} :"), *each._report(), "")]
-
-
 def r_squared(fit: Fit) -> tuple[float, float]:
     """R² = 1 − RSS / TSS, and the same with each over its df. TSS is about zero where there is no intercept."""
     first = int(fit.solution.intercept)
@@ -189,14 +173,3 @@ def call_text(fit: Fit, function: str = "lm") -> str:
         arguments.append(f'method = "{solver.method}"')
     function = "lm_fit" if specification.matrix_columns else function if fit.has_rows else "biglm"
     return f"{function}({', '.join(arguments)})"
-
-
-def summarise_each(fit: Fit, covariance: Covariance) -> Summaries:
-    summaries: dict[str, Summary] = {}
-    for j in range(len(fit.design.responses)):
-        one = fit.response(j)
-        name = one.design.responses[0]
-        summaries[f"{name}.{j + 1}" if name in summaries else name] = summarise(
-            one, replace(covariance, sigma=one.sigma)
-        )
-    return Summaries(summaries)

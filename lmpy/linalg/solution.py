@@ -85,6 +85,11 @@ class Solution:
         return self.pivoted.residual
 
     @property
+    def residual_lengths(self) -> Array:
+        """√RSS for each response."""
+        return norms(self.pivoted.residual)
+
+    @property
     def has_exact_aliases(self) -> bool:
         """Whether each aliased column is a combination of the kept ones, to within rounding error."""
         return bool(np.all(self.pivoted.ignored_length <= 1e-13 * norms(self.pivoted.r[:, : self.predictors])))
