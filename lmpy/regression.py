@@ -17,6 +17,7 @@ from lmpy.errors import DataError, LmpyError
 from lmpy.fit import components
 from lmpy.fit.fit import Solver
 from lmpy.fit.fitting import fit_frame
+from lmpy.formula.terms import refuse_absorbed
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.side_by_side import ModelTable, side_by_side
 from lmpy.linalg.matrix import LazyMatrix
@@ -142,6 +143,7 @@ def model_matrix(
     55          1.0         1.0   9.7              9.7
     """
     terms, table = terms_for(formula, data)
+    refuse_absorbed(terms, "Absorbed factors have no columns in a model matrix.")
     specification = specify(terms, table, {"subset": subset}, contrasts, na_action, env)
     columns = read(specification, table, {"subset": subset})
     return components.model_matrix(*design_and_frame(specification, columns, table.names))

@@ -23,6 +23,7 @@ import numpy as np
 
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.contrasts import INDICATORS, Contrast
+from lmpy.design.absorbed import AbsorbedFactor
 from lmpy.design.specification import Specification
 from lmpy.errors import DataError
 from lmpy.formula.learned import Learned
@@ -64,6 +65,7 @@ class Design:
     responses : the name of each column of the response.
     learned : what the formula's functions learned.
     templates : an empty value of the kind of each column that was read, to check new rows against.
+    absorbed : the factors after the bar, which have no columns in X.
     factors : the variables that are factors.
     codings : for each term, how each of its factors is coded.
     suffixes : for each term and each variable in it, the endings of the names of its columns.
@@ -75,6 +77,7 @@ class Design:
     responses: tuple[str, ...]
     learned: Learned
     templates: dict[str, Value]
+    absorbed: tuple[AbsorbedFactor, ...] = ()
 
     def __post_init__(self) -> None:
         self.terms: Terms = self.specification.terms
@@ -172,8 +175,9 @@ class Design:
 
     def without_predictors(self) -> "Design":
         """For reading new rows that need only some other expressions."""
-        specification = replace(self.specification, terms=replace(self.terms, terms=(), offsets=()), row_options={})
-        return replace(self, specification=specification, variables={})
+        terms = replace(self.terms, terms=(), offsets=(), absorbed=())
+        specification = replace(self.specification, terms=terms, row_options={})
+        return replace(self, specification=specification, variables={}, absorbed=())
 
     def with_terms(self, terms: Terms) -> "Design":
         """A design for other terms in the same variables."""
@@ -185,7 +189,7 @@ def _codings(terms: Terms, factors: dict[str, Categories]) -> list[dict[str, Con
     if not factors:
         return [{}] * len(terms.terms)
     codings = []
-    needs_intercept = not terms.intercept
+    needs_intercept = not (terms.intercept or terms.absorbed)
     for term, covered in zip(terms.terms, terms.covered):
         coding = {}
         for text in term:

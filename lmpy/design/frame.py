@@ -32,6 +32,7 @@ class ModelFrame:
     kept : the positions in the data of the rows used, or None for all.
     complete : for each row that the subset chose, whether it was kept; or None if all were.
     chosen : the positions that the subset chose, or None for all.
+    absorbed_codes : for each of the design's absorbed factors, the level of each row.
     """
 
     columns: Columns
@@ -43,6 +44,7 @@ class ModelFrame:
     response: Numbers | None
     weights: Array | None
     offset: Array | None
+    absorbed_codes: tuple[Array, ...] = ()
 
     @property
     def dropped(self) -> int:

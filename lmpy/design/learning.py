@@ -9,6 +9,7 @@ from lmpy.columns.table import Columns
 from lmpy.columns.text import check_text
 from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.contrasts import NAMES
+from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
 from lmpy.design.design import ONE_COLUMN, Categories, Covariate, Design, Variable, factor_of
 from lmpy.design.frame import ModelFrame, model_frame
 from lmpy.design.specification import Specification
@@ -29,7 +30,11 @@ def design_and_frame(
     learned = Learned()
     scope = Scope(columns.values, columns.size, specification.env, learned, Stage.ALL, known)
     frame = model_frame(specification, columns, scope)
-    return learn_design(specification, frame, learned, known=known), frame
+    design = learn_design(specification, frame, learned, known=known)
+    if design.terms.absorbed:
+        coded = [AbsorbedFactor.of(*each) for each in absorbed_variables(design.terms, frame.variables).items()]
+        design.absorbed, frame.absorbed_codes = zip(*coded)
+    return design, frame
 
 
 def check_unread_names(specification: Specification, known: Collection[str]) -> None:
@@ -118,7 +123,8 @@ def refuse_too_many_levels(text: str, levels: int) -> None:
     if levels > MAX_COLUMNS:
         raise DataError(
             f"{text} has {levels:,} levels, and the limit is {MAX_COLUMNS:,} columns. "
-            f"If it only identifies the rows, leave it out, as in y ~ . - {text}."
+            f"If it only identifies the rows, leave it out, as in y ~ . - {text}. "
+            f"For an effect of each level, absorb it, as in y ~ x | {text}."
         )
 
 

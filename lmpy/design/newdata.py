@@ -1,7 +1,7 @@
 """New rows, made to mean what the fitted rows meant."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from lmpy.columns.convert import is_instance
 from lmpy.columns.table import Columns, Table, to_pandas
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_vector, describe, parse_number
+from lmpy.design.absorbed import absorbed_variables
 from lmpy.design.bare import bare_rows
 from lmpy.design.design import Design
 from lmpy.design.frame import refuse_infinite
@@ -17,7 +18,7 @@ from lmpy.design.specification import explain_absent
 from lmpy.errors import DataError, first_few
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
-from lmpy.formula.syntax import Call, Node, label, names_in
+from lmpy.formula.syntax import Call, Name, Node, label, names_in
 from lmpy.linalg.blas import Array
 
 LABELLING = frozenset({"factor", "as.factor", "ordered", "as.ordered", "C"})
@@ -61,8 +62,15 @@ def conform(name: str, value: Value, template: Value) -> Value:
     return value
 
 
+def _is_only_absorbed(design: Design, name: str) -> bool:
+    users = [node for node in (*design.terms.nodes, *offset_nodes(design)) if name in names_in(node)]
+    return len(users) == 1 and isinstance(users[0], Name) and users[0].text in design.terms.groupings
+
+
 def _must_conform(design: Design, name: str, value: Value) -> bool:
     """All fitted columns must, but for numbers used only as in factor(name), where 4 and "4" are one level."""
+    if design.absorbed and _is_only_absorbed(design, name):
+        return False  # Its levels are matched by label, and one that was not seen is no error.
     if not (isinstance(value, Factor) and isinstance(design.templates.get(name), Numbers)):
         return name in design.templates
     users = [node for node in _nodes_to_predict(design) if name in names_in(node)]
@@ -83,13 +91,17 @@ def scope_for(design: Design, columns: Columns, known: Iterable[str]) -> Scope:
 
 @dataclass
 class NewRows:
-    """Rows to predict at. Where `missing`, the `encoded` predictors hold placeholders."""
+    """Rows to predict at. Where `missing`, the `encoded` predictors hold placeholders.
+
+    `absorbed_codes` has each row's level of each absorbed factor, or -1 where that is missing or was not fitted.
+    """
 
     columns: Columns
     scope: Scope
     encoded: dict[str, Array]
     offset: Array | None
     missing: Array
+    absorbed_codes: list[Array] = field(default_factory=list)
 
     @property
     def index(self) -> pd.Index:
@@ -138,7 +150,7 @@ def offset_nodes(design: Design) -> list[Node]:
 
 
 def _nodes_to_predict(design: Design) -> list[Node]:
-    return [*design.terms.predictors.values(), *offset_nodes(design)]
+    return [*design.terms.predictors.values(), *offset_nodes(design), *design.terms.groupings.values()]
 
 
 def evaluate_new(design: Design, columns: Columns, scope: Scope) -> NewRows:
@@ -148,8 +160,13 @@ def evaluate_new(design: Design, columns: Columns, scope: Scope) -> NewRows:
     for text, value in (*values.items(), *(("The offset", offset) for offset in offsets)):
         refuse_infinite(value, text)
         missing |= value.missing()
+    groupings = {text: scope.variable(node) for text, node in design.terms.groupings.items()}
+    for value in groupings.values():
+        missing |= value.missing()
+    variables = absorbed_variables(design.terms, groupings)
+    codes = [factor.codes_of(variables[factor.name]) for factor in design.absorbed]
     encoded = design.encode(values)
     if missing.any():
         encoded = {text: np.where(missing.reshape(-1, *[1] * (a.ndim - 1)), 0, a) for text, a in encoded.items()}
     offset = np.sum([as_vector(value) for value in offsets], axis=0) if offsets else None
-    return NewRows(columns, scope, encoded, offset, missing)
+    return NewRows(columns, scope, encoded, offset, missing, codes)

@@ -65,9 +65,19 @@ class Fit:
         return self.solution.nobs
 
     @property
+    def absorbed_codes(self) -> tuple[Array, ...]:
+        """For each absorbed factor, the level of each fitted row."""
+        return self.frame("This, with absorbed factors,").absorbed_codes
+
+    @property
+    def parameters(self) -> int:
+        """p: the rank of X, together with the dummies of any absorbed factors."""
+        return self.solution.rank
+
+    @property
     def df_residual(self) -> int:
-        """n − p, where p is the rank."""
-        return self.nobs - self.solution.rank
+        """n − p."""
+        return self.nobs - self.parameters
 
     @property
     def is_weighted(self) -> bool:

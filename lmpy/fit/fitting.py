@@ -8,6 +8,7 @@ from lmpy.design.recode import variable_names
 from lmpy.errors import DataError, FormulaError, first_few
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.totals import RowTotals
+from lmpy.formula.terms import refuse_absorbed
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import least_squares, solve
@@ -20,6 +21,7 @@ def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
         raise FormulaError(
             f"The formula has no response. Write it to the left of the ~, as in 'y {design.terms.text}'."
         )
+    refuse_absorbed(design.terms, "Factors cannot be absorbed here.")
     products = [*design.products(design.encode(frame.variables)), (frame.target,)]
     root_weights = None if frame.weights is None else np.sqrt(frame.weights)
     return LazyMatrix(products, frame.size, root_weights, names=variable_names(design))

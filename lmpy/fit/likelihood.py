@@ -18,4 +18,4 @@ def loglik(fit: Fit) -> float:
 
 def criterion(fit: Fit, penalty: float) -> float:
     """−2·loglik + penalty·(p + 1), where σ is the extra parameter. AIC has the penalty 2, and BIC log(n)."""
-    return -2 * loglik(fit) + penalty * (fit.solution.rank + 1)
+    return -2 * loglik(fit) + penalty * (fit.parameters + 1)

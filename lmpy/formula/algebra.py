@@ -138,9 +138,10 @@ class Expander:
 def _bar_error(node: Chain) -> FormulaError:
     group = node.children[-1].text
     if node.span.source[: node.span.start].rstrip().endswith("("):
-        cause = f"Random effects, as in a mixed model, are not fitted. For fixed ones, write + factor({group})."
+        cause = f"Random effects, as in a mixed model, are not fitted. For fixed ones, write + factor({group})"
+        cause += f", or end the formula with | {group}."
     else:
-        cause = f"Fixed effects cannot be absorbed with |. Write + factor({group}) in its place."
+        cause = f"To absorb {group}, end the formula with one bar, as in y ~ x | {group}."
     return node.span.error(f"{cause} For a logical 'or', put it in I().")
 
 

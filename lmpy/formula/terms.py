@@ -6,6 +6,12 @@ Outside a call, the operators are an algebra on sets of terms, and whatever else
 >>> terms = expand("y ~ (a + b)^2 + log(x) %in% a - 1")
 >>> terms.labels, terms.intercept
 (('a', 'b', 'a:b', 'a:log(x)'), False)
+
+The terms after a bar are factors to absorb. They take the place of the intercept:
+
+>>> terms = expand("y ~ x | id + state:year")
+>>> terms.labels, terms.absorbed_labels, terms.intercept
+(('x',), ('id', 'state:year'), False)
 """
 
 from collections.abc import Iterable, Sequence
@@ -17,7 +23,9 @@ from typing import TypeGuard
 from lmpy.errors import did_you_mean, warn
 from lmpy.formula.algebra import Expander, is_dot, self_crossed
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Call, Chain, Node, name_node, names_in, spell_name, walk
+from lmpy.formula.syntax import Call, Chain, Literal, Node, name_node, names_in, spell_name, walk
+
+NO_INSTRUMENTS = "Instruments are not supported. A formula has one ~, and after a | come only the factors to absorb."
 
 
 @dataclass(frozen=True)
@@ -31,12 +39,14 @@ class Terms:
     variables : those of the right side, by their text, that some term uses.
     terms : each a tuple of variables, main effects first.
     offsets : the calls of offset().
+    intercept : whether X has a column of ones. It has none where factors are absorbed, since they span it.
     subtracted : the variables that were written, but that no term uses. They are never read.
     absent : the terms that were subtracted, but were not there.
     self_crossed : the variables that were crossed with themselves, as in x * x, which is only x.
     response_on_right : whether the response was also written as a term, which is left out.
     error : the call of Error(), which names the strata of `aov`.
     carried : variables that no term uses, but that the model frame must have.
+    absorbed : the terms after the bar, each a tuple of variables whose combinations are its levels.
     """
 
     text: str
@@ -51,6 +61,16 @@ class Terms:
     response_on_right: bool = False
     error: Call | None = None
     carried: tuple[Node, ...] = ()
+    absorbed: tuple[tuple[Node, ...], ...] = ()
+
+    @property
+    def absorbed_labels(self) -> tuple[str, ...]:
+        return tuple(":".join(node.text for node in term) for term in self.absorbed)
+
+    @cached_property
+    def groupings(self) -> dict[str, Node]:
+        """What is evaluated for the absorbed terms, by its text."""
+        return {node.text: node for node in map(grouping, chain(*self.absorbed))}
 
     @cached_property
     def error_terms(self) -> "Terms":
@@ -77,9 +97,13 @@ class Terms:
     def covered(self) -> tuple[frozenset[str], ...]:
         """For each term, the variables that are coded by contrasts, and not by an indicator for every level.
 
-        That is so where the term without the variable is empty, or is contained in an earlier term.
+        That is so where the term without the variable is empty, or is contained in an earlier term. The absorbed
+        terms come before all the others.
         """
         earlier: set[frozenset[str]] = {frozenset()}
+        for absorbed in self.absorbed:
+            groupings = {grouping(node).text for node in absorbed}
+            earlier.add(frozenset(text for text, node in self.variables.items() if grouping(node).text in groupings))
         covered = []
         for term in map(frozenset, self.terms):
             margins = {text: term - {text} for text in term}
@@ -91,7 +115,8 @@ class Terms:
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
-        return (*([self.response] if self.response else []), *self.variables.values(), *self.offsets, *self.carried)
+        right = (*self.variables.values(), *self.offsets, *self.carried, *self.groupings.values())
+        return (self.response, *right) if self.response else right
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -103,18 +128,30 @@ class Terms:
         return ":".join(as_operand(self.variables[variable]) for variable in term)
 
     def right_side(self, terms: Iterable[tuple[str, ...]] | None = None) -> str:
-        """The formula's own terms, or others of its variables, as a plain sum."""
+        """The formula's own terms, or others of its variables, as a plain sum. It stops before any bar."""
         parts = [self.spell(term) for term in (self.terms if terms is None else terms)]
         parts += [call.span.typed for call in (*self.offsets, self.error) if call]
-        return (" + ".join(parts) or "1") + ("" if self.intercept else " - 1")
+        return (" + ".join(parts) or "1") + ("" if self.intercept or self.absorbed else " - 1")
+
+    @property
+    def after_bar(self) -> str:
+        """The absorbed terms as a plain sum."""
+        return " + ".join(":".join(map(as_operand, term)) for term in self.absorbed)
 
     def simplified(self, terms: Iterable[tuple[str, ...]] | None = None) -> str:
-        return f"{self.response.span.typed if self.response else ''} ~ {self.right_side(terms)}"
+        formula = f"{self.response.span.typed if self.response else ''} ~ {self.right_side(terms)}"
+        return f"{formula} | {self.after_bar}" if self.absorbed else formula
 
 
 def as_operand(node: Node) -> str:
     is_operation = isinstance(node, Chain) or (isinstance(node, Call) and node.function == "!")
     return f"({node.span.typed})" if is_operation else node.span.typed
+
+
+def grouping(node: Node) -> Node:
+    """The x of factor(x), which groups the rows in the same way without naming every level."""
+    is_labelling = isinstance(node, Call) and node.function in ("factor", "as.factor", "C") and node.keywords == (None,)
+    return node.children[0] if is_labelling else node
 
 
 def is_offset(node: Node) -> bool:
@@ -131,7 +168,28 @@ def sides(formula: str) -> tuple[Node | None, Node]:
         return None, tree.children[0]
     if isinstance(tree, Chain) and tree.operators == ("~",):
         return tree.children[0], tree.children[1]
+    if isinstance(tree, Chain) and tree.operators[0] == "~" and any(map(_is_bar, tree.children)):
+        raise tree.span.error(NO_INSTRUMENTS)
     raise tree.span.error("A formula has one ~, between the response and the predictors, as in 'y ~ x'.")
+
+
+def _is_bar(node: Node) -> TypeGuard[Chain]:
+    return isinstance(node, Chain) and node.operators[0] == "|"
+
+
+def split_at_bar(right: Node) -> tuple[Node, Node | None]:
+    """The parts of a right side before and after its bar, if it has one."""
+    if not _is_bar(right):
+        return right, None
+    for node in walk(right):
+        if isinstance(node, Chain) and node.operators[0] == "~":
+            raise node.span.error(NO_INSTRUMENTS)
+    if len(right.children) > 2:
+        raise right.children[2].span.error(
+            "A second | is not supported, and nor are instruments. Put all the absorbed factors after one bar, as in "
+            "y ~ x | id + year, and give any clusters as cluster=."
+        )
+    return right.children[0], right.children[1]
 
 
 @lru_cache(maxsize=256)
@@ -141,19 +199,61 @@ def has_dot(formula: str) -> bool:
 
 @lru_cache(maxsize=256)
 def expand(formula: str, columns: Sequence[str] = ()) -> Terms:
-    """Expand a formula, in which `.` stands for the `columns` that are not in the response."""
-    response, right = sides(formula)
+    """Expand a formula, in which `.` stands for the `columns` that are not in the response or after the bar."""
+    response, whole = sides(formula)
+    right, after_bar = split_at_bar(whole)
     if response and is_offset(response):
         raise response.span.error("An offset goes on the right of the ~.")
-    taken = set(names_in(response)) if response else set()
+    taken = {name for node in (response, after_bar) if node for name in names_in(node)}
     expander = Expander([name_node(column) for column in columns if column not in taken])
     text = parse(formula).text
     if has_dot(formula) and expander.dot:
         dot = " + ".join(name.text for name in expander.dot)
         bare = is_dot(right) or len(expander.dot) == 1
-        spelt = replace_dots(parse(right.text), dot if bare else f"({dot})")
-        text = text.removesuffix(right.text) + spelt
-    return _expanded(text, response, right, expander)
+        spelt = replace_dots(parse(whole.text), dot if bare else f"({dot})")
+        text = text.removesuffix(whole.text) + spelt
+    terms = _expanded(text, response, right, expander)
+    return _with_absorbed(terms, right, after_bar) if after_bar else terms
+
+
+def _with_absorbed(terms: Terms, right: Node, after_bar: Node) -> Terms:
+    """Add the terms after the bar. A lone 0 or 1 there means that there are none."""
+    if isinstance(after_bar, Literal) and after_bar.value in (0, 1):
+        return terms
+    _refuse_other_than_factors(after_bar)
+    expander = Expander([])
+    found = expander.expand(after_bar)
+    written = [tuple(expander.variables[factor.expr] for factor in term.factors) for term in found]
+    terms = replace(terms, absent=terms.absent + tuple(":".join(f.expr for f in t.factors) for t in expander.absent))
+    if not (expander.intercept and (terms.intercept or not written)):
+        raise (right if expander.intercept else after_bar).span.error(
+            "The absorbed factors take the place of the intercept, so it cannot be removed. Leave out the - 1 or 0."
+        )
+    if not written:
+        return terms
+    if terms.error:
+        raise terms.error.span.error("Error() and | are two ways to allow for groups of rows. Use one of them.")
+    for node in chain(*written):
+        if terms.response and grouping(node).text == terms.response.text:
+            raise node.span.error("The response cannot be absorbed, since nothing would be left to fit. Remove it.")
+    return replace(terms, intercept=False, absorbed=tuple(written))
+
+
+def _refuse_other_than_factors(node: Node) -> None:
+    if is_dot(node):
+        raise node.span.error("A dot cannot come after the |. Name the factors to absorb.")
+    if is_offset(node) or is_error(node):
+        raise node.span.error("Only the factors to absorb come after the |. Move this before it.")
+    if isinstance(node, Chain) and node.operators[0] == "^" and not isinstance(node.children[1], Literal):
+        raise node.span.error(f"To absorb the combinations of levels, write {node.text.replace('^', ':')}.")
+    if isinstance(node, Call) and node.function == "[" and len(node.children) == 2:
+        group, slope = (child.text for child in node.children)
+        raise node.span.error(
+            f"Slopes cannot be absorbed. For one in each group, put {slope}:factor({group}) before the |."
+        )
+    if isinstance(node, Chain) or (isinstance(node, Call) and node.function == "("):
+        for child in node.children:
+            _refuse_other_than_factors(child)
 
 
 def _expanded(text: str, response: Node | None, right: Node, expander: Expander) -> Terms:
@@ -210,12 +310,20 @@ def refuse_strata(terms: Terms) -> None:
         raise terms.error.span.error("Error() names error strata, which only aov fits. Call lmpy.aov(formula, data).")
 
 
+def refuse_absorbed(terms: Terms, reason: str) -> None:
+    if terms.absorbed:
+        dummies = " + ".join(":".join(f"factor({grouping(node).text})" for node in term) for term in terms.absorbed)
+        raise terms.absorbed[0][0].span.error(f"{reason} For their dummies, write + {dummies} in place of the |.")
+
+
 def warn_of_idle_terms(terms: Terms) -> None:
     """Warn of terms that have no effect. `expand` cannot, because it is cached and would warn only once."""
     if terms.response and terms.response_on_right:
         warn(f"The response {terms.response.text} is also on the right of the ~, where it is left out. Remove it.")
     for label in terms.absent:
         advice = did_you_mean(label, terms.labels) or " Remove it, or for arithmetic write I(a - b)."
+        if label in terms.absorbed_labels:
+            advice = f" It is absorbed, so take it from after the bar, as in update('. ~ . | . - {label}')."
         warn(f"Subtracting {label} does nothing, because it is not among the terms before it.{advice}")
 
 

@@ -4,6 +4,8 @@
 >>> from lmpy.formula.update import updated
 >>> updated(expand("y ~ a * b"), "log(.) ~ . - a:b + x").text
 'log(y) ~ a + b + x'
+>>> updated(expand("y ~ x | id"), ". ~ . + z").text, updated(expand("y ~ x | id"), ". ~ . | . + year").text
+('y ~ x + z | id', 'y ~ x | id + year')
 """
 
 from dataclasses import replace
@@ -18,17 +20,26 @@ from lmpy.formula.terms import (
     refuse_strata,
     replace_dots,
     sides,
+    split_at_bar,
     warn_of_idle_terms,
 )
 
 
 def updated(old: Terms, change: str, allow_strata: bool = False) -> Terms:
-    """R's `update.formula`: on each side of `change`, `.` stands for that side of the old formula."""
-    left, right = sides(change)
+    """R's `update.formula`: on each side of `change`, `.` stands for that side of the old formula.
+
+    So it does on each side of a bar. A change with no bar keeps the absorbed factors.
+    """
+    left, whole = sides(change)
+    right, after_bar = split_at_bar(whole)
+    absorbed = replace_dots(after_bar, f"({old.after_bar or 1})") if after_bar else old.after_bar
     response = old.response.span.typed if old.response else ""
     if left is not None and not is_dot(left):
         response = replace_dots(left, as_operand(old.response) if old.response else spell_name("."))
-    new = expand(f"{response} ~ {replace_dots(right, f'({old.right_side()})')}")
+    # Factors that are newly absorbed span the intercept, whether or not the old formula had one.
+    kept_terms = replace(old, intercept=True) if after_bar and after_bar.text not in ("0", "1", ".") else old
+    formula = f"{response} ~ {replace_dots(right, f'({kept_terms.right_side()})')}"
+    new = expand(f"{formula} | {absorbed}" if absorbed else formula)
     if not allow_strata:
         refuse_strata(new)
     # R keeps an offset even where it is subtracted, which here would leave no way to remove one.

@@ -12,6 +12,7 @@ from lmpy.fit.fit import Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import label, spell_name
+from lmpy.formula.terms import refuse_absorbed
 from lmpy.local.bandwidth import bandwidth_cholesky, cross_validate
 from lmpy.local.model import LocalModel
 from lmpy.local.smoother import LocalProblem, as_coordinates, default_coordinates
@@ -72,6 +73,7 @@ def local_lm(
     if isinstance(by, float | np.ndarray):
         raise LmpyError("by names the kernel's coordinates. Pass its width as bandwidth=.")
     terms, table = terms_for(formula, data)
+    refuse_absorbed(terms, "local_lm cannot absorb factors, since every coefficient varies from place to place.")
     named = [] if by is None else [str(by)] if isinstance(by, str | int) else list(map(str, by))
     # As options, the coordinates are evaluated with the variables, and a row that lacks one is dropped.
     coordinates = {f"by {name}": spell_name(name) if name in table else name for name in named}

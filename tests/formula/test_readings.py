@@ -86,8 +86,8 @@ def test_random_effects_are_refused(d, formula):
 
 
 def test_a_bar_is_or_only_inside_a_call(d):
-    with pytest.raises(FormulaError, match=r"factor\(id\).*I\(\)"):
-        lm("y ~ x | id", d)
+    with pytest.raises(FormulaError, match=r"one bar.*I\(\)"):
+        lm("y ~ x || id", d)
     assert_allclose(model_matrix("~ I(x > 0 | z > 0)", d).iloc[:, 1], (d.x > 0) | (d.z > 0))
 
 

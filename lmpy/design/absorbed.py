@@ -1,0 +1,146 @@
+"""The factors after the bar: a number for each row's level, and the values that those numbers stand for.
+
+There may be a level for every few rows, so levels are kept as arrays, and are named and sorted only on request.
+
+>>> from lmpy.columns.values import number, strings
+>>> state, year = strings(["NY", "CA", "NY"]), number([2020, 2020, 2021], "integer")
+>>> factor, codes = AbsorbedFactor.of("state:year", [state, year])
+>>> factor.levels[codes].tolist()
+[('NY', 2020), ('CA', 2020), ('NY', 2021)]
+>>> factor.codes_of([strings(["NY", "CA"]), number([2021, 2021])]).tolist()
+[1, -1]
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.labels import labels
+from lmpy.columns.values import PLAIN_NUMBERS, TIMES, Factor, Numbers, Value, as_factor, describe
+from lmpy.errors import DataError
+from lmpy.formula.syntax import label
+from lmpy.formula.terms import Terms, grouping
+from lmpy.linalg.blas import Array
+
+
+@dataclass(frozen=True, eq=False)
+class AbsorbedFactor:
+    """One term after the bar, with the levels that occur in the fitted rows.
+
+    Attributes
+    ----------
+    name : the term, such as "id" or "state:year".
+    values : for each of the term's variables, its value at each level.
+    """
+
+    name: str
+    values: tuple[Value, ...]
+
+    @classmethod
+    def of(cls, name: str, variables: Sequence[Value]) -> tuple["AbsorbedFactor", Array]:
+        """The factor of some variables that have no gaps, and each row's level from 0."""
+        for variable in variables:
+            if isinstance(variable, Numbers) and variable.width != 1:
+                raise DataError(f"{name} is {describe(variable)}, so it cannot be absorbed. Put it before the |.")
+        codes, first = _distinct(variables[0])
+        values = [first]
+        for more, distinct in map(_distinct, variables[1:]):
+            codes, pairs = _renumbered(codes * len(distinct) + more, len(values[0]) * len(distinct))
+            values = [*(value.take(pairs // len(distinct)) for value in values), distinct.take(pairs % len(distinct))]
+        return cls(name, tuple(values)), codes
+
+    @property
+    def size(self) -> int:
+        """The number of levels."""
+        return len(self.values[0])
+
+    @property
+    def levels(self) -> pd.Index:
+        """In the order of the codes, as values of the column's own type. A combination gives a MultiIndex."""
+        parts = list(map(_as_index, self.values))
+        return parts[0].rename(self.name) if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
+
+    @property
+    def order(self) -> Array:
+        """The codes in the order in which the levels would have dummies."""
+        keys = [each.sorted().codes if isinstance(each, Factor) else _numbers(each) for each in self.values]
+        return np.lexsort(keys[::-1])
+
+    def codes_of(self, variables: Sequence[Value]) -> Array:
+        """The level of each of some other rows, or -1 where it is missing or was not seen."""
+        if len(variables) == 1:
+            return _places(self.name, self.values[0], variables[0])
+        coded = list(map(_distinct, self.values))
+        places = [_places(self.name, distinct, new) for (_, distinct), new in zip(coded, variables)]
+        return pd.MultiIndex.from_arrays([codes for codes, _ in coded]).get_indexer(pd.MultiIndex.from_arrays(places))
+
+
+def absorbed_variables(terms: Terms, values: Mapping[str, Value]) -> dict[str, list[Value]]:
+    """Each absorbed term's name, with its variables from among the evaluated `values`."""
+    return {":".join(map(label, term)): [values[grouping(node).text] for node in term] for term in terms.absorbed}
+
+
+def _renumbered(keys: Array, span: int) -> tuple[Array, Array]:
+    """Whole numbers below `span` as codes with no gaps, and the number that each code stands for."""
+    if span > 4 * len(keys):  # Hashing is slower than a table of all the numbers, unless that is mostly empty.
+        return pd.factorize(keys)
+    seen = np.zeros(span, bool)
+    seen[keys] = True
+    distinct = np.flatnonzero(seen)
+    return keys if len(distinct) == span else (np.cumsum(seen) - 1).take(keys), distinct
+
+
+def _numbers(value: Numbers) -> Array:
+    return value.matrix[:, 0] if value.exact is None else value.exact
+
+
+def _is_whole(value: Numbers) -> bool:
+    x = value.values
+    return value.kind in ("integer", "logical") or not np.any((np.floor(x) < x) | (np.abs(x) >= 2.0**53))
+
+
+def _distinct(value: Value) -> tuple[Array, Value]:
+    """A code for each row, and the value that each code stands for."""
+    if isinstance(value, Factor):
+        codes, used = _renumbered(value.codes.astype(np.intp, copy=False), len(value.levels))
+        return codes, replace(value, codes=used, contrast=None)
+    if value.exact is None and len(value) and _is_whole(value):
+        keys = _numbers(value).astype(np.intp)
+        low = int(keys.min())
+        keys -= low
+        codes, distinct = _renumbered(keys, int(keys.max()) + 1)
+        return codes, Numbers((distinct + low).astype(float), value.kind, zone=value.zone)
+    # As with dummies, fractions that have one label are one level, such as 0.3 and 0.1 + 0.2.
+    codes = as_factor(value).codes if value.exact is None else pd.factorize(value.exact)[0]
+    rows = np.empty(codes.max(initial=-1) + 1, np.intp)
+    rows[codes] = np.arange(len(codes))
+    return codes, value.take(rows)
+
+
+def _places(name: str, distinct: Value, new: Value) -> Array:
+    """Where each of the `new` values is among the `distinct` ones, or -1."""
+    if new.missing().all():
+        return np.full(len(new), -1)
+    if isinstance(distinct, Numbers) and isinstance(new, Numbers):
+        if describe(distinct) != describe(new):
+            raise DataError(f"{name} held {describe(distinct)}, but now holds {describe(new)}. Give it one type.")
+        if distinct.exact is None and new.exact is None and _is_whole(distinct) and _is_whole(new):
+            return pd.Index(_numbers(distinct)).get_indexer(pd.Index(_numbers(new)))
+        new = replace(new, zone=distinct.zone)
+    known, given = as_factor(distinct), as_factor(new)
+    return given.spread(given.places_in([known.levels[code] for code in known.codes.tolist()]), -1)
+
+
+def _as_index(value: Value) -> pd.Index:
+    if isinstance(value, Factor):
+        return labels(value.levels)[value.codes]
+    x = _numbers(value)
+    if value.kind in PLAIN_NUMBERS or value.kind == "logical":
+        kinds: dict[str, type] = {"integer": np.int64, "logical": bool, "float32": np.float32}
+        return pd.Index(x if value.exact is not None else x.astype(kinds.get(value.kind, float)))
+    microseconds = np.round(x * (86400e6 if value.kind == "date" else 1e6)).astype(np.int64)
+    if value.kind not in TIMES:
+        return pd.TimedeltaIndex(microseconds.view("m8[us]"))
+    return pd.DatetimeIndex(microseconds.view("M8[us]"), tz="UTC").tz_convert(value.zone)
