@@ -76,7 +76,7 @@ def averaging_notes(
     # A term such as a:b in a/b is the main effect of the nested factor, and no interaction.
     terms, shown = grid.design.terms, {*kept, *([slope_in] if slope_in else [])}
     within = [{name, *outer} for name, outer in grid.nesting.items()]
-    for term in (term for term in terms.terms if len(term) > 1):
+    for term in terms.terms:  # One variable of several columns, as in interaction(a, b), counts too.
         used = set(grid.axes_in(*(terms.variables[text] for text in term)))
         if kept and shown < used and not any(used <= each for each in within):
             return [*notes, "NOTE: Results may be misleading due to involvement in interactions"]

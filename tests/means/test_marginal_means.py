@@ -23,3 +23,18 @@ def test_marginal_means_over_an_interaction_factor():
     data = DATA[(DATA["k"] != 4) | DATA["l"]]
     cells = data.pivot_table("y", "k", "l")
     assert_allclose(lm("y ~ interaction(k, l)", data).emmeans("k").table["emmean"], cells.mean(axis=1, skipna=False))
+
+
+@pytest.mark.parametrize(
+    ("right", "specs", "noted"),
+    [
+        ("interaction(cyl, am)", "cyl", True),
+        ("interaction(cyl, am)", ["cyl", "am"], False),
+        ("I(am * wt)", "am", True),
+        ("I(wt * hp) + factor(cyl)", "cyl", False),
+        ("am + offset(am * wt)", "am", False),
+    ],
+)
+def test_a_variable_made_of_several_columns_is_an_interaction_as_in_r(mtcars, right, specs, noted):
+    notes = lm(f"mpg ~ {right}", mtcars).emmeans(specs).notes
+    assert any("involvement in interactions" in note for note in notes) == noted
