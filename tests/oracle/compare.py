@@ -103,14 +103,20 @@ def _differs(case, fit, question, answers, tally):
 
 
 def _is_tie_in_aov(case, question, want):
-    """Whether each word and space of R's text is lmpy's for a response that is larger or smaller by 1 in 10¹²."""
+    """Whether each word and space of R's text is lmpy's for some response within 1 in 10¹² of the real one."""
     if case.function != "aov" or case.formula.startswith("cbind"):
         return False
     response, terms = case.formula.split("~")
     nudged = (replace(case, formula=f"I(({response}) * (1 {sign} 1e-12)) ~ {terms}").fit() for sign in "+-")
     texts = [want, *(lines(str(question.ask(fit, case.data))) for fit in nudged)]
     words = [re.split(r"(\s+)", "\n".join(text)) for text in texts]
-    return len(set(map(len, words))) == 1 and all(word in either for word, *either in zip(*words))
+    return len(set(map(len, words))) == 1 and all(map(_lies_between, *words))
+
+
+def _lies_between(word, *ends):
+    if all(each.isdigit() for each in (word, *ends)):  # A large sum of squares is printed to its last whole digit.
+        return min(map(int, ends)) <= int(word) <= max(map(int, ends))
+    return word in ends
 
 
 def _diff(want, got):

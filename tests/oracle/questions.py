@@ -273,6 +273,8 @@ def _further_means(case, fit, factor, arguments):
     method = rng.choice(["pairwise", "revpairwise", "trt.vs.ctrl", "consec", "poly", "eff"])
     adjust = rng.choice(["none", "bonferroni", "holm", "sidak", "scheffe", "fdr"])
     weights = rng.choice(["proportional", "cells"])
+    # Under na.exclude, emmeans weighs the cells of a weighted fit otherwise than under na.omit, for the same rows.
+    omitting = arguments.replace("fit", "update(fit, na.action = na.omit)", "na_action" in case.options)
     means = fit.emmeans(factor)
     has_gaps = means.table["emmean"].hasnans
     if method == "poly" and means.table.columns.get_loc("emmean") > 1:  # The cells of a nested factor have no order.
@@ -288,7 +290,7 @@ def _further_means(case, fit, factor, arguments):
             ),
         ),
         Question(
-            f"noted(summary(emmeans({arguments}, weights = '{weights}')), '{weights}')",
+            f"noted(summary(emmeans({omitting}, weights = '{weights}')), '{weights}')",
             lambda fit, _: fit.emmeans(factor, weights=weights),
             printed=True,
             labelled=False,
