@@ -158,7 +158,7 @@ sphericity <- function(data, between, within) {
 noted <- function(table, weights = NULL) {
   notes <- NULL
   withCallingHandlers(table, message = function(m) {
-    if (grepl("may be misleading", m$message)) notes <<- c(notes, trimws(m$message))
+    if (grepl("may be misleading|nesting structure", m$message)) notes <<- c(notes, gsub("\\s+", " ", trimws(m$message)))
   })
   lines <- attr(table, "mesg")
   if (any(grepl("averaged over", lines))) notes <- c(sprintf("Weights used: %s", weights), notes)
