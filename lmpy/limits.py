@@ -3,6 +3,9 @@
 # Terms in a formula, and columns in a model matrix. A triangle of this size takes 800 MB.
 MAX_COLUMNS = 10_000
 
+# Responses whose cross-products may be formed, as for MANOVA. Up to here `biglm` keeps them, at a cost in each chunk.
+MAX_JOINT_RESPONSES = 1_000
+
 # Brackets and calls inside one another. A sum such as a + b + c + ... is one level, however long.
 MAX_NESTING = 100
 

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import LmpyError, did_you_mean
+from lmpy.errors import DataError, LmpyError, did_you_mean
+from lmpy.fit.cross_products import refuse_too_many_responses, residual_factor
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates, coefficient_estimates, coefficient_factor
+from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import matmul
 from lmpy.options import Names, refuse_alpha
 from lmpy.plots import drawing
@@ -23,9 +25,14 @@ def coefficient_table(estimates: Estimates, names: pd.Index) -> pd.DataFrame:
 def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
     """R⁻¹·M·R⁻ᵀ. With several responses it is Σ ⊗ (X'X)⁻¹, for the covariance Σ of their errors."""
     factor = coefficient_factor(fit)
+    if fit.is_multivariate:
+        instead = "The standard errors are in tidy(). For the matrix, fit fewer responses."
+        refuse_too_many_responses(fit, "vcov()", instead)
+        if (size := len(factor) * len(fit.design.responses)) > MAX_COLUMNS:
+            raise DataError(f"vcov() would have {size:,} columns, and the limit is {MAX_COLUMNS:,}. {instead}")
     with np.errstate(over="ignore", invalid="ignore"):
         if fit.is_multivariate:
-            residual = fit.solution.residual_factor
+            residual = residual_factor(fit)
             values = np.kron(matmul(residual.T, residual) / (fit.df_residual or np.nan), matmul(factor, factor.T))
         else:
             values = covariance.matrix(factor)

@@ -47,7 +47,8 @@ class LazyMatrix:
 
     Attributes
     ----------
-    transform : a square change of basis, or None. A solver sets it after the rows are reduced.
+    transform : a square change of basis, or None. A solver sets it after the rows are reduced. In [X, Y] it is
+        for the columns of X, and only `dense` may then be used.
     expanded, tabulated : the terms whose columns are made, and those that are held as S·K.
     """
 
@@ -118,7 +119,9 @@ class LazyMatrix:
     def dense(self, rows: RowSelection = slice(None)) -> Array:
         """These rows, with every column."""
         block = self._scaled(self.fill(self._placed, rows), rows, slice(None))
-        return block if self.transform is None else matmul(block, self.transform)
+        if self.transform is not None:
+            block[:, : len(self.transform)] = matmul(block[:, : len(self.transform)], self.transform)
+        return block
 
     def _expanded_part(self, rows: slice) -> Array:
         return self._scaled(self.fill(self.expanded, rows), rows, self.expanded_columns)

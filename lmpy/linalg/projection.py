@@ -14,7 +14,7 @@ own orthonormal basis, so the basis Q of them all is sparse. A term that would j
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from scipy.sparse.csgraph import connected_components
 
 from lmpy.errors import DataError
 from lmpy.linalg.blas import Array, matmul, triangulate
+from lmpy.linalg.separate import triangulate_separately
 
 # The most numbers that a projection may hold, beyond a few for each row.
 MAX_CELLS = 100_000_000
@@ -109,20 +110,24 @@ class Projection:
         return projected
 
 
-def successive_triangles(z: Array, terms: Sequence[Grouped], root_weights: Array) -> Iterator[tuple[int, Array]]:
+def successive_triangles(
+    z: Array, terms: Sequence[Grouped], root_weights: Array, responses: int = 1
+) -> Iterator[tuple[int, Array]]:
     """For each term, and last for what they all leave: the dimension that it adds, and the triangle of z there.
 
-    With Pₛ the projection on the first s terms, that is the triangle of (Pₛ − Pₛ₋₁)·z. It overwrites z.
+    With Pₛ the projection on the first s terms, that is the triangle of (Pₛ − Pₛ₋₁)·z. It overwrites z. Several
+    responses, which are the last columns of z, are reduced separately.
     """
+    reduced = triangulate if responses == 1 else partial(triangulate_separately, responses=responses)
     rank = 0
     for count in range(1, len(terms) + 1):
         projection = Projection(terms[:count], root_weights)
         part = projection.of(z)
         z -= part
         z -= projection.of(z)  # A large mean leaves a rounding error that would pass for a part of the next term's.
-        yield projection.rank - rank, triangulate(part)
+        yield projection.rank - rank, reduced(part)
         rank = projection.rank
-    yield len(z) - rank, triangulate(z)
+    yield len(z) - rank, reduced(z)
 
 
 def _maximal(terms: Sequence[Grouped]) -> list[Grouped]:

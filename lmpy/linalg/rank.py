@@ -20,6 +20,7 @@ import scipy.linalg
 from scipy.linalg import blas, lapack
 
 from lmpy.linalg.blas import EPSILON, Array, invert_triangle, matmul, norms, triangulate
+from lmpy.linalg.separate import is_joint
 from lmpy.linalg.triangle import Triangle
 
 
@@ -30,7 +31,7 @@ class Pivoted(NamedTuple):
     ----------
     kept : the columns of X that count.
     r : the factor R, with a row for each kept column, and every column of [X, Y].
-    residual : a triangle whose cross-product is that of the residuals.
+    residual : a triangle whose cross-product is that of the residuals; or in the separate form, their lengths.
     ignored_length : for each column of X, the length that was ignored in calling it aliased.
     """
 
@@ -92,7 +93,7 @@ def find_rank(r: Array, length: Array, spread: Array, tol: float, most: int) -> 
 def rank_in_order(z: Array, transform: Array, triangle: Triangle, tol: float, most: int) -> tuple[Array, Pivoted]:
     """The triangle of [Z·transform, Y], given a factor `z` of [Z, Y]; and the same without aliased columns."""
     p = triangle.predictors
-    r = triangulate(np.hstack([matmul(z[:, :p], transform), z[:, p:]]))
+    r = triangle.triangulate(np.hstack([matmul(z[:, :p], transform), z[:, p:]]))
     length, spread = matmul(np.array(column_sizes(triangle)), np.abs(transform))
     return r, find_rank(r, length, spread, tol, most)
 
@@ -117,7 +118,8 @@ def set_aside_aliased(r: Array, needed: Array, most: int) -> Pivoted:
         else:
             ignored_length[j], new[:] = length, 0.0
     rank = len(kept)
-    return Pivoted(np.array(kept, int), r[:rank], triangulate(r[rank:, p:]), ignored_length)
+    residual = triangulate(r[rank:, p:]) if is_joint(r) else norms(r[rank:, p:])[None]
+    return Pivoted(np.array(kept, int), r[:rank], residual, ignored_length)
 
 
 def _reflect(block: Array) -> None:

@@ -12,13 +12,13 @@ no rounding at all, and the rest is a million times smaller, as is its rounding 
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from lmpy.linalg.blas import EPSILON, Array, invert_triangle, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.reduce import triangulate_blocks
+from lmpy.linalg.separate import batches
 
 
 def _powers_of_two(a: Array) -> Array:
@@ -62,57 +62,64 @@ class _Split:
         return self._product(self.high.T, self.low.T, e, e_low)
 
 
-def refine(matrix: LazyMatrix, kept: Array, r: Array, coef: Array, shift: Array) -> tuple[Array, Array, Array]:
-    """Improve the coefficients of the `kept` columns of a shifted [X, Y], whose triangle is `r`.
+def refine(
+    matrix: LazyMatrix, kept: Array, responses: Array, r: Array, coef: Array, shift: Array, joint: bool
+) -> tuple[Array, Array, Array]:
+    """Improve the regression of the columns `responses` of a shifted [X, Y] on the `kept`, whose triangle is `r`.
 
     Returns
     -------
-    The coefficients; the same for the unshifted columns; and the triangle of the residuals.
+    The coefficients; the same for the unshifted columns; and the residuals' triangle if `joint`, or else their lengths.
     """
-    rank, responses = coef.shape
-    columns = np.append(kept, np.arange(matrix.columns - responses, matrix.columns))
-    # The residuals are [X, Y] times this, which is held to twice the precision.
-    high = np.vstack([-coef, np.eye(responses)])
-    low = np.zeros_like(high)
-    unit = _powers_of_two(r)
-    previous = np.inf
+    high, low = coef.copy(), np.zeros(coef.shape)  # β, held to twice the precision.
+    unit, previous = _powers_of_two(r), np.full(len(responses), np.inf)
     for _ in range(4):
-        residual, gradient = _residuals(matrix, columns, high, low, unit)
+        residual, gradient = _residuals(matrix, kept, responses, high, low, unit, joint)
         along = solve_triangle(r / unit, gradient, transpose=True)
         size = norms(along)
-        if not size.max() < previous:
-            break
-        previous = size.max()
-        high[:rank], low[:rank] = _two_sum(high[:rank], low[:rank] - solve_triangle(r, along))
+        improves = size < previous
+        previous = np.where(improves, size, 0.0)
+        high, low = _two_sum(high, low + np.where(improves, solve_triangle(r, along), 0.0))
         # The step takes its square from the sum of squares, so a small one leaves `residual` right.
-        if np.all(size <= math.sqrt(EPSILON) * norms(residual)):
+        if np.all(~improves | (size <= math.sqrt(EPSILON) * norms(residual))):
             break
-    unshifted = -high[:rank]
+    unshifted = high.copy()
     if shift.any():
-        row = np.append(-1.0, shift[columns[1:]])
-        unshifted[0] = _Split(row[None]).times(high, low)[0]
-    return -high[:rank], unshifted, residual
+        row = np.append(-1.0, shift[kept[1:]])
+        unshifted[0] = _less_product(shift[None, responses], _Split(row[None]), high, low)[0]
+    return high, unshifted, residual
 
 
-def _blocks(matrix: LazyMatrix, columns: Array) -> Iterator[_Split]:
-    return (_Split(matrix.dense(rows)[:, columns]) for rows in matrix.slices(matrix.columns))
+def _less_product(y: Array, x: _Split, high: Array, low: Array) -> tuple[Array, Array]:
+    """y − x·(high + low), as a high part and a low."""
+    product, product_low = x.times(high, low)
+    difference, lost = _two_sum(y, -product)
+    return _two_sum(difference, lost - product_low)
 
 
-def _residuals(matrix: LazyMatrix, columns: Array, high: Array, low: Array, unit: Array) -> tuple[Array, Array]:
-    """The triangle of the residuals e, and X'e with the columns of X in units of `unit`."""
-    rank, responses = len(unit), high.shape[1]
-    total, lost = np.zeros((2, rank, responses))
-    triangle = np.zeros((responses, responses))
-    for block in _blocks(matrix, columns):
-        residual = block.times(high, low)
-        part, part_low = (g[:rank] * (block.scale[:rank] / unit)[:, None] for g in block.transpose_times(*residual))
-        total, carry = _two_sum(total, part)
-        lost += carry + part_low
-        triangle = triangulate(residual[0], onto=triangle)
+def _residuals(
+    matrix: LazyMatrix, kept: Array, responses: Array, high: Array, low: Array, unit: Array, joint: bool
+) -> tuple[Array, Array]:
+    """The triangle of the residuals e, or their lengths; and X'e with the columns of X in units of `unit`."""
+    total, lost = np.zeros((2, *high.shape))
+    triangle = np.zeros((len(responses) if joint else 1, len(responses)))
+    for rows in matrix.slices(matrix.columns):
+        block = matrix.dense(rows)
+        x = _Split(block[:, kept])
+        for batch in [slice(None)] if joint else batches(len(responses), 4 * len(block)):
+            residual = _less_product(block[:, responses[batch]], x, high[:, batch], low[:, batch])
+            part, part_low = (g * (x.scale / unit)[:, None] for g in x.transpose_times(*residual))
+            total[:, batch], carry = _two_sum(total[:, batch], part)
+            lost[:, batch] += carry + part_low
+            if joint:
+                triangle = triangulate(residual[0], onto=triangle)
+            else:
+                triangle[0, batch] = np.hypot(triangle[0, batch], norms(residual[0]))
     return triangle, total + lost
 
 
 def refine_inverse(matrix: LazyMatrix, kept: Array, inverse: Array) -> Array:
     """Improve R⁻¹, and so the standard errors. X·R⁻¹ should be orthonormal, and its triangle is the error."""
-    blocks = (block.times(inverse, 0 * inverse)[0] for block in _blocks(matrix, kept))
+    splits = (_Split(matrix.dense(rows)[:, kept]) for rows in matrix.slices(matrix.columns))
+    blocks = (split.times(inverse, 0 * inverse)[0] for split in splits)
     return matmul(inverse, invert_triangle(triangulate_blocks(blocks, len(kept))))

@@ -29,6 +29,7 @@ from lmpy.linalg.centring import measured_from
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.products import Names, Product
 from lmpy.linalg.rank import Pivoted, column_sizes, find_rank, rank_in_order
+from lmpy.linalg.separate import is_joint
 from lmpy.linalg.triangle import Triangle
 
 
@@ -80,8 +81,14 @@ class Solution:
         return self.triangle.intercept
 
     @property
+    def has_residual_factor(self) -> bool:
+        """Whether the cross-products of the residuals were kept. For many responses, only their lengths are."""
+        return is_joint(self.pivoted.residual)
+
+    @property
     def residual_factor(self) -> Array:
         """The triangle T with T'T = E'E, for the weighted residuals E. With one response it is [[√RSS]]."""
+        assert self.has_residual_factor
         return self.pivoted.residual
 
     @property
@@ -326,4 +333,4 @@ class Solution:
             r = np.hstack([self.r, self.effects])
         chosen = np.append(columns, np.arange(p, r.shape[1])).astype(int)
         length, spread = self._sizes
-        return find_rank(triangulate(r[:, chosen]), length[columns], spread[columns], self.tol, self.rank)
+        return find_rank(self.triangle.triangulate(r[:, chosen]), length[columns], spread[columns], self.tol, self.rank)

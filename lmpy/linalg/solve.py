@@ -26,6 +26,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from lmpy.errors import DataError
+from lmpy.limits import MAX_JOINT_RESPONSES
 from lmpy.linalg import reduce
 from lmpy.linalg.basis import ordered_basis
 from lmpy.linalg.blas import Array, all_finite, invert_triangle, matmul, norms, solve_triangle
@@ -36,6 +37,7 @@ from lmpy.linalg.origin import Origins
 from lmpy.linalg.products import Names
 from lmpy.linalg.rank import Pivoted, column_sizes, condition_number, find_rank, rank_in_order
 from lmpy.linalg.refine import refine, refine_inverse
+from lmpy.linalg.separate import is_joint, reduce_separately
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.triangle import Triangle
 
@@ -48,11 +50,23 @@ HOPELESS_CONDITION = 1e13
 # Refinement costs several passes. Past this many cells it waits until half the digits are at stake.
 CHEAP_TO_REFINE, SEVERE_GROWTH = 1e6, 1e8
 
+# Until the responses outnumber the predictors by this many, their cross-products add little to the work.
+FEW_RESPONSES = 32
+
 
 def to_triangle(
-    matrix: LazyMatrix, responses: int, intercept: bool, method: str = "auto", origins: Origins | None = None
+    matrix: LazyMatrix,
+    responses: int,
+    intercept: bool,
+    method: str = "auto",
+    origins: Origins | None = None,
+    rows_kept: bool = False,
 ) -> Triangle:
-    """Centre √w·[X, Y] in place where that helps, and reduce it to its triangle."""
+    """Centre √w·[X, Y] in place where that helps, and reduce it to its triangle.
+
+    The cross-products of many responses are left out if the rows are kept, since those can give them later.
+    """
+    is_many = rows_kept and responses > FEW_RESPONSES + matrix.columns - responses
     weights = matrix.sqrt_weights
     rows = matrix.rows if weights is None else int(np.count_nonzero(weights))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -61,7 +75,10 @@ def to_triangle(
             matrix.set_terms(measured_from(origins, matrix.terms, matrix.names))
         shift = choose_shift(matrix) if intercept else np.zeros(matrix.columns)
         matrix.shift = shift if np.count_nonzero(shift) else None
-        r = reduce.householder(matrix) if method in ("qr", "svd") else reduce.automatic(matrix)
+        if is_many or responses > MAX_JOINT_RESPONSES:
+            r = reduce_separately(matrix, responses)
+        else:
+            r = reduce.householder(matrix) if method in ("qr", "svd") else reduce.automatic(matrix)
     if not all_finite(r):
         raise DataError("A product of variables or weights overflows. Rescale the largest of them.")
     return Triangle(r, shift, rows, responses, intercept, origins)
@@ -72,10 +89,12 @@ def least_squares(matrix: LazyMatrix, responses: int, intercept: bool, method: s
 
     If a column of a hand-coded X is dropped only because it is far from zero, it is centred and the fit is repeated.
     """
-    solution = solve(to_triangle(matrix, responses, intercept, method), method, tol, matrix, matrix.names)
+    triangle = to_triangle(matrix, responses, intercept, method, rows_kept=True)
+    solution = solve(triangle, method, tol, matrix, matrix.names)
     if solution.rank < solution.predictors and (origins := dummy_origins(matrix, solution)):
         matrix = LazyMatrix(matrix.terms, matrix.rows, matrix.sqrt_weights, names=matrix.names)
-        return solve(to_triangle(matrix, responses, intercept, method, origins), method, tol, matrix, matrix.names)
+        triangle = to_triangle(matrix, responses, intercept, method, origins, rows_kept=True)
+        return solve(triangle, method, tol, matrix, matrix.names)
     return solution
 
 
@@ -93,7 +112,7 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
         r, pivoted = rank_in_order(triangle.r, basis.transform, triangle, tol, triangle.nobs)
         in_basis = replace(triangle, r=r)
         if matrix is not None:
-            matrix.transform = scipy.linalg.block_diag(basis.transform, np.eye(triangle.responses))
+            matrix.transform = basis.transform
     r, effects = pivoted.r_kept, pivoted.r[:, triangle.predictors :]
     if method in ("cholesky", "inverse") and triangle.predictors:
         rows = matrix or LazyMatrix([(in_basis.r,)], len(triangle.r))
@@ -103,14 +122,20 @@ def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None
     else:
         coef, inverse = solve_triangle(r, effects), invert_triangle(r)
 
-    growth = _error_growth(pivoted, r, inverse, coef)
+    by_column = _error_growth(pivoted, r, inverse, coef)
+    growth = max(by_column.tolist())
     if not growth < HOPELESS_CONDITION:
         _refuse_hidden_dependence(r, inverse, tol)
     unshifted = coef.copy()
     if len(r) and np.count_nonzero(triangle.shift):
         unshifted[0] += triangle.y_shift - matmul(triangle.shift[None, pivoted.kept], coef)[0]
-    if method == "auto" and matrix is not None and _worth_refining(matrix, pivoted, growth):
-        coef, unshifted, residual = refine(matrix, pivoted.kept, r, coef, triangle.shift)
+    if method == "auto" and matrix is not None and growth > (limit := _refining_limit(matrix, pivoted, growth)):
+        # Reduced separately, a response that needs no refinement can be left as it is.
+        joint = is_joint(triangle.r)
+        chosen = np.flatnonzero((by_column[len(r) :] > limit) | (joint or by_column[: len(r)].max() > limit))
+        residual, places = pivoted.residual.copy(), triangle.predictors + chosen
+        refined = refine(matrix, pivoted.kept, places, r, coef[:, chosen], triangle.shift, joint)
+        coef[:, chosen], unshifted[:, chosen], residual[:, chosen] = refined
         pivoted, inverse = pivoted._replace(residual=residual), refine_inverse(matrix, pivoted.kept, inverse)
     if len(r) == triangle.nobs:
         pivoted = pivoted._replace(residual=np.zeros_like(pivoted.residual))
@@ -134,19 +159,23 @@ def _refuse_hidden_dependence(r: Array, inverse: Array, tol: float) -> None:
             )
 
 
-def _error_growth(pivoted: Pivoted, r: Array, inverse: Array, coef: Array) -> float:
-    """How much rounding errors are magnified: much, if the columns are nearly dependent or fit y almost exactly."""
-    if not len(r):
-        return 0.0
+def _error_growth(pivoted: Pivoted, r: Array, inverse: Array, coef: Array) -> Array:
+    """How much rounding errors are magnified in each kept column and each response.
+
+    It is much if the columns are nearly dependent, or fit the response almost exactly.
+    """
     with np.errstate(all="ignore"):
-        inverse_with_y = np.concatenate([inverse, coef / norms(pivoted.residual)], axis=1)
-        return reduce.error_growth(inverse_with_y * norms(r)[:, None])
+        unit = np.concatenate([inverse, coef / norms(pivoted.residual)], axis=1) * norms(r)[:, None]
+        return np.add.reduce(unit * unit)
 
 
-def _worth_refining(matrix: LazyMatrix, pivoted: Pivoted, growth: float) -> bool:
-    cheap = matrix.rows * matrix.columns <= CHEAP_TO_REFINE
-    limit = reduce.TRUSTED_GROWTH if cheap else np.inf if matrix.tabulated else SEVERE_GROWTH
-    return growth > limit and np.abs(pivoted.r).max() < 1e280  # Splitting a larger number overflows.
+def _refining_limit(matrix: LazyMatrix, pivoted: Pivoted, growth: float) -> float:
+    """The growth of errors past which refinement is worth its cost."""
+    if growth <= reduce.TRUSTED_GROWTH or np.abs(pivoted.r).max() >= 1e280:  # Splitting a larger number overflows.
+        return np.inf
+    if matrix.rows * matrix.columns <= CHEAP_TO_REFINE:
+        return reduce.TRUSTED_GROWTH
+    return np.inf if matrix.tabulated and is_joint(pivoted.residual) else SEVERE_GROWTH
 
 
 def _singular_values(r: Array, effects: Array) -> tuple[Array, Array]:

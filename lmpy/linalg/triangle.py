@@ -19,10 +19,10 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from lmpy.linalg.blas import Array, matmul, triangulate
 from lmpy.linalg.origin import Layout, Origin, Origins, derivatives, places
+from lmpy.linalg.separate import is_joint, triangulate_separately
 
 
 class Recoding(NamedTuple):
@@ -39,7 +39,8 @@ class Triangle:
 
     Attributes
     ----------
-    r : upper triangular, with the columns of X and then those of Y.
+    r : upper triangular, with the columns of X and then those of Y. For many responses it is in the separate
+        form of `separate.py`, with one row below those of X.
     shift : what was taken from each column. Only a model with an intercept has any.
     nobs : how many rows of positive weight went in.
     responses : how many of the columns are Y.
@@ -56,7 +57,7 @@ class Triangle:
 
     @property
     def predictors(self) -> int:
-        return len(self.r) - self.responses
+        return self.r.shape[1] - self.responses
 
     @property
     def x_shift(self) -> Array:
@@ -65,6 +66,10 @@ class Triangle:
     @property
     def y_shift(self) -> Array:
         return self.shift[self.predictors :]
+
+    def triangulate(self, rows: Array) -> Array:
+        """R of other predictors beside these responses, in the same form as this one."""
+        return triangulate(rows) if is_joint(self.r) else triangulate_separately(rows, self.responses)
 
     def shifted_by(self, shift: Array | float) -> Array:
         """R for another shift. A multiple of the intercept changes only the first row."""
@@ -82,7 +87,7 @@ class Triangle:
             # Multiples of the intercept go into the shift, where they round nothing else.
             r[:, columns] += (before - after) * matmul(r[:, first:p], margins[first:])
             shift[columns] += (before - after) * (matmul(shift[None, :p], margins)[0] + first * margins[0])
-        return replace(self, r=triangulate(r) if np.tril(r, -1).any() else r, shift=shift, origins=origins)
+        return replace(self, r=self.triangulate(r) if np.tril(r, -1).any() else r, shift=shift, origins=origins)
 
     def to_x(self) -> Array:
         """U such that X = Z·U, where Z is the predictors as they were reduced."""
@@ -98,7 +103,11 @@ class Triangle:
         is_heavier = self.r[0, 0] >= other.r[0, 0] if self.intercept else self.nobs >= other.nobs
         heavy, light = (self, other) if is_heavier else (other, self)
         light = light.measured_from(heavy.origins)
-        r = triangulate(light.shifted_by(heavy.shift), onto=heavy.r)
+        rows = light.shifted_by(heavy.shift)
+        if is_joint(rows) and is_joint(heavy.r):
+            r = triangulate(rows, onto=heavy.r)
+        else:
+            r = triangulate_separately(rows, self.responses, onto=heavy.r)
         return replace(heavy, r=r, nobs=self.nobs + other.nobs)
 
     def recoded(self, change: Recoding, intercept: bool) -> "Triangle":
@@ -107,12 +116,13 @@ class Triangle:
         X_new = X_old·M holds whatever the variables are measured from, so an origin stays if both models allow it.
         """
         old_origins, new_origins = self._shared_origins(change, intercept)
-        old, m = self.measured_from(old_origins), block_diag(change.matrix, np.eye(self.responses))
+        old, m, p = self.measured_from(old_origins), change.matrix, self.predictors
         if intercept and self.intercept:
-            r, shift = old.r, old.shift @ m
+            r, shift = old.r, np.append(old.x_shift @ m, old.y_shift)
         else:
-            r, shift = old.shifted_by(0.0), np.zeros(m.shape[1])
-        return replace(self, r=triangulate(matmul(r, m)), shift=shift, intercept=intercept, origins=new_origins)
+            r, shift = old.shifted_by(0.0), np.zeros(m.shape[1] + self.responses)
+        r = self.triangulate(np.hstack([matmul(r[:, :p], m), r[:, p:]]))
+        return replace(self, r=r, shift=shift, intercept=intercept, origins=new_origins)
 
     def _shared_origins(self, change: Recoding, intercept: bool) -> tuple[Origins, Origins]:
         """The origins that both models allow, as the old model has them and as the new one does."""

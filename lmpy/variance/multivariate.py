@@ -20,6 +20,7 @@ import scipy.linalg
 
 from lmpy.columns.labels import labels
 from lmpy.errors import DataError
+from lmpy.fit.cross_products import refuse_too_many_responses, residual_factor
 from lmpy.fit.fit import Fit
 from lmpy.inference.distributions import f_p_value
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle
@@ -66,11 +67,23 @@ def roy(eigenvalues: Array, df: int, df_residual: int) -> Test:
 TESTS = {"Pillai": pillai, "Wilks": wilks, "Hotelling-Lawley": hotelling_lawley, "Roy": roy}
 
 
-def _whitened(fit: Fit, rows: Array) -> Array:
-    """R⁻ᵀHR⁻¹ for H = rowsᵀ·rows and E = RᵀR. It is symmetric, and has the eigenvalues of E⁻¹H."""
-    residual = fit.solution.residual_factor
-    if fit.df_residual < len(residual) or np.any(residual.diagonal() <= 1e-7 * norms(residual)):
+def _error_factor(fit: Fit) -> Array:
+    """R with E = RᵀR, after refusing an E that is too large or has no inverse."""
+    instead = 'For a test of each response, pass test="F".'
+    refuse_too_many_responses(fit, "MANOVA", instead)
+    if fit.df_residual < len(fit.design.responses):
+        raise DataError(
+            f"With {len(fit.design.responses):,} responses and {fit.df_residual:,} residual degrees of freedom, the "
+            f"residuals of some response are a combination of the others'. Fit fewer responses. {instead}"
+        )
+    residual = residual_factor(fit)
+    if np.any(residual.diagonal() <= 1e-7 * norms(residual)):
         raise DataError("The residuals of some response are a combination of the others'. Leave that response out.")
+    return residual
+
+
+def _whitened(residual: Array, rows: Array) -> Array:
+    """R⁻ᵀHR⁻¹ for H = rowsᵀ·rows and E = RᵀR. It is symmetric, and has the eigenvalues of E⁻¹H."""
     whitened = solve_triangle(residual, rows.T, transpose=True)
     return matmul(whitened, whitened.T)
 
@@ -90,7 +103,8 @@ def _tests(fit: Fit, hypotheses: list[tuple[Array, int] | None], test: str) -> d
 
 def by_term(fit: Fit, effects: dict[str, Array], test: str) -> pd.DataFrame:
     """A test of each term, with H the cross-product of the term's effects."""
-    tests = _tests(fit, [*((_whitened(fit, each), len(each)) for each in effects.values()), None], test)
+    error = _error_factor(fit)
+    tests = _tests(fit, [*((_whitened(error, each), len(each)) for each in effects.values()), None], test)
     df = np.array([*map(len, effects.values()), fit.df_residual])
     return pd.DataFrame({"Df": df} | tests, labels([*effects, "Residuals"]))
 
@@ -98,8 +112,9 @@ def by_term(fit: Fit, effects: dict[str, Array], test: str) -> pd.DataFrame:
 def by_model(fits: Sequence[Fit], largest: Fit, test: str, untestable: Array) -> pd.DataFrame:
     """A test of each fit against the one before, with H = E₀ − E₁. The generalised variance is det(E)^(1/p) / v."""
     df = np.array([fit.df_residual for fit in fits])
-    residuals = [fit.solution.residual_factor for fit in fits]
-    errors = [_whitened(largest, residual) for residual in residuals]
+    error = _error_factor(largest)
+    residuals = [error if fit is largest else residual_factor(fit) for fit in fits]
+    errors = [_whitened(error, residual) for residual in residuals]
     steps = [(np.sign(m - n) * (a - b), abs(m - n)) for (a, m), (b, n) in pairwise(zip(errors, df))]
     hypotheses = [None if skip else step for step, skip in zip([None, *steps], untestable)]
     variance = np.exp([2 * np.log(residual.diagonal()).mean() for residual in residuals]) / df

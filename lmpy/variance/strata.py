@@ -24,9 +24,10 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.fitting import problem
 from lmpy.formula.syntax import Name, names_in
 from lmpy.formula.terms import Terms
-from lmpy.linalg.blas import Array, norms, triangulate
+from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.projection import Grouped, cross_codes, successive_triangles
 from lmpy.linalg.rank import Pivoted, needed_length, set_aside_aliased
+from lmpy.linalg.separate import triangulate_separately
 
 INTERCEPT, WITHIN = "(Intercept)", "Within"
 
@@ -40,8 +41,8 @@ class Stratum:
     name : "(Intercept)", the label of an error term, or "Within".
     variables : those of the error term. The intercept's stratum and "Within" have none.
     dimension : the degrees of freedom of its terms and its residual together.
-    triangle : the square R of the projected √w·[X, y − offset], with every column of X in place, and no shift.
-        A column of X that has no part in the stratum is exactly zero.
+    triangle : R of the projected √w·[X, y − offset], with every column of X in place, and no shift.
+        Several responses are in the separate form. A column of X that has no part in the stratum is exactly zero.
     pivoted : the same with the columns that add nothing set aside.
     columns : how many columns of X have a part in the stratum.
     effects : for each term that has some here, its rows of Qᵀy, with a column for each response.
@@ -113,7 +114,7 @@ def stratify(fit: Fit, terms: Terms) -> Strata:
 
     named = [(INTERCEPT, ())] * terms.intercept + list(zip(error.labels, error.terms))
     groups = [grouped([variables[text].take(rows) for text in term], len(z)) for _, term in named]
-    parts = list(successive_triangles(z, groups, root_weights))
+    parts = list(successive_triangles(z, groups, root_weights, len(fit.design.responses)))
     needed = _needed_lengths(fit)
     strata = [
         _regress(fit, name, term, dimension, triangle, needed)
@@ -179,9 +180,10 @@ def unstratified(fit: Fit) -> Stratum:
     """An ordinary fit as one stratum, which has the intercept too."""
     solution = fit.solution
     r = solution.r
-    pivoted = Pivoted(solution.kept, np.hstack([r, solution.effects]), solution.residual_factor, np.zeros(r.shape[1]))
-    residual = np.pad(solution.residual_factor, ((0, 0), (solution.predictors, 0)))
-    triangle = triangulate(np.vstack([pivoted.r, residual]))
+    lengths = solution.residual_lengths[None]
+    pivoted = Pivoted(solution.kept, np.hstack([r, solution.effects]), lengths, np.zeros(r.shape[1]))
+    rows = np.vstack([pivoted.r, np.pad(lengths, ((0, 0), (solution.predictors, 0)))])
+    triangle = triangulate_separately(rows, lengths.size)
     effects = _by_term(fit.design, solution.kept, solution.effects)
     return Stratum(WITHIN, (), fit.nobs, triangle, pivoted, solution.predictors, effects)
 

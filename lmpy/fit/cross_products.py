@@ -1,0 +1,22 @@
+"""The cross-products of the residuals of several responses, which are formed only for what needs them."""
+
+from lmpy.errors import DataError
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import weighted_residuals
+from lmpy.limits import MAX_JOINT_RESPONSES
+from lmpy.linalg.blas import Array, triangulate
+
+
+def refuse_too_many_responses(fit: Fit, purpose: str, instead: str) -> None:
+    if (responses := len(fit.design.responses)) > MAX_JOINT_RESPONSES:
+        raise DataError(
+            f"{purpose} needs the cross-products of the responses, and the limit for those is "
+            f"{MAX_JOINT_RESPONSES:,} responses. This fit has {responses:,}. {instead}"
+        )
+
+
+def residual_factor(fit: Fit) -> Array:
+    """The triangle T with T'T = E'E, for the weighted residuals E. A fit that did not keep it has the rows."""
+    if fit.solution.has_residual_factor:
+        return fit.solution.residual_factor
+    return triangulate(weighted_residuals(fit, "The cross-products of the responses"))
