@@ -3,7 +3,8 @@
     python examples/benchmarks/lm_speed.py [WORK ...]
 
 Each tool gets a fresh process and the same data. R is found through LMPY_RSCRIPT or the PATH, and solarAU
-through LMPY_DATA. Where a peer can absorb the large factor, it does.
+through LMPY_DATA. Where a peer can absorb the large factor, it does. polars-ds has no formulas or
+factors, so it gets the works whose table is in polars, which are plain numbers.
 """
 
 import importlib.util
@@ -20,6 +21,7 @@ from tabulate import tabulate
 import lmpy
 
 TOOLS = ("lmpy", "R lm", "fixest", "statsmodels", "pyfixest")
+POLARS_TOOLS = ("lmpy", "polars_ds")
 
 
 def numeric(rows, predictors, responses=1):
@@ -41,6 +43,13 @@ def factors(rows):
     return "y0 ~ x0 + x1 + x2 + a * b + g", data
 
 
+def in_polars(rows, predictors):
+    import polars
+
+    formula, data = numeric(rows, predictors)
+    return formula, polars.DataFrame({name: column.to_numpy() for name, column in data.items()})
+
+
 def solar():
     return "logprod ~ tod + I(tod^2) + toy + I(toy^2)", pd.read_csv(harness.solar_file())
 
@@ -54,8 +63,10 @@ WORKS = {
     "1000000x20": lambda: numeric(1_000_000, 20),
     "factors": lambda: factors(200_000),
 }
+POLARS = {"5000x2-polars": lambda: in_polars(5000, 2), "1000000x20-polars": lambda: in_polars(1_000_000, 20)}
 # Ten times the rows, for lmpy alone, to show how time and memory grow.
 GROWTH = {"10000000x20": lambda: numeric(10_000_000, 20), "factors-x10": lambda: factors(2_000_000)}
+ALL_WORKS = WORKS | POLARS | GROWTH
 
 
 def python_work(tool, formula, data):
@@ -67,6 +78,14 @@ def python_work(tool, formula, data):
         def work():
             fit = lmpy.lm(formula, data)
             return fit.coef, fit.sigma if several else fit.vcov()
+
+    elif tool == "polars_ds":
+        from polars_ds import lin_reg_report
+
+        predictors = right.split(" + ")
+
+        def work():
+            return data.select(lin_reg_report(*predictors, target=left, add_bias=True))
 
     elif tool == "statsmodels":
         from statsmodels.formula.api import ols
@@ -97,13 +116,14 @@ def run(tool, name, formula, folder):
 def main(names):
     details, ratios = [], []
     for name in names:
-        formula, data = (WORKS | GROWTH)[name]()
+        formula, data = ALL_WORKS[name]()
+        tools = TOOLS if name in WORKS else POLARS_TOOLS if name in POLARS else TOOLS[:1]
         with tempfile.TemporaryDirectory() as folder:
             if name in WORKS:
                 harness.write_for_r(data, Path(folder))
-            results = {tool: run(tool, name, formula, folder) for tool in (TOOLS if name in WORKS else TOOLS[:1])}
+            results = {tool: run(tool, name, formula, folder) for tool in tools}
         results = {tool: result for tool, result in results.items() if result}
-        size = data.memory_usage(index=False).sum()
+        size = data.estimated_size() if name in POLARS else data.memory_usage(index=False).sum()
         for tool, result in results.items():
             memory = result["memory"]
             details.append([name, tool, 1e3 * result["median"], 1e3 * result["first"], memory / 1e6, memory / size])
@@ -118,6 +138,10 @@ def main(names):
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--one"]:
-        print(json.dumps(harness.measure(python_work(sys.argv[2], *(WORKS | GROWTH)[sys.argv[3]]()), least=3)))
+        print(json.dumps(harness.measure(python_work(sys.argv[2], *ALL_WORKS[sys.argv[3]]()), least=3)))
     else:
-        main(sys.argv[1:] or [name for name in WORKS | GROWTH if name != "solarAU" or harness.solar_file()])
+        absent = [
+            *([] if harness.solar_file() else ["solarAU"]),
+            *([] if importlib.util.find_spec("polars") else POLARS),
+        ]
+        main(sys.argv[1:] or [name for name in ALL_WORKS if name not in absent])

@@ -31,7 +31,8 @@ NUMBER_TYPES = (numbers.Real, Decimal)
 
 def is_instance(data: Any, module: str, *classes: str) -> bool:
     """`isinstance` for an optional library, without importing it. If this is one of its objects, it is loaded."""
-    return any(isinstance(data, getattr(sys.modules.get(module), name, ())) for name in classes)
+    library = sys.modules.get(module)
+    return library is not None and isinstance(data, tuple([getattr(library, name, ()) for name in classes]))
 
 
 def to_value(column: Any) -> Value:
@@ -40,6 +41,8 @@ def to_value(column: Any) -> Value:
         return Numbers(column) if column.dtype is FLOAT and column.ndim == 1 else _from_numpy(column)
     if isinstance(column, pd.api.extensions.ExtensionArray):
         return _from_pandas(column)
+    if _is_plain_numbers(column):
+        return _from_numpy(column.to_numpy())
     if isinstance(column, pd.Series | pd.Index):
         return _from_numpy(column.to_numpy()) if isinstance(column.dtype, np.dtype) else _from_pandas(column.array)
     if isinstance(column, Value):
@@ -61,6 +64,17 @@ def to_value(column: Any) -> Value:
     if isinstance(wrapped, nw.DataFrame):
         return _from_table((series.name, series.to_native()) for series in wrapped.iter_columns())
     return _from_numpy(np.asarray(column, dtype=object if isinstance(column, str) else None))
+
+
+def _is_plain_numbers(column: Any) -> bool:
+    """Whether polars or Arrow gives this column to numpy exactly. narwhals would take most of a small fit's time."""
+    if is_instance(column, "polars", "Series"):
+        name = type(column.dtype).__name__
+        return name in ("Float64", "Float32") or (name in ("Int64", "Int32") and not column.null_count())
+    if is_instance(column, "pyarrow", "ChunkedArray"):
+        name = str(column.type)
+        return name in ("double", "float") or (name in ("int64", "int32") and not column.null_count)
+    return False
 
 
 def _from_numpy(array: Array) -> Value:

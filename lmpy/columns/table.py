@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,7 +14,7 @@ from lmpy.columns.convert import as_list, is_instance, to_value
 from lmpy.columns.header import misread_hint
 from lmpy.columns.values import Numbers, Value
 from lmpy.errors import DataError, did_you_mean
-from lmpy.linalg.blas import Array
+from lmpy.linalg.blas import Array, all_finite
 
 LAZY_ADVICE = "Use biglm, or load it: .collect() (polars), .compute() (Dask), .df() (DuckDB), .to_pandas() (Ibis)."
 
@@ -26,35 +27,47 @@ class Columns:
     ----------
     index : pandas' labels for the rows, if the table had any.
     incomplete : the rows that an earlier fit dropped, which a model compared with it must drop too.
+    finite : the arrays that were found, as they were copied, to have no NaN and no infinity.
     """
 
     values: dict[str, Value]
     size: int
     index: pd.Index | None = None
     incomplete: Array | None = None
+    finite: tuple[Array, ...] = ()
 
     def labels(self, rows: Array | None = None) -> pd.Index:
         if self.index is None:
             return pd.RangeIndex(self.size) if rows is None else pd.Index(rows)
         return self.index.view() if rows is None else self.index.take(rows)
 
+    def is_known_finite(self, value: Value) -> bool:
+        return isinstance(value, Numbers) and any(value.values is each for each in self.finite)
+
     def take(self, rows: Array) -> "Columns":
         values = {name: value.take(rows) for name, value in self.values.items()}
         return Columns(values, len(rows))
 
     def copied(self) -> "Columns":
-        """A copy that later edits of the table cannot change. Factors were already copied when they were read."""
+        """A copy that later edits of the table cannot change. Factors were already copied when they were read.
+
+        polars and Arrow never write to a column, but theirs may be a user's numpy array, and they do not say which.
+        """
         numbers = {name: value for name, value in self.values.items() if isinstance(value, Numbers)}
         sources = [value.values for value in numbers.values()]
-        copies = [source.copy("K") for source in sources] if self.size < 50_000 else _copy_long(sources)
+        copies, finite = ([source.copy("K") for source in sources], ()) if self.size < 50_000 else _copy_long(sources)
         own = {
             name: Numbers(copy, v.kind, v.names, v.zone, v.exact) for (name, v), copy in zip(numbers.items(), copies)
         }
-        return Columns(self.values | own, self.size, self.index, self.incomplete)
+        return Columns(self.values | own, self.size, self.index, self.incomplete, finite)
 
 
-def _copy_long(sources: list[Array]) -> list[Array]:
-    """One allocation gets large pages, and copying by blocks reads a row-major table only once."""
+def _copy_long(sources: list[Array]) -> tuple[list[Array], tuple[Array, ...]]:
+    """The copies, and those of them that are all finite.
+
+    One allocation gets large pages. Copying by blocks reads a row-major table only once, and each block is
+    checked while it is still in the cache.
+    """
     widths = [source[0].size for source in sources]
     store = np.empty((len(sources[0]) if sources else 0, sum(widths)), order="F")
     starts = np.cumsum([0, *widths])
@@ -62,11 +75,14 @@ def _copy_long(sources: list[Array]) -> list[Array]:
         store[:, start] if source.ndim == 1 else store[:, start : start + width]
         for source, start, width in zip(sources, starts, widths)
     ]
-    step = len(store) if all(source.flags.f_contiguous for source in sources) else 4096
-    for start in range(0, len(store), step or 1):
-        for source, copy in zip(sources, copies):
-            copy[start : start + step] = source[start : start + step]
-    return copies
+    step = 65_536 if all(source.flags.f_contiguous for source in sources) else 4096
+    finite = [copy.ndim == 1 for copy in copies]
+    for start in range(0, len(store), step):
+        for j, (source, copy) in enumerate(zip(sources, copies)):
+            block = copy[start : start + step]
+            block[:] = source[start : start + step]
+            finite[j] = finite[j] and all_finite(block)
+    return copies, tuple(compress(copies, finite))
 
 
 class Table:
@@ -78,6 +94,8 @@ class Table:
     def __init__(self, data: Any) -> None:
         if isinstance(data, pd.DataFrame):
             keys = as_list(data.columns)
+        elif is_instance(data, "polars", "DataFrame"):
+            keys = data.columns
         elif isinstance(data, Mapping):
             keys = list(data)
         elif is_instance(data, "pyarrow", "Table", "RecordBatch"):
@@ -126,6 +144,8 @@ class Table:
         data, place = self._data, self._place
         if isinstance(data, pd.DataFrame):
             return {name: _pandas_column(data, place[name]) if name in place else _level(data, name) for name in names}
+        if is_instance(data, "polars", "DataFrame"):
+            return {name: data.get_column(name) for name in names}
         if isinstance(data, Mapping):
             return {name: data[self._keys[place[name]]] for name in names}
         if isinstance(data, nw.DataFrame):
