@@ -324,7 +324,7 @@ def special_questions():
             {},
             [
                 printed(
-                    "summary(pairs(emmeans(fit, 'cyl')), infer = TRUE)",
+                    "noted(summary(pairs(emmeans(fit, 'cyl')), infer = TRUE))",
                     lambda fit, _: fit.emmeans("cyl").pairs(),
                 )
             ],
