@@ -1,0 +1,153 @@
+"""Solving the normal equations of the dummies, D'WD·a = t, for the effects a of columns with totals t = D'W·z.
+
+With the largest factor eliminated (see `tables.py`), what is left is S·a₂ = t₂ − C'N⁻¹t₁, and a₁ = N⁻¹(t₁ − C·a₂).
+Where levels are well linked, conjugate gradients solve that in a few dozen products with S. Where they form
+chains the iteration crawls, but S is then nearly banded, and a sparse factorisation is quick.
+
+>>> import numpy as np
+>>> from lmpy.linalg.absorb.equations import Equations
+>>> from lmpy.linalg.absorb.tables import cross_tabulate
+>>> tables = cross_tabulate([np.array([0, 0, 1])], [2], None)
+>>> Equations(tables, redundant=np.array([], int)).solve(np.array([[6.0], [5.0]]))
+array([[3.],
+       [5.]])
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
+
+from lmpy.errors import DataError
+from lmpy.linalg.absorb.tables import Tables, diagonal_matrix, times
+from lmpy.linalg.blas import Array, invert_triangle, matmul
+
+# The iteration stops when it has cut the residual by this much.
+TOLERANCE = 1e-13
+
+# A factorisation of fewer operations than this is quicker than iterating.
+QUICK_WORK = 2e8
+
+# The iterations to try before a factorisation that may be slow, and the most operations to spend on one.
+PATIENCE, MOST_WORK = 1000, 3e12
+
+Operator = Callable[[Array], Array]
+
+
+def not_converged() -> DataError:
+    return DataError(
+        "The absorbed effects did not converge, because some levels are linked to the others too weakly. "
+        "Absorb fewer factors, merge rare levels, or use less extreme weights."
+    )
+
+
+class Equations:
+    """A solver for one set of `tables`. The effects of the `redundant` levels are held at zero."""
+
+    def __init__(self, tables: Tables, redundant: Array) -> None:
+        self.tables = tables
+        self.is_free = ~np.isin(tables.rest, redundant)
+        self._factorised: Operator | None = None
+
+    def solve(self, totals: Array) -> Array:
+        """The effects, with a row for each level."""
+        tables, rest = self.tables, self.tables.rest
+        effects = np.zeros_like(totals)
+        means = np.multiply(totals[tables.eliminated], tables.reciprocals, out=effects[tables.eliminated])
+        if self.is_free.any():
+            right = totals[rest] - times(tables.cross.T, means)
+            effects[rest] = of_rest = self._solve_rest(right)
+            correction = times(tables.cross, of_rest)
+            correction *= tables.reciprocals
+            means -= correction
+        return effects
+
+    def inverse(self) -> Array:
+        """S⁻¹ as an array, with zeros for the levels that are not free."""
+        s, inverse = self._s.toarray(), np.zeros((len(self.is_free),) * 2)
+        if len(s):
+            r, failed = lapack.dpotrf(s)
+            if failed:
+                raise not_converged()
+            root = invert_triangle(r)
+            inverse[np.ix_(self.is_free, self.is_free)] = matmul(root, root.T)
+        return inverse
+
+    @cached_property
+    def _s(self) -> Any:
+        """S for the free levels. One that adds nothing to the largest factor is not free."""
+        s = self.tables.schur_complement
+        self.is_free &= s.diagonal() > 0
+        free = np.flatnonzero(self.is_free)
+        return s[free][:, free]
+
+    def _solve_rest(self, right: Array) -> Array:
+        s, solution = self._s, np.zeros(right.shape)
+        # Columns of like size cannot overflow when they are squared.
+        scale = np.ldexp(1.0, np.frexp(np.abs(right).max(axis=0))[1])
+        right, diagonal = right[self.is_free] / scale, s.diagonal()[:, None]
+        found = None
+        if self._factorised is None:
+            work = _factorisation_work(s)
+            if work > QUICK_WORK:
+                steps = PATIENCE if work < MOST_WORK else 20 * PATIENCE
+                found = conjugate_gradients(s.dot, lambda r: r / diagonal, right, steps)
+            if found is None and work < MOST_WORK:
+                self._factorised = _factorise(s)
+        if self._factorised is not None:
+            found = conjugate_gradients(s.dot, self._factorised, right, 100)
+        if found is None:
+            raise not_converged()
+        solution[self.is_free] = found * scale
+        return solution
+
+
+def _factorisation_work(s: Any) -> float:
+    """About the most operations that factorising S could take, from its band once the levels are well ordered."""
+    if s.shape[0] ** 3 / 3 <= QUICK_WORK:
+        return s.shape[0] ** 3 / 3
+    # A level that meets most others, such as a year, would hide the band. It can be left to the end.
+    narrow = np.flatnonzero(np.diff(s.indptr) < max(s.shape[0] / 10, 1))
+    wide = s.shape[0] - len(narrow)
+    s = s[narrow][:, narrow] if wide else s
+    if not len(narrow):
+        return wide**3 / 3
+    place = np.argsort(reverse_cuthill_mckee(sparse.csr_matrix(s), symmetric_mode=True))
+    band = place - np.minimum.reduceat(place[s.indices], s.indptr[:-1])
+    return float(np.sum((band + float(wide)) ** 2)) + wide**3 / 3
+
+
+def _factorise(s: Any) -> Operator:
+    """Nearly S⁻¹. A slightly larger diagonal keeps the pivots positive where S is singular."""
+    raised = sparse.csc_matrix(s + diagonal_matrix(1e-12 * s.diagonal()))
+    raised.indices, raised.indptr = raised.indices.astype(np.int32), raised.indptr.astype(np.int32)
+    return splu(raised, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}).solve
+
+
+def conjugate_gradients(times_s: Operator, precondition: Operator, right: Array, steps: int) -> Array | None:
+    """The solution of S·a = `right` for each column, or None if it takes more than this many steps."""
+
+    def dot(a: Array, b: Array) -> Array:
+        return np.einsum("ij,ij->j", a, b)
+
+    solution, residual = np.zeros_like(right), right.copy()
+    direction = precondition(residual)
+    size = dot(residual, direction)
+    target = TOLERANCE**2 * size
+    for _ in range(steps):
+        is_active = size > target
+        if not is_active.any():
+            return solution
+        image = times_s(direction)
+        step = np.divide(size, dot(direction, image), out=np.zeros_like(size), where=is_active)
+        solution += step * direction
+        residual -= step * image
+        improved = precondition(residual)
+        size, previous = dot(residual, improved), size
+        direction = improved + np.divide(size, previous, out=np.zeros_like(size), where=is_active) * direction
+    return None

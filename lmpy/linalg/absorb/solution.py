@@ -1,0 +1,197 @@
+"""A solved problem with absorbed factors: the `Solution` of the within parts, and the effects that they lost.
+
+A row with dummies d has the prediction d'a_y + (x − d'A)·β, where A and a_y are the effects of X and y. The two
+parts are uncorrelated, so its variance is σ² times d'(D'WD)⁺d plus the usual term for the within part x − d'A.
+
+>>> import numpy as np
+>>> from lmpy.linalg.absorb.solve import absorbed_least_squares
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> x, y = np.array([[0.0], [1.0], [0.0], [1.0]]), np.array([[1.0], [3.0], [11.0], [13.0]])
+>>> solution = absorbed_least_squares(LazyMatrix([(x,), (y,)], 4), 1, [np.array([0, 0, 1, 1])], [2], "auto", 1e-7)
+>>> row = solution.within(solution.matrix([(np.array([[5.0]]),)], 1), [np.array([1])])
+>>> solution.predict(row).round(9).tolist(), solution.absorbed_variance([np.array([1])]).tolist()
+([[21.0]], [0.5])
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+from scipy import sparse
+
+from lmpy.linalg.absorb.equations import Equations
+from lmpy.linalg.absorb.links import EXACT_LEVELS, Links
+from lmpy.linalg.absorb.normalise import as_treatment
+from lmpy.linalg.absorb.tables import Tables, times
+from lmpy.linalg.absorb.within import WithinColumns, WithinMatrix
+from lmpy.linalg.blas import Array, matmul
+from lmpy.linalg.matrix import BLOCK_CELLS, LazyMatrix
+from lmpy.linalg.solution import Solution
+
+
+@dataclass(kw_only=True)
+class AbsorbedSolution(Solution):
+    """Coefficients for X beside absorbed factors. `rank` and all that comes from the triangle leave the factors out.
+
+    Attributes
+    ----------
+    tables, links : D'WD and its null space.
+    shift : what was taken from each column of [Z, Y] before its effects were found.
+    column_effects : A, with a row for every level and a column for each of [Z, Y] − shift.
+    constant : k in X = Z·V + k, where variables have origins.
+    x_lengths : each predictor's length about zero and its length about its mean, before absorbing.
+    total_lengths : √TSS for each response, about its weighted mean.
+    """
+
+    tables: Tables
+    links: Links
+    shift: Array
+    column_effects: Array
+    constant: Array
+    x_lengths: Array
+    total_lengths: Array
+
+    @property
+    def absorbed_rank(self) -> int:
+        """The rank of the dummies, the intercept included; or an upper bound, unless `rank_is_exact`."""
+        return self.links.rank
+
+    @property
+    def rank_is_exact(self) -> bool:
+        return self.links.is_exact
+
+    @property
+    def has_exact_aliases(self) -> bool:
+        return bool(np.all(self.pivoted.ignored_length <= 1e-13 * self.x_lengths[0]))
+
+    def response(self, j: int) -> "AbsorbedSolution":
+        columns = np.append(np.arange(self.predictors), self.predictors + j)
+        return replace(
+            cast(AbsorbedSolution, super().response(j)),
+            shift=self.shift[columns],
+            column_effects=self.column_effects[:, columns],
+            total_lengths=self.total_lengths[[j]],
+        )
+
+    @cached_property
+    def factor_effects(self) -> list[Array]:
+        """For each factor, its levels × responses, as treatment dummies with the intercept in the first factor.
+
+        A level whose rows have no weight is NaN.
+        """
+        p, coef = self.predictors, self.padded(self.z_coef)
+        effects = self.column_effects[:, p:] - matmul(self.column_effects[:, :p], coef)
+        level = self.shift[p:] - self.shift[:p] @ coef - self.constant[self.kept] @ self.coef
+        effects[self.tables.places[0]] += level
+        effects = as_treatment(effects, self.links.null, self.tables.sizes)
+        effects[self.tables.counts == 0] = np.nan
+        return [effects[place] for place in self.tables.places]
+
+    def _effects_of(self, columns: slice) -> list[Array]:
+        return [np.ascontiguousarray(self.column_effects[place, columns]) for place in self.tables.places]
+
+    def within(self, z: LazyMatrix, codes: Sequence[Array]) -> WithinMatrix:
+        """Rows from `matrix` less their projection on the factors. The methods that take a Z need this one."""
+        shifted = LazyMatrix(z.terms, z.rows, shift=self.shift[: self.predictors])
+        return WithinMatrix(WithinColumns(shifted, codes, self._effects_of(slice(self.predictors))), z.sqrt_weights)
+
+    def _absorbed_parts(self, z: LazyMatrix) -> list[Array]:
+        """What each factor adds to the rows' predictions."""
+        assert isinstance(z, WithinMatrix)
+        return [own.take(codes, axis=0) for own, codes in zip(self._effects_of(slice(self.predictors, None)), z.codes)]
+
+    def predict(self, z: LazyMatrix) -> Array:
+        return sum(self._absorbed_parts(z), z.times(self.padded(self.z_coef))) + self.shift[self.predictors :]
+
+    def fitted_and_residuals(self, z: LazyMatrix, y: Array) -> tuple[Array, Array]:
+        fitted, residuals = z.times(self.padded(self.z_coef)), y - self.shift[self.predictors :]
+        parts = self._absorbed_parts(z)
+        for part in parts:  # The large parts go first, so that they round nothing small.
+            residuals -= part
+        residuals -= fitted
+        return sum(parts, fitted) + self.shift[self.predictors :], residuals
+
+    def estimable_rows(self, z: LazyMatrix, sqrt_weight: float = 1.0) -> Array:
+        assert isinstance(z, WithinMatrix)
+        estimable = self.connected(z.codes)
+        if self.rank < self.predictors:
+            # The rounding error of a within part is that of the column which it came from.
+            length, spread = self.x_lengths / np.sqrt(self.nobs)
+            rounding = (1e-14 * length + 1e-10 * spread) @ np.abs(self.null_space)
+            slack = (4 * self.pivoted.ignored_length[self.aliased] + rounding) / sqrt_weight
+            for rows in z.slices(z.columns):
+                estimable[rows] &= self.estimable(z.dense(rows), slack)
+        return estimable
+
+    @cached_property
+    def _null_vectors(self) -> Array:
+        """Two random null vectors of D. Dummies that are not estimable are all but sure to show on them."""
+        generator, tables = np.random.default_rng(0), self.tables
+        vectors = self.links.null @ generator.uniform(-1, 1, (self.links.null.shape[1], 2))
+        if not self.rank_is_exact:
+            # Any vector less the solution of its own equations is a null vector, even one that is not known.
+            v, first, rest = generator.uniform(-1, 1, vectors.shape), tables.eliminated, tables.rest
+            totals = tables.counts[:, None] * v
+            totals[first] += times(tables.cross, v[rest])
+            totals[rest] = times(tables.cross.T, v[first]) + tables.among_rest @ v[rest]
+            vectors += v - Equations(tables, self.links.redundant).solve(totals)
+        return vectors
+
+    def _is_zero(self, along_null: Array) -> Array:
+        return np.all(np.abs(along_null) < (1e-8 if self.rank_is_exact else 1e-6), axis=-1)
+
+    def connected(self, codes: Sequence[Array]) -> Array:
+        """Whether each row's combination of levels is estimable."""
+        vectors = self._null_vectors
+        return self._is_zero(sum(vectors[place].take(own, axis=0) for place, own in zip(self.tables.places, codes)))
+
+    @cached_property
+    def _rest_inverse(self) -> Array:
+        """S⁻¹, with zeros for the redundant levels."""
+        return Equations(self.tables, self.links.redundant).inverse()
+
+    def absorbed_variance(self, codes: Sequence[Array]) -> Array | None:
+        """d'(D'WD)⁺d for each row's dummies d, or None unless there is one large factor beside small ones.
+
+        It is 1/N + u'S⁻¹u, where u is the row's dummies for the small factors less their mean in its large level.
+        """
+        tables = self.tables
+        width = len(tables.rest)
+        if width > EXACT_LEVELS:
+            return None
+        level = codes[tables.largest]
+        variance = tables.reciprocals[level, 0]
+        if not width:
+            return variance
+        starts = np.searchsorted(tables.rest, [place.start for place in tables.places])
+        others = [start + own for i, (start, own) in enumerate(zip(starts, codes)) if i != tables.largest]
+        inverse, order = self._rest_inverse, np.argsort(level, kind="stable")
+        step = max(16 * BLOCK_CELLS // width, 1)
+        for start in range(0, len(level), step):  # In order of level, so that rows share the work on their means.
+            rows = order[start : start + step]
+            levels, which = np.unique(level[rows], return_inverse=True)
+            table, reciprocals = tables.cross[levels], tables.reciprocals[levels]
+            solved = times(table, inverse) * reciprocals
+            means = (table.toarray() if sparse.issparse(table) else table) * reciprocals
+            part = np.einsum("ij,ij->i", solved, means)[which]
+            for a in others:
+                part += sum(inverse[a[rows], b[rows]] for b in others) - 2 * solved[which, a[rows]]
+            variance[rows] += part
+        return variance
+
+    def mean_effect(self) -> tuple[Array, float] | None:
+        """For the d that averages each factor's levels equally: d'A for each column of [X, Y], and d'(D'WD)⁺d.
+
+        It is None if that average is not estimable.
+        """
+        sizes, p = np.array(self.tables.sizes), self.predictors
+        d = np.repeat(1 / sizes, sizes)
+        # One level is a small part of an average, so its share is scaled up to be seen.
+        if not self._is_zero(d @ self._null_vectors * (sizes.max() if self.rank_is_exact else 1)):
+            return None
+        values = d @ self.column_effects + self.shift
+        if self.basis is not None:
+            values[:p] = values[:p] @ self.basis.to_x + self.constant
+        return values, float(d @ Equations(self.tables, self.links.redundant).solve(d[:, None])[:, 0])

@@ -1,0 +1,160 @@
+"""Least squares with absorbed factors: find each column's effects, and solve for what they leave.
+
+Two groups lie on parallel lines of slope 2, at heights 1 and 11:
+
+>>> import numpy as np
+>>> from lmpy.linalg.absorb.solve import absorbed_least_squares
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> x, y = np.array([[0.0], [1.0], [0.0], [1.0]]), np.array([[1.0], [3.0], [11.0], [13.0]])
+>>> solution = absorbed_least_squares(LazyMatrix([(x,), (y,)], 4), 1, [np.array([0, 0, 1, 1])], [2], "auto", 1e-7)
+>>> solution.coef.round(9).tolist(), solution.factor_effects[0].round(9).tolist()
+([[2.0]], [[1.0], [11.0]])
+"""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+import numpy as np
+
+from lmpy.errors import DataError
+from lmpy.linalg.absorb.equations import Equations
+from lmpy.linalg.absorb.links import Links, find_links
+from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.linalg.absorb.tables import Tables, cross_tabulate
+from lmpy.linalg.absorb.totals import level_totals
+from lmpy.linalg.absorb.within import WithinColumns, WithinMatrix
+from lmpy.linalg.blas import EPSILON, Array, all_finite, matmul, norms, solve_triangle
+from lmpy.linalg.centring import choose_origins, choose_shift, measured_from
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.origin import Derivative, Origins
+from lmpy.linalg.products import Names
+from lmpy.linalg.rank import find_rank, needed_length
+from lmpy.linalg.solve import solve, to_triangle
+from lmpy.linalg.triangle import Triangle
+
+
+def absorbed_least_squares(
+    matrix: LazyMatrix, responses: int, codes: Sequence[Array], sizes: Sequence[int], method: str, tol: float
+) -> AbsorbedSolution:
+    """The β that minimises Σ w·(y − Xβ − Dα)², given √w·[X, Y] with no intercept, and the factors of D."""
+    codes = [np.asarray(own, np.intp) for own in codes]
+    weights = None if matrix.sqrt_weights is None else matrix.sqrt_weights**2
+    used = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+    used_codes = [own[used] for own in codes]
+    if not len(used_codes[0]):
+        raise DataError("No rows are left to fit: the weights are all zero.")
+    tables = cross_tabulate(used_codes, sizes, None if weights is None else weights[used])
+    links = find_links(tables, used_codes)
+    equations = Equations(tables, links.redundant)
+    with np.errstate(over="ignore", invalid="ignore"):
+        z, origins = _centred(matrix)
+        totals = level_totals(z, codes, sizes, weights)
+    if not all_finite(totals):
+        raise DataError("A product of variables or weights overflows. Rescale the largest of them.")
+    effects = equations.solve(totals)
+    within = WithinColumns(z, codes, [effects[place] for place in tables.places])
+    for _ in range(2):
+        effects += equations.solve(level_totals(WithinMatrix(within, None), codes, sizes, weights))
+    triangle = to_triangle(WithinMatrix(within, matrix.sqrt_weights), responses, False, method)
+    assert z.shift is not None
+    return absorbed_solution(triangle, tables, links, effects, z.shift, method, tol, origins, matrix.names)
+
+
+def _centred(matrix: LazyMatrix) -> tuple[LazyMatrix, Origins]:
+    """The unweighted [Z, Y], centred as beside an intercept; and the origins, for X with that intercept first."""
+    full = LazyMatrix([(), *matrix.terms], matrix.rows, matrix.sqrt_weights, names=[(), *matrix.names])
+    origins = choose_origins(full, True)
+    # A margin that comes after its term would need a change of basis.
+    if any(
+        np.flatnonzero(m).max(initial=0) > j for _, d, _ in origins.values() for j, m in zip(d.columns, d.margins.T)
+    ):
+        origins = {}
+    if origins:
+        full.set_terms(measured_from(origins, full.terms, full.names))
+    return LazyMatrix(full.terms[1:], matrix.rows, shift=choose_shift(full)[1:]), origins
+
+
+def absorbed_solution(
+    triangle: Triangle,
+    tables: Tables,
+    links: Links,
+    effects: Array,
+    shift: Array,
+    method: str,
+    tol: float,
+    origins: Origins | None = None,
+    names: Names = (),
+) -> AbsorbedSolution:
+    """Solve without the rows.
+
+    Parameters
+    ----------
+    triangle : that of the within parts of [Z, Y], with no intercept and no shift.
+    tables, links : D'WD, and `find_links` of it.
+    effects : any solution A of D'WD·A = D'W([Z, Y] − shift), with a row for every level.
+    shift : what was taken from each column.
+    origins : those that make Z from X, with the columns numbered as if an intercept came first.
+    """
+    p, origins = triangle.predictors, origins or {}
+    mean, between = _between(tables, effects)
+    spread = np.hypot(between, norms(triangle.r))
+    length = np.hypot(spread, (mean + shift) * np.sqrt(tables.counts[tables.eliminated].sum()))[:p]
+    to_x, unmoved = np.eye(p + 1), np.append(np.sqrt(tables.counts[tables.eliminated].sum()), length)
+    for value, (columns, margins), _ in origins.values():
+        to_x[:, columns] += value * matmul(to_x, margins)
+        length[columns - 1] += abs(value) * (unmoved @ np.abs(margins))  # It was rounded at the size of its origin.
+    own = {
+        key: origin._replace(derivative=Derivative(origin.derivative.columns - 1, origin.derivative.margins[1:]))
+        for key, origin in origins.items()
+    }
+    most = triangle.nobs - links.rank if links.is_exact else triangle.nobs
+    r, ignored_length = _with_exact_aliases(triangle.r, length, spread[:p], tol, most)
+    solution = solve(replace(triangle, r=r, origins=own), method, tol, names=names)
+    solution.pivoted = solution.pivoted._replace(ignored_length=ignored_length)
+    if solution.rank == most:
+        solution.pivoted = solution.pivoted._replace(residual=np.zeros_like(solution.pivoted.residual))
+    return AbsorbedSolution(
+        **{field.name: getattr(solution, field.name) for field in fields(solution)},
+        tables=tables,
+        links=links,
+        shift=shift,
+        column_effects=effects,
+        constant=to_x[0, 1:],
+        x_lengths=np.array([length, spread[:p]]),
+        total_lengths=spread[p:],
+    )
+
+
+def _between(tables: Tables, effects: Array) -> tuple[Array, Array]:
+    """The weighted mean of each column of D·A, and its length about that mean."""
+    counts, first = tables.counts[tables.eliminated], effects[tables.eliminated]
+    rest = effects[tables.rest]
+    means = first + tables.reciprocals * (tables.cross @ rest) if len(rest) else first
+    mean = matmul(counts[None] / counts.sum(), means)[0]
+    length = norms((means - mean) * np.sqrt(counts)[:, None])
+    if len(rest):
+        scale = np.ldexp(1.0, np.frexp(np.abs(rest).max(axis=0))[1])
+        rest = rest / scale
+        length = np.hypot(length, scale * np.sqrt(np.abs(np.sum(rest * (tables.schur_complement @ rest), axis=0))))
+    return mean, length
+
+
+def _with_exact_aliases(r: Array, length: Array, spread: Array, tol: float, most: int) -> tuple[Array, Array]:
+    """The triangle with each aliased column made exactly of the kept ones, and the length that this ignores.
+
+    What the factors leave of a column that they determine is rounding error, which the triangle alone cannot tell
+    from a small column. So the rank is decided here, by the columns' sizes before absorbing, as it is for dummies.
+    """
+    p = len(length)
+    pivoted = find_rank(r[:p, :p], length, spread, tol, most)
+    if len(pivoted.kept) == p:
+        return r, pivoted.ignored_length
+    kept, aliased, r = pivoted.kept, np.setdiff1d(np.arange(p), pivoted.kept), r.copy()
+    parts = solve_triangle(pivoted.r_kept, pivoted.r[:, aliased])
+    is_determined = norms(r[:p, aliased]) <= needed_length(length, spread, tol)[aliased]
+    parts[:, is_determined] = 0.0
+    parts[np.abs(parts) * norms(r[:p, kept])[:, None] < 16 * EPSILON * length[aliased]] = 0.0
+    exact, ignored_length = matmul(r[:p, kept], parts), np.zeros(p)
+    ignored_length[aliased] = norms(r[:p, aliased] - exact)
+    r[:p, aliased] = exact
+    return r, ignored_length

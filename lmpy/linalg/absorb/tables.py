@@ -1,0 +1,127 @@
+"""D'WD for the dummies D of some factors, as cross-tabulations, with the largest factor eliminated.
+
+Let D₁ be the dummies of the largest factor and D₂ those of the rest. D₁'WD₁ is a diagonal N of counts, so with the
+table C = D₁'WD₂, the normal equations for the rest have the matrix S = D₂'WD₂ − C'N⁻¹C, a Schur complement.
+Of three workers in two firms, only the first has worked in both, and S holds that one link:
+
+>>> import numpy as np
+>>> from lmpy.linalg.absorb.tables import cross_tabulate
+>>> worker, firm = np.array([0, 0, 1, 2]), np.array([0, 1, 0, 1])
+>>> cross_tabulate([worker, firm], [3, 2], None).schur_complement.toarray()
+array([[ 0.5, -0.5],
+       [-0.5,  0.5]])
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lmpy.linalg.blas import Array, matmul
+
+
+@dataclass
+class Tables:
+    """The blocks of D'WD. The levels of all the factors are numbered in one sequence, in the factors' order.
+
+    Attributes
+    ----------
+    sizes : each factor's number of levels. The first of the largest is eliminated.
+    counts : the total weight of every level.
+    cross : C, with a row for each level of the largest factor and a column for each other level. It may be sparse.
+    among_rest : D₂'WD₂, which is sparse.
+    """
+
+    sizes: tuple[int, ...]
+    counts: Array
+    cross: Any
+    among_rest: Any
+
+    @property
+    def largest(self) -> int:
+        return self.sizes.index(max(self.sizes))
+
+    @property
+    def places(self) -> list[slice]:
+        """Where each factor's levels are in the sequence."""
+        return [slice(end - size, end) for size, end in zip(self.sizes, np.cumsum(self.sizes).tolist())]
+
+    @property
+    def eliminated(self) -> slice:
+        """The levels of the largest factor."""
+        return self.places[self.largest]
+
+    @property
+    def rest(self) -> Array:
+        """The levels of the other factors."""
+        return np.r_[: self.eliminated.start, self.eliminated.stop : len(self.counts)]
+
+    @cached_property
+    def reciprocals(self) -> Array:
+        """N⁻¹ as a column, with zero for a level of no weight."""
+        counts = self.counts[self.eliminated]
+        return np.divide(1.0, counts, out=np.zeros(len(counts)), where=counts > 0)[:, None]
+
+    @cached_property
+    def schur_complement(self) -> Any:
+        """The sparse S."""
+        shares = self.cross * self.reciprocals if isinstance(self.cross, np.ndarray) else self._sparse_shares()
+        s = sparse.csr_array(self.among_rest - sparse.csr_array(times(self.cross.T, shares)))
+        # The diagonal has cancelled. But each factor's part of a row adds up to zero, which gives it exactly.
+        sizes = np.delete(self.sizes, self.largest)
+        factor, row = np.repeat(np.arange(len(sizes)), sizes), np.repeat(np.arange(s.shape[0]), np.diff(s.indptr))
+        s.data[row == s.indices] = 0.0
+        diagonal = -np.bincount(row, s.data * (factor[row] == factor[s.indices]), s.shape[0]).astype(float)
+        return s + diagonal_matrix(diagonal)
+
+    def _sparse_shares(self) -> Any:
+        """N⁻¹C."""
+        c = self.cross
+        return sparse.csr_array((c.data * np.repeat(self.reciprocals, np.diff(c.indptr)), c.indices, c.indptr), c.shape)
+
+
+def diagonal_matrix(values: Array) -> Any:
+    return sparse.csr_array((values, np.arange(len(values)), np.arange(len(values) + 1)), (len(values), len(values)))
+
+
+def times(a: Any, b: Any) -> Any:
+    """a·b for a table that may be sparse."""
+    return matmul(a, b) if isinstance(a, np.ndarray) else a @ b
+
+
+def table(a: Array, b: Array, shape: tuple[int, int], weights: Array | None) -> Any:
+    """The total weight of each pair of levels. It is sparse unless there are about as many rows as pairs."""
+    if shape[0] * shape[1] <= 2 * len(a):
+        pairs = a * shape[1]
+        pairs += b
+        return np.bincount(pairs, weights, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
+    values = np.ones(len(a)) if weights is None else weights
+    return sparse.csr_array((values, (a.astype(np.int32), b.astype(np.int32))), shape)
+
+
+def cross_tabulate(codes: Sequence[Array], sizes: Sequence[int], weights: Array | None) -> Tables:
+    """The tables of these rows, whose weights are all positive."""
+    sizes = tuple(map(int, sizes))
+    first = sizes.index(max(sizes))
+    rest = [i for i in range(len(sizes)) if i != first]
+    counts = [np.bincount(own, weights, size).astype(float) for own, size in zip(codes, sizes)]
+    if not rest:
+        return Tables(sizes, counts[0], np.zeros((sizes[0], 0)), sparse.csr_array((0, 0)))
+
+    def pair(i: int, j: int) -> Any:
+        return table(codes[i], codes[j], (sizes[i], sizes[j]), weights)
+
+    parts = [pair(first, j) for j in rest]
+    if len(parts) == 1:
+        cross = parts[0]
+    elif all(isinstance(part, np.ndarray) for part in parts):
+        cross = np.hstack(parts)
+    else:
+        cross = sparse.csr_array(sparse.hstack([sparse.csr_array(part) for part in parts], "csr"))
+    blocks = {(i, j): sparse.csr_array(pair(i, j)) for i in rest for j in rest if i < j}
+    blocks |= {(j, i): block.T for (i, j), block in blocks.items()} | {(i, i): diagonal_matrix(counts[i]) for i in rest}
+    among_rest = sparse.csr_array(sparse.bmat([[blocks[i, j] for j in rest] for i in rest], "csr"))
+    return Tables(sizes, np.concatenate(counts), cross, among_rest)

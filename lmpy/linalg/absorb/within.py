@@ -1,0 +1,37 @@
+"""Columns less their effects, made a block of rows at a time.
+
+>>> import numpy as np
+>>> from lmpy.linalg.absorb.within import WithinColumns
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> x = LazyMatrix([(np.array([[1.0], [3.0], [7.0]]),)], rows=3)
+>>> WithinColumns(x, [np.array([0, 0, 1])], [np.array([[2.0], [7.0]])])[:].tolist()
+[[-1.0], [1.0], [0.0]]
+"""
+
+from collections.abc import Sequence
+from typing import cast
+
+from lmpy.linalg.blas import Array
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.products import RowSelection
+
+
+class WithinColumns:
+    """Z − D·A for an unweighted Z, given each factor's codes and its rows of A. It is indexed like an array."""
+
+    def __init__(self, z: LazyMatrix, codes: Sequence[Array], effects: Sequence[Array]) -> None:
+        self.z, self.codes, self.effects, self.shape = z, codes, effects, (z.rows, z.columns)
+
+    def __getitem__(self, rows: RowSelection) -> Array:
+        block = self.z.dense(rows)
+        for codes, effects in zip(self.codes, self.effects):
+            block -= effects.take(codes[rows], axis=0)
+        return block
+
+
+class WithinMatrix(LazyMatrix):
+    """√w·(Z − D·A). It remembers the `codes` of its rows, since their predictions need them."""
+
+    def __init__(self, columns: WithinColumns, sqrt_weights: Array | None) -> None:
+        super().__init__([(cast(Array, columns),)] if columns.shape[1] else [], columns.shape[0], sqrt_weights)
+        self.codes = columns.codes
