@@ -170,13 +170,14 @@ def from_labels(codes: Array, labels: Iterable[str], order: str, **traits: bool)
     """A factor from labels that may repeat, which makes them one level."""
     labels = tuple(labels)
     factor = Factor(codes, labels, order, **traits)  # type: ignore[arg-type]
-    levels = tuple(dict.fromkeys(labels))
-    return factor if len(levels) == len(labels) else factor.with_levels(levels)
+    return factor if len(set(labels)) == len(labels) else factor.with_levels(tuple(dict.fromkeys(labels)))
 
 
 def from_text(codes: Array, texts: Iterable[str], order: str, **traits: bool) -> Factor:
     """A factor from a column's distinct strings. Those that look the same are one level, and a blank is NA."""
-    factor = from_labels(codes, map(trimmed, texts), order, **traits)
+    texts = tuple(texts)
+    trim = str.strip if "".join(texts).isascii() else trimmed  # The same, and quicker for many identifiers.
+    factor = from_labels(codes, map(trim, texts), order, **traits)
     return factor.with_levels([level for level in factor.levels if level]) if "" in factor.levels else factor
 
 
