@@ -38,7 +38,7 @@ from lmpy.variance.strata_tables import AovSummary, describe_fit, describe_strat
 INSTEAD = {
     "The tests and residuals are in summary().table.": "anova deviance df_residual effects glance rank sigma tidy",
     "For estimates with the right standard errors, use emmeans() and its contrasts, or emtrends().": (
-        "coef confint dummy_coef linear_hypothesis plot_coef plot_fit plot_terms predict vcov"
+        "coef confint dummy_coef fixef linear_hypothesis plot_coef plot_fit plot_terms predict vcov"
     ),
     "Test the terms with summary(), and change them with update(). To compare likelihoods, fit a mixed model.": (
         "add1 aic bic drop1 loglik path step"

@@ -25,7 +25,7 @@ from lmpy.inference.covariance import Covariance
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.model import Model
 from lmpy.inference.summaries import summarise_each
-from lmpy.inference.summary import Summary, call_text, summarise
+from lmpy.inference.summary import Summary, absorbed_levels, absorbed_lines, call_text, summarise
 from lmpy.means import fitted_lines
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
@@ -62,7 +62,8 @@ class LinearModel(Model):
         self._fit, self._snapshot, self._path = fit, snapshot, path
 
     def _report(self) -> list[Part]:
-        return fit_report(self.call, self.coef)
+        absorbed = absorbed_lines(absorbed_levels(self._fit))
+        return [*fit_report(self.call, self.coef), *absorbed, *[""] * len(absorbed)]
 
     @cached_property
     def _default_covariance(self) -> Covariance:
@@ -93,8 +94,8 @@ class LinearModel(Model):
 
     @property
     def rank(self) -> int:
-        """The number of coefficients that are not aliased."""
-        return self._fit.solution.rank
+        """The number of coefficients that are not aliased, counting the effects of any absorbed factors."""
+        return self._fit.parameters
 
     @property
     def df_residual(self) -> int:
@@ -176,7 +177,7 @@ class LinearModel(Model):
         return components.model_frame(self._fit)
 
     def model_matrix(self) -> pd.DataFrame:
-        """X, on the fitted rows. The fit itself never builds it.
+        """X, on the fitted rows. The fit itself never builds it. Absorbed factors have no columns.
 
         Examples
         --------
@@ -305,6 +306,22 @@ class LinearModel(Model):
         {'Before': 0.0, 'After': 0.115}
         """
         return dummy.dummy_coef(self._fit)
+
+    def fixef(self) -> "dict[str, pd.Series[float]]":
+        """The effects of each factor after the bar, as a Series with the levels for its index.
+
+        A prediction is the sum of its levels' effects and its other terms. The first factor has the intercept in it,
+        and each later one has 0 for its first level. Where the levels fall into sets that no rows connect, more are
+        set to 0, and effects can be compared only within a set. A level whose rows have no weight is NaN.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("mpg ~ wt | cyl", datasets.load("mtcars"))
+        >>> fit.fixef()["cyl"].round(2).to_dict()
+        {4: 33.99, 6: 29.74, 8: 27.92}
+        """
+        return dummy.fixef(self._fit)
 
     def _predict(self, newdata: NewData, request: prediction.Request) -> object:
         return prediction.predict(self._fit, self._covariance, newdata, request)
@@ -487,7 +504,8 @@ class LinearModel(Model):
         >>> round(lm("y ~ x", datasets.load("steel_torrie")).kappa(), 6)
         9.359386
         """
-        return collinearity.kappa(self._fit.solution, exact)
+        fit = self._fit.without_absorbed("kappa()", "it depends on their dummies, which are never made")
+        return collinearity.kappa(fit.solution, exact)
 
     # Other models.
 
@@ -499,7 +517,8 @@ class LinearModel(Model):
         Parameters
         ----------
         formula : str
-            On each side, `.` stands for what was there.
+            On each side, `.` stands for what was there. So it does after a bar, and without one the absorbed
+            factors stay.
         data : table, optional
             Other rows; or the same table, for a column that was added to it after the fit.
         **options

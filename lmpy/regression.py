@@ -67,6 +67,7 @@ def lm(
     y ~ x + x:g     x and its interaction with g, which lets the slope differ by level
     y ~ x * g       x + g + x:g: a separate line for each level
     y ~ x + I(x^2)  a parabola. Inside I() or another call, operators are arithmetic
+    y ~ x | id      x and an absorbed effect for each level of id, however many
     log(y) ~ .      the log of y on every other column
     ==============  ==================================================================
 

@@ -97,7 +97,7 @@ def select_rows(
 ) -> ModelFrame:
     """Apply the subset and drop the incomplete rows. If some are `required`, it is an error to have none left."""
     gaps = {}
-    suspect = [key for key, value in values.items() if not _is_clean(value)]
+    suspect = [key for key, value in values.items() if not (columns.is_known_finite(value) or _is_clean(value))]
     if columns.incomplete is not None:
         gaps["a variable of the earlier fit"] = columns.incomplete
     gaps |= {key: values[key].missing() for key in suspect}

@@ -6,9 +6,12 @@ import pandas as pd
 from lmpy.columns.labels import labels
 from lmpy.errors import DataError, LmpyError, first_few, warn
 from lmpy.fit.fit import Fit
+from lmpy.fit.fitting import problem
 from lmpy.linalg.blas import Array, triangulate
+from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.rank import condition_number
 from lmpy.linalg.solution import Solution
+from lmpy.linalg.solve import least_squares
 
 
 def _log_volume(vectors: Array) -> float:
@@ -16,21 +19,31 @@ def _log_volume(vectors: Array) -> float:
     return float(np.log(triangulate(vectors).diagonal()).sum())
 
 
+def _centred_triangle(fit: Fit) -> Array:
+    """R for the columns of X about their means. With absorbed factors, the fit's own is about the effects instead."""
+    if not fit.design.absorbed:
+        return fit.solution.r[int(fit.solution.intercept) :]
+    x = problem(fit.design, fit.frame("vif() with absorbed factors"))
+    with_ones = LazyMatrix([(), *x.terms], x.rows, x.sqrt_weights, names=[(), *x.names])
+    return least_squares(with_ones, len(fit.design.responses), True, "auto", 0.0).r[1:, 1:]
+
+
 def vif(fit: Fit) -> pd.DataFrame:
     """Fox and Monette's generalised variance inflation factor: GVIF = det(C)·det(XⱼᵀXⱼ).
 
     Xⱼ is the term's centred columns and C its block of (XᵀX)⁻¹. For one column this is 1 / (1 − R²), where R² is from
-    regressing that column on the others.
+    regressing that column on the others, and on any absorbed factors.
     """
     design, solution = fit.design, fit.solution
     if solution.rank < solution.predictors:
         names = first_few(design.names[j] for j in solution.aliased)
-        raise DataError(f"The inflation is infinite, because {names} is aliased. fit.alias() shows how.")
-    if len(design.terms.terms) < 2:
+        advice = "Remove it." if design.absorbed else "fit.alias() shows how."
+        raise DataError(f"The inflation is infinite, because {names} is aliased. {advice}")
+    if len(design.terms.terms) + bool(design.absorbed) < 2:
         raise LmpyError("Variance inflation compares terms, so it needs at least two.")
-    if not fit.solution.intercept:
+    if not (solution.intercept or design.absorbed):
         warn("Without an intercept, variance inflation is about zero rather than the means.")
-    centred = solution.r[int(fit.solution.intercept) :]
+    centred = _centred_triangle(fit)
     columns = [design.columns_of(term) for term in range(len(design.terms.terms))]
     gvif = np.exp(
         [2 * (_log_volume(solution.covariance_factor[each].T) + _log_volume(centred[:, each])) for each in columns]
@@ -42,6 +55,9 @@ def vif(fit: Fit) -> pd.DataFrame:
 def alias(fit: Fit) -> pd.DataFrame:
     """The matrix A in X_aliased = X_kept·Aᵀ: each aliased column as a combination of the kept ones."""
     solution = fit.solution
+    if solution.rank < solution.predictors:
+        names = first_few(fit.design.names[j] for j in solution.aliased)
+        fit.without_absorbed("alias()", f"their dummies may be part of what determines {names}")
     return pd.DataFrame(solution.aliases.T, fit.names[solution.aliased], fit.names[solution.kept], copy=True)
 
 

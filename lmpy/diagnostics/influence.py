@@ -97,7 +97,7 @@ class Influence:
     @property
     def cooks_distance(self) -> Array:
         """r²h / ((1 − h)·rank), for the standardized residual r."""
-        return _ratio(self.standardized**2 * self.leverage, self.one_minus_leverage * self.fit.solution.rank)
+        return _ratio(self.standardized**2 * self.leverage, self.one_minus_leverage * self.fit.parameters)
 
     @property
     def dffits(self) -> Array:

@@ -42,7 +42,7 @@ class QR(NamedTuple):
 
 
 def qr(fit: Fit) -> QR:
-    solution = fit.solution
+    solution = fit.without_absorbed("qr", "it would have a column for each of their dummies").solution
     pivot = np.concatenate([solution.kept, solution.aliased])
     r = solution.r[:, pivot]
     if fit.has_rows:
@@ -53,6 +53,7 @@ def qr(fit: Fit) -> QR:
 
 def effects(fit: Fit) -> Any:
     """√w·y after the reflections that make X triangular: a value for each kept column, then the rest."""
+    fit.without_absorbed("effects", "it would need a reflection for each of their dummies")
     solution, used = fit.solution, positive(fit.frame("effects"))
     z = solver_matrix(fit, "effects", weighted=True)
     values = reflected_response(solution, z, used, weighted_residuals(fit, "effects"))

@@ -14,6 +14,7 @@ from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.errors import LmpyError, RowsNotKept
 from lmpy.fit.totals import RowTotals
+from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import minimum_norm
@@ -72,12 +73,18 @@ class Fit:
     @property
     def parameters(self) -> int:
         """p: the rank of X, together with the dummies of any absorbed factors."""
-        return self.solution.rank
+        solution = self.solution
+        return solution.rank + solution.absorbed_rank if isinstance(solution, AbsorbedSolution) else solution.rank
+
+    @property
+    def df_is_exact(self) -> bool:
+        """If not, `parameters` may count some absorbed levels that repeat others, so the df are a lower bound."""
+        return not isinstance(self.solution, AbsorbedSolution) or self.solution.rank_is_exact
 
     @property
     def df_residual(self) -> int:
         """n − p."""
-        return self.nobs - self.parameters
+        return max(self.nobs - self.parameters, 0)
 
     @property
     def is_weighted(self) -> bool:
@@ -91,6 +98,15 @@ class Fit:
         """The fit itself, after refusing one with several responses."""
         if self.is_multivariate:
             raise LmpyError(f"{purpose} is for one response, and this fit has several. Fit each by itself.")
+        return self
+
+    def without_absorbed(self, purpose: str, reason: str) -> "Fit":
+        """The fit itself, after refusing one with absorbed factors."""
+        if self.design.absorbed:
+            raise LmpyError(
+                f"{purpose} is not available with absorbed factors, because {reason}. "
+                "If they have few levels, write them before the | with factor()."
+            )
         return self
 
     @property

@@ -9,6 +9,7 @@ from lmpy.errors import DataError, FormulaError, first_few
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.totals import RowTotals
 from lmpy.formula.terms import refuse_absorbed
+from lmpy.linalg.absorb.solve import absorbed_least_squares
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import least_squares, solve
@@ -21,30 +22,36 @@ def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
         raise FormulaError(
             f"The formula has no response. Write it to the left of the ~, as in 'y {design.terms.text}'."
         )
-    refuse_absorbed(design.terms, "Factors cannot be absorbed here.")
     products = [*design.products(design.encode(frame.variables)), (frame.target,)]
     root_weights = None if frame.weights is None else np.sqrt(frame.weights)
     return LazyMatrix(products, frame.size, root_weights, names=variable_names(design))
 
 
 def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> Fit:
-    """Find the β that makes Σ w·(y − offset − x·β)² least."""
+    """Find the β that makes Σ w·(y − offset − x·β)² least, together with the effects of any absorbed factors."""
     matrix, responses = problem(design, frame), len(design.responses)
-    solution = least_squares(matrix, responses, design.terms.intercept, solver.method, solver.tol)
-    return _checked_fit(design, solution, solver, frame)
+    solution: Solution
+    if design.absorbed:
+        sizes = [factor.size for factor in design.absorbed]
+        solution = absorbed_least_squares(matrix, responses, frame.absorbed_codes, sizes, solver.method, solver.tol)
+    else:
+        solution = least_squares(matrix, responses, design.terms.intercept, solver.method, solver.tol)
+    return checked_fit(design, solution, solver, frame)
 
 
 def fit_triangle(design: Design, triangle: Triangle, solver: Solver, rows: ModelFrame | RowTotals) -> Fit:
     """The same from the rows' triangle alone."""
+    refuse_absorbed(design.terms, "Absorbing these factors needs the rows, which were not kept.")
     solution = solve(triangle, solver.method, solver.tol, names=variable_names(design))
-    return _checked_fit(design, solution, solver, rows)
+    return checked_fit(design, solution, solver, rows)
 
 
-def _checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelFrame | RowTotals) -> Fit:
+def checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelFrame | RowTotals) -> Fit:
     if solution.rank < solution.predictors and not solver.singular_ok:
         aliased = first_few(design.names[j] for j in solution.aliased)
+        earlier = "absorbed factors and the earlier columns" if design.absorbed else "earlier columns"
         raise DataError(
-            f"The fit is singular: the earlier columns determine {aliased}. "
+            f"The fit is singular: the {earlier} determine {aliased}. "
             "Remove them, or pass singular_ok=True to give them NaN."
         )
     return Fit(design, solution, solver, rows)

@@ -4,21 +4,39 @@ Among fifty values of x near 0, one of 999999 has 1 − h = 4e-11, and subtracti
 of that. But I − H is a projection, so 1 − h is also the squared length of the row's column of I − H, and nothing
 cancels in a sum of squares. That column costs passes over the rows, so it is found only where h is near 1. The
 leverages add up to the rank, so there are few such rows.
+
+With absorbed factors, h is the leverage of the dummies alone plus that of what they leave of X.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive, solver_matrix
+from lmpy.linalg.absorb.effects import projection_on_dummies
+from lmpy.linalg.absorb.links import EXACT_LEVELS
+from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array, matmul, norms
+from lmpy.linalg.matrix import LazyMatrix
 
 # A difference that is less than this part of its terms has lost four digits, and is found another way.
 CANCELLED = 1e-4
 
 # Columns of I − H are made about this many cells at a time.
 CELLS = 4_000_000
+
+
+def absorbed_variance(solution: AbsorbedSolution, codes: Sequence[Array], purpose: str) -> Array:
+    """d(D'WD)⁺d' for each row's dummies d: the variance of its absorbed effects, over σ²."""
+    variance = solution.absorbed_variance(codes)
+    if variance is None:
+        raise LmpyError(
+            f"{purpose} needs leverages, which are exact only where the absorbed factors other than the largest have "
+            f"at most {EXACT_LEVELS:,} levels in all. Absorb fewer factors, or fit a part of the data."
+        )
+    return variance
 
 
 def leverages(fit: Fit, purpose: str) -> tuple[Array, Array]:
@@ -28,22 +46,41 @@ def leverages(fit: Fit, purpose: str) -> tuple[Array, Array]:
     level, and for no other. Test that rather than h, which rounds to 1 sooner.
     """
     z = solver_matrix(fit, purpose, weighted=True)
-    if not fit.df_residual:
-        h = positive(fit.frame()).astype(float)
+    solution, frame = fit.solution, fit.frame()
+    if not fit.df_residual and fit.df_is_exact:
+        h = positive(frame).astype(float)
         return h, 1 - h
-    h = np.empty(z.rows)
-    for rows, q in fit.solution.factors(z):
-        h[rows] = np.einsum("ij,ij->i", q, q)
+    h, alone = np.zeros(z.rows), np.zeros(z.rows, bool)
+    if isinstance(solution, AbsorbedSolution):
+        h += absorbed_variance(solution, frame.absorbed_codes, purpose) * (
+            1 if frame.weights is None else frame.weights
+        )
+        # There may be very many singletons, and each is known to be fitted exactly.
+        for codes in frame.absorbed_codes:
+            alone |= positive(frame) & (np.bincount(codes, positive(frame)) == 1)[codes]
+    for rows, q in solution.factors(z):
+        h[rows] += np.einsum("ij,ij->i", q, q)
+    h[alone] = 1.0
     one_minus_h = 1 - h
-    if len(high := np.flatnonzero(one_minus_h < CANCELLED)):
+    if len(high := np.flatnonzero((one_minus_h < CANCELLED) & ~alone)):
         lengths = np.concatenate([norms(columns) for _, _, columns in regress_indicators(fit, high)])
-        one_minus_h[high] = np.where(lengths > fit.solution.indicator_rounding_error(z, high), lengths**2, 0.0)
+        one_minus_h[high] = np.where(lengths > _rounding_error(fit, z, high), lengths**2, 0.0)
         h[high] = 1 - one_minus_h[high]
     return h, one_minus_h
 
 
+def _rounding_error(fit: Fit, z: LazyMatrix, chosen: Array) -> Array:
+    """How long the residuals of each chosen row's indicator could come out, if they were truly zero."""
+    solution = fit.solution
+    if not isinstance(solution, AbsorbedSolution):
+        return solution.indicator_rounding_error(z, chosen)
+    # What the factors leave of a column has the rounding error of the whole column.
+    coef = np.abs(matmul(solution.factor_rows(z, chosen), solution.r_inverse.T))
+    return 1e-13 * (1 + coef @ solution.x_lengths[1, solution.kept])
+
+
 def regress_indicators(fit: Fit, chosen: Array) -> Iterator[tuple[Array, Array, Array]]:
-    """Regress the indicator of each `chosen` row on √w·X, a few at a time.
+    """Regress the indicator of each `chosen` row on √w·X and any absorbed factors, a few at a time.
 
     Yields
     ------
@@ -58,6 +95,9 @@ def regress_indicators(fit: Fit, chosen: Array) -> Iterator[tuple[Array, Array, 
         coef, residuals = matmul(solution.covariance_factor, effects), solution.q_times(z, -effects)
         residuals[batch, np.arange(len(batch))] += 1.0
         for _ in range(2):  # Each regression takes out the rounding error of the one before.
+            if isinstance(solution, AbsorbedSolution):
+                roots = np.ones(z.rows) if (weights := fit.frame().weights) is None else np.sqrt(weights)
+                residuals -= projection_on_dummies(solution, fit.absorbed_codes, roots, residuals)
             effects = solution.q_transpose_times(z, residuals)
             coef += matmul(solution.covariance_factor, effects)
             residuals -= solution.q_times(z, effects)

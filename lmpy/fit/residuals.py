@@ -1,44 +1,67 @@
 """Fitted values and residuals. They are worked out when asked for, from the fit's own copy of its columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Fit
+from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 
 
-def solver_matrix(fit: Fit, purpose: str, weighted: bool) -> LazyMatrix:
-    """The fitted rows of X, with or without √w, in the form that the methods of `Solution` take."""
-    frame, design = fit.frame(purpose), fit.design
-    root_weights = np.sqrt(frame.weights) if weighted and frame.weights is not None else None
-    return fit.solution.matrix(design.products(design.encode(frame.variables)), frame.size, root_weights)
-
-
-def predict_encoded(fit: Fit, encoded: Mapping[str, Array], size: int) -> tuple[Array, LazyMatrix, Array]:
-    """Predictions without any offset; the rows of Z that gave them; and which of those are estimable."""
+def _matrix(
+    fit: Fit, encoded: Mapping[str, Array], size: int, codes: Sequence[Array], root_weights: Array | None = None
+) -> LazyMatrix:
     solution = fit.solution
-    z = solution.matrix(fit.design.products(encoded), size)
+    z = solution.matrix(fit.design.products(encoded), size, root_weights)
+    return solution.within(z, codes) if isinstance(solution, AbsorbedSolution) else z
+
+
+def solver_matrix(fit: Fit, purpose: str, weighted: bool, rows: Array | None = None) -> LazyMatrix:
+    """The fitted rows of X, with or without √w, in the form that the methods of `Solution` take.
+
+    Each column is less its projection on any absorbed factors. `rows` picks some of the rows, in any order.
+    """
+    frame, chosen = fit.frame(purpose), slice(None) if rows is None else rows
+    root_weights = np.sqrt(frame.weights[chosen]) if weighted and frame.weights is not None else None
+    encoded = {text: values[chosen] for text, values in fit.design.encode(frame.variables).items()}
+    codes = [own[chosen] for own in frame.absorbed_codes]
+    return _matrix(fit, encoded, frame.size if rows is None else len(rows), codes, root_weights)
+
+
+def predict_encoded(
+    fit: Fit, encoded: Mapping[str, Array], size: int, absorbed_codes: Sequence[Array] = ()
+) -> tuple[Array, LazyMatrix, Array]:
+    """Predictions without any offset; the rows of Z that gave them; and which of those are estimable."""
+    solution, z = fit.solution, _matrix(fit, encoded, size, absorbed_codes)
     root_weight = np.exp(fit.totals.log_weights / fit.nobs / 2) if solution.rank < solution.predictors else 1.0
     return solution.predict(z), z, solution.estimable_rows(z, root_weight)
 
 
-def fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
-    """ŷ = X·β + offset, and e = y − ŷ."""
+def _fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
     frame, solution = fit.frame(purpose), fit.solution
     offset = 0.0 if frame.offset is None else frame.offset[:, None]
     fitted, residuals = solution.fitted_and_residuals(solver_matrix(fit, purpose, weighted=False), frame.target)
-    if not fit.df_residual:
+    if not fit.df_residual and fit.df_is_exact:
         residuals[positive(frame)] = 0.0
     return fitted + offset, residuals
 
 
+def fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
+    """ŷ = X·β + offset, and e = y − ŷ. They are NaN for a row of no weight whose absorbed effects are unknown."""
+    fitted, residuals = _fitted_and_residuals(fit, purpose)
+    if isinstance(fit.solution, AbsorbedSolution) and fit.nobs < len(fitted):
+        unknown = ~positive(fit.frame()) & ~fit.solution.connected(fit.absorbed_codes)
+        fitted[unknown], residuals[unknown] = np.nan, np.nan
+    return fitted, residuals
+
+
 def weighted_residuals(fit: Fit, purpose: str) -> Array:
     """√w·e, whose variance is the same on every row."""
-    residuals, weights = fitted_and_residuals(fit, purpose)[1], fit.frame().weights
+    residuals, weights = _fitted_and_residuals(fit, purpose)[1], fit.frame().weights
     return residuals if weights is None else residuals * np.sqrt(weights)[:, None]
 
 

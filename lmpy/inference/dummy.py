@@ -1,11 +1,14 @@
-"""Dummy coefficients: the contrasts undone, to give a coefficient for every level."""
+"""A coefficient for every level: from undoing the contrasts, or from the effects of absorbed factors."""
 
 import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
 from lmpy.design.design import Categories, crossed
+from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
+from lmpy.linalg.absorb.effects import effects_in_order
+from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.report.fits import dummy_markup, dummy_report
 from lmpy.report.layout import Part
 from lmpy.report.printable import PrintableMapping
@@ -50,3 +53,17 @@ def dummy_coef(fit: Fit) -> DummyCoef:
         index = labels(crossed(parts) if parts else [name])
         by_term[name] = fit.by_response(values.reshape(len(index), -1, order="F") + 0.0, index)
     return DummyCoef(by_term)
+
+
+def fixef(fit: Fit) -> dict[str, pd.Series]:
+    """The coefficients that each absorbed factor's treatment dummies would have, with the intercept in the first."""
+    if not isinstance(fit.solution, AbsorbedSolution):
+        raise LmpyError(
+            "The fit has no absorbed factors. Write them after a bar, as in y ~ x | id, or use dummy_coef()."
+        )
+    factors = fit.design.absorbed
+    orders = [factor.order for factor in factors]
+    return {
+        factor.name: fit.by_response(effects, factor.levels[order])
+        for factor, order, effects in zip(factors, orders, effects_in_order(fit.solution, orders))
+    }

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import warn
+from lmpy.errors import count, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import weighted_residuals
 from lmpy.formula.functions.summaries import QUARTILES, quantiles
@@ -14,6 +14,7 @@ from lmpy.formula.syntax import label, spell_name
 from lmpy.inference.coefficients import coefficient_table
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates, FStatistic, coefficient_estimates
+from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array, norms
 from lmpy.report import fits, tables
 from lmpy.report.layout import Aside, Part, Title
@@ -38,6 +39,10 @@ class Summary(Result):
         Scaled by the square roots of the weights.
     covariance : str or None
         Which robust covariance was used, if any.
+    absorbed : dict
+        The number of levels of each absorbed factor. With any, `fstatistic` tests the other terms.
+    within_r_squared : float or None
+        The share that the other terms explain of what the absorbed factors leave.
 
     Examples
     --------
@@ -59,6 +64,9 @@ class Summary(Result):
     residuals: "pd.Series[float] | None"
     df: "pd.Series[float]"
     _: KW_ONLY
+    within_r_squared: float | None
+    _absorbed: tuple[tuple[str, int], ...]
+    _df_is_exact: bool
     _notes: list[Part]
     _rank: int
     _determined: Array
@@ -71,6 +79,10 @@ class Summary(Result):
         return str(self._notes[0]) if self._notes else None
 
     @property
+    def absorbed(self) -> dict[str, int]:
+        return dict(self._absorbed)
+
+    @property
     def f_p_value(self) -> float:
         return math.nan if self.fstatistic is None else self.fstatistic.p_value
 
@@ -79,12 +91,19 @@ class Summary(Result):
         if self.residuals is not None:
             quartiles = quantiles(self.residuals.to_numpy(), QUARTILES)
             parts.append(fits.residual_block(self.residuals, quartiles, self._rank, self.df_residual, self._weighted))
-        parts += [*self._coefficient_block(), "", *self._notes, fits.sigma_line(self.sigma, self.df_residual)]
-        parts += fits.dropped_note(self.dropped) if len(self.coefficients) else []
-        if self.fstatistic is not None:
+        parts += [*self._coefficient_block(), "", *absorbed_lines(self.absorbed), *self._notes]
+        parts.append(fits.sigma_line(self.sigma, self.df_residual))
+        if not self._df_is_exact:
+            parts.append("  (the degrees of freedom are a lower bound: some absorbed levels may repeat others)")
+        parts += fits.dropped_note(self.dropped) if len(self.coefficients) or self._absorbed else []
+        if self.fstatistic is not None or self._absorbed:
             parts.append(fits.r_squared_line(self.r_squared, self.adj_r_squared))
+        if self.fstatistic is not None:
+            if self.within_r_squared is not None:
+                parts.append(f"Within R-squared:  {fits.significant(self.within_r_squared)}")
             test = fits.f_line(self.fstatistic, self.f_p_value)
-            parts.append(f"F-statistic: none, since {self._untestable}" if self._untestable else test)
+            test = f"F-statistic: none, since {self._untestable}" if self._untestable else test
+            parts.append(test.replace(":", " (terms not absorbed):", 1) if self._absorbed else test)
         return [*parts, ""]
 
     def _coefficient_block(self) -> list[Part]:
@@ -101,8 +120,32 @@ class Summary(Result):
         return [title, *tables.coefficient_table(self.coefficients, absent)]
 
 
+def absorbed_levels(fit: Fit) -> dict[str, int]:
+    """How many levels of each absorbed factor were fitted, without those whose rows have no weight."""
+    if not isinstance(fit.solution, AbsorbedSolution):
+        return {}
+    counts, places = fit.solution.tables.counts, fit.solution.tables.places
+    return {factor.name: int(np.count_nonzero(counts[place])) for factor, place in zip(fit.design.absorbed, places)}
+
+
+def absorbed_lines(levels: dict[str, int]) -> list[Part]:
+    factors = ", ".join(f"{name} ({count(size, 'level')})" for name, size in levels.items())
+    return [f"Absorbed: {factors}"] if levels else []
+
+
+def within_r_squared(fit: Fit) -> float:
+    """1 − RSS / (the RSS of the absorbed factors alone)."""
+    explained = norms(fit.solution.effects)[0] if fit.solution.rank else np.float64(0)
+    with np.errstate(invalid="ignore"):
+        return float((explained / np.hypot(explained, fit.residual_lengths[0])) ** 2)
+
+
 def r_squared(fit: Fit) -> tuple[float, float]:
     """R² = 1 − RSS / TSS, and the same with each over its df. TSS is about zero where there is no intercept."""
+    if isinstance(fit.solution, AbsorbedSolution):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            unexplained = float(np.minimum(fit.residual_lengths[0] / fit.solution.total_lengths[0], 1.0)) ** 2
+        return 1 - unexplained, 1 - unexplained * (fit.nobs - 1) / (fit.df_residual or math.nan)
     first = int(fit.solution.intercept)
     if fit.solution.rank <= first:
         return 0.0, 0.0
@@ -114,7 +157,7 @@ def r_squared(fit: Fit) -> tuple[float, float]:
 
 
 def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
-    """That every coefficient but the intercept is zero."""
+    """That every coefficient but the intercept and any absorbed effects is zero."""
     solution, first = fit.solution, int(fit.solution.intercept)
     if solution.rank <= first:
         return None
@@ -122,7 +165,13 @@ def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
 
 
 def warn_if_perfect(fit: Fit) -> None:
-    if fit.df_residual and fit.solution.rank and np.any(fit.residual_lengths <= 1e-15 * norms(fit.solution.effects)):
+    solution = fit.solution
+    if not (fit.df_residual and solution.rank):
+        return
+    size = norms(solution.effects)
+    if isinstance(solution, AbsorbedSolution):
+        size = np.hypot(solution.total_lengths, solution.shift[solution.predictors :] * math.sqrt(fit.nobs))
+    if np.any(fit.residual_lengths <= 1e-15 * size):
         warn("The fit is essentially perfect, so its tests reflect only rounding error.")
 
 
@@ -144,7 +193,10 @@ def summarise(fit: Fit, covariance: Covariance) -> Summary:
         residuals,
         df,
         _notes=[*covariance.notes, *(fits.df_block(df) if covariance.df_varies else ())],
-        _rank=fit.solution.rank,
+        within_r_squared=within_r_squared(fit) if fit.design.absorbed else None,
+        _absorbed=tuple(absorbed_levels(fit).items()),
+        _df_is_exact=fit.df_is_exact,
+        _rank=fit.parameters,
         _determined=fit.determined[fit.design.order],
         _minimum_norm=fit.is_minimum_norm,
         _weighted=weights is not None and bool(np.ptp(weights)),

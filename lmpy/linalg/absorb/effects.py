@@ -1,0 +1,28 @@
+"""Effects that a fit did not need: those of further columns, and its own with other levels as the baselines."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lmpy.linalg.absorb.equations import Equations
+from lmpy.linalg.absorb.normalise import as_treatment
+from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.linalg.blas import Array
+
+
+def projection_on_dummies(solution: AbsorbedSolution, codes: Sequence[Array], roots: Array, columns: Array) -> Array:
+    """√w·D·(D'WD)⁺·D'·√w·c for each column c, where `roots` is √w."""
+    tables, weighted = solution.tables, columns.T * roots
+    totals = [np.column_stack([np.bincount(own, c, size) for c in weighted]) for own, size in zip(codes, tables.sizes)]
+    effects = Equations(tables, solution.links.redundant).solve(np.vstack(totals))
+    return sum(effects[place][own] for place, own in zip(tables.places, codes)) * roots[:, None]
+
+
+def effects_in_order(solution: AbsorbedSolution, orders: Sequence[Array]) -> list[Array]:
+    """Each factor's effects, as from treatment dummies for its levels in the given order."""
+    tables = solution.tables
+    order = np.concatenate([place.start + own for place, own in zip(tables.places, orders)])
+    effects = np.nan_to_num(np.vstack(solution.factor_effects))[order]
+    effects = as_treatment(effects, solution.links.null.tocsr()[order], tables.sizes)
+    effects[tables.counts[order] == 0] = np.nan
+    return [effects[place] for place in tables.places]
