@@ -97,8 +97,10 @@ def _numbers(value: Numbers) -> Array:
 
 
 def _is_whole(value: Numbers) -> bool:
+    """Whether every value is a whole number that a float holds exactly."""
     x = value.values
-    return value.kind in ("integer", "logical") or not np.any((np.floor(x) < x) | (np.abs(x) >= 2.0**53))
+    is_short = max(np.fmax.reduce(x, None, initial=0.0), -np.fmin.reduce(x, None, initial=0.0)) < 2.0**53
+    return is_short and (value.kind == "integer" or not np.any(np.floor(x) < x))
 
 
 def _distinct(value: Value) -> tuple[Array, Value]:
