@@ -24,7 +24,7 @@ from lmpy.inference.choice import choose_covariance
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.model import Model
-from lmpy.inference.summaries import summarise_each
+from lmpy.inference.summaries import Summaries
 from lmpy.inference.summary import Summary, absorbed_levels, absorbed_lines, call_text, summarise
 from lmpy.means import fitted_lines
 from lmpy.means.averaging import MeanWeights
@@ -246,7 +246,7 @@ class LinearModel(Model):
         >>> fit.summary().coefficients["t value"].round(1).tolist()
         [50.4, -11.8, -17.5, 3.6]
         """
-        summaries = summarise_each if self._fit.is_multivariate else summarise
+        summaries = Summaries if self._fit.is_multivariate else summarise
         return cast(Summary, summaries(self._fit, self._covariance(vcov, cluster)))
 
     def anova(self, type: AnovaType = 1, *, test: Test | None = None) -> AnovaTable:
@@ -257,8 +257,8 @@ class LinearModel(Model):
         type : {1, 2, 3}
             Test each term after those before it; after all that do not contain it; or after all the others,
             with effects that sum to zero whatever the fit's contrasts.
-        test : {"Pillai", "Wilks", "Hotelling-Lawley", "Roy"}, optional
-            For several responses. Pillai's by default.
+        test : {"Pillai", "Wilks", "Hotelling-Lawley", "Roy", "F"}, optional
+            For several responses. Pillai's by default. "F" tests each response by itself, in one long table.
 
         Examples
         --------
@@ -610,7 +610,7 @@ class LinearModel(Model):
         return broom.tidy(self._fit, self._covariance(vcov, cluster), conf_int, level)
 
     def glance(self) -> pd.DataFrame:
-        """One row for the model.
+        """One row for the model, or for each of several responses.
 
         Examples
         --------

@@ -14,9 +14,11 @@ from lmpy.fit.components import model_frame
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, positive
 from lmpy.inference.covariance import Covariance, classical
+from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import coefficient_estimates
 from lmpy.inference.prediction import Request, predict
 from lmpy.inference.summary import overall_test, r_squared
+from lmpy.linalg.blas import norms
 from lmpy.typing import NewData
 
 
@@ -31,7 +33,9 @@ def tidy(fit: Fit, covariance: Covariance, conf_int: bool, level: float) -> pd.D
 
 
 def glance(fit: Fit, covariance: Covariance) -> pd.DataFrame:
-    (plain, adjusted), f = r_squared(fit.univariate("glance()")), overall_test(fit, covariance)
+    if fit.is_multivariate:
+        return _glance_at_each(fit, covariance)
+    (plain, adjusted), f = r_squared(fit), overall_test(fit, covariance)
     row = {
         "r.squared": plain,
         "adj.r.squared": adjusted,
@@ -47,6 +51,33 @@ def glance(fit: Fit, covariance: Covariance) -> pd.DataFrame:
         "nobs": fit.nobs,
     }
     return pd.DataFrame([row])
+
+
+def _glance_at_each(fit: Fit, covariance: Covariance) -> pd.DataFrame:
+    """A row for each response, by the formulas of `r_squared`, `overall_test` and `likelihood` on arrays."""
+    solution, n, residual, first = fit.solution, fit.nobs, fit.residual_lengths, int(fit.solution.intercept)
+    tested, parameters = solution.rank - first, n - fit.df_residual + 1
+    with np.errstate(all="ignore"):
+        explained = norms(solution.effects[first:])
+        total = np.hypot(explained, residual)
+        f = covariance.quadratic_forms(*solution.overall) / tested if tested else np.nan
+        loglik = (fit.totals.log_weights - n * (math.log(2 * math.pi / n) + 1 + 2 * np.log(residual))) / 2
+        columns = {
+            "response": fit.design.response_names,
+            "r.squared": (explained / total) ** 2 if tested else 0.0,
+            "adj.r.squared": 1 - (residual / total) ** 2 * (n - first) / (fit.df_residual or np.nan) if tested else 0.0,
+            "sigma": fit.sigmas,
+            "statistic": f,
+            "p.value": f_p_value(f, tested, covariance.df) if tested else np.nan,
+            "df": tested or np.nan,
+            "logLik": loglik,
+            "AIC": 2 * parameters - 2 * loglik,
+            "BIC": math.log(n) * parameters - 2 * loglik,
+            "deviance": residual**2,
+            "df.residual": fit.df_residual,
+            "nobs": n,
+        }
+    return pd.DataFrame(columns)
 
 
 def augment(fit: Fit) -> pd.DataFrame:

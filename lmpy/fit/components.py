@@ -77,6 +77,6 @@ def model_frame(fit: Fit) -> pd.DataFrame:
             columns[name] = value.to_pandas()
         elif isinstance(value, Numbers):
             width = value.values.shape[1]
-            endings = [""] if width == 1 else [(value.names or [""] * width)[j] or str(j + 1) for j in range(width)]
+            endings = [""] if width == 1 else [own or str(j) for j, own in enumerate(value.names or [""] * width, 1)]
             columns |= {name + ending: column.copy() for ending, column in zip(endings, value.values.T)}
     return pd.DataFrame(columns, frame.index)

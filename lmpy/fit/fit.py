@@ -165,7 +165,7 @@ class Fit:
         """Of the coefficients of every response, one response after another."""
         if not self.is_multivariate:
             return self.shown_names
-        return labels([f"{response}:{name}" for response in self.design.responses for name in self.shown_names])
+        return labels(np.add.outer(np.array(self.design.responses, object), ":" + self.shown_names.to_numpy()).ravel())
 
     def per_response(self, values: Array) -> Any:
         """A number for one response, and a Series for several."""

@@ -11,7 +11,8 @@ from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.formula.syntax import label
 from lmpy.inference.covariance import Covariance, classical
-from lmpy.inference.robust import Clusters, clustered, heteroskedastic
+from lmpy.inference.robust import Clusters
+from lmpy.inference.robust_responses import sandwich, sandwiches
 from lmpy.typing import VcovOption
 
 
@@ -29,5 +30,7 @@ def choose_covariance(fit: Fit, kind: VcovOption, clusters: Clusters) -> Covaria
     clusters = clusters or (() if kind == "iid" else _own_clusters(fit))
     kind = kind or fit.design.specification.vcov
     if kind is None or kind == "iid":
-        return clustered(fit, "HC1", clusters) if clusters else classical(fit)
-    return clustered(fit, kind, clusters) if clusters else heteroskedastic(fit, kind)
+        if not clusters:
+            return classical(fit)
+        kind = "HC1"
+    return sandwiches(fit, kind, clusters) if fit.is_multivariate else sandwich(fit, kind, clusters)

@@ -11,6 +11,7 @@ from lmpy.fit.cross_products import refuse_too_many_responses, residual_factor
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates, coefficient_estimates, coefficient_factor
+from lmpy.inference.robust_responses import Sandwiches
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import matmul
 from lmpy.options import Names, refuse_alpha
@@ -23,7 +24,7 @@ def coefficient_table(estimates: Estimates, names: pd.Index) -> pd.DataFrame:
 
 
 def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
-    """R⁻¹·M·R⁻ᵀ. With several responses it is Σ ⊗ (X'X)⁻¹, for the covariance Σ of their errors."""
+    """R⁻¹·M·R⁻ᵀ. With several responses it is classically Σ ⊗ (X'X)⁻¹, for the covariance Σ of their errors."""
     factor = coefficient_factor(fit)
     if fit.is_multivariate:
         instead = "The standard errors are in tidy(). For the matrix, fit fewer responses."
@@ -31,7 +32,7 @@ def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
         if (size := len(factor) * len(fit.design.responses)) > MAX_COLUMNS:
             raise DataError(f"vcov() would have {size:,} columns, and the limit is {MAX_COLUMNS:,}. {instead}")
     with np.errstate(over="ignore", invalid="ignore"):
-        if fit.is_multivariate:
+        if fit.is_multivariate and not isinstance(covariance, Sandwiches):
             residual = residual_factor(fit)
             values = np.kron(matmul(residual.T, residual) / (fit.df_residual or np.nan), matmul(factor, factor.T))
         else:

@@ -51,6 +51,11 @@ class Covariance:
             z = solve_triangle(triangulate(factor.T), values[:, None], transpose=True) / self.sigma
             return float(np.sum(z * z))
 
+    def quadratic_forms(self, values: Array, factor: Array) -> Array:
+        """The same for each of several responses, which are the columns of `values`."""
+        with np.errstate(all="ignore"):
+            return (norms(solve_triangle(triangulate(factor.T), values, transpose=True)) / self.sigma) ** 2
+
     def why_untestable(self, restrictions: int) -> str:
         """The reason that a joint test is NaN."""
         cause = count(self.clusters, "cluster") if self.clusters else "these rows"

@@ -1,16 +1,19 @@
 """The summaries of a fit with several responses."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
+from lmpy.inference.robust_responses import Sandwiches, sandwich
 from lmpy.inference.summary import Summary, summarise
+from lmpy.report.fits import more_responses, responses_shown
 from lmpy.report.layout import Part, Title
-from lmpy.report.printable import PrintableMapping
+from lmpy.report.printable import Printable
 
 
-class Summaries(PrintableMapping[Summary]):
-    """A `Summary` for each of several responses, by name.
+class Summaries(Printable, Mapping[str, Summary]):
+    """A `Summary` for each of several responses, by name. Each is made when it is first asked for.
 
     Examples
     --------
@@ -21,16 +24,36 @@ class Summaries(PrintableMapping[Summary]):
     0.7528
     """
 
+    def __init__(self, fit: Fit, covariance: Covariance) -> None:
+        self._fit, self._covariance = fit, covariance
+        self._made: dict[str, Summary] = {}
+        self._places: dict[str, int] = {}
+        for j, name in enumerate(fit.design.response_names):
+            while name in self._places:
+                name = f"{name}.{j + 1}"
+            self._places[name] = j
+
+    def __getitem__(self, name: str) -> Summary:
+        if name not in self._made:
+            one, each = self._fit.response(self._places[name]), self._covariance
+            own = (
+                sandwich(one, each.kind, each.labels)
+                if isinstance(each, Sandwiches)
+                else replace(each, sigma=one.sigma)
+            )
+            self._made[name] = summarise(one, own)
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
     def _report(self) -> list[Part]:
-        return [part for name, each in self.items() for part in (Title(f"Response {name} :"), *each._report(), "")]
-
-
-def summarise_each(fit: Fit, covariance: Covariance) -> Summaries:
-    summaries: dict[str, Summary] = {}
-    for j in range(len(fit.design.responses)):
-        one = fit.response(j)
-        name = one.design.responses[0]
-        summaries[f"{name}.{j + 1}" if name in summaries else name] = summarise(
-            one, replace(covariance, sigma=one.sigma)
-        )
-    return Summaries(summaries)
+        shown = list(self)[: responses_shown(len(self))]
+        parts = [part for name in shown for part in (Title(f"Response {name} :"), *self[name]._report(), "")]
+        return [*parts, *more_responses(len(self))]

@@ -13,20 +13,43 @@ from lmpy.report.tables import format_p_values
 
 DIGITS = 4
 
+# Up to the first number of responses, a print-out shows them all, as R does. Past it, it shows the second number.
+ALL_SHOWN, FEW_SHOWN = 12, 5
+
+
+def responses_shown(responses: int) -> int:
+    return responses if responses <= ALL_SHOWN else FEW_SHOWN
+
+
+def more_responses(responses: int) -> list[str]:
+    """The line that says how many responses a print-out leaves out, if any."""
+    hidden = responses - responses_shown(responses)
+    return [f"... and {hidden:,} more responses"] if hidden else []
+
+
+def brief(formula: str) -> str:
+    """A formula or a call, without most of a cbind() of many responses."""
+    left, tilde, right = formula.partition(" ~ ")
+    names = left.split(", ")
+    is_long = len(names) > ALL_SHOWN and "cbind(" in names[0]
+    return f"{', '.join(names[:FEW_SHOWN])}, ...){tilde}{right}" if is_long else formula
+
 
 def call_block(call: str) -> Part:
-    return Aside(["", Title("Call:"), wrap_code(call), ""])
+    return Aside(["", Title("Call:"), wrap_code(brief(call)), ""])
 
 
 def fit_report(call: str, coef: pd.Series | pd.DataFrame) -> list[Part]:
     """What `print(fit)` shows: the call and the coefficients."""
     if not len(coef):
         return [call_block(call), "No coefficients", ""]
+    more = more_responses(coef.shape[1]) if isinstance(coef, pd.DataFrame) else []
+    coef = _first_responses(coef)
     names, columns = list(coef.index), _formatted(coef, DIGITS)
     body: Part = Strip(names, columns[0], gap=2)
     if isinstance(coef, pd.DataFrame):
         body = Grid(list(coef.columns), names, columns, gap=2, left=range(len(columns)))
-    return [call_block(call), Aside([Title("Coefficients:")]), body, ""]
+    return [call_block(call), Aside([Title("Coefficients:")]), body, *more, ""]
 
 
 def residual_block(residuals: pd.Series, quartiles: Array, rank: int, df: int, weighted: bool) -> Part:
@@ -93,12 +116,22 @@ def smoother_lines(
     """`scores` has each response's leave-one-out error, the same guarded against the `isolated` rows, and σ."""
     parts = [f"Number of observations: {rows}", *dropped_note(dropped)]
     parts.append(f"Effective degrees of freedom: {significant(edf)}")
-    for response, (score, guarded, sigma) in scores.items():
+    for response, (score, guarded, sigma) in list(scores.items())[: responses_shown(len(scores))]:
         parts += [f"Response {response} :"] if len(scores) > 1 else []
         parts += [sigma_line(sigma, round(df_residual, 1)), f"Leave-one-out mean squared error: {significant(score)}"]
         if isolated:
             parts.append(f"  ({significant(guarded)} if the global fit predicts {count(isolated, 'isolated row')})")
+    parts += more_responses(len(scores))
     return parts + ([f"  (estimated from a sample of {sampled} rows)"] if sampled else [])
+
+
+def _first_responses(values: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+    return values.iloc[:, : responses_shown(values.shape[1])] if isinstance(values, pd.DataFrame) else values
+
+
+def _more_in(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[str]:
+    first = next(iter(terms.values()), None)
+    return more_responses(first.shape[1]) if isinstance(first, pd.DataFrame) else []
 
 
 def _formatted(values: pd.Series | pd.DataFrame, digits: int) -> list[list[str]]:
@@ -110,7 +143,7 @@ def _formatted(values: pd.Series | pd.DataFrame, digits: int) -> list[list[str]]
 def dummy_report(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[Part]:
     """Each term's levels on one row, over its coefficients on the next."""
     labels, rows = [], []
-    for term, values in terms.items():
+    for term, values in zip(terms, map(_first_responses, terms.values())):
         lines = _formatted(values, 7)
         header = [list(values.index)] if len(values) > 1 else []
         if isinstance(values, pd.DataFrame):
@@ -120,16 +153,16 @@ def dummy_report(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[Part]:
         labels += [f"{term}:   "] + [""] * (len(header + lines) - 1)
     width = max(map(len, rows), default=0)
     columns = [[row[j] if j < len(row) else "" for row in rows] for j in range(width)]
-    return [Title("Full coefficients are "), Grid([""] * width, labels, columns)]
+    return [Title("Full coefficients are "), Grid([""] * width, labels, columns), *_more_in(terms)]
 
 
 def dummy_markup(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[Part]:
     """A row for each level, which suits a page better than R's long rows."""
     labels, header = [], ["Coefficient"]
     rows: list[tuple[str, ...]] = []
-    for term, values in terms.items():
+    for term, values in zip(terms, map(_first_responses, terms.values())):
         header = list(values.columns) if isinstance(values, pd.DataFrame) else header
         levels = list(values.index) if len(values) > 1 else [""]
         rows += zip(levels, *_formatted(values, DIGITS))
         labels += [term] + [""] * (len(values) - 1)
-    return [Title("Full coefficients"), Grid(["Level", *header], labels, list(zip(*rows)), left=[0])]
+    return [Title("Full coefficients"), Grid(["Level", *header], labels, list(zip(*rows)), left=[0]), *_more_in(terms)]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_number, format_numbers, zap_small
+from lmpy.report.fits import brief
 from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
 from lmpy.report.tables import anova_table
 
@@ -14,11 +15,11 @@ DIGITS = 7
 
 
 def indented_call(call: str) -> Part:
-    return Aside([Title("Call:"), "   " + wrap_code(call, 70), ""])
+    return Aside([Title("Call:"), "   " + wrap_code(brief(call), 70), ""])
 
 
 def plain_call(call: str) -> Part:
-    return Aside(["", Title("Call:"), wrap_code(call, 70)])
+    return Aside(["", Title("Call:"), wrap_code(brief(call), 70)])
 
 
 def grand_means(means: Array, responses: Sequence[str]) -> list[Part]:

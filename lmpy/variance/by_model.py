@@ -22,8 +22,10 @@ from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
 from lmpy.linalg.blas import Array
+from lmpy.report.fits import brief
 from lmpy.report.layout import wrap_code
 from lmpy.variance import multivariate
+from lmpy.variance.by_response import ResponseTests, compare_each
 from lmpy.variance.by_term import TITLE, classical_notes, refuse_test
 from lmpy.variance.nesting import is_nested
 
@@ -76,13 +78,19 @@ def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
     """Test each fit against the one before: F = (ΔRSS / Δdf) / σ², with σ from the largest fit."""
     check_same_rows(fits)
     width = len(str(len(fits)))
-    heading = [TITLE, "", *(f"Model {i:>{width}}: {wrap_code(f.design.terms.text)}" for i, f in enumerate(fits, 1))]
+    heading = [
+        TITLE,
+        "",
+        *(f"Model {i:>{width}}: {wrap_code(brief(f.design.terms.text))}" for i, f in enumerate(fits, 1)),
+    ]
     index = labels([str(i) for i in range(1, len(fits) + 1)])
     largest = min(fits, key=lambda fit: fit.df_residual)
     if not largest.is_multivariate:
         refuse_test(test)
     untestable, notes = _untestable(fits, largest)
     notes += classical_notes(*fits)
+    if largest.is_multivariate and test == "F":
+        return ResponseTests(compare_each(fits, largest, untestable, list(index)), [*heading, ""], notes)
     if largest.is_multivariate:
         table = multivariate.by_model(fits, largest, test or "Pillai", untestable)
         return AnovaTable(table.set_axis(index), heading, notes)

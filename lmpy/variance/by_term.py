@@ -30,13 +30,13 @@ from lmpy.design.recode import change_of_coding
 from lmpy.errors import DataError, LmpyError, first_few
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.inference.distributions import f_p_value
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import Recoding
 from lmpy.report.layout import Title, wrap_code
 from lmpy.variance import multivariate
+from lmpy.variance.by_response import ResponseTests, f_columns, long_table
 
 TITLE = Title("Analysis of Variance Table")
 
@@ -149,23 +149,27 @@ def anova(fit: Fit, kind: int | str, test: str | None) -> AnovaTable:
     """The table of type `kind`. Each term has F = (SS / df) / σ², where SS = Σ effects²."""
     number, effects = type_number(kind), term_effects(fit, kind)
     title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
-    if fit.is_multivariate:
+    if fit.is_multivariate and test != "F":
         return AnovaTable(multivariate.by_term(fit, effects, test or "Pillai"), [title, ""], classical_notes(fit))
     refuse_test(test)
     warn_if_perfect(fit)
 
-    df = np.array([*map(len, effects.values()), fit.df_residual])
-    term_norms = [norms(each)[0] if len(each) else np.nan for each in effects.values()]
-    root_ss = np.append(term_norms, fit.residual_lengths[0])  # Squaring last avoids overflow in F.
-    with np.errstate(all="ignore"):
-        f = np.append((root_ss[:-1] / fit.sigmas[0]) ** 2 / df[:-1], np.nan)
-        columns = {"Df": df, "Sum Sq": root_ss**2, "Mean Sq": root_ss**2 / df, "F value": f}
-    table = pd.DataFrame(columns | {"Pr(>F)": f_p_value(f, df, df[-1])}, labels([*effects, "Residuals"]))
-    heading = [title, "", f"Response: {wrap_code(fit.design.responses[0])}"]
+    if number == 1:
+        effects.pop("(Intercept)", None)  # Only MANOVA tests it.
+    df, rows = np.array([*map(len, effects.values()), fit.df_residual]), [*effects, "Residuals"]
+    term_norms = [norms(each) if len(each) else np.full(each.shape[1], np.nan) for each in effects.values()]
+    columns = f_columns(df, np.array([*term_norms, fit.residual_lengths]), fit.df_residual)
+    undefined = None
     if number > 1:
-        return AnovaTable(table[["Sum Sq", "Df", "F value", "Pr(>F)"]], heading, classical_notes(fit))
-    undefined = np.ones(table.shape, bool)
-    undefined[-1, 3:] = False
+        columns = {name: columns[name] for name in ("Sum Sq", "Df", "F value", "Pr(>F)")}
+    else:
+        undefined = np.ones((len(rows), len(columns)), bool)
+        undefined[-1, 3:] = False
+    if fit.is_multivariate:
+        table = long_table(columns, fit.design.response_names, rows)
+        return ResponseTests(table, [title, ""], classical_notes(fit), undefined)
+    table = pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, labels(rows))
+    heading = [title, "", f"Response: {wrap_code(fit.design.responses[0])}"]
     return AnovaTable(table, heading, classical_notes(fit), undefined)
 
 

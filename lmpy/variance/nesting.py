@@ -24,8 +24,9 @@ from lmpy.fit.residuals import solver_matrix
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.limits import MAX_GRID_VALUES
-from lmpy.linalg.blas import Array, matmul, norms, triangulate
+from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.separate import triangulate_separately
 
 # A column lies in a space if its residual is less than this fraction of its norm. That allows for float32 data.
 TOLERANCE = 1e-5
@@ -77,8 +78,8 @@ def _weighted_offset(fit: Fit) -> Array:
 def _gives_same_rss(small: Fit, large: Fit, change: Array, offset: Array) -> bool:
     """Whether regressing y − X₁·offset on X₁·change leaves the residuals of `small`."""
     r, effects, rank = large.solution.r, large.solution.effects, small.solution.rank
-    triangle = triangulate(np.hstack([matmul(r, change[:, small.solution.kept]), effects - matmul(r, offset)]))
-    lengths = np.hypot(norms(triangle[rank:, rank:]), large.residual_lengths)
+    rows = np.hstack([matmul(r, change[:, small.solution.kept]), effects - matmul(r, offset)])
+    lengths = np.hypot(triangulate_separately(rows, effects.shape[1])[rank, rank:], large.residual_lengths)
     return bool(np.all(np.abs(lengths - small.residual_lengths) <= 1e-9 * lengths + 1e-13 * norms(effects)))
 
 

@@ -9,17 +9,16 @@ import pandas as pd
 from lmpy.columns.labels import labels
 from lmpy.errors import warn
 from lmpy.fit.fit import Fit
-from lmpy.inference.distributions import f_p_value
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.blas import EPSILON, Array, norms
 from lmpy.report import strata as report
+from lmpy.report.fits import more_responses, responses_shown
 from lmpy.report.layout import Part, Title
 from lmpy.report.printable import Result
+from lmpy.variance.by_response import f_columns, long_table
 from lmpy.variance.by_term import classical_notes
 from lmpy.variance.strata import INTERCEPT, Strata, Stratum, unstratified
 from lmpy.variance.strata_balance import warn_if_sequential
-
-COLUMNS = ["Df", "Sum Sq", "Mean Sq", "F value", "Pr(>F)"]
 
 
 @dataclass(repr=False, eq=False)
@@ -55,22 +54,16 @@ def _sources(stratum: Stratum) -> tuple[list[str], Array, Array]:
     return [row[0] for row in rows], np.array([row[1] for row in rows], int), lengths
 
 
-def _f_tests(stratum: Stratum, response: int) -> pd.DataFrame:
-    """F = (SS / df) / (RSS / residual df), with the stratum's own residual."""
-    names, df, lengths = _sources(stratum)
-    root_ms, f = lengths[:, response] / np.sqrt(df), np.full(len(df), np.nan)
-    with np.errstate(all="ignore"):
-        if stratum.residual_df:
-            f[:-1] = (root_ms[:-1] / root_ms[-1]) ** 2  # Squaring last avoids overflow.
-        columns = df, lengths[:, response] ** 2, root_ms**2, f, f_p_value(f, df, stratum.residual_df)
-    return pd.DataFrame(dict(zip(COLUMNS, columns)), labels(names))
-
-
 def _summarise(fit: Fit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part]]:
-    tables = [_f_tests(stratum, j) for j in range(len(fit.design.responses))]
+    """The F tests against the stratum's own residual, and their print-out."""
+    sources, df, lengths = _sources(stratum)
     names = [name or str(j) for j, name in enumerate(fit.design.responses, 1)]
-    parts = report.f_tables(names, tables, stratum.residual_df > 0, INTERCEPT in stratum.effects)
-    return pd.concat(tables, keys=names, names=["response", "term"]) if fit.is_multivariate else tables[0], parts
+    table, rows = long_table(f_columns(df, lengths, stratum.residual_df), names, sources), len(sources)
+    shown = [
+        table.iloc[j * rows : (j + 1) * rows].set_axis(labels(sources)) for j in range(responses_shown(len(names)))
+    ]
+    parts = report.f_tables(names, shown, stratum.residual_df > 0, INTERCEPT in stratum.effects)
+    return table if fit.is_multivariate else shown[0], [*parts, *more_responses(len(names))]
 
 
 def _shown(strata: Strata) -> list[Stratum]:
@@ -110,14 +103,15 @@ def _warn_if_exact(strata: Strata) -> None:
 
 def _describe(fit: Fit, stratum: Stratum) -> list[Part]:
     names, df, lengths = _sources(stratum)
-    parts = report.sums_of_squares(names, df, lengths**2, fit.design.response_names)
+    lengths = lengths[:, : responses_shown(lengths.shape[1])]
+    parts = report.sums_of_squares(names, df, lengths**2, fit.design.response_names[: lengths.shape[1]])
     if stratum.residual_df:
         parts.append(report.standard_errors(lengths[-1] / np.sqrt(stratum.residual_df)))
     if stratum.effects.keys() - {INTERCEPT}:
         r = np.abs(stratum.pivoted.r_kept)
         is_orthogonal = np.triu(r, 1).sum() <= np.sqrt(EPSILON) * np.trace(r)
         parts += report.effect_notes(len(r), stratum.columns, is_orthogonal)
-    return parts
+    return [*parts, *more_responses(len(fit.design.responses))]
 
 
 def describe_fit(fit: Fit, call: str) -> list[Part]:
@@ -130,7 +124,8 @@ def describe_strata(strata: Strata, call: str) -> list[Part]:
     fit, parts = strata.fit, [report.plain_call(call)]
     if strata.terms.intercept:
         top = strata.strata[0].triangle[0]
-        parts += report.grand_means(top[fit.solution.predictors :] / top[0], fit.design.response_names)
+        shown = fit.design.response_names[: responses_shown(len(fit.design.responses))]
+        parts += report.grand_means(top[fit.solution.predictors :][: len(shown)] / top[0], shown)
     for number, stratum in enumerate(_shown(strata), 1):
         parts += ["", Title(f"Stratum {number}: {stratum.name}"), "", *_describe(fit, stratum)]
     return parts

@@ -1,0 +1,176 @@
+"""Robust and clustered covariances for several responses at once.
+
+The responses share everything in a sandwich but their residuals: the rows of Q, the leverages, the clusters, the
+small-sample weights and the degrees of freedom. So `robust.py` works those out for the first response. A cluster's
+total score for an estimate with covariance factor f is then Σ (q̃ᵢ·f)·eᵢ over its rows, where q̃ is a row of Q with
+the inflation of HC2 or HC3 moved onto it from the residual. For all the responses together, that is one product.
+
+>>> from lmpy import datasets, lm
+>>> mtcars = datasets.load("mtcars")
+>>> both, one = (lm(f"{y} ~ wt", mtcars).tidy(vcov="HC3") for y in ("cbind(mpg, qsec)", "qsec"))
+>>> np.allclose(both["std.error"][2:], one["std.error"])
+True
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lmpy.errors import count, warn
+from lmpy.fit.fit import Fit
+from lmpy.fit.leverage import leverages
+from lmpy.fit.residuals import solver_matrix, weighted_residuals
+from lmpy.inference.covariance import Covariance, Sandwich
+from lmpy.inference.cr2 import BATCH_CELLS, ClusterAxes
+from lmpy.inference.robust import INFLATION, PURPOSE, Clusters, clustered, heteroskedastic
+from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.linalg.projection import cross_codes
+from lmpy.linalg.separate import batches
+
+
+class Way(NamedTuple):
+    """One term of the middle of a sandwich: its weight, each row's q̃, and each row's cluster, from 0."""
+
+    weight: float
+    q: Array
+    groups: Array
+
+    def totaller(self, factor: Array) -> Any:
+        """The sparse matrix that takes residuals to total scores. It has each cluster's estimates in turn."""
+        along, k = matmul(self.q, factor.T), len(factor)
+        places = self.groups[:, None] * k + np.arange(k)
+        shape = (int(self.groups.max()) + 1) * k, len(along)
+        return sparse.csc_array((along.ravel(), places.ravel(), np.arange(len(along) + 1) * k), shape)
+
+    def squares(self, factor: Array, residuals: Array) -> Array:
+        """The sum of the squares of the total scores, for each estimate and each response."""
+        if self.groups.max() + 1 == len(self.q):  # Each row is its own cluster.
+            return matmul(matmul(factor, self.q.T) ** 2, residuals**2)
+        totaller, sums = self.totaller(factor), np.empty((len(factor), residuals.shape[1]))
+        for batch in batches(residuals.shape[1], totaller.shape[0] // 16):
+            totals = (totaller @ residuals[:, batch]).reshape(-1, *sums[:, batch].shape)
+            sums[:, batch] = np.einsum("gkj,gkj->kj", totals, totals)
+        return sums
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sandwiches(Covariance):
+    """A `Sandwich` for each response, with an entry of `sigma` and of `noise` for each.
+
+    Attributes
+    ----------
+    kind, labels : the options that it was made from.
+    first : the first response's own.
+    residuals : √w·e / σ, with a column for each response.
+    """
+
+    kind: str
+    labels: Clusters
+    first: Sandwich
+    ways: tuple[Way, ...]
+    residuals: Array
+    noise: Array
+
+    def degrees_of_freedom(self, factor: Array) -> Array:
+        return self.first.degrees_of_freedom(factor)
+
+    def standard_errors(self, factor: Array) -> Array:
+        lengths = norms(factor, axis=1)[:, None]
+        if not factor.size or not self.ways[0].q.size:
+            return lengths * self.sigma
+        units = factor / np.where(lengths > 0, lengths, 1.0)
+        squares = np.array([way.weight * way.squares(units, self.residuals) for way in self.ways])
+        variances = squares.sum(axis=0)
+        lost = (variances <= self.noise**2 + 1e-12 * np.abs(squares).sum(axis=0)) & (lengths > 0)
+        if lost.any():
+            warn(
+                f"The robust variance of {count(int(lost.sum()), 'estimate')} is zero or negative, so the standard "
+                "error is NaN. Too few rows or clusters inform it."
+            )
+        return self.sigma * lengths * np.sqrt(np.where(lost, np.nan, variances))
+
+    def matrix(self, factor: Array) -> Array:
+        """Of the estimates of every response, one response after another: Σ sg·sgᵀ, with their scores side by side."""
+        k, size = len(factor), len(factor) * self.residuals.shape[1]
+        if not size or not self.ways[0].q.size:
+            return np.full((size, size), np.nan)
+        total, step = np.zeros((size, size)), k * max(BATCH_CELLS // size, 256)
+        for way in self.ways:
+            totaller = way.totaller(factor).tocsr()
+            for start in range(0, totaller.shape[0], step):
+                totals = (totaller[start : start + step] @ self.residuals) * self.sigma
+                scores = totals.reshape(-1, k, size // k).transpose(0, 2, 1).reshape(-1, size)
+                total += matmul(way.weight * scores.T, scores)
+        return total
+
+    def quadratic_forms(self, values: Array, factor: Array) -> Array:
+        """As `Sandwich.quadratic_form` does for one response, on a stack of small matrices."""
+        (k, responses), r = values.shape, triangulate(factor.T)
+        forms = np.full(responses, np.nan)
+        if (self.clusters and k >= self.clusters) or not self.first.df:
+            return forms
+        with np.errstate(all="ignore"):
+            z = (solve_triangle(r, values, transpose=True) / self.sigma).T[:, :, None]
+        totallers = [way.totaller(solve_triangle(r, factor, transpose=True)) for way in self.ways]
+        for batch in batches(responses, sum(each.shape[0] for each in totallers) // 16):
+            residuals, roots, signs = self.residuals[:, batch], [], []
+            for way, totaller in zip(self.ways, totallers):
+                totals = (totaller @ residuals).T.reshape(residuals.shape[1], -1, k)
+                roots.append(abs(way.weight) ** 0.5 * np.linalg.qr(totals, "r"))
+                signs += [np.sign(way.weight)] * roots[-1].shape[1]
+            left, sizes, right = np.linalg.svd(np.nan_to_num(np.concatenate(roots, axis=1)), full_matrices=False)
+            shares, axes = np.linalg.eigh((left.transpose(0, 2, 1) * signs) @ left)
+            with np.errstate(all="ignore"):
+                along = axes.transpose(0, 2, 1) @ (right @ z[batch] / sizes[:, :, None])
+                is_testable = (sizes[:, -1] > self.noise[batch]) & (shares[:, 0] > 1e-10)
+                forms[batch] = np.where(is_testable, np.sum(along[:, :, 0] ** 2 / shares, axis=1), np.nan)
+        return forms
+
+
+def sandwich(fit: Fit, kind: str, clusters: Clusters) -> Sandwich:
+    """The robust covariance of a fit with one response."""
+    return clustered(fit, kind, clusters) if clusters else heteroskedastic(fit, kind)
+
+
+def sandwiches(fit: Fit, kind: str, clusters: Clusters) -> Sandwiches:
+    """The same for each of several responses."""
+    first, residuals, sigmas = sandwich(fit.response(0), kind, clusters), weighted_residuals(fit, PURPOSE), fit.sigmas
+    residuals /= np.where(sigmas == 0, 1.0, sigmas)
+    q = np.vstack([block for _, block in fit.solution.factors(solver_matrix(fit, PURPOSE, weighted=True))])
+    chosen = [each for number in range(1, len(clusters) + 1) for each in combinations(clusters, number)]
+    groupings = [cross_codes([factor.codes for _, factor in each], len(q)) for each in chosen] or [np.arange(len(q))]
+    if INFLATION[kind] and not clusters:
+        remainder = leverages(fit, PURPOSE)[1]
+        q /= np.where(remainder > 0, remainder, np.inf)[:, None] ** INFLATION[kind]
+    ways = tuple(
+        Way(weight, _inflated(q, groups, INFLATION[kind]) if clusters else q, groups)
+        for (weight, _), groups in zip(first.parts, groupings, strict=True)
+    )
+    own: dict[str, Any] = {"first": first, "ways": ways, "residuals": residuals, "noise": _noise(fit)}
+    return Sandwiches(sigmas, first.df, first.notes, first.clusters, kind=kind, labels=clusters, **own)
+
+
+def _inflated(q: Array, groups: Array, power: float) -> Array:
+    """(I − Hg)^−power·Qg for each cluster. With Qg = U·D·Vᵀ, that stretches D as `cr2.py` explains."""
+    if not power or not q.size:
+        return q
+    sizes, inflated = np.bincount(groups)[groups], np.empty_like(q)
+    order = np.lexsort((groups, sizes))
+    for same_size in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
+        members = same_size.reshape(-1, sizes[same_size[0]])
+        left, singular_values, axes = np.linalg.svd(q[members], full_matrices=False)
+        stretched = singular_values * ClusterAxes(axes, singular_values**2).stretch(power)
+        inflated[members] = (left * stretched[:, None, :]) @ axes
+    return inflated
+
+
+def _noise(fit: Fit) -> Array:
+    """The rounding error in each response's scores, over its σ."""
+    solution = fit.solution
+    with np.errstate(all="ignore"):
+        collinearity = norms(solution.r[:, solution.kept]) * norms(solution.covariance_factor, axis=1)
+        responses = np.hypot(norms(solution.effects), fit.residual_lengths) / fit.sigmas
+    return np.fmin(1e-7, 1e-14 * collinearity.max(initial=1.0) * responses)
