@@ -50,7 +50,7 @@ def cluster_axes(fit: Fit, groups: Array, residuals: Array) -> Iterator[tuple[Cl
             if len(members) > 1:
                 joined = np.vstack(list(blocks)).reshape(len(members), size, -1)
             else:  # A large cluster's triangle stands for its rows.
-                joined = triangulate(np.vstack([triangulate(block)[: len(rows)] for block in blocks]))[None]
+                joined = triangulate(np.vstack([triangulate(block) for block in blocks]))[None]
             left, singular_values, axes = np.linalg.svd(joined[:, :, :-1], full_matrices=False)
             scores = singular_values * np.einsum("gik,gi->gk", left, joined[:, :, -1])
             kept = min(size, solution.rank)

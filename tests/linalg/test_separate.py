@@ -140,3 +140,13 @@ def test_print_outs_show_a_few_responses():
             assert "and 35 more responses" in text
             assert "gene4" in text
             assert "gene5" not in text
+
+
+def test_clustered_hc3_with_a_cluster_of_fewer_rows_than_columns():
+    data = table(45)
+    fit, root = lm("y ~ x + g", data, weights="w"), np.sqrt(data["w"])
+    x, e = fit.model_matrix().to_numpy() * root[:, None], fit.resid.to_numpy() * root
+    bread, masks = np.linalg.inv(x.T @ x), [data["c"] == label for label in range(12)]
+    assert min(map(sum, masks)) < fit.rank
+    scores = np.array([x[i].T @ np.linalg.solve(np.eye(i.sum()) - x[i] @ bread @ x[i].T, e[i]) for i in masks])
+    assert_allclose(fit.vcov("HC3", cluster="c"), bread @ scores.T @ scores @ bread, rtol=1e-7)
