@@ -56,6 +56,13 @@ if (tool == "lm") {
     fit <- fixest::feols(formula, data, vcov = "iid", notes = FALSE)
     list(coef(fit), if (several) sapply(as.list(fit), sigma) else vcov(fit))
   }, least = 3)
+} else if (tool == "responses") {
+  cells <- nrow(data) * as.numeric(arguments[4])
+  data$Y <- matrix(readBin(file.path(arguments[2], "Y.bin"), "double", cells), nrow(data))
+  measure(function() {
+    fit <- lm(formula, data)
+    list(coef(fit), sqrt(colSums(fit$residuals^2) / fit$df.residual))
+  }, least = 3)
 } else if (tool == "biglm") {
   chunks <- split(data, ceiling(seq_len(nrow(data)) / as.numeric(arguments[4])))
   measure(function() {
