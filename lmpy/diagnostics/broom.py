@@ -17,8 +17,9 @@ from lmpy.inference.covariance import Covariance, classical
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import coefficient_estimates
 from lmpy.inference.prediction import Request, predict
-from lmpy.inference.summary import overall_test, r_squared
-from lmpy.linalg.blas import norms
+from lmpy.inference.summary import overall_test, r_squared, within_r_squared
+from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.linalg.blas import Array, norms
 from lmpy.typing import NewData
 
 
@@ -39,6 +40,7 @@ def glance(fit: Fit, covariance: Covariance) -> pd.DataFrame:
     row = {
         "r.squared": plain,
         "adj.r.squared": adjusted,
+        **({"within.r.squared": within_r_squared(fit)} if fit.design.absorbed else {}),
         "sigma": fit.sigma,
         "statistic": f.value if f else np.nan,
         "p.value": f.p_value if f else np.nan,
@@ -53,19 +55,32 @@ def glance(fit: Fit, covariance: Covariance) -> pd.DataFrame:
     return pd.DataFrame([row])
 
 
+def _r_squared_of_each(fit: Fit) -> dict[str, Array | float]:
+    solution, residual, first = fit.solution, fit.residual_lengths, int(fit.solution.intercept)
+    explained, df = norms(solution.effects[first:]), fit.df_residual or np.nan
+    total = np.hypot(explained, residual)
+    if isinstance(solution, AbsorbedSolution):
+        left = np.minimum(residual / solution.total_lengths, 1.0) ** 2
+        within = (explained / total) ** 2
+        return {"r.squared": 1 - left, "adj.r.squared": 1 - left * (fit.nobs - 1) / df, "within.r.squared": within}
+    if solution.rank <= first:
+        return {"r.squared": 0.0, "adj.r.squared": 0.0}
+    return {
+        "r.squared": (explained / total) ** 2,
+        "adj.r.squared": 1 - (residual / total) ** 2 * (fit.nobs - first) / df,
+    }
+
+
 def _glance_at_each(fit: Fit, covariance: Covariance) -> pd.DataFrame:
     """A row for each response, by the formulas of `r_squared`, `overall_test` and `likelihood` on arrays."""
     solution, n, residual, first = fit.solution, fit.nobs, fit.residual_lengths, int(fit.solution.intercept)
-    tested, parameters = solution.rank - first, n - fit.df_residual + 1
+    tested, parameters = solution.rank - first, fit.parameters + 1
     with np.errstate(all="ignore"):
-        explained = norms(solution.effects[first:])
-        total = np.hypot(explained, residual)
         f = covariance.quadratic_forms(*solution.overall) / tested if tested else np.nan
         loglik = (fit.totals.log_weights - n * (math.log(2 * math.pi / n) + 1 + 2 * np.log(residual))) / 2
         columns = {
             "response": fit.design.response_names,
-            "r.squared": (explained / total) ** 2 if tested else 0.0,
-            "adj.r.squared": 1 - (residual / total) ** 2 * (n - first) / (fit.df_residual or np.nan) if tested else 0.0,
+            **_r_squared_of_each(fit),
             "sigma": fit.sigmas,
             "statistic": f,
             "p.value": f_p_value(f, tested, covariance.df) if tested else np.nan,

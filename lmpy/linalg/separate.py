@@ -64,6 +64,7 @@ def triangulate_separately(a: Array, responses: int, onto: Array | None = None) 
 def reduce_separately(matrix: LazyMatrix, responses: int) -> Array:
     """The separate triangle of all the rows, a block at a time."""
     r = triangulate_separately(np.empty((0, matrix.columns)), responses)
-    for rows in matrix.slices(matrix.columns):
-        r = triangulate_separately(matrix.dense(rows), responses, onto=r)
+    step = max(8 * BLOCK_CELLS // matrix.columns, 4 * len(r))  # Each block also goes over the whole triangle.
+    for start in range(0, matrix.rows, step):
+        r = triangulate_separately(matrix.dense(slice(start, start + step)), responses, onto=r)
     return r

@@ -150,3 +150,13 @@ def test_clustered_hc3_with_a_cluster_of_fewer_rows_than_columns():
     assert min(map(sum, masks)) < fit.rank
     scores = np.array([x[i].T @ np.linalg.solve(np.eye(i.sum()) - x[i] @ bread @ x[i].T, e[i]) for i in masks])
     assert_allclose(fit.vcov("HC3", cluster="c"), bread @ scores.T @ scores @ bread, rtol=1e-7)
+
+
+@pytest.mark.parametrize("right", ["x * g + I(2 * x) | c", "x + I(c^2) | c + d", "1 | c"])
+def test_absorbed_factors(right):
+    data = table(MANY)
+    many, one = (lm(f"{y} ~ {right}", data, weights="w") for y in "Yy")
+    assert_last_is(many.tidy(), one.tidy())
+    assert_last_is(many.glance(), one.glance())
+    for kind in (1, 2):
+        assert_last_is(many.anova(kind, test="F").table, one.anova(kind).table)

@@ -55,7 +55,7 @@ def absorbed_least_squares(
     within = WithinColumns(z, codes, [effects[place] for place in tables.places])
     for _ in range(2):
         effects += equations.solve(level_totals(WithinMatrix(within, None), codes, sizes, weights))
-    triangle = to_triangle(WithinMatrix(within, matrix.sqrt_weights), responses, False, method)
+    triangle = to_triangle(WithinMatrix(within, matrix.sqrt_weights), responses, False, method, rows_kept=True)
     assert z.shift is not None
     return absorbed_solution(triangle, tables, links, effects, z.shift, method, tol, origins, matrix.names)
 
