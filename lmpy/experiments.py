@@ -16,7 +16,7 @@ from lmpy.errors import LmpyError
 from lmpy.fit import refit
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
-from lmpy.formula.terms import Terms
+from lmpy.formula.terms import Terms, refuse_absorbed
 from lmpy.formula.update import updated
 from lmpy.inference.summary import call_text
 from lmpy.linear_model import LinearModel
@@ -278,6 +278,7 @@ class StrataModel(Printable):
 
 def _model(terms: Terms, fit: Fit, snapshot: Snapshot) -> AovModel | StrataModel:
     """The model of `terms`, from the fit of `terms.fixed`."""
+    refuse_absorbed(terms, "aov has a row for every term, so it absorbs none. To absorb, use lm and its anova().")
     if not terms.error:
         return AovModel(fit, snapshot)
     if fit.design.specification.ways or fit.design.specification.vcov not in (None, "iid"):

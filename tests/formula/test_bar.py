@@ -58,6 +58,7 @@ def test_update(old, change, new):
         (lm, "mpg ~ wt | mpg", "response cannot"),
         (lm, "mpg ~ wt | cly", "no column named 'cly'"),
         (aov, "mpg ~ wt + Error(am) | cyl", "Use one of them"),
+        (aov, "mpg ~ wt | cyl", "use lm and its anova()"),
         (local_lm, "mpg ~ wt | cyl", "+ factor(cyl)"),
         (model_matrix, "~ wt | cyl:am", "+ factor(cyl):factor(am)"),
     ],
