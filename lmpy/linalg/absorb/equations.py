@@ -47,24 +47,31 @@ def not_converged() -> DataError:
 
 
 class Equations:
-    """A solver for one set of `tables`. The effects of the `redundant` levels are held at zero."""
+    """A solver for one set of `tables`. The effects of the `redundant` levels are held at zero.
 
-    def __init__(self, tables: Tables, redundant: Array) -> None:
-        self.tables = tables
+    Unless those are known to be all (`is_exact`), S may be singular. Its diagonal is then raised a little, and
+    a solution needs refining.
+    """
+
+    def __init__(self, tables: Tables, redundant: Array, is_exact: bool = True) -> None:
+        self.tables, self.is_exact = tables, is_exact
         self.is_free = ~np.isin(tables.rest, redundant)
+        if self.is_free.any():
+            self.is_free &= tables.schur_complement.diagonal() > 0
         self._factorised: Operator | None = None
 
     def solve(self, totals: Array) -> Array:
         """The effects, with a row for each level."""
         tables, rest = self.tables, self.tables.rest
         effects = np.zeros_like(totals)
-        means = np.multiply(totals[tables.eliminated], tables.reciprocals, out=effects[tables.eliminated])
-        if self.is_free.any():
-            right = totals[rest] - times(tables.cross.T, means)
-            effects[rest] = of_rest = self._solve_rest(right)
-            correction = times(tables.cross, of_rest)
-            correction *= tables.reciprocals
-            means -= correction
+        for batch in tables.batches(totals.shape[1]):
+            means = totals[tables.eliminated, batch] * tables.reciprocals
+            if self.is_free.any():
+                effects[rest, batch] = of_rest = self._solve_rest(totals[rest, batch] - times(tables.cross.T, means))
+                correction = times(tables.cross, of_rest)
+                correction *= tables.reciprocals
+                means -= correction
+            effects[tables.eliminated, batch] = means
         return effects
 
     def inverse(self) -> Array:
@@ -80,11 +87,10 @@ class Equations:
 
     @cached_property
     def _s(self) -> Any:
-        """S for the free levels. One that adds nothing to the largest factor is not free."""
-        s = self.tables.schur_complement
-        self.is_free &= s.diagonal() > 0
+        """S for the free levels."""
         free = np.flatnonzero(self.is_free)
-        return s[free][:, free]
+        s = self.tables.schur_complement[free][:, free]
+        return s if self.is_exact else _raised(s)
 
     def _solve_rest(self, right: Array) -> Array:
         s, solution = self._s, np.zeros(right.shape)
@@ -122,9 +128,14 @@ def _factorisation_work(s: Any) -> float:
     return float(np.sum((band + float(wide)) ** 2)) + wide**3 / 3
 
 
+def _raised(s: Any) -> Any:
+    """A slightly larger diagonal keeps S positive definite, whatever its rounding errors."""
+    return s + diagonal_matrix(1e-12 * s.diagonal())
+
+
 def _factorise(s: Any) -> Operator:
-    """Nearly S⁻¹. A slightly larger diagonal keeps the pivots positive where S is singular."""
-    raised = sparse.csc_matrix(s + diagonal_matrix(1e-12 * s.diagonal()))
+    """Nearly S⁻¹."""
+    raised = sparse.csc_matrix(_raised(s))
     raised.indices, raised.indptr = raised.indices.astype(np.int32), raised.indptr.astype(np.int32)
     return splu(raised, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}).solve
 

@@ -82,6 +82,8 @@ class AbsorbedSolution(Solution):
         A level whose rows have no weight is NaN.
         """
         p, coef = self.predictors, self.padded(self.z_coef)
+        if self.basis is not None:  # It is in X that an aliased column has no coefficient. In Z it may have one.
+            coef += matmul(self.null_space, matmul(self.basis.to_x[self.aliased], self.padded(self.coef)))
         effects = self.column_effects[:, p:] - matmul(self.column_effects[:, :p], coef)
         level = self.shift[p:] - self.shift[:p] @ coef - self.constant[self.kept] @ self.coef
         effects[self.tables.places[0]] += level
@@ -90,7 +92,7 @@ class AbsorbedSolution(Solution):
         return [effects[place] for place in self.tables.places]
 
     def _effects_of(self, columns: slice) -> list[Array]:
-        return [np.ascontiguousarray(self.column_effects[place, columns]) for place in self.tables.places]
+        return [self.column_effects[place, columns] for place in self.tables.places]
 
     def within(self, z: LazyMatrix, codes: Sequence[Array]) -> WithinMatrix:
         """Rows from `matrix` less their projection on the factors. The methods that take a Z need this one."""
@@ -100,7 +102,7 @@ class AbsorbedSolution(Solution):
     def _absorbed_parts(self, z: LazyMatrix) -> list[Array]:
         """What each factor adds to the rows' predictions."""
         assert isinstance(z, WithinMatrix)
-        return [own.take(codes, axis=0) for own, codes in zip(self._effects_of(slice(self.predictors, None)), z.codes)]
+        return [own[codes] for own, codes in zip(self._effects_of(slice(self.predictors, None)), z.codes)]
 
     def predict(self, z: LazyMatrix) -> Array:
         return sum(self._absorbed_parts(z), z.times(self.padded(self.z_coef))) + self.shift[self.predictors :]
@@ -125,6 +127,9 @@ class AbsorbedSolution(Solution):
                 estimable[rows] &= self.estimable(z.dense(rows), slack)
         return estimable
 
+    def _equations(self) -> Equations:
+        return Equations(self.tables, self.links.redundant, self.rank_is_exact)
+
     @cached_property
     def _null_vectors(self) -> Array:
         """Two random null vectors of D. Dummies that are not estimable are all but sure to show on them."""
@@ -132,11 +137,10 @@ class AbsorbedSolution(Solution):
         vectors = self.links.null @ generator.uniform(-1, 1, (self.links.null.shape[1], 2))
         if not self.rank_is_exact:
             # Any vector less the solution of its own equations is a null vector, even one that is not known.
-            v, first, rest = generator.uniform(-1, 1, vectors.shape), tables.eliminated, tables.rest
-            totals = tables.counts[:, None] * v
-            totals[first] += times(tables.cross, v[rest])
-            totals[rest] = times(tables.cross.T, v[first]) + tables.among_rest @ v[rest]
-            vectors += v - Equations(tables, self.links.redundant).solve(totals)
+            v, equations = generator.uniform(-1, 1, vectors.shape), self._equations()
+            for _ in range(3):
+                v -= equations.solve(tables.times(v))
+            vectors += v
         return vectors
 
     def _is_zero(self, along_null: Array) -> Array:
@@ -150,7 +154,7 @@ class AbsorbedSolution(Solution):
     @cached_property
     def _rest_inverse(self) -> Array:
         """S⁻¹, with zeros for the redundant levels."""
-        return Equations(self.tables, self.links.redundant).inverse()
+        return self._equations().inverse()
 
     def absorbed_variance(self, codes: Sequence[Array]) -> Array | None:
         """d'(D'WD)⁺d for each row's dummies d, or None unless there is one large factor beside small ones.
@@ -194,4 +198,4 @@ class AbsorbedSolution(Solution):
         values = d @ self.column_effects + self.shift
         if self.basis is not None:
             values[:p] = values[:p] @ self.basis.to_x + self.constant
-        return values, float(d @ Equations(self.tables, self.links.redundant).solve(d[:, None])[:, 0])
+        return values, float(d @ self._equations().solve(d[:, None])[:, 0])

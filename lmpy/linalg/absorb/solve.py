@@ -19,17 +19,16 @@ import numpy as np
 from lmpy.errors import DataError
 from lmpy.linalg.absorb.equations import Equations
 from lmpy.linalg.absorb.links import Links, find_links
+from lmpy.linalg.absorb.reduce import between, reduce_within
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.absorb.tables import Tables, cross_tabulate
-from lmpy.linalg.absorb.totals import level_totals
-from lmpy.linalg.absorb.within import WithinColumns, WithinMatrix
-from lmpy.linalg.blas import EPSILON, Array, all_finite, matmul, norms, solve_triangle
-from lmpy.linalg.centring import choose_origins, choose_shift, measured_from
+from lmpy.linalg.blas import EPSILON, Array, matmul, norms, solve_triangle
+from lmpy.linalg.centring import FAR, choose_origins, choose_shift, measured_from
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Derivative, Origins
-from lmpy.linalg.products import Names
+from lmpy.linalg.products import Coded, Names, RowSelection
 from lmpy.linalg.rank import find_rank, needed_length
-from lmpy.linalg.solve import solve, to_triangle
+from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import Triangle
 
 
@@ -38,26 +37,35 @@ def absorbed_least_squares(
 ) -> AbsorbedSolution:
     """The β that minimises Σ w·(y − Xβ − Dα)², given √w·[X, Y] with no intercept, and the factors of D."""
     codes = [np.asarray(own, np.intp) for own in codes]
-    weights = None if matrix.sqrt_weights is None else matrix.sqrt_weights**2
-    used = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+    root = matrix.sqrt_weights
+    used = slice(None) if root is None or root.all() else np.flatnonzero(root)
     used_codes = [own[used] for own in codes]
     if not len(used_codes[0]):
         raise DataError("No rows are left to fit: the weights are all zero.")
-    tables = cross_tabulate(used_codes, sizes, None if weights is None else weights[used])
+    tables = cross_tabulate(used_codes, sizes, None if root is None else root[used] ** 2)
     links = find_links(tables, used_codes)
-    equations = Equations(tables, links.redundant)
     with np.errstate(over="ignore", invalid="ignore"):
         z, origins = _centred(matrix)
-        totals = level_totals(z, codes, sizes, weights)
-    if not all_finite(totals):
-        raise DataError("A product of variables or weights overflows. Rescale the largest of them.")
-    effects = equations.solve(totals)
-    within = WithinColumns(z, codes, [effects[place] for place in tables.places])
-    for _ in range(2):
-        effects += equations.solve(level_totals(WithinMatrix(within, None), codes, sizes, weights))
-    triangle = to_triangle(WithinMatrix(within, matrix.sqrt_weights), responses, False, method, rows_kept=True)
+        variation = _variation(z, used)[: z.columns - responses]
+    equations = Equations(tables, links.redundant, links.is_exact)
+    effects, triangle = reduce_within(z, root, responses, codes, equations, method)
     assert z.shift is not None
-    return absorbed_solution(triangle, tables, links, effects, z.shift, method, tol, origins, matrix.names)
+    return absorbed_solution(triangle, tables, links, effects, z.shift, method, tol, origins, matrix.names, variation)
+
+
+def _variation(z: LazyMatrix, used: RowSelection) -> Array:
+    """For each column of a product with a variable far from zero, that variable's range over its size; otherwise 1.
+
+    In `g:t | g` the factor takes g times the timestamp's origin, so only the range is a fair measure of g:t.
+    """
+    variation = np.ones(z.columns)
+    for product, start, width in z.expanded + z.tabulated:
+        for part in product if len(product) > 1 else ():
+            if not isinstance(part, Coded):
+                low, high = part[used].min(axis=0), part[used].max(axis=0)
+                if np.all(FAR * (high - low) < np.abs(low)):
+                    variation[start : start + width] *= np.max((high - low) / np.abs(low))
+    return variation
 
 
 def _centred(matrix: LazyMatrix) -> tuple[LazyMatrix, Origins]:
@@ -84,6 +92,7 @@ def absorbed_solution(
     tol: float,
     origins: Origins | None = None,
     names: Names = (),
+    variation: Array | float = 1.0,
 ) -> AbsorbedSolution:
     """Solve without the rows.
 
@@ -94,12 +103,14 @@ def absorbed_solution(
     effects : any solution A of D'WD·A = D'W([Z, Y] − shift), with a row for every level.
     shift : what was taken from each column.
     origins : those that make Z from X, with the columns numbered as if an intercept came first.
+    variation : the most of each predictor's length that counts as its spread, in deciding whether it is aliased.
     """
     p, origins = triangle.predictors, origins or {}
-    mean, between = _between(tables, effects)
-    spread = np.hypot(between, norms(triangle.r))
-    length = np.hypot(spread, (mean + shift) * np.sqrt(tables.counts[tables.eliminated].sum()))[:p]
-    to_x, unmoved = np.eye(p + 1), np.append(np.sqrt(tables.counts[tables.eliminated].sum()), length)
+    mean, explained = between(tables, effects)
+    spread, ones = np.hypot(explained, norms(triangle.r)), np.sqrt(tables.total_weight)
+    length = np.hypot(spread, (mean + shift) * ones)[:p]
+    spread[:p] = np.minimum(spread[:p], variation * length)
+    to_x, unmoved = np.eye(p + 1), np.append(ones, length)
     for value, (columns, margins), _ in origins.values():
         to_x[:, columns] += value * matmul(to_x, margins)
         length[columns - 1] += abs(value) * (unmoved @ np.abs(margins))  # It was rounded at the size of its origin.
@@ -123,20 +134,6 @@ def absorbed_solution(
         x_lengths=np.array([length, spread[:p]]),
         total_lengths=spread[p:],
     )
-
-
-def _between(tables: Tables, effects: Array) -> tuple[Array, Array]:
-    """The weighted mean of each column of D·A, and its length about that mean."""
-    counts, first = tables.counts[tables.eliminated], effects[tables.eliminated]
-    rest = effects[tables.rest]
-    means = first + tables.reciprocals * (tables.cross @ rest) if len(rest) else first
-    mean = matmul(counts[None] / counts.sum(), means)[0]
-    length = norms((means - mean) * np.sqrt(counts)[:, None])
-    if len(rest):
-        scale = np.ldexp(1.0, np.frexp(np.abs(rest).max(axis=0))[1])
-        rest = rest / scale
-        length = np.hypot(length, scale * np.sqrt(np.abs(np.sum(rest * (tables.schur_complement @ rest), axis=0))))
-    return mean, length
 
 
 def _with_exact_aliases(r: Array, length: Array, spread: Array, tol: float, most: int) -> tuple[Array, Array]:

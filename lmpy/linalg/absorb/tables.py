@@ -59,6 +59,10 @@ class Tables:
         """The levels of the other factors."""
         return np.r_[: self.eliminated.start, self.eliminated.stop : len(self.counts)]
 
+    @property
+    def total_weight(self) -> float:
+        return float(self.counts[self.eliminated].sum())
+
     @cached_property
     def reciprocals(self) -> Array:
         """N⁻¹ as a column, with zero for a level of no weight."""
@@ -76,6 +80,18 @@ class Tables:
         s.data[row == s.indices] = 0.0
         diagonal = -np.bincount(row, s.data * (factor[row] == factor[s.indices]), s.shape[0]).astype(float)
         return s + diagonal_matrix(diagonal)
+
+    def batches(self, columns: int) -> list[slice]:
+        """Cut the columns of some effects into runs, so that working on one takes little memory."""
+        step = max(1_000_000 // len(self.counts), 6)
+        return [slice(start, start + step) for start in range(0, columns, step)]
+
+    def times(self, effects: Array) -> Array:
+        """D'WD·effects."""
+        first, rest, totals = self.eliminated, self.rest, self.counts[:, None] * effects
+        totals[first] += times(self.cross, effects[rest])
+        totals[rest] = times(self.cross.T, effects[first]) + self.among_rest @ effects[rest]
+        return totals
 
     def _sparse_shares(self) -> Any:
         """N⁻¹C."""

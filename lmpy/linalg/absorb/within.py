@@ -8,10 +8,10 @@
 [[-1.0], [1.0], [0.0]]
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
-from lmpy.linalg.blas import Array
+from lmpy.linalg.blas import Array, matmul
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.products import RowSelection
 
@@ -25,7 +25,7 @@ class WithinColumns:
     def __getitem__(self, rows: RowSelection) -> Array:
         block = self.z.dense(rows)
         for codes, effects in zip(self.codes, self.effects):
-            block -= effects.take(codes[rows], axis=0)
+            block -= effects[codes[rows]]
         return block
 
 
@@ -34,4 +34,15 @@ class WithinMatrix(LazyMatrix):
 
     def __init__(self, columns: WithinColumns, sqrt_weights: Array | None) -> None:
         super().__init__([(cast(Array, columns),)] if columns.shape[1] else [], columns.shape[0], sqrt_weights)
-        self.codes = columns.codes
+        self.within, self.codes = columns, columns.codes
+
+    def times_in_blocks(self, b: Array) -> Iterator[tuple[slice, Array]]:
+        if 2 * b.shape[1] > self.columns:
+            yield from super().times_in_blocks(b)
+            return
+        # For a narrow b, Z·b − D·(A·b) has less to look up, and leaves the terms of many cells unexpanded.
+        effects = [matmul(own, b) for own in self.within.effects]
+        for rows, block in self.within.z.times_in_blocks(b):
+            for codes, own in zip(self.codes, effects):
+                block -= own.take(codes[rows], axis=0)
+            yield rows, block if self.sqrt_weights is None else block * self.sqrt_weights[rows, None]

@@ -1,0 +1,111 @@
+"""Finding the effects of [Z, Y] and the triangle of what they leave, quickly and without losing digits.
+
+With totals T = D'WZ and effects A, the within parts have the cross-products Z'WZ − T'A, and need never be made.
+That difference cancels where the effects dwarf what is left. The rows then give the within parts themselves, whose
+totals should be zero, and solving for what they are instead corrects the effects.
+
+>>> import numpy as np
+>>> from lmpy.linalg.absorb.equations import Equations
+>>> from lmpy.linalg.absorb.reduce import reduce_within
+>>> from lmpy.linalg.absorb.tables import cross_tabulate
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> y, codes = np.array([[1e9 - 1], [1e9 + 1], [-1.0], [1.0]]), [np.array([0, 0, 1, 1])]
+>>> equations = Equations(cross_tabulate(codes, [2], None), redundant=np.array([], int))
+>>> effects, triangle = reduce_within(LazyMatrix([(y,)], 4), None, 1, codes, equations, "auto")
+>>> effects.tolist(), triangle.r.round(12).tolist()
+([[1000000000.0], [0.0]], [[2.0]])
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lmpy.errors import DataError
+from lmpy.linalg.absorb.equations import Equations, not_converged
+from lmpy.linalg.absorb.tables import Tables, times
+from lmpy.linalg.absorb.totals import level_totals
+from lmpy.linalg.absorb.within import WithinColumns, WithinMatrix
+from lmpy.linalg.blas import EPSILON, Array, all_finite, invert_triangle, matmul, norms
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.reduce import SMALL_WORK, error_growth
+from lmpy.linalg.solve import FEW_RESPONSES, to_triangle
+from lmpy.linalg.triangle import Triangle
+
+# Rounding errors may grow this much in the difference. Totals are summed less accurately than BLAS sums products.
+TRUSTED_GROWTH = 1e3
+
+# Past this ratio of two weights, the lighter rows may be lost from a total.
+EXTREME_WEIGHTS = 1e6
+
+
+def reduce_within(
+    z: LazyMatrix, sqrt_weights: Array | None, responses: int, codes: Sequence[Array], equations: Equations, method: str
+) -> tuple[Array, Triangle]:
+    """The effects of the unweighted `z`, and the triangle of its weighted within parts."""
+    tables, weights = equations.tables, None if sqrt_weights is None else sqrt_weights**2
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = level_totals(z, codes, tables.sizes, weights)
+    if not all_finite(totals):
+        raise DataError("A product of variables or weights overflows. Rescale the largest of them.")
+    effects = equations.solve(totals)
+
+    is_worth_trying = method == "auto" and z.rows * z.columns**2 >= SMALL_WORK / 10 and responses <= FEW_RESPONSES
+    is_even = weights is None or weights.max() <= EXTREME_WEIGHTS * weights.min(initial=np.inf, where=weights > 0)
+    if is_worth_trying and is_even and equations.is_exact:
+        r = _by_difference(LazyMatrix(z.terms, z.rows, sqrt_weights, z.shift), totals, effects)
+        if r is not None:
+            nobs = z.rows if weights is None else int(np.count_nonzero(weights))
+            return effects, Triangle(r, np.zeros(z.columns), nobs, responses, False)
+
+    del totals
+    within, previous = WithinColumns(z, codes, [effects[place] for place in tables.places]), None
+    for _ in range(10):
+        step = equations.solve(level_totals(WithinMatrix(within, None), codes, tables.sizes, weights))
+        effects += step
+        triangle = to_triangle(WithinMatrix(within, sqrt_weights), responses, False, method, rows_kept=True)
+        length, change = np.hypot(_length(tables, effects), norms(triangle.r)), _length(tables, step)
+        # The error that is left is the last change, shrunk as that one was from the change before.
+        previous = length if previous is None else previous
+        rate = np.divide(change, previous, out=np.zeros_like(change), where=previous > 0)
+        if np.all((change * rate <= EPSILON * length) | (change <= 100 * EPSILON * length)):
+            return effects, triangle
+        previous = change
+    raise not_converged()
+
+
+def _by_difference(z: LazyMatrix, totals: Array, effects: Array) -> Array | None:
+    """The Cholesky factor of Z'WZ − T'A, or None if too many of its digits would be rounding error."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        gram = z.cross_product()
+    lengths = np.sqrt(gram.diagonal())
+    if not np.all((lengths > 1e-120) & (lengths < 1e120)):
+        return None
+    r, failed = lapack.dpotrf((gram - matmul(totals.T, effects)) / lengths / lengths[:, None])
+    return r * lengths if not failed and error_growth(invert_triangle(r)) <= TRUSTED_GROWTH else None
+
+
+def between(tables: Tables, effects: Array) -> tuple[Array, Array]:
+    """The weighted mean of each column of D·A, and its weighted length about that mean.
+
+    Its square is that between the levels of the largest factor, plus a₂'S·a₂ within them.
+    """
+    counts, (mean, length) = tables.counts[tables.eliminated], np.zeros((2, effects.shape[1]))
+    for batch in tables.batches(effects.shape[1]):
+        means, rest = effects[tables.eliminated, batch], effects[tables.rest, batch]
+        if len(rest):
+            means = means + tables.reciprocals * times(tables.cross, rest)
+            scale = np.ldexp(1.0, np.frexp(np.abs(rest).max(axis=0))[1])
+            rest /= scale
+            length[batch] = scale * np.sqrt(np.abs(np.sum(rest * (tables.schur_complement @ rest), axis=0)))
+        mean[batch] = matmul(counts[None] / tables.total_weight, means)[0]
+        means = means - mean[batch]
+        means *= np.sqrt(counts)[:, None]
+        length[batch] = np.hypot(length[batch], norms(means))
+    return mean, length
+
+
+def _length(tables: Tables, effects: Array) -> Array:
+    """The weighted length of each column of D·A."""
+    mean, length = between(tables, effects)
+    return np.hypot(mean * np.sqrt(tables.total_weight), length)
