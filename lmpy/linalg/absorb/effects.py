@@ -14,7 +14,7 @@ def projection_on_dummies(solution: AbsorbedSolution, codes: Sequence[Array], ro
     """√w·D·(D'WD)⁺·D'·√w·c for each column c, where `roots` is √w."""
     tables, weighted = solution.tables, columns.T * roots
     totals = [np.column_stack([np.bincount(own, c, size) for c in weighted]) for own, size in zip(codes, tables.sizes)]
-    effects = Equations(tables, solution.links.redundant).solve(np.vstack(totals))
+    effects = Equations(tables, solution.links.redundant, solution.rank_is_exact).solve(np.vstack(totals))
     return sum(effects[place][own] for place, own in zip(tables.places, codes)) * roots[:, None]
 
 
