@@ -64,7 +64,8 @@ def test_the_summary_tests_the_other_terms():
     assert_allclose(summary.fstatistic, [(small.deviance - full.deviance) / 3 / full.sigma**2, 3, full.df_residual])
     assert summary.absorbed == {"id": d.id.nunique(), "year": 4}
     assert f"Absorbed: id ({d.id.nunique()} levels), year (4 levels)" in str(summary)
-    assert "Within R-squared" in str(summary) and "lower bound" not in str(summary)
+    assert "Within R-squared" in str(summary)
+    assert "lower bound" not in str(summary)
 
 
 def test_a_bound_on_the_df_is_noted_and_leverages_are_refused():
