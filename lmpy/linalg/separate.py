@@ -22,8 +22,11 @@ The columns of X with any one response are then that response's own triangle, an
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.linalg.blas import Array, norms
+from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import BLOCK_CELLS, LazyMatrix
+
+# How many reflections are applied at once.
+PANEL = 32
 
 
 def is_joint(r: Array) -> bool:
@@ -49,14 +52,19 @@ def triangulate_separately(a: Array, responses: int, onto: Array | None = None) 
         r[:p], r[p, p:] = onto[:p], norms(onto[p:, p:])
     if not len(a):
         return r
+    reflections = []
     if p:
-        r[:p, :p], vectors, factors, _ = lapack.dtpqrt(0, min(p, 16), r[:p, :p], a[:, :p])
-    top, lengths, y = r[:p, p:], r[p, p:], a[:, p:]
-    for batch in batches(responses, min(len(a), 1024)):
-        left = y[:, batch]
-        if p:
-            top[:, batch], left, _ = lapack.dtpmqrt(0, vectors, factors, top[:, batch], left, trans="T")
-        lengths[batch] = np.hypot(lengths[batch], norms(left))
+        r[:p, :p], vectors, factors, _ = lapack.dtpqrt(0, min(p, PANEL), r[:p, :p], a[:, :p])
+        for panel in (slice(start, min(start + PANEL, p)) for start in range(0, p, PANEL)):
+            reflections.append((panel, vectors[:, panel], np.triu(factors[: panel.stop - panel.start, panel])))
+    # Products this small stay in the cache, and do not wake OpenBLAS's threads, which cost more than they give.
+    for batch in batches(responses, min(len(a) * max(p, 4) // 4, 2048)):
+        top, left = r[:, p:][:, batch], a[:, p:][:, batch]
+        for panel, v, t in reflections:  # Together they are I − [I; V]·Tᵀ·[I; V]ᵀ.
+            step = matmul(t.T, top[panel] + matmul(v.T, left))
+            top[panel] -= step
+            left = left - matmul(v, step)
+        top[p] = np.hypot(top[p], norms(left))
     r[:p] *= np.copysign(1.0, r.diagonal()[:p])[:, None]
     return r
 
@@ -64,7 +72,7 @@ def triangulate_separately(a: Array, responses: int, onto: Array | None = None) 
 def reduce_separately(matrix: LazyMatrix, responses: int) -> Array:
     """The separate triangle of all the rows, a block at a time."""
     r = triangulate_separately(np.empty((0, matrix.columns)), responses)
-    step = max(8 * BLOCK_CELLS // matrix.columns, 4 * len(r))  # Each block also goes over the whole triangle.
+    step = max(16 * BLOCK_CELLS // matrix.columns, 4 * len(r))  # Each block also goes over the whole triangle.
     for start in range(0, matrix.rows, step):
         r = triangulate_separately(matrix.dense(slice(start, start + step)), responses, onto=r)
     return r

@@ -90,7 +90,8 @@ def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
     untestable, notes = _untestable(fits, largest)
     notes += classical_notes(*fits)
     if largest.is_multivariate and test == "F":
-        return ResponseTests(compare_each(fits, largest, untestable, list(index)), [*heading, ""], notes)
+        table = compare_each(fits, largest, untestable, list(index))
+        return ResponseTests(table, [*heading, ""], notes, _rows=len(fits))
     if largest.is_multivariate:
         table = multivariate.by_model(fits, largest, test or "Pillai", untestable)
         return AnovaTable(table.set_axis(index), heading, notes)

@@ -7,7 +7,7 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -25,14 +25,15 @@ from lmpy.report.layout import Part, Title
 class ResponseTests(AnovaTable):
     """An `AnovaTable` whose `table` is indexed by response first. It prints the tables of a few responses."""
 
+    _rows: int = field(kw_only=True)  # For each response.
+
     def _report(self) -> list[Part]:
-        table = self.table
-        rows = len(table.index.levels[1])  # type: ignore[attr-defined]
+        table, rows = self.table, self._rows
         responses, parts = len(table) // rows, list(self.heading)
         for start in range(0, responses_shown(responses) * rows, rows):
             own = table.iloc[start : start + rows]
-            one = AnovaTable(own.droplevel(0), [Title(f"Response: {own.index[0][0]}")])
-            parts += [*replace(one, _undefined=self._undefined)._report(), ""]
+            one = AnovaTable(own.droplevel(0), [Title(f"Response: {own.index[0][0]}")], (), self._undefined)
+            parts += [*one._report(), ""]
         return [*parts, *more_responses(responses), *self._notes]
 
 

@@ -167,7 +167,7 @@ def anova(fit: Fit, kind: int | str, test: str | None) -> AnovaTable:
         undefined[-1, 3:] = False
     if fit.is_multivariate:
         table = long_table(columns, fit.design.response_names, rows)
-        return ResponseTests(table, [title, ""], classical_notes(fit), undefined)
+        return ResponseTests(table, [title, ""], classical_notes(fit), undefined, _rows=len(rows))
     table = pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, labels(rows))
     heading = [title, "", f"Response: {wrap_code(fit.design.responses[0])}"]
     return AnovaTable(table, heading, classical_notes(fit), undefined)
