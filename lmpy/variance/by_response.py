@@ -29,7 +29,8 @@ class ResponseTests(AnovaTable):
 
     def _report(self) -> list[Part]:
         table, rows = self.table, self._rows
-        responses, parts = len(table) // rows, list(self.heading)
+        responses = len(table) // rows
+        parts: list[Part] = list(self.heading)
         for start in range(0, responses_shown(responses) * rows, rows):
             own = table.iloc[start : start + rows]
             one = AnovaTable(own.droplevel(0), [Title(f"Response: {own.index[0][0]}")], (), self._undefined)
