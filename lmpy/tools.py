@@ -34,7 +34,7 @@ def effect_sizes(fit: LinearModel | StrataModel, type: AnovaType = 1) -> pd.Data
     DataFrame
         A row for each term, from the last stratum that has it. With SS for the term's sum of squares, the columns are:
 
-        - `eta2`: SS over the sum of those of all the terms and residuals.
+        - `eta2`: SS over the sum of those of all the terms and residuals, and of any absorbed factors.
         - `partial_eta2`: SS / (SS + that of the residuals that it is tested against).
         - `partial_omega2`: an estimate of the share in the population, which is less biased and never below 0.
         - `generalized_eta2`: SS / (SS + those of the residuals of every stratum), which can be compared between

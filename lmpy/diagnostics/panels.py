@@ -105,7 +105,7 @@ class Panels:
         drawing.x_from_zero(ax)
         h = np.linspace(0, min(drawing.x_limits(ax)[1], 1), 200)[1:]
         for distance in (0.5, 1):
-            contour = np.sqrt(distance * self.fit.solution.rank * (1 - h) / h)
+            contour = np.sqrt(distance * self.fit.parameters * (1 - h) / h)
             for sign in (1, -1):
                 drawing.reference_line(ax, h, sign * contour, f"Cook's {distance}")
         drawing.name_axes(ax, "Leverage", "Standardized residuals", "Residuals vs Leverage")
@@ -118,7 +118,7 @@ class Panels:
         drawing.y_from_zero(ax)
         odds = np.linspace(0, drawing.x_limits(ax)[1], 200)
         for residual in (1, 2, 3):  # The size of the standardized residual is constant along each.
-            drawing.reference_line(ax, odds, odds * residual**2 / self.fit.solution.rank, str(residual))
+            drawing.reference_line(ax, odds, odds * residual**2 / self.fit.parameters, str(residual))
         drawing.name_axes(ax, "Leverage h / (1 − h)", "Cook's distance", "Cook's dist vs Leverage")
 
 

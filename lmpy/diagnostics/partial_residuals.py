@@ -1,7 +1,8 @@
 """`plot_terms`: each main effect's contribution to the fit, with its partial residuals.
 
-A term with the columns Xⱼ contributes (Xⱼ − mean(Xⱼ))·βⱼ, uncentred if the model has no intercept. Its partial
+A term with the columns Xⱼ contributes (Xⱼ − mean(Xⱼ))·βⱼ, uncentred if nothing spans the intercept. Its partial
 residuals are that contribution plus the residuals. If they bend away from the line, the term has the wrong shape.
+The effects of absorbed factors are in neither.
 """
 
 from typing import Any
@@ -40,6 +41,8 @@ def plot_terms(fit: Fit, covariance: Covariance, chosen: Names | None, level: fl
     axes_of = {term[0]: axis for term in all_terms if len(term) == 1 and (axis := _term_axis(fit, term[0]))}
     names = list(axes_of) if chosen is None else [chosen] if isinstance(chosen, str) else list(chosen)
     for name in (name for name in names if name not in axes_of):
+        if name in fit.design.terms.absorbed_labels:
+            raise LmpyError(f"{name} is absorbed, so it has no panel. fit.fixef() has its effects.")
         raise LmpyError(f"{name!r} is not a main effect in one variable.{did_you_mean(name, axes_of)}")
     if not names:
         raise LmpyError("The model has no main effect to plot. plot_fit() shows interactions.")
@@ -60,7 +63,7 @@ def _term_panel(
     columns = design.columns_of(term)
     x = LazyMatrix([design.product(term, design.encode(frame.variables, design.terms.terms[term]))], frame.size)
     mean = np.zeros(len(columns))
-    for rows in x.slices() if fit.solution.intercept else ():
+    for rows in x.slices() if solution.intercept or design.absorbed else ():
         mean += x.transpose_times(rows, np.ones((rows.stop - rows.start, 1)))[:, 0] / frame.size
     coef = solution.padded(solution.coef)[columns]
     contribution = x.times(coef)[:, 0] - mean @ coef[:, 0]

@@ -12,7 +12,7 @@ Temp after insulation, which is the sum of the last two coefficients:
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value, t_multiplier, t_p_value
 from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import BLOCK_CELLS
-from lmpy.linalg.solution import Solution
 
 
 class FStatistic(NamedTuple):
@@ -36,12 +35,19 @@ class FStatistic(NamedTuple):
         return float(f_p_value(*self))
 
 
+class Coefficients(Protocol):
+    """What knows β and the null space of X, such as a `Solution`."""
+
+    def evaluate(self, combinations: Array) -> tuple[Array, Array]:
+        """Lβ and its covariance factor, with NaN in the rows that are not estimable."""
+
+
 class LinearFunctions(NamedTuple):
-    """Lβ + offset. The solution has β and the null space of X."""
+    """Lβ + offset."""
 
     matrix: Array
     offset: Array
-    solution: Solution
+    solution: Coefficients
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,9 @@ class Estimates:
     functions: LinearFunctions | None = None
 
     @classmethod
-    def of(cls, solution: Solution, covariance: Covariance, matrix: Array, offset: Array | None = None) -> "Estimates":
+    def of(
+        cls, solution: Coefficients, covariance: Covariance, matrix: Array, offset: Array | None = None
+    ) -> "Estimates":
         offset = np.zeros(len(matrix)) if offset is None else offset
         value, factor = solution.evaluate(matrix)
         functions = LinearFunctions(matrix, offset, solution)

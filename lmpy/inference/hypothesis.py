@@ -114,9 +114,11 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
     matrix = matrix[:, np.argsort(np.arange(len(names))[fit.design.order])]
     estimates = Estimates.of(fit.solution, covariance, matrix, -values)
     if np.any(unknown := np.isnan(estimates.value)):
+        advice = "fit.alias() shows which coefficients can be estimated only together."
+        if fit.design.absorbed:
+            advice = "The absorbed factors and the earlier columns determine those whose coefficients are NaN."
         raise DataError(
-            f"The fit is rank-deficient, and cannot test {first_few(np.array(equations)[unknown].tolist())}. "
-            "fit.alias() shows which coefficients can be estimated only together."
+            f"The fit is rank-deficient, and cannot test {first_few(np.array(equations)[unknown].tolist())}. {advice}"
         )
     factor = np.asarray(estimates.factor)
     if np.any(repeated := triangulate(factor.T).diagonal() <= 1e-12 * norms(factor, axis=1)):

@@ -1,12 +1,13 @@
 """Covariances that are robust to unequal variances, or to errors that are correlated within clusters.
 
 Row i's score is qᵢeᵢ: its row of Q = √w·X·R⁻¹ times its residual. The middle of each sandwich is a sum of squares
-of scores, taken a row at a time or after adding them up in each cluster.
+of scores, taken a row at a time or after adding them up in each cluster. With absorbed factors, X is what they leave
+of the columns, and `singletons.py` says what the small-sample factors count.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,11 @@ from lmpy.columns.values import Factor
 from lmpy.errors import DataError, count, first_few
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import leverages
-from lmpy.fit.residuals import positive, weighted_residuals
+from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
 from lmpy.inference.covariance import Sandwich
 from lmpy.inference.cr2 import FULL_LEVERAGE, BellMcCaffrey, cluster_axes
+from lmpy.inference.singletons import count_levels, counted_effects, without_singletons
+from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.reduce import triangulate_blocks
 
@@ -29,9 +32,6 @@ INFLATION = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 # With fewer, tests on G − 1 degrees of freedom still reject too often.
 FEW_CLUSTERS = 20
 
-# CR2 keeps an axis of every cluster for each column, or for each row if those are fewer: 2 GB of them.
-MAX_CLUSTER_CELLS = 250_000_000
-
 PURPOSE = "A robust covariance"
 
 
@@ -40,13 +40,33 @@ def _residuals(fit: Fit) -> Array:
     return weighted_residuals(fit.univariate(PURPOSE), PURPOSE)[:, 0] / (fit.sigma or 1.0)
 
 
-def _scores(fit: Fit, residuals: Array, order: Array | slice = slice(None)) -> Iterator[tuple[slice, Array]]:
+def _scores(fit: Fit, residuals: Array, order: Array | None = None) -> Iterator[tuple[slice, Array]]:
     """Each row's score, a block at a time, with the rows in the given order."""
-    frame, design = fit.frame(), fit.design
-    encoded = {text: values[order] for text, values in design.encode(frame.variables).items()}
-    residuals, root_weights = residuals[order], None if frame.weights is None else np.sqrt(frame.weights[order])
-    z = fit.solution.matrix(design.products(encoded), len(residuals), root_weights)
+    z, residuals = solver_matrix(fit, PURPOSE, True, order), residuals if order is None else residuals[order]
     return ((rows, q * residuals[rows, None]) for rows, q in fit.solution.factors(z))
+
+
+class Sample(NamedTuple):
+    """The rows that count towards the small-sample factors, their number n, and n − p."""
+
+    rows: Array
+    size: int
+    df: float
+
+
+def _sample(fit: Fit, kind: str, clusters: Clusters) -> Sample:
+    rows = positive(fit.frame())
+    if not fit.design.absorbed:
+        return Sample(rows, fit.nobs, fit.df_residual or np.nan)
+    rows = without_singletons(fit.absorbed_codes, rows)
+    factors, ways = [codes[rows] for codes in fit.absorbed_codes], [factor.codes[rows] for _, factor in clusters]
+    size, parameters = int(rows.sum()), fit.solution.rank + counted_effects(factors, ways)
+    if kind == "HC1" and fit.df_residual and size <= parameters:
+        raise DataError(
+            f"HC1 counts {parameters:,} parameters, and only {count(size, 'row')} are not singletons. "
+            "Leave out any absorbed factor that the others determine, or use 'HC0'."
+        )
+    return Sample(rows, size, size - parameters if fit.df_residual else np.nan)
 
 
 def _noise(fit: Fit) -> float:
@@ -55,6 +75,9 @@ def _noise(fit: Fit) -> float:
     with np.errstate(all="ignore"):
         collinearity = norms(solution.r[:, solution.kept]) * norms(solution.covariance_factor, axis=1)
         response = np.hypot(norms(solution.effects), fit.residual_lengths)[0] / fit.sigma
+        if isinstance(solution, AbsorbedSolution):  # What the factors leave has the rounding error of the whole.
+            collinearity = solution.x_lengths[1, solution.kept] * norms(solution.r_inverse, axis=1)
+            response = solution.total_lengths[0] / fit.sigma
     return float(np.fmin(1e-7, 1e-14 * collinearity.max(initial=1.0) * response))
 
 
@@ -63,6 +86,9 @@ def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
     residuals = _residuals(fit)
     if INFLATION[kind]:
         remainder = leverages(fit, PURPOSE)[1]
+        if fit.design.absorbed:  # A row that the factors alone fit, such as a singleton, has no score.
+            lengths = np.concatenate([norms(q, axis=1) for _, q in _scores(fit, np.ones(len(residuals)))])
+            remainder = np.where((remainder == 0) & (lengths < 1e-7), np.inf, remainder)
         if np.any(remainder == 0):
             raise DataError(
                 f"{kind} divides by 1 − leverage, and the fit passes exactly through the rows "
@@ -70,7 +96,8 @@ def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
             )
         residuals = residuals / remainder ** INFLATION[kind]
     triangle = triangulate_blocks((block for _, block in _scores(fit, residuals)), fit.solution.rank)
-    weight = fit.nobs / (fit.df_residual or np.nan) if kind == "HC1" else 1.0
+    sample = _sample(fit, kind, ())
+    weight = sample.size / sample.df if kind == "HC1" else 1.0
     notes = (f"Standard errors: heteroskedasticity-consistent ({kind})",)
     return Sandwich(fit.sigma, fit.df_residual, notes, parts=((weight, triangle),), noise=_noise(fit))
 
@@ -92,11 +119,12 @@ def _corrected_totals(
 ) -> Iterator[Array]:
     """The same, with the residuals inflated by (I − Hg) to the power −½ for HC2, and −1 for HC3."""
     for batch, scores in cluster_axes(fit, groups, residuals):
-        if kind == "HC3" and np.any(batch.leverage > FULL_LEVERAGE):
+        axes = batch.axes[:, :, : fit.solution.rank]  # The rest is along the absorbed factors.
+        if kind == "HC3" and np.any(np.abs(axes[batch.leverage > FULL_LEVERAGE]) > 1e-6):
             raise DataError("HC3 is undefined here, because some coefficient rests on one cluster. Use 'HC2'.")
         stretch = batch.stretch(INFLATION[kind])
         kept.append((batch.axes, batch.leverage, stretch))
-        yield np.einsum("gk,gkj->gj", scores * stretch, batch.axes)
+        yield np.einsum("gk,gkj->gj", scores * stretch, axes)
 
 
 def _intersection(factors: Iterable[Factor]) -> Array:
@@ -110,25 +138,27 @@ def clustered(fit: Fit, kind: str, clusters: Clusters) -> Sandwich:
     """M = Σ sg·sgᵀ over the clusters' total scores sg. Tests have G − 1 degrees of freedom, for G clusters.
 
     HC0 multiplies M by G / (G − 1), and HC1 by (n − 1) / (n − p) too. Several ways combine by inclusion and
-    exclusion, and have the least G.
+    exclusion, and have the least G. With absorbed factors, the least G is in every multiplier too.
     """
-    residuals, used, rank = _residuals(fit), positive(fit.frame()), fit.solution.rank
-    numbers = [len(np.unique(factor.codes[used])) for _, factor in clusters]
+    residuals, sample, rank = _residuals(fit), _sample(fit, kind, clusters), fit.solution.rank
+    numbers = [count_levels(factor.codes[sample.rows]) for _, factor in clusters]
     if (least := min(numbers)) < 2:
-        raise DataError("Clustered standard errors need at least two clusters.")
+        raise DataError(
+            "Clustered standard errors need at least two clusters"
+            + (", without singletons." if fit.design.absorbed else ".")
+        )
     parts: list[tuple[float, Array]] = []
     batches: list[tuple[Array, Array, Array]] = []
     for ways in range(1, len(clusters) + 1):
         for chosen in combinations(clusters, ways):
             groups, weight = _intersection(factor for _, factor in chosen), (-1.0) ** (ways + 1)
             if INFLATION[kind] and rank:
-                if np.minimum(np.bincount(groups), rank).sum() * rank > MAX_CLUSTER_CELLS:
-                    raise DataError(f"Clustered {kind} is too large for this many clusters and columns. Use 'HC1'.")
                 batches.clear()
                 totals = _corrected_totals(fit, residuals, groups, kind, batches)
             else:
-                totals, number = _cluster_totals(fit, residuals, groups), len(np.unique(groups[used]))
-                weight *= number / (number - 1) * ((fit.nobs - 1) / (fit.df_residual or np.nan) if kind == "HC1" else 1)
+                totals = _cluster_totals(fit, residuals, groups)
+                number = least if fit.design.absorbed else count_levels(groups[sample.rows])
+                weight *= number / (number - 1) * ((sample.size - 1) / sample.df if kind == "HC1" else 1)
             parts.append((weight, triangulate_blocks(totals, rank)))
 
     by = " and ".join(f"{name} ({count(number, 'cluster')})" for (name, _), number in zip(clusters, numbers))

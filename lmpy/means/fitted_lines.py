@@ -1,7 +1,7 @@
 """`plot_fit`: the data against one predictor, with the fitted line and its band for each group.
 
 Each line is a series of marginal means, so the predictors that are not plotted are averaged over the reference grid.
-A nested factor is drawn only within the levels that it occurs in.
+A nested factor is drawn only within the levels that it occurs in. Absorbed factors are averaged over too.
 """
 
 from typing import Any
@@ -10,11 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from lmpy.columns.values import Numbers, as_numbers, as_vector
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, warn
 from lmpy.fit.fit import Fit
-from lmpy.inference.covariance import Covariance
-from lmpy.inference.estimates import Estimates
+from lmpy.inference.covariance import Covariance, Sandwich, classical
+from lmpy.inference.estimates import Coefficients, Estimates
+from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array
+from lmpy.means.absorbed import ALIASED, WithAverageEffect, average_effect
+from lmpy.means.averaging import MeanWeights
 from lmpy.means.band_weights import band_weights, weights_on_grid
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal_rows import marginal_rows
@@ -51,7 +54,23 @@ def _plotted_rows(grid: ReferenceGrid, plotted: list[str]) -> tuple[Array, Array
     (kept, places), size = _places(grid, plotted), grid.crossed(plotted).size
     (rows, offset), counts = marginal_rows(grid, kept), np.bincount(places, minlength=size)
     averaging = sparse.csr_array((1 / counts[places], (places, np.arange(len(rows)))), (size, len(rows)))
+    if grid.design.absorbed:  # Each row has the whole of their average effect.
+        rows = np.column_stack([rows, np.ones(len(rows))])
     return np.where(counts[:, None] > 0, averaging @ rows, np.nan), averaging @ offset
+
+
+def _with_average_effect(fit: Fit, solution: AbsorbedSolution, grid: ReferenceGrid, plotted: list[str]) -> Coefficients:
+    """The lines are at the equal average of the absorbed effects, or failing that at their average over the rows."""
+    choices: tuple[MeanWeights, ...] = "equal", "proportional"
+    for weights in choices:
+        average, reason = average_effect(grid, solution, classical(fit), weights)
+        if average is not None:
+            coefficients = WithAverageEffect(solution, average)
+            if np.isfinite(coefficients.evaluate(_plotted_rows(grid, plotted)[0])[0]).any():
+                return coefficients
+    raise LmpyError(
+        f"The lines cannot be estimated, because {reason or ALIASED}. Use plot_terms() or plot_coef() instead."
+    )
 
 
 def plot_fit(
@@ -89,6 +108,17 @@ def plot_fit(
         x_values = as_vector(column)
     else:
         x_values, names = levels_along(grid, fit, x)
+    coefficients: Coefficients = fit.solution
+    if isinstance(fit.solution, AbsorbedSolution):
+        ends = grid.with_values(x, np.array([np.nanmin(x_values), np.nanmax(x_values)])) if continuous else grid
+        coefficients = _with_average_effect(fit, fit.solution, ends, plotted)
+        if isinstance(covariance, Sandwich):
+            if interval:
+                warn(
+                    "The absorbed effects have no robust or clustered standard errors, so there is no band. "
+                    "plot_terms() has one. Pass interval=None to draw only the lines."
+                )
+            covariance, interval = classical(fit), None
     if interval == "prediction":
         new_weights = band_weights(fit, grid, plotted, None if continuous else x_values, groups, weights)
 
@@ -107,7 +137,7 @@ def plot_fit(
         size = len(grid.axes[x])
         line = slice(group * size, (group + 1) * size)
         matrix, offset = _plotted_rows(grid, plotted)
-        means = Estimates.of(fit.solution, covariance, matrix[line], offset[line])
+        means = Estimates.of(coefficients, covariance, matrix[line], offset[line])
         if interval == "prediction":  # A new observation of weight w has the variance σ²/w.
             w = weights_on_grid(new_weights, grid, plotted)[line]
             means = means.with_noise(fit.sigma / np.sqrt(np.where(w > 0, w, np.nan)))
@@ -122,5 +152,6 @@ def plot_fit(
             handles.append(drawing.error_bars(ax, np.arange(size) + dodge, means.value, lower, upper, colour))
     if by:
         drawing.legend(ax, handles, group_names, by)
-    drawing.name_axes(ax, x, fit.design.responses[0])
+    absorbed = ", ".join(factor.name for factor in fit.design.absorbed)
+    drawing.name_axes(ax, x, fit.design.responses[0], absorbed and f"At the average effect of {absorbed}")
     return figure

@@ -22,6 +22,7 @@ from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor
 from lmpy.design.cells import Cells
 from lmpy.design.data_summary import DataSummary, source_columns
 from lmpy.design.design import Design
+from lmpy.design.margins import absorbed_columns
 from lmpy.design.newdata import conform
 from lmpy.errors import DataError, LmpyError, did_you_mean, first_few
 from lmpy.fit.fit import Fit
@@ -65,6 +66,11 @@ class ReferenceGrid:
         """The name of the axis for `key`, which is a column or a factor made from one, such as factor(cyl)."""
         sources = set(names_in(self.design.terms.variables[key])) if key in self.design.factors else {key}
         found = [name for name in self.axes if name in sources]
+        if not found and (key in absorbed_columns(self.design) or key in self.design.terms.absorbed_labels):
+            raise LmpyError(
+                f"{key} is absorbed, so its levels are only averaged over. To compare them, write it before the | "
+                "with factor(). fit.fixef() has their effects."
+            )
         if len(found) != 1:
             hint = did_you_mean(str(key), self.axes) or f" Its columns are {first_few(self.axes, 12) or 'none'}."
             raise LmpyError(f"The model's predictors use no column named {key!r}.{hint}")
@@ -128,6 +134,12 @@ class ReferenceGrid:
             if all(key in levels for key in wanted):
                 named[name] = [levels[key] for key in wanted]
         return named
+
+    @property
+    def omits_levels(self) -> bool:
+        """Whether `at` left out some levels, and with them the rows that the counts would include."""
+        columns = self.summary.columns
+        return any(sorted(own) != sorted(columns[name].levels or ()) for name, own in self._counted_levels.items())
 
     def _counted(self, names: Iterable[str]) -> tuple[Cells, Array]:
         """The cells of these axes that have fitted rows, with their weights. A cell may be listed more than once."""

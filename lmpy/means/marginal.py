@@ -15,8 +15,8 @@ from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Name, names_in
 from lmpy.inference.covariance import Covariance
-from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
+from lmpy.means.absorbed import means_of
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal_rows import marginal_rows
@@ -65,6 +65,8 @@ def averaging_notes(
 ) -> list[str]:
     """The lines that say what was averaged over, and why that may mislead. `slope_in` is the column of a trend."""
     averaged = [name for name, value in grid.axes.items() if name not in kept and len(value) > 1]
+    absorbed = [factor.name for factor in grid.design.absorbed if factor.name not in grid.axes]
+    averaged = absorbed + averaged
     notes = [f"Results are averaged over the levels of: {', '.join(averaged)} "] if averaged else []
     if averaged and weights != "equal":
         notes.append(f"Weights used: {weights} ")
@@ -110,6 +112,6 @@ def emmeans(
     compared, groups = chosen_axes(grid, specs, by)
     kept = compared + groups
     scale = Scale.of(fit.design.terms.response, fit.design) if type == "response" else None
-    estimates = Estimates.of(solution, covariance, *marginal_rows(grid, kept, weights))
+    estimates, reason = means_of(grid, solution, covariance, kept, weights, marginal_rows(grid, kept, weights))
     notes = [*averaging_notes(grid, kept, weights), *(scale_notes(fit) if type == "link" else ()), *covariance.notes]
-    return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes, scale=scale)
+    return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes + reason, scale=scale)

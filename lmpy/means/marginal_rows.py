@@ -60,7 +60,7 @@ def marginal_rows(
     for name in (name for name, value in grid.axes.items() if value.missing().any()):
         raise DataError(f"The fit has no typical value of {name!r}. Give it with at=.")
     design, cells, tables = grid.design, grid.cells(kept), grid.shares(kept, weights)
-    _check_size(cells.size, len(design.assign))
+    check_size(cells.size, len(design.assign))
 
     def average(parts: list[Part]) -> Array | float:
         if slope is None:
@@ -133,7 +133,7 @@ def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Any:
     """
     design, node, text = grid.design, part.node, part.node.text
     others = grid.crossed([name for name in grid.axes_in(node) if name not in cells.codes])
-    _check_size(cells.size * others.size, 1 if part.coding else part.width)
+    check_size(cells.size * others.size, 1 if part.coding else part.width)
     points, owners, _ = cells.join(others)
     scope, shares = grid.scope_at(points), np.full(points.size, 1 / others.size)
     value = _require_finite(scope.variable(node))
@@ -153,7 +153,7 @@ def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Any:
     indicators = sparse.csr_array((np.where(unseen, np.nan, shares), (owners, codes)), (cells.size, len(levels)))
     means = indicators @ part.coding.matrix(levels)
     if unseen.any() or cells.size * part.width <= BLOCK_CELLS:
-        _check_size(cells.size, part.width)
+        check_size(cells.size, part.width)
         means = means.toarray() if sparse.issparse(means) else means
         means[owners[unseen]] = np.nan
     return means
@@ -165,7 +165,7 @@ def _require_finite(value: Value) -> Value:
     return value
 
 
-def _check_size(rows: int, columns: int) -> None:
+def check_size(rows: int, columns: int) -> None:
     if rows * columns > MAX_GRID_VALUES:
         raise DataError(
             f"The reference grid needs {rows:,} rows of {columns:,} columns, and the limit is {MAX_GRID_VALUES:,} "

@@ -16,6 +16,7 @@ from lmpy.formula.syntax import Name, Node, label, name_node, names_in, walk
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
+from lmpy.means.absorbed import shared_axes
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal import averaging_notes, chosen_axes, scale_notes
@@ -40,6 +41,8 @@ def emtrends(
     """The slopes (dL/d var)·β for each combination of `specs` and `by`. The arguments are as for `emmeans`."""
     grid = ReferenceGrid.of(fit.univariate("emtrends()"), at)
     node, column = _variable(grid, var)
+    if column in shared_axes(grid):
+        raise LmpyError(f"{column} is absorbed, so each of its values has an effect of its own, and it has no slope.")
     compared, groups = chosen_axes(grid, specs, by)
     kept = compared + groups
     slope = Slope(label(node), column, _spread(grid, node, column))

@@ -16,6 +16,7 @@ from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
+from lmpy.means.absorbed import means_of
 from lmpy.means.adjustments import adjusted
 from lmpy.means.contrasts import MOST_COMPARISONS, Differences
 from lmpy.means.grid import ReferenceGrid
@@ -114,12 +115,15 @@ def _chosen_terms(fit: Fit, which: Names | None) -> dict[str, tuple[str, ...]]:
     of_factors = {name: term for name, term in terms.items() if all(text in design.factors for text in term)}
     if which is None:
         if not of_factors:
-            raise LmpyError("The model has no factor to compare. For numbers that are groups, write factor(x).")
+            where = " before the |" if design.absorbed else ""
+            raise LmpyError(f"The model has no factor to compare{where}. For numbers that are groups, write factor(x).")
         return of_factors
     spellings = {_spelling(name): name for name in terms}
     chosen = {}
     for given in [which] if isinstance(which, str) else which:
         name = spellings.get(_spelling(given))
+        if name is None and _spelling(given) in map(_spelling, design.terms.absorbed_labels):
+            raise LmpyError(f"{given} is absorbed. To compare its levels, write it before the | with factor().")
         if name is None:
             hint = did_you_mean(given, of_factors) or f" Its terms of factors are {first_few(of_factors) or 'none'}."
             raise LmpyError(f"The model has no term {given!r}.{hint}")
@@ -141,7 +145,9 @@ def _term_means(fit: Fit, term: Sequence[str], solution: Solution, covariance: C
     design, grid = fit.design, ReferenceGrid.of(fit)
     nodes = {text: design.terms.variables[text] for text in term}
     axes, _ = chosen_axes(grid, grid.axes_in(*nodes.values()), None)
-    matrix, offset = marginal_rows(grid, axes, "equal")
+    on_grid = means_of(grid, solution, covariance, axes, "equal", marginal_rows(grid, axes))[0].functions
+    assert on_grid is not None
+    matrix, offset, coefficients = on_grid
 
     # The grid has the data's columns, whose values a factor such as relevel(g, "b") may reorder or merge.
     scope, cells, size = grid.scope_at(grid.cells(axes)), np.zeros(len(matrix)), 1
@@ -159,7 +165,7 @@ def _term_means(fit: Fit, term: Sequence[str], solution: Solution, covariance: C
     rows, means = np.column_stack([matrix, offset]), np.full((size, matrix.shape[1] + 1), np.nan)
     for cell in np.unique(cells[~np.isnan(cells)]):
         means[int(cell)] = rows[cells == cell].mean(axis=0)
-    return Estimates.of(solution, covariance, means[:, :-1], means[:, -1])
+    return Estimates.of(coefficients, covariance, means[:, :-1], means[:, -1])
 
 
 def tukey_hsd(

@@ -19,13 +19,15 @@ def paper_table(
     estimates: pd.DataFrame,
     errors: pd.DataFrame,
     p_values: pd.DataFrame | None,
+    absorbed: pd.DataFrame,
     statistics: pd.DataFrame,
     responses: Sequence[str],
     notes: Sequence[str],
     digits: int,
 ) -> list[Part]:
     """The tables have a column for each fit. `statistics` starts with the number of rows. No p-values, no stars."""
-    labels = ["Response", *(label for term in estimates.index for label in (term, "")), *statistics.index]
+    labels = ["Response", *(label for term in estimates.index for label in (term, ""))]
+    labels += [*(f"{factor} fixed effects" for factor in absorbed.index), *statistics.index]
     room = 1 if p_values is None else 3  # What follows a number is padded, so that the decimals line up.
     columns = []
     for name, response in zip(estimates.columns, responses):
@@ -36,7 +38,9 @@ def paper_table(
             cells.append("" if math.isnan(estimate) else _number(estimate, digits) + mark.ljust(room))
             cells.append("" if math.isnan(error) else f"({_number(error, digits)}" + ")".ljust(room))
         rows, *others = statistics[name]
-        columns.append(cells + [text + " " * room for text in (f"{rows:.0f}", *(_number(x, digits) for x in others))])
+        texts = ["Yes" if is_absorbed else "No" for is_absorbed in absorbed[name]] + [f"{rows:.0f}"]
+        texts += ["" if math.isnan(x) and len(absorbed) else _number(x, digits) for x in others]
+        columns.append(cells + [text + " " * room for text in texts])
     legend = "" if p_values is None else " *** p < 0.001, ** p < 0.01, * p < 0.05"
     header = [name + " " * room for name in estimates.columns]
     return [Grid(header, labels, columns, gap=2, centred=True), f"Standard errors in parentheses.{legend}", *notes]

@@ -7,6 +7,7 @@ scope ~ a * b * c, the terms a:c and b:c may be added, but not yet a:b:c.
 
 from collections.abc import Sequence
 
+from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import Terms
 from lmpy.formula.update import updated
@@ -23,7 +24,12 @@ def term_keys(terms: Terms) -> set[frozenset[str]]:
 def scope_terms(fit: Fit, scope: Scope) -> Terms:
     """The terms of a scope, given as a formula or a list of terms. A dot stands for the fit's terms."""
     text = scope if isinstance(scope, str) else " + ".join(scope) or "1"
-    return updated(fit.design.terms, text if "~" in text else f"~ {text}")
+    terms = updated(fit.design.terms, text if "~" in text else f"~ {text}")
+    if set(terms.absorbed_labels) != set(fit.design.terms.absorbed_labels):
+        raise LmpyError(
+            "A scope cannot change the absorbed factors. Change them with update(), and compare the fits in anova()."
+        )
+    return terms
 
 
 def with_added(terms: Terms, upper: Terms, added: Sequence[Term]) -> Terms:

@@ -29,7 +29,7 @@ from lmpy.options import Scope
 from lmpy.report.layout import Title, wrap_code
 from lmpy.selection.candidates import Candidates, VariableReader
 from lmpy.selection.scope import Term, addable, droppable, scope_terms, term_keys, upper_model, with_added
-from lmpy.variance.by_term import classical_notes
+from lmpy.variance.by_term import table_notes
 
 # Narrow candidates share a pass over the rows, up to this many columns at a time.
 SHARED_COLUMNS = 100
@@ -45,7 +45,7 @@ def _table(fit: Fit, names: Sequence[str], new_norms: Array, ranks: Array, root_
 
     `new_norms` and `ranks` are the √RSS and rank after each change, and `root_ss` is √SS = √|ΔRSS|.
     """
-    norm, rank = fit.residual_lengths[0], fit.solution.rank
+    norm, rank = fit.residual_lengths[0], fit.parameters
     df, larger_df = np.abs(ranks - rank), fit.nobs - np.maximum(ranks, rank)
     with np.errstate(all="ignore"):
         f = (root_ss / np.minimum(new_norms, norm)) ** 2 * larger_df / df
@@ -66,7 +66,7 @@ def deletions(fit: Fit, candidates: Sequence[int], k: float) -> pd.DataFrame:
     others = (np.flatnonzero(design.assign != i + 1) for i in candidates)
     effects = [fit.solution.effects_after(first, design.columns_of(i)) for first, i in zip(others, candidates)]
     root_ss = np.array([norms(each)[0] for each in effects])
-    ranks = fit.solution.rank - np.array([len(each) for each in effects], float)
+    ranks = fit.parameters - np.array([len(each) for each in effects], float)
     names = [design.terms.labels[i] for i in candidates]
     return _table(fit, names, np.hypot(fit.residual_lengths[0], root_ss), ranks, root_ss, k)
 
@@ -81,10 +81,10 @@ def additions(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[T
         results |= _fit_batch(models, fit.design.terms, upper, batch)
     new_norms, ranks = np.array([results[term] for term in candidates]).T
     norm = fit.residual_lengths[0]
-    new_norms = np.where(ranks > fit.solution.rank, np.minimum(new_norms, norm), norm)
+    new_norms = np.where(ranks > fit.parameters, np.minimum(new_norms, norm), norm)
     root_ss = np.sqrt(norm - new_norms) * np.sqrt(norm + new_norms)
     return _table(
-        fit, [":".join(term) for term in candidates], new_norms, np.maximum(ranks, fit.solution.rank), root_ss, k
+        fit, [":".join(term) for term in candidates], new_norms, np.maximum(ranks, fit.parameters), root_ss, k
     )
 
 
@@ -98,7 +98,7 @@ def _batches(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[Te
             f"With {':'.join(widest)} the model would have {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Merge levels, or leave that term out of the scope."
         )
-    present: set[frozenset[str]] = term_keys(terms) | ({frozenset()} if terms.intercept else set())
+    present: set[frozenset[str]] = term_keys(terms) | ({frozenset()} if terms.intercept or terms.absorbed else set())
 
     def has_margins(term: Term) -> bool:
         """Whether the model has the term's margins. If not, its coding depends on the other terms in the batch."""
@@ -121,7 +121,7 @@ def _fit_batch(models: Candidates, terms: Terms, upper: Terms, batch: list[Term]
     """The √RSS and rank of the model with each of these terms alone added."""
     if len(batch) == 1:
         fit = models.fit(with_added(terms, upper, batch))
-        return {batch[0]: (fit.residual_lengths[0], fit.solution.rank)}
+        return {batch[0]: (fit.residual_lengths[0], fit.parameters)}
     with suppress(DataError):  # Candidates may be nearly dependent on one another, and yet each is fine alone.
         wide = models.fit(with_added(terms, upper, batch))
         place = {frozenset(term): i + 1 for i, term in enumerate(wide.design.terms.terms)}
@@ -129,12 +129,13 @@ def _fit_batch(models: Candidates, terms: Terms, upper: Terms, batch: list[Term]
         in_model = np.isin(assign, [0, *(place[key] for key in term_keys(terms))])
         # Share the fit only if its aliased columns are exactly so: a nearly aliased one may count when added alone.
         if solution.has_exact_aliases:
-            return {t: solution.submodel(np.flatnonzero(in_model | (assign == place[frozenset(t)]))) for t in batch}
+            fits = {t: solution.submodel(np.flatnonzero(in_model | (assign == place[frozenset(t)]))) for t in batch}
+            return {term: (norm, rank + wide.parameters - solution.rank) for term, (norm, rank) in fits.items()}
     return {term: _fit_batch(models, terms, upper, [term])[term] for term in batch}
 
 
 def _report(fit: Fit, title: str, table: pd.DataFrame) -> AnovaTable:
-    return AnovaTable(table, [Title(title), "", "Model:", wrap_code(fit.design.terms.text)], classical_notes(fit))
+    return AnovaTable(table, [Title(title), "", "Model:", wrap_code(fit.design.terms.text)], table_notes(fit))
 
 
 def drop1(fit: Fit, scope: Scope | None, k: float) -> AnovaTable:
@@ -145,6 +146,8 @@ def drop1(fit: Fit, scope: Scope | None, k: float) -> AnovaTable:
         place = {frozenset(term): i for i, term in enumerate(terms.terms)}
         asked = scope_terms(fit, scope).terms
         for name in (":".join(term) for term in asked if frozenset(term) not in place):
+            if name in terms.absorbed_labels:
+                raise LmpyError(f"{name} is absorbed. To test it, compare the fits with and without it in anova().")
             raise LmpyError(f"{name} is not a term of the model.{did_you_mean(name, terms.labels)}")
         candidates = [place[frozenset(term)] for term in asked]
     return _report(fit, "Single term deletions", deletions(fit, candidates, k))

@@ -21,7 +21,7 @@ from lmpy.selection.single_terms import additions, deletions, extract_aic
 
 def _aic(fit: Fit, k: float) -> float:
     """n·log(RSS/n) + k·rank."""
-    return extract_aic(fit.totals.rows, fit.residual_lengths[0], fit.solution.rank, k)
+    return extract_aic(fit.totals.rows, fit.residual_lengths[0], fit.parameters, k)
 
 
 def step(
@@ -32,6 +32,7 @@ def step(
     direction = direction or ("backward" if scope is None else "both")
     upper = terms if scope is None or direction == "backward" else upper_model(fit, scope)
     protected = set() if lower is None else term_keys(scope_terms(fit, lower))
+    protected -= {frozenset(node.text for node in term) for term in terms.absorbed}  # They always stay.
     if not protected <= term_keys(terms):
         raise LmpyError("lower has terms that the model lacks. Add them to the model first.")
     if direction == "forward" and not addable(terms, upper):

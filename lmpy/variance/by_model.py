@@ -26,7 +26,7 @@ from lmpy.report.fits import brief
 from lmpy.report.layout import wrap_code
 from lmpy.variance import multivariate
 from lmpy.variance.by_response import ResponseTests, compare_each
-from lmpy.variance.by_term import TITLE, classical_notes, refuse_test
+from lmpy.variance.by_term import TITLE, bound_notes, classical_notes, refuse_test
 from lmpy.variance.nesting import is_nested
 
 
@@ -48,6 +48,13 @@ def check_same_rows(fits: Sequence[Fit]) -> None:
             raise DataError(f"{both} have different responses or weights, so their sums of squares do not compare.")
 
 
+def _difference_in_df_is_exact(a: Fit, b: Fit) -> bool:
+    """Where the df are only bounds, their difference is still exact if the same factors are absorbed."""
+    return (a.df_is_exact and b.df_is_exact) or set(a.design.terms.absorbed_labels) == set(
+        b.design.terms.absorbed_labels
+    )
+
+
 def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
     """Which rows of a comparison have no F test, and why.
 
@@ -62,7 +69,9 @@ def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
             reasons[i, j] = f"Model {i + 1} cannot be shown to be nested in model {j + 1} without matching rows"
         elif not answer:
             reasons[i, j] = f"Model {i + 1} is not nested in model {j + 1}"
-        return bool(answer)
+        elif not _difference_in_df_is_exact(fits[i], fits[j]):
+            reasons[i, j] = f"The df between models {i + 1} and {j + 1} are not exact with so many absorbed levels"
+        return (i, j) not in reasons
 
     pairs = (sorted(pair, key=lambda i: -fits[i].df_residual) for pair in pairwise(range(len(fits))))
     untestable = np.array(
@@ -88,7 +97,7 @@ def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
     if not largest.is_multivariate:
         refuse_test(test)
     untestable, notes = _untestable(fits, largest)
-    notes += classical_notes(*fits)
+    notes += classical_notes(*fits) + bound_notes(*fits)
     if largest.is_multivariate and test == "F":
         table = compare_each(fits, largest, untestable, list(index))
         return ResponseTests(table, [*heading, ""], notes, _rows=len(fits))

@@ -9,6 +9,8 @@ for the residuals. A term's sum of squares is the sum of its squared effects. Th
 | 2    | every term that does not contain it                             |
 | 3    | every other term, with each factor's effects summing to zero    |
 
+Absorbed factors come before every term, and have no row.
+
 Type 1 credits wt with all that it shares with hp. Type 2 tests wt after hp:
 
 >>> from lmpy import datasets, lm
@@ -26,6 +28,7 @@ from scipy import sparse
 from lmpy.columns.labels import labels
 from lmpy.contrasts import Contrast, named_contrast
 from lmpy.design.design import Categories, Design, crossed
+from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding
 from lmpy.errors import DataError, LmpyError, first_few
 from lmpy.fit.fit import Fit
@@ -40,11 +43,28 @@ from lmpy.variance.by_response import ResponseTests, f_columns, long_table
 
 TITLE = Title("Analysis of Variance Table")
 
+LACKS_MARGINS = (
+    "This formula lacks some margins of its interactions, so other contrasts would make it another "
+    "model, and its type III tests are not defined. Add the margins, or fit it with contrasts='sum'."
+)
+
 
 def classical_notes(*fits: Fit) -> list[str]:
     """A note for a table of classical tests, if any of its fits has a robust covariance."""
     is_robust = any(own.ways or own.vcov not in (None, "iid") for own in (fit.design.specification for fit in fits))
     return ["These tests are classical: they do not use the fit's robust or clustered covariance."] if is_robust else []
+
+
+def bound_notes(*fits: Fit) -> list[str]:
+    is_exact = all(fit.df_is_exact for fit in fits)
+    return [] if is_exact else ["The residual df are a lower bound: some absorbed levels may repeat others."]
+
+
+def table_notes(fit: Fit) -> list[str]:
+    """The notes under a table with a row for each term."""
+    names = ", ".join(factor.name for factor in fit.design.absorbed)
+    absorbed = [f"Each term is tested after the absorbed factors: {names}"] if names else []
+    return [*absorbed, *bound_notes(fit), *classical_notes(fit)]
 
 
 def _type_1_effects(fit: Fit) -> dict[str, Array]:
@@ -78,35 +98,47 @@ def _summing_to_zero(factor: Categories) -> Categories:
     return replace(factor, contrast=Contrast("custom", custom=matrix - matrix.mean(axis=0)))
 
 
-def type_3_coding(fit: Fit) -> tuple[Design, Recoding | None]:
-    """The design in which each factor's effects sum to zero, and the change to it if there are any factors."""
+def _type_3_design(fit: Fit) -> Design:
+    """The design in which each factor's effects sum to zero."""
     design = fit.design
     if fit.solution.rank < fit.solution.predictors:
         raise DataError(f"Type III tests need every coefficient, but {_why_aliased(fit)}. Use type=2.")
+    recoded = {text: _summing_to_zero(factor) for text, factor in design.factors.items()}
+    return replace(design, variables=design.variables | recoded)
+
+
+def type_3_coding(fit: Fit) -> tuple[Design, Recoding | None]:
+    """That design, and the change to it if there are any factors."""
+    design = _type_3_design(fit)
     if not design.factors:
         return design, None
-    recoded = {text: _summing_to_zero(factor) for text, factor in design.factors.items()}
-    design = replace(design, variables=design.variables | recoded)
-    change = change_of_coding(fit.design, design)
-    if change is None:
-        raise DataError(
-            "This formula lacks some margins of its interactions, so other contrasts would make it another "
-            "model, and its type III tests are not defined. Add the margins, or fit it with contrasts='sum'."
-        )
+    if (change := change_of_coding(fit.design, design)) is None:
+        raise DataError(LACKS_MARGINS)
     return design, change
+
+
+def _type_3_coefficients(fit: Fit) -> tuple[Design, Array, Array]:
+    """That design, with its coefficients and their covariance factor."""
+    solution = fit.solution
+    if fit.design.absorbed and fit.design.factors:
+        design = _type_3_design(fit)
+        if (back := change_within(design, fit.design)) is None:  # X = X₃·back, so β₃ = back·β.
+            raise DataError(LACKS_MARGINS)
+        return design, matmul(back, solution.coef), matmul(back, solution.covariance_factor)
+    design, change = type_3_coding(fit)
+    if change is not None:
+        solution = solve(solution.triangle.recoded(change, solution.intercept), "qr", 0.0)
+    return design, solution.coef, solution.covariance_factor
 
 
 def _type_3_effects(fit: Fit) -> dict[str, Array]:
     """For a term's coefficients b, with covariance σ²TᵀT, the effects are T⁻ᵀb. So SS = bᵀ(TᵀT)⁻¹b."""
-    (design, change), solution = type_3_coding(fit), fit.solution
-    if change is not None:
-        solution = solve(solution.triangle.recoded(change, solution.intercept), "qr", 0.0)
+    design, coef, factor = _type_3_coefficients(fit)
     effects = {}
     for term in np.unique(design.assign):
         columns = design.assign == term
         name = design.terms.labels[term - 1] if term else "(Intercept)"
-        triangle = triangulate(solution.covariance_factor[columns].T)
-        effects[name] = solve_triangle(triangle, solution.coef[columns], transpose=True)
+        effects[name] = solve_triangle(triangulate(factor[columns].T), coef[columns], transpose=True)
     return effects
 
 
@@ -131,7 +163,7 @@ def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
         shape = [len(design.factors[text].levels) for text in factors]
         places = np.ravel_multi_index([codes[text] for text in factors], shape, order="F")
         return names[np.bincount(places, frame.weights, len(names)) == 0].tolist()
-    change = change_of_coding(design, cells)
+    change = None if design.absorbed else change_of_coding(design, cells)
     column_norms = np.ones(len(names)) if change is None else norms(matmul(fit.solution.r, change.matrix))
     return names[column_norms < 1e-7 * column_norms.max()].tolist()
 
@@ -150,7 +182,7 @@ def anova(fit: Fit, kind: int | str, test: str | None) -> AnovaTable:
     number, effects = type_number(kind), term_effects(fit, kind)
     title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
     if fit.is_multivariate and test != "F":
-        return AnovaTable(multivariate.by_term(fit, effects, test or "Pillai"), [title, ""], classical_notes(fit))
+        return AnovaTable(multivariate.by_term(fit, effects, test or "Pillai"), [title, ""], table_notes(fit))
     refuse_test(test)
     warn_if_perfect(fit)
 
@@ -167,10 +199,10 @@ def anova(fit: Fit, kind: int | str, test: str | None) -> AnovaTable:
         undefined[-1, 3:] = False
     if fit.is_multivariate:
         table = long_table(columns, fit.design.response_names, rows)
-        return ResponseTests(table, [title, ""], classical_notes(fit), undefined, _rows=len(rows))
+        return ResponseTests(table, [title, ""], table_notes(fit), undefined, _rows=len(rows))
     table = pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, labels(rows))
     heading = [title, "", f"Response: {wrap_code(fit.design.responses[0])}"]
-    return AnovaTable(table, heading, classical_notes(fit), undefined)
+    return AnovaTable(table, heading, table_notes(fit), undefined)
 
 
 def refuse_test(test: str | None) -> None:

@@ -15,13 +15,20 @@ Tension has SS = 2034 on 2 df, beside a residual SS of 6748 on 50 df. So its par
 [0.22, 0.232, 0.195, 0.232]
 """
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.fit.fit import Fit
+from lmpy.design.data_summary import source_columns
+from lmpy.design.margins import absorbed_columns
+from lmpy.errors import warn
+from lmpy.fit.fit import Fit, Solver
+from lmpy.fit.fitting import fit_frame
+from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array, matmul, norms, triangulate
 from lmpy.linalg.rank import needed_length, set_aside_aliased
 from lmpy.variance.by_term import not_containing, term_effects, type_3_coding, type_number
@@ -34,6 +41,32 @@ def _sums_of_squares(effects: dict[str, Array], unit: float) -> tuple[Array, Arr
     return (lengths / unit) ** 2, np.array([len(each) for each in effects.values()])
 
 
+def _without_factor(fit: Fit, place: int) -> Fit:
+    """The fit without one of its absorbed factors."""
+    design, frame = fit.design, fit.frame()
+    nodes, factors, codes = (
+        each[:place] + each[place + 1 :] for each in (design.terms.absorbed, design.absorbed, frame.absorbed_codes)
+    )
+    design = replace(design.with_terms(replace(design.terms, absorbed=nodes, intercept=not nodes)), absorbed=factors)
+    return fit_frame(design, replace(frame, absorbed_codes=codes), Solver(tol=fit.solver.tol))
+
+
+def _absorbed_share(fit: Fit, kind: int | str, unit: float) -> float:
+    """The sum of the SS that the absorbed factors would have in the table, over unit²."""
+    if not isinstance(fit.solution, AbsorbedSolution):
+        return 0.0
+    if type_number(kind) == 1:
+        return float((fit.solution.total_lengths[0] / unit) ** 2 - 1)
+    if not fit.has_rows or set(absorbed_columns(fit.design)) & source_columns(fit.design).keys():
+        warn(
+            "eta2 is NaN: it needs the absorbed factors' own sums of squares, and those of types 2 and 3 are known "
+            "only from the rows, for factors that are in no other term. Use type=1, or the partial measures."
+        )
+        return math.nan
+    lengths = np.array([_without_factor(fit, place).residual_lengths[0] for place in range(len(fit.design.absorbed))])
+    return float(np.sum((lengths / unit) ** 2 - (fit.residual_lengths[0] / unit) ** 2))
+
+
 def effect_sizes(fit: Fit, kind: int | str) -> pd.DataFrame:
     """With one stratum, partial ω² = (SS − df·MSE) / (SS + (n − df)·MSE)."""
     effects = term_effects(fit.univariate("effect_sizes()"), kind)
@@ -44,7 +77,8 @@ def effect_sizes(fit: Fit, kind: int | str) -> pd.DataFrame:
         rss, mse = (fit.residual_lengths[0] / unit) ** 2, (fit.sigmas[0] / unit) ** 2
         partial = ss / (ss + rss) if fit.df_residual else ss * np.nan
         omega = (ss - df * mse) / (ss + (fit.nobs - df) * mse)
-    return _table(dict(zip(effects, zip(ss, partial, omega, partial))))
+        eta = ss / (1 + _absorbed_share(fit, kind, unit))
+    return _table(dict(zip(effects, zip(eta, partial, omega, partial))))
 
 
 def effect_sizes_in_strata(strata: Strata, kind: int | str) -> pd.DataFrame:

@@ -5,7 +5,8 @@ This depends on the columns, not on the formulas' text. `y ~ I(x + w)` is nested
 `y ~ offset(x)`.
 
 With the rows, the smaller fit's columns are regressed on the larger's. Without them, M and m are worked out from the
-formulas, and accepted only if the larger fit's triangle then gives the smaller's residual sum of squares.
+formulas, and accepted only if the larger fit's triangle then gives the smaller's residual sum of squares. The dummies
+of absorbed factors count as columns, so `y ~ x | state` is nested in `y ~ x | county`.
 """
 
 import warnings
@@ -17,6 +18,7 @@ import scipy.linalg
 
 from lmpy.columns.values import Factor, Numbers, Value, as_vector
 from lmpy.design.design import Covariate, Design
+from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
@@ -24,6 +26,8 @@ from lmpy.fit.residuals import solver_matrix
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.limits import MAX_GRID_VALUES
+from lmpy.linalg.absorb.effects import projection_on_dummies
+from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.separate import triangulate_separately
@@ -54,8 +58,12 @@ def _row_order(small: Fit, large: Fit) -> Array | None:
 def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
     """Whether regressing X₀ and the difference of the offsets on X₁ leaves no residual."""
     # A random combination of the smaller fit's columns is outside the larger space if any one of them is.
-    weights = np.random.default_rng(0).normal(size=(small.solution.rank, 3))
+    rng = np.random.default_rng(0)
+    weights = rng.normal(size=(small.solution.rank, 3))
     combinations = small.solution.q_times(solver_matrix(small, "anova()", weighted=True), weights)
+    for factor, codes in zip(small.design.absorbed, small.absorbed_codes):
+        dummies = rng.normal(size=(factor.size, 3))[codes] * _root_weights(small)[:, None]
+        combinations = np.hstack([combinations, dummies])
     offset = _weighted_offset(small)[order] - _weighted_offset(large)
     columns = np.column_stack([combinations[order], offset])
     allowed = TOLERANCE * norms(columns)
@@ -64,15 +72,21 @@ def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
 
     z = solver_matrix(large, "anova()", weighted=True)
     for _ in range(2):  # The second regression takes out the rounding error of the first.
+        if isinstance(large.solution, AbsorbedSolution):
+            columns -= projection_on_dummies(large.solution, large.absorbed_codes, _root_weights(large), columns)
         columns -= large.solution.q_times(z, large.solution.q_transpose_times(z, columns))
     return bool(np.all(norms(columns) <= allowed))
 
 
+def _root_weights(fit: Fit) -> Array:
+    frame = fit.frame()
+    return np.ones(frame.size) if frame.weights is None else np.sqrt(frame.weights)
+
+
 def _weighted_offset(fit: Fit) -> Array:
     """√w × offset."""
-    frame = fit.frame()
-    offset = np.zeros(frame.size) if frame.offset is None else frame.offset
-    return offset if frame.weights is None else offset * np.sqrt(frame.weights)
+    offset = fit.frame().offset
+    return _root_weights(fit) * (0.0 if offset is None else offset)
 
 
 def _gives_same_rss(small: Fit, large: Fit, change: Array, offset: Array) -> bool:
@@ -87,6 +101,8 @@ def _candidate_maps(small: Fit, large: Fit) -> Iterator[tuple[Array, Array]]:
     """Candidates for M and m: from the terms, and then by least squares on randomly generated rows."""
     old, new = large.design, small.design
     same_variables = _levels_and_widths(new).items() <= _levels_and_widths(old).items()
+    if same_variables and old.absorbed and (change := change_within(old, new)) is not None:
+        yield change, np.zeros((len(change), 1))
     if same_variables and (recoding := change_of_coding(old, new)) is not None:
         yield recoding.matrix, np.zeros((len(recoding.matrix), 1))
 

@@ -1,0 +1,125 @@
+"""Marginal means beside absorbed factors, which are averaged over their levels as their dummies would be.
+
+Let d hold each level's share, and a = d'A be the average effect of each column of [X, y]. A mean is then
+a_y + (l − a_X)·β. Its two parts are uncorrelated, so its classical variance is σ²·d'(D'WD)⁺d plus the usual term.
+
+So L gets one more column, with a 1 for the average effect. It cancels in a contrast, which can therefore be estimated
+even where the means cannot. With equal shares, the means are those of the model with dummies:
+
+>>> from lmpy import datasets, lm
+>>> cars = datasets.load("mtcars")
+>>> [lm(f, cars).emmeans("am").table["SE"].round(4).tolist() for f in ("mpg ~ am | cyl", "mpg ~ factor(cyl) + am")]
+[[0.7974, 0.9283], [0.7974, 0.9283]]
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmpy.design.margins import absorbed_columns
+from lmpy.errors import LmpyError, first_few
+from lmpy.inference.covariance import Covariance, Sandwich
+from lmpy.inference.estimates import Estimates
+from lmpy.linalg.absorb.derived import proportional_effect
+from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.linalg.blas import Array
+from lmpy.linalg.solution import Solution
+from lmpy.means.averaging import MeanWeights, needed_for, spread
+from lmpy.means.grid import ReferenceGrid
+from lmpy.means.marginal_rows import check_size
+
+ALIASED = "they depend on a column that is aliased, such as one that the absorbed factors determine"
+
+
+@dataclass(frozen=True)
+class WithAverageEffect:
+    """β followed by averages of the absorbed effects.
+
+    Attributes
+    ----------
+    average : a and d'(D'WD)⁺d, if there is one average. If None, only an L in which they cancel is estimable.
+    """
+
+    solution: AbsorbedSolution
+    average: tuple[Array, float] | None
+
+    def evaluate(self, combinations: Array) -> tuple[Array, Array]:
+        """As `Solution.evaluate`. Where the average is known, the covariance factor has a column for it."""
+        solution = self.solution
+        rows, shares = np.hsplit(combinations, [solution.predictors])
+        if self.average is None:
+            value, factor = solution.evaluate(rows)
+            unknown = ~(np.abs(shares) < 1e-12).all(axis=1)
+            value[unknown], factor[unknown] = np.nan, np.nan
+            return value, factor
+        effects, variance = self.average
+        within = rows - shares * effects[:-1]
+        # Where an aliased column is at its average, rounding error must not pass for a part that cannot be estimated.
+        typical = solution.x_lengths[0] * math.sqrt(proportional_effect(solution)[1])
+        is_aliased = np.isin(np.arange(solution.predictors), solution.aliased)
+        within[is_aliased & (np.abs(within) < 1e-12 * np.abs(shares) * typical)] = 0.0
+        value, factor = solution.evaluate(within)
+        own = np.where(np.isnan(value), np.nan, shares * math.sqrt(variance))
+        return value + shares * effects[-1], np.hstack([factor, own])
+
+
+def shared_axes(grid: ReferenceGrid) -> list[str]:
+    """The axes that are absorbed too, as year is in y ~ x:year | year."""
+    return [name for name in absorbed_columns(grid.design) if name in grid.axes]
+
+
+def _shares(grid: ReferenceGrid, kept: Sequence[str], weights: MeanWeights) -> Array:
+    """Each mean's share of each combination of the shared axes, which has its own average of the absorbed effects."""
+    shared, cells = shared_axes(grid), grid.cells(kept)
+    points, owners, shares = spread(cells, needed_for(grid.shares(kept, weights), shared))
+    distinct, places = points.only(name for name in shared if name in points.codes).distinct()
+    check_size(cells.size, distinct.size)
+    table = np.zeros((cells.size, distinct.size))
+    np.add.at(table, (owners, places), shares)
+    return table
+
+
+def average_effect(
+    grid: ReferenceGrid, solution: AbsorbedSolution, covariance: Covariance, weights: MeanWeights
+) -> tuple[tuple[Array, float] | None, str]:
+    """The average of the absorbed effects that the means need; or None, with the reason that there is none."""
+    if shared := shared_axes(grid):
+        return None, f"{first_few(shared)} is both absorbed and in the other terms"
+    if isinstance(covariance, Sandwich):
+        return (
+            None,
+            'the absorbed effects have no robust or clustered standard errors (vcov="iid" gives classical ones)',
+        )
+    if weights == "equal":
+        reason = 'the absorbed levels are nested or not connected (weights="proportional" allows for that)'
+        return (average := solution.mean_effect()), "" if average else reason
+    if grid.nesting or grid.omits_levels:
+        return None, "the shares of the absorbed levels are known only for all the rows together"
+    return proportional_effect(solution), ""
+
+
+def means_of(
+    grid: ReferenceGrid,
+    solution: Solution,
+    covariance: Covariance,
+    kept: Sequence[str],
+    weights: MeanWeights,
+    rows: tuple[Array, Array],
+) -> tuple[Estimates, list[str]]:
+    """The means for these `marginal_rows`, with a note of the reason if absorbing leaves some not estimable."""
+    matrix, offset = rows
+    if not isinstance(solution, AbsorbedSolution):
+        return Estimates.of(solution, covariance, matrix, offset), []
+    if weights == "cells":
+        raise LmpyError(
+            "weights='cells' would give each mean its own mix of the absorbed levels, which is not supported. "
+            "Use weights='proportional', or write the factors before the | with factor()."
+        )
+    average, reason = average_effect(grid, solution, covariance, weights)
+    matrix = np.hstack([matrix, _shares(grid, kept, weights)])
+    means = Estimates.of(WithAverageEffect(solution, average), covariance, matrix, offset)
+    if not np.isnan(means.value).any():
+        return means, []
+    return means, [f"NOTE: Means shown as nonEst cannot be estimated, because {reason or ALIASED}. Contrasts may be."]
