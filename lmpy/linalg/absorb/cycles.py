@@ -80,7 +80,7 @@ def further_null_space(codes: Sequence[Array], sizes: Sequence[int], first: int,
         v = null @ generator.uniform(1, 2, len(redundant))
         total = (paths @ v)[here] + sum(v[starts[i] + codes[i]] for i in further)
         failed = np.flatnonzero(np.abs(total - total[anchor][codes[first]]) > 1e-6 * max(1.0, np.abs(v).max()))
-        chosen = np.setdiff1d(failed, chosen, assume_unique=False)
+        chosen = np.setdiff1d(failed, chosen)
 
     before = sum(sizes[i] for i in further if i < second)
     own = sparse.csr_array(null)
@@ -93,13 +93,13 @@ def _spanning_forest(here: Array, there: Array, size: int) -> tuple[Array, Array
 
     A root is its own parent.
     """
-    moves = np.flatnonzero(here != there)
+    is_new = np.append(True, (here[1:] != here[:-1]) | (there[1:] != there[:-1]))  # Sorted rows repeat their links.
+    moves = np.flatnonzero(is_new & (here != there))
     a, b = here[moves], there[moves]
-    labels = connected_components(sparse.csr_array((np.ones(len(a)), (a, b)), (size, size)), directed=False)[1]
-    roots = np.unique(labels, return_index=True)[1]
+    graph = sparse.csr_array((np.ones(len(a)), (a, b)), (size + 1, size + 1))
+    roots = np.unique(connected_components(graph, directed=False)[1][:size], return_index=True)[1]
     # One search covers every tree, from an extra node that is joined to each root.
-    ends = np.append(a, np.full(len(roots), size)), np.append(b, roots)
-    graph = sparse.csr_array((np.ones(len(ends[0])), ends), (size + 1, size + 1))
+    graph += sparse.csr_array((np.ones(len(roots)), (np.full(len(roots), size), roots)), graph.shape)
     parent = breadth_first_order(graph, size, directed=False)[1][:size]
     parent[roots] = roots
     edge = np.zeros(size, int)

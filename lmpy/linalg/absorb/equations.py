@@ -36,6 +36,12 @@ QUICK_WORK = 2e8
 # The iterations to try before a factorisation that may be slow, and the most operations to spend on one.
 PATIENCE, MOST_WORK = 1000, 3e12
 
+# An S that may have this many entries, and several times those of C, is not made unless it has to be.
+LARGE_SCHUR = 2_000_000
+
+# The share of itself that is added to the diagonal of an S that may be singular.
+RAISE = 1e-12
+
 Operator = Callable[[Array], Array]
 
 
@@ -56,8 +62,7 @@ class Equations:
     def __init__(self, tables: Tables, redundant: Array, is_exact: bool = True) -> None:
         self.tables, self.is_exact = tables, is_exact
         self.is_free = ~np.isin(tables.rest, redundant)
-        if self.is_free.any():
-            self.is_free &= tables.schur_complement.diagonal() > 0
+        self._avoids_s = tables.schur_size > LARGE_SCHUR + 4 * tables.cross.size
         self._factorised: Operator | None = None
 
     def solve(self, totals: Array) -> Array:
@@ -90,16 +95,42 @@ class Equations:
         """S for the free levels."""
         free = np.flatnonzero(self.is_free)
         s = self.tables.schur_complement[free][:, free]
-        return s if self.is_exact else _raised(s)
+        if self.is_exact:
+            return s
+        return _raised(s) + diagonal_matrix(self.tables.counts[self.tables.rest[free]] * (s.diagonal() == 0))
 
     def _solve_rest(self, right: Array) -> Array:
-        s, solution = self._s, np.zeros(right.shape)
         # Columns of like size cannot overflow when they are squared.
         scale = np.ldexp(1.0, np.frexp(np.abs(right).max(axis=0))[1])
-        right, diagonal = right[self.is_free] / scale, s.diagonal()[:, None]
-        found = None
+        right = right / scale * self.is_free[:, None]
+        if self._avoids_s:
+            if (found := self._without_s(right)) is not None:
+                return found * scale
+            self._avoids_s = False
+        solution = np.zeros(right.shape)
+        solution[self.is_free] = self._with_s(right[self.is_free]) * scale
+        return solution
+
+    def _without_s(self, right: Array) -> Array | None:
+        """Iterate on C itself. Levels that meet so many others are seldom linked weakly."""
+        tables, is_free = self.tables, self.is_free[:, None]
+        counts = np.where(is_free, tables.counts[tables.rest, None], 1.0)
+
+        def times_s(v: Array) -> Array:
+            return tables.schur_times(v) * is_free + (0.0 if self.is_exact else RAISE * counts * v)
+
+        can_be_made = tables.schur_size <= 100 * LARGE_SCHUR
+        found = conjugate_gradients(
+            times_s, lambda r: r / counts, right, PATIENCE // 5 if can_be_made else 20 * PATIENCE
+        )
+        if found is None and not can_be_made:
+            raise not_converged()
+        return found
+
+    def _with_s(self, right: Array) -> Array:
+        s, found = self._s, None
         if self._factorised is None:
-            work = _factorisation_work(s)
+            work, diagonal = _factorisation_work(s), s.diagonal()[:, None]
             if work > QUICK_WORK:
                 steps = PATIENCE if work < MOST_WORK else 20 * PATIENCE
                 found = conjugate_gradients(s.dot, lambda r: r / diagonal, right, steps)
@@ -109,8 +140,7 @@ class Equations:
             found = conjugate_gradients(s.dot, self._factorised, right, 100)
         if found is None:
             raise not_converged()
-        solution[self.is_free] = found * scale
-        return solution
+        return found
 
 
 def _factorisation_work(s: Any) -> float:
@@ -130,7 +160,7 @@ def _factorisation_work(s: Any) -> float:
 
 def _raised(s: Any) -> Any:
     """A slightly larger diagonal keeps S positive definite, whatever its rounding errors."""
-    return s + diagonal_matrix(1e-12 * s.diagonal())
+    return s + diagonal_matrix(RAISE * s.diagonal())
 
 
 def _factorise(s: Any) -> Operator:

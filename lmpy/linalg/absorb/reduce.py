@@ -94,10 +94,12 @@ def between(tables: Tables, effects: Array) -> tuple[Array, Array]:
     for batch in tables.batches(effects.shape[1]):
         means, rest = effects[tables.eliminated, batch], effects[tables.rest, batch]
         if len(rest):
-            means = means + tables.reciprocals * times(tables.cross, rest)
             scale = np.ldexp(1.0, np.frexp(np.abs(rest).max(axis=0))[1])
             rest /= scale
-            length[batch] = scale * np.sqrt(np.abs(np.sum(rest * (tables.schur_complement @ rest), axis=0)))
+            totals = times(tables.cross, rest)
+            shares = totals * tables.reciprocals
+            square = np.einsum("ij,ij->j", rest, tables.among_rest @ rest) - np.einsum("ij,ij->j", totals, shares)
+            length[batch], means = scale * np.sqrt(np.abs(square)), means + scale * shares
         mean[batch] = matmul(counts[None] / tables.total_weight, means)[0]
         means = means - mean[batch]
         means *= np.sqrt(counts)[:, None]

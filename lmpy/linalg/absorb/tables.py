@@ -69,11 +69,47 @@ class Tables:
         counts = self.counts[self.eliminated]
         return np.divide(1.0, counts, out=np.zeros(len(counts)), where=counts > 0)[:, None]
 
+    def __post_init__(self) -> None:
+        self.cross = self.cross if isinstance(self.cross, np.ndarray) else sparse.csr_array(self.cross)
+
+    @cached_property
+    def _is_full(self) -> Array:
+        """Which columns of a sparse C have so few zeros, as those of years do, that they are quicker as an array."""
+        return np.bincount(self.cross.indices, minlength=self.cross.shape[1]) > self.cross.shape[0] / 4
+
+    @property
+    def schur_size(self) -> int:
+        """About the most entries that S could have. Each level of the largest factor links all those that it meets."""
+        if isinstance(self.cross, np.ndarray):
+            return self.cross.shape[1] ** 2
+        met = np.maximum(np.diff(self.cross.indptr) - np.count_nonzero(self._is_full), 0.0)
+        return int(min(np.sum(met**2), self.cross.shape[1] ** 2))
+
+    def schur_times(self, v: Array) -> Array:
+        """S·v, without S."""
+        return self.among_rest @ v - times(self.cross.T, times(self.cross, v) * self.reciprocals)
+
+    def _through_largest(self) -> Any:
+        """C'N⁻¹C."""
+        if isinstance(self.cross, np.ndarray):
+            return sparse.csr_array(matmul(self.cross.T, self.cross * self.reciprocals))
+        full, thin = np.flatnonzero(self._is_full), np.flatnonzero(~self._is_full)
+        c = self.cross[:, thin] if len(full) else self.cross
+        shares = sparse.csr_array(
+            (c.data * np.repeat(self.reciprocals, np.diff(c.indptr)), c.indices, c.indptr), c.shape
+        )
+        product = sparse.csr_array(c.T) @ shares
+        if not len(full):
+            return product
+        dense = self.cross[:, full].toarray()
+        side, corner = sparse.csr_array(shares.T @ dense), sparse.csr_array(matmul(dense.T, dense * self.reciprocals))
+        order = np.argsort(np.append(thin, full))
+        return sparse.csr_array(sparse.bmat([[product, side], [side.T.tocsr(), corner]], "csr"))[order][:, order]
+
     @cached_property
     def schur_complement(self) -> Any:
         """The sparse S."""
-        shares = self.cross * self.reciprocals if isinstance(self.cross, np.ndarray) else self._sparse_shares()
-        s = sparse.csr_array(self.among_rest - sparse.csr_array(times(self.cross.T, shares)))
+        s = sparse.csr_array(self.among_rest - self._through_largest())
         # The diagonal has cancelled. But each factor's part of a row adds up to zero, which gives it exactly.
         sizes = np.delete(self.sizes, self.largest)
         factor, row = np.repeat(np.arange(len(sizes)), sizes), np.repeat(np.arange(s.shape[0]), np.diff(s.indptr))
@@ -92,11 +128,6 @@ class Tables:
         totals[first] += times(self.cross, effects[rest])
         totals[rest] = times(self.cross.T, effects[first]) + self.among_rest @ effects[rest]
         return totals
-
-    def _sparse_shares(self) -> Any:
-        """N⁻¹C."""
-        c = self.cross
-        return sparse.csr_array((c.data * np.repeat(self.reciprocals, np.diff(c.indptr)), c.indices, c.indptr), c.shape)
 
 
 def diagonal_matrix(values: Array) -> Any:
@@ -118,6 +149,17 @@ def table(a: Array, b: Array, shape: tuple[int, int], weights: Array | None) -> 
     return sparse.csr_array((values, (a.astype(np.int32), b.astype(np.int32))), shape)
 
 
+def _as_sparse(values: Any) -> Any:
+    """A table as a sparse one. For an array with few zeros, this is several times quicker than scipy's way."""
+    if not isinstance(values, np.ndarray):
+        return values
+    rows, width = values.shape
+    columns, starts = np.tile(np.arange(width, dtype=np.int32), rows), np.arange(0, values.size + 1, width, np.int32)
+    every = sparse.csr_array((values.ravel(), columns, starts), values.shape)
+    every.eliminate_zeros()
+    return every
+
+
 def cross_tabulate(codes: Sequence[Array], sizes: Sequence[int], weights: Array | None) -> Tables:
     """The tables of these rows, whose weights are all positive."""
     sizes = tuple(map(int, sizes))
@@ -136,7 +178,7 @@ def cross_tabulate(codes: Sequence[Array], sizes: Sequence[int], weights: Array 
     elif all(isinstance(part, np.ndarray) for part in parts):
         cross = np.hstack(parts)
     else:
-        cross = sparse.csr_array(sparse.hstack([sparse.csr_array(part) for part in parts], "csr"))
+        cross = sparse.csr_array(sparse.hstack([_as_sparse(part) for part in parts], "csr"))
     blocks = {(i, j): sparse.csr_array(pair(i, j)) for i in rest for j in rest if i < j}
     blocks |= {(j, i): block.T for (i, j), block in blocks.items()} | {(i, i): diagonal_matrix(counts[i]) for i in rest}
     among_rest = sparse.csr_array(sparse.bmat([[blocks[i, j] for j in rest] for i in rest], "csr"))

@@ -44,7 +44,9 @@ def level_totals(z: LazyMatrix, codes: Sequence[Array], sizes: Sequence[int], we
 def _add_column(out: Array, column: Array, codes: Array) -> None:
     step = max(64 * len(out), 16_384)  # Short sums gather less rounding error.
     for start in range(0, len(codes), step):
-        out[:, 0] += np.bincount(codes[start : start + step], column[start : start + step, 0], len(out))
+        part = np.zeros(len(out))
+        np.add.at(part, codes[start : start + step], column[start : start + step, 0])
+        out[:, 0] += part
 
 
 def _add_block(out: Array, block: Array, codes: Array) -> None:

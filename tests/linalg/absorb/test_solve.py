@@ -218,3 +218,16 @@ def test_an_iteration_that_does_not_converge_is_refused(monkeypatch):
         monkeypatch.setattr(equations, name, value)
     with pytest.raises(DataError, match="did not converge"):
         absorb(rng.normal(size=(5000, 1)), rng.normal(size=(5000, 1)), panel(rng, 1000, 200, reach=1))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_iterating_without_the_schur_complement_gives_the_same(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    codes = random_factors(rng, 300) + random_factors(rng, 300)
+    x, y, weights = rng.normal(size=(300, 2)), rng.normal(size=(300, 1)), rng.integers(4, size=300)
+    factorised = absorb(x, y, codes, weights)
+    monkeypatch.setattr(equations.Tables, "schur_size", 10 * equations.LARGE_SCHUR)
+    monkeypatch.setattr(links, "EXACT_LEVELS", seed % 2 * 2000)
+    iterated = absorb(x, y, codes, weights)
+    assert_allclose(iterated.coef, factorised.coef, rtol=1e-10)
+    assert_allclose(iterated.total_lengths, factorised.total_lengths, rtol=1e-10)
