@@ -1,6 +1,6 @@
-"""biglm on 20 predictors: its rate beside R's biglm, its memory as the rows grow, Parquet, and Dask.
+"""biglm on 20 predictors: its rate beside R's biglm, its memory as the rows grow, Parquet, Dask, and panels.
 
-    python examples/benchmarks/big_speed.py [rate] [memory] [parquet] [dask]
+    python examples/benchmarks/big_speed.py [rate] [memory] [parquet] [dask] [absorbed]
 
 The Parquet part writes about 9 GB to a temporary folder.
 """
@@ -41,9 +41,18 @@ def rate():
     print(tabulate(table, ["tool", "million rows/s", "× lmpy's time"], floatfmt=".2f"), "\n")
 
 
+def panel_chunk(seed):
+    """Rows of 100,000 workers in 10 years, in no order, so that nearly every chunk has rows of any worker."""
+    rng = np.random.default_rng(seed)
+    return chunk(seed).assign(id=rng.integers(100_000, size=CHUNK), year=rng.integers(10, size=CHUNK))
+
+
 def one_fit(kind, argument):
     """In a process of its own, so that the peak memory is this fit's."""
-    if kind == "generated":
+    formula = FORMULA
+    if kind.startswith("|"):
+        formula, source = f"{FORMULA} {kind}", map(panel_chunk, range(int(argument) // CHUNK))
+    elif kind == "generated":
         source = map(chunk, range(int(argument) // CHUNK))
     elif kind == "Arrow dataset":
         import pyarrow.dataset
@@ -54,7 +63,7 @@ def one_fit(kind, argument):
 
         source = polars.scan_parquet(argument)
     fits = []
-    seconds = harness.seconds(lambda: fits.append(lmpy.biglm(FORMULA, source)))
+    seconds = harness.seconds(lambda: fits.append(lmpy.biglm(formula, source)))
     print(json.dumps([kind, fits[0].nobs, seconds, harness.peak_memory() / 1e6]))
 
 
@@ -64,6 +73,11 @@ def show(results):
 
 def memory():
     show([harness.in_python(__file__, "--one", "generated", rows) for rows in (2_000_000, 20_000_000)])
+
+
+def absorbed():
+    runs = [(bar, rows) for bar in ("| id", "| id + year") for rows in (2_000_000, 20_000_000)]
+    show([harness.in_python(__file__, "--one", *run) for run in runs])
 
 
 def parquet():
@@ -92,7 +106,7 @@ def dask():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rate, memory, parquet, dask)}
+    parts = {part.__name__: part for part in (rate, memory, parquet, dask, absorbed)}
     if sys.argv[1:2] == ["--one"]:
         one_fit(*sys.argv[2:])
     else:

@@ -48,7 +48,7 @@ class BigModel(LinearModel):
         """The fit with more rows: a table, or any source that `biglm` takes. This fit is not changed.
 
         What the formula has learned, such as the basis of poly(), stays as it is. A new level is an error
-        unless it was declared.
+        unless it was declared, or its factor is absorbed.
 
         Examples
         --------
@@ -81,6 +81,7 @@ class BigModel(LinearModel):
         fixed = [[node.text for node in (each.response, *each.offsets) if node] for each in (old, terms)]
         # A row that was dropped for a variable that is now gone would have to come back.
         regained = fit.totals.dropped and terms.variables.keys() != old.variables.keys()
+        fixed = [[*texts, "|", *each.absorbed_labels] for texts, each in zip(fixed, (old, terms))]
         if options or regained or fixed[0] != fixed[1] or not terms.predictors.keys() <= old.predictors.keys():
             raise LmpyError(f"{rows_not_kept('This update')} Or pass the source as data=.")
         return BigModel(Candidates(fit.design, None, fit).fit(terms, fit.solver), self._snapshot)
@@ -109,6 +110,7 @@ def biglm(
     Parameters
     ----------
     formula : str
+        As for `lm`. After a bar may come one large factor beside small ones. Memory then grows with its levels.
     source
         A list of tables; a function that returns an iterator of them; an iterator, which is read only once; an
         Arrow dataset; a polars LazyFrame; a DuckDB relation; an Ibis table; or a Dask DataFrame.

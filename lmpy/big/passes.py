@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from lmpy.big.absorbing import AbsorbedChunks, Labelled
 from lmpy.big.sources import Source
 from lmpy.big.survey import FITTED_ROW, ChunkReader, design_from, no_rows_in_chunks, survey_chunk
 from lmpy.columns.values import Factor
@@ -22,10 +23,14 @@ from lmpy.design.specification import Specification
 from lmpy.errors import DataError, LmpyError, UnseenLevel, first_few
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_triangle, problem
+from lmpy.fit.merged import change_beside_ones, fit_part
 from lmpy.fit.totals import RowTotals
 from lmpy.formula.learned import Learned, Stage
+from lmpy.linalg.absorb.merge import MergedSolution
 from lmpy.linalg.solve import to_triangle
-from lmpy.linalg.triangle import Triangle
+from lmpy.linalg.triangle import Recoding, Triangle
+
+Reduced = Triangle | AbsorbedChunks
 
 
 @dataclass
@@ -34,11 +39,12 @@ class PartialFit:
 
     size: int = 0
     totals: RowTotals = field(default_factory=RowTotals)
-    triangle: Triangle | None = None
+    triangle: Reduced | None = None
     levels: dict[str, set[str]] = field(default_factory=dict)
 
     def merge(self, other: "PartialFit") -> "PartialFit":
-        a, b = self.triangle, other.triangle
+        a: Any = self.triangle
+        b = other.triangle
         levels = self.levels | {text: used | self.levels.get(text, set()) for text, used in other.levels.items()}
         return PartialFit(
             self.size + other.size, self.totals.merge(other.totals), a.merge(b) if a and b else a or b, levels
@@ -53,7 +59,11 @@ def reduce_chunk(reader: ChunkReader, design: Design, method: str, chunk: Any) -
     frame = model_frame(design.specification, columns, reader.scope(columns, Stage.SURVEY))
     if not frame.size:
         return PartialFit(columns.size, RowTotals(dropped=frame.dropped))
-    triangle = to_triangle(problem(design, frame), len(design.responses), design.terms.intercept, method)
+    triangle: Reduced
+    if design.terms.absorbed:
+        triangle = AbsorbedChunks.of(design, frame, method)
+    else:
+        triangle = to_triangle(problem(design, frame), len(design.responses), design.terms.intercept, method)
     levels = {}
     for text, factor in design.factors.items():
         value = frame.variables[text]
@@ -79,17 +89,21 @@ def _reduce_unsurveyed(source: Source, reader: ChunkReader, design: Design, meth
         ) from None
 
 
-def _recoded(triangle: Triangle, old: Design, new: Design) -> Triangle:
+def _change(old: Design, new: Design) -> Recoding | None:
+    return change_beside_ones(old, new) if old.terms.absorbed else change_of_coding(old, new)
+
+
+def _recoded(triangle: Reduced, old: Design, new: Design) -> Reduced:
     if new is old:
         return triangle
-    change = change_of_coding(old, new)
+    change = _change(old, new)
     if change is None:
         differing = [text for text, factor in old.factors.items() if factor.levels != new.factors[text].levels]
         raise DataError(
             f"Some declared levels of {first_few(differing)} came late or never, and with this formula that changes "
             "the other columns too. Fit all the chunks together, from a list or a function that returns them."
         )
-    return triangle.recoded(change, new.terms.intercept)
+    return triangle.recoded(change, new.terms.intercept) if isinstance(triangle, Triangle) else triangle.recoded(change)
 
 
 def _finish(design: Design, reduced: PartialFit, solver: Solver) -> Fit:
@@ -97,7 +111,11 @@ def _finish(design: Design, reduced: PartialFit, solver: Solver) -> Fit:
     if reduced.triangle is None:
         raise no_rows_in_chunks(reduced.size)
     used = with_levels(design, reduced.levels)
-    return fit_triangle(used, _recoded(reduced.triangle, design, used), solver, reduced.totals)
+    triangle = _recoded(reduced.triangle, design, used)
+    if isinstance(triangle, Triangle):
+        return fit_triangle(used, triangle, solver, reduced.totals)
+    factors, part = triangle.whole()
+    return fit_part(replace(used, absorbed=factors), part, solver, reduced.totals)
 
 
 def _check_same_size(surveyed: int | None, read: int) -> None:
@@ -172,18 +190,21 @@ def _with_declared_levels(design: Design) -> Design:
     except DataError:  # A contrast matrix is for the levels in use.
         return design
     pairs = [] if declared is design else [(design, declared), (declared, design)]
-    return declared if all(change_of_coding(*pair) is not None for pair in pairs) else design
+    return declared if all(_change(*pair) is not None for pair in pairs) else design
 
 
 def add_source(fit: Fit, source: Source) -> Fit:
-    """Merge more rows into a fit, which is left as it is. They may bring levels that were declared."""
-    design, specification = fit.design, fit.design.specification
-    needed = [name for name in specification.names if name in design.templates]
-    reader = ChunkReader(specification, needed, design.learned, (*source.names, *source.index_names))
+    """Merge more rows into a fit, which is left as it is. They may bring levels that were declared or absorbed."""
+    fitted, specification = replace(fit.design, absorbed=()), fit.design.specification  # Workers need no levels.
+    needed = [name for name in specification.names if name in fitted.templates]
+    reader = ChunkReader(specification, needed, fitted.learned, (*source.names, *source.index_names))
     if absent := [name for name in needed if name not in reader.known]:
         raise DataError(f"The new rows have no column named {first_few(absent)}.")
-    design = _with_declared_levels(design)
+    design = _with_declared_levels(fitted)
     reduced = _reduce_unsurveyed(source, reader, design, fit.solver.method)
     levels = {text: set(factor.levels) for text, factor in fit.design.factors.items()}
-    before = PartialFit(0, fit.totals, _recoded(fit.solution.triangle, fit.design, design), levels)
+    triangle: Reduced = fit.solution.triangle
+    if isinstance(fit.solution, MergedSolution):
+        triangle = AbsorbedChunks((Labelled(fit.design.absorbed, fit.solution.part),))
+    before = PartialFit(0, fit.totals, _recoded(triangle, fitted, design), levels)
     return _finish(design, before.merge(reduced), fit.solver)

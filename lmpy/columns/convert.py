@@ -219,6 +219,21 @@ def _from_dictionary(array: Any) -> Factor:
     return Factor(codes, entries.levels, ordered=array.type.ordered).with_levels(tuple(declared))
 
 
+def _coded_text(series: nw.Series[Any]) -> Factor:
+    """The table's own library numbers the strings, so that Python makes each distinct one only once."""
+    column = series.to_native()
+    if series.implementation.is_pyarrow():
+        coded = column.dictionary_encode().combine_chunks()
+        codes, distinct = coded.indices.fill_null(-1).to_numpy().astype(np.intp), coded.dictionary.to_pylist()
+    elif series.implementation.is_polars() and len(column) > 5000:
+        unique = column.drop_nulls().unique(maintain_order=True)
+        places = column.cast(sys.modules["polars"].Enum(unique)).to_physical().cast(int)
+        codes, distinct = places.fill_null(-1).to_numpy(writable=True), unique.to_list()
+    else:
+        return _text(series.to_numpy())
+    return from_text(codes, distinct, "dictionary", text=True)
+
+
 def _from_narwhals(series: nw.Series[Any]) -> Value:
     dtype = series.dtype
     if dtype == nw.Enum:  # polars has no other way to declare levels, so it does not mean "ordered".
@@ -229,7 +244,7 @@ def _from_narwhals(series: nw.Series[Any]) -> Value:
     if series.implementation.is_pyarrow() and series.to_native().type == "string_view":  # Not castable before 18.
         return _text(np.array(series.to_list(), dtype=object))
     if dtype in (nw.String, nw.Categorical):
-        return _text(series.cast(nw.String).to_numpy())
+        return _coded_text(series.cast(nw.String))
     if dtype == nw.Boolean:
         return Numbers(series.cast(nw.Float64).to_numpy(), "logical")
     fits_numpy = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)

@@ -41,3 +41,14 @@ def test_plain_numbers_keep_their_kind_and_their_gaps(dtype, gap):
         value = to_value(column)
         assert value.kind == {"float64": "number", "float32": "float32"}.get(dtype, "integer")
         np.testing.assert_array_equal(value.values, [1, gap or np.nan, 2])
+
+
+@pytest.mark.parametrize("repeats", [0, 1, 2000])
+@pytest.mark.parametrize("texts", [["b", None, " a", "", "a", "b"], [None] * 6])
+def test_text_has_the_same_levels_in_every_library(texts, repeats):
+    expected = [(text or "").strip() or None for text in texts] * repeats
+    arrow = pa.chunked_array([texts] * min(repeats, 1) + [texts * max(repeats - 1, 0)], pa.string())
+    polars = pl.Series(texts * repeats, dtype=pl.String)
+    for column in arrow, arrow.cast(pa.large_string()), polars, polars.cast(pl.Categorical):
+        factor = to_value(column)
+        assert [factor.levels[code] if code >= 0 else None for code in factor.codes] == expected

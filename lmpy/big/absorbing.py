@@ -1,0 +1,101 @@
+"""Absorbed factors in chunks: matching the levels of one chunk with another's, and choosing when to merge them.
+
+No pass is needed to learn the levels. Each chunk numbers its own, and they are matched by value when chunks merge
+(see `linalg/absorb/merge.py`). Here each chunk has one row of each level, so all that is known of the slope comes
+from the merge:
+
+>>> import lmpy
+>>> chunks = [{"y": [1, 10], "x": [0, 0], "id": ["a", "b"]}, {"y": [13, 2], "x": [1, 1], "id": ["b", "a"]}]
+>>> lmpy.biglm("y ~ x | id", chunks).coef.round(9).to_dict()
+{'x': 2.0}
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.concatenate import concatenate
+from lmpy.columns.values import Numbers
+from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
+from lmpy.design.design import Design
+from lmpy.design.frame import ModelFrame
+from lmpy.errors import DataError
+from lmpy.fit.fitting import problem
+from lmpy.linalg.absorb.links import EXACT_LEVELS
+from lmpy.linalg.absorb.merge import Part, merge_parts, reduce_part
+from lmpy.linalg.blas import Array
+from lmpy.linalg.triangle import Recoding
+
+
+class Labelled(NamedTuple):
+    """Some reduced rows, and the levels that their numbers stand for."""
+
+    factors: tuple[AbsorbedFactor, ...]
+    part: Part
+
+
+@dataclass(frozen=True)
+class AbsorbedChunks:
+    """What takes the place of the triangle where factors are absorbed.
+
+    A merge costs as much as all the levels so far. So `parts` wait until together they are as large as the largest
+    of them, which at most doubles the memory, and keeps the time in proportion to the rows.
+    """
+
+    parts: tuple[Labelled, ...]
+
+    @classmethod
+    def of(cls, design: Design, frame: ModelFrame, method: str) -> "AbsorbedChunks":
+        variables = absorbed_variables(design.terms, frame.variables)
+        factors, codes = zip(*(AbsorbedFactor.of(*each) for each in variables.items()))
+        part = reduce_part(problem(design, frame), len(design.responses), codes, _sizes(factors), method)
+        return cls((Labelled(factors, part),))
+
+    def merge(self, other: "AbsorbedChunks") -> "AbsorbedChunks":
+        both = AbsorbedChunks(self.parts + other.parts)
+        sizes = [each.part.size for each in both.parts]
+        return AbsorbedChunks((both.whole(),)) if sum(sizes) >= 2 * max(sizes) else both
+
+    def whole(self) -> Labelled:
+        """All the parts as one."""
+        if len(self.parts) == 1:
+            return self.parts[0]
+        factors, codes = zip(*map(_united, zip(*(each.factors for each in self.parts))))
+        sizes = _sizes(factors)
+        starts = np.cumsum([0, *sizes[:-1]])
+        places = [np.concatenate([start + each for start, each in zip(starts, own)]) for own in zip(*codes)]
+        return Labelled(factors, merge_parts([each.part for each in self.parts], places, sizes))
+
+    def recoded(self, change: Recoding) -> "AbsorbedChunks":
+        factors, part = self.whole()
+        return replace(self, parts=(Labelled(factors, part.recoded(change)),))
+
+
+def _united(factors: Sequence[AbsorbedFactor]) -> tuple[AbsorbedFactor, list[Array]]:
+    """One factor with the levels of all these, and the number in it of each level of each."""
+    name = factors[0].name
+    try:
+        variables = [concatenate(values) for values in zip(*(factor.values for factor in factors))]
+    except DataError as error:
+        raise DataError(f"{name} cannot be absorbed. {error}") from None
+    for value in variables:
+        if isinstance(value, Numbers) and value.exact is not None:  # They were joined as Python's integers.
+            value.exact = pd.Index(value.exact.tolist()).to_numpy()
+    united, codes = AbsorbedFactor.of(name, variables)
+    return united, np.split(codes, np.cumsum([factor.size for factor in factors[:-1]]))
+
+
+def _sizes(factors: Sequence[AbsorbedFactor]) -> list[int]:
+    """Each factor's number of levels, after refusing more than one large factor."""
+    largest, *others = sorted(factors, key=lambda factor: -factor.size)
+    if sum(factor.size for factor in others) > EXACT_LEVELS:
+        found = " and ".join(f"{factor.name} has {factor.size:,}" for factor in others)
+        raise DataError(
+            f"biglm can absorb one large factor, beside others that have at most {EXACT_LEVELS:,} levels in all, "
+            "because merging chunks takes a full table of those levels by one another. "
+            f"So far {largest.name} has {largest.size:,} levels, and {found}. Use lm, or absorb fewer factors."
+        )
+    return [factor.size for factor in factors]

@@ -1,0 +1,292 @@
+"""Absorbing factors from rows that come in parts, in memory that grows with the levels and not with the rows.
+
+A part keeps its tables D'WD, the effects A of its columns, and the triangle of what those leave. With one factor
+that is each level's weight and means, and parts merge as variances do: the sum of squares about the common means
+is that about each part's own, plus Σ weight × (own mean − common mean)². So those differences go into the triangle
+as further rows, and no large square is ever taken from another. One level with 1, 3 and then 5, 7 has 2 + 2 + 16:
+
+>>> import numpy as np
+>>> from lmpy.linalg.absorb.merge import merge_parts, reduce_part
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> first, second = (
+...     reduce_part(LazyMatrix([(np.array(y),)], 2), 1, [np.array([0, 0])], [1], "auto")
+...     for y in ([[1.0], [3.0]], [[5.0], [7.0]])
+... )
+>>> both = merge_parts([first, second], [np.array([0]), np.array([0])], [1])
+>>> (both.effects + both.shift).tolist(), (both.triangle.r**2).round(9).tolist()
+([[4.0]], [[20.0]])
+
+With several factors the common effects solve Σ D'WD·(own A − A) = 0, and the further rows are √(D'WD)·(own A − A).
+That root is a dense triangle for all the factors but the largest, so those must be small.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from lmpy.errors import DataError
+from lmpy.linalg.absorb.equations import Equations, not_converged
+from lmpy.linalg.absorb.links import Links, find_links
+from lmpy.linalg.absorb.reduce import reduce_within
+from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.linalg.absorb.solve import _centred, _variation, absorbed_solution
+from lmpy.linalg.absorb.tables import Tables, cross_tabulate, diagonal_matrix, times
+from lmpy.linalg.blas import Array, matmul, solve_triangle, triangulate
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.origin import Layout, Origin, Origins, derivatives, layout_of
+from lmpy.linalg.products import Coded
+from lmpy.linalg.separate import is_joint, triangulate_separately
+from lmpy.linalg.triangle import Recoding, Triangle
+
+
+@dataclass(frozen=True)
+class Part:
+    """All that least squares needs of some rows of [Z, Y] and their dummies.
+
+    Attributes
+    ----------
+    tables, links : D'WD and its null space.
+    unweighted : D'D, where the null space must be found from it. Weights far apart would blur that.
+    effects, shift : A, with a row for every level, and what was taken from each column before A was found.
+    triangle : that of the within parts.
+    layout, origins : the terms of X after an intercept, and the origins that make Z from X.
+    ranges : the least and the greatest values of each numeric variable that is in a product.
+    """
+
+    tables: Tables
+    links: Links
+    unweighted: Tables | None
+    effects: Array
+    shift: Array
+    triangle: Triangle
+    layout: Layout
+    origins: Origins
+    ranges: Mapping[str, Array]
+
+    @property
+    def size(self) -> int:
+        """About how many numbers it holds."""
+        return int(self.effects.size + self.tables.cross.size + self.triangle.r.size)
+
+    def _times(self, m: Array) -> "Part":
+        """The part for the predictors [1, Z]·M. Multiples of the ones go into the shift, where they round nothing."""
+        p = self.triangle.predictors
+
+        def changed(rows: Array) -> Array:
+            return np.hstack([matmul(rows[:, :p], m[1:]), rows[:, p:]])
+
+        shift = changed(self.shift[None])[0]
+        shift[: m.shape[1]] += m[0]
+        triangle = replace(
+            self.triangle, r=self.triangle.triangulate(changed(self.triangle.r)), shift=np.zeros(len(shift))
+        )
+        return replace(self, effects=changed(self.effects), shift=shift, triangle=triangle)
+
+    def measured_from(self, origins: Origins) -> "Part":
+        """The part for other origins. Moving one down by c multiplies [1, Z] by I + c·D."""
+        if not origins and not self.origins:
+            return self
+        m = np.eye(self.triangle.predictors + 1)
+        for key, (_, (columns, margins), _) in {**self.origins, **origins}.items():
+            before, after = (each[key].value if key in each else 0.0 for each in (self.origins, origins))
+            m[:, columns] += (before - after) * matmul(m, margins)
+        return replace(self._times(m[:, 1:]), origins=origins)
+
+    def recoded(self, change: Recoding) -> "Part":
+        """The part for another coding of [1, X]. An origin stays if the new terms have its margins before it."""
+        in_products = {name for term in change.new if len(term) > 1 for name in term}
+        ranges, origins = {name: ends for name, ends in self.ranges.items() if name in in_products}, {}
+        for (name, j), origin in self.origins.items():
+            if name in ranges and (new := derivatives(change.new, name)):
+                columns, margins = new[j]
+                if all(not margin[column:].any() for column, margin in zip(columns, margins.T)):
+                    origins[name, j] = Origin(origin.value, new[j])
+        part = self.measured_from({key: self.origins[key] for key in origins})._times(change.matrix[:, 1:])
+        return replace(part, layout=change.new, origins=origins, ranges=ranges)
+
+    def solve(self, method: str, tol: float) -> "MergedSolution":
+        if not self.triangle.nobs:
+            raise DataError("No rows are left to fit: the weights are all zero.")
+        names, variation = [tuple(term) for term in self.layout[1:]], _variation(self._extremes(), slice(None))
+        solution = absorbed_solution(
+            self.triangle,
+            self.tables,
+            self.links,
+            self.effects,
+            self.shift,
+            method,
+            tol,
+            self.origins,
+            names,
+            variation,
+        )
+        return MergedSolution(**{field.name: getattr(solution, field.name) for field in fields(solution)}, part=self)
+
+    def _extremes(self) -> LazyMatrix:
+        """Two rows of Z, in which the variables of its products have their least and their greatest values."""
+        ranges = {name: values.copy() for name, values in self.ranges.items()}
+        for (name, j), origin in self.origins.items():
+            ranges[name][:, j] -= origin.value
+        terms = [
+            [
+                ranges.get(name, np.zeros((2, each))) if isinstance(each, int) else Coded(np.zeros(2, int), each)
+                for name, each in term.items()
+            ]
+            for term in self.layout[1:]
+        ]
+        return LazyMatrix(terms, 2)
+
+
+@dataclass(kw_only=True)
+class MergedSolution(AbsorbedSolution):
+    """A solution that keeps its `part`, so that it can take in more rows, or be solved for fewer terms."""
+
+    part: Part
+
+    def response(self, j: int) -> "MergedSolution":
+        part, columns = self.part, np.append(np.arange(self.predictors), self.predictors + j)
+        r, effects, shift = triangulate(part.triangle.r[:, columns]), part.effects[:, columns], part.shift[columns]
+        triangle = Triangle(r, np.zeros(len(columns)), self.nobs, 1, False)
+        own = replace(part, effects=effects, shift=shift, triangle=triangle)
+        return replace(cast(MergedSolution, super().response(j)), part=own)
+
+
+def reduce_part(matrix: LazyMatrix, responses: int, codes: Sequence[Array], sizes: Sequence[int], method: str) -> Part:
+    """Reduce some rows of √w·[X, Y], which has no intercept, given each factor's levels in them."""
+    root = matrix.sqrt_weights
+    used = slice(None) if root is None or root.all() else np.flatnonzero(root)
+    used_codes = [own[used] for own in codes]
+    tables = cross_tabulate(used_codes, sizes, None if root is None else root[used] ** 2)
+    unweighted = cross_tabulate(used_codes, sizes, None) if root is not None and len(sizes) > 2 else None
+    links, layout = find_links(unweighted or tables), [{}, *layout_of(matrix.terms, matrix.names)]
+    if not len(used_codes[0]):
+        shift = np.zeros(matrix.columns)
+        nothing = Triangle(np.zeros((0, len(shift))), shift, 0, responses, False)
+        return Part(tables, links, unweighted, np.zeros((sum(sizes), len(shift))), shift, nothing, layout, {}, {})
+    with np.errstate(over="ignore", invalid="ignore"):
+        z, origins = _centred(matrix)
+    effects, triangle = reduce_within(z, root, responses, codes, Equations(tables, links.redundant), method)
+    ranges = {
+        name: np.array([values[used].min(axis=0), values[used].max(axis=0)])
+        for names, product in zip(matrix.names, matrix.terms)
+        for name, values in zip(names, product)
+        if len(names) > 1 and not isinstance(values, Coded)
+    }
+    assert z.shift is not None
+    return Part(tables, links, unweighted, effects, z.shift, triangle, layout, origins, ranges)
+
+
+@dataclass
+class _Differences:
+    """A part's effects less the common ones, δ, in which `places` has the common number of each of its levels.
+
+    D'WD·δ and its root are both made from the means of D·δ in the largest factor's levels, and from S·δ₂. Those
+    are small, even where δ is large along the null space of the part's own dummies.
+    """
+
+    part: Part
+    places: Array
+
+    def _split(self, common: Array) -> tuple[Array, Array]:
+        tables, differences = self.part.tables, self.part.effects - common[self.places]
+        means, rest = differences[tables.eliminated], differences[tables.rest]
+        return means + tables.reciprocals * times(tables.cross, rest) if len(rest) else means, rest
+
+    @cached_property
+    def _weights(self) -> Array:
+        return self.part.tables.counts[self.part.tables.eliminated, None]
+
+    def add_totals(self, common: Array, totals: Array) -> None:
+        """Add D'WD·δ."""
+        tables, (means, rest) = self.part.tables, self._split(common)
+        totals[self.places[tables.eliminated]] += self._weights * means
+        if len(rest):
+            totals[self.places[tables.rest]] += times(tables.cross.T, means) + tables.schur_complement @ rest
+
+    def rows(self, common: Array) -> Array:
+        """√(D'WD)·δ. The redundant levels are left out of the Cholesky factor of S, and written in the others."""
+        tables, (means, rest) = self.part.tables, self._split(common)
+        means *= np.sqrt(self._weights)
+        is_free = Equations(tables, self.part.links.redundant).is_free
+        if not is_free.any():
+            return means
+        s = tables.schur_complement[np.flatnonzero(is_free)].toarray()
+        r, failed = lapack.dpotrf(s[:, is_free])
+        if failed:
+            raise not_converged()
+        of_redundant = solve_triangle(r, s[:, ~is_free], transpose=True)
+        return np.vstack([means, matmul(r, rest[is_free]) + matmul(of_redundant, rest[~is_free])])
+
+
+def merge_parts(parts: Sequence[Part], places: Sequence[Array], sizes: Sequence[int]) -> Part:
+    """The part for all the rows. `places` numbers each part's levels among all those of factors with these `sizes`."""
+    heaviest = max(parts, key=lambda part: part.tables.total_weight)
+    tables = _added([part.tables for part in parts], places, sizes)
+    unweighted = heaviest.unweighted and _added([cast(Tables, part.unweighted) for part in parts], places, sizes)
+    links = find_links(unweighted or tables)
+    each = [_Differences(_centred_as(heaviest, part), own) for part, own in zip(parts, places) if part.triangle.nobs]
+    effects = _common_effects(each, Equations(tables, links.redundant), len(heaviest.shift))
+
+    r, responses = None, heaviest.triangle.responses
+    joint = all(is_joint(own.part.triangle.r) for own in each)
+    for own in each:
+        for rows in own.part.triangle.r, own.rows(effects):
+            r = triangulate(rows, onto=r) if joint else triangulate_separately(rows, responses, onto=r)
+    nobs = sum(part.triangle.nobs for part in parts)
+    triangle = heaviest.triangle if r is None else replace(heaviest.triangle, r=r, nobs=nobs)
+    ends = {name: np.vstack([own.part.ranges[name] for own in each]) for name in heaviest.ranges}
+    ranges = {name: np.array([values.min(axis=0), values.max(axis=0)]) for name, values in ends.items()}
+    return Part(tables, links, unweighted, effects, heaviest.shift, triangle, heaviest.layout, heaviest.origins, ranges)
+
+
+def _centred_as(model: Part, part: Part) -> Part:
+    """The part with the origins and the shift of another. Any one factor can take up a constant."""
+    if part is model:
+        return part
+    part = part.measured_from(model.origins)
+    effects = part.effects.copy()
+    effects[part.tables.eliminated] += part.shift - model.shift
+    return replace(part, effects=effects, shift=model.shift)
+
+
+def _common_effects(parts: Sequence[_Differences], equations: Equations, columns: int) -> Array:
+    """Solve Σ D'WD·δ = 0. A second round corrects the rounding error of the first, and is usually the last."""
+    effects = np.zeros((len(equations.tables.counts), columns))
+    scale = np.max([np.abs(own.part.effects).max(axis=0) for own in parts], axis=0, initial=1e-300)
+    for _ in range(10):
+        totals = np.zeros_like(effects)
+        for own in parts:
+            own.add_totals(effects, totals)
+        step = equations.solve(totals)
+        effects += step
+        squares = np.einsum("ij,ij->j", step / scale, totals / scale)  # Σ w·(D·step)², in units of the effects.
+        if np.all(np.abs(squares) <= 1e-22 * equations.tables.total_weight):
+            return effects
+    raise not_converged()
+
+
+def _added(parts: Sequence[Tables], places: Sequence[Array], sizes: Sequence[int]) -> Tables:
+    """The sum of some tables, which need not agree on which factor is the largest."""
+    levels = sum(sizes)
+    total = Tables(tuple(sizes), np.zeros(levels), None, None)
+    cells = []
+    for tables, own in zip(parts, places):
+        total.counts[own] += tables.counts
+        large, rest = own[tables.eliminated].astype(np.int32), own[tables.rest].astype(np.int32)
+        cross, among = sparse.coo_array(tables.cross), sparse.coo_array(tables.among_rest)
+        above = among.row < among.col
+        cells += [(large[cross.row], rest[cross.col], cross.data)]
+        cells += [(rest[among.row[above]], rest[among.col[above]], among.data[above])]
+    i, j, weights = map(np.concatenate, zip(*cells))
+    del cells
+    pairs, rest = sparse.csr_array((weights, (i, j)), (levels, levels)), total.rest
+    of_rest = pairs[rest]
+    cross = sparse.csr_array(pairs[total.eliminated][:, rest] + of_rest[:, total.eliminated].T)
+    total.cross = cross.toarray() if cross.shape[0] * cross.shape[1] <= 2 * cross.nnz else cross
+    total.among_rest = sparse.csr_array(of_rest[:, rest] + of_rest[:, rest].T + diagonal_matrix(total.counts[rest]))
+    return total
