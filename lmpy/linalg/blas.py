@@ -51,6 +51,9 @@ def invert_triangle(r: Array) -> Array:
 
 def solve_triangle(r: Array, b: Array, transpose: bool = False) -> Array:
     """R⁻¹b, or R⁻ᵀb, by substitution."""
+    if b.size >= 1024 and len(r) <= 32:  # OpenBLAS would wake its threads, which costs more than they give.
+        step = 1023 // len(r)
+        return np.hstack([solve_triangle(r, b[:, j : j + step], transpose) for j in range(0, b.shape[1], step)])
     return blas.dtrsm(1.0, r, b, trans_a=transpose) if b.size else np.zeros(b.shape)
 
 
@@ -68,6 +71,8 @@ def norms(a: Array, axis: int = 0) -> Array:
 
 def all_finite(a: Array) -> bool:
     """Whether there is no NaN and no infinity, at the cost of one sum where there is none."""
+    if a.size > 65_536 and a.ndim == 2 and np.isfinite(np.einsum("ij->", a)):  # As quick as BLAS, with no threads.
+        return True
     # BLAS counts in 32 bits, and would sum only some of a longer array.
     if a.size == 0 or (a.size < 2**31 and blas.dasum(a.ravel("K")) < np.inf):
         return True

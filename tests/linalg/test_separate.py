@@ -160,3 +160,15 @@ def test_absorbed_factors(right):
     assert_last_is(many.glance(), one.glance())
     for kind in (1, 2):
         assert_last_is(many.anova(kind, test="F").table, one.anova(kind).table)
+
+
+@pytest.mark.filterwarnings("ignore:The robust variance")
+@pytest.mark.parametrize("right", ["x + g | c", "x | c + g"])
+@pytest.mark.parametrize(
+    ("vcov", "cluster"), [("HC1", None), ("HC0", "c"), ("HC1", "d"), ("HC1", ["c", "d"]), ("HC2", None), ("HC2", "c")]
+)
+def test_robust_errors_with_absorbed_factors(right, vcov, cluster):
+    data = table(45)
+    many, one = (lm(f"{y} ~ {right}", data, weights="w", vcov=vcov, cluster=cluster) for y in "Yy")
+    assert_last_is(many.tidy(), one.tidy())
+    assert_last_is(many.glance(), one.glance())
