@@ -69,16 +69,16 @@ def _sample(fit: Fit, kind: str, clusters: Clusters) -> Sample:
     return Sample(rows, size, size - parameters if fit.df_residual else np.nan)
 
 
-def _noise(fit: Fit) -> float:
-    """The rounding error in a score, over σ. It grows with the response and with the collinearity of X."""
+def score_noise(fit: Fit) -> Array:
+    """The rounding error in each response's scores, over its σ. It grows with the response and X's collinearity."""
     solution = fit.solution
     with np.errstate(all="ignore"):
         collinearity = norms(solution.r[:, solution.kept]) * norms(solution.covariance_factor, axis=1)
-        response = np.hypot(norms(solution.effects), fit.residual_lengths)[0] / fit.sigma
+        response = np.hypot(norms(solution.effects), fit.residual_lengths) / fit.sigmas
         if isinstance(solution, AbsorbedSolution):  # What the factors leave has the rounding error of the whole.
             collinearity = solution.x_lengths[1, solution.kept] * norms(solution.r_inverse, axis=1)
-            response = solution.total_lengths[0] / fit.sigma
-    return float(np.fmin(1e-7, 1e-14 * collinearity.max(initial=1.0) * response))
+            response = solution.total_lengths / fit.sigmas
+    return np.fmin(1e-7, 1e-14 * collinearity.max(initial=1.0) * response)
 
 
 def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
@@ -99,7 +99,7 @@ def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
     sample = _sample(fit, kind, ())
     weight = sample.size / sample.df if kind == "HC1" else 1.0
     notes = (f"Standard errors: heteroskedasticity-consistent ({kind})",)
-    return Sandwich(fit.sigma, fit.df_residual, notes, parts=((weight, triangle),), noise=_noise(fit))
+    return Sandwich(fit.sigma, fit.df_residual, notes, parts=((weight, triangle),), noise=score_noise(fit)[0])
 
 
 def _cluster_totals(fit: Fit, residuals: Array, groups: Array) -> Iterator[Array]:
@@ -162,7 +162,7 @@ def clustered(fit: Fit, kind: str, clusters: Clusters) -> Sandwich:
             parts.append((weight, triangulate_blocks(totals, rank)))
 
     by = " and ".join(f"{name} ({count(number, 'cluster')})" for (name, _), number in zip(clusters, numbers))
-    middle: dict[str, Any] = {"parts": tuple(parts), "noise": _noise(fit), "clusters": least}
+    middle: dict[str, Any] = {"parts": tuple(parts), "noise": score_noise(fit)[0], "clusters": least}
     if kind == "HC2" and len(clusters) == 1 and rank:
         notes = [
             f"Standard errors: clustered by {by}, CR2",

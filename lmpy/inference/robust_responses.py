@@ -24,8 +24,8 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import leverages
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.inference.covariance import Covariance, Sandwich
-from lmpy.inference.cr2 import BATCH_CELLS, ClusterAxes
-from lmpy.inference.robust import INFLATION, PURPOSE, Clusters, clustered, heteroskedastic
+from lmpy.inference.cr2 import BATCH_CELLS, ClusterAxes, crossing_columns
+from lmpy.inference.robust import INFLATION, PURPOSE, Clusters, clustered, heteroskedastic, score_noise
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.projection import cross_codes
 from lmpy.linalg.separate import batches
@@ -146,17 +146,18 @@ def sandwiches(fit: Fit, kind: str, clusters: Clusters) -> Sandwiches:
         remainder = leverages(fit, PURPOSE)[1]
         q /= np.where(remainder > 0, remainder, np.inf)[:, None] ** INFLATION[kind]
     ways = tuple(
-        Way(weight, _inflated(q, groups, INFLATION[kind]) if clusters else q, groups)
+        Way(weight, _inflated(fit, q, groups, INFLATION[kind]) if clusters else q, groups)
         for (weight, _), groups in zip(first.parts, groupings, strict=True)
     )
-    own: dict[str, Any] = {"first": first, "ways": ways, "residuals": residuals, "noise": _noise(fit)}
+    own: dict[str, Any] = {"first": first, "ways": ways, "residuals": residuals, "noise": score_noise(fit)}
     return Sandwiches(sigmas, first.df, first.notes, first.clusters, kind=kind, labels=clusters, **own)
 
 
-def _inflated(q: Array, groups: Array, power: float) -> Array:
+def _inflated(fit: Fit, q: Array, groups: Array, power: float) -> Array:
     """(I − Hg)^−power·Qg for each cluster. With Qg = U·D·Vᵀ, that stretches D as `cr2.py` explains."""
     if not power or not q.size:
         return q
+    rank, q = q.shape[1], np.hstack([q, crossing_columns(fit, groups)])
     sizes, inflated = np.bincount(groups)[groups], np.empty_like(q)
     order = np.lexsort((groups, sizes))
     for same_size in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
@@ -164,13 +165,4 @@ def _inflated(q: Array, groups: Array, power: float) -> Array:
         left, singular_values, axes = np.linalg.svd(q[members], full_matrices=False)
         stretched = singular_values * ClusterAxes(axes, singular_values**2).stretch(power)
         inflated[members] = (left * stretched[:, None, :]) @ axes
-    return inflated
-
-
-def _noise(fit: Fit) -> Array:
-    """The rounding error in each response's scores, over its σ."""
-    solution = fit.solution
-    with np.errstate(all="ignore"):
-        collinearity = norms(solution.r[:, solution.kept]) * norms(solution.covariance_factor, axis=1)
-        responses = np.hypot(norms(solution.effects), fit.residual_lengths) / fit.sigmas
-    return np.fmin(1e-7, 1e-14 * collinearity.max(initial=1.0) * responses)
+    return inflated[:, :rank]

@@ -169,6 +169,7 @@ def test_absorbed_factors(right):
 )
 def test_robust_errors_with_absorbed_factors(right, vcov, cluster):
     data = table(45)
+    data["c"][:2] = 20, 21  # Singletons.
     many, one = (lm(f"{y} ~ {right}", data, weights="w", vcov=vcov, cluster=cluster) for y in "Yy")
     assert_last_is(many.tidy(), one.tidy())
     assert_last_is(many.glance(), one.glance())
