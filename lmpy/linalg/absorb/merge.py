@@ -273,10 +273,9 @@ def _common_effects(parts: Sequence[_Differences], equations: Equations, columns
 def _added(parts: Sequence[Tables], places: Sequence[Array], sizes: Sequence[int]) -> Tables:
     """The sum of some tables, which need not agree on which factor is the largest."""
     levels = sum(sizes)
-    total = Tables(tuple(sizes), np.zeros(levels), None, None)
-    cells = []
+    counts, cells = np.zeros(levels), []
     for tables, own in zip(parts, places):
-        total.counts[own] += tables.counts
+        counts[own] += tables.counts
         large, rest = own[tables.eliminated].astype(np.int32), own[tables.rest].astype(np.int32)
         cross, among = sparse.coo_array(tables.cross), sparse.coo_array(tables.among_rest)
         above = among.row < among.col
@@ -284,9 +283,11 @@ def _added(parts: Sequence[Tables], places: Sequence[Array], sizes: Sequence[int
         cells += [(rest[among.row[above]], rest[among.col[above]], among.data[above])]
     i, j, weights = map(np.concatenate, zip(*cells))
     del cells
-    pairs, rest = sparse.csr_array((weights, (i, j)), (levels, levels)), total.rest
+    pairs = sparse.csr_array((weights, (i, j)), (levels, levels))
+    start = sum(sizes[: sizes.index(max(sizes))])
+    largest, rest = slice(start, start + max(sizes)), np.r_[:start, start + max(sizes) : levels]
     of_rest = pairs[rest]
-    cross = sparse.csr_array(pairs[total.eliminated][:, rest] + of_rest[:, total.eliminated].T)
-    total.cross = cross.toarray() if cross.shape[0] * cross.shape[1] <= 2 * cross.nnz else cross
-    total.among_rest = sparse.csr_array(of_rest[:, rest] + of_rest[:, rest].T + diagonal_matrix(total.counts[rest]))
-    return total
+    cross = sparse.csr_array(pairs[largest][:, rest] + of_rest[:, largest].T)
+    among_rest = sparse.csr_array(of_rest[:, rest] + of_rest[:, rest].T + diagonal_matrix(counts[rest]))
+    is_full = cross.shape[0] * cross.shape[1] <= 2 * cross.nnz
+    return Tables(tuple(sizes), counts, cross.toarray() if is_full else cross, among_rest)
