@@ -27,7 +27,7 @@ class Panels:
     def __init__(self, fit: Fit, labelled: int) -> None:
         self.fit, self.labelled = fit, labelled
         self.used = positive(fit.frame("plot()"))
-        self.influence = Influence(fit, "plot()")
+        self.influence = Influence(fit, "Each panel of plot() but the first")
 
     @cached_property
     def fitted(self) -> Array:
@@ -138,6 +138,8 @@ def diagnostics(fit: Fit, which: int | Sequence[int], labelled: int, ax: Any) ->
     if not numbers:
         raise LmpyError(f"which must be numbers from 1 to 6, not {which!r}.")
     panels = Panels(fit.univariate("plot()"), labelled)
+    if set(numbers) != {1}:  # If the leverages are refused, leave no empty figure.
+        _ = panels.standardized
     figure, axes = drawing.panels(len(numbers), ax)
     for number, each in zip(numbers, axes):
         PANELS[number](panels, each)

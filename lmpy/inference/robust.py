@@ -85,7 +85,7 @@ def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
     """M = Σ ωᵢ·eᵢ²·qᵢqᵢᵀ, where ω is 1 for HC0, n / (n − p) for HC1, 1 / (1 − h) for HC2 and its square for HC3."""
     residuals = _residuals(fit)
     if INFLATION[kind]:
-        remainder = leverages(fit, PURPOSE)[1]
+        remainder = leverages(fit, f"{kind}, unlike HC1,")[1]
         if fit.design.absorbed:  # A row that the factors alone fit, such as a singleton, has no score.
             lengths = np.concatenate([norms(q, axis=1) for _, q in _scores(fit, np.ones(len(residuals)))])
             remainder = np.where((remainder == 0) & (lengths < 1e-7), np.inf, remainder)

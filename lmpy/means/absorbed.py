@@ -29,6 +29,7 @@ from lmpy.linalg.solution import Solution
 from lmpy.means.averaging import MeanWeights, needed_for, spread
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal_rows import check_size
+from lmpy.means.results import NOT_ESTIMABLE
 
 ALIASED = "they depend on a column that is aliased, such as one that the absorbed factors determine"
 
@@ -122,4 +123,4 @@ def means_of(
     means = Estimates.of(WithAverageEffect(solution, average), covariance, matrix, offset)
     if not np.isnan(means.value).any():
         return means, []
-    return means, [f"NOTE: Means shown as nonEst cannot be estimated, because {reason or ALIASED}. Contrasts may be."]
+    return means, [f"{NOT_ESTIMABLE} {reason or ALIASED}"]

@@ -24,6 +24,8 @@ from lmpy.typing import AxesLike
 
 RESULT_COLUMNS = {"emmean", "SE", "df", "lower.CL", "upper.CL", "contrast", "estimate", "t.ratio", "p.value", ".group"}
 
+NOT_ESTIMABLE = "NOTE: Those marked nonEst cannot be estimated, because"
+
 # R's, for each method. The others are not adjusted.
 DEFAULT_ADJUSTMENTS: dict[str, Adjustment] = {
     "pairwise": "tukey",
@@ -315,6 +317,8 @@ def _compare(
         tables.append(pd.DataFrame(labels | columns | tests))
 
     notes = [*means._notes, *dict.fromkeys(note for each in contrasts for note in each.notes)]
+    if not any(np.isnan(family.estimates.value).any() for family in families):
+        notes = [note for note in notes if not note.startswith(NOT_ESTIMABLE)]
     if means._scale and not ratios:
         notes.append(f"Note: contrasts are still on the {means._scale.name} scale. ")
     of_limits, of_tests = adjustment_notes(adjust, families)

@@ -50,9 +50,8 @@ def check_same_rows(fits: Sequence[Fit]) -> None:
 
 def _difference_in_df_is_exact(a: Fit, b: Fit) -> bool:
     """Where the df are only bounds, their difference is still exact if the same factors are absorbed."""
-    return (a.df_is_exact and b.df_is_exact) or set(a.design.terms.absorbed_labels) == set(
-        b.design.terms.absorbed_labels
-    )
+    same_factors = set(a.design.terms.absorbed_labels) == set(b.design.terms.absorbed_labels)
+    return same_factors or (a.df_is_exact and b.df_is_exact)
 
 
 def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
@@ -79,7 +78,8 @@ def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
     )
     notes = [f"{reason}, so an F test is left out." for reason in reasons.values()]
     if notes:
-        warn(f"{' '.join(notes)} Add the smaller model's terms to the larger, or compare the models by AIC.")
+        advice = "Add the smaller model's terms to the larger, or compare the models by AIC."
+        warn(" ".join([*notes, advice] if any("nested" in note for note in notes) else notes))
     return untestable, notes
 
 

@@ -25,6 +25,7 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
+from lmpy.inference.singletons import lies_within
 from lmpy.limits import MAX_GRID_VALUES
 from lmpy.linalg.absorb.effects import projection_on_dummies
 from lmpy.linalg.absorb.solution import AbsorbedSolution
@@ -62,6 +63,8 @@ def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
     weights = rng.normal(size=(small.solution.rank, 3))
     combinations = small.solution.q_times(solver_matrix(small, "anova()", weighted=True), weights)
     for factor, codes in zip(small.design.absorbed, small.absorbed_codes):
+        if any(lies_within(finer, codes[order]) for finer in large.absorbed_codes):
+            continue  # Its dummies are sums of the larger fit's.
         dummies = rng.normal(size=(factor.size, 3))[codes] * _root_weights(small)[:, None]
         combinations = np.hstack([combinations, dummies])
     offset = _weighted_offset(small)[order] - _weighted_offset(large)

@@ -110,3 +110,7 @@ def test_cr2_is_refused_where_a_large_factor_crosses_the_clusters(monkeypatch):
     assert np.isfinite(fit.vcov("HC2", cluster="state").to_numpy()).all()
     with pytest.raises(DataError, match=r"not nested in the clusters.*HC1"):
         fit.vcov("HC2", cluster="year")
+
+
+def test_a_coefficient_that_the_factors_determine_has_no_variance():
+    assert lm("y ~ fixed | id", PANEL).vcov("HC1").isna().all(axis=None)
