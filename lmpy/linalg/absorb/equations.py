@@ -69,14 +69,12 @@ class Equations:
         """The effects, with a row for each level."""
         tables, rest = self.tables, self.tables.rest
         effects = np.zeros_like(totals)
-        for batch in tables.batches(totals.shape[1]):
-            means = totals[tables.eliminated, batch] * tables.reciprocals
-            if self.is_free.any():
-                effects[rest, batch] = of_rest = self._solve_rest(totals[rest, batch] - times(tables.cross.T, means))
-                correction = times(tables.cross, of_rest)
-                correction *= tables.reciprocals
-                means -= correction
-            effects[tables.eliminated, batch] = means
+        means = np.multiply(totals[tables.eliminated], tables.reciprocals, out=effects[tables.eliminated])
+        if self.is_free.any():
+            effects[rest] = of_rest = self._solve_rest(totals[rest] - times(tables.cross.T, means))
+            correction = times(tables.cross, of_rest)
+            correction *= tables.reciprocals
+            means -= correction
         return effects
 
     def inverse(self) -> Array:
@@ -97,7 +95,8 @@ class Equations:
         s = self.tables.schur_complement[free][:, free]
         if self.is_exact:
             return s
-        return _raised(s) + diagonal_matrix(self.tables.counts[self.tables.rest[free]] * (s.diagonal() == 0))
+        counts = self.tables.counts[self.tables.rest[free]]
+        return s + diagonal_matrix(np.where(s.diagonal() > 0, RAISE * s.diagonal(), counts))
 
     def _solve_rest(self, right: Array) -> Array:
         # Columns of like size cannot overflow when they are squared.
@@ -130,12 +129,12 @@ class Equations:
     def _with_s(self, right: Array) -> Array:
         s, found = self._s, None
         if self._factorised is None:
-            work, diagonal = _factorisation_work(s), s.diagonal()[:, None]
+            (order, work), diagonal = _banded_order(s), s.diagonal()[:, None]
             if work > QUICK_WORK:
                 steps = PATIENCE if work < MOST_WORK else 20 * PATIENCE
                 found = conjugate_gradients(s.dot, lambda r: r / diagonal, right, steps)
             if found is None and work < MOST_WORK:
-                self._factorised = _factorise(s)
+                self._factorised = _factorise(s, order, is_banded=work <= QUICK_WORK)
         if self._factorised is not None:
             found = conjugate_gradients(s.dot, self._factorised, right, 100)
         if found is None:
@@ -143,31 +142,30 @@ class Equations:
         return found
 
 
-def _factorisation_work(s: Any) -> float:
-    """About the most operations that factorising S could take, from its band once the levels are well ordered."""
-    if s.shape[0] ** 3 / 3 <= QUICK_WORK:
-        return s.shape[0] ** 3 / 3
-    # A level that meets most others, such as a year, would hide the band. It can be left to the end.
-    narrow = np.flatnonzero(np.diff(s.indptr) < max(s.shape[0] / 10, 1))
-    wide = s.shape[0] - len(narrow)
-    s = s[narrow][:, narrow] if wide else s
+def _banded_order(s: Any) -> tuple[Array, float]:
+    """An order of the levels that brings S near its diagonal, and the operations that factorising it then takes."""
+    if s.shape[0] <= 200:
+        return np.arange(s.shape[0]), s.shape[0] ** 3 / 3
+    # A level that meets many others, such as a year, would hide the band. It is left to the end.
+    is_wide = np.diff(s.indptr) > s.shape[0] / 10
+    narrow, wide = np.flatnonzero(~is_wide), np.flatnonzero(is_wide)
     if not len(narrow):
-        return wide**3 / 3
-    place = np.argsort(reverse_cuthill_mckee(sparse.csr_matrix(s), symmetric_mode=True))
+        return wide, len(wide) ** 3 / 3
+    s = s[narrow][:, narrow] if len(wide) else s
+    order = reverse_cuthill_mckee(sparse.csr_matrix(s), symmetric_mode=True)
+    place = np.argsort(order)
     band = place - np.minimum.reduceat(place[s.indices], s.indptr[:-1])
-    return float(np.sum((band + float(wide)) ** 2)) + wide**3 / 3
+    return np.append(narrow[order], wide), float(np.sum((band + float(len(wide))) ** 2)) + len(wide) ** 3 / 3
 
 
-def _raised(s: Any) -> Any:
-    """A slightly larger diagonal keeps S positive definite, whatever its rounding errors."""
-    return s + diagonal_matrix(RAISE * s.diagonal())
-
-
-def _factorise(s: Any) -> Operator:
-    """Nearly S⁻¹."""
-    raised = sparse.csc_matrix(_raised(s))
+def _factorise(s: Any, order: Array, is_banded: bool) -> Operator:
+    """Nearly S⁻¹. Unless S is banded in this order, the factorisation looks for a better one."""
+    # A slightly larger diagonal keeps rounding errors from making a pivot zero.
+    raised = sparse.csc_matrix((s + diagonal_matrix(1e-14 * s.diagonal()))[order][:, order])
     raised.indices, raised.indptr = raised.indices.astype(np.int32), raised.indptr.astype(np.int32)
-    return splu(raised, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}).solve
+    factors = splu(raised, "NATURAL" if is_banded else "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    place = np.argsort(order)
+    return lambda right: factors.solve(right[order])[place]
 
 
 def conjugate_gradients(times_s: Operator, precondition: Operator, right: Array, steps: int) -> Array | None:

@@ -48,20 +48,20 @@ def reduce_within(
         totals = level_totals(z, codes, tables.sizes, weights)
     if not all_finite(totals):
         raise DataError("A product of variables or weights overflows. Rescale the largest of them.")
-    effects = equations.solve(totals)
 
     is_worth_trying = method == "auto" and z.rows * z.columns**2 >= SMALL_WORK / 10 and responses <= FEW_RESPONSES
     is_even = weights is None or weights.max() <= EXTREME_WEIGHTS * weights.min(initial=np.inf, where=weights > 0)
-    if is_worth_trying and is_even and equations.is_exact:
-        r = _by_difference(LazyMatrix(z.terms, z.rows, sqrt_weights, z.shift), totals, effects)
+    crossed = np.zeros((z.columns,) * 2) if is_worth_trying and is_even and equations.is_exact else None
+    effects = _solve_in_place(equations, totals, crossed)
+    if crossed is not None:
+        r = _by_difference(LazyMatrix(z.terms, z.rows, sqrt_weights, z.shift), crossed)
         if r is not None:
             nobs = z.rows if weights is None else int(np.count_nonzero(weights))
             return effects, Triangle(r, np.zeros(z.columns), nobs, responses, False)
 
-    del totals
     within, previous = WithinColumns(z, codes, [effects[place] for place in tables.places]), None
     for _ in range(10):
-        step = equations.solve(level_totals(WithinMatrix(within, None), codes, tables.sizes, weights))
+        step = _solve_in_place(equations, level_totals(WithinMatrix(within, None), codes, tables.sizes, weights))
         effects += step
         triangle = to_triangle(WithinMatrix(within, sqrt_weights), responses, False, method, rows_kept=True)
         length, change = np.hypot(_length(tables, effects), norms(triangle.r)), _length(tables, step)
@@ -74,14 +74,24 @@ def reduce_within(
     raise not_converged()
 
 
-def _by_difference(z: LazyMatrix, totals: Array, effects: Array) -> Array | None:
+def _solve_in_place(equations: Equations, totals: Array, crossed: Array | None = None) -> Array:
+    """Turn the totals T into the effects A, and fill the upper triangle of `crossed` with A'T on the way."""
+    for batch in equations.tables.batches(totals.shape[1]):
+        effects = equations.solve(totals[:, batch])
+        if crossed is not None:
+            crossed[batch, batch.start :] = matmul(effects.T, totals[:, batch.start :])
+        totals[:, batch] = effects
+    return totals
+
+
+def _by_difference(z: LazyMatrix, crossed: Array) -> Array | None:
     """The Cholesky factor of Z'WZ − T'A, or None if too many of its digits would be rounding error."""
     with np.errstate(over="ignore", invalid="ignore"):
         gram = z.cross_product()
     lengths = np.sqrt(gram.diagonal())
     if not np.all((lengths > 1e-120) & (lengths < 1e120)):
         return None
-    r, failed = lapack.dpotrf((gram - matmul(totals.T, effects)) / lengths / lengths[:, None])
+    r, failed = lapack.dpotrf((gram - crossed) / lengths / lengths[:, None])
     return r * lengths if not failed and error_growth(invert_triangle(r)) <= TRUSTED_GROWTH else None
 
 

@@ -119,7 +119,7 @@ class Tables:
 
     def batches(self, columns: int) -> list[slice]:
         """Cut the columns of some effects into runs, so that working on one takes little memory."""
-        step = max(1_000_000 // len(self.counts), 6)
+        step = max(250_000 // len(self.counts), 6)
         return [slice(start, start + step) for start in range(0, columns, step)]
 
     def times(self, effects: Array) -> Array:

@@ -25,7 +25,12 @@ class WithinColumns:
     def __getitem__(self, rows: RowSelection) -> Array:
         block = self.z.dense(rows)
         for codes, effects in zip(self.codes, self.effects):
-            block -= effects[codes[rows]]
+            own = codes[rows]
+            if len(own) < 16 * self.shape[1]:
+                block -= effects[own]
+                continue
+            for column, of_column in zip(block.T, effects.T):  # A tall block is quicker a column at a time.
+                column -= of_column[own]
         return block
 
 
