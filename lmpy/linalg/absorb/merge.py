@@ -30,11 +30,12 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from lmpy.errors import DataError
+from lmpy.linalg.absorb.centring import centred, relative_ranges
 from lmpy.linalg.absorb.equations import Equations, not_converged
 from lmpy.linalg.absorb.links import Links, find_links
 from lmpy.linalg.absorb.reduce import reduce_within
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.absorb.solve import _centred, _variation, absorbed_solution
+from lmpy.linalg.absorb.solve import absorbed_solution
 from lmpy.linalg.absorb.tables import Tables, cross_tabulate, diagonal_matrix, times
 from lmpy.linalg.blas import Array, matmul, solve_triangle, triangulate
 from lmpy.linalg.matrix import LazyMatrix
@@ -112,7 +113,7 @@ class Part:
     def solve(self, method: str, tol: float) -> "MergedSolution":
         if not self.triangle.nobs:
             raise DataError("No rows are left to fit: the weights are all zero.")
-        names, variation = [tuple(term) for term in self.layout[1:]], _variation(self._extremes(), slice(None))
+        names, variation = [tuple(term) for term in self.layout[1:]], relative_ranges(self._extremes(), slice(None))
         solution = absorbed_solution(
             self.triangle,
             self.tables,
@@ -169,7 +170,7 @@ def reduce_part(matrix: LazyMatrix, responses: int, codes: Sequence[Array], size
         nothing = Triangle(np.zeros((0, len(shift))), shift, 0, responses, False)
         return Part(tables, links, unweighted, np.zeros((sum(sizes), len(shift))), shift, nothing, layout, {}, {})
     with np.errstate(over="ignore", invalid="ignore"):
-        z, origins = _centred(matrix)
+        z, origins = centred(matrix)
     effects, triangle = reduce_within(z, root, responses, codes, Equations(tables, links.redundant), method)
     ranges = {
         name: np.array([values[used].min(axis=0), values[used].max(axis=0)])

@@ -53,13 +53,14 @@ def reduce_within(
     is_even = weights is None or weights.max() <= EXTREME_WEIGHTS * weights.min(initial=np.inf, where=weights > 0)
     crossed = np.zeros((z.columns,) * 2) if is_worth_trying and is_even and equations.is_exact else None
     effects = _solve_in_place(equations, totals, crossed)
+    within = WithinColumns(z, codes, [effects[place] for place in tables.places])
     if crossed is not None:
-        r = _by_difference(LazyMatrix(z.terms, z.rows, sqrt_weights, z.shift), crossed)
+        r = _by_difference(WithinMatrix(within, sqrt_weights), crossed, z.columns - responses)
         if r is not None:
             nobs = z.rows if weights is None else int(np.count_nonzero(weights))
             return effects, Triangle(r, np.zeros(z.columns), nobs, responses, False)
 
-    within, previous = WithinColumns(z, codes, [effects[place] for place in tables.places]), None
+    previous = None
     for _ in range(10):
         step = _solve_in_place(equations, level_totals(WithinMatrix(within, None), codes, tables.sizes, weights))
         effects += step
@@ -84,14 +85,23 @@ def _solve_in_place(equations: Equations, totals: Array, crossed: Array | None =
     return totals
 
 
-def _by_difference(z: LazyMatrix, crossed: Array) -> Array | None:
-    """The Cholesky factor of Z'WZ − T'A, or None if too many of its digits would be rounding error."""
+def _by_difference(matrix: WithinMatrix, crossed: Array, predictors: int) -> Array | None:
+    """The Cholesky factor of Z'WZ − A'T, or None if too many of its digits would be rounding error."""
+    z = matrix.within.z
     with np.errstate(over="ignore", invalid="ignore"):
-        gram = z.cross_product()
+        gram = LazyMatrix(z.terms, z.rows, matrix.sqrt_weights, z.shift).cross_product()
     lengths = np.sqrt(gram.diagonal())
     if not np.all((lengths > 1e-120) & (lengths < 1e120)):
         return None
-    r, failed = lapack.dpotrf((gram - crossed) / lengths / lengths[:, None])
+    unit = (gram - crossed) / lengths / lengths[:, None]
+    # A predictor that seems to vanish, such as a worker's year of birth, is left out if the rows bear that out.
+    gone = np.flatnonzero(unit.diagonal()[:predictors] < 1e-10)
+    if len(gone):
+        blocks = matrix.times_in_blocks(np.eye(z.columns)[:, gone] / lengths[gone])
+        if np.any(sum(norms(block) ** 2 for _, block in blocks) > 1e-13**2):
+            return None
+        unit[gone], unit[:, gone], unit[gone, gone], lengths[gone] = 0.0, 0.0, 1.0, 0.0
+    r, failed = lapack.dpotrf(unit)
     return r * lengths if not failed and error_growth(invert_triangle(r)) <= TRUSTED_GROWTH else None
 
 

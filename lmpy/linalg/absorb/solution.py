@@ -192,8 +192,11 @@ class AbsorbedSolution(Solution):
         """
         sizes, p = np.array(self.tables.sizes), self.predictors
         d = np.repeat(1 / sizes, sizes)
-        # One level is a small part of an average, so its share is scaled up to be seen.
-        if not self._is_zero(d @ self._null_vectors * (sizes.max() if self.rank_is_exact else 1)):
+        # Sums over each factor are of whole numbers, and so exact, where a product with d would gather error.
+        null = sparse.csr_array(self.links.null)
+        shares = np.array([null[place].sum(axis=0) for place in self.tables.places]) / sizes[:, None]
+        is_estimable = np.all(np.abs(shares.sum(axis=0)) <= 1e-12 * np.abs(shares).sum(axis=0))
+        if not (is_estimable and self._is_zero(d @ self._null_vectors)):
             return None
         values = d @ self.column_effects + self.shift
         if self.basis is not None:

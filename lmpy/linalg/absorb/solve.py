@@ -17,17 +17,17 @@ from dataclasses import fields, replace
 import numpy as np
 
 from lmpy.errors import DataError
+from lmpy.linalg.absorb.aliasing import with_exact_aliases
+from lmpy.linalg.absorb.centring import centred, relative_ranges
 from lmpy.linalg.absorb.equations import Equations
 from lmpy.linalg.absorb.links import Links, find_links
 from lmpy.linalg.absorb.reduce import between, reduce_within
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.absorb.tables import Tables, cross_tabulate
-from lmpy.linalg.blas import EPSILON, Array, matmul, norms, solve_triangle
-from lmpy.linalg.centring import FAR, choose_origins, choose_shift, measured_from
+from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Derivative, Origins
-from lmpy.linalg.products import Coded, Names, RowSelection
-from lmpy.linalg.rank import find_rank, needed_length
+from lmpy.linalg.products import Names
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import Triangle
 
@@ -45,41 +45,12 @@ def absorbed_least_squares(
     tables = cross_tabulate(used_codes, sizes, None if root is None else root[used] ** 2)
     links = find_links(tables, used_codes)
     with np.errstate(over="ignore", invalid="ignore"):
-        z, origins = _centred(matrix)
-        variation = _variation(z, used)[: z.columns - responses]
+        z, origins = centred(matrix)
+        variation = relative_ranges(z, used)[: z.columns - responses]
     equations = Equations(tables, links.redundant, links.is_exact)
     effects, triangle = reduce_within(z, root, responses, codes, equations, method)
     assert z.shift is not None
     return absorbed_solution(triangle, tables, links, effects, z.shift, method, tol, origins, matrix.names, variation)
-
-
-def _variation(z: LazyMatrix, used: RowSelection) -> Array:
-    """For each column of a product with a variable far from zero, that variable's range over its size; otherwise 1.
-
-    In `g:t | g` the factor takes g times the timestamp's origin, so only the range is a fair measure of g:t.
-    """
-    variation = np.ones(z.columns)
-    for product, start, width in z.expanded + z.tabulated:
-        for part in product if len(product) > 1 else ():
-            if not isinstance(part, Coded):
-                low, high = part[used].min(axis=0), part[used].max(axis=0)
-                if np.all(FAR * (high - low) < np.abs(low)):
-                    variation[start : start + width] *= np.max((high - low) / np.abs(low))
-    return variation
-
-
-def _centred(matrix: LazyMatrix) -> tuple[LazyMatrix, Origins]:
-    """The unweighted [Z, Y], centred as beside an intercept; and the origins, for X with that intercept first."""
-    full = LazyMatrix([(), *matrix.terms], matrix.rows, matrix.sqrt_weights, names=[(), *matrix.names])
-    origins = choose_origins(full, True)
-    # A margin that comes after its term would need a change of basis.
-    if any(
-        np.flatnonzero(m).max(initial=0) > j for _, d, _ in origins.values() for j, m in zip(d.columns, d.margins.T)
-    ):
-        origins = {}
-    if origins:
-        full.set_terms(measured_from(origins, full.terms, full.names))
-    return LazyMatrix(full.terms[1:], matrix.rows, shift=choose_shift(full)[1:]), origins
 
 
 def absorbed_solution(
@@ -119,7 +90,7 @@ def absorbed_solution(
         for key, origin in origins.items()
     }
     most = triangle.nobs - links.rank if links.is_exact else triangle.nobs
-    r, ignored_length = _with_exact_aliases(triangle.r, length, spread[:p], tol, most)
+    r, ignored_length = with_exact_aliases(triangle.r, length, spread[:p], tol, most)
     solution = solve(replace(triangle, r=r, origins=own), method, tol, names=names)
     solution.pivoted = solution.pivoted._replace(ignored_length=ignored_length)
     if solution.rank == most:
@@ -134,24 +105,3 @@ def absorbed_solution(
         x_lengths=np.array([length, spread[:p]]),
         total_lengths=spread[p:],
     )
-
-
-def _with_exact_aliases(r: Array, length: Array, spread: Array, tol: float, most: int) -> tuple[Array, Array]:
-    """The triangle with each aliased column made exactly of the kept ones, and the length that this ignores.
-
-    What the factors leave of a column that they determine is rounding error, which the triangle alone cannot tell
-    from a small column. So the rank is decided here, by the columns' sizes before absorbing, as it is for dummies.
-    """
-    p = len(length)
-    pivoted = find_rank(r[:p, :p], length, spread, tol, most)
-    if len(pivoted.kept) == p:
-        return r, pivoted.ignored_length
-    kept, aliased, r = pivoted.kept, np.setdiff1d(np.arange(p), pivoted.kept), r.copy()
-    parts = solve_triangle(pivoted.r_kept, pivoted.r[:, aliased])
-    is_determined = norms(r[:p, aliased]) <= needed_length(length, spread, tol)[aliased]
-    parts[:, is_determined] = 0.0
-    parts[np.abs(parts) * norms(r[:p, kept])[:, None] < 16 * EPSILON * length[aliased]] = 0.0
-    exact, ignored_length = matmul(r[:p, kept], parts), np.zeros(p)
-    ignored_length[aliased] = norms(r[:p, aliased] - exact)
-    r[:p, aliased] = exact
-    return r, ignored_length

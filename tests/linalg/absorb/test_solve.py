@@ -231,3 +231,16 @@ def test_iterating_without_the_schur_complement_gives_the_same(seed, monkeypatch
     iterated = absorb(x, y, codes, weights)
     assert_allclose(iterated.coef, factorised.coef, rtol=1e-10)
     assert_allclose(iterated.total_lengths, factorised.total_lengths, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("left", "kept"), [(0.0, [0, 2]), (1e-9, [0, 2]), (1e-6, [0, 1, 2])])
+def test_a_large_fit_tells_a_vanishing_regressor_from_a_small_one(left, kept):
+    rng = np.random.default_rng(0)
+    codes, x, y = panel(rng, 8000, 100), rng.normal(size=(40_000, 3)), rng.normal(size=(40_000, 1))
+    x[:, 1] = rng.normal(size=8000)[codes[0]] + left * x[:, 1]
+    solution, by_rows = absorb(x, y, codes), absorb(x[:, kept], y, codes, method="qr")
+    assert solution.kept.tolist() == kept
+    assert_allclose(solution.coef, by_rows.coef, rtol=1e-9)
+    assert_allclose(solution.residual_lengths, by_rows.residual_lengths, rtol=1e-12)
+    assert solution.estimable_rows(solution.within(solution.matrix([(x,)], 40_000), codes)).all()
+    assert solution.mean_effect() is not None
