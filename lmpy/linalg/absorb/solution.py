@@ -15,7 +15,7 @@ parts are uncorrelated, so its variance is σ² times d'(D'WD)⁺d plus the usua
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import cast
 
 import numpy as np
@@ -148,8 +148,8 @@ class AbsorbedSolution(Solution):
 
     def connected(self, codes: Sequence[Array]) -> Array:
         """Whether each row's combination of levels is estimable."""
-        vectors = self._null_vectors
-        return self._is_zero(sum(vectors[place].take(own, axis=0) for place, own in zip(self.tables.places, codes)))
+        parts = (self._null_vectors[place].take(own, axis=0) for place, own in zip(self.tables.places, codes))
+        return self._is_zero(reduce(np.add, parts))
 
     @cached_property
     def _rest_inverse(self) -> Array:

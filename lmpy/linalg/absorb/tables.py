@@ -154,7 +154,10 @@ def _as_sparse(values: Any) -> Any:
     if not isinstance(values, np.ndarray):
         return values
     rows, width = values.shape
-    columns, starts = np.tile(np.arange(width, dtype=np.int32), rows), np.arange(0, values.size + 1, width, np.int32)
+    columns, starts = (
+        np.tile(np.arange(width, dtype=np.int32), rows),
+        np.arange(0, values.size + 1, width, dtype=np.int32),
+    )
     every = sparse.csr_array((values.ravel(), columns, starts), values.shape)
     every.eliminate_zeros()
     return every
