@@ -94,7 +94,7 @@ class Sandwich(Covariance):
 
     def matrix(self, factor: Array) -> Array:
         halves = ((weight, matmul(triangle, self.sigma * factor.T)) for weight, triangle in self.parts)
-        unknown = np.isnan(factor).any(axis=1)  # With no coefficient at all, the products are empty and lose the NaN.
+        unknown = np.isnan(factor.sum(axis=1))  # With no coefficient at all, the products are empty and lose the NaN.
         return np.where(
             unknown | unknown[:, None], np.nan, sum(weight * matmul(half.T, half) for weight, half in halves)
         )

@@ -22,7 +22,7 @@ from lmpy.design.margins import absorbed_columns
 from lmpy.errors import LmpyError, first_few
 from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.absorb.derived import proportional_effect
+from lmpy.linalg.absorb.average import proportional_effect, total_weight
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array
 from lmpy.linalg.solution import Solution
@@ -58,7 +58,7 @@ class WithAverageEffect:
         effects, variance = self.average
         within = rows - shares * effects[:-1]
         # Where an aliased column is at its average, rounding error must not pass for a part that cannot be estimated.
-        typical = solution.x_lengths[0] * math.sqrt(proportional_effect(solution)[1])
+        typical = solution.x_lengths[0] / math.sqrt(total_weight(solution))
         is_aliased = np.isin(np.arange(solution.predictors), solution.aliased)
         within[is_aliased & (np.abs(within) < 1e-12 * np.abs(shares) * typical)] = 0.0
         value, factor = solution.evaluate(within)
@@ -94,7 +94,7 @@ def average_effect(
             'the absorbed effects have no robust or clustered standard errors (vcov="iid" gives classical ones)',
         )
     if weights == "equal":
-        reason = 'the absorbed levels are nested or not connected (weights="proportional" allows for that)'
+        reason = 'the absorbed levels are nested, unused or not connected (weights="proportional" allows for that)'
         return (average := solution.mean_effect()), "" if average else reason
     if grid.nesting or grid.omits_levels:
         return None, "the shares of the absorbed levels are known only for all the rows together"

@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
-from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding
 from lmpy.errors import warn
 from lmpy.fit.fit import Fit, Solver, rows_not_kept
-from lmpy.fit.fitting import checked_fit, fit_frame, fit_triangle
+from lmpy.fit.fitting import fit_frame, fit_triangle
+from lmpy.fit.merged import refit_merged
 from lmpy.formula.terms import Terms
-from lmpy.linalg.absorb.derived import recoded_solution
-from lmpy.linalg.absorb.solution import AbsorbedSolution
 
 # Reads the variables of a larger formula: its design, and its model frame on the fit's rows that are complete for it.
 VariableReader = Callable[[Terms], tuple[Design, ModelFrame]]
@@ -50,13 +48,13 @@ class Candidates:
         solver = solver or Solver(tol=self.start.solver.tol)  # A candidate may be aliased, whatever was asked.
         if self.frame is not None:
             return fit_frame(design, self.frame, solver)
-        old, solution = self.start.design, self.start.solution
-        totals = replace(self.start.totals, data_summary=self.start.data_summary.carried_over(old, design))
-        if isinstance(solution, AbsorbedSolution):
-            if (matrix := change_within(old, design)) is not None:
-                return checked_fit(
-                    design, recoded_solution(solution, matrix, solver.method, solver.tol), solver, totals
-                )
-        elif (change := change_of_coding(old, design)) is not None:
-            return fit_triangle(design, solution.triangle.recoded(change, terms.intercept), solver, totals)
-        raise rows_not_kept("A term that the fit does not span")
+        if design.absorbed:
+            return refit_merged(self.start, design, solver)
+        change = change_of_coding(self.start.design, design)
+        if change is None:
+            raise rows_not_kept("A term that the fit does not span")
+        totals = replace(
+            self.start.totals, data_summary=self.start.data_summary.carried_over(self.start.design, design)
+        )
+        triangle = self.start.solution.triangle.recoded(change, terms.intercept)
+        return fit_triangle(design, triangle, solver, totals)

@@ -44,9 +44,9 @@ def _sums_of_squares(effects: dict[str, Array], unit: float) -> tuple[Array, Arr
 def _without_factor(fit: Fit, place: int) -> Fit:
     """The fit without one of its absorbed factors."""
     design, frame = fit.design, fit.frame()
-    nodes, factors, codes = (
-        each[:place] + each[place + 1 :] for each in (design.terms.absorbed, design.absorbed, frame.absorbed_codes)
-    )
+    others = [j for j in range(len(design.absorbed)) if j != place]
+    nodes, factors = tuple(design.terms.absorbed[j] for j in others), tuple(design.absorbed[j] for j in others)
+    codes = tuple(frame.absorbed_codes[j] for j in others)
     design = replace(design.with_terms(replace(design.terms, absorbed=nodes, intercept=not nodes)), absorbed=factors)
     return fit_frame(design, replace(frame, absorbed_codes=codes), Solver(tol=fit.solver.tol))
 

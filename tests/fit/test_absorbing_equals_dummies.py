@@ -99,9 +99,14 @@ def test_comparing_fits(seed):
 
 def test_hypotheses_and_contrasts(seed):
     got, want, _ = both(seed)
+    first = got.coef.index[0]
     for vcov in ("iid", "HC0"):
-        assert_allclose(*(fit.linear_hypothesis(f"{got.coef.index[0]} = 1", vcov=vcov).table for fit in (got, want)))
+        assert_allclose(*(fit.linear_hypothesis(f"{first} = 1", vcov=vcov).table for fit in (got, want)))
+    for cluster in ("id", "state", "year"):
+        variances = (fit.vcov("HC2", cluster=cluster).loc[first, first] for fit in (got, want))
+        assert_allclose(*variances, rtol=1e-7)
     if "g" in got.xlevels:
         pairs = [fit.emmeans("g", weights="proportional").pairs().table.set_index("contrast") for fit in (got, want)]
         assert_same_rows(*pairs)
+        assert_same_rows(*(fit.emmeans("g", weights="proportional").table.set_index("g") for fit in (got, want)))
         assert_same_rows(*(fit.emtrends("g", "x").table.set_index("g") for fit in (got, want)))

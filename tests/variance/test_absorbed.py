@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import LmpyError, LmpyWarning, anova, effect_sizes, lm, model_table
+from lmpy import LmpyError, LmpyWarning, anova, biglm, effect_sizes, lm, model_table
 
 PANEL = pd.read_csv(Path(__file__).parents[1] / "data/panel.csv").dropna()
 
@@ -64,3 +64,16 @@ def test_a_table_of_fits_has_a_row_for_each_factor():
     assert "firm fixed effects No No Yes" in " ".join(str(table).split())
     within = 1 - fits[1].deviance / fits[1].update(". ~ 1").deviance
     assert_allclose(table.statistics.loc["Within R-squared"][:2], [np.nan, within])
+
+
+def test_a_fit_to_chunks_gives_the_same_tables():
+    formula = "y ~ x * g + z | id + year"
+    fits = biglm(formula, [PANEL[:90], PANEL[90:]], weights="w"), lm(formula, PANEL, weights="w")
+    for table in (
+        lambda fit: fit.anova(3).table,
+        lambda fit: fit.step(k=8).path.drop(columns="Step"),
+        lambda fit: anova(fit.step(k=8), fit).table,
+        lambda fit: fit.emmeans("g", weights="proportional").table.drop(columns="g"),
+        effect_sizes,
+    ):
+        assert_allclose(*map(table, fits), rtol=1e-8)
