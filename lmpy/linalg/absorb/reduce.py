@@ -26,7 +26,7 @@ from lmpy.linalg.absorb.equations import Equations, not_converged
 from lmpy.linalg.absorb.tables import Tables, times
 from lmpy.linalg.absorb.totals import level_totals
 from lmpy.linalg.absorb.within import WithinColumns, WithinMatrix
-from lmpy.linalg.blas import EPSILON, Array, all_finite, invert_triangle, matmul, norms
+from lmpy.linalg.blas import EPSILON, Array, all_finite, invert_triangle, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.reduce import SMALL_WORK, error_growth
 from lmpy.linalg.solve import FEW_RESPONSES, to_triangle
@@ -80,7 +80,7 @@ def _solve_in_place(equations: Equations, totals: Array, crossed: Array | None =
     for batch in equations.tables.batches(totals.shape[1]):
         effects = equations.solve(totals[:, batch])
         if crossed is not None:
-            crossed[batch, batch.start :] = matmul(effects.T, totals[:, batch.start :])
+            crossed[batch, batch.start :] = times(effects.T, totals[:, batch.start :])
         totals[:, batch] = effects
     return totals
 
@@ -110,19 +110,19 @@ def between(tables: Tables, effects: Array) -> tuple[Array, Array]:
 
     Its square is that between the levels of the largest factor, plus a₂'S·a₂ within them.
     """
-    counts, (mean, length) = tables.counts[tables.eliminated], np.zeros((2, effects.shape[1]))
+    mean, length = np.zeros((2, effects.shape[1]))
+    roots, shares = np.sqrt(tables.counts[tables.eliminated, None]), tables.counts / tables.total_weight
     for batch in tables.batches(effects.shape[1]):
-        means, rest = effects[tables.eliminated, batch], effects[tables.rest, batch]
+        mean[batch] = np.einsum("i,ij->j", shares, effects[:, batch])
+        means, rest = effects[tables.eliminated, batch] - mean[batch], effects[tables.rest, batch]
+        means *= roots
         if len(rest):
+            of_rest = times(tables.cross, rest)
+            of_rest *= roots * tables.reciprocals
+            means += of_rest
             scale = np.ldexp(1.0, np.frexp(np.abs(rest).max(axis=0))[1])
-            rest /= scale
-            totals = times(tables.cross, rest)
-            shares = totals * tables.reciprocals
-            square = np.einsum("ij,ij->j", rest, tables.among_rest @ rest) - np.einsum("ij,ij->j", totals, shares)
-            length[batch], means = scale * np.sqrt(np.abs(square)), means + scale * shares
-        mean[batch] = matmul(counts[None] / tables.total_weight, means)[0]
-        means = means - mean[batch]
-        means *= np.sqrt(counts)[:, None]
+            square = np.sum(rest / scale * (tables.among_rest @ (rest / scale)), axis=0) - (norms(of_rest) / scale) ** 2
+            length[batch] = scale * np.sqrt(np.abs(square))
         length[batch] = np.hypot(length[batch], norms(means))
     return mean, length
 

@@ -29,6 +29,7 @@ from lmpy.linalg.absorb.within import WithinColumns, WithinMatrix
 from lmpy.linalg.blas import Array, matmul
 from lmpy.linalg.matrix import BLOCK_CELLS, LazyMatrix
 from lmpy.linalg.solution import Solution
+from lmpy.linalg.solve import minimum_norm
 
 
 @dataclass(kw_only=True)
@@ -43,6 +44,7 @@ class AbsorbedSolution(Solution):
     constant : k in X = Z·V + k, where variables have origins.
     x_lengths : each predictor's length about zero and its length about its mean, before absorbing.
     total_lengths : √TSS for each response, about its weighted mean.
+    is_minimum_norm : whether the fit reports the shortest coefficients, in place of none for aliased columns.
     """
 
     tables: Tables
@@ -52,6 +54,7 @@ class AbsorbedSolution(Solution):
     constant: Array
     x_lengths: Array
     total_lengths: Array
+    is_minimum_norm: bool
 
     @property
     def absorbed_rank(self) -> int:
@@ -82,10 +85,12 @@ class AbsorbedSolution(Solution):
         A level whose rows have no weight is NaN.
         """
         p, coef = self.predictors, self.padded(self.z_coef)
-        if self.basis is not None:  # It is in X that an aliased column has no coefficient. In Z it may have one.
-            coef += matmul(self.null_space, matmul(self.basis.to_x[self.aliased], self.padded(self.coef)))
+        x_coef = minimum_norm(self) if self.is_minimum_norm else self.padded(self.coef)
+        # The effects must go with the coefficients of X. Those may give an aliased column of Z one too.
+        in_z = x_coef if self.basis is None else matmul(self.basis.to_x, x_coef)
+        coef += matmul(self.null_space, in_z[self.aliased])
         effects = self.column_effects[:, p:] - matmul(self.column_effects[:, :p], coef)
-        level = self.shift[p:] - self.shift[:p] @ coef - self.constant[self.kept] @ self.coef
+        level = self.shift[p:] - self.shift[:p] @ coef - self.constant @ x_coef
         effects[self.tables.places[0]] += level
         effects = as_treatment(effects, self.links.null, self.tables.sizes)
         effects[self.tables.counts == 0] = np.nan

@@ -104,4 +104,5 @@ def absorbed_solution(
         constant=to_x[0, 1:],
         x_lengths=np.array([length, spread[:p]]),
         total_lengths=spread[p:],
+        is_minimum_norm=method == "svd" and solution.rank < p,
     )

@@ -92,7 +92,7 @@ class Tables:
     def _through_largest(self) -> Any:
         """C'N⁻¹C."""
         if isinstance(self.cross, np.ndarray):
-            return sparse.csr_array(matmul(self.cross.T, self.cross * self.reciprocals))
+            return sparse.csr_array(times(self.cross.T, self.cross * self.reciprocals))
         full, thin = np.flatnonzero(self._is_full), np.flatnonzero(~self._is_full)
         c = self.cross[:, thin] if len(full) else self.cross
         shares = sparse.csr_array(
@@ -102,7 +102,7 @@ class Tables:
         if not len(full):
             return product
         dense = self.cross[:, full].toarray()
-        side, corner = sparse.csr_array(shares.T @ dense), sparse.csr_array(matmul(dense.T, dense * self.reciprocals))
+        side, corner = sparse.csr_array(shares.T @ dense), sparse.csr_array(times(dense.T, dense * self.reciprocals))
         order = np.argsort(np.append(thin, full))
         return sparse.csr_array(sparse.bmat([[product, side], [side.T.tocsr(), corner]], "csr"))[order][:, order]
 
@@ -134,9 +134,23 @@ def diagonal_matrix(values: Array) -> Any:
     return sparse.csr_array((values, np.arange(len(values)), np.arange(len(values) + 1)), (len(values), len(values)))
 
 
-def times(a: Any, b: Any) -> Any:
-    """a·b for a table that may be sparse."""
-    return matmul(a, b) if isinstance(a, np.ndarray) else a @ b
+def times(a: Any, b: Array) -> Array:
+    """a·b for a table that may be sparse.
+
+    A long, thin product goes in pieces too small to wake the threads of BLAS, which would cost more than they give.
+    """
+    if not isinstance(a, np.ndarray):
+        return a @ b
+    long, step = max(a.shape), 200_000 // max(min(a.shape) * b.shape[1], 1)
+    if not 256 <= step < long:
+        return matmul(a, b)
+    product = np.zeros((len(a), b.shape[1]), order="F")
+    for piece in (slice(start, start + step) for start in range(0, long, step)):
+        if len(a) == long:
+            product[piece] = a[piece] @ b
+        else:
+            product += a[:, piece] @ b[piece]
+    return product
 
 
 def table(a: Array, b: Array, shape: tuple[int, int], weights: Array | None) -> Any:

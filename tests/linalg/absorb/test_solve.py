@@ -11,7 +11,7 @@ from lmpy.linalg.absorb import equations, links
 from lmpy.linalg.absorb.solve import absorbed_least_squares
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.products import Coded, expand
-from lmpy.linalg.solve import least_squares
+from lmpy.linalg.solve import least_squares, minimum_norm
 
 
 def absorb(x, y, codes, weights=None, method="auto"):
@@ -244,3 +244,13 @@ def test_a_large_fit_tells_a_vanishing_regressor_from_a_small_one(left, kept):
     assert_allclose(solution.residual_lengths, by_rows.residual_lengths, rtol=1e-12)
     assert solution.estimable_rows(solution.within(solution.matrix([(x,)], 40_000), codes)).all()
     assert solution.mean_effect() is not None
+
+
+def test_the_effects_go_with_the_shortest_coefficients():
+    rng = np.random.default_rng(0)
+    codes, x, y = panel(rng, 50, 8), rng.normal(size=(250, 2)), rng.normal(size=(250, 1))
+    x[:, 1] = x[:, 0] + 2 * codes[0] + 1000
+    solution = absorb(x, y, codes, method="svd")
+    fitted = x @ minimum_norm(solution) + sum(own[levels] for own, levels in zip(solution.factor_effects, codes))
+    whole = np.hstack([x[:, :1], dummies(codes, solution.tables.sizes)])
+    assert_allclose(fitted, whole @ np.linalg.lstsq(whole, y, rcond=1e-10)[0], atol=1e-10)
