@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.concatenate import concatenate
-from lmpy.columns.values import Numbers
+from lmpy.columns.values import Factor, Numbers
 from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
@@ -72,6 +72,16 @@ class AbsorbedChunks:
     def recoded(self, change: Recoding) -> "AbsorbedChunks":
         factors, part = self.whole()
         return replace(self, parts=(Labelled(factors, part.recoded(change)),))
+
+
+def in_order_of(example: AbsorbedFactor, factor: AbsorbedFactor) -> AbsorbedFactor:
+    """The factor with the example's order of levels, if that has them all. A chunk may not show the whole order."""
+    values = list(factor.values)
+    for j, (known, own) in enumerate(zip(example.values, values)):
+        if isinstance(known, Factor) and isinstance(own, Factor) and len(known.levels) >= len(own.levels):
+            codes = own.with_levels(known.levels).codes
+            values[j] = replace(known, codes=codes) if np.all(codes >= 0) else own
+    return replace(factor, values=tuple(values))
 
 
 def _united(factors: Sequence[AbsorbedFactor]) -> tuple[AbsorbedFactor, list[Array]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from lmpy.big.absorbing import AbsorbedChunks, Labelled
+from lmpy.big.absorbing import AbsorbedChunks, Labelled, in_order_of
 from lmpy.big.sources import Source
 from lmpy.big.survey import FITTED_ROW, ChunkReader, design_from, no_rows_in_chunks, survey_chunk
 from lmpy.columns.values import Factor
@@ -115,7 +115,9 @@ def _finish(design: Design, reduced: PartialFit, solver: Solver) -> Fit:
     if isinstance(triangle, Triangle):
         return fit_triangle(used, triangle, solver, reduced.totals)
     factors, part = triangle.whole()
-    return fit_part(replace(used, absorbed=factors), part, solver, reduced.totals)
+    return fit_part(
+        replace(used, absorbed=tuple(map(in_order_of, design.absorbed, factors))), part, solver, reduced.totals
+    )
 
 
 def _check_same_size(surveyed: int | None, read: int) -> None:
@@ -207,4 +209,4 @@ def add_source(fit: Fit, source: Source) -> Fit:
     if isinstance(fit.solution, MergedSolution):
         triangle = AbsorbedChunks((Labelled(fit.design.absorbed, fit.solution.part),))
     before = PartialFit(0, fit.totals, _recoded(triangle, fitted, design), levels)
-    return _finish(design, before.merge(reduced), fit.solver)
+    return _finish(replace(design, absorbed=fit.design.absorbed), before.merge(reduced), fit.solver)

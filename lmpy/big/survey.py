@@ -19,6 +19,7 @@ import numpy as np
 from lmpy.columns.concatenate import concatenate
 from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import Factor, Numbers, Value
+from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
 from lmpy.design.design import Design
 from lmpy.design.frame import evaluate_all, model_frame, select_rows
 from lmpy.design.learning import learn_design, refuse_too_many_levels, template_of
@@ -157,6 +158,10 @@ def survey_chunk(reader: ChunkReader, stage: Stage, chunk: Any) -> Survey:
             if len(value.levels) <= MAX_COLUMNS and text not in columns.values:
                 positions |= {(text, level, False): row for level, row in _first_rows(value).items()}
             positions |= {(text, level, True): int(kept[row]) for level, row in _first_rows(fitted).items()}
+    for text in reader.specification.terms.groupings.keys() - columns.values.keys():
+        # A function such as relevel() must see every level to put them in order. A plain column needs no examples.
+        if isinstance(value := values.get(text), Factor) and len(value.levels) <= MAX_COLUMNS:
+            positions |= {(text, level, False): row for level, row in _first_rows(value).items()}
     chosen, places = np.unique(list(positions.values()), return_inverse=True)
     examples = columns.take(chosen)
     examples.values = {name: _without_unused_text(value) for name, value in examples.values.items()}
@@ -178,7 +183,12 @@ def design_from(reader: ChunkReader, survey: Survey, stage: Stage) -> Design:
                 "come late. Declare them, as in factor(x, levels = c(...)) or with a pd.CategoricalDtype. "
                 "Or pass a function that returns the chunks anew."
             )
-    return learn_design(reader.specification, frame, scope.learned, drop_unused=stage is Stage.ALL, known=reader.known)
+    design = learn_design(
+        reader.specification, frame, scope.learned, drop_unused=stage is Stage.ALL, known=reader.known
+    )
+    variables = absorbed_variables(design.terms, frame.variables)
+    design.absorbed = tuple(AbsorbedFactor.of(*each)[0] for each in variables.items())  # Only for their levels' order.
+    return design
 
 
 def no_rows_in_chunks(size: int) -> DataError:

@@ -112,6 +112,14 @@ def test_other_sources(source):
     assert_same(big, lm(formula, data, weights="w"), data)
 
 
+@pytest.mark.parametrize(
+    "term", ["interaction(state, shift)", "relevel(factor(g), 'c')", "cut(z, 3)", "I(z > mean(z))"]
+)
+def test_factors_that_a_function_makes_keep_their_order(term):
+    data, formula = panel().sort_values(["g", "state"]), f"y ~ x | year + {term}"
+    assert_same(biglm(formula, cut(data, 15)), lm(formula, data), data)
+
+
 def test_chunks_with_no_rows_or_no_weight():
     data = panel()
     data.loc[:59, "w"], data.loc[60:79, "id"] = 0.0, np.nan

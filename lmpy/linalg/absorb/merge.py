@@ -37,7 +37,7 @@ from lmpy.linalg.absorb.reduce import reduce_within
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.absorb.solve import absorbed_solution
 from lmpy.linalg.absorb.tables import Tables, cross_tabulate, diagonal_matrix, times
-from lmpy.linalg.blas import Array, matmul, solve_triangle, triangulate
+from lmpy.linalg.blas import Array, matmul, triangulate
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Layout, Origin, Origins, derivatives, layout_of
 from lmpy.linalg.products import Coded
@@ -186,17 +186,21 @@ def reduce_part(matrix: LazyMatrix, responses: int, codes: Sequence[Array], size
 class _Differences:
     """A part's effects less the common ones, δ, in which `places` has the common number of each of its levels.
 
-    D'WD·δ and its root are both made from the means of D·δ in the largest factor's levels, and from S·δ₂. Those
-    are small, even where δ is large along the null space of the part's own dummies.
+    D'WD·δ and its root are both made from the means of D·δ in the largest factor's levels, and from S·δ₂. δ may
+    be large along the null space of the part's own dummies, so δ₂ loses that first, and its redundant levels are zero.
     """
 
     part: Part
     places: Array
 
     def _split(self, common: Array) -> tuple[Array, Array]:
-        tables, differences = self.part.tables, self.part.effects - common[self.places]
+        tables, differences = self.part.tables, self.part.effects - common.take(self.places, axis=0)
         means, rest = differences[tables.eliminated], differences[tables.rest]
-        return means + tables.reciprocals * times(tables.cross, rest) if len(rest) else means, rest
+        if len(rest):
+            means += tables.reciprocals * times(tables.cross, rest)
+            links = self.part.links  # Each null vector is 1 at its own redundant level, and 0 at the others.
+            rest -= sparse.csr_array(links.null)[tables.rest] @ differences[links.redundant]
+        return means, rest
 
     @cached_property
     def _weights(self) -> Array:
@@ -210,18 +214,17 @@ class _Differences:
             totals[self.places[tables.rest]] += times(tables.cross.T, means) + tables.schur_complement @ rest
 
     def rows(self, common: Array) -> Array:
-        """√(D'WD)·δ. The redundant levels are left out of the Cholesky factor of S, and written in the others."""
+        """√(D'WD)·δ. The root of S is the Cholesky factor for the levels that are not redundant."""
         tables, (means, rest) = self.part.tables, self._split(common)
         means *= np.sqrt(self._weights)
         is_free = Equations(tables, self.part.links.redundant).is_free
         if not is_free.any():
             return means
-        s = tables.schur_complement[np.flatnonzero(is_free)].toarray()
-        r, failed = lapack.dpotrf(s[:, is_free])
+        free = np.flatnonzero(is_free)
+        r, failed = lapack.dpotrf(tables.schur_complement[free][:, free].toarray())
         if failed:
             raise not_converged()
-        of_redundant = solve_triangle(r, s[:, ~is_free], transpose=True)
-        return np.vstack([means, matmul(r, rest[is_free]) + matmul(of_redundant, rest[~is_free])])
+        return np.vstack([means, matmul(r, rest[free])])
 
 
 def merge_parts(parts: Sequence[Part], places: Sequence[Array], sizes: Sequence[int]) -> Part:
@@ -247,10 +250,8 @@ def merge_parts(parts: Sequence[Part], places: Sequence[Array], sizes: Sequence[
 
 def _centred_as(model: Part, part: Part) -> Part:
     """The part with the origins and the shift of another. Any one factor can take up a constant."""
-    if part is model:
-        return part
     part = part.measured_from(model.origins)
-    effects = part.effects.copy()
+    effects = part.effects.copy("C")  # The merge picks out whole rows.
     effects[part.tables.eliminated] += part.shift - model.shift
     return replace(part, effects=effects, shift=model.shift)
 
