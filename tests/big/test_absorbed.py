@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import DataError, LmpyError, biglm, lm
+from lmpy import DataError, LmpyError, anova, biglm, lm
 
 
 def panel(seed=0, units=30, years=6):
@@ -148,6 +148,30 @@ def test_add_data_brings_new_levels_and_leaves_the_old_fit():
     first = pickle.loads(pickle.dumps(biglm(formula, cut(early, 20))))
     assert_same(first.add_data(cut(data.drop(early.index), 40)), lm(formula, data), data)
     assert_same(first, lm(formula, early), early)
+
+
+@pytest.mark.parametrize("contrasts", ["treatment", "sum"])
+def test_terms_are_tested_and_dropped_without_the_rows(contrasts):
+    data, formula = panel(), "y ~ x * g + z | id + year"
+    options = {"weights": "w", "contrasts": contrasts}
+    big, whole = biglm(formula, cut(data, 50), **options), lm(formula, data, **options)
+    for table in (
+        lambda fit: fit.anova(),
+        lambda fit: fit.anova(type=2),
+        lambda fit: fit.anova(type=3),
+        lambda fit: fit.drop1(),
+        lambda fit: fit.emmeans("g"),
+        lambda fit: anova(fit.update(". ~ x"), fit),
+    ):
+        pd.testing.assert_frame_equal(table(big).table, table(whole).table, rtol=1e-8)
+    assert_same(big.step(trace=False), whole.step(trace=False), data)
+
+
+@pytest.mark.parametrize("change", [". ~ . - g:t", ". ~ . - g", ". ~ . - t", ". ~ g"])
+def test_a_fit_with_fewer_terms_takes_more_rows(change):
+    data = panel().assign(t=lambda d: 1e4 + d.z)
+    fewer = biglm("y ~ g * t | id + year", cut(data[:100], 40)).update(change)
+    assert_same(fewer.add_data(data[100:]), lm("y ~ g * t | id + year", data).update(change), data, rtol=1e-7)
 
 
 def test_two_large_factors_are_refused():
