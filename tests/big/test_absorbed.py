@@ -164,7 +164,7 @@ def test_terms_are_tested_and_dropped_without_the_rows(contrasts):
         lambda fit: anova(fit.update(". ~ x"), fit),
     ):
         pd.testing.assert_frame_equal(table(big).table, table(whole).table, rtol=1e-8)
-    assert_same(big.step(trace=False), whole.step(trace=False), data)
+    assert_same(big.step(), whole.step(), data)
 
 
 @pytest.mark.parametrize("change", [". ~ . - g:t", ". ~ . - g", ". ~ . - t", ". ~ g"])
