@@ -95,7 +95,7 @@ def _connected_sets(tables: Tables, i: int, j: int, pairs: Any) -> tuple[Any, Ar
     used = np.flatnonzero(tables.counts[tables.places[i]])
     if (
         isinstance(pairs, np.ndarray) and pairs[:1000].all(axis=1).any()
-    ):  # One level meets all, as in most panels of years.
+    ):  # One level meets all, as with years.
         sets, of_j, of_i = 1, np.zeros(pairs.shape[1], int), np.zeros(len(used), int)
     else:
         pairs = sparse.csr_array(pairs)
