@@ -93,9 +93,7 @@ def _connected_sets(tables: Tables, i: int, j: int, pairs: Any) -> tuple[Any, Ar
     """A null vector and a level of factor j for each connected set, given the table of factors i and j."""
     # Link each level of j to the first that shares a level of i with it. That graph is small, and has the same sets.
     used = np.flatnonzero(tables.counts[tables.places[i]])
-    if (
-        isinstance(pairs, np.ndarray) and pairs[:1000].all(axis=1).any()
-    ):  # One level meets all, as with years.
+    if isinstance(pairs, np.ndarray) and pairs[:1000].all(axis=1).any():  # One level meets all, as with years.
         sets, of_j, of_i = 1, np.zeros(pairs.shape[1], int), np.zeros(len(used), int)
     else:
         pairs = sparse.csr_array(pairs)
