@@ -111,10 +111,10 @@ def _finish(design: Design, reduced: PartialFit, solver: Solver) -> Fit:
     if reduced.triangle is None:
         raise no_rows_in_chunks(reduced.size)
     used = with_levels(design, reduced.levels)
-    triangle = _recoded(reduced.triangle, design, used)
-    if isinstance(triangle, Triangle):
-        return fit_triangle(used, triangle, solver, reduced.totals)
-    factors, part = triangle.whole()
+    recoded = _recoded(reduced.triangle, design, used)
+    if isinstance(recoded, Triangle):
+        return fit_triangle(used, recoded, solver, reduced.totals)
+    factors, part = recoded.whole()
     return fit_part(
         replace(used, absorbed=tuple(map(in_order_of, design.absorbed, factors))), part, solver, reduced.totals
     )

@@ -19,7 +19,6 @@ from lmpy.linalg.absorb.effects import projection_on_dummies
 from lmpy.linalg.absorb.links import EXACT_LEVELS
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array, matmul, norms
-from lmpy.linalg.matrix import LazyMatrix
 
 # A difference that is less than this part of its terms has lost four digits, and is found another way.
 CANCELLED = 1e-4
@@ -64,19 +63,9 @@ def leverages(fit: Fit, purpose: str) -> tuple[Array, Array]:
     one_minus_h = 1 - h
     if len(high := np.flatnonzero((one_minus_h < CANCELLED) & ~alone)):
         lengths = np.concatenate([norms(columns) for _, _, columns in regress_indicators(fit, high)])
-        one_minus_h[high] = np.where(lengths > _rounding_error(fit, z, high), lengths**2, 0.0)
+        one_minus_h[high] = np.where(lengths > fit.solution.indicator_rounding_error(z, high), lengths**2, 0.0)
         h[high] = 1 - one_minus_h[high]
     return h, one_minus_h
-
-
-def _rounding_error(fit: Fit, z: LazyMatrix, chosen: Array) -> Array:
-    """How long the residuals of each chosen row's indicator could come out, if they were truly zero."""
-    solution = fit.solution
-    if not isinstance(solution, AbsorbedSolution):
-        return solution.indicator_rounding_error(z, chosen)
-    # What the factors leave of a column has the rounding error of the whole column.
-    coef = np.abs(matmul(solution.factor_rows(z, chosen), solution.r_inverse.T))
-    return 1e-13 * (1 + coef @ solution.x_lengths[1, solution.kept])
 
 
 def regress_indicators(fit: Fit, chosen: Array) -> Iterator[tuple[Array, Array, Array]]:

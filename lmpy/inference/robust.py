@@ -20,7 +20,6 @@ from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
 from lmpy.inference.covariance import Sandwich
 from lmpy.inference.cr2 import FULL_LEVERAGE, BellMcCaffrey, cluster_axes
 from lmpy.inference.singletons import count_levels, counted_effects, without_singletons
-from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.reduce import triangulate_blocks
 
@@ -71,13 +70,8 @@ def _sample(fit: Fit, kind: str, clusters: Clusters) -> Sample:
 
 def score_noise(fit: Fit) -> Array:
     """The rounding error in each response's scores, over its σ. It grows with the response and X's collinearity."""
-    solution = fit.solution
     with np.errstate(all="ignore"):
-        collinearity = norms(solution.r[:, solution.kept]) * norms(solution.covariance_factor, axis=1)
-        response = np.hypot(norms(solution.effects), fit.residual_lengths) / fit.sigmas
-        if isinstance(solution, AbsorbedSolution):  # What the factors leave has the rounding error of the whole.
-            collinearity = solution.x_lengths[1, solution.kept] * norms(solution.r_inverse, axis=1)
-            response = solution.total_lengths / fit.sigmas
+        collinearity, response = fit.solution.collinearity, fit.solution.response_lengths / fit.sigmas
     return np.fmin(1e-7, 1e-14 * collinearity.max(initial=1.0) * response)
 
 

@@ -168,10 +168,7 @@ def warn_if_perfect(fit: Fit) -> None:
     solution = fit.solution
     if not (fit.df_residual and solution.rank):
         return
-    size = norms(solution.effects)
-    if isinstance(solution, AbsorbedSolution):
-        size = np.hypot(solution.total_lengths, solution.shift[solution.predictors :] * math.sqrt(fit.nobs))
-    if np.any(fit.residual_lengths <= 1e-15 * size):
+    if np.any(fit.residual_lengths <= 1e-15 * solution.explained_lengths):
         warn("The fit is essentially perfect, so its tests reflect only rounding error.")
 
 

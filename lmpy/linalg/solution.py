@@ -134,6 +134,26 @@ class Solution:
         first = int(self.intercept)
         return self.z_coef[first:], self.r_inverse[first:]
 
+    @property
+    def explained_lengths(self) -> Array:
+        """The size of each response's fitted values, which their rounding error is in proportion to."""
+        return norms(self.effects)
+
+    @property
+    def response_lengths(self) -> Array:
+        """The size of each response, which the rounding error of its residuals is in proportion to."""
+        return np.hypot(self.explained_lengths, self.residual_lengths)
+
+    @property
+    def collinearity(self) -> Array:
+        """For each kept column, its length over that of what the others leave of it."""
+        return norms(self.r[:, self.kept]) * norms(self.covariance_factor, axis=1)
+
+    def moved_by(self, effects: Array) -> "Solution":
+        """With R⁻¹·effects added to the coefficients."""
+        z_coef = self.z_coef + matmul(self.r_inverse, effects)
+        return replace(self, z_coef=z_coef, coef=self.coef + matmul(self.covariance_factor, effects))
+
     def beside_identity(self, aliases: Array) -> Array:
         """[I A] in the order of X's columns: the matrix that makes all the columns from the kept ones."""
         a = self.padded(np.eye(self.rank)).T

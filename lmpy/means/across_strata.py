@@ -14,7 +14,7 @@ Satterthwaite's degrees of freedom, (Σ aₖ·MSₖ)² / Σ (aₖ·MSₖ)²/df�
 ([8.87, 8.87, 8.87], [10.0, 10.0, 10.0])
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -88,14 +88,10 @@ def strata_estimator(strata: Strata) -> tuple[Solution, Covariance]:
         each.triangle[:, -1:] - matmul(each.triangle[:, solution.kept], solution.coef) for each in strata.strata
     ]
     change = np.sum([matmul(each, residual) for each, residual in zip(maps, residuals)], axis=0)
-    moved = replace(
-        solution,
-        z_coef=solution.z_coef + matmul(solution.r_inverse, change),
-        coef=solution.coef + matmul(solution.covariance_factor, change),
-    )
+    moved = solution.moved_by(change)
 
     errors = [each for each in strata.strata if each.name != INTERCEPT]
-    sigmas = np.array([norms(each.pivoted.residual)[0] / np.sqrt(each.residual_df or np.inf) for each in errors])
+    sigmas = np.array([each.residual_lengths[0] / np.sqrt(each.residual_df or np.inf) for each in errors])
     sigma = float(sigmas.max(initial=0.0)) or 1.0
     uses = [(k, 1.0, each.T) for k, each in enumerate(maps[len(maps) - len(errors) :])]
     if len(maps) > len(errors):

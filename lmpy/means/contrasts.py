@@ -26,7 +26,7 @@ from lmpy.numerals import format_number
 from lmpy.options import Rule, is_number, list_of
 
 ContrastMethod: TypeAlias = Literal["pairwise", "revpairwise", "trt.vs.ctrl", "consec", "poly", "eff"]
-Weights: TypeAlias = Sequence[float] | Array | pd.Series | Mapping[str, float] | Mapping[float, float]
+Weights: TypeAlias = Sequence[float] | np.ndarray | pd.Series | Mapping[str, float] | Mapping[float, float]
 NamedWeights: TypeAlias = Annotated[
     Mapping[str, Weights],
     Rule(lambda value: isinstance(value, Mapping) and len(value) > 0, "a dict such as {'b - a': [-1, 1, 0]}"),

@@ -90,12 +90,11 @@ def effect_sizes_in_strata(strata: Strata, kind: int | str) -> pd.DataFrame:
     fit = strata.fit.univariate("effect_sizes()")
     by_stratum = zip(strata.strata, _effects_in_strata(strata, kind))
     tested = [(each, effects) for each, effects in by_stratum if each.name != INTERCEPT]
-    unit = norms(np.vstack([part for each, effects in tested for part in (*effects.values(), each.pivoted.residual)]))[
-        0
-    ]
+    parts = [part for each, effects in tested for part in (*effects.values(), each.residual_lengths)]
+    unit = norms(np.vstack(parts))[0]
     rows = dict.fromkeys(fit.design.terms.labels if type_number(kind) > 1 else (), (np.nan,) * 4)
     with np.errstate(all="ignore"):
-        rss = np.array([(norms(each.pivoted.residual)[0] / unit) ** 2 for each, _ in tested])
+        rss = np.array([(each.residual_lengths[0] / unit) ** 2 for each, _ in tested])
         mse = rss / [each.residual_df or np.nan for each, _ in tested]
         for k, (each, effects) in enumerate(tested):
             ss, df = _sums_of_squares(effects, unit)

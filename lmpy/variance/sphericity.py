@@ -108,8 +108,8 @@ def sphericity(strata: Strata) -> Sphericity:
                 f"The stratum {stratum.name} is not a set of contrasts within each {subject.name}. For sphericity(), "
                 f"write Error({subject.name}/({' * '.join(repeated)})), or average the rows of each cell."
             )
-        pivoted, coef = stratum.pivoted, np.zeros((z.columns, 1))
-        coef[pivoted.kept], coef[-1] = -solve_triangle(pivoted.r_kept, pivoted.r[:, -1:]), 1.0
+        coef = np.zeros((z.columns, 1))
+        coef[stratum.kept], coef[-1] = -solve_triangle(stratum.r[:, stratum.kept], stratum.r[:, -1:]), 1.0
         residuals = np.concatenate([matmul(z.dense(block), coef)[:, 0] for block in z.slices(z.columns)])[rows]
         totals = np.bincount(subjects * width + cells, residuals).reshape(size, width)
         table |= _corrected_tests(stratum, matmul(totals, contrasts))
@@ -179,7 +179,7 @@ def _contrasts(within: list[Stratum], values: dict[str, Value], repeated: list[s
 
 def _corrected_tests(stratum: Stratum, residuals: Array) -> dict[str, list[float]]:
     """A row for each term of the stratum, given the residuals of each subject's contrasts."""
-    q, length = residuals.shape[1], norms(stratum.pivoted.residual)[0]
+    q, length = residuals.shape[1], stratum.residual_lengths[0]
     if not stratum.residual_df or not length:
         return {term: [math.nan] * len(COLUMNS) for term in stratum.effects}
     n, roots = stratum.residual_df / q, scipy.linalg.svdvals(residuals)

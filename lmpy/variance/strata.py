@@ -26,7 +26,7 @@ from lmpy.formula.syntax import Name, names_in
 from lmpy.formula.terms import Terms
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.projection import Grouped, cross_codes, successive_triangles
-from lmpy.linalg.rank import Pivoted, needed_length, set_aside_aliased
+from lmpy.linalg.rank import needed_length, set_aside_aliased
 from lmpy.linalg.separate import triangulate_separately
 
 INTERCEPT, WITHIN = "(Intercept)", "Within"
@@ -43,7 +43,8 @@ class Stratum:
     dimension : the degrees of freedom of its terms and its residual together.
     triangle : R of the projected √w·[X, y − offset], with every column of X in place, and no shift.
         Several responses are in the separate form. A column of X that has no part in the stratum is exactly zero.
-    pivoted : the same with the columns that add nothing set aside.
+    kept, r : the columns that add something here, and a row of R for each of them, across [X, y].
+    residual_lengths : √RSS for each response.
     columns : how many columns of X have a part in the stratum.
     effects : for each term that has some here, its rows of Qᵀy, with a column for each response.
     """
@@ -52,7 +53,9 @@ class Stratum:
     variables: tuple[str, ...]
     dimension: int
     triangle: Array
-    pivoted: Pivoted
+    kept: Array
+    r: Array
+    residual_lengths: Array
     columns: int
     effects: dict[str, Array]
 
@@ -68,12 +71,12 @@ class Stratum:
 
     @property
     def residual_df(self) -> int:
-        return self.dimension - len(self.pivoted.kept)
+        return self.dimension - len(self.kept)
 
     @property
     def residual_ss(self) -> Array:
         """For each response."""
-        return norms(self.pivoted.residual) ** 2 * (self.residual_df > 0)
+        return self.residual_lengths**2 * (self.residual_df > 0)
 
 
 @dataclass(frozen=True)
@@ -171,21 +174,19 @@ def _regress(fit: Fit, name: str, term: tuple[str, ...], dimension: int, r: Arra
     absent = np.flatnonzero(norms(r[:, :predictors]) <= needed)
     r[:, absent] = 0.0
     is_kept = np.isin(np.arange(predictors), fit.solution.kept)
-    pivoted = set_aside_aliased(r, np.where(is_kept, needed, np.inf), dimension)
-    effects = _by_term(fit.design, pivoted.kept, pivoted.r[:, predictors:])
-    return Stratum(name, term, dimension, r, pivoted, predictors - len(absent), effects)
+    kept, rows, residual, _ = set_aside_aliased(r, np.where(is_kept, needed, np.inf), dimension)
+    effects = _by_term(fit.design, kept, rows[:, predictors:])
+    return Stratum(name, term, dimension, r, kept, rows, norms(residual), predictors - len(absent), effects)
 
 
 def unstratified(fit: Fit) -> Stratum:
     """An ordinary fit as one stratum, which has the intercept too."""
     solution = fit.solution
-    r = solution.r
-    lengths = solution.residual_lengths[None]
-    pivoted = Pivoted(solution.kept, np.hstack([r, solution.effects]), lengths, np.zeros(r.shape[1]))
-    rows = np.vstack([pivoted.r, np.pad(lengths, ((0, 0), (solution.predictors, 0)))])
+    r, lengths = np.hstack([solution.r, solution.effects]), solution.residual_lengths
+    rows = np.vstack([r, np.pad(lengths, (solution.predictors, 0))])
     triangle = triangulate_separately(rows, lengths.size)
     effects = _by_term(fit.design, solution.kept, solution.effects)
-    return Stratum(WITHIN, (), fit.nobs, triangle, pivoted, solution.predictors, effects)
+    return Stratum(WITHIN, (), fit.nobs, triangle, solution.kept, r, lengths, solution.predictors, effects)
 
 
 def _by_term(design: Design, kept: Array, effects: Array) -> dict[str, Array]:

@@ -49,8 +49,8 @@ def _sources(stratum: Stratum) -> tuple[list[str], Array, Array]:
     """The terms and any residual, with their df, and their √SS for each response."""
     rows = [(term, len(each), norms(each)) for term, each in stratum.effects.items() if term != INTERCEPT]
     if stratum.residual_df:
-        rows.append(("Residuals", stratum.residual_df, norms(stratum.pivoted.residual)))
-    lengths = np.reshape([row[2] for row in rows], (len(rows), stratum.pivoted.residual.shape[1]))
+        rows.append(("Residuals", stratum.residual_df, stratum.residual_lengths))
+    lengths = np.reshape([row[2] for row in rows], (len(rows), len(stratum.residual_lengths)))
     return [row[0] for row in rows], np.array([row[1] for row in rows], int), lengths
 
 
@@ -95,7 +95,7 @@ def _warn_if_exact(strata: Strata) -> None:
     """Scores that add up to the same for every subject, such as ranks, leave only rounding error between subjects."""
     size = norms(np.vstack([each.triangle[:, strata.fit.solution.predictors :] for each in strata.strata]))
     for each in _shown(strata):
-        if each.effects and each.residual_df and np.any(norms(each.pivoted.residual) <= 50 * EPSILON * size):
+        if each.effects and each.residual_df and np.any(each.residual_lengths <= 50 * EPSILON * size):
             warn(
                 f"The fit is essentially perfect in the stratum {each.name}, so its tests reflect only rounding error."
             )
@@ -108,7 +108,7 @@ def _describe(fit: Fit, stratum: Stratum) -> list[Part]:
     if stratum.residual_df:
         parts.append(report.standard_errors(lengths[-1] / np.sqrt(stratum.residual_df)))
     if stratum.effects.keys() - {INTERCEPT}:
-        r = np.abs(stratum.pivoted.r_kept)
+        r = np.abs(stratum.r[:, stratum.kept])
         is_orthogonal = np.triu(r, 1).sum() <= np.sqrt(EPSILON) * np.trace(r)
         parts += report.effect_notes(len(r), stratum.columns, is_orthogonal)
     return [*parts, *more_responses(len(fit.design.responses))]

@@ -25,7 +25,7 @@ def leaks(source):
 
 
 def test_no_other_folder_reads_the_solvers_working():
-    paths = [path for path in PACKAGE.rglob("*.py") if path.parent != PACKAGE / "linalg"]
+    paths = [path for path in PACKAGE.rglob("*.py") if PACKAGE / "linalg" not in path.parents]
     assert paths
     assert [(path.name, leak) for path in paths for leak in leaks(path.read_text(encoding="utf-8"))] == []
 

@@ -26,7 +26,7 @@ from lmpy.linalg.absorb.links import EXACT_LEVELS, Links
 from lmpy.linalg.absorb.normalise import as_treatment
 from lmpy.linalg.absorb.tables import Tables, times
 from lmpy.linalg.absorb.within import WithinColumns, WithinMatrix
-from lmpy.linalg.blas import Array, matmul
+from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import BLOCK_CELLS, LazyMatrix
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import minimum_norm
@@ -68,6 +68,24 @@ class AbsorbedSolution(Solution):
     @property
     def has_exact_aliases(self) -> bool:
         return bool(np.all(self.pivoted.ignored_length <= 1e-13 * self.x_lengths[0]))
+
+    # What the factors leave of a column has the rounding error of the whole column, so these use its whole length.
+
+    @property
+    def explained_lengths(self) -> Array:
+        return np.hypot(self.total_lengths, self.shift[self.predictors :] * np.sqrt(self.nobs))
+
+    @property
+    def response_lengths(self) -> Array:
+        return self.total_lengths
+
+    @property
+    def collinearity(self) -> Array:
+        return self.x_lengths[1, self.kept] * norms(self.r_inverse, axis=1)
+
+    def indicator_rounding_error(self, z: LazyMatrix, chosen: Array) -> Array:
+        coef = np.abs(matmul(self.factor_rows(z, chosen), self.r_inverse.T))
+        return 1e-13 * (1 + coef @ self.x_lengths[1, self.kept])
 
     def response(self, j: int) -> "AbsorbedSolution":
         columns = np.append(np.arange(self.predictors), self.predictors + j)
