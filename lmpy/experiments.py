@@ -63,7 +63,7 @@ class AovModel(LinearModel):
     ('aov(formula = Gas ~ Insul * Temp)', 52)
     """
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         return describe_fit(self._fit, self.call)
 
     @property
@@ -121,7 +121,7 @@ class StrataModel(Printable):
     def __init__(self, strata: Strata, snapshot: Snapshot) -> None:
         self._strata, self._snapshot = strata, snapshot
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         return describe_strata(self._strata, self.call)
 
     if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.

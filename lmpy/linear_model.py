@@ -61,9 +61,9 @@ class LinearModel(Model):
     def __init__(self, fit: Fit, snapshot: Snapshot, path: pd.DataFrame | None = None) -> None:
         self._fit, self._snapshot, self._path = fit, snapshot, path
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         absorbed = absorbed_lines(absorbed_levels(self._fit))
-        return [*fit_report(self.call, self.coef), *absorbed, *[""] * len(absorbed)]
+        return [*fit_report(self.call, self.coef, digits), *absorbed, *[""] * len(absorbed)]
 
     @cached_property
     def _default_covariance(self) -> Covariance:

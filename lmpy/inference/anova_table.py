@@ -34,7 +34,7 @@ class AnovaTable(Result):
     _notes: Sequence[str] = ()
     _undefined: Array | None = None  # The NaN that R prints, as 0/0.
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         blank = self.table.isna().to_numpy()
         blank = blank if self._undefined is None else blank & ~self._undefined
         return [*self.heading, *anova_table(self.table, blank), *self._notes]

@@ -25,10 +25,10 @@ class DummyCoef(PrintableMapping[pd.Series]):
     {'Before': 0.0, 'After': -2.13}
     """
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         return dummy_report(self)
 
-    def _markup(self) -> list[Part]:
+    def _markup(self, digits: int | None) -> list[Part]:
         return dummy_markup(self)
 
 

@@ -51,7 +51,7 @@ class ModelTable(Result):
     digits: int
     stars: bool
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         p_values = self.p_values if self.stars else None
         return paper_table(
             self.estimates,
@@ -61,7 +61,7 @@ class ModelTable(Result):
             self.statistics,
             self.responses,
             self.notes,
-            self.digits,
+            digits or self.digits,
         )
 
 

@@ -53,7 +53,7 @@ class Summaries(Printable, Mapping[str, Summary]):
     def __len__(self) -> int:
         return len(self._places)
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         shown = list(self)[: responses_shown(len(self))]
-        parts = [part for name in shown for part in (Title(f"Response {name} :"), *self[name]._report(), "")]
+        parts = [part for name in shown for part in (Title(f"Response {name} :"), *self[name]._report(digits), "")]
         return [*parts, *more_responses(len(self))]

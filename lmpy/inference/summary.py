@@ -86,7 +86,7 @@ class Summary(Result):
     def f_p_value(self) -> float:
         return math.nan if self.fstatistic is None else self.fstatistic.p_value
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         parts = [fits.call_block(self.call)]
         if self.residuals is not None:
             quartiles = quantiles(self.residuals.to_numpy(), QUARTILES)

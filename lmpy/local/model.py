@@ -119,7 +119,7 @@ class LocalModel(Model):
         """
         return self
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         found, fit = self._statistics, self._fit
         scores = dict(zip(fit.design.responses, zip(found.rmse**2, found.guarded_rmse**2, found.sigma)))
         sampled = found.rows if found.rows < self.nobs else None

@@ -63,10 +63,10 @@ class Comparisons(Result):
     by: tuple[str, ...]
     notes: tuple[str, ...]
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         return means_report(self.table, self.by, self.notes)
 
-    def _markup(self) -> list[Part]:
+    def _markup(self, digits: int | None) -> list[Part]:
         return means_report(self.table, [], self.notes)
 
     def plot(self, *, ax: AxesLike = None) -> "drawing.Figure":

@@ -62,7 +62,7 @@ class TukeyHSD(Result):
     def _confidence(self) -> str:
         return f"{format_number(100 * self.level)}% family-wise confidence level"
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         parts: list[Part] = [Title("  Tukey multiple comparisons of means"), f"    {self._confidence()}", ""]
         parts.append(Aside([f"Fit: {wrap_code(self._call, 500)}", ""]))
         for term, rows in self._by_term():
@@ -70,7 +70,7 @@ class TukeyHSD(Result):
             parts += [Title(f"${name}"), _grid(rows), ""]
         return [*parts, *self._notes]
 
-    def _markup(self) -> list[Part]:
+    def _markup(self, digits: int | None) -> list[Part]:
         tables = [part for term, rows in self._by_term() for part in (Title(term), _grid(rows))]
         return [*tables, f"Tukey multiple comparisons of means, {self._confidence()}", *self._notes]
 

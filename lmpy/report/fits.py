@@ -39,13 +39,13 @@ def call_block(call: str) -> Part:
     return Aside(["", Title("Call:"), wrap_code(brief(call)), ""])
 
 
-def fit_report(call: str, coef: pd.Series | pd.DataFrame) -> list[Part]:
+def fit_report(call: str, coef: pd.Series | pd.DataFrame, digits: int | None) -> list[Part]:
     """What `print(fit)` shows: the call and the coefficients."""
     if not len(coef):
         return [call_block(call), "No coefficients", ""]
     more = more_responses(coef.shape[1]) if isinstance(coef, pd.DataFrame) else []
     coef = _first_responses(coef)
-    names, columns = list(coef.index), _formatted(coef, DIGITS)
+    names, columns = list(coef.index), _formatted(coef, digits or DIGITS)
     body: Part = Strip(names, columns[0], gap=2)
     if isinstance(coef, pd.DataFrame):
         body = Grid(list(coef.columns), names, columns, gap=2, left=range(len(columns)))

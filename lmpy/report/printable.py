@@ -2,35 +2,66 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, TypeAlias, TypeVar, cast
 
 import pandas as pd
 
+from lmpy.options import checked, whole_number
 from lmpy.report import layout, markup
 from lmpy.report.layout import Part
 
 T = TypeVar("T")
 
+PrintDigits: TypeAlias = Annotated[int, whole_number(1, 15)]
 
+
+@checked
 class Printable(ABC):
     """Anything with a print-out. A subclass supplies `_report`, and gets every output format."""
 
     @abstractmethod
-    def _report(self) -> list[Part]:
-        """The parts of R's print-out."""
+    def _report(self, digits: int | None) -> list[Part]:
+        """The parts of R's `print(x, digits=)`. None stands for the digits that R gives this kind of result."""
 
-    def _markup(self) -> list[Part]:
+    def _markup(self, digits: int | None) -> list[Part]:
         """The parts for HTML, Markdown and LaTeX. Override it where R's console layout reads badly on a page."""
-        return self._report()
+        return self._report(digits)
 
     def __repr__(self) -> str:
-        return layout.for_console(layout.to_text(self._report()))
+        return layout.for_console(self.to_text())
 
     def _repr_html_(self) -> str:
-        return markup.to_html(self._markup(), asides=True)
+        return markup.to_html(self._markup(None), asides=True)
 
-    def to_html(self) -> str:
+    def to_text(self, digits: PrintDigits | None = None) -> str:
+        """The text that `print` shows, with a choice of digits.
+
+        Parameters
+        ----------
+        digits : int, optional
+            Significant digits, from 1 to 15, as in R's `print(x, digits=)`. Numbers in a column share their
+            decimals, so the larger ones show more. By default, those that `print` shows.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("Gas ~ Insul * Temp", lmpy.datasets.load("whiteside"))
+        >>> fit.to_text(digits=2).split()[-4:]
+        ['6.85', '-2.13', '-0.39', '0.12']
+        """
+        return layout.to_text(self._report(digits))
+
+    def to_html(self, digits: PrintDigits | None = None) -> str:
         """The table and its notes as a fragment of HTML.
+
+        Parameters
+        ----------
+        digits : int, optional
+            As in `to_text`.
 
         Returns
         -------
@@ -43,10 +74,15 @@ class Printable(ABC):
         >>> "<table>" in fit.anova().to_html()
         True
         """
-        return markup.to_html(self._markup())
+        return markup.to_html(self._markup(digits))
 
-    def to_markdown(self) -> str:
+    def to_markdown(self, digits: PrintDigits | None = None) -> str:
         """The table and its notes as Markdown.
+
+        Parameters
+        ----------
+        digits : int, optional
+            As in `to_text`.
 
         Returns
         -------
@@ -61,10 +97,15 @@ class Printable(ABC):
         |--------------:|-------------:|--------:|------------------:|
         |        6.8538 |      -2.1300 | -0.3932 |            0.1153 |
         """
-        return markup.render(self._markup(), markup.MARKDOWN)
+        return markup.render(self._markup(digits), markup.MARKDOWN)
 
-    def to_latex(self) -> str:
+    def to_latex(self, digits: PrintDigits | None = None) -> str:
         r"""The table and its notes as LaTeX that needs no package.
+
+        Parameters
+        ----------
+        digits : int, optional
+            As in `to_text`.
 
         Returns
         -------
@@ -79,7 +120,7 @@ class Printable(ABC):
         ...
         \end{tabular}
         """
-        return markup.render(self._markup(), markup.LATEX)
+        return markup.render(self._markup(digits), markup.LATEX)
 
 
 def _own_copy(value: T) -> T:

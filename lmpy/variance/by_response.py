@@ -27,14 +27,14 @@ class ResponseTests(AnovaTable):
 
     _rows: int = field(kw_only=True)  # For each response.
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         table, rows = self.table, self._rows
         responses = len(table) // rows
         parts: list[Part] = list(self.heading)
         for start in range(0, responses_shown(responses) * rows, rows):
             own = table.iloc[start : start + rows]
             one = AnovaTable(own.droplevel(0), [Title(f"Response: {own.index[0][0]}")], (), self._undefined)
-            parts += [*one._report(), ""]
+            parts += [*one._report(digits), ""]
         return [*parts, *more_responses(responses), *self._notes]
 
 

@@ -59,7 +59,7 @@ class Sphericity(Result):
 
     table: pd.DataFrame
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         table = self.table
         cells = [
             format_p_values(column, 4) if j % 2 else format_numbers(column, 4)

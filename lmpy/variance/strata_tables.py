@@ -41,7 +41,7 @@ class AovSummary(Result):
     table: pd.DataFrame
     _parts: Sequence[Part] = ()
 
-    def _report(self) -> list[Part]:
+    def _report(self, digits: int | None) -> list[Part]:
         return list(self._parts)
 
 
