@@ -1,0 +1,88 @@
+"""Each term's contribution to the fitted values.
+
+A term with the columns Xⱼ contributes (Xⱼ − x̄ⱼ)·βⱼ, and the contributions add up to the fitted value less the
+constant x̄·β and any offset. As in R, x̄ is the plain mean of the fitted rows, whatever their weights, and a model
+with no intercept is not centred. For y = 1 + 2x:
+
+>>> from lmpy import lm
+>>> fit = lm("y ~ x", {"x": [0.0, 1, 5], "y": [1.0, 3, 11]})._fit
+>>> contribution = Contribution(fit, [0])
+>>> contribution.values(fit.design.encode(fit.frame().variables), 3).round(6).tolist(), round(constant(fit), 6)
+([-4.0, -2.0, 6.0], 5.0)
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import fitted_and_residuals
+from lmpy.linalg.blas import Array, matmul
+from lmpy.linalg.matrix import LazyMatrix
+
+# The triangle of a fit has only weighted means, and none of a column that absorbed factors have centred.
+_PURPOSE = "Centring the terms of a fit with weights or absorbed factors"
+
+
+def _is_centred(fit: Fit) -> bool:
+    return bool(fit.design.terms.intercept or fit.design.absorbed)
+
+
+def constant(fit: Fit) -> float:
+    """x̄·β, which is the mean of the fitted values without their offset. It is 0 if the terms are not centred."""
+    if not _is_centred(fit):
+        return 0.0
+    if not (fit.is_weighted or fit.design.absorbed):
+        return float(fit.solution.effects[0, 0] / fit.solution.r[0, 0])
+    offset = fit.frame(_PURPOSE).offset
+    return float(np.nanmean(fitted_and_residuals(fit, _PURPOSE)[0][:, 0] - (0.0 if offset is None else offset)))
+
+
+class Contribution:
+    """Lβ with L = Xⱼ − x̄ⱼ, for the columns of one or more `terms`, which are numbered from 0.
+
+    The methods take `size` rows as `Design.encode` gives them. As in R, an aliased column contributes nothing.
+    """
+
+    def __init__(self, fit: Fit, terms: Sequence[int]) -> None:
+        self.fit, self.terms = fit, terms
+        self.columns = np.concatenate([fit.design.columns_of(term) for term in terms])
+        self.means = self._means() if _is_centred(fit) else np.zeros(len(self.columns))
+
+    def _matrix(self, encoded: Mapping[str, Array], size: int) -> LazyMatrix:
+        return LazyMatrix([self.fit.design.product(term, encoded) for term in self.terms], size)
+
+    def _means(self) -> Array:
+        fit = self.fit
+        if not (fit.is_weighted or fit.design.absorbed):
+            first = fit.solution.r[0]  # The first column of Q is constant, so the first row of R is √n·x̄.
+            return first[self.columns] / first[0]
+        frame = fit.frame(_PURPOSE)
+        variables = {text for term in self.terms for text in fit.design.terms.terms[term]}
+        x = self._matrix(fit.design.encode(frame.variables, variables), frame.size)
+        totals = [x.transpose_times(rows, np.ones((rows.stop - rows.start, 1)))[:, 0] for rows in x.slices()]
+        return np.sum(totals, axis=0) / frame.size
+
+    def _times(self, encoded: Mapping[str, Array], size: int, b: Array) -> Iterator[tuple[slice, Array]]:
+        """L·b, a block of rows at a time."""
+        x = self._matrix(encoded, size)
+        if x.tabulated:
+            centre = matmul(self.means[None], b)
+            return ((rows, block - centre) for rows, block in x.times_in_blocks(b))
+        x.shift = self.means  # Subtracting before multiplying keeps the digits of a column that is far from zero.
+        return x.times_in_blocks(b)
+
+    def values(self, encoded: Mapping[str, Array], size: int) -> Array:
+        """Lβ."""
+        values = np.empty(size)
+        for rows, block in self._times(encoded, size, np.nan_to_num(self.fit.coef[self.columns])):
+            values[rows] = block[:, 0]
+        return values
+
+    def factors(self, encoded: Mapping[str, Array], size: int) -> Iterator[tuple[slice, Array]]:
+        """The covariance factor L·R⁻¹, a block of rows at a time."""
+        solution = self.fit.solution
+        factor = solution.padded(solution.covariance_factor)[self.columns]
+        if self.fit.is_minimum_norm:
+            factor[~self.fit.determined[self.columns]] = np.nan
+        return self._times(encoded, size, factor)
