@@ -64,7 +64,7 @@ class AovModel(LinearModel):
     """
 
     def _report(self, digits: int | None) -> list[Part]:
-        return describe_fit(self._fit, self.call)
+        return describe_fit(self._fit, self.call, digits)
 
     @property
     def call(self) -> str:
@@ -122,7 +122,7 @@ class StrataModel(Printable):
         self._strata, self._snapshot = strata, snapshot
 
     def _report(self, digits: int | None) -> list[Part]:
-        return describe_strata(self._strata, self.call)
+        return describe_strata(self._strata, self.call, digits)
 
     if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
 

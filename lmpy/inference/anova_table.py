@@ -37,4 +37,4 @@ class AnovaTable(Result):
     def _report(self, digits: int | None) -> list[Part]:
         blank = self.table.isna().to_numpy()
         blank = blank if self._undefined is None else blank & ~self._undefined
-        return [*self.heading, *anova_table(self.table, blank), *self._notes]
+        return [*self.heading, *anova_table(self.table, blank, digits), *self._notes]

@@ -26,10 +26,10 @@ class DummyCoef(PrintableMapping[pd.Series]):
     """
 
     def _report(self, digits: int | None) -> list[Part]:
-        return dummy_report(self)
+        return dummy_report(self, digits)
 
     def _markup(self, digits: int | None) -> list[Part]:
-        return dummy_markup(self)
+        return dummy_markup(self, digits)
 
 
 def dummy_coef(fit: Fit) -> DummyCoef:

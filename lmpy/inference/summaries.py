@@ -24,8 +24,8 @@ class Summaries(Printable, Mapping[str, Summary]):
     0.7528
     """
 
-    def __init__(self, fit: Fit, covariance: Covariance) -> None:
-        self._fit, self._covariance = fit, covariance
+    def __init__(self, fit: Fit, covariance: Covariance, correlation: bool = False) -> None:
+        self._fit, self._covariance, self._correlation = fit, covariance, correlation
         self._made: dict[str, Summary] = {}
         self._places: dict[str, int] = {}
         for j, name in enumerate(fit.design.response_names):
@@ -41,7 +41,7 @@ class Summaries(Printable, Mapping[str, Summary]):
                 if isinstance(each, Sandwiches)
                 else replace(each, sigma=one.sigma)
             )
-            self._made[name] = summarise(one, own)
+            self._made[name] = summarise(one, own, self._correlation)
         return self._made[name]
 
     def __contains__(self, name: object) -> bool:

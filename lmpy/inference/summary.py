@@ -43,6 +43,9 @@ class Summary(Result):
         The number of levels of each absorbed factor. With any, `fstatistic` tests the other terms.
     within_r_squared : float or None
         The share that the other terms explain of what the absorbed factors leave.
+    correlation : DataFrame or None
+        With `correlation=True`, the correlations of the estimates under the covariance that was used. An aliased
+        coefficient has a row and a column of NaN.
 
     Examples
     --------
@@ -65,6 +68,7 @@ class Summary(Result):
     df: "pd.Series[float]"
     _: KW_ONLY
     within_r_squared: float | None
+    correlation: pd.DataFrame | None
     _absorbed: tuple[tuple[str, int], ...]
     _df_is_exact: bool
     _notes: list[Part]
@@ -87,26 +91,31 @@ class Summary(Result):
         return math.nan if self.fstatistic is None else self.fstatistic.p_value
 
     def _report(self, digits: int | None) -> list[Part]:
+        digits = digits or fits.DIGITS
         parts = [fits.call_block(self.call)]
         if self.residuals is not None:
             quartiles = quantiles(self.residuals.to_numpy(), QUARTILES)
-            parts.append(fits.residual_block(self.residuals, quartiles, self._rank, self.df_residual, self._weighted))
-        parts += [*self._coefficient_block(), "", *absorbed_lines(self.absorbed), *self._notes]
-        parts.append(fits.sigma_line(self.sigma, self.df_residual))
+            parts.append(
+                fits.residual_block(self.residuals, quartiles, self._rank, self.df_residual, self._weighted, digits)
+            )
+        parts += [*self._coefficient_block(digits), "", *absorbed_lines(self.absorbed), *self._notes]
+        parts.append(fits.sigma_line(self.sigma, self.df_residual, digits))
         if not self._df_is_exact:
             parts.append("  (the degrees of freedom are a lower bound: some absorbed levels may repeat others)")
         parts += fits.dropped_note(self.dropped) if len(self.coefficients) or self._absorbed else []
         if self.fstatistic is not None or self._absorbed:
-            parts.append(fits.r_squared_line(self.r_squared, self.adj_r_squared))
+            parts.append(fits.r_squared_line(self.r_squared, self.adj_r_squared, digits))
         if self.fstatistic is not None:
             if self.within_r_squared is not None:
-                parts.append(f"Within R-squared:  {fits.significant(self.within_r_squared)}")
-            test = fits.f_line(self.fstatistic, self.f_p_value)
+                parts.append(f"Within R-squared:  {fits.significant(self.within_r_squared, digits)}")
+            test = fits.f_line(self.fstatistic, self.f_p_value, digits)
             test = f"F-statistic: none, since {self._untestable}" if self._untestable else test
             parts.append(test.replace(":", " (terms not absorbed):", 1) if self._absorbed else test)
+        if self.correlation is not None:
+            parts += fits.correlation_block(self.correlation.loc[self._determined, self._determined])
         return [*parts, ""]
 
-    def _coefficient_block(self) -> list[Part]:
+    def _coefficient_block(self, digits: int) -> list[Part]:
         if not len(self.coefficients):
             return ["No Coefficients"]
         unknown = int(np.sum(~self._determined))
@@ -117,7 +126,7 @@ class Summary(Result):
             title = Title(f"Coefficients: ({unknown} not estimable; shown is the minimum-norm solution)")
         elif unknown:
             title = Title(f"Coefficients: ({unknown} not defined because of singularities)")
-        return [title, *tables.coefficient_table(self.coefficients, absent)]
+        return [title, *tables.coefficient_table(self.coefficients, absent, digits)]
 
 
 def absorbed_levels(fit: Fit) -> dict[str, int]:
@@ -172,7 +181,19 @@ def warn_if_perfect(fit: Fit) -> None:
         warn("The fit is essentially perfect, so its tests reflect only rounding error.")
 
 
-def summarise(fit: Fit, covariance: Covariance) -> Summary:
+def correlation_table(estimates: Estimates, covariance: Covariance, names: pd.Index) -> pd.DataFrame:
+    """Cov(a, b) / (SE(a)·SE(b)) for each two coefficients, and NaN where either has no standard error."""
+    assert estimates.factor is not None
+    known = np.flatnonzero(estimates.error > 0)
+    values = np.full((len(names), len(names)), np.nan)
+    if len(known):
+        # Dividing first keeps very small or very large units from underflowing or overflowing.
+        values[np.ix_(known, known)] = covariance.matrix(estimates.factor[known] / estimates.error[known, None])
+        values[known, known] = 1.0
+    return pd.DataFrame(values, names, names)
+
+
+def summarise(fit: Fit, covariance: Covariance, correlation: bool = False) -> Summary:
     warn_if_perfect(fit)
     residuals = pd.Series(weighted_residuals(fit, "")[:, 0], fit.frame().index) if fit.has_rows else None
     weights = fit.frame().weights if fit.has_rows else None
@@ -191,6 +212,7 @@ def summarise(fit: Fit, covariance: Covariance) -> Summary:
         df,
         _notes=[*covariance.notes, *(fits.df_block(df) if covariance.df_varies else ())],
         within_r_squared=within_r_squared(fit) if fit.design.absorbed else None,
+        correlation=correlation_table(estimates, covariance, fit.shown_names) if correlation else None,
         _absorbed=tuple(absorbed_levels(fit).items()),
         _df_is_exact=fit.df_is_exact,
         _rank=fit.parameters,

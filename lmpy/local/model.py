@@ -21,7 +21,7 @@ from lmpy.local.kernel import LocalEstimates
 from lmpy.local.smoother import FitStatistics, LocalProblem, as_coordinates
 from lmpy.options import Level, checked
 from lmpy.plots import drawing
-from lmpy.report.fits import kernel_block, smoother_lines
+from lmpy.report.fits import DIGITS, kernel_block, smoother_lines
 from lmpy.report.layout import Part
 from lmpy.typing import AxesLike, NewData
 
@@ -120,15 +120,15 @@ class LocalModel(Model):
         return self
 
     def _report(self, digits: int | None) -> list[Part]:
-        found, fit = self._statistics, self._fit
+        found, fit, digits = self._statistics, self._fit, digits or DIGITS
         scores = dict(zip(fit.design.responses, zip(found.rmse**2, found.guarded_rmse**2, found.sigma)))
         sampled = found.rows if found.rows < self.nobs else None
         sd = norms(self._cholesky, axis=1)  # The kernel's covariance is LLᵀ.
         unit = self._cholesky / sd[:, None]
         correlations = unit @ unit.T if np.tril(self._cholesky, -1).any() else None
         dropped = fit.totals.dropped
-        lines = smoother_lines(self.nobs, dropped, self.edf, self.df_residual, scores, found.isolated, sampled)
-        return [*kernel_block(self.formula, self.by, sd, correlations, self._chosen), *lines]
+        lines = smoother_lines(self.nobs, dropped, self.edf, self.df_residual, scores, found.isolated, sampled, digits)
+        return [*kernel_block(self.formula, self.by, sd, correlations, self._chosen, digits), *lines]
 
     def _locate(self, new: NewRows) -> Array:
         values = [new.scope.variable(node) for node in self._nodes]

@@ -64,10 +64,10 @@ class Comparisons(Result):
     notes: tuple[str, ...]
 
     def _report(self, digits: int | None) -> list[Part]:
-        return means_report(self.table, self.by, self.notes)
+        return means_report(self.table, self.by, self.notes, digits)
 
     def _markup(self, digits: int | None) -> list[Part]:
-        return means_report(self.table, [], self.notes)
+        return means_report(self.table, [], self.notes, digits)
 
     def plot(self, *, ax: AxesLike = None) -> "drawing.Figure":
         """Draw each contrast with its adjusted interval, beside a line at zero, or at 1 for ratios.

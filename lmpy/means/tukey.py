@@ -67,11 +67,11 @@ class TukeyHSD(Result):
         parts.append(Aside([f"Fit: {wrap_code(self._call, 500)}", ""]))
         for term, rows in self._by_term():
             name = term if term.replace(".", "_").isidentifier() else f"`{term.strip('`')}`"
-            parts += [Title(f"${name}"), _grid(rows), ""]
+            parts += [Title(f"${name}"), _grid(rows, digits or 7), ""]
         return [*parts, *self._notes]
 
     def _markup(self, digits: int | None) -> list[Part]:
-        tables = [part for term, rows in self._by_term() for part in (Title(term), _grid(rows))]
+        tables = [part for term, rows in self._by_term() for part in (Title(term), _grid(rows, digits or 7))]
         return [*tables, f"Tukey multiple comparisons of means, {self._confidence()}", *self._notes]
 
     def plot(self, ax: AxesLike = None) -> "drawing.Figure":
@@ -103,9 +103,9 @@ class TukeyHSD(Result):
         return figure
 
 
-def _grid(rows: pd.DataFrame) -> Grid:
-    rounded = rows.round({"p adj": 7})
-    return Grid(list(rows.columns), list(rows.index), [format_numbers(rounded[name]) for name in rows.columns])
+def _grid(rows: pd.DataFrame, digits: int) -> Grid:
+    rounded = rows.round({"p adj": digits})
+    return Grid(list(rows.columns), list(rows.index), [format_numbers(rounded[name], digits) for name in rows.columns])
 
 
 def _chosen_terms(fit: Fit, which: Names | None) -> dict[str, tuple[str, ...]]:

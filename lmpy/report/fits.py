@@ -7,8 +7,8 @@ import pandas as pd
 
 from lmpy.errors import count
 from lmpy.linalg.blas import Array
-from lmpy.numerals import format_general, format_number, format_numbers, zap_small
-from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
+from lmpy.numerals import format_general, format_number, format_numbers, round_decimal, zap_small
+from lmpy.report.layout import Aside, Grid, Part, Strip, Title, widest, wrap_code
 from lmpy.report.tables import format_p_values
 
 DIGITS = 4
@@ -39,7 +39,7 @@ def call_block(call: str) -> Part:
     return Aside(["", Title("Call:"), wrap_code(brief(call)), ""])
 
 
-def fit_report(call: str, coef: pd.Series | pd.DataFrame, digits: int | None) -> list[Part]:
+def fit_report(call: str, coef: pd.Series | pd.DataFrame, digits: int | None = None) -> list[Part]:
     """What `print(fit)` shows: the call and the coefficients."""
     if not len(coef):
         return [call_block(call), "No coefficients", ""]
@@ -52,54 +52,72 @@ def fit_report(call: str, coef: pd.Series | pd.DataFrame, digits: int | None) ->
     return [call_block(call), Aside([Title("Coefficients:")]), body, *more, ""]
 
 
-def residual_block(residuals: pd.Series, quartiles: Array, rank: int, df: int, weighted: bool) -> Part:
+def residual_block(residuals: pd.Series, quartiles: Array, rank: int, df: int, weighted: bool, digits: int) -> Part:
     """The residuals' quartiles, or every residual if there are at most 5 degrees of freedom."""
     body: Part
     if df > 5:
-        body = Strip(["Min", "1Q", "Median", "3Q", "Max"], format_numbers(zap_small(quartiles, DIGITS + 1), DIGITS))
+        body = Strip(["Min", "1Q", "Median", "3Q", "Max"], format_numbers(zap_small(quartiles, digits + 1), digits))
     elif df > 0:
-        body = Strip(list(map(str, residuals.index)), format_numbers(residuals, DIGITS))
+        body = Strip(list(map(str, residuals.index)), format_numbers(residuals, digits))
     else:
         body = f"ALL {rank} residuals are 0: no residual degrees of freedom!"
     return Aside([Title("Weighted Residuals:" if weighted else "Residuals:"), body, ""])
 
 
-def significant(value: float) -> str:
-    """The value to four significant digits."""
-    return format_number(float(f"{value:.{DIGITS - 1}e}"), 7, "NaN")
+def significant(value: float, digits: int) -> str:
+    """The value to so many significant digits, without cutting short its whole part."""
+    return format_number(float(f"{value:.{digits - 1}e}"), max(7, digits), "NaN")
 
 
-def _statistic(value: float) -> str:
-    return format_general(value, DIGITS).rjust(DIGITS + 1)
+def _statistic(value: float, digits: int) -> str:
+    return format_general(value, digits).rjust(digits + 1)
 
 
 def dropped_note(dropped: int) -> list[Part]:
     return [f"  ({dropped} observation{'s' * (dropped > 1)} deleted due to missingness)"] if dropped else []
 
 
-def sigma_line(sigma: float, df: float) -> str:
-    return f"Residual standard error: {significant(sigma)} on {format_number(df)} degrees of freedom"
+def sigma_line(sigma: float, df: float, digits: int) -> str:
+    shown = format_number(float(significant(sigma, digits)), 7, "NaN")  # R shows no more than 7 digits here.
+    return f"Residual standard error: {shown} on {format_number(df)} degrees of freedom"
 
 
 def df_block(df: pd.Series) -> list[Part]:
     return [Strip(list(df.index), format_numbers(df.round(2))), ""]
 
 
-def r_squared_line(r_squared: float, adjusted: float) -> str:
-    return f"Multiple R-squared:  {_statistic(r_squared)},\tAdjusted R-squared:  {_statistic(adjusted)} "
+def r_squared_line(r_squared: float, adjusted: float, digits: int) -> str:
+    return (
+        f"Multiple R-squared:  {_statistic(r_squared, digits)},\tAdjusted R-squared:  {_statistic(adjusted, digits)} "
+    )
 
 
-def f_line(f: tuple[float, int, int], p: float) -> str:
-    shown = "NA" if math.isnan(p) else format_p_values([p], DIGITS)[0]
-    return f"F-statistic: {_statistic(f[0])} on {f[1]} and {f[2]} DF,  p-value: {shown}"
+def f_line(f: tuple[float, int, int], p: float, digits: int) -> str:
+    shown = "NA" if math.isnan(p) else format_p_values([p], digits)[0]
+    return f"F-statistic: {_statistic(f[0], digits)} on {f[1]} and {f[2]} DF,  p-value: {shown}"
 
 
-def kernel_block(formula: str, by: Sequence[str], sd: Array, correlations: Array | None, chosen: bool) -> list[Part]:
+def correlation_block(correlation: pd.DataFrame) -> list[Part]:
+    """The triangle below the diagonal. R gives it two decimals, whatever the digits."""
+    names = list(correlation.index)
+    if len(names) < 2:
+        return []
+    texts = [
+        ["NaN" if math.isnan(r) else f"{round_decimal(r, 2) + 0.0:.2f}" for r in row] for row in correlation.values
+    ]
+    width = max(map(widest, texts))
+    columns = [[""] * j + [text.rjust(width) for text in row[j + 1 :]] for j, row in enumerate(texts[:-1])]
+    return ["", Title("Correlation of Coefficients:"), Grid(names[:-1], names[1:], columns, left=range(len(columns)))]
+
+
+def kernel_block(
+    formula: str, by: Sequence[str], sd: Array, correlations: Array | None, chosen: bool, digits: int
+) -> list[Part]:
     """The standard deviations of a local regression's kernel, and its correlations if it has any."""
-    header, columns = ["Std. Dev."], [format_numbers(sd, DIGITS)]
+    header, columns = ["Std. Dev."], [format_numbers(sd, digits)]
     if correlations is not None:
         header += [f"Corr. {name}" for name in by]
-        columns += [format_numbers(column, 3) for column in correlations]
+        columns += [format_numbers(column, max(1, digits - 1)) for column in correlations]
     kernel = f"Gaussian kernel{', chosen by cross-validation' if chosen else ''}:"
     return [Title(f"Local regression: {wrap_code(formula)}"), "", kernel, Grid(header, by, columns), ""]
 
@@ -112,15 +130,18 @@ def smoother_lines(
     scores: Mapping[str, tuple[float, float, float]],
     isolated: int,
     sampled: int | None,
+    digits: int,
 ) -> list[Part]:
     """`scores` has each response's leave-one-out error, the same guarded against the `isolated` rows, and σ."""
     parts = [f"Number of observations: {rows}", *dropped_note(dropped)]
-    parts.append(f"Effective degrees of freedom: {significant(edf)}")
+    parts.append(f"Effective degrees of freedom: {significant(edf, digits)}")
     for response, (score, guarded, sigma) in list(scores.items())[: responses_shown(len(scores))]:
         parts += [f"Response {response} :"] if len(scores) > 1 else []
-        parts += [sigma_line(sigma, round(df_residual, 1)), f"Leave-one-out mean squared error: {significant(score)}"]
+        parts.append(sigma_line(sigma, round(df_residual, 1), digits))
+        parts.append(f"Leave-one-out mean squared error: {significant(score, digits)}")
         if isolated:
-            parts.append(f"  ({significant(guarded)} if the global fit predicts {count(isolated, 'isolated row')})")
+            shown = significant(guarded, digits)
+            parts.append(f"  ({shown} if the global fit predicts {count(isolated, 'isolated row')})")
     parts += more_responses(len(scores))
     return parts + ([f"  (estimated from a sample of {sampled} rows)"] if sampled else [])
 
@@ -140,11 +161,11 @@ def _formatted(values: pd.Series | pd.DataFrame, digits: int) -> list[list[str]]
     return [texts[start : start + len(values)] for start in range(0, len(texts), len(values))]
 
 
-def dummy_report(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[Part]:
+def dummy_report(terms: Mapping[str, pd.Series | pd.DataFrame], digits: int | None = None) -> list[Part]:
     """Each term's levels on one row, over its coefficients on the next."""
     labels, rows = [], []
     for term, values in zip(terms, map(_first_responses, terms.values())):
-        lines = _formatted(values, 7)
+        lines = _formatted(values, digits or 7)
         header = [list(values.index)] if len(values) > 1 else []
         if isinstance(values, pd.DataFrame):
             lines = [[response, *line] for response, line in zip(values.columns, lines)]
@@ -156,13 +177,13 @@ def dummy_report(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[Part]:
     return [Title("Full coefficients are "), Grid([""] * width, labels, columns), *_more_in(terms)]
 
 
-def dummy_markup(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[Part]:
+def dummy_markup(terms: Mapping[str, pd.Series | pd.DataFrame], digits: int | None = None) -> list[Part]:
     """A row for each level, which suits a page better than R's long rows."""
     labels, header = [], ["Coefficient"]
     rows: list[tuple[str, ...]] = []
     for term, values in zip(terms, map(_first_responses, terms.values())):
         header = list(values.columns) if isinstance(values, pd.DataFrame) else header
         levels = list(values.index) if len(values) > 1 else [""]
-        rows += zip(levels, *_formatted(values, DIGITS))
+        rows += zip(levels, *_formatted(values, digits or DIGITS))
         labels += [term] + [""] * (len(values) - 1)
     return [Title("Full coefficients"), Grid(["Level", *header], labels, list(zip(*rows)), left=[0]), *_more_in(terms)]

@@ -32,14 +32,16 @@ def _column(name: str, values: pd.Series, digits: int, is_estimate: bool) -> lis
         return ["NA" if math.isnan(t) else f"{round_decimal(t, 3) + 0.0:.3f}" for t in numbers]
     if name == "df":
         return format_numbers(values if (values.dropna() % 1 == 0).all() else signif(values, 3))
-    texts = format_numbers(signif(numbers, 3) if name == "SE" else numbers, digits)
+    texts = format_numbers(numbers, digits)
     return ["nonEst" if text.endswith("NA") else text for text in texts] if is_estimate else texts
 
 
-def means_report(table: pd.DataFrame, by: Sequence[str], notes: Sequence[str]) -> list[Part]:
-    """A table for each `by` group, all with the same digits."""
+def means_report(table: pd.DataFrame, by: Sequence[str], notes: Sequence[str], digits: int | None) -> list[Part]:
+    """A table for each `by` group, all with the same digits. By default they follow the standard errors."""
     estimate = estimate_name(table)
-    digits = _digits(table[estimate], table["SE"])
+    if digits is None:
+        digits = _digits(table[estimate], table["SE"])
+        table = table.assign(SE=signif(zap_small(table["SE"], 7), 3))
     shown = [name for name in table.columns if name not in by]
     is_text = {name: table[name].dtype.kind != "f" for name in table.columns}
     cells = {

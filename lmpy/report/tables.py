@@ -19,10 +19,10 @@ def stars(p: float) -> str:
 
 
 def format_p_values(values: Sequence[float] | Array, digits: int) -> list[str]:
-    """P-values as text: fixed down to 0.0001, scientific below, and as a bound such as <2e-16 below ε."""
+    """P-values as text: fixed down to 0.0001 (0.001 for one digit), then scientific, and as <2e-16 below ε."""
     texts = ["NA"] * len(values)
     known = [i for i, p in enumerate(values) if p >= EPSILON]
-    fixed = {i for i in known if math.floor(math.log10(values[i])) >= -4}
+    fixed = {i for i in known if math.floor(math.log10(values[i])) >= (-4 if digits > 1 else -3)}
     for group in (sorted(fixed), [i for i in known if i not in fixed]):
         for i, text in zip(group, format_numbers([values[i] for i in group], digits)):
             texts[i] = text
@@ -33,6 +33,11 @@ def format_p_values(values: Sequence[float] | Array, digits: int) -> list[str]:
     tight = figures == 1 and width <= 6
     bound = ("<" if tight else "< ") + format_number(EPSILON, figures)
     return [bound if p < EPSILON else text for p, text in zip(values, texts)]
+
+
+def _test_digits(digits: int) -> int:
+    """The decimals of a test statistic, and the significant digits of its p-value."""
+    return max(1, min(5, digits - 1))
 
 
 def _format(values: Array, absent: Array, digits: int, decimals: int | None = None) -> list[str]:
@@ -66,28 +71,30 @@ def _with_p_values(table: pd.DataFrame, cells: list[list[str]], absent: Array, n
     return [grid, Aside(["---"]), LEGEND] if marks else [grid]
 
 
-def coefficient_table(table: pd.DataFrame, absent: Array, digits: int = 4) -> list[Part]:
+def coefficient_table(table: pd.DataFrame, absent: Array, digits: int) -> list[Part]:
     """Estimates and standard errors share their decimals, enough for the smallest to show `digits`."""
     values = list(table.to_numpy(float).T[:3])
     sizes = np.abs(np.concatenate(values[:2]))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     decimals = max(1, digits - 1 - (math.floor(math.log10(sizes.min())) if len(sizes) else 0))
     both = _format(np.concatenate(values[:2]), absent[:, :2].ravel("F"), digits, decimals)
-    cells = [both[: len(table)], both[len(table) :], _format(values[2], absent[:, 2], digits, digits - 1)]
+    both = [text.strip() if text.endswith("NaN") else text for text in both]  # R does not pad these.
+    cells = [both[: len(table)], both[len(table) :], _format(values[2], absent[:, 2], digits, _test_digits(digits))]
     _restore_small_values(values[:2], cells, digits)
-    return _with_p_values(table, cells, absent, "NA", digits - 1)
+    return _with_p_values(table, cells, absent, "NA", _test_digits(digits))
 
 
-def anova_table(table: pd.DataFrame, absent: Array, digits: int = 5) -> list[Part]:
+def anova_table(table: pd.DataFrame, absent: Array, digits: int | None = None) -> list[Part]:
     """Each column is rounded relative to its largest value, except F, which has fixed decimals."""
+    digits = digits or 5
     values, cells = [], []
     for name, is_absent in zip(table.columns, absent.T):
         column = table[name].to_numpy(float)
         if name in ("F", "F value"):
             values.append(column[:0])
-            cells.append(_format(column, is_absent, digits, digits - 1))
+            cells.append(_format(column, is_absent, digits, _test_digits(digits)))
         elif not name.startswith("Pr("):
             values.append(np.array(zap_small(column, digits)))
             cells.append(_format(values[-1], is_absent, digits))
     _restore_small_values(values, cells, digits)
-    return _with_p_values(table, cells, absent, "", digits - 1)
+    return _with_p_values(table, cells, absent, "", _test_digits(digits))

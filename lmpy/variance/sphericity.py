@@ -60,9 +60,9 @@ class Sphericity(Result):
     table: pd.DataFrame
 
     def _report(self, digits: int | None) -> list[Part]:
-        table = self.table
+        table, digits = self.table, digits or 4
         cells = [
-            format_p_values(column, 4) if j % 2 else format_numbers(column, 4)
+            format_p_values(column, digits) if j % 2 else format_numbers(column, digits)
             for j, column in enumerate(table.to_numpy().T)
         ]
         parts: list[Part] = [Title("Mauchly tests of sphericity, and corrected F tests"), ""]

@@ -39,10 +39,13 @@ class AovSummary(Result):
     """
 
     table: pd.DataFrame
-    _parts: Sequence[Part] = ()
+    _parts: Sequence[Part | report.FTables] = ()
 
     def _report(self, digits: int | None) -> list[Part]:
-        return list(self._parts)
+        parts: list[Part] = []
+        for part in self._parts:
+            parts += part.report(digits) if isinstance(part, report.FTables) else [part]
+        return parts
 
 
 def _sources(stratum: Stratum) -> tuple[list[str], Array, Array]:
@@ -54,7 +57,7 @@ def _sources(stratum: Stratum) -> tuple[list[str], Array, Array]:
     return [row[0] for row in rows], np.array([row[1] for row in rows], int), lengths
 
 
-def _summarise(fit: Fit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part]]:
+def _summarise(fit: Fit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part | report.FTables]]:
     """The F tests against the stratum's own residual, and their print-out."""
     sources, df, lengths = _sources(stratum)
     names = [name or str(j) for j, name in enumerate(fit.design.responses, 1)]
@@ -62,8 +65,8 @@ def _summarise(fit: Fit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part]]:
     shown = [
         table.iloc[j * rows : (j + 1) * rows].set_axis(labels(sources)) for j in range(responses_shown(len(names)))
     ]
-    parts = report.f_tables(names, shown, stratum.residual_df > 0, INTERCEPT in stratum.effects)
-    return table if fit.is_multivariate else shown[0], [*parts, *more_responses(len(names))]
+    tests = report.FTables(names, shown, stratum.residual_df > 0, INTERCEPT in stratum.effects)
+    return table if fit.is_multivariate else shown[0], [tests, *more_responses(len(names))]
 
 
 def _shown(strata: Strata) -> list[Stratum]:
@@ -82,7 +85,7 @@ def summarise_strata(strata: Strata) -> AovSummary:
     warn_if_sequential(strata)
     _warn_if_exact(strata)
     tables: dict[str, pd.DataFrame] = {}
-    parts: list[Part] = []
+    parts: list[Part | report.FTables] = []
     for stratum in _shown(strata):
         tables[stratum.name], own = _summarise(strata.fit, stratum)
         parts += ["", Title(f"Error: {stratum.name}"), *own]
@@ -101,12 +104,12 @@ def _warn_if_exact(strata: Strata) -> None:
             )
 
 
-def _describe(fit: Fit, stratum: Stratum) -> list[Part]:
+def _describe(fit: Fit, stratum: Stratum, digits: int) -> list[Part]:
     names, df, lengths = _sources(stratum)
     lengths = lengths[:, : responses_shown(lengths.shape[1])]
-    parts = report.sums_of_squares(names, df, lengths**2, fit.design.response_names[: lengths.shape[1]])
+    parts = report.sums_of_squares(names, df, lengths**2, fit.design.response_names[: lengths.shape[1]], digits)
     if stratum.residual_df:
-        parts.append(report.standard_errors(lengths[-1] / np.sqrt(stratum.residual_df)))
+        parts.append(report.standard_errors(lengths[-1] / np.sqrt(stratum.residual_df), digits))
     if stratum.effects.keys() - {INTERCEPT}:
         r = np.abs(stratum.r[:, stratum.kept])
         is_orthogonal = np.triu(r, 1).sum() <= np.sqrt(EPSILON) * np.trace(r)
@@ -114,18 +117,19 @@ def _describe(fit: Fit, stratum: Stratum) -> list[Part]:
     return [*parts, *more_responses(len(fit.design.responses))]
 
 
-def describe_fit(fit: Fit, call: str) -> list[Part]:
+def describe_fit(fit: Fit, call: str, digits: int | None = None) -> list[Part]:
     """What `print` shows of a fit without strata."""
-    return [report.indented_call(call), *_describe(fit, unstratified(fit)), *report.dropped_note(fit.frame().dropped)]
+    terms = _describe(fit, unstratified(fit), digits or report.DIGITS)
+    return [report.indented_call(call), *terms, *report.dropped_note(fit.frame().dropped)]
 
 
-def describe_strata(strata: Strata, call: str) -> list[Part]:
+def describe_strata(strata: Strata, call: str, digits: int | None = None) -> list[Part]:
     """What `print` shows of a fit with strata."""
-    fit, parts = strata.fit, [report.plain_call(call)]
+    fit, parts, digits = strata.fit, [report.plain_call(call)], digits or report.DIGITS
     if strata.terms.intercept:
         top = strata.strata[0].triangle[0]
         shown = fit.design.response_names[: responses_shown(len(fit.design.responses))]
-        parts += report.grand_means(top[fit.solution.predictors :][: len(shown)] / top[0], shown)
+        parts += report.grand_means(top[fit.solution.predictors :][: len(shown)] / top[0], shown, digits)
     for number, stratum in enumerate(_shown(strata), 1):
-        parts += ["", Title(f"Stratum {number}: {stratum.name}"), "", *_describe(fit, stratum)]
+        parts += ["", Title(f"Stratum {number}: {stratum.name}"), "", *_describe(fit, stratum, digits)]
     return parts
