@@ -20,8 +20,8 @@ from lmpy.local.model import LocalModel
 from lmpy.local.regression import local_lm
 from lmpy.means.results import Comparisons, MarginalMeans
 from lmpy.means.tukey import TukeyHSD
-from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix, model_table
-from lmpy.tools import effect_sizes, tukey_hsd
+from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix
+from lmpy.tools import effect_sizes, model_table, tukey_hsd
 from lmpy.variance.sphericity import Sphericity
 from lmpy.variance.strata_tables import AovSummary
 

@@ -19,16 +19,14 @@ from lmpy.fit.fit import Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.formula.terms import refuse_absorbed
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.inference.side_by_side import ModelTable, side_by_side
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solve import solve, to_triangle
 from lmpy.linear_model import LinearModel
-from lmpy.options import AnovaType, Digits, Formula, Label, Method, NaAction, Test, Tolerance, checked
+from lmpy.options import AnovaType, Formula, Method, NaAction, Test, Tolerance, checked
 from lmpy.typing import (
     ClusterOption,
     ColumnLike,
     ContrastsOption,
-    CovarianceKind,
     Env,
     RowOption,
     TableLike,
@@ -221,7 +219,7 @@ def kappa(X: ColumnLike | TableLike | LinearModel, exact: bool = True) -> float:
     return collinearity.kappa(solve(triangle, "qr", 1e-14), exact)
 
 
-def _models(fits: Sequence[LinearModel], function: str) -> Sequence[LinearModel]:
+def linear_models(fits: Sequence[LinearModel], function: str) -> Sequence[LinearModel]:
     if not fits or not all(isinstance(fit, LinearModel) for fit in fits):
         raise LmpyError(
             f"{function} takes one or more fits from lm or biglm, each as an argument of its own. "
@@ -251,47 +249,8 @@ def anova(*fits: LinearModel, type: AnovaType = 1, test: Test | None = None) -> 
     2     52 5.4252  1    1.3451 12.893 0.0007307 ***
     ...
     """
-    if len(_models(fits, "anova")) == 1:
+    if len(linear_models(fits, "anova")) == 1:
         return fits[0].anova(type, test=test)
     if type != 1:
         raise LmpyError("type is for the terms of one fit, not for a comparison of fits.")
     return compare([fit._fit for fit in fits], test)
-
-
-@checked
-def model_table(
-    *fits: LinearModel,
-    names: Sequence[Label] | None = None,
-    digits: Digits = 3,
-    stars: bool = True,
-    vcov: CovarianceKind | Sequence[VcovOption] | None = None,
-    cluster: ClusterOption = None,
-) -> ModelTable:
-    """Several fits side by side, to print or to export with `to_markdown`, `to_latex` or `to_html`.
-
-    Parameters
-    ----------
-    names : list of str, optional
-        The heading of each column.
-    digits : int
-        Decimals.
-    stars : bool
-    vcov, cluster
-        As for `LinearModel.vcov`. `vcov` may be a list, with an entry for each fit.
-
-    Examples
-    --------
-    >>> from lmpy import datasets, lm, model_table
-    >>> whiteside = datasets.load("whiteside")
-    >>> fit = lm("Gas ~ Insul * Temp", whiteside)
-    >>> table = model_table(lm("Gas ~ Temp", whiteside), fit, names=["Pooled", "By period"])
-    >>> table.estimates.loc["Temp"].round(3).to_dict()
-    {'Pooled': -0.29, 'By period': -0.393}
-    """
-    numbers = [f"({i})" for i, _ in enumerate(_models(fits, "model_table"), 1)]
-    headings = numbers if names is None else list(map(str, names))
-    kinds = [vcov] * len(fits) if vcov is None or isinstance(vcov, str) else vcov
-    if not len(set(headings)) == len(headings) == len(kinds) == len(fits):
-        raise LmpyError(f"names must be {len(fits)} different headings, and a list for vcov must have as many entries.")
-    columns = {name: (fit._fit, fit._covariance(kind, cluster)) for name, fit, kind in zip(headings, fits, kinds)}
-    return side_by_side(columns, digits, stars)

@@ -1,14 +1,19 @@
 """Functions of a fit. Each is a thin door to the module that does the work."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from lmpy.errors import LmpyError
 from lmpy.experiments import StrataModel
+from lmpy.inference.side_by_side import ModelTable, side_by_side
 from lmpy.linear_model import LinearModel
 from lmpy.means import tukey
 from lmpy.means.across_strata import strata_estimator
 from lmpy.means.tukey import TukeyHSD
-from lmpy.options import AnovaType, Level, Names, checked
+from lmpy.options import AnovaType, Digits, Label, Level, Names, checked
+from lmpy.regression import linear_models
+from lmpy.typing import ClusterOption, CovarianceKind, VcovOption
 from lmpy.variance import effect_size
 
 
@@ -90,3 +95,42 @@ def tukey_hsd(fit: LinearModel | StrataModel, which: Names | None = None, level:
         return tukey.tukey_hsd(fixed, *strata_estimator(fit._strata), fit.call, which, level)
     model = _linear_model(fit, "tukey_hsd")
     return tukey.tukey_hsd(model._fit, model._fit.solution, model._covariance(), model.call, which, level)
+
+
+@checked
+def model_table(
+    *fits: LinearModel,
+    names: Sequence[Label] | None = None,
+    digits: Digits = 3,
+    stars: bool = True,
+    vcov: CovarianceKind | Sequence[VcovOption] | None = None,
+    cluster: ClusterOption = None,
+) -> ModelTable:
+    """Several fits side by side, to print or to export with `to_markdown`, `to_latex` or `to_html`.
+
+    Parameters
+    ----------
+    names : list of str, optional
+        The heading of each column.
+    digits : int
+        Decimals.
+    stars : bool
+    vcov, cluster
+        As for `LinearModel.vcov`. `vcov` may be a list, with an entry for each fit.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, model_table
+    >>> whiteside = datasets.load("whiteside")
+    >>> fit = lm("Gas ~ Insul * Temp", whiteside)
+    >>> table = model_table(lm("Gas ~ Temp", whiteside), fit, names=["Pooled", "By period"])
+    >>> table.estimates.loc["Temp"].round(3).to_dict()
+    {'Pooled': -0.29, 'By period': -0.393}
+    """
+    numbers = [f"({i})" for i, _ in enumerate(linear_models(fits, "model_table"), 1)]
+    headings = numbers if names is None else list(map(str, names))
+    kinds = [vcov] * len(fits) if vcov is None or isinstance(vcov, str) else vcov
+    if not len(set(headings)) == len(headings) == len(kinds) == len(fits):
+        raise LmpyError(f"names must be {len(fits)} different headings, and a list for vcov must have as many entries.")
+    columns = {name: (fit._fit, fit._covariance(kind, cluster)) for name, fit, kind in zip(headings, fits, kinds)}
+    return side_by_side(columns, digits, stars)
