@@ -69,6 +69,10 @@ class RowsNotKept(LmpyError, AttributeError):
     """A request for what only the rows could give. As an `AttributeError`, it makes `hasattr(fit, "resid")` false."""
 
 
+class NoSuchAttribute(LmpyError, AttributeError):
+    """A name that another library's fits have. The message gives lmpy's."""
+
+
 class LmpyWarning(UserWarning):
     """A result that is right, but needs care in the reading.
 

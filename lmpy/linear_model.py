@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Literal, Unpack, cast
+from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,13 @@ from lmpy.design.clusters import cluster_labels
 from lmpy.design.snapshot import Snapshot
 from lmpy.diagnostics import broom, collinearity, panels, partial_residuals
 from lmpy.diagnostics.influence import Influence
+from lmpy.errors import NoSuchAttribute
 from lmpy.fit import components, likelihood, refit
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.formula.syntax import label
 from lmpy.formula.update import updated
+from lmpy.habits import advice
 from lmpy.inference import coefficients, dummy, prediction
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.choice import choose_covariance
@@ -60,6 +62,13 @@ class LinearModel(Model):
 
     def __init__(self, fit: Fit, snapshot: Snapshot, path: pd.DataFrame | None = None) -> None:
         self._fit, self._snapshot, self._path = fit, snapshot, path
+
+    if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
+
+        def __getattr__(self, name: str) -> object:
+            if hint := advice("attribute", name):
+                raise NoSuchAttribute(f"A fit has no {name!r}.{hint}")
+            return object.__getattribute__(self, name)  # This raises the first error again, such as a property's own.
 
     def _report(self, digits: int | None) -> list[Part]:
         absorbed = absorbed_lines(absorbed_levels(self._fit))

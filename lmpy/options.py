@@ -12,6 +12,7 @@ lmpy.errors.LmpyError: side must be one of 'low', 'high', not 'hihg'. Did you me
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
@@ -23,6 +24,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import FormulaError, LmpyError, did_you_mean, first_few
+from lmpy.habits import advice
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -139,6 +141,14 @@ def refuse_alpha(level: float) -> float:
     return level
 
 
+def _no_such_option(function: str, name: str, known: Collection[str]) -> LmpyError:
+    hint = advice("option", f"{function}.{name}") or advice("option", name)
+    # Advice to write another option is only for a function that has that one.
+    if not set(re.findall(r"(\w+)=", hint)) <= set(known):
+        hint = ""
+    return LmpyError(f"{function}() has no option named {name!r}.{hint or did_you_mean(name, known)}")
+
+
 def checked(function: F) -> F:
     """Check each argument of a function, or of every public method of a class, before the call."""
     if isinstance(function, type):
@@ -156,7 +166,7 @@ def checked(function: F) -> F:
     def call(*arguments: Any, **options: Any) -> Any:
         for name, value in (*zip(positional, arguments), *options.items()):
             if name not in rules:
-                raise LmpyError(f"{function.__name__}() has no option named {name!r}.{did_you_mean(name, rules)}")
+                raise _no_such_option(function.__name__, name, rules)
             if rule := rules.get(name):
                 rule.check(name, value)
                 if name == "level" and value is not None and name not in options:

@@ -1,8 +1,10 @@
-"""A call written as in R gets an error that gives lmpy's spelling."""
+"""A call written as in R or statsmodels gets an error that gives lmpy's spelling."""
+
+import re
 
 import pytest
 
-from lmpy import LmpyError, lm
+from lmpy import LmpyError, biglm, lm
 
 from .support import simulated
 
@@ -18,8 +20,33 @@ DATA = simulated(rows=120)
         (lambda fit: fit.anova(fit), r"not LinearModel\. To compare"),
         (lambda fit: fit.linear_hypothesis("x = 0, as = 1"), "as a list"),
         (lambda fit: fit.emmeans("pairwise ~ a"), r"\.pairs\(\)"),
+        (lambda fit: fit.summary(cov_type="HC3"), 'vcov="HC3"'),
+        (lambda fit: fit.confint(alpha=0.05), "level=0.95"),
+        (lambda fit: fit.drop1(test="F"), "always gives the F test"),
+        (lambda fit: fit.step(trace=0), r"\.path"),
+        (lambda fit: fit.fit(), "already fitted"),
+        (lambda fit: fit.hatvalues(cov_type="HC3"), r"named 'cov_type'\.$"),
     ],
 )
 def test_habits_from_r_get_the_mend(ask, message):
     with pytest.raises(LmpyError, match=message):
         ask(lm("y ~ x + a", DATA))
+
+
+@pytest.mark.parametrize(
+    "name", ["coefficients", "params", "bse", "pvalues", "tvalues", "r_squared", "rsquared_adj", "conf_int", "llf"]
+)
+def test_another_librarys_name_is_no_alias_and_its_advice_runs(name):
+    fit = lm("y ~ x + a", DATA)
+    assert not hasattr(fit, name)
+    with pytest.raises(LmpyError) as caught:
+        getattr(fit, name)
+    assert eval(re.search(r"Write (.*)\.$", str(caught.value))[1]) is not None
+
+
+def test_other_missing_attributes_keep_their_own_errors():
+    fit = biglm("y ~ x", DATA)
+    with pytest.raises(AttributeError, match="no attribute 'nonsense'"):
+        _ = fit.nonsense
+    with pytest.raises(LmpyError, match="rows"):
+        _ = fit.resid

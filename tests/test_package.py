@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *[
         "errors",
+        "habits",
         "options",
         "typing",
         "limits",

@@ -1,0 +1,64 @@
+"""What R, statsmodels and patsy call things, and how lmpy spells each.
+
+These are not aliases. A habit from elsewhere gets an error that teaches the one spelling:
+
+>>> import lmpy
+>>> fit = lmpy.lm("Gas ~ Temp", lmpy.datasets.load("whiteside"))
+>>> fit.params
+Traceback (most recent call last):
+lmpy.errors.NoSuchAttribute: A fit has no 'params'. Write fit.coef.
+"""
+
+from typing import Literal
+
+Place = Literal["attribute", "option", "function"]
+
+# For each place, the names that share a piece of advice. An option may be tied to one function, as "step.trace" is.
+_HABITS: dict[Place, dict[str, str]] = {
+    "attribute": {
+        "coefficients params coef_ coefs": "Write fit.coef.",
+        "intercept intercept_": 'Write fit.coef["(Intercept)"].',
+        "bse se std_errors": 'Write fit.summary().coefficients["Std. Error"].',
+        "tvalues": 'Write fit.summary().coefficients["t value"].',
+        "pvalues p_values": 'Write fit.summary().coefficients["Pr(>|t|)"].',
+        "r_squared rsquared r2": "Write fit.summary().r_squared.",
+        "adj_r_squared rsquared_adj": "Write fit.summary().adj_r_squared.",
+        "fstatistic fvalue f_pvalue": "Write fit.summary().fstatistic, or fit.glance().",
+        "fit": "lm() has already fitted the model, so leave out .fit().",
+        "conf_int": "Write fit.confint(level=0.95).",
+        "cov_params": "Write fit.vcov().",
+        "fittedvalues fitted_values": "Write fit.fitted.",
+        "df_resid": "Write fit.df_residual.",
+        "llf logLik": "Write fit.loglik.",
+        "ssr": "Write fit.deviance.",
+        "get_prediction": 'Write fit.predict(newdata, interval="confidence").',
+        "get_influence": "Write fit.augment().",
+        "get_robustcov_results": 'Write fit.summary("HC3").',
+        "f_test t_test wald_test": 'Write fit.linear_hypothesis("x = 0").',
+    },
+    "option": {
+        "cov_type se_type white_adjust": 'Write vcov="HC3".',
+        "cov_kwds clusters groups": 'For clusters, write cluster="firm".',
+        "alpha conf_level": "Write the confidence, as level=0.95.",
+        "typ": "Write type=2.",
+        "missing": 'Write na_action="omit".',
+        "drop1.test add1.test": "It always gives the F test, so leave this out.",
+        "step.trace": "It prints nothing, so leave this out. The steps are in the result's .path.",
+    },
+    "function": {
+        "Treatment": 'To choose the reference level, write relevel(factor(x), ref = "b").',
+        "Sum Helmert Poly": 'Write C(x, "sum"), C(x, "helmert") or C(x, "poly").',
+        "Q": "Put such a name in backticks, as in `a b`.",
+        "ln": "The natural logarithm is log(x).",
+        "lag lead shift": 'Shift the column first, as in data["before"] = data["x"].shift(1), with the rows in order.',
+        "residuals resid": 'Put them in the table first, as in data["e"] = fit.resid.',
+        "fitted predict": 'Put them in the table first, as in data["yhat"] = fit.fitted.',
+        "standardize": "Write scale(x).",
+        "center": "Write scale(x, scale = FALSE).",
+    },
+}
+
+
+def advice(place: Place, name: str) -> str:
+    """A sentence with lmpy's spelling, after a space; or nothing, if the name is not a known habit."""
+    return next((f" {text}" for names, text in _HABITS[place].items() if name in names.split()), "")
