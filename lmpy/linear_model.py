@@ -245,8 +245,15 @@ class LinearModel(Model):
         """
         return coefficients.confint(self._fit, self._covariance(vcov, cluster), level, parm)
 
-    def summary(self, vcov: VcovOption = None, *, cluster: ClusterOption = None) -> Summary:
+    def summary(self, vcov: VcovOption = None, *, cluster: ClusterOption = None, correlation: bool = False) -> Summary:
         """The coefficient table, R² and F test, as a `Summary`; or `Summaries` for several responses.
+
+        Parameters
+        ----------
+        vcov, cluster : optional
+            As in the method `vcov`.
+        correlation : bool
+            Whether to add the correlations of the estimates, under that covariance.
 
         Examples
         --------
@@ -256,7 +263,7 @@ class LinearModel(Model):
         [50.4, -11.8, -17.5, 3.6]
         """
         summaries = Summaries if self._fit.is_multivariate else summarise
-        return cast(Summary, summaries(self._fit, self._covariance(vcov, cluster)))
+        return cast(Summary, summaries(self._fit, self._covariance(vcov, cluster), correlation))
 
     def anova(self, type: AnovaType = 1, *, test: Test | None = None) -> AnovaTable:
         """The analysis of variance.
