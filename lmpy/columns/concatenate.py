@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, parse_number
+from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe, parse_number
 from lmpy.errors import DataError
 from lmpy.linalg.blas import Array
 
@@ -29,6 +29,8 @@ def concatenate(values: Sequence[Value]) -> Value:
     if len(numbers) == len(values):
         known = [value for value in numbers if not value.missing().all()] or numbers
         kinds = {value.kind for value in known}
+        if "period" in kinds and len(found := dict.fromkeys(map(describe, known))) > 1:
+            raise DataError(f"This mixes {' with '.join(found)}. Give them one type.")
         joined = np.concatenate([value.values for value in numbers]) if numbers else np.empty(0)
         if len(kinds) != 1:
             return Numbers(joined)

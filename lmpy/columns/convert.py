@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.concatenate import concatenate
+from lmpy.columns.times import SEVERAL_ZONES
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, from_text
 from lmpy.errors import DataError, first_few
 from lmpy.linalg.blas import Array
@@ -56,6 +57,8 @@ def to_value(column: Any) -> Value:
         return _from_numpy(np.array(column, dtype=object))
     if is_instance(column, "pyarrow", "Array"):
         column = sys.modules["pyarrow"].chunked_array([column])
+    if is_instance(column, "pyarrow", "ChunkedArray") and getattr(column.type, "extension_name", "") == "pandas.period":
+        return to_value(column.to_pandas())
     if is_instance(column, "pyarrow", "Table", "RecordBatch"):
         return _from_table(zip(column.column_names, column.columns))
     wrapped = nw.from_native(column, allow_series=True, pass_through=True)
@@ -129,6 +132,24 @@ def as_list(labels: pd.Index) -> list[Any]:
     return labels.array.__arrow_array__().to_pylist() if in_arrow else labels.tolist()
 
 
+def _periods(array: Any) -> Numbers:
+    counts = np.where(array.isna(), np.nan, array.asi8)
+    if np.any(np.abs(counts) >= 2.0**53):
+        raise DataError("Its periods are too short to be counted exactly. Convert it with .dt.to_timestamp().")
+    return Numbers(counts, "period", zone=array.freqstr)
+
+
+def _shared_zone(datetimes: Array) -> Any:
+    """The zone of the first, if it shows each one's own time of day."""
+    zones = [getattr(time, "tzinfo", None) for time in datetimes]
+    if any(zones) and not all(zones):
+        raise DataError("Some of its datetimes have a zone and some have none. Give them all one.")
+    first = zones[0]
+    if any(zone is not first and t.astimezone(first).utcoffset() != t.utcoffset() for t, zone in zip(datetimes, zones)):
+        return datetime.timezone(datetimes[0].utcoffset(), SEVERAL_ZONES)
+    return first
+
+
 def _text(column: Any) -> Factor:
     codes, distinct = pd.factorize(column)
     return from_text(codes, map(str, distinct.tolist()), "dictionary", text=True)
@@ -157,12 +178,14 @@ def _from_objects(array: Array) -> Value:
         return to_value(pd.to_timedelta(np.where(missing, not_a_time, array)))
     if types == {datetime.date}:
         return _times(np.where(missing, None, array).astype("M8[D]"))  # type: ignore[call-overload]
+    if types == {pd.Period}:
+        if len(frequencies := dict.fromkeys(period.freqstr for period in present)) > 1:
+            raise DataError(f"Its periods have the frequencies {first_few(frequencies)}. Give them one, with .asfreq.")
+        return to_value(pd.PeriodIndex(np.where(missing, not_a_time, array)))
     if all_are(datetime.datetime, np.datetime64):
-        zones = [getattr(time, "tzinfo", None) for time in present]
-        if any(zones) and not all(zones):
-            raise DataError("Some of its datetimes have a zone and some have none. Give them all one.")
+        zone = _shared_zone(present)
         times = pd.to_datetime(np.where(missing, not_a_time, array), utc=True)
-        return _times(np.asarray(times.tz_localize(None)), zones[0])
+        return _times(np.asarray(times.tz_localize(None)), zone)
     odd = [value for value in present if not isinstance(value, NUMBER_TYPES)]
     if len(odd) < len(present):
         raise DataError(
@@ -192,6 +215,8 @@ def _from_pandas(array: Any) -> Value:
         return _text(array)
     if isinstance(array.dtype, pd.DatetimeTZDtype):
         return _times(array.tz_convert(None).to_numpy(), array.tz)
+    if isinstance(array.dtype, pd.PeriodDtype):
+        return _periods(array)
     if isinstance(array.dtype, pd.ArrowDtype):
         return to_value(array.__arrow_array__())
     if array.dtype.kind in "fiub" and not isinstance(array.dtype, pd.SparseDtype):

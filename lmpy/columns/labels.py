@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.times import time_index
 from lmpy.errors import DataError
 from lmpy.linalg.blas import Array
 from lmpy.numerals import format_number
@@ -43,12 +44,13 @@ def number_labels(distinct: Array, kind: str, zone: Any) -> list[str]:
     """The level that R would name for each number, logical or time."""
     if kind == "logical":
         return ["TRUE" if value else "FALSE" for value in distinct]
+    if kind == "period":
+        return [str(period) for period in time_index(distinct, kind, zone)]
     if kind in ("date", "datetime"):
         seconds = distinct * (86400 if kind == "date" else 1)
         if np.any((seconds < FIRST_SECOND) | (seconds > LAST_SECOND)):
             raise DataError("A time outside the years 1 to 9999 cannot be a label. Write as.numeric() around it.")
-        microseconds = np.round(seconds * 1e6).astype(np.int64).view("M8[us]")
-        times = pd.DatetimeIndex(microseconds, tz="UTC").tz_convert(zone)
+        times = pd.DatetimeIndex(time_index(distinct, kind, zone))
         return [str(time).removesuffix(" 00:00:00") for time in times.tz_localize(None)]
     if kind == "integer":
         return [str(int(value)) for value in distinct.tolist()]

@@ -19,12 +19,13 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import dictionary_order, number_labels, trimmed
+from lmpy.columns.times import time_index, time_unit
 from lmpy.contrasts import Contrast
 from lmpy.errors import DataError, UnseenLevel, first_few
 from lmpy.linalg.blas import Array
 
 PLAIN_NUMBERS = ("number", "integer", "float32")
-TIMES = ("date", "datetime")
+TIMES = ("date", "datetime", "period")
 
 
 @dataclass(slots=True)
@@ -33,10 +34,11 @@ class Numbers:
 
     Attributes
     ----------
-    kind : "number", "integer", "logical", "date" (days since 1970), "datetime" or "duration" (seconds).
+    kind : "number", "integer", "logical", "date" (days since 1970), "datetime" or "duration" (seconds),
+        or "period" (periods since 1970, as pandas numbers them).
         "float32" is a number that came in single precision, and is compared and labelled in it.
     names : those of a matrix's columns.
-    zone : that of a datetime.
+    zone : the calendar that a time is read on: a datetime's zone, or a period's frequency, such as "M" or "Q-DEC".
     exact : integers too long for a float, kept so that two identifiers never become one level.
     """
 
@@ -67,6 +69,10 @@ class Numbers:
     def to_pandas(self) -> Any:
         if self.kind == "logical":
             return pd.array(self.values, "boolean") if self.missing().any() else self.values.astype(bool)
+        if self.values.ndim == 1 and time_unit(self.kind, self.zone):
+            times = time_index(self.values, self.kind, self.zone)
+            # pandas has no type for dates, and as datetimes they would be fitted in seconds.
+            return pd.DatetimeIndex(times).date if self.kind == "date" else times
         return self.values.copy()
 
 
@@ -206,6 +212,8 @@ def describe(value: Value) -> str:
         return f"a matrix of {value.width} columns"
     if value.kind == "datetime":
         return "datetimes with no zone" if value.zone is None else "datetimes with a zone"
+    if value.kind == "period":
+        return f"periods of frequency {value.zone!r}"
     return {"logical": "TRUE and FALSE", "date": "dates", "duration": "durations"}.get(value.kind, "numbers")
 
 

@@ -18,7 +18,8 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.columns.values import PLAIN_NUMBERS, TIMES, Factor, Numbers, Value, as_factor, describe
+from lmpy.columns.times import time_index
+from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, describe
 from lmpy.errors import DataError
 from lmpy.formula.syntax import label
 from lmpy.formula.terms import Terms, grouping
@@ -142,7 +143,4 @@ def _as_index(value: Value) -> pd.Index:
     if value.kind in PLAIN_NUMBERS or value.kind == "logical":
         kinds: dict[str, type] = {"integer": np.int64, "logical": bool, "float32": np.float32}
         return pd.Index(x if value.exact is not None else x.astype(kinds.get(value.kind, float)))
-    microseconds = np.round(x * (86400e6 if value.kind == "date" else 1e6)).astype(np.int64)
-    if value.kind not in TIMES:
-        return pd.TimedeltaIndex(microseconds.view("m8[us]"))
-    return pd.DatetimeIndex(microseconds.view("M8[us]"), tz="UTC").tz_convert(value.zone)
+    return time_index(x, value.kind, value.zone)

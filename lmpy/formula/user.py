@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lmpy.columns.convert import to_value
+from lmpy.columns.times import time_index
 from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.errors import DataError
 from lmpy.linalg.blas import Array
@@ -17,13 +19,15 @@ def _labels(factor: Factor) -> Array:
 
 
 def _to_python(value: Value | None, varies: bool) -> Any:
-    """A column as an array of its own, and a constant as the scalar that Python code expects."""
+    """A column as an array of its own, times as a pandas index, and a constant as the scalar that Python expects."""
     if value is None:
         return None
     array = _labels(value) if isinstance(value, Factor) else value.to_pandas()
+    if isinstance(value, Numbers) and value.kind == "date":
+        array = time_index(value.values, value.kind, value.zone)
     if varies or len(value) != 1:
         return array
-    scalar = np.asarray(array).tolist()[0]
+    scalar = array[0] if isinstance(array, pd.Index) else np.asarray(array).tolist()[0]
     return int(scalar) if isinstance(scalar, float) and scalar.is_integer() else scalar
 
 

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lmpy.columns.values import Factor, as_vector
+from lmpy.columns.times import time_unit
+from lmpy.columns.values import Factor, as_numbers, as_vector
 from lmpy.errors import FormulaError, LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
@@ -23,8 +24,6 @@ from lmpy.means.marginal import averaging_notes, chosen_axes, scale_notes
 from lmpy.means.marginal_rows import Slope, marginal_rows
 from lmpy.means.results import MarginalMeans
 from lmpy.options import Names
-
-TIME_UNITS = {"date": "day", "datetime": "second", "duration": "second"}
 
 
 def emtrends(
@@ -49,7 +48,8 @@ def emtrends(
     estimates = Estimates.of(solution, covariance, *marginal_rows(grid, kept, weights, slope))
 
     notes = [*averaging_notes(grid, kept, weights, column), *scale_notes(fit), *covariance.notes]
-    if unit := TIME_UNITS.get(getattr(grid.scope([column]).variable(node), "kind", "")):
+    along = as_numbers(grid.scope([column]).variable(node))
+    if unit := time_unit(along.kind, along.zone):
         notes.append(f"Slopes are per {unit} of {slope.variable}. ")
     return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes, f"{slope.variable}.trend")
 

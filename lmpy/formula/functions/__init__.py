@@ -23,6 +23,7 @@ uses the fitted rows' statistic, and `biglm` merges it over chunks:
     bases      scale(), poly(), bs(), ns()
     factors    factor(), relevel(), interaction(), paste()
     intervals  cut()
+    calendar   year(), quarter(), month(), weekday()
     coding     C() and the contr.* matrices
     vectors    seq(), cbind(), x[i]
     registry   `register`, and helpers such as `flag` and `whole` that read options
@@ -30,7 +31,18 @@ uses the fitted rows' statistic, and `biglm` merges it over chunks:
 A new module must be imported below, since importing it is what registers its functions.
 """
 
-from lmpy.formula.functions import bases, coding, factors, intervals, maths, operators, summaries, vectors
+from lmpy.formula.functions import bases, calendar, coding, factors, intervals, maths, operators, summaries, vectors
 from lmpy.formula.functions.registry import FUNCTIONS
 
-__all__ = ["FUNCTIONS", "bases", "coding", "factors", "intervals", "maths", "operators", "summaries", "vectors"]
+__all__ = [
+    "FUNCTIONS",
+    "bases",
+    "calendar",
+    "coding",
+    "factors",
+    "intervals",
+    "maths",
+    "operators",
+    "summaries",
+    "vectors",
+]

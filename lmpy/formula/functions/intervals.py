@@ -1,6 +1,7 @@
 """cut(), which turns numbers into a factor of intervals such as (0,10]."""
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -61,7 +62,7 @@ def cut(
     if len(edges) == 1:
         edges = bounds = _equal_breaks(context, values, whole(breaks, "The number of intervals", 2, MAX_COLUMNS))
     else:
-        scaled, limits = on_one_scale(as_numbers(x), Numbers(edges, as_numbers(breaks).kind))
+        scaled, limits = on_one_scale(as_numbers(x), replace(as_numbers(breaks), values=edges))
         values, bounds = as_vector(scaled), limits.values
     if not 2 <= len(edges) <= MAX_COLUMNS or not np.all(edges[1:] > edges[:-1]):
         raise DataError(f"The breaks must be 2 to {MAX_COLUMNS:,} different numbers.")

@@ -9,9 +9,11 @@ import pandas as pd
 from scipy import special
 
 from lmpy.columns.concatenate import concatenate
+from lmpy.columns.convert import to_value
+from lmpy.columns.times import wall_clock
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_numbers, as_vector, logical, parse_number
 from lmpy.errors import DataError, first_few, warn
-from lmpy.formula.functions.operators import aligned, parse_times
+from lmpy.formula.functions.operators import aligned, on_one_scale, parse_times
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
 from lmpy.formula.learned import Context
 from lmpy.formula.syntax import Call, Node
@@ -119,8 +121,10 @@ def _parallel(keep_na: np.ufunc, skip_na: np.ufunc, *values: Value, na_rm: Value
     operation = skip_na if flag(na_rm, "na.rm") else keep_na
 
     def pair(x: Numbers, y: Numbers) -> Numbers:
-        left, right, names = aligned(x, y)
-        return Numbers(operation(left, right), x.kind if x.kind == y.kind != "logical" else "number", names)
+        left, right, names = aligned(*on_one_scale(x, y)) if "period" in (x.kind, y.kind) else aligned(x, y)
+        if x.kind == y.kind != "logical":
+            return Numbers(operation(left, right), x.kind, names, x.zone)
+        return Numbers(operation(left, right), names=names)
 
     return reduce(pair, map(as_numbers, values))
 
@@ -188,8 +192,8 @@ def as_character(x: Value) -> Factor:
 def as_date(context: Context, x: Value) -> Numbers:
     if isinstance(x, Factor):
         return parse_times(x, Numbers(np.empty(0), "date"))
-    if x.kind == "datetime" and x.zone is not None:
-        return as_date(context, as_factor(x))  # The date on the column's own clock.
+    if x.zone is not None:  # The date on the column's own clock, or the first day of a period.
+        return as_date(context, to_value(wall_clock(as_vector(x), x.kind, x.zone)))
     if x.kind in ("number", "integer") and np.any(x.values > 30_000):  # After 2052, but 1982 in a spreadsheet.
         days = context.node.children[0].text
         warn(
@@ -207,6 +211,8 @@ def as_datetime(x: Value, tz: Value | None = None) -> Numbers:
         pd.Timestamp(0, tz=like.zone)
     except (LookupError, ValueError, OSError):
         raise DataError(f"There is no time zone named {like.zone!r}.") from None
+    if isinstance(x, Numbers) and x.kind == "period":
+        return parse_times(as_factor(to_value(wall_clock(as_vector(x), x.kind, x.zone))), like)
     if isinstance(x, Numbers):
         return replace(like, values=x.values * (86400 if x.kind == "date" else 1), zone=like.zone or x.zone)
     return parse_times(x, like)

@@ -1,5 +1,6 @@
 """Arithmetic, comparison and logic, with R's rules for NA."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -10,8 +11,10 @@ import pandas as pd
 from lmpy.columns.labels import dictionary_order, folded
 from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
 from lmpy.errors import DataError, first_few, warn
+from lmpy.formula.functions.calendar import SEASONS
 from lmpy.formula.functions.registry import common_length, register, texts, word
 from lmpy.formula.learned import Context, Stage
+from lmpy.formula.syntax import Call
 from lmpy.limits import MAX_BASIS, MAX_CONSTANTS
 from lmpy.linalg.blas import Array
 
@@ -31,6 +34,8 @@ def aligned(x: Value, y: Value) -> tuple[Array, Array, tuple[str, ...] | None]:
 def _check_same_clock(x: Numbers, y: Numbers) -> None:
     if x.kind in TIMES and y.kind in TIMES and describe(x) != describe(y):
         raise DataError(f"This mixes {describe(x)} with {describe(y)}. Convert one to the other's kind.")
+    if {x.kind, y.kind} == {"period", "duration"}:
+        raise DataError("This mixes periods with durations. Add a number of periods, or write as.Date() around them.")
 
 
 def _power(x: Array, y: Array) -> Array:
@@ -91,8 +96,27 @@ def matrix_product(x: Value, y: Value) -> Numbers:
     return Numbers(x.matrix @ y.matrix, names=y.names)
 
 
+def _parse_period(text: str, frequency: str) -> int:
+    """The number of the period that the text names, such as "2024Q1", or that it lies within."""
+    advice = f'Write one period as pandas prints it, such as "{pd.Period("2024-03-01", frequency)}", not {text!r}.'
+    try:
+        period = pd.Period(text, frequency)
+        if str(period) == text:
+            return period.ordinal
+        span = pd.Period(text)
+    except ValueError:
+        raise DataError(advice) from None
+    # Only with the year first is the order of the day and the month certain.
+    if not re.match(r"\d{4}", text) or span.asfreq(frequency, "start") != span.asfreq(frequency, "end"):
+        raise DataError(advice)
+    return span.asfreq(frequency).ordinal
+
+
 def parse_times(text: Factor, like: Numbers) -> Numbers:
     """Read "2024-03-01" or "2024-03-01 12:30" as the kind of time that `like` is."""
+    if like.kind == "period":
+        counts = [_parse_period(level, like.zone) for level in text.levels]
+        return Numbers(text.spread(counts, np.nan), like.kind, zone=like.zone)
     try:
         times = pd.to_datetime(list(text.levels), format="ISO8601")
         seconds = [(time if time.tz else time.tz_localize(like.zone)).timestamp() for time in times]
@@ -111,6 +135,8 @@ def on_one_scale(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
                 "This compares a duration with a number that has no unit. Write difftime(end, start, "
                 'units = "days") for the time between two datetimes, or as.numeric() around a duration for its seconds.'
             )
+    if (x.kind == "period") != (y.kind == "period") and not (x.missing().all() or y.missing().all()):
+        raise DataError('This compares periods with numbers. Write a period in quotes, as in "2024-03", or use year().')
     if "float32" in (x.kind, y.kind):
         x, y = (Numbers(each.values.astype(np.float32).astype(float)) for each in (x, y))
     return x, y
@@ -126,10 +152,23 @@ def _warn_of_near_misses(context: Context, column: Factor, wanted: Factor) -> No
         )
 
 
+def _check_season_names(context: Context, x: Value, y: Value) -> None:
+    """month(t) == 12 and month(t) == "December" would be false in every row."""
+    for node, season, other in zip(context.node.children, (x, y), (y, x)):
+        names = SEASONS.get(node.function) if isinstance(node, Call) else None
+        is_season = names and isinstance(season, Factor) and season.levels == names
+        if names and is_season and (unknown := [name for name in texts(as_labels(other)) if name not in names]):
+            raise DataError(
+                f"{node.text} is never {first_few(unknown)}: its levels are {first_few(names, 12)}. "
+                f"as.numeric({node.text}) numbers them from 1."
+            )
+
+
 def _comparable(context: Context, x: Value, y: Value) -> tuple[Value, Value]:
     """Prepare two operands. Text compared with a time is read as a time; other text is trimmed, as columns are."""
     if isinstance(x, Numbers) and isinstance(y, Numbers):
         return on_one_scale(x, y)
+    _check_season_names(context, x, y)
     if isinstance(x, Factor) and isinstance(y, Factor):
         x, y = as_labels(x), as_labels(y)
         column, wanted = (x, y) if context.from_data[0] else (y, x)
@@ -154,6 +193,8 @@ def difftime(time1: Value, time2: Value, *, units: Value) -> Numbers:
         raise DataError(f"units must be one of {first_few(SECONDS_IN)}, not {unit!r}.")
     times = [time for time in (time1, time2) if isinstance(time, Numbers) and time.kind in TIMES]
     like = times[0] if times else Numbers(np.empty(0), "datetime")
+    if like.kind == "period":
+        raise DataError("Subtract periods to count those between them, or write as.Date() around them.")
     end, start = (parse_times(time, like) if isinstance(time, Factor) else time for time in (time1, time2))
     if any(time.kind not in TIMES and not time.missing().all() for time in (end, start)):
         raise DataError("This needs two dates or datetimes. Convert them with pd.to_datetime.")
