@@ -15,13 +15,22 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from lmpy.design.frame import ModelFrame
+from lmpy.errors import RowsNotKept
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals
 from lmpy.linalg.blas import Array, matmul
 from lmpy.linalg.matrix import LazyMatrix
 
-# The triangle of a fit has only weighted means, and none of a column that absorbed factors have centred.
-_PURPOSE = "Centring the terms of a fit with weights or absorbed factors"
+
+def _fitted_rows(fit: Fit) -> ModelFrame:
+    """For the means of a fit whose triangle has only weighted ones, or has lost them to absorbed factors."""
+    if not fit.has_rows:
+        raise RowsNotKept(
+            "Terms are centred at the plain means of their columns, which biglm does not keep with weights or "
+            "absorbed factors. Predict the whole response, or use lm."
+        )
+    return fit.frame()
 
 
 def _is_centred(fit: Fit) -> bool:
@@ -34,8 +43,8 @@ def constant(fit: Fit) -> float:
         return 0.0
     if not (fit.is_weighted or fit.design.absorbed):
         return float(fit.solution.effects[0, 0] / fit.solution.r[0, 0])
-    offset = fit.frame(_PURPOSE).offset
-    return float(np.nanmean(fitted_and_residuals(fit, _PURPOSE)[0][:, 0] - (0.0 if offset is None else offset)))
+    offset = _fitted_rows(fit).offset
+    return float(np.nanmean(fitted_and_residuals(fit, "The constant")[0][:, 0] - (0.0 if offset is None else offset)))
 
 
 class Contribution:
@@ -57,7 +66,7 @@ class Contribution:
         if not (fit.is_weighted or fit.design.absorbed):
             first = fit.solution.r[0]  # The first column of Q is constant, so the first row of R is √n·x̄.
             return first[self.columns] / first[0]
-        frame = fit.frame(_PURPOSE)
+        frame = _fitted_rows(fit)
         variables = {text for term in self.terms for text in fit.design.terms.terms[term]}
         x = self._matrix(fit.design.encode(frame.variables, variables), frame.size)
         totals = [x.transpose_times(rows, np.ones((rows.stop - rows.start, 1)))[:, 0] for rows in x.slices()]

@@ -1,20 +1,21 @@
 """Predictions, with their standard errors and intervals."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lmpy.columns.table import row_vector
-from lmpy.columns.values import as_vector
-from lmpy.design.newdata import NewRows, read_new
+from lmpy.columns.values import TIMES, Factor, Numbers, as_vector
+from lmpy.design.design import Design
+from lmpy.design.newdata import NewRows, offset_nodes, read_new
 from lmpy.errors import DataError, LmpyError, count, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import absorbed_variance
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, predict_encoded, solver_matrix
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Node
+from lmpy.formula.syntax import Node, names_in
 from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.absorb.solution import AbsorbedSolution
@@ -45,6 +46,31 @@ def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array
     return Estimates(values[:, 0], error, df)
 
 
+def _refuse_bare_values(design: Design, newdata: object, also: Sequence[Node]) -> None:
+    """Values with no names, as in predict(3), get the call that names them."""
+    if design.specification.matrix_columns:
+        return
+    if pd.api.types.is_scalar(newdata):
+        given: list[Any] = [newdata]
+    elif isinstance(newdata, list | tuple | range) or (isinstance(newdata, np.ndarray) and not newdata.dtype.names):
+        given = np.atleast_1d(newdata)[:6].tolist() if isinstance(newdata, np.ndarray) else list(newdata[:6])
+    else:
+        return
+    if not all(pd.api.types.is_scalar(value) or isinstance(value, list) for value in given):
+        return
+    nodes = [*design.terms.predictors.values(), *offset_nodes(design), *design.terms.groupings.values(), *also]
+    shown = {name: "[...]" for node in nodes for name in names_in(node) if name in design.templates}
+    if len(shown) == 1 and 0 < len(given) < 6:
+        (name,) = shown
+        template = design.templates[name]
+        is_plain = isinstance(template, Numbers) and template.kind not in TIMES
+        if all(is_number(x) if is_plain else isinstance(template, Factor) and x in template.levels for x in given):
+            shown[name] = f"[{', '.join(str(x) if is_plain else repr(str(x)) for x in given)}]"
+    columns = [f"{name!r}: {values}" for name, values in shown.items()]
+    example = "{" + ", ".join(columns if len(columns) <= 8 else [*columns[:8], "..."]) + "}" if columns else "table"
+    raise DataError(f"The new rows must be a table or a dict that names each variable, as in fit.predict({example}).")
+
+
 class Request(NamedTuple):
     """What to give beside the predictions. `weights` are those of the new observations."""
 
@@ -56,10 +82,13 @@ class Request(NamedTuple):
     def needs_errors(self, fit: Fit) -> bool:
         return bool((self.interval or self.se_fit) and fit.univariate("A standard error or an interval"))
 
-    def read(self, fit: Fit, newdata: NewData, also: Iterable[Node] = ()) -> NewRows | None:
+    def read(self, fit: Fit, newdata: NewData, also: Sequence[Node] = ()) -> NewRows | None:
         """The new rows, with the columns that the weights and `also` name."""
+        if newdata is None:
+            return None
+        _refuse_bare_values(fit.design, newdata, also)
         weights = [parse(self.weights)] if isinstance(self.weights, str) else []
-        return None if newdata is None else read_new(fit.design, newdata, [*also, *weights])
+        return read_new(fit.design, newdata, [*also, *weights])
 
 
 def _observation_weights(fit: Fit, new: NewRows | None, weights: Any) -> Array:
@@ -89,18 +118,30 @@ def as_result(fit: Fit, new: NewRows | None, values: Array, names: list[str] | N
     return fit.by_response(values, index) if names is None else pd.DataFrame(values, index, names)
 
 
-def with_errors(fit: Fit, new: NewRows | None, means: Estimates, sigma: float, request: Request) -> pd.DataFrame:
-    """A new observation of weight w has the variance σ²/w about its mean."""
+def requested_columns(
+    fit: Fit, new: NewRows | None, means: Sequence[Estimates], sigma: float, request: Request
+) -> dict[str, Array]:
+    """`fit`, `lwr`, `upr` and `se_fit` as asked, each with a column for each of `means`.
+
+    A new observation of weight w has the variance σ²/w about its mean.
+    """
     interval, level, se_fit, weights = request
-    columns, target = {"fit": means.value}, means
+    columns, targets = {"fit": [each.value for each in means]}, means
     if interval == "prediction":
         with np.errstate(divide="ignore", invalid="ignore"):
-            target = means.with_noise(sigma / np.sqrt(_observation_weights(fit, new, weights)))
+            noise = sigma / np.sqrt(_observation_weights(fit, new, weights))
+            targets = [each.with_noise(noise) for each in means]
     if interval is not None:
-        columns["lwr"], columns["upr"] = target.interval(level)
+        limits = [each.interval(level) for each in targets]
+        columns["lwr"], columns["upr"] = [each[0] for each in limits], [each[1] for each in limits]
     if se_fit:
-        columns["se_fit"] = means.error
-    return as_result(fit, new, np.column_stack(list(columns.values())), list(columns))
+        columns["se_fit"] = [each.error for each in means]
+    return {name: np.column_stack(values) for name, values in columns.items()}
+
+
+def with_errors(fit: Fit, new: NewRows | None, means: Estimates, sigma: float, request: Request) -> pd.DataFrame:
+    columns = requested_columns(fit, new, [means], sigma, request)
+    return as_result(fit, new, np.hstack(list(columns.values())), list(columns))
 
 
 def _unseen_rows(fit: Fit, new: NewRows) -> Array:
@@ -128,6 +169,17 @@ def _warn_of_inestimable(fit: Fit, codes: Sequence[Array], inestimable: Array) -
         warn(f"The fit is rank-deficient and cannot estimate {count(rows, 'row')}, so the prediction is NaN.")
 
 
+def predict_new(fit: Fit, new: NewRows) -> tuple[Array, LazyMatrix, tuple[Array, ...]]:
+    """The predictions, with NaN for those that are unknown; the rows of Z that gave them; and the absorbed levels."""
+    unknown, codes = new.missing | _unseen_rows(fit, new), tuple(np.maximum(own, 0) for own in new.absorbed_codes)
+    values, x, estimable = predict_encoded(fit, new.encoded, new.columns.size, codes)
+    if new.offset is not None:
+        values += new.offset[:, None]
+    _warn_of_inestimable(fit, codes, ~estimable & ~unknown)
+    values[unknown | ~estimable] = np.nan
+    return values, x, codes
+
+
 def predict(fit: Fit, covariance: Callable[[], Covariance], newdata: NewData, request: Request) -> Any:
     """x·β for each row x. A robust `covariance` takes a pass over the rows, so it is asked for only if needed."""
     wanted, new = request.needs_errors(fit), request.read(fit, newdata)
@@ -136,12 +188,7 @@ def predict(fit: Fit, covariance: Callable[[], Covariance], newdata: NewData, re
         values, x = fitted_and_residuals(fit, purpose)[0], solver_matrix(fit, purpose, weighted=False)
         codes = fit.absorbed_codes
     else:
-        unknown, codes = new.missing | _unseen_rows(fit, new), tuple(np.maximum(own, 0) for own in new.absorbed_codes)
-        values, x, estimable = predict_encoded(fit, new.encoded, new.columns.size, codes)
-        if new.offset is not None:
-            values += new.offset[:, None]
-        _warn_of_inestimable(fit, codes, ~estimable & ~unknown)
-        values[unknown | ~estimable] = np.nan
+        values, x, codes = predict_new(fit, new)
     if not wanted:
         return as_result(fit, new, values)
     return with_errors(fit, new, row_estimates(fit, covariance(), x, values, codes), fit.sigma, request)
