@@ -8,7 +8,7 @@ import pandas as pd
 
 from lmpy.columns.convert import is_instance, to_value
 from lmpy.columns.table import Table, row_vector
-from lmpy.columns.values import Factor, as_factor
+from lmpy.columns.values import Factor, Value, as_factor
 from lmpy.design.frame import ModelFrame
 from lmpy.design.snapshot import FittedTable, Snapshot
 from lmpy.design.specification import WAYS
@@ -53,13 +53,20 @@ def cluster_labels(frame: ModelFrame, snapshot: Snapshot, cluster: Any) -> list[
     return [_labels(frame, snapshot, way) for way in _ways(cluster)]
 
 
+def named_column(frame: ModelFrame, snapshot: Snapshot, name: str, advice: str) -> Value:
+    """A column of the fitted table, on all its rows. The `advice` is for when the fit cannot reach it."""
+    table = FittedTable(frame.columns, snapshot, advice)
+    if name not in table:
+        raise name_node(name).span.error(f"There is no column named {name!r}.{table.hint(name)}")
+    return table.read([name]).values[name]
+
+
 def _labels(frame: ModelFrame, snapshot: Snapshot, cluster: Any) -> tuple[str, Factor]:
     if isinstance(cluster, str):
-        table = FittedTable(frame.columns, snapshot, "Pass the labels themselves as cluster=.")
-        if cluster not in table:
-            raise name_node(cluster).span.error(f"There is no column named {cluster!r}.{table.hint(cluster)}")
-        value = table.read([cluster]).values[cluster]
-        name, value = cluster, frame.column(value)
+        name, value = (
+            cluster,
+            frame.column(named_column(frame, snapshot, cluster, "Pass the labels themselves as cluster=.")),
+        )
     else:
         name, value = str(getattr(cluster, "name", None) or UNNAMED), to_value(cluster)
         labelled = isinstance(cluster, pd.Series)

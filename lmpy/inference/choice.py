@@ -6,14 +6,16 @@ To add a covariance, write a function that returns a `Sandwich`, as those in `ro
 
 from lmpy.columns.values import as_factor
 from lmpy.design.clusters import UNNAMED
-from lmpy.design.specification import IID_WITH_CLUSTERS
-from lmpy.errors import LmpyError
+from lmpy.design.snapshot import Snapshot
+from lmpy.design.vcov import read_vcov, refuse_clusters, takes_clusters
 from lmpy.fit.fit import Fit
 from lmpy.formula.syntax import label
 from lmpy.inference.covariance import Covariance, classical
+from lmpy.inference.given import given_covariance
 from lmpy.inference.robust import Clusters
 from lmpy.inference.robust_responses import sandwich, sandwiches
-from lmpy.typing import VcovOption
+from lmpy.inference.serial import time_windows
+from lmpy.typing import GivenMatrix, NeweyWest, VcovOption
 
 
 def _own_clusters(fit: Fit) -> Clusters:
@@ -23,14 +25,22 @@ def _own_clusters(fit: Fit) -> Clusters:
     return [(name, as_factor(fit.frame().variables[f"({way})"])) for way, name in names.items()]
 
 
-def choose_covariance(fit: Fit, kind: VcovOption, clusters: Clusters) -> Covariance:
-    """Each option falls back on the fit's own, so that asking for "HC2" never loses the clusters."""
-    if kind == "iid" and clusters:
-        raise LmpyError(IID_WITH_CLUSTERS)
-    clusters = clusters or (() if kind == "iid" else _own_clusters(fit))
-    kind = kind or fit.design.specification.vcov
+def choose_covariance(fit: Fit, vcov: VcovOption, clusters: Clusters, snapshot: Snapshot | None = None) -> Covariance:
+    """Each option falls back on the fit's own, so that asking for "HC2" never loses the clusters.
+
+    The `snapshot` has the columns that the fit did not use, which `newey_west` may name.
+    """
+    kind, own = read_vcov(vcov), fit.design.specification.vcov
+    if kind is None and (not clusters or takes_clusters(own)):
+        kind = read_vcov(own)
+    if not clusters and (kind is None or (isinstance(kind, str) and kind != "iid")):
+        clusters = _own_clusters(fit)
+    if clusters:
+        refuse_clusters(kind)
+        kind = kind or "HC1"
     if kind is None or kind == "iid":
-        if not clusters:
-            return classical(fit)
-        kind = "HC1"
-    return sandwiches(fit, kind, clusters) if fit.is_multivariate else sandwich(fit, kind, clusters)
+        return classical(fit)
+    if isinstance(kind, GivenMatrix):
+        return given_covariance(fit, kind)
+    how = time_windows(fit, snapshot or Snapshot(), kind) if isinstance(kind, NeweyWest) else kind
+    return sandwiches(fit, how, clusters) if fit.is_multivariate else sandwich(fit, how, clusters)

@@ -25,8 +25,8 @@ from lmpy.linalg.reduce import triangulate_blocks
 
 Clusters: TypeAlias = Sequence[tuple[str, Factor]]
 
-# The power of 1 / (1 − leverage) by which each kind inflates a residual.
-INFLATION = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+# The power of 1 / (1 − leverage) by which each kind inflates a residual. That of HC4 grows with the leverage.
+INFLATION = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0, "HC4": 0.5}
 
 # With fewer, tests on G − 1 degrees of freedom still reject too often.
 FEW_CLUSTERS = 20
@@ -34,12 +34,12 @@ FEW_CLUSTERS = 20
 PURPOSE = "A robust covariance"
 
 
-def _residuals(fit: Fit) -> Array:
+def unit_residuals(fit: Fit) -> Array:
     """√w·e / σ."""
     return weighted_residuals(fit.univariate(PURPOSE), PURPOSE)[:, 0] / (fit.sigma or 1.0)
 
 
-def _scores(fit: Fit, residuals: Array, order: Array | None = None) -> Iterator[tuple[slice, Array]]:
+def row_scores(fit: Fit, residuals: Array, order: Array | None = None) -> Iterator[tuple[slice, Array]]:
     """Each row's score, a block at a time, with the rows in the given order."""
     z, residuals = solver_matrix(fit, PURPOSE, True, order), residuals if order is None else residuals[order]
     return ((rows, q * residuals[rows, None]) for rows, q in fit.solution.factors(z))
@@ -75,21 +75,33 @@ def score_noise(fit: Fit) -> Array:
     return np.fmin(1e-7, 1e-14 * collinearity.max(initial=1.0) * response)
 
 
+def row_deflation(fit: Fit, kind: str) -> Array:
+    """What each residual is divided by: a power of 1 − h. It is 0 where the fit passes through the row."""
+    h, remainder = leverages(fit, f"{kind}, unlike HC1,")
+    power: Array | float = INFLATION[kind]
+    if kind == "HC4" and (counted := h[_sample(fit, kind, ()).rows]).any():
+        power = power * np.minimum(4.0, h / counted.mean())
+    return np.asarray(remainder**power)
+
+
 def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
-    """M = Σ ωᵢ·eᵢ²·qᵢqᵢᵀ, where ω is 1 for HC0, n / (n − p) for HC1, 1 / (1 − h) for HC2 and its square for HC3."""
-    residuals = _residuals(fit)
+    """M = Σ ωᵢ·eᵢ²·qᵢqᵢᵀ, where ω is 1 for HC0, n / (n − p) for HC1, 1 / (1 − h) for HC2 and its square for HC3.
+
+    HC4 has 1 / (1 − h) to the power min(4, n·h / p).
+    """
+    residuals = unit_residuals(fit)
     if INFLATION[kind]:
-        remainder = leverages(fit, f"{kind}, unlike HC1,")[1]
+        remainder = row_deflation(fit, kind)
         if fit.design.absorbed:  # A row that the factors alone fit, such as a singleton, has no score.
-            lengths = np.concatenate([norms(q, axis=1) for _, q in _scores(fit, np.ones(len(residuals)))])
+            lengths = np.concatenate([norms(q, axis=1) for _, q in row_scores(fit, np.ones(len(residuals)))])
             remainder = np.where((remainder == 0) & (lengths < 1e-7), np.inf, remainder)
         if np.any(remainder == 0):
             raise DataError(
                 f"{kind} divides by 1 − leverage, and the fit passes exactly through the rows "
                 f"{first_few(fit.frame().index[remainder == 0])}. Use 'HC1', or leave those rows out."
             )
-        residuals = residuals / remainder ** INFLATION[kind]
-    triangle = triangulate_blocks((block for _, block in _scores(fit, residuals)), fit.solution.rank)
+        residuals = residuals / remainder
+    triangle = triangulate_blocks((block for _, block in row_scores(fit, residuals)), fit.solution.rank)
     sample = _sample(fit, kind, ())
     weight = sample.size / sample.df if kind == "HC1" else 1.0
     notes = (f"Standard errors: heteroskedasticity-consistent ({kind})",)
@@ -100,7 +112,7 @@ def _cluster_totals(fit: Fit, residuals: Array, groups: Array) -> Iterator[Array
     """Each cluster's total score. With the rows sorted, only one cluster at a time is unfinished."""
     order = np.argsort(groups, kind="stable")
     groups, unfinished, last = groups[order], np.zeros((1, fit.solution.rank)), -1
-    for rows, scores in _scores(fit, residuals, order):
+    for rows, scores in row_scores(fit, residuals, order):
         starts = np.flatnonzero(np.diff(np.append(last, groups[rows]), prepend=-2))
         totals = np.add.reduceat(np.vstack([unfinished, scores]), starts)
         unfinished, last = totals[-1:], groups[rows][-1]
@@ -134,7 +146,7 @@ def clustered(fit: Fit, kind: str, clusters: Clusters) -> Sandwich:
     HC0 multiplies M by G / (G − 1), and HC1 by (n − 1) / (n − p) too. Several ways combine by inclusion and
     exclusion, and have the least G. With absorbed factors, the least G is in every multiplier too.
     """
-    residuals, sample, rank = _residuals(fit), _sample(fit, kind, clusters), fit.solution.rank
+    residuals, sample, rank = unit_residuals(fit), _sample(fit, kind, clusters), fit.solution.rank
     numbers = [count_levels(factor.codes[sample.rows]) for _, factor in clusters]
     if (least := min(numbers)) < 2:
         raise DataError(

@@ -21,33 +21,38 @@ from scipy import sparse
 
 from lmpy.errors import count, warn
 from lmpy.fit.fit import Fit
-from lmpy.fit.leverage import leverages
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.cr2 import BATCH_CELLS, ClusterAxes, crossing_columns
-from lmpy.inference.robust import INFLATION, PURPOSE, Clusters, clustered, heteroskedastic, score_noise
+from lmpy.inference.robust import INFLATION, PURPOSE, Clusters, clustered, heteroskedastic, row_deflation, score_noise
+from lmpy.inference.serial import Windows, autocorrelated
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.projection import cross_codes
 from lmpy.linalg.separate import batches
 
 
 class Way(NamedTuple):
-    """One term of the middle of a sandwich: its weight, each row's q̃, and each row's cluster, from 0."""
+    """One term of the middle of a sandwich: its weight, each row's q̃, and each row's cluster, from 0.
+
+    For Newey-West each row is its own cluster, and `windows` is the sparse matrix that adds them up.
+    """
 
     weight: float
     q: Array
     groups: Array
+    windows: Any = None
 
     def totaller(self, factor: Array) -> Any:
         """The sparse matrix that takes residuals to total scores. It has each cluster's estimates in turn."""
         along, k = matmul(self.q, factor.T), len(factor)
         places = self.groups[:, None] * k + np.arange(k)
         shape = (int(self.groups.max()) + 1) * k, len(along)
-        return sparse.csc_array((along.ravel(), places.ravel(), np.arange(len(along) + 1) * k), shape)
+        totaller = sparse.csc_array((along.ravel(), places.ravel(), np.arange(len(along) + 1) * k), shape)
+        return totaller if self.windows is None else sparse.kron(self.windows, sparse.identity(k), "csr") @ totaller
 
     def squares(self, factor: Array, residuals: Array) -> Array:
         """The sum of the squares of the total scores, for each estimate and each response."""
-        if self.groups.max() + 1 == len(self.q):  # Each row is its own cluster.
+        if self.windows is None and self.groups.max() + 1 == len(self.q):  # Each row is its own cluster.
             return matmul(matmul(factor, self.q.T) ** 2, residuals**2)
         totaller, sums = self.totaller(factor), np.empty((len(factor), residuals.shape[1]))
         for batch in batches(residuals.shape[1], totaller.shape[0] // 16):
@@ -67,7 +72,7 @@ class Sandwiches(Covariance):
     residuals : √w·e / σ, with a column for each response.
     """
 
-    kind: str
+    kind: str | Windows
     labels: Clusters
     first: Sandwich
     ways: tuple[Way, ...]
@@ -130,23 +135,26 @@ class Sandwiches(Covariance):
         return forms
 
 
-def sandwich(fit: Fit, kind: str, clusters: Clusters) -> Sandwich:
+def sandwich(fit: Fit, kind: str | Windows, clusters: Clusters) -> Sandwich:
     """The robust covariance of a fit with one response."""
+    if isinstance(kind, Windows):
+        return autocorrelated(fit, kind)
     return clustered(fit, kind, clusters) if clusters else heteroskedastic(fit, kind)
 
 
-def sandwiches(fit: Fit, kind: str, clusters: Clusters) -> Sandwiches:
+def sandwiches(fit: Fit, kind: str | Windows, clusters: Clusters) -> Sandwiches:
     """The same for each of several responses."""
     first, residuals, sigmas = sandwich(fit.response(0), kind, clusters), weighted_residuals(fit, PURPOSE), fit.sigmas
     residuals /= np.where(sigmas == 0, 1.0, sigmas)
     q = np.vstack([block for _, block in fit.solution.factors(solver_matrix(fit, PURPOSE, weighted=True))])
     chosen = [each for number in range(1, len(clusters) + 1) for each in combinations(clusters, number)]
     groupings = [cross_codes([factor.codes for _, factor in each], len(q)) for each in chosen] or [np.arange(len(q))]
-    if INFLATION[kind] and not clusters:
-        remainder = leverages(fit, PURPOSE)[1]
-        q /= np.where(remainder > 0, remainder, np.inf)[:, None] ** INFLATION[kind]
+    power, windows = (0.0, kind.matrix(len(q))) if isinstance(kind, Windows) else (INFLATION[kind], None)
+    if isinstance(kind, str) and power and not clusters:
+        remainder = row_deflation(fit, kind)
+        q /= np.where(remainder > 0, remainder, np.inf)[:, None]
     ways = tuple(
-        Way(weight, _inflated(fit, q, groups, INFLATION[kind]) if clusters else q, groups)
+        Way(weight, _inflated(fit, q, groups, power) if clusters else q, groups, windows)
         for (weight, _), groups in zip(first.parts, groupings, strict=True)
     )
     own: dict[str, Any] = {"first": first, "ways": ways, "residuals": residuals, "noise": score_noise(fit)}

@@ -60,11 +60,15 @@ def bound_notes(*fits: Fit) -> list[str]:
     return [] if is_exact else ["The residual df are a lower bound: some absorbed levels may repeat others."]
 
 
-def table_notes(fit: Fit) -> list[str]:
-    """The notes under a table with a row for each term."""
+def absorbed_notes(fit: Fit) -> list[str]:
     names = ", ".join(factor.name for factor in fit.design.absorbed)
     absorbed = [f"Each term is tested after the absorbed factors: {names}"] if names else []
-    return [*absorbed, *bound_notes(fit), *classical_notes(fit)]
+    return [*absorbed, *bound_notes(fit)]
+
+
+def table_notes(fit: Fit) -> list[str]:
+    """The notes under a table with a row for each term."""
+    return [*absorbed_notes(fit), *classical_notes(fit)]
 
 
 def _type_1_effects(fit: Fit) -> dict[str, Array]:
@@ -98,7 +102,7 @@ def _summing_to_zero(factor: Categories) -> Categories:
     return replace(factor, contrast=Contrast("custom", custom=matrix - matrix.mean(axis=0)))
 
 
-def _type_3_design(fit: Fit) -> Design:
+def type_3_design(fit: Fit) -> Design:
     """The design in which each factor's effects sum to zero."""
     design = fit.design
     if fit.solution.rank < fit.solution.predictors:
@@ -109,7 +113,7 @@ def _type_3_design(fit: Fit) -> Design:
 
 def type_3_coding(fit: Fit) -> tuple[Design, Recoding | None]:
     """That design, and the change to it if there are any factors."""
-    design = _type_3_design(fit)
+    design = type_3_design(fit)
     if not design.factors:
         return design, None
     if (change := change_of_coding(fit.design, design)) is None:
@@ -121,7 +125,7 @@ def _type_3_coefficients(fit: Fit) -> tuple[Design, Array, Array]:
     """That design, with its coefficients and their covariance factor."""
     solution = fit.solution
     if fit.design.absorbed and fit.design.factors:
-        design = _type_3_design(fit)
+        design = type_3_design(fit)
         if (back := change_within(design, fit.design)) is None:  # X = X₃·back, so β₃ = back·β.
             raise DataError(LACKS_MARGINS)
         return design, matmul(back, solution.coef), matmul(back, solution.covariance_factor)

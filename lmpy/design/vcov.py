@@ -1,0 +1,44 @@
+"""The option `vcov=` as a fit keeps it, and which of its choices go with clusters."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.table import Table
+from lmpy.errors import DataError, LmpyError
+from lmpy.typing import GivenMatrix, NeweyWest, VcovChoice
+
+
+def read_vcov(vcov: Any) -> VcovChoice:
+    """The option itself, or a copy if it is a matrix."""
+    if vcov is None or isinstance(vcov, str | NeweyWest | GivenMatrix):
+        return vcov  # type: ignore[return-value]
+    try:
+        values = np.asarray(vcov).astype(float, casting="unsafe" if np.isrealobj(vcov) else "safe")
+    except (TypeError, ValueError):
+        raise DataError("A matrix for vcov must hold only real numbers, with any names as its labels.") from None
+    if isinstance(vcov, pd.DataFrame):
+        rows, columns = (None if axis.equals(pd.RangeIndex(len(axis))) else tuple(map(str, axis)) for axis in vcov.axes)
+        return GivenMatrix(values, rows, columns)
+    return GivenMatrix(values, None, tuple(Table(vcov).names) if hasattr(vcov, "columns") else None)
+
+
+def is_classical(vcov: object) -> bool:
+    return vcov is None or (isinstance(vcov, str) and vcov == "iid")
+
+
+def takes_clusters(vcov: object) -> bool:
+    return vcov is None or (isinstance(vcov, str) and vcov not in ("iid", "HC4"))
+
+
+def refuse_clusters(vcov: VcovChoice) -> None:
+    """Raise an error if this choice has no clustered form."""
+    if vcov == "iid":
+        raise LmpyError('vcov="iid" takes the errors to be independent, so it has no clusters. Pass one of the two.')
+    if vcov == "HC4":
+        raise LmpyError('"HC4" has no clustered form. With clusters, use "HC2" or "HC3".')
+    if isinstance(vcov, NeweyWest):
+        raise LmpyError("newey_west() takes no cluster=. For a panel, name the column of its series as unit=.")
+    if isinstance(vcov, GivenMatrix):
+        raise LmpyError("A matrix as vcov= is the whole covariance, so it takes no cluster=. Pass one of the two.")

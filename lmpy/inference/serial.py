@@ -1,0 +1,161 @@
+"""Newey and West's covariance, for errors that are correlated over time.
+
+The middle of the sandwich is M = Σᵢ Σⱼ k(i, j)·sᵢsⱼᵀ over the rows' scores s. Bartlett's weight for two rows that are
+d periods apart is k = 1 − d / (lag + 1), and it is 0 beyond the lag or between units.
+
+Slide a window of lag + 1 periods along the time axis. Two rows share lag + 1 − d of its positions, so M is also the
+sum of the squares of the windows' total scores, over lag + 1. With a lag of 1 and rows at the times 1, 2 and 4, the
+windows hold s₁, s₁ + s₂, s₂, s₄ and s₄. Half the sum of their squares is s₁² + s₂² + s₄² + s₁s₂, as it should be.
+"""
+
+from copy import deepcopy
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from lmpy.columns.table import row_vector
+from lmpy.columns.values import Value, as_factor
+from lmpy.design.clusters import named_column
+from lmpy.design.frame import ModelFrame
+from lmpy.design.periods import count_periods
+from lmpy.design.snapshot import Snapshot
+from lmpy.errors import DataError, count, first_few
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import positive
+from lmpy.inference.covariance import Sandwich
+from lmpy.inference.robust import PURPOSE, row_scores, score_noise, unit_residuals
+from lmpy.linalg.blas import Array
+from lmpy.linalg.matrix import BLOCK_CELLS
+from lmpy.linalg.reduce import triangulate_blocks
+from lmpy.options import Rule, checked, whole_number
+from lmpy.typing import ColumnLike, NeweyWest
+
+_COLUMN = Rule(
+    lambda x: x is None or (hasattr(x, "__len__") and not isinstance(x, dict | set) and getattr(x, "ndim", 1) == 1),
+    "a column's name, or a value for each row",
+)
+
+
+@checked
+def newey_west(
+    lag: Annotated[int, whole_number(0, 10**9)],
+    time: Annotated[str | ColumnLike | None, _COLUMN] = None,
+    unit: Annotated[str | ColumnLike | None, _COLUMN] = None,
+) -> NeweyWest:
+    """A choice for `vcov=` that allows for unequal variances, and for errors that are correlated over time.
+
+    The product of two rows that are d periods apart has the weight 1 − d / (lag + 1). There is no prewhitening
+    and no small-sample factor, as in `NeweyWest(fit, lag, prewhite = FALSE)` from R's sandwich package.
+
+    Parameters
+    ----------
+    lag : int
+        The most periods apart that two errors can be and still be correlated.
+    time : str or array-like, optional
+        The column of times, so that the rows may be in any order and have gaps. For dates, the period is their
+        step on the calendar, such as a month or a business day. Whole numbers, such as years, count periods
+        themselves. By default each row of the table is one period, and a dropped row leaves a gap.
+    unit : str or array-like, optional
+        For a panel, the column that says which series each row is in. Different units are independent.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, newey_west
+    >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
+    >>> fit.vcov(newey_west(2)).shape
+    (4, 4)
+    """
+    return NeweyWest(int(lag), deepcopy(time), deepcopy(unit))
+
+
+class Windows(NamedTuple):
+    """The different windows. Each holds the rows `order[start:stop]`, and its `scale`² is its weight in M."""
+
+    order: Array
+    starts: Array
+    stops: Array
+    scales: Array
+    note: str
+
+    def matrix(self, rows: int) -> Any:
+        """The sparse matrix that takes the scores of the rows to the scaled totals of the windows."""
+        sizes = self.stops - self.starts
+        ends = np.cumsum(sizes)
+        members = self.order[np.arange(ends[-1]) + np.repeat(self.stops - ends, sizes)]
+        return sparse.csr_array((np.repeat(self.scales, sizes), members, np.append(0, ends)), (len(sizes), rows))
+
+
+def _column(frame: ModelFrame, snapshot: Snapshot, given: Any, option: str) -> tuple[str, Value]:
+    """The name of the time or the unit, and its values on all the table's rows."""
+    if isinstance(given, str):
+        name, value = given, named_column(frame, snapshot, given, f"Pass the values themselves as {option}=.")
+    else:
+        name, value = (
+            str(getattr(given, "name", None) or f"the given {option}"),
+            row_vector(frame.columns, given, option),
+        )
+    if missing := int(frame.column(value).missing().sum()):
+        raise DataError(f"The {option} is missing in {count(missing, 'fitted row')}. Fit without those rows.")
+    return name, value
+
+
+def _units_and_periods(frame: ModelFrame, snapshot: Snapshot, choice: NeweyWest) -> tuple[Array, Array, str]:
+    """Each fitted row's unit and period, and how they were counted, in words."""
+    size, within = frame.columns.size, ""
+    units, fitted = np.zeros(size, int), slice(None) if frame.kept is None else frame.kept
+    if choice.unit is not None:
+        name, labels = _column(frame, snapshot, choice.unit, "unit")
+        units = as_factor(labels).codes
+        within = f", within {name} ({count(len(np.unique(units[fitted])), 'unit')})"
+    if choice.time is None:
+        periods, steps = pd.Series(units).groupby(units).cumcount().to_numpy(), "in the order of the rows"
+    else:
+        name, time = _column(frame, snapshot, choice.time, "time")
+        # A row that was dropped for some other missing value still shows what the step is.
+        known = np.arange(size) if frame.chosen is None else frame.chosen
+        known, periods = known[~time.missing()[known]], np.zeros(size, np.int64)
+        periods[known], step = count_periods(time.take(known), name)
+        steps = f"in steps of {step} of {name}"
+    return units[fitted], periods[fitted], steps + within
+
+
+def time_windows(fit: Fit, snapshot: Snapshot, choice: NeweyWest) -> Windows:
+    """Put the rows in order of unit and time, and find where each enters and leaves the window."""
+    frame, width = fit.frame(PURPOSE), choice.lag + 1
+    units, periods, counted = _units_and_periods(frame, snapshot, choice)
+    order = np.lexsort((periods, units))
+    order = order[positive(frame)[order]]
+    # All gaps beyond the lag are alike, and a change of unit is one of them.
+    gaps = np.where(np.diff(units[order]), width, np.minimum(np.diff(periods[order]), width))
+    if not gaps.all():
+        pair = first_few(frame.index[order[int(gaps.argmin()) :][:2]])
+        mend = "For a panel, name the column that tells its series apart as unit=."
+        mend = mend if choice.unit is None else "Each unit can have only one row for each time."
+        raise DataError(f"Newey-West needs one row for each time, but the rows {pair} have the same. {mend}")
+    if choice.lag and np.all(gaps == width):
+        raise DataError(
+            f"No two rows are within a lag of {choice.lag}, counted {counted}, so Newey-West would allow for no "
+            "correlation. Use a longer lag, or give time= a column that numbers the periods 1, 2, 3 and so on."
+        )
+    enters = np.append(0, np.cumsum(gaps))
+    changes = np.union1d(enters, enters + width)
+    starts, stops = (np.searchsorted(each, changes[:-1], "right") for each in (enters + width, enters))
+    note = f"Standard errors: Newey-West, lag {choice.lag}, {counted}"
+    return Windows(order, starts, stops, np.sqrt(np.diff(changes) / width), note)
+
+
+def autocorrelated(fit: Fit, windows: Windows) -> Sandwich:
+    """M = Σ t·tᵀ / (lag + 1) over the windows' total scores t. Each is the difference of two running totals."""
+    order, starts, stops, scales, note = windows
+    rank = fit.solution.rank
+    running = np.zeros((len(order) + 1, rank))
+    for rows, scores in row_scores(fit, unit_residuals(fit), order):
+        running[1:][rows] = scores
+    np.cumsum(running, axis=0, out=running)
+    step = max(1, BLOCK_CELLS // max(1, rank))
+    blocks = (slice(first, first + step) for first in range(0, len(scales), step))
+    totals = ((running[stops[block]] - running[starts[block]]) * scales[block, None] for block in blocks)
+    parts = ((1.0, triangulate_blocks(totals, rank)),)
+    return Sandwich(fit.sigma, fit.df_residual, (note,), parts=parts, noise=score_noise(fit)[0])
