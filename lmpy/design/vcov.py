@@ -42,3 +42,12 @@ def refuse_clusters(vcov: VcovChoice) -> None:
         raise LmpyError("newey_west() takes no cluster=. For a panel, name the column of its series as unit=.")
     if isinstance(vcov, GivenMatrix):
         raise LmpyError("A matrix as vcov= is the whole covariance, so it takes no cluster=. Pass one of the two.")
+
+
+def refuse_given_matrix(vcov: VcovChoice) -> None:
+    """Raise an error before a refit would inherit a matrix."""
+    if isinstance(vcov, GivenMatrix):
+        raise DataError(
+            "vcov was a matrix for this fit's coefficients, and does not hold for another fit. "
+            "Give update() a new vcov=, or start from fit.update(vcov=None)."
+        )
