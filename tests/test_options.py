@@ -87,7 +87,7 @@ def test_an_odd_value_works_or_gets_lmpys_own_error(call, option, value):
         (lambda: FIT.step(k="large"), "k must be"),
         (lambda: FIT.linear_hypothesis({"x": 1}), "hypothesis"),
         (lambda: lmpy.model_table(FIT, digits=-1), "digits must be"),
-        (lambda: lmpy.model_table(FIT, stars=[1e-99]), "stars must be"),
+        (lambda: lmpy.model_table(FIT, stars=[10, 5]), "stars must be"),
         (lambda: lm("y ~ x", DATA, weight="w"), "Did you mean 'weights'"),
         (lambda: FIT.update(singular_ok="no"), "singular_ok must be"),
     ],
