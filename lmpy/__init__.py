@@ -12,6 +12,7 @@ from lmpy.errors import DataError, FormulaError, LmpyError, LmpyWarning
 from lmpy.experiments import AovModel, StrataModel, aov
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.dummy import DummyCoef
+from lmpy.inference.serial import newey_west
 from lmpy.inference.side_by_side import ModelTable
 from lmpy.inference.summaries import Summaries
 from lmpy.inference.summary import Summary
@@ -58,5 +59,6 @@ __all__ = [
     "local_lm",
     "model_matrix",
     "model_table",
+    "newey_west",
     "tukey_hsd",
 ]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lmpy.design.clusters import cluster_labels
 from lmpy.design.snapshot import Snapshot
+from lmpy.design.vcov import refuse_given_matrix
 from lmpy.diagnostics import broom, collinearity, panels, partial_residuals
 from lmpy.diagnostics.influence import Influence
 from lmpy.errors import NoSuchAttribute
@@ -40,6 +41,7 @@ from lmpy.report.layout import Part
 from lmpy.selection import single_terms, stepwise
 from lmpy.typing import AxesLike, ClusterOption, ColumnLike, Interval, ModelOptions, NewData, TableLike, VcovOption
 from lmpy.variance.by_term import anova
+from lmpy.variance.wald import wald_anova
 
 
 @checked
@@ -82,7 +84,7 @@ class LinearModel(Model):
         if vcov is None and cluster is None:
             return self._default_covariance
         clusters = () if cluster is None else cluster_labels(self._fit.frame("cluster="), self._snapshot, cluster)
-        return choose_covariance(self._fit, vcov, clusters)
+        return choose_covariance(self._fit, vcov, clusters, self._snapshot)
 
     # R's components.
 
@@ -204,12 +206,13 @@ class LinearModel(Model):
 
         Parameters
         ----------
-        vcov : {"iid", "HC0", "HC1", "HC2", "HC3"}, optional
+        vcov : {"iid", "HC0", "HC1", "HC2", "HC3", "HC4"}, newey_west(...) or matrix, optional
             The classical covariance, or a sandwich estimator that is robust to unequal variances. By default it is
             the one given to `lm`; or else "iid" without clusters, and "HC1" with them. Clustered "HC2" is CR2.
+            `newey_west` allows for correlation over time. A matrix of your own is matched by its labels, if any.
         cluster : str, list of str, or array-like, optional
             The name of a column, several names for several ways, or a label for each row of the data.
-            By default, the clusters given to `lm`, unless `vcov` is "iid".
+            By default, the clusters given to `lm`, unless `vcov` is "iid", `newey_west` or a matrix.
 
         Examples
         --------
@@ -265,7 +268,9 @@ class LinearModel(Model):
         summaries = Summaries if self._fit.is_multivariate else summarise
         return cast(Summary, summaries(self._fit, self._covariance(vcov, cluster), correlation))
 
-    def anova(self, type: AnovaType = 1, *, test: Test | None = None) -> AnovaTable:
+    def anova(
+        self, type: AnovaType = 1, *, test: Test | None = None, vcov: VcovOption = None, cluster: ClusterOption = None
+    ) -> AnovaTable:
         """The analysis of variance.
 
         Parameters
@@ -275,6 +280,8 @@ class LinearModel(Model):
             with effects that sum to zero whatever the fit's contrasts.
         test : {"Pillai", "Wilks", "Hotelling-Lawley", "Roy", "F"}, optional
             For several responses. Pillai's by default. "F" tests each response by itself, in one long table.
+        vcov, cluster : optional
+            With either, types 2 and 3 are Wald tests with that covariance. With neither, the tests are classical.
 
         Examples
         --------
@@ -283,7 +290,9 @@ class LinearModel(Model):
         >>> fit.anova(type=2).table["F value"].round(1).tolist()
         [318.5, 439.9, 12.9, nan]
         """
-        return anova(self._fit, type, test)
+        if vcov is None and cluster is None:
+            return anova(self._fit, type, test)
+        return wald_anova(self._fit, type, test, self._covariance(vcov, cluster))
 
     def linear_hypothesis(
         self,
@@ -605,6 +614,7 @@ class LinearModel(Model):
         >>> lm("mpg ~ .", mtcars).step().formula
         'mpg ~ wt + qsec + am'
         """
+        refuse_given_matrix(self._fit.design.specification.vcov)
         widen = refit.widening(self._fit, self._snapshot, data)
         chosen, path = stepwise.step(self._fit, scope, lower, direction, k, widen)
         return type(self)(chosen, self._snapshot, path)
