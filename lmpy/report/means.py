@@ -31,7 +31,7 @@ def _column(name: str, values: pd.Series, digits: int, is_estimate: bool) -> lis
     if name == "t.ratio":
         return ["NA" if math.isnan(t) else f"{round_decimal(t, 3) + 0.0:.3f}" for t in numbers]
     if name == "df":
-        return format_numbers(values if (values.dropna() % 1 == 0).all() else signif(values, 3))
+        return format_numbers([round_decimal(df, 2) for df in values], digits)
     texts = format_numbers(numbers, digits)
     return ["nonEst" if text.endswith("NA") else text for text in texts] if is_estimate else texts
 
