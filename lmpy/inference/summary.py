@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 import pandas as pd
 
+from lmpy.design.time_units import slope_units
 from lmpy.errors import count, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import weighted_residuals
@@ -72,6 +73,7 @@ class Summary(Result):
     _absorbed: tuple[tuple[str, int], ...]
     _df_is_exact: bool
     _notes: list[Part]
+    _slope_units: list[str]
     _rank: int
     _determined: Array
     _minimum_norm: bool
@@ -98,7 +100,13 @@ class Summary(Result):
             parts.append(
                 fits.residual_block(self.residuals, quartiles, self._rank, self.df_residual, self._weighted, digits)
             )
-        parts += [*self._coefficient_block(digits), "", *absorbed_lines(self.absorbed), *self._notes]
+        parts += [
+            *self._coefficient_block(digits),
+            "",
+            *self._slope_units,
+            *absorbed_lines(self.absorbed),
+            *self._notes,
+        ]
         parts.append(fits.sigma_line(self.sigma, self.df_residual, digits))
         if not self._df_is_exact:
             parts.append("  (the degrees of freedom are a lower bound: some absorbed levels may repeat others)")
@@ -215,6 +223,7 @@ def summarise(fit: Fit, covariance: Covariance, correlation: bool = False) -> Su
         correlation=correlation_table(estimates, covariance, fit.shown_names) if correlation else None,
         _absorbed=tuple(absorbed_levels(fit).items()),
         _df_is_exact=fit.df_is_exact,
+        _slope_units=slope_units(fit.design),
         _rank=fit.parameters,
         _determined=fit.determined[fit.design.order],
         _minimum_norm=fit.is_minimum_norm,
