@@ -12,6 +12,7 @@ from lmpy.design.clusters import cluster_options
 from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, terms_for
+from lmpy.design.variables import Variables
 from lmpy.errors import LmpyError
 from lmpy.fit import refit
 from lmpy.fit.fit import Fit, Solver
@@ -293,7 +294,7 @@ def _model(terms: Terms, fit: Fit, snapshot: Snapshot) -> AovModel | StrataModel
 @checked
 def aov(
     formula: Formula,
-    data: TableLike,
+    data: TableLike | None = None,
     *,
     subset: RowOption = None,
     weights: RowOption = None,
@@ -348,8 +349,9 @@ def aov(
     Residuals   2   1.333    0.667      NaN     NaN
     """
     row_options = {"subset": subset, "weights": weights, "offset": offset} | cluster_options(cluster)
-    terms, table = terms_for(formula, data)
+    source = Variables() if data is None else data
+    terms, table = terms_for(formula, source)
     specification = specify(terms.fixed, table, row_options, contrasts, na_action, env, vcov)
     columns = read(specification, table, row_options).copied()
     design, frame = design_and_frame(specification, columns, table.names)
-    return _model(terms, fit_frame(design, frame, Solver(method, tol, singular_ok)), Snapshot.of(data, env, columns))
+    return _model(terms, fit_frame(design, frame, Solver(method, tol, singular_ok)), Snapshot.of(source, env, columns))

@@ -12,6 +12,7 @@ from lmpy.design.clusters import cluster_options
 from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, terms_for, with_arrays
+from lmpy.design.variables import Variables
 from lmpy.diagnostics import collinearity
 from lmpy.errors import DataError, LmpyError
 from lmpy.fit import components
@@ -38,7 +39,7 @@ from lmpy.variance.by_model import compare
 @checked
 def lm(
     formula: Formula,
-    data: TableLike,
+    data: TableLike | None = None,
     *,
     subset: RowOption = None,
     weights: RowOption = None,
@@ -73,8 +74,9 @@ def lm(
     ----------
     formula : str
         As above, in R's formula language. It is never run as Python.
-    data : DataFrame, Table or dict
+    data : DataFrame, Table or dict, optional
         A table of pandas, polars or Arrow, or a mapping of columns. A 2-D array in a mapping is a matrix.
+        Without it, the names are your own variables, and `d$y` is the column y of your table d.
     subset : str or array-like, optional
         The rows to fit: a condition on the columns, such as 'Insul == "Before"', or True or False for each row.
     weights : str or array-like, optional
@@ -110,20 +112,24 @@ def lm(
     {'(Intercept)': 5.49, 'Temp': -0.29}
     >>> lm("Gas ~ Insul * Temp", whiteside).coef.round(2).to_dict()
     {'(Intercept)': 6.85, 'InsulAfter': -2.13, 'Temp': -0.39, 'InsulAfter:Temp': 0.12}
+    >>> x, y = [1, 2, 3, 4], [3, 5, 6, 9]
+    >>> lm("y ~ x").coef.round(2).to_dict()
+    {'(Intercept)': 1.0, 'x': 1.9}
     """
     solver = Solver(method, tol, singular_ok)
     row_options = {"subset": subset, "weights": weights, "offset": offset} | cluster_options(cluster)
-    terms, table = terms_for(formula, data)
+    source = Variables() if data is None else data
+    terms, table = terms_for(formula, source)
     specification = specify(terms, table, row_options, contrasts, na_action, env, vcov)
     columns = read(specification, table, row_options).copied()
     design, frame = design_and_frame(specification, columns, table.names)
-    return LinearModel(fit_frame(design, frame, solver), Snapshot.of(data, env, columns))
+    return LinearModel(fit_frame(design, frame, solver), Snapshot.of(source, env, columns))
 
 
 @checked
 def model_matrix(
     formula: Formula,
-    data: TableLike,
+    data: TableLike | None = None,
     *,
     subset: RowOption = None,
     contrasts: ContrastsOption = None,
@@ -141,7 +147,8 @@ def model_matrix(
     54          1.0         1.0   8.8              8.8
     55          1.0         1.0   9.7              9.7
     """
-    terms, table = terms_for(formula, data)
+    source = Variables() if data is None else data
+    terms, table = terms_for(formula, source)
     refuse_absorbed(terms, "Absorbed factors have no columns in a model matrix.")
     specification = specify(terms, table, {"subset": subset}, contrasts, na_action, env)
     columns = read(specification, table, {"subset": subset})

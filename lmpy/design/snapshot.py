@@ -6,9 +6,11 @@ a later edit of the table does not reach the snapshot.
 
 pandas 2 and the arrays in a dict are edited in place. A small table of those kinds is copied at the fit. From a
 large one, each column is copied at its first use, after checking that the fitted columns have not changed.
+
+A fit with no table keeps nothing more. A later call looks for a new name among the variables of its own caller.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from operator import length_hint
@@ -21,7 +23,17 @@ from lmpy.columns.convert import is_instance
 from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.design.specification import ARRAY_OPTIONS
+from lmpy.design.variables import (
+    OR_PASS_DATA,
+    Variables,
+    find,
+    read_variable,
+    side_by_side,
+    why_not_found,
+    with_callers,
+)
 from lmpy.errors import DataError, did_you_mean, first_few
+from lmpy.formula.syntax import Node, name_node, names_in
 from lmpy.typing import Env
 
 COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
@@ -39,15 +51,19 @@ class Snapshot:
     data : the snapshot, or None.
     shared : whether the snapshot shares its memory with the user's table.
     copies : the columns that have been copied so far, starting with those `fitted`.
+    from_caller : whether the fit had no table, and took the caller's variables.
     """
 
     data: Any = None
     shared: bool = True
     copies: dict[str, Value] = field(default_factory=dict)
     env: dict[str, object] = field(default_factory=dict)
+    from_caller: bool = False
 
     @classmethod
     def of(cls, data: Any, env: Env, fitted: Columns) -> "Snapshot":
+        if isinstance(data, Variables):
+            return cls(copies=dict(fitted.values), env=dict(env or {}), from_caller=True)
         return cls(*_snapshot(data, fitted.values), dict(fitted.values), dict(env or {}))
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -81,17 +97,47 @@ def _same(a: Value, b: Value | None) -> bool:
     return isinstance(a, Numbers) and isinstance(b, Numbers) and np.array_equal(a.values, b.values, equal_nan=True)
 
 
-class FittedTable(Table):
-    """A fit's own copy of its columns, and beside them the others of the table that it came from."""
+class FittedTable(Variables):
+    """A fit's own copy of its columns, and beside them the others of the table that it came from, or the caller's."""
 
     def __init__(self, columns: Columns, snapshot: Snapshot, advice: str = "Pass the table as data=.") -> None:
         self._columns, self._snapshot, self._advice = columns, snapshot, advice
         self._rest = None if snapshot.data is None else Table(snapshot.data)
         known = snapshot.copies | columns.values
         self._own = {name: value for name, value in known.items() if name not in ARRAY_OPTIONS}
-        super().__init__(dict.fromkeys([*(self._rest.names + self._rest.levels if self._rest else ()), *self._own]))
+        self.searches_caller, self._gathered = snapshot.from_caller, False
+        others = self._rest.names + self._rest.levels if self._rest else ()
+        Table.__init__(self, dict.fromkeys([*others, *self._own]))
+
+    def __contains__(self, name: str) -> bool:
+        if self.searches_caller and not self._gathered:  # A name by itself, as in cluster="firm".
+            self.gather([name_node(name)], self._snapshot.env)
+        return super().__contains__(name)
+
+    def gather(self, nodes: Sequence[Node], env: Mapping[str, Any]) -> dict[str, object]:
+        variables, fitted = with_callers(env), self._columns
+        names = dict.fromkeys(name for node in nodes for name in names_in(node) if name not in self._own)
+        found, constants = find(nodes, variables, names, fitted.size)
+        if found:
+            added = side_by_side({"the fit": Columns({}, fitted.size, fitted.index), **found})
+            self._refuse_changed(variables, list(found))
+            self._own |= added.copied().values
+        Table.__init__(self, dict.fromkeys(self._own))
+        self._gathered = True
+        return constants
+
+    def _refuse_changed(self, variables: Mapping[str, object], added: list[str]) -> None:
+        """If the fitted variables have been sorted or drawn again, a new one belongs with those, and not the fit's."""
+        for name, value in self._columns.values.items():
+            if (now := read_variable(name, variables)) and not _same(value, now.values[name]):
+                raise DataError(
+                    f"The variable {name!r} is not as it was in the fit, so {first_few(added)} may not line up with "
+                    "the fitted rows. Fit again."
+                )
 
     def hint(self, name: str) -> str:
+        if self.searches_caller:
+            raise DataError(why_not_found(name, with_callers(self._snapshot.env)).removesuffix(OR_PASS_DATA))
         if self._rest is None:
             raise DataError(f"The fit has only the columns that it used, and {name!r} is not one. {self._advice}")
         return f"{did_you_mean(name, self.names)} The fit does not see columns that were added later. {self._advice}"

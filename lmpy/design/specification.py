@@ -1,6 +1,6 @@
 """What the user asked for, checked and parsed, before any row is looked at."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,10 +12,19 @@ from lmpy.columns.header import UNNAMED
 from lmpy.columns.table import Columns, Table, row_vector
 from lmpy.columns.values import Numbers, Value, as_vector
 from lmpy.contrasts import NAMES, Contrast, named_contrast
-from lmpy.errors import DataError, LmpyError, first_few, warn
-from lmpy.formula.evaluate import CONSTANTS, capture
+from lmpy.design.variables import (
+    Variables,
+    read_variable,
+    side_by_side,
+    stray_variable,
+    table_column,
+    why_not_found,
+    with_callers,
+)
+from lmpy.errors import DataError, FormulaError, LmpyError, first_few, warn
+from lmpy.formula.evaluate import CONSTANTS, built_in, capture, no_such_column
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Call, Name, Node, name_node, names_in, spell_name, walk
+from lmpy.formula.syntax import Call, Name, Node, backticks_hint, name_node, names_in, spell_name, walk
 from lmpy.formula.terms import Terms, expand, has_dot, refuse_strata
 from lmpy.options import choose
 from lmpy.typing import VcovOption
@@ -122,9 +131,16 @@ class Specification:
 
 
 def terms_for(formula: str, data: Any) -> tuple[Terms, Table]:
-    table = Table(data)
-    if not has_dot(formula):
-        return expand(formula), table
+    table = data if isinstance(data, Variables) else Table(data)
+    try:
+        if not has_dot(formula):
+            return expand(formula), table
+    except FormulaError as error:
+        if hint := backticks_hint(formula, table.names):
+            raise FormulaError(f"{error}\n{hint}") from None
+        raise
+    if table is data:
+        raise FormulaError("A dot stands for the other columns of a table. Pass one as data=, or name the variables.")
     columns = tuple(name for name in dict.fromkeys(table.names) if not name.startswith(STORED_INDEX))
     terms = expand(formula, columns)
     blank = [name_node(name) for name in columns if name[:1] in "U_" and UNNAMED.fullmatch(name)]
@@ -138,13 +154,50 @@ def terms_for(formula: str, data: Any) -> tuple[Terms, Table]:
     return terms, table
 
 
-def explain_absent(nodes: Iterable[Node], table: Table, constants: Collection[str]) -> None:
-    """Refuse a name that is neither a column nor a constant, if the table can say why it lacks the column."""
-    for node in (part for each in nodes for part in walk(each) if isinstance(part, Name)):
-        name = node.name
-        is_constant = name in constants or name in CONSTANTS or name.removeprefix("contr.") in NAMES
-        if not is_constant and name not in table and (hint := table.hint(name)):
-            raise node.span.error(f"There is no column named {name!r}.{hint}")
+def absent_names(nodes: Iterable[Node], table: Table, env: Collection[str]) -> Iterator[Name]:
+    """The names that are neither columns nor constants. Inside an unknown function, that function is the mistake."""
+    for node in nodes:
+        if isinstance(node, Name):
+            name = node.name
+            if not (name in env or name in CONSTANTS or name.removeprefix("contr.") in NAMES or name in table):
+                yield node
+        elif not isinstance(node, Call) or node.function in env or built_in(node.function):
+            yield from absent_names(node.children, table, env)
+
+
+def _explain_absent(node: Name, table: Table, env: Mapping[str, Any]) -> None:
+    """Refuse a name, if there is more to say than that the table lacks it."""
+    name, column = node.name, table_column(node.name)
+    if (isinstance(table, Variables) and table.searches_caller) or (column and column.table in env):
+        raise node.span.error(why_not_found(name, with_callers(env)))
+    if hint := table.hint(name):
+        raise node.span.error(f"There is no column named {name!r}.{hint}{stray_variable(name)}")
+    if advice := stray_variable(name):
+        raise no_such_column(node, table.names, advice)
+
+
+def _from_env(nodes: Iterable[Node], table: Table, env: Mapping[str, Any]) -> dict[str, Any]:
+    """What the nodes name in `env`. A Series with a value for each row must have the table's index."""
+    parts = [part for node in nodes for part in walk(node)]
+    called = [part.function for part in parts if isinstance(part, Call) and callable(env.get(part.function))]
+    names = [part.name for part in parts if isinstance(part, Name)]
+    outside = [name for name in names if name not in table]
+    captured = capture(env, called + outside)
+    for name in outside:
+        may_have_index = isinstance(env.get(name), pd.Series | pd.DataFrame) or name not in env
+        if may_have_index and (vector := read_variable(name, env)):
+            captured |= capture(vector.values, [name])
+            if vector.size == (rows := table.read(names)).size:
+                side_by_side({"The data": rows, name: vector})
+    return captured
+
+
+def _refuse_named_positions(subset: Node | None, table: Table, constants: Mapping[str, object]) -> None:
+    """Python's positions count from 0, and those in a formula's text from 1."""
+    if isinstance(subset, Name) and subset.name not in ARRAY_OPTIONS:
+        value = constants.get(subset.name, table.read([subset.name]).values.get(subset.name))
+        if isinstance(value, Numbers) and value.kind != "logical":
+            raise subset.span.error(f"For positions counted from 0, pass subset={subset.name}, without quotes.")
 
 
 def specify(
@@ -162,19 +215,21 @@ def specify(
         for option, given in row_options.items()
         if given is not None
     }
-    captured = {}
-    if env is not None:
-        parts = [part for node in (*terms.nodes, *nodes.values()) for part in walk(node)]
-        called = [part.function for part in parts if isinstance(part, Call) and callable(env.get(part.function))]
-        named = [part.name for part in parts if isinstance(part, Name) and part.name not in table]
-        captured = capture(env, called + named)
+    everything = (*terms.nodes, *nodes.values())
+    if isinstance(table, Variables) and table.searches_caller:
+        constants = table.gather((*everything, *terms.subtracted), env or {})
+        _refuse_named_positions(nodes.get("subset"), table, constants)
+        env = {**(env or {}), **constants}
+    captured = {} if env is None else _from_env(everything, table, env)
     action = choose("na_action", na_action.removeprefix("na.") if isinstance(na_action, str) else na_action, NA_ACTIONS)
     specification = Specification(terms, nodes, action, Contrasts.of(contrasts), captured, vcov)
     if vcov == "iid" and specification.ways:
         raise LmpyError(IID_WITH_CLUSTERS)
     for name in specification.names:
         if name not in table and name not in captured and name not in ARRAY_OPTIONS:
-            explain_absent((*terms.nodes, *nodes.values()), table, [*captured, *ARRAY_OPTIONS])
+            for node in absent_names(everything, table, [*captured, *ARRAY_OPTIONS]):
+                _explain_absent(node, table, env or {})
+            break
     return specification
 
 

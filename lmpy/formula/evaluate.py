@@ -28,7 +28,7 @@ from lmpy.formula.functions import FUNCTIONS
 from lmpy.formula.functions.registry import Function
 from lmpy.formula.learned import Context, Key, Learned, Pending, Reason, Stage
 from lmpy.formula.statistics import Constant
-from lmpy.formula.syntax import Call, Chain, Literal, Name, Node
+from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, backticks_hint
 from lmpy.limits import MAX_CONSTANTS
 
 CONSTANTS: dict[str, Any] = (
@@ -163,8 +163,10 @@ class Scope:
             return self._call_user(node)
         if name == "[":
             return self._index(node)
-        function = FUNCTIONS.get(name.partition("::")[2] if name.startswith(PACKAGES) else name)
+        function = built_in(name)
         if function is None:
+            if hint := backticks_hint(node.span.source, self.known, node.span.start):
+                raise node.span.error(hint)
             hint = did_you_mean(name, (known for known in FUNCTIONS if known[0].isalpha()))
             span = node.span._replace(end=node.span.start + len(name))
             raise span.error(f"There is no function named {name!r}.{hint} Your own functions go in env=.")
@@ -232,12 +234,18 @@ class Scope:
         return Result(value, True)
 
 
-def no_such_column(node: Name, columns: Iterable[str]) -> FormulaError:
+def built_in(name: str) -> Function | None:
+    return FUNCTIONS.get(name.partition("::")[2] if name.startswith(PACKAGES) else name)
+
+
+def no_such_column(node: Name, columns: Iterable[str], advice: str = "") -> FormulaError:
     name, known = node.name, list(columns)
+    if hint := backticks_hint(node.span.source, known, node.span.start):
+        return node.span.error(f"There is no column named {name!r}. {hint}")
     hint = did_you_mean(name, known) or f" The columns are {first_few(known, 12) or 'none'}."
     if any(other != name and name in other.replace("-", " ").split() for other in known):
         hint += " A name with spaces or signs in it needs `backticks`."
-    return node.span.error(f"There is no column named {name!r}.{hint}")
+    return node.span.error(f"There is no column named {name!r}.{hint}{advice}")
 
 
 def _quoted(node: Node) -> Node:

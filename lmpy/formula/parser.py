@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lmpy.errors import FormulaError
-from lmpy.formula.syntax import RESERVED, Call, Chain, Literal, Name, Node, Span, quote, spell_name
+from lmpy.formula.syntax import RESERVED, Call, Chain, Literal, Name, Node, Span, TableColumn, quote, spell_name
 from lmpy.limits import MAX_FORMULA_LENGTH, MAX_NESTING
 from lmpy.numerals import format_number
 
@@ -25,7 +25,7 @@ TOKEN = re.compile(
     | (?P<name> (?: [\w.] | [^\x00-\x7f\s] )+ (?: ::[\w.]+ )? )
     | (?P<backticked> `(?:[^`\\]|\\.)+` )
     | (?P<string> "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' )
-    | (?P<operator> %[^%\s]*% | \*\* | && | \|\| | <- | [<>=!]= | [-+*/^:~<>!&|=(),\[\]] )
+    | (?P<operator> %[^%\s]*% | \*\* | && | \|\| | <- | [<>=!]= | [-+*/^:~<>!&|=(),$\[\]] )
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -44,7 +44,7 @@ CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None, "NA": math.nan, "NaN": 
 ADVICE = {
     "=": "To compare, write ==.",
     "<-": "A formula cannot assign. To compare with a negative number, write < - with a space.",
-    "$": "Name the column alone: it is looked up in the data.",
+    "$": "It goes between a table and its column, as in d$y. In a name, it needs `backticks`.",
     "%": "The operators with % are %in%, %%, %/% and %*%.",
     "and": "Write & for 'and'.",
     "or": "Write | for 'or'.",
@@ -176,11 +176,27 @@ class _Parser:
             raise _unexpected(token.text, token.span, "A variable should come here.")
         name = token.text if token.kind == "name" else _unquote(token.text)
         if self.token.text != "(":
-            return Name(spell_name(name), token.span, (), name)
+            return self.table_column(name, start) or Name(spell_name(name), token.span, (), name)
         children, keywords, text = self.arguments(self.advance(), ")", depth)
         if token.kind == "backticked" and spell_name(name) != name:
             raise token.span.error("A function's name needs no backticks.")
         return Call(f"{name}({text})", self.since(start), children, name, keywords)
+
+    def table_column(self, table: str, start: int) -> TableColumn | None:
+        """The $y or [["y"]] after a name, if one is there."""
+        ahead = self.tokens[self.position : self.position + 5]
+        shape = [token.text if token.kind == "operator" else token.kind for token in ahead]
+        if shape[0] == "$" and shape[1] in ("name", "backticked", "string"):
+            column = ahead[1].text if shape[1] == "name" else _unquote(ahead[1].text)
+            ending, length = f"${spell_name(column)}", 2
+        elif shape == ["[", "[", "string", "]", "]"]:
+            column = _unquote(ahead[2].text)
+            ending, length = "[[" + quote(column, '"') + "]]", 5
+        else:
+            return None
+        self.position += length
+        text = spell_name(table) + ending
+        return TableColumn(text, self.since(start), (), text, table, column)
 
     def arguments(self, opened: Token, close: str, depth: int) -> tuple[tuple[Node, ...], tuple[str | None, ...], str]:
         children: list[Node] = []

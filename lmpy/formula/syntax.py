@@ -6,7 +6,7 @@ coefficient as `I(x^2)`, and how two spellings of one variable are known to be t
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -54,6 +54,14 @@ class Node:
 @dataclass(frozen=True, slots=True, eq=False)
 class Name(Node):
     name: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TableColumn(Name):
+    """d$y or d[["y"]]. It is one variable, whose name is the whole text."""
+
+    table: str
+    column: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -121,6 +129,16 @@ def name_node(name: str) -> Name:
 def label(node: Node) -> str:
     """What a variable is called in a model frame, where a bare name needs no backticks."""
     return node.name if isinstance(node, Name) else node.text
+
+
+def backticks_hint(source: str, columns: Iterable[str], at: int | None = None) -> str:
+    """How to write a column, such as Weight (lb), that `source` has without the backticks it needs, over place `at`."""
+    unquoted = re.sub(r"`[^`]*`", lambda quoted: "`" * len(quoted[0]), source)
+    for name in sorted((name for name in columns if name.strip() and name in unquoted), key=len, reverse=True):
+        places = re.finditer(rf"(?<![\w.]){re.escape(name)}(?![\w.])", unquoted)
+        if spell_name(name) != name and any(at is None or place.start() <= at < place.end() for place in places):
+            return f"The column {name!r} needs backticks: write {spell_name(name)}."
+    return ""
 
 
 def display_width(text: str) -> int:

@@ -14,6 +14,7 @@ The terms after a bar are factors to absorb. They take the place of the intercep
 (('x',), ('id', 'state:year'), False)
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -23,7 +24,7 @@ from typing import TypeGuard
 from lmpy.errors import did_you_mean, warn
 from lmpy.formula.algebra import Expander, is_dot, self_crossed
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Call, Chain, Literal, Node, name_node, names_in, spell_name, walk
+from lmpy.formula.syntax import Call, Chain, Literal, Node, Span, name_node, names_in, spell_name, walk
 
 NO_INSTRUMENTS = "Instruments are not supported. A formula has one ~, and after a | come only the factors to absorb."
 
@@ -163,6 +164,11 @@ def is_error(node: Node) -> TypeGuard[Call]:
 
 
 def sides(formula: str) -> tuple[Node | None, Node]:
+    if "~" not in formula and (equals := re.match(r"([^=<>!]+)=([^=].*)", formula, re.DOTALL)):
+        mended = f"{equals[1].strip()} ~ {equals[2].strip()}"
+        raise Span(formula, equals.end(1), equals.start(2)).error(
+            f"A formula has ~ in place of =. Write {mended!r:.80}."
+        )
     tree = parse(formula)
     if isinstance(tree, Call) and tree.function == "~":
         return None, tree.children[0]

@@ -23,7 +23,7 @@ DATA = simulated().assign(
         ("y ~ log(x", "(", "never closed"),
         ("y ~ x z", "z", "operator is missing"),
         ("y ~ I(a = = 'u')", "=", "write =="),
-        ("y ~ data$x", "$", "Name the column alone"),
+        ("y ~ data$x", "data$x", "name the column alone"),
         ("y ~ x + 2", "2", "only be 0 or 1"),
         ("y + x", "y + x", "one ~"),
         ("y ~ I(l and l)", "and", "Write &"),

@@ -1,0 +1,178 @@
+"""Variables from outside a table: the caller's own, where there is no `data`, and the column `d$y` of a table d.
+
+One that has a value for each row is a column, so `predict` asks for its new values. Any other is a constant.
+
+>>> from lmpy.design.variables import Variables
+>>> from lmpy.formula.terms import expand
+>>> d, x, k = {"y": [1, 3, 2, 5]}, [1, 2, 3, 4], 2
+>>> table = Variables()
+>>> constants = table.gather(expand("d$y ~ poly(x, k)").nodes, {})
+>>> table.names, constants
+(['d$y', 'x'], {'k': 2})
+
+Only values of the kinds in `is_data` are taken. So no function is called, and no attribute of an object is read.
+"""
+
+import datetime
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.columns.convert import is_instance
+from lmpy.columns.table import Columns, Table
+from lmpy.design.caller import callers_variables
+from lmpy.errors import DataError, FormulaError, did_you_mean, first_few
+from lmpy.formula.parser import parse
+from lmpy.formula.syntax import Call, Literal, Name, Node, TableColumn, names_in, spell_name, walk
+
+OR_PASS_DATA = " If it is a column of a table, pass the table as data=."
+SCALARS = (Number, str, np.generic, datetime.date, datetime.timedelta)
+VECTORS = (np.ndarray, list, tuple, range, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+
+
+def is_table(value: object) -> bool:
+    return (
+        isinstance(value, pd.DataFrame | Mapping)
+        or is_instance(value, "polars", "DataFrame")
+        or is_instance(value, "pyarrow", "Table", "RecordBatch")
+    )
+
+
+def is_data(value: object) -> bool:
+    """Whether this is a number, a text, a vector or a matrix."""
+    return (
+        isinstance(value, SCALARS + VECTORS)
+        or (is_table(value) and not isinstance(value, Mapping))
+        or is_instance(value, "polars", "Series")
+        or is_instance(value, "pyarrow", "Array", "ChunkedArray")
+    )
+
+
+def table_column(name: str) -> TableColumn | None:
+    """The parts of a name such as d$y, which may have come as plain text, as in cluster="d$firm"."""
+    try:
+        node = parse(name) if "$" in name or "[[" in name else None
+    except FormulaError:
+        return None
+    return node if isinstance(node, TableColumn) else None
+
+
+def read_variable(name: str, variables: Mapping[str, object]) -> Columns | None:
+    """A vector or a matrix as a table of one column, or None if `name` gives neither."""
+    value = variables.get(name)
+    if is_data(value):
+        is_scalar = isinstance(value, SCALARS) or (isinstance(value, np.ndarray) and not value.ndim)
+        return None if is_scalar else Table({name: value}).read([name])
+    node = table_column(name)
+    if node is None or not is_table(variables.get(node.table)):
+        return None
+    table = Table(variables[node.table])
+    if node.column not in table:
+        hint = did_you_mean(node.column, table.names) or f" Its columns are {first_few(table.names, 12) or 'none'}."
+        raise node.span.error(f"{node.table} has no column named {node.column!r}.{hint}")
+    read = table.read([node.column])
+    return Columns({name: read.values[node.column]}, read.size, read.index)
+
+
+def side_by_side(parts: Mapping[str, Columns]) -> Columns:
+    """Join columns, which must have one length and, where they have an index, one index."""
+    if len({part.size for part in parts.values()}) > 1:
+        found = ", ".join(f"{name} has {part.size:,}" for name, part in list(parts.items())[:10])
+        raise DataError(f"The variables must all have one length, but {found}.")
+    indexes = [(name, part.index) for name, part in parts.items() if part.index is not None]
+    for name, index in indexes[1:]:
+        if not index.equals(indexes[0][1]):
+            raise DataError(
+                f"{indexes[0][0]} and {name} have different indexes. Match them by label with .reindex(), "
+                "or by position with .to_numpy()."
+            )
+    values = {name: value for part in parts.values() for name, value in part.values.items()}
+    return Columns(values, next((part.size for part in parts.values()), 0), indexes[0][1] if indexes else None)
+
+
+def find(
+    nodes: Sequence[Node], variables: Mapping[str, object], names: Iterable[str], rows: int | None = None
+) -> tuple[dict[str, Columns], dict[str, object]]:
+    """The columns and the constants among the `names` in `nodes`. By default the response gives the number of rows."""
+    _refuse_single_brackets(nodes, variables)
+    read = {name: read_variable(name, variables) for name in names}
+    vectors = {name: part for name, part in read.items() if part is not None}
+    if rows is None:
+        sizes = ([vectors[name].size for name in names_in(node) if name in vectors] for node in nodes)
+        rows = max(next(filter(None, sizes), [0]))
+    # A vector that is a term by itself is meant as a column, even if its length is wrong.
+    bare = {node.name for node in nodes if isinstance(node, Name)}
+    columns = {name: part for name, part in vectors.items() if part.size == rows or name in bare}
+    constants: dict[str, object] = {name: variables[name] for name in read if is_data(variables.get(name))}
+    constants |= {name: part.values[name] for name, part in vectors.items()}
+    return columns, {name: value for name, value in constants.items() if name not in columns}
+
+
+def _refuse_single_brackets(nodes: Iterable[Node], variables: Mapping[str, object]) -> None:
+    for node in (part for each in nodes for part in walk(each)):
+        if isinstance(node, Call) and node.function == "[" and len(node.children) == 2:
+            table, key = node.children
+            if isinstance(key, Literal) and isinstance(key.value, str) and is_table(variables.get(table.text)):
+                raise node.span.error(f"For a column of a table, write {table.text}${spell_name(key.value)}.")
+
+
+def why_not_found(name: str, variables: Mapping[str, object]) -> str:
+    """Why a name is not among the variables that can be used."""
+    node = table_column(name)
+    wanted = node.table if node else name
+    if wanted in variables:
+        kind = type(variables[wanted]).__name__
+        if node:
+            return f"$ and [[ take a column of a table, but {wanted} is of type {kind}. No attribute is ever read."
+        return f"The variable {name!r} is of type {kind}. It must be a number, a list, an array or a Series."
+    owner, _, attribute = name.partition(".")
+    if attribute and not node and owner in variables:
+        mend = f"Write {owner}${spell_name(attribute)}" if is_table(variables[owner]) else "Assign it to a variable"
+        return f"{name} is an attribute, and a formula reads none. {mend}."
+    usable = [other for other, value in variables.items() if other[:1] != "_" and (is_data(value) or is_table(value))]
+    hint = did_you_mean(wanted, usable)
+    return f"There is no variable named {wanted!r}.{hint}{OR_PASS_DATA}"
+
+
+def stray_variable(name: str) -> str:
+    """For a name that a table lacks: what to do if the caller has such a variable."""
+    node, variables = table_column(name), callers_variables()
+    if node:
+        return (
+            f" With data, name the column alone, as {spell_name(node.column)}. "
+            f"For a column of another table, pass env={{{node.table!r}: {node.table}}}."
+        )
+    if not is_data(variables.get(name)):
+        return ""
+    return (
+        f" You have a variable named {name!r}, but with data your variables are not searched. "
+        f"Make it a column, or pass env={{{name!r}: {name}}}."
+    )
+
+
+class Variables(Table):
+    """The table of a call with no `data`. It is empty until `gather` is told what the formula names."""
+
+    searches_caller = True
+
+    def __init__(self) -> None:
+        super().__init__({})
+        self._found: dict[str, Columns] = {}
+
+    def gather(self, nodes: Sequence[Node], env: Mapping[str, Any]) -> dict[str, object]:
+        """Find the names in `env`, or else among the caller's variables. Keep the columns, and return the constants."""
+        names = dict.fromkeys(name for node in nodes for name in names_in(node))
+        self._found, constants = find(nodes, with_callers(env), names)
+        super().__init__(self._found)
+        return constants
+
+    def read(self, names: Iterable[str]) -> Columns:
+        return side_by_side({name: self._found[name] for name in names if name in self._found})
+
+
+def with_callers(env: Mapping[str, Any]) -> Mapping[str, object]:
+    return ChainMap(dict(env), callers_variables())  # type: ignore[arg-type]
