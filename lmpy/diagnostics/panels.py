@@ -16,9 +16,18 @@ from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, positive, weighted_residuals
 from lmpy.linalg.blas import Array
-from lmpy.plots import drawing
+from lmpy.plots import drawing, labels
 
 SMOOTHED_ROWS = 20_000  # With more rows, the smoother is fitted to a random sample of this many.
+
+TITLES = {
+    1: "Residuals vs Fitted",
+    2: "Q-Q Residuals",
+    3: "Scale-Location",
+    4: "Cook's distance",
+    5: "Residuals vs Leverage",
+    6: "Cook's dist vs Leverage",
+}
 
 
 class Panels:
@@ -44,6 +53,11 @@ class Panels:
         """D = r²h / ((1 − h)·rank)."""
         return self.influence.cooks_distance[self.used]
 
+    def why_empty(self) -> str:
+        """Why no row has a standardized residual."""
+        cause = "every residual is zero" if self.fit.df_residual else "the fit has no residual degrees of freedom"
+        return f"There are no standardized residuals or Cook's distances, because {cause}."
+
     def scatter(self, ax: Any, x: Array, y: Array, extremity: Array, smooth: bool = True) -> None:
         """Draw the points and their lowess curve, and name those with the largest |extremity|."""
         shown = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
@@ -64,7 +78,7 @@ class Panels:
         self.scatter(ax, self.fitted, residuals, residuals)
         drawing.zero_line(ax)
         kind = "Weighted residuals" if self.fit.is_weighted else "Residuals"
-        drawing.name_axes(ax, "Fitted values", kind, "Residuals vs Fitted")
+        drawing.name_axes(ax, "Fitted values", kind, TITLES[1])
 
     def quantiles(self, ax: Any) -> None:
         """The i-th smallest r against Φ⁻¹((i − a) / (n + 1 − 2a)), with a = 3/8 up to n = 10 and 1/2 beyond."""
@@ -77,13 +91,13 @@ class Panels:
             low, high = np.nanquantile(residuals, [0.25, 0.75])
             ends = drawing.x_limits(ax)
             drawing.reference_line(ax, ends, (low + high) / 2 + ends * (high - low) / (2 * special.ndtri(0.75)))
-        drawing.name_axes(ax, "Theoretical Quantiles", "Standardized residuals", "Q-Q Residuals")
+        drawing.name_axes(ax, "Theoretical Quantiles", "Standardized residuals", TITLES[2])
 
     def scale_location(self, ax: Any) -> None:
         """√|r| against ŷ. A trend suggests that the variance is not constant."""
         self.scatter(ax, self.fitted, np.sqrt(np.abs(self.standardized)), self.standardized)
         drawing.y_from_zero(ax)
-        drawing.name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
+        drawing.name_axes(ax, "Fitted values", "√|Standardized residuals|", TITLES[3])
 
     def cooks_by_row(self, ax: Any) -> None:
         """D against the row's number."""
@@ -91,7 +105,7 @@ class Panels:
         drawing.stems(ax, places, self.cooks)
         self.scatter(ax, places, self.cooks, self.cooks, smooth=False)
         drawing.y_from_zero(ax)
-        drawing.name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
+        drawing.name_axes(ax, "Obs. number", "Cook's distance", TITLES[4])
 
     def leverage(self, ax: Any) -> None:
         """r against h, with the contours r = ±√(D·rank·(1 − h) / h) for D = 0.5 and 1."""
@@ -108,7 +122,7 @@ class Panels:
             contour = np.sqrt(distance * self.fit.parameters * (1 - h) / h)
             for sign in (1, -1):
                 drawing.reference_line(ax, h, sign * contour, f"Cook's {distance}")
-        drawing.name_axes(ax, "Leverage", "Standardized residuals", "Residuals vs Leverage")
+        drawing.name_axes(ax, "Leverage", "Standardized residuals", TITLES[5])
 
     def cooks_by_leverage(self, ax: Any) -> None:
         """D against h / (1 − h), with the lines of slope r² / rank for |r| = 1, 2 and 3."""
@@ -119,7 +133,7 @@ class Panels:
         odds = np.linspace(0, drawing.x_limits(ax)[1], 200)
         for residual in (1, 2, 3):  # The size of the standardized residual is constant along each.
             drawing.reference_line(ax, odds, odds * residual**2 / self.fit.parameters, str(residual))
-        drawing.name_axes(ax, "Leverage h / (1 − h)", "Cook's distance", "Cook's dist vs Leverage")
+        drawing.name_axes(ax, "Leverage h / (1 − h)", "Cook's distance", TITLES[6])
 
 
 PANELS = {
@@ -142,5 +156,9 @@ def diagnostics(fit: Fit, which: int | Sequence[int], labelled: int, ax: Any) ->
         _ = panels.standardized
     figure, axes = drawing.panels(len(numbers), ax)
     for number, each in zip(numbers, axes):
-        PANELS[number](panels, each)
+        if number == 1 or np.isfinite(panels.standardized).any():
+            PANELS[number](panels, each)
+        else:
+            labels.explain(each, panels.why_empty())
+            drawing.name_axes(each, "", "", TITLES[number])
     return figure

@@ -2,24 +2,34 @@
 
 A term with the columns Xⱼ contributes (Xⱼ − mean(Xⱼ))·βⱼ, uncentred if nothing spans the intercept. Its partial
 residuals are that contribution plus the residuals. If they bend away from the line, the term has the wrong shape.
-The effects of absorbed factors are in neither.
+The effects of absorbed factors are in neither. Terms in the same numeric column, such as x and I(x^2), are added up,
+since one cannot change without the other.
 """
 
-from typing import Any
+import textwrap
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lmpy.columns.values import Factor, Numbers, Value, as_vector
 from lmpy.errors import LmpyError, did_you_mean, warn
+from lmpy.fit.contributions import Contribution
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals
 from lmpy.formula.syntax import label, names_in
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.blas import Array, matmul
-from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.blas import Array
 from lmpy.options import Names
-from lmpy.plots import drawing
+from lmpy.plots import drawing, labels
+
+
+class Effect(NamedTuple):
+    """What a panel shows: the sum of some `terms`, by their numbers, against the column `name`."""
+
+    name: str
+    axis: Value
+    terms: list[int]
 
 
 def _term_axis(fit: Fit, text: str) -> tuple[str, Value] | None:
@@ -35,54 +45,66 @@ def _term_axis(fit: Fit, text: str) -> tuple[str, Value] | None:
     return (label(node), value) if isinstance(value, Numbers) and value.width == 1 else None
 
 
-def plot_terms(fit: Fit, covariance: Covariance, chosen: Names | None, level: float, ax: Any) -> "drawing.Figure":
-    """A panel for each `chosen` main effect, or by default for all that can be plotted."""
-    all_terms = fit.univariate("plot_terms()").design.terms.terms
-    axes_of = {term[0]: axis for term in all_terms if len(term) == 1 and (axis := _term_axis(fit, term[0]))}
-    names = list(axes_of) if chosen is None else [chosen] if isinstance(chosen, str) else list(chosen)
-    for name in (name for name in names if name not in axes_of):
+def _effects(fit: Fit) -> dict[str, Effect]:
+    """The panel of each main effect that can be plotted. Those in the same numeric column share one."""
+    effects, curves = {}, dict[str, Effect]()
+    for number, term in enumerate(fit.design.terms.terms):
+        if len(term) == 1 and (axis := _term_axis(fit, term[0])):
+            effect = Effect(*axis, [])
+            effects[term[0]] = effect if isinstance(effect.axis, Factor) else curves.setdefault(effect.name, effect)
+            effects[term[0]].terms.append(number)
+    return effects
+
+
+def plot_terms(
+    fit: Fit, covariance: Covariance, chosen: Names | None, level: float, ax: Any, with_residuals: bool = True
+) -> "drawing.Figure":
+    """A panel for each `chosen` main effect or column, or by default for all that can be plotted."""
+    all_terms, effects = fit.univariate("plot_terms()").design.terms.terms, _effects(fit)
+    names = list(effects) if chosen is None else [chosen] if isinstance(chosen, str) else list(chosen)
+    effects = {effect.name: effect for effect in effects.values()} | effects
+    for name in (name for name in names if name not in effects):
         if name in fit.design.terms.absorbed_labels:
             raise LmpyError(f"{name} is absorbed, so it has no panel. fit.fixef() has its effects.")
-        raise LmpyError(f"{name!r} is not a main effect in one variable.{did_you_mean(name, axes_of)}")
+        raise LmpyError(f"{name!r} is not a main effect in one variable.{did_you_mean(name, effects)}")
     if not names:
         raise LmpyError("The model has no main effect to plot. plot_fit() shows interactions.")
-    if any(len(term) > 1 and not set(names).isdisjoint(term) for term in all_terms):
+    shown = list({effects[name].terms[0]: effects[name] for name in names}.values())
+    variables = {all_terms[number][0] for effect in shown for number in effect.terms}
+    if any(len(term) > 1 and not variables.isdisjoint(term) for term in all_terms):
         warn("A main effect under an interaction depends on the contrasts. plot_fit() shows the whole model.")
-    figure, axes = drawing.panels(len(names), ax)
-    residuals = fitted_and_residuals(fit, "plot_terms()")[1][:, 0]
-    for name, each in zip(names, axes):
-        _term_panel(fit, covariance, all_terms.index((name,)), *axes_of[name], residuals, level, each)
+    figure, axes = drawing.panels(len(shown), ax)
+    residuals = fitted_and_residuals(fit, "plot_terms()")[1][:, 0] if with_residuals else None
+    for effect, each in zip(shown, axes):
+        _panel(fit, covariance, effect, residuals, level, each)
     return figure
 
 
-def _term_panel(
-    fit: Fit, covariance: Covariance, term: int, name: str, axis: Value, residuals: Array, level: float, ax: Any
-) -> None:
+def _panel(fit: Fit, covariance: Covariance, effect: Effect, residuals: Array | None, level: float, ax: Any) -> None:
     """Draw Lβⱼ with its confidence band, and the points Lβⱼ + e, for L = Xⱼ − mean(Xⱼ)."""
-    frame, design, solution = fit.frame(), fit.design, fit.solution
-    columns = design.columns_of(term)
-    x = LazyMatrix([design.product(term, design.encode(frame.variables, design.terms.terms[term]))], frame.size)
-    mean = np.zeros(len(columns))
-    for rows in x.slices() if solution.intercept or design.absorbed else ():
-        mean += x.transpose_times(rows, np.ones((rows.stop - rows.start, 1)))[:, 0] / frame.size
-    coef = solution.padded(solution.coef)[columns]
-    contribution = x.times(coef)[:, 0] - mean @ coef[:, 0]
+    frame, design, (name, axis, terms) = fit.frame(), fit.design, effect
+    contribution, title = Contribution(fit, terms), " + ".join(design.terms.labels[term] for term in terms)
+    drawing.name_axes(ax, name, textwrap.fill(f"Partial for {title}", 40))
+    if not fit.determined[contribution.columns].any() and not np.nan_to_num(fit.coef[contribution.columns]).any():
+        labels.explain(ax, f"{title} is aliased with other terms, so it has no effect of its own.")
+        return
+    encoded = design.encode(frame.variables, [design.terms.terms[term][0] for term in terms])
+    values = contribution.values(encoded, frame.size)
 
     # The line and its band need only a few rows: one for each level, or some spread along the axis.
-    x_values = axis.codes if isinstance(axis, Factor) else as_vector(axis)
-    known = np.flatnonzero(np.isfinite(x_values))
-    bins = x_values[known] if isinstance(axis, Factor) else drawing.bins(x_values[known], 200)
+    x = axis.codes if isinstance(axis, Factor) else as_vector(axis)
+    known = np.flatnonzero(np.isfinite(x))
+    bins = x[known] if isinstance(axis, Factor) else drawing.bins(x[known], 1000)
     shown = known[np.unique(bins, return_index=True)[1]]
-    factor = matmul(x.dense(shown) - mean, solution.padded(solution.covariance_factor)[columns])
-    limits = Estimates.from_factor(contribution[shown, None], factor, covariance).interval(level)
-    x_values = drawing.coordinates(ax.xaxis, x_values, axis)
-    line = x_values[shown], contribution[shown], *limits
+    blocks = contribution.factors({text: each[shown] for text, each in encoded.items()}, len(shown))
+    factor = np.vstack([block.copy() for _, block in blocks])
+    limits = Estimates.from_factor(values[shown, None], factor, covariance).interval(level)
+    x = drawing.coordinates(ax.xaxis, x, axis)
+    if residuals is not None:
+        drawing.scatter(ax, drawing.jittered(x, 0.15) if isinstance(axis, Factor) else x, values + residuals)
     if isinstance(axis, Factor):
-        drawing.scatter(ax, drawing.jittered(x_values, 0.15), contribution + residuals)
-        drawing.error_bars(ax, *line)
+        drawing.error_bars(ax, x[shown], values[shown], *limits)
         drawing.name_ticks(ax.xaxis, axis.levels)
     else:
-        drawing.scatter(ax, x_values, contribution + residuals)
-        drawing.curve(ax, *line)
+        drawing.curve(ax, x[shown], values[shown], *limits)
     drawing.zero_line(ax)
-    drawing.name_axes(ax, name, f"Partial for {design.terms.labels[term]}")

@@ -1,6 +1,7 @@
 """Plots of a local regression."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,16 @@ from lmpy.errors import LmpyError
 from lmpy.formula.syntax import Node, names_in
 from lmpy.linalg.blas import Array
 from lmpy.local.smoother import LocalProblem
-from lmpy.means.fitted_lines import MOST_GROUPS, levels_along
+from lmpy.means.captions import held_caption
 from lmpy.means.grid import ReferenceGrid
-from lmpy.plots import drawing
+from lmpy.means.groups import MOST_GROUPS, levels_along
+from lmpy.plots import drawing, labels, surfaces
+from lmpy.plots.colours import POINTS, colours
 
 # Each row on a map needs a fit of its own.
 MOST_MAPPED = 30_000
+
+TOO_FEW = "No local fit can be estimated, because too few rows are near. Use a wider bandwidth."
 
 
 def maps(problem: LocalProblem, cholesky: Array, by: Sequence[str], ax: Any) -> "drawing.Figure":
@@ -33,7 +38,10 @@ def maps(problem: LocalProblem, cholesky: Array, by: Sequence[str], ax: Any) -> 
     for each, (title, values) in zip(axes, panels.items()):
         across = drawing.coordinates(each.xaxis, problem.coordinates[rows, 0], columns.get(by[0]))
         up = drawing.coordinates(each.yaxis, problem.coordinates[rows, 1], columns.get(by[1]))
-        drawing.colour_map(each, across, up, values, diverging=title == "Residuals")
+        if np.isfinite(values).any():
+            surfaces.colour_map(each, across, up, values, diverging=title == "Residuals")
+        else:
+            labels.explain(each, TOO_FEW)
         drawing.name_axes(each, by[0], by[1], title)
     return figure
 
@@ -59,16 +67,21 @@ def curves(
 
     figure, (ax,) = drawing.panels(1, ax)
     across, handles = as_vector(column), []
-    for group in range(len(names)):
+    for group, colour in enumerate(colours(len(names))):
         rows = groups == group
         at = np.linspace(across[rows].min(), across[rows].max(), 200)
         new = {name: axis.take(np.full(len(at), group if name == by else 0)) for name, axis in grid.axes.items()}
         band = predict(new | {x: Numbers(at, column.kind, zone=column.zone)}, "confidence", level)
         spots, along = (drawing.coordinates(ax.xaxis, values, column) for values in (across[rows], at))
-        drawing.scatter(ax, spots, frame.response.matrix[rows, 0], f"C{group}" if by else drawing.POINTS)
+        drawing.scatter(ax, spots, frame.response.matrix[rows, 0], colour if by else POINTS)
         centre, lower, upper = band[["fit", "lwr", "upr"]].to_numpy().T
-        handles.append(drawing.curve(ax, along, centre, lower, upper, f"C{group}" if by else drawing.LINE))
+        handles.append(drawing.curve(ax, along, centre, lower, upper, colour))
     if by:
-        drawing.legend(ax, handles, names, by)
+        labels.legend(ax, handles, names, by)
     drawing.name_axes(ax, x, fit.design.responses[0])
+    if not any(np.isfinite(line.get_ydata()).any() for line in handles):
+        labels.explain(ax, TOO_FEW)
+    firsts = {name: axis.take(slice(1)) for name, axis in grid.axes.items() if name not in (x, by)}
+    held = held_caption(replace(grid, axes=firsts), ())
+    labels.caption(ax, [f"Band: {100 * level:g}% confidence interval.", *held])
     return figure

@@ -16,32 +16,25 @@ from numbers import Real
 import numpy as np
 
 from lmpy.columns.values import as_vector
+from lmpy.design.cells import Cells
 from lmpy.errors import LmpyError, first_few, warn
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, names_in
 from lmpy.linalg.blas import Array
-from lmpy.means.grid import ReferenceGrid
+from lmpy.means.plotted_means import Points
 
 
-def weights_on_grid(weights: Node | Array, grid: ReferenceGrid, plotted: list[str]) -> Array:
-    """The result of `band_weights` at each combination of the `plotted` axes, with x varying fastest."""
-    if isinstance(weights, np.ndarray):
-        return np.broadcast_to(weights, [len(grid.axes[name]) for name in reversed(plotted)]).ravel()
-    values = as_vector(grid.scope(plotted).variable(weights))
+def _evaluate(weights: Node, points: Points) -> Array:
+    values = as_vector(points.grid.scope_at(points.cells).variable(weights))
     if np.any(values < 0):
         raise LmpyError(f"The weights {weights.text} are negative along the band. A weight must be zero or more.")
     return values
 
 
-def band_weights(
-    fit: Fit, grid: ReferenceGrid, plotted: list[str], levels: Array | None, groups: Array, given: float | str | None
-) -> Node | Array:
-    """The weights of a band: an expression in the `plotted` columns, or an array that broadcasts to groups × x.
-
-    `groups` has each fitted row's group, and `levels` its position along x, if x is discrete.
-    """
-    frame = fit.frame()
+def band_weights(fit: Fit, points: Points, groups: dict[str, Array], given: float | str | None) -> Array:
+    """The weight at each of the `points`, or one for all. `groups` has each fitted row's place on the discrete axes."""
+    frame, plotted = fit.frame(), list(points.cells.codes)
 
     def other_columns(node: Node) -> list[str]:
         return [name for name in names_in(node) if name in frame.columns.values and name not in plotted]
@@ -52,7 +45,7 @@ def band_weights(
             raise LmpyError(
                 f"The weights of a band can use only {first_few(plotted)}, which it plots, not {first_few(others)}."
             )
-        return node
+        return _evaluate(node, points)
     if given is not None:
         if isinstance(given, bool) or not isinstance(given, Real) or not 0 < float(given) < math.inf:
             raise LmpyError(f"weights must be a positive number, or an expression in {first_few(plotted)} as text.")
@@ -63,16 +56,15 @@ def band_weights(
     own = fit.design.specification.row_options["weights"]
     if not fit.design.specification.is_array("weights") and not other_columns(own):
         with suppress(LmpyError):  # Such as rank(x), which has no value for a new row.
-            weights_on_grid(own, grid, plotted)
-            return own
+            return _evaluate(own, points)
 
-    used = (frame.weights > 0) & (groups >= 0) & (True if levels is None else levels >= 0)
-    cells = groups[used], (0 if levels is None else levels[used])
-    shape = len(grid.axes[plotted[1]]) if plotted[1:] else 1, 1 if levels is None else len(grid.axes[plotted[0]])
-    by_cell = np.full(shape, np.nan)
-    by_cell[cells] = frame.weights[used]
-    if np.allclose(by_cell[cells], frame.weights[used], rtol=1e-12, atol=0):
-        return by_cell if plotted[1:] else by_cell[0]
+    used = np.flatnonzero(np.all([frame.weights > 0, *(codes >= 0 for codes in groups.values())], axis=0))
+    rows = Cells(groups, frame.size).take(used)
+    of_rows, of_points = np.split(rows.stacked(points.cells.only(groups)).groups(), [rows.size])
+    by_group = np.full(rows.size + points.cells.size, np.nan)
+    by_group[of_rows] = frame.weights[used]
+    if np.allclose(by_group[of_rows], frame.weights[used], rtol=1e-12, atol=0):
+        return by_group[of_points]
 
     warn("The fit is weighted, and this prediction band is for a weight of 1. Pass weights= for others.")
     return np.array(1.0)

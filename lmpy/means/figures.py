@@ -7,11 +7,10 @@ import pandas as pd
 
 from lmpy.errors import LmpyError
 from lmpy.means.contrasts import groups_of, level_text
-from lmpy.plots import drawing
+from lmpy.plots import drawing, labels
+from lmpy.plots.colours import MOST_COLOURS, colours
 from lmpy.report.means import estimate_name
 from lmpy.typing import AxesLike
-
-MOST_LINES = 20
 
 
 def _values(table: pd.DataFrame) -> pd.DataFrame:
@@ -40,9 +39,9 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
     """The first of `columns` goes along the x axis, and each combination of the others has a line."""
     (along, *others), (values, lower, upper) = columns, _values(table).to_numpy().T
     lines = groups_of(table, others)
-    if len(lines) > MOST_LINES:
+    if len(lines) > MOST_COLOURS:
         raise LmpyError(
-            f"The plot would have {len(lines):,} lines, and the limit is {MOST_LINES}. Choose some with at=."
+            f"The plot would have {len(lines):,} lines, and the limit is {MOST_COLOURS}. Choose some with at=."
         )
     figure, (axes,) = drawing.panels(1, ax)
     if table[along].dtype.kind == "f" and table[along].nunique() > 1:
@@ -53,7 +52,7 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
     # The lines are set a little apart, so that their intervals do not hide each other.
     dodge = min(np.diff(np.unique(x)), default=1) * min(0.06, 0.5 / len(lines))
     x, handles = x.astype(float), []
-    for i, (rows, colour) in enumerate(zip(lines, drawing.colours(len(lines)))):
+    for i, (rows, colour) in enumerate(zip(lines, colours(len(lines)))):
         rows = rows[np.argsort(x[rows])]
         x[rows] += dodge * (i - (len(lines) - 1) / 2)
         if others:
@@ -64,8 +63,6 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
             drawing.write_above(axes, x[rows], tops, table[".group"].iloc[rows].tolist(), colour)
     if others:
         firsts = table[others].to_numpy()[[rows[0] for rows in lines]]
-        labels = [", ".join(map(_shown, row)) for row in firsts]
-        # Only a figure of our own is sure to have room beside the axes.
-        drawing.legend(axes, handles, labels, ", ".join(others), beside=ax is None)
+        labels.legend(axes, handles, [", ".join(map(_shown, row)) for row in firsts], ", ".join(others))
     drawing.name_axes(axes, along, f"{estimate_name(table)} and {100 * level:g}% interval")
     return figure

@@ -1,157 +1,253 @@
 """`plot_fit`: the data against one predictor, with the fitted line and its band for each group.
 
 Each line is a series of marginal means, so the predictors that are not plotted are averaged over the reference grid.
-A nested factor is drawn only within the levels that it occurs in. Absorbed factors are averaged over too.
+With new rows, the line of a series instead takes each row's own values of the columns that the new rows have.
 """
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from lmpy.columns.values import Numbers, as_numbers, as_vector
+from lmpy.columns.values import Numbers, as_vector
 from lmpy.errors import LmpyError, warn
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance, Sandwich, classical
-from lmpy.inference.estimates import Coefficients, Estimates
-from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array
-from lmpy.means.absorbed import ALIASED, WithAverageEffect, average_effect
-from lmpy.means.averaging import MeanWeights
-from lmpy.means.band_weights import band_weights, weights_on_grid
+from lmpy.means import line_points
+from lmpy.means.band_weights import band_weights
+from lmpy.means.captions import NOT_ESTIMABLE, band_caption, held_caption
+from lmpy.means.fitted_surface import plot_surface
 from lmpy.means.grid import ReferenceGrid
-from lmpy.means.marginal_rows import marginal_rows
-from lmpy.plots import drawing
-from lmpy.typing import Interval
-
-MOST_GROUPS = 20
-
-
-def _is_continuous(grid: ReferenceGrid, name: str) -> bool:
-    """Whether a column is plotted on a numeric axis, rather than as separate levels."""
-    value = grid.axes[name]
-    return isinstance(value, Numbers) and value.width == 1 and (len(value) == 1 or grid.is_binned(name))
-
-
-def levels_along(grid: ReferenceGrid, fit: Fit, name: str) -> tuple[Array, list[str]]:
-    """Each fitted row's position on a discrete axis of the grid (-1 if it has none), and the axis's labels."""
-    frame, axis = fit.frame(), grid.shown(name, grid.axes[name])
-    names = [axis.levels[code] for code in axis.codes]
-    return grid.shown(name, frame.column(frame.columns.values[name])).with_levels(names).codes, names
-
-
-def _places(grid: ReferenceGrid, plotted: list[str]) -> tuple[list[str], Array]:
-    """These axes with any that they are nested in, and which plotted combination each cell of those has."""
-    kept = list(dict.fromkeys([*plotted, *(outer for name in plotted for outer in grid.nesting.get(name, ()))]))
-    return kept, grid.cells(kept).matches(grid.crossed(plotted))[1]
-
-
-def _plotted_rows(grid: ReferenceGrid, plotted: list[str]) -> tuple[Array, Array]:
-    """The average row of X and offset at every combination of these axes, or NaN where nesting rules it out.
-
-    A level that occurs within several levels of a factor that is not plotted, as in a/b, is averaged over those.
-    """
-    (kept, places), size = _places(grid, plotted), grid.crossed(plotted).size
-    (rows, offset), counts = marginal_rows(grid, kept), np.bincount(places, minlength=size)
-    averaging = sparse.csr_array((1 / counts[places], (places, np.arange(len(rows)))), (size, len(rows)))
-    if grid.design.absorbed:  # Each row has the whole of their average effect.
-        rows = np.column_stack([rows, np.ones(len(rows))])
-    return np.where(counts[:, None] > 0, averaging @ rows, np.nan), averaging @ offset
-
-
-def _with_average_effect(fit: Fit, solution: AbsorbedSolution, grid: ReferenceGrid, plotted: list[str]) -> Coefficients:
-    """The lines are at the equal average of the absorbed effects, or failing that at their average over the rows."""
-    choices: tuple[MeanWeights, ...] = "equal", "proportional"
-    for weights in choices:
-        average, reason = average_effect(grid, solution, classical(fit), weights)
-        if average is not None:
-            coefficients = WithAverageEffect(solution, average)
-            if np.isfinite(coefficients.evaluate(_plotted_rows(grid, plotted)[0])[0]).any():
-                return coefficients
-    raise LmpyError(
-        f"The lines cannot be estimated, because {reason or ALIASED}. Use plot_terms() or plot_coef() instead."
-    )
+from lmpy.means.groups import MOST_GROUPS, Groups, is_continuous, levels_along, with_few_values
+from lmpy.means.line_points import Rows, fitted_column
+from lmpy.means.plotted_means import Points
+from lmpy.options import Names
+from lmpy.plots import drawing, labels
+from lmpy.plots.colours import PALE, POINTS, colours
+from lmpy.typing import Interval, NewData
 
 
 def plot_fit(
     fit: Fit,
     covariance: Covariance,
-    x: str | None,
+    x: Names | None,
     by: str | None,
     interval: Interval | None,
     level: float,
     ax: Any,
     weights: float | str | None = None,
+    at: Mapping[str, object] | None = None,
+    newdata: NewData = None,
 ) -> "drawing.Figure":
     """The data and a line for each group. `weights` are those of the observations that a prediction band is for."""
     if weights is not None and interval != "prediction":
         raise LmpyError('weights are those of new observations, so they need interval="prediction".')
-    frame = fit.univariate("plot_fit()").frame("plot_fit()")
-    assert frame.response is not None
-    grid = ReferenceGrid.of(fit)
-    by = by and grid.axis(by)
-    candidates = sorted((name for name in grid.axes if name != by), key=lambda name: not _is_continuous(grid, name))
-    if x is None and not candidates:
+    fit.univariate("plot_fit()").frame("plot_fit()")
+    grid = ReferenceGrid.of(fit, at)
+    given, by = [grid.axis(key) for key in at or ()], grid.axis(by) if by else None
+    across = [grid.axis(name) for name in ([] if x is None else [x] if isinstance(x, str) else x)]
+    if len(across) > 1:
+        if by or newdata is not None or interval == "prediction":
+            raise LmpyError("A contour plot has no by, newdata or prediction band. For those, give one column as x.")
+        return plot_surface(fit, grid, across, given, ax)
+    x = across[0] if across else _default_x(grid, by, given)
+    if by == x:
+        raise LmpyError(f"by must be a column other than x, and both are {x!r}.")
+    if by and isinstance(axis := grid.axes[by], Numbers) and axis.width > 1:
+        raise LmpyError(f"by must be one column, and {by} is a matrix.")
+    if by and by not in given and is_continuous(grid, by) and not grid.is_binned(by):
+        grid = with_few_values(grid, fit, by)
+
+    if newdata is not None and not is_continuous(grid, x):
+        raise LmpyError(f"newdata needs numbers or times on the x axis, and {x} has levels. Choose those with at=.")
+    new = {} if newdata is None else line_points.read_rows(grid, newdata, x, set(given) - {by})
+    series, by = _series(fit, grid, x, by, new)
+    if fit.design.absorbed and isinstance(covariance, Sandwich):
+        if interval:
+            warn(
+                "The absorbed effects have no robust or clustered standard errors, so there is no band. "
+                "plot_terms() has one. Pass interval=None to draw only the lines."
+            )
+        covariance, interval = classical(fit), None
+    plot = FitPlot(fit, covariance, grid, given, x, by, Groups.of(grid, fit, by), interval, level, weights)
+    return plot.lines(new, series, ax) if is_continuous(grid, x) else plot.levels(ax)
+
+
+def _default_x(grid: ReferenceGrid, by: str | None, given: Collection[str]) -> str:
+    """The first numeric column, or else the first factor. One that `at` does not hold is preferred."""
+    if not (names := [name for name in grid.axes if name != by]):
         raise LmpyError("The model has no predictor to plot against.")
-    x = grid.axis(x) if x else candidates[0]
-    if not by:  # The factors that x is nested in come first, since they group its levels.
-        candidates = [*reversed(grid.nesting.get(x, ())), *candidates]
-        by = next((name for name in candidates if name != x and 1 < len(grid.axes[name]) <= MOST_GROUPS), None)
-    if by and (by == x or not 1 < len(grid.axes[by]) <= MOST_GROUPS):
-        raise LmpyError(f"by must be a factor other than x, with at most {MOST_GROUPS} levels.")
-    groups, group_names = levels_along(grid, fit, by) if by else (np.zeros(frame.size, int), [""])
+    return min(
+        names,
+        key=lambda name: (name in given and len(grid.axes[name]) == 1, not is_continuous(grid, name), name in given),
+    )
 
-    continuous, y, handles = _is_continuous(grid, x), frame.response.matrix[:, 0], []
-    plotted = [x, by] if by else [x]
-    if continuous:
-        column = as_numbers(frame.column(frame.columns.values[x]))
-        x_values = as_vector(column)
-    else:
-        x_values, names = levels_along(grid, fit, x)
-    coefficients: Coefficients = fit.solution
-    if isinstance(fit.solution, AbsorbedSolution):
-        ends = grid.with_values(x, np.array([np.nanmin(x_values), np.nanmax(x_values)])) if continuous else grid
-        coefficients = _with_average_effect(fit, fit.solution, ends, plotted)
-        if isinstance(covariance, Sandwich):
-            if interval:
-                warn(
-                    "The absorbed effects have no robust or clustered standard errors, so there is no band. "
-                    "plot_terms() has one. Pass interval=None to draw only the lines."
-                )
-            covariance, interval = classical(fit), None
-    if interval == "prediction":
-        new_weights = band_weights(fit, grid, plotted, None if continuous else x_values, groups, weights)
 
-    figure, (ax,) = drawing.panels(1, ax)
-    if not continuous:
-        drawing.name_ticks(ax.xaxis, names)
-        # The groups that occur at each level of x stand side by side.
-        occurs = np.isin(np.arange(len(group_names) * len(names)), _places(grid, plotted)[1]).reshape(-1, len(names))
+def _series(fit: Fit, grid: ReferenceGrid, x: str, by: str | None, new: Rows) -> tuple[Points | None, str | None]:
+    """The rows to join, if the fitted and `new` ones are a series in each group; and the column that groups them."""
+    # The factors that x is nested in come first, since they group its levels.
+    names = [*reversed(grid.nesting.get(x, ())), *grid.axes]
+    factors = [name for name in names if name != x and 1 < len(grid.axes[name]) <= MOST_GROUPS]
+    if new and line_points.is_series(fitted_column(fit, x)):
+        # A factor that the new rows lack has a line for each level. One that they have may be a season.
+        choices = [by] if by else [*(name for name in factors if name not in new), None, *factors]
+        for choice in choices:
+            own = {name: value for name, value in new.items() if name != choice or not is_continuous(grid, name)}
+            if own.keys() <= {x, choice}:
+                return None, choice
+            points = line_points.through_rows(fit, grid, own)
+            if line_points.are_lines(points, x, choice):
+                return _in_each_group(points, grid, choice), choice
+    return None, by or next(iter(factors), None)
+
+
+def _in_each_group(points: Points, grid: ReferenceGrid, by: str | None) -> Points:
+    """The points, with the axis `by` as in `grid`. They are repeated for each group if they do not name one."""
+    if by is None:
+        return points
+    if by not in points.cells.codes:
+        return Points(points.grid, points.cells.join(grid.crossed([by]))[0])
+    axis = points.grid.axes[by]
+    if isinstance(axis, Numbers) and not np.array_equal(axis.values, as_vector(grid.axes[by])):
+        raise LmpyError(f"newdata has values of {by} that have no line. Leave that column out, or give them in at=.")
+    return points
+
+
+@dataclass
+class FitPlot:
+    """What a plot of the fit is to show. `given` are the axes of the grid that the user chose values for."""
+
+    fit: Fit
+    covariance: Covariance
+    grid: ReferenceGrid
+    given: list[str]
+    x: str
+    by: str | None
+    groups: Groups
+    interval: Interval | None
+    level: float
+    weights: float | str | None
+
+    def lines(self, new: Rows, series: Points | None, ax: Any) -> "drawing.Figure":
+        """Along a numeric x. New rows that the lines do not pass through are drawn as points with intervals."""
+        x, by, column = self.x, self.by, fitted_column(self.fit, self.x)
+        observed = as_vector(column)
+        points = series or line_points.along_x(self.fit, self.grid, x, by, self._spans(observed, new))
+        band, notes = self._band(points), []
+        apart = None
+        if series is None and any(name != x and (name != by or is_continuous(self.grid, name)) for name in new):
+            apart = line_points.at_rows(self.grid, new)
+            bars = self._band(apart)
+            notes.append("Diamonds: the new rows, at their own values.")
+        if series and (own := [name for name in series.cells.codes if name not in (x, by)]):
+            notes.append(f"The line follows each row's {', '.join(own)}.")
+
+        figure, (axes,) = drawing.panels(1, ax)
+
+        def place(at: Points) -> Array:
+            return drawing.coordinates(axes.xaxis, as_vector(at.grid.axes[x])[at.cells.codes[x]], column)
+
+        spots, along, handles = drawing.coordinates(axes.xaxis, observed, column), place(points), []
+        for group, colour in enumerate(colours(len(self.groups.names))):
+            self._scatter(axes, spots, group, colour)
+            line = np.flatnonzero(self._group_of(points) == group)
+            line = line[np.argsort(along[line])]
+            centre, lower, upper = band[:, line]
+            handles.append(drawing.curve(axes, along[line], centre, lower, upper, colour))
+        if apart:
+            centre, lower, upper = bars
+            drawing.error_bars(axes, place(apart), centre, lower, upper, "black")
+        if new and along.max() > np.nanmax(spots):
+            drawing.divider(axes, np.nanmax(spots))
+            notes.append("The data end at the dotted line.")
+        self._finish(axes, spots, handles, points, band[0], "Band", notes)
+        return figure
+
+    def levels(self, ax: Any) -> "drawing.Figure":
+        """Along a discrete x, where the groups that occur at each level stand side by side."""
+        observed, names = levels_along(self.grid, self.fit, self.x)
+        points = Points(self.grid, self.grid.crossed([self.x, self.by] if self.by else [self.x]))
+        band = self._band(points, observed).reshape(3, -1, len(names))
+        occurs = np.isin(np.arange(points.cells.size), points.within_nesting()[1]).reshape(-1, len(names))
         places, sharing = occurs.cumsum(axis=0) - 1, occurs.sum(axis=0)
         width = 0.6 / sharing.max()
-    for group in range(len(group_names)):
-        rows, colour = (groups == group) & np.isfinite(x_values), f"C{group}"
-        if continuous and rows.any():
-            at = np.linspace(x_values[rows].min(), x_values[rows].max(), 100)
-            grid = grid.with_values(x, at)
-        size = len(grid.axes[x])
-        line = slice(group * size, (group + 1) * size)
-        matrix, offset = _plotted_rows(grid, plotted)
-        means = Estimates.of(coefficients, covariance, matrix[line], offset[line])
-        if interval == "prediction":  # A new observation of weight w has the variance σ²/w.
-            w = weights_on_grid(new_weights, grid, plotted)[line]
-            means = means.with_noise(fit.sigma / np.sqrt(np.where(w > 0, w, np.nan)))
-        lower, upper = means.interval(level) if interval else (means.value, means.value)
-        if continuous:
-            drawing.scatter(ax, drawing.coordinates(ax.xaxis, x_values[rows], column), y[rows], colour)
-            along = drawing.coordinates(ax.xaxis, at, column)
-            handles.append(drawing.curve(ax, along, means.value, lower, upper, colour))
-        else:
-            dodge = width * (places[group] - (sharing - 1) / 2)
-            drawing.scatter(ax, drawing.jittered(x_values[rows], width / 4) + dodge[x_values[rows]], y[rows], colour)
-            handles.append(drawing.error_bars(ax, np.arange(size) + dodge, means.value, lower, upper, colour))
-    if by:
-        drawing.legend(ax, handles, group_names, by)
-    absorbed = ", ".join(factor.name for factor in fit.design.absorbed)
-    drawing.name_axes(ax, x, fit.design.responses[0], absorbed and f"At the average effect of {absorbed}")
-    return figure
+        dodges = width * (places - (sharing - 1) / 2)
+        spots = drawing.jittered(observed, width / 4) + dodges[self.groups.codes, observed]
+        spots[observed < 0] = np.nan
+
+        figure, (axes,) = drawing.panels(1, ax)
+        drawing.name_ticks(axes.xaxis, names)
+        handles = []
+        for group, colour in enumerate(colours(len(self.groups.names))):
+            self._scatter(axes, spots, group, colour)
+            centre, lower, upper = band[:, group]
+            along = np.arange(len(names)) + dodges[group]
+            handles.append(drawing.error_bars(axes, along, centre, lower, upper, colour))
+        self._finish(axes, spots, handles, points, band[0].ravel()[occurs.ravel()], "Bars", [])
+        return figure
+
+    def _spans(self, observed: Array, new: Rows) -> list[Array]:
+        """For each group, the values of x that its line must reach: those of its rows, or of `at`, and the new."""
+        x, by, groups, spans = self.x, self.by, self.groups, []
+        if x in self.given and len(self.grid.axes[x]) < 2:
+            raise LmpyError(f"{x} is on the x axis, so at[{x!r}] must have the two ends of the lines.")
+        for group in range(len(groups.names)):
+            rows = np.isfinite(observed) & ((groups.codes == group) | groups.nearest)
+            own = observed[rows if rows.any() else np.isfinite(observed)]
+            spans.append(as_vector(self.grid.axes[x]) if x in self.given else own)
+        if not new:
+            return spans
+        further = as_vector(new[x])
+        if by not in new or is_continuous(self.grid, by):
+            return [np.append(span, further) for span in spans]
+        codes = self.grid.shown(by, new[by]).conformed(groups.names, by).codes
+        return [np.append(span, further[codes == group]) for group, span in enumerate(spans)]
+
+    def _group_of(self, points: Points) -> Array:
+        return points.cells.codes[self.by] if self.by else np.zeros(points.cells.size, int)
+
+    def _band(self, points: Points, levels: Array | None = None) -> Array:
+        """Three rows: the mean at each point, and the two ends of its interval."""
+        means = points.means(self.fit, self.covariance)
+        if self.interval == "prediction":  # A new observation of weight w has the variance σ²/w.
+            # Each fitted row is labelled like the points, by its level of x and its group.
+            codes = {} if levels is None else {self.x: levels}
+            if self.by in points.cells.codes and points.grid.axes[self.by] is self.grid.axes[self.by]:
+                codes[self.by] = self.groups.codes
+            w = band_weights(self.fit, points, codes, self.weights)
+            means = means.with_noise(self.fit.sigma / np.sqrt(np.where(w > 0, w, np.nan)))
+        return np.array([means.value, *(means.interval(self.level) if self.interval else (means.value, means.value))])
+
+    def _chosen_rows(self) -> Array:
+        """Which fitted rows have a line, and levels that `at` keeps."""
+        factors = [name for name in self.given if not is_continuous(self.grid, name)]
+        return np.all([self.groups.codes >= 0, *(levels_along(self.grid, self.fit, n)[0] >= 0 for n in factors)], 0)
+
+    def _scatter(self, ax: Any, spots: Array, group: int, colour: str) -> None:
+        rows = self._chosen_rows() & (self.groups.codes == group)
+        drawing.scatter(ax, spots[rows], self._response()[rows], colour if self.by else POINTS)
+
+    def _response(self) -> Array:
+        return as_vector(self.fit.frame().response)
+
+    def _finish(
+        self, ax: Any, spots: Array, handles: list[Any], points: Points, means: Array, shape: str, notes: list[str]
+    ) -> None:
+        """Add the rows that `at` left out, and all the words."""
+        if (others := ~self._chosen_rows() & np.isfinite(spots)).any():
+            drawing.scatter(ax, spots[others], self._response()[others], PALE, behind=True)
+            notes.append("Pale points are at other levels.")
+        if self.groups.nearest:
+            notes.append(f"Points have the colour of the nearest {self.by}.")
+        band = band_caption(shape, self.interval, self.level, self.fit.df_residual)
+        if np.isnan(means).all():
+            labels.explain(ax, NOT_ESTIMABLE)
+            band = []
+        elif np.isnan(means).any():
+            notes.append("Means that the fit cannot estimate are left out.")
+        drawing.name_axes(ax, self.x, self.fit.design.responses[0])
+        if self.by:
+            labels.legend(ax, handles, self.groups.names, self.by)
+        labels.caption(ax, [*band, *held_caption(self.grid, points.cells.codes, self.given), *notes])

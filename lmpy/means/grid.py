@@ -112,7 +112,8 @@ class ReferenceGrid:
         return self.scope_at(self.crossed(names))
 
     @cached_property
-    def _users(self) -> dict[str, list[str]]:
+    def users(self) -> dict[str, list[str]]:
+        """For each axis, the variables that use it."""
         return source_columns(self.design)
 
     @cached_property
@@ -126,7 +127,7 @@ class ReferenceGrid:
             if isinstance(axis, Factor):
                 named[name] = [axis.levels[code] for code in axis.codes]
                 continue
-            if len(axis) == 1 and not any(text in self.design.factors for text in self._users[name]):
+            if len(axis) == 1 and not any(text in self.design.factors for text in self.users[name]):
                 continue  # A number that is held at one value is a covariate.
             both = replace(axis, values=np.append(column.numbers, axis.values), exact=None)
             keys = (self.shown(name, both).codes if self.is_binned(name) else both.values).tolist()
@@ -196,13 +197,13 @@ class ReferenceGrid:
 
     def is_binned(self, name: str) -> bool:
         """Whether the formula uses this column only through cut()."""
-        return all(text.startswith("cut(") for text in self._users[name])
+        return all(text.startswith("cut(") for text in self.users[name])
 
     def shown(self, name: str, values: Value) -> Factor:
         """A column's values as labels. A binned column is labelled by its intervals."""
         if self.is_binned(name):
             scope = Scope({name: values}, len(values), self.design.specification.env, self.design.learned, Stage.NEW)
-            values = scope.variable(self.design.terms.variables[self._users[name][0]])
+            values = scope.variable(self.design.terms.variables[self.users[name][0]])
         return as_factor(values)
 
     def labels(self, kept: Sequence[str]) -> pd.DataFrame:

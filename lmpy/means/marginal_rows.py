@@ -51,15 +51,20 @@ class Part(NamedTuple):
 
 
 def marginal_rows(
-    grid: ReferenceGrid, kept: Sequence[str], weights: MeanWeights = "equal", slope: Slope | None = None
+    grid: ReferenceGrid,
+    kept: Sequence[str],
+    weights: MeanWeights = "equal",
+    slope: Slope | None = None,
+    cells: Cells | None = None,
 ) -> tuple[Array, Array]:
     """For each of the grid's combinations of the `kept` axes, the average row of X and the average offset.
 
-    With `slope`, they are the averages of the derivatives, by the product rule (uv)′ = u′v + uv′.
+    With `slope`, they are the averages of the derivatives, by the product rule (uv)′ = u′v + uv′. With `cells`,
+    they are for only those combinations.
     """
     for name in (name for name, value in grid.axes.items() if value.missing().any()):
         raise DataError(f"The fit has no typical value of {name!r}. Give it with at=.")
-    design, cells, tables = grid.design, grid.cells(kept), grid.shares(kept, weights)
+    design, cells, tables = grid.design, grid.cells(kept) if cells is None else cells, grid.shares(kept, weights)
     check_size(cells.size, len(design.assign))
 
     def average(parts: list[Part]) -> Array | float:

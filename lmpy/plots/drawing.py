@@ -1,4 +1,4 @@
-"""Drawing, with matplotlib. It is imported only here, and only when a plot is asked for.
+"""Drawing, with matplotlib. It is imported only in this folder, and only when a plot is asked for.
 
 Users' names and levels are always drawn with `parse_math=False`, so that a $ in one stays a $.
 """
@@ -15,11 +15,10 @@ from lmpy.columns.convert import is_instance
 from lmpy.columns.values import TIMES, Numbers, Value
 from lmpy.errors import LmpyError
 from lmpy.linalg.blas import Array
+from lmpy.plots.colours import GUIDE, LINE, POINTS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-POINTS, LINE, GUIDE = "#4a5a6a", "#d1495b", "#999999"
 
 # More points than this are drawn as a density.
 MOST_POINTS = 5000
@@ -111,28 +110,20 @@ def y_from_zero(ax: Any) -> None:
     ax.set_ylim(bottom=0)
 
 
-def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str, beside: bool = False) -> None:
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False} if beside else {}
-    box = ax.legend(handles, ["?"] * len(names), **place)  # matplotlib would hide a name that starts with _.
-    box.set_title(title)
-    for text, name in zip([box.get_title(), *box.get_texts()], [title, *names]):
-        text.set(text=name, parse_math=False)
-
-
 def bins(values: Array, number: int) -> Array:
     """The index of each value's bin, among `number` bins of equal width."""
     return np.minimum(((values - values.min()) / (np.ptp(values) or 1.0) * number).astype(int), number - 1)
 
 
-def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS) -> None:
+def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS, behind: bool = False) -> None:
     """A scatter plot. With very many points, it draws one for each cell of a grid, darker where there are more."""
     from matplotlib.colors import to_rgba_array
 
     shown = np.isfinite(x) & np.isfinite(y)
-    x, y = x[shown], y[shown]
+    x, y, layer = x[shown], y[shown], 0.5 if behind else 1
     if len(x) <= MOST_POINTS:
         few = len(x) <= 500
-        ax.scatter(x, y, s=18 if few else 7, color=colour, alpha=0.75 if few else 0.4, linewidths=0)
+        ax.scatter(x, y, s=18 if few else 7, color=colour, alpha=0.75 if few else 0.4, linewidths=0, zorder=layer)
         return
     cell = bins(x, 150) * 120 + bins(y, 120)
     counts = np.bincount(cell)
@@ -140,7 +131,7 @@ def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS) -> None:
     colours = to_rgba_array(colour).repeat(len(occupied), axis=0)
     colours[:, 3] = 0.2 + 0.8 * (np.log(counts[occupied]) / math.log(max(2, counts.max()))) ** 2
     means = (np.bincount(cell, values)[occupied] / counts[occupied] for values in (x, y))
-    ax.scatter(*means, s=5, color=colours, linewidths=0, rasterized=True)
+    ax.scatter(*means, s=5, color=colours, linewidths=0, rasterized=True, zorder=layer)
 
 
 def curve(
@@ -166,16 +157,6 @@ def error_bars(ax: Any, x: Array, y: Array, lower: Array, upper: Array, colour: 
             arrow = {"arrowstyle": "->", "color": colour, "linewidth": 2}
             ax.annotate("", (point[0], edge), point, ("data", "axes fraction"), "data", arrow)
     return ax.plot(x, y, "D", color=colour, markersize=6, markeredgecolor="white")[0]
-
-
-def colours(count: int) -> list[str]:
-    """A colour for each of up to 20 lines."""
-    from matplotlib import colormaps
-    from matplotlib.colors import to_hex
-
-    if count <= 10:
-        return [LINE] if count == 1 else [f"C{i}" for i in range(count)]
-    return [to_hex(colormaps["tab20"](i)) for i in range(count)]
 
 
 def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str], colour: str) -> None:
@@ -215,6 +196,10 @@ def zero_line(ax: Any) -> None:
     ax.axhline(0, color=GUIDE, linestyle=":", linewidth=0.9, zorder=1)
 
 
+def divider(ax: Any, x: float) -> None:
+    ax.axvline(x, color=GUIDE, linestyle=":", linewidth=1.2, zorder=1)
+
+
 def name_points(ax: Any, x: Array, y: Array, names: Sequence[str]) -> None:
     """Each name goes on the side of its point towards the middle, and moves down to clear an earlier name."""
     ax.scatter(x, y, s=18, color=POINTS, linewidths=0)
@@ -229,22 +214,6 @@ def name_points(ax: Any, x: Array, y: Array, names: Sequence[str]) -> None:
         side = 1 if across < 0.5 else -1
         place = (a + side * 0.015 * (right - left), bottom + height * (top - bottom))
         ax.text(*place, name, fontsize="small", va="center", ha="left" if side > 0 else "right", parse_math=False)
-
-
-def colour_map(ax: Any, x: Array, y: Array, values: Array, diverging: bool) -> None:
-    """Values over two coordinates: as points where they are few, and otherwise as the means of small cells."""
-    limit = np.nanquantile(np.abs(values), 0.99) or 1.0
-    style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit} if diverging else {"cmap": "viridis"}
-    known = np.isfinite(values)
-    x, y, values = x[known], y[known], values[known]
-    if len(x) <= 2000:
-        drawn = ax.scatter(x, y, c=values, s=22, edgecolors=GUIDE, linewidths=0.3, **style)
-    else:
-        shape = [min(len(np.unique(along)), 120, int(math.sqrt(len(x) / 3))) for along in (x, y)]
-        counts, *edges = np.histogram2d(x, y, shape)
-        means = np.histogram2d(x, y, shape, weights=values)[0] / np.where(counts > 0, counts, np.nan)
-        drawn = ax.pcolormesh(*edges, means.T, rasterized=True, **style)
-    ax.figure.colorbar(drawn, ax=ax)
 
 
 def jittered(codes: Array, width: float) -> Array:

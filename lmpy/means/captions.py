@@ -1,0 +1,47 @@
+"""The words above a plot of the fit: what its band is, and where the predictors that it does not show are held."""
+
+from collections.abc import Collection
+
+from lmpy.columns.values import PLAIN_NUMBERS, Numbers, Value, as_factor
+from lmpy.means.grid import ReferenceGrid
+
+NOT_ESTIMABLE = "The fit cannot estimate these means, because some of its terms are aliased."
+
+
+def value_names(values: Value, digits: int = 6) -> list[str]:
+    """Each value as short text."""
+    if isinstance(values, Numbers) and values.kind in PLAIN_NUMBERS:
+        return [f"{value:.{max(digits, len(f'{abs(value):.0f}'))}g}" for value in values.values]
+    factor = as_factor(values)
+    return [factor.levels[code] for code in factor.codes]
+
+
+def band_caption(shape: str, interval: str | None, level: float, residual_df: float) -> list[str]:
+    if interval is None:
+        return []
+    if not residual_df:
+        return ["There are no intervals, because the fit has no residual degrees of freedom."]
+    return [f"{shape}: {100 * level:g}% {interval} interval."]
+
+
+def held_caption(grid: ReferenceGrid, plotted: Collection[str], given: Collection[str] = ()) -> list[str]:
+    """Sentences on the axes that are not `plotted`. Those `given` were chosen by the user."""
+    held, averaged = [], []
+    for name, axis in grid.axes.items():
+        if name in plotted:
+            continue
+        if isinstance(axis, Numbers) and axis.width > 1:
+            held.append(f"{name} = its means")
+        elif len(axis) == 1:
+            held.append(f"{name} = {value_names(axis, 6 if name in given else 4)[0]}")
+        else:
+            averaged.append(f"{name} ({_listed(value_names(axis))})" if name in given else name)
+    if "offset" in grid.design.specification.row_options:
+        held.append("offset = its mean")
+    absorbed = [factor.name for factor in grid.design.absorbed]
+    parts = {"Held at": held, "Averaged over": averaged, "At the average effect of": absorbed}
+    return [f"{start} {_listed(names)}." for start, names in parts.items() if names]
+
+
+def _listed(names: list[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
