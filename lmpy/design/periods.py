@@ -3,6 +3,7 @@
 The step is the shortest gap between two times, measured on the calendar, and every other gap must be a multiple
 of it. These month ends are 29 and 61 days apart, which is one month and two:
 
+>>> import pandas as pd
 >>> from lmpy.columns.convert import to_value
 >>> ends = to_value(pd.to_datetime(["2024-01-31", "2024-02-29", "2024-04-30"]))
 >>> periods, step = count_periods(ends, "date")
@@ -15,6 +16,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from lmpy.columns.times import wall_clock
 from lmpy.columns.values import PLAIN_NUMBERS, TIMES, Numbers, Value, describe
 from lmpy.errors import DataError
 from lmpy.linalg.blas import Array
@@ -70,10 +72,8 @@ def _clocks(times: Array, column: Numbers) -> Iterator[tuple[Array, dict[str, in
     if column.kind not in TIMES:
         yield times, SECONDS if column.kind == "duration" else {}
         return
-    seconds = local = times * DAY if column.kind == "date" else times
-    if column.zone is not None:  # A day on the local clock may have 23 or 25 hours.
-        moments = pd.to_datetime(np.floor(seconds).astype(np.int64), unit="s", utc=True)
-        local = moments.tz_convert(column.zone).tz_localize(None).to_numpy("M8[s]").astype(np.int64) + seconds % 1
+    clock = wall_clock(times, column.kind, column.zone)  # On it, a day may have 23 or 25 hours.
+    local = ((clock - pd.Timestamp(0).as_unit("us")) / pd.Timedelta(1, "s").as_unit("us")).to_numpy()
     days = (local // DAY).astype(np.int64)
     # One time a day, at about the same hour: where the clocks change at midnight, that day starts at 1:00.
     if np.diff(days).all() and np.ptp(local % DAY) < DAY / 2:
@@ -85,7 +85,8 @@ def _clocks(times: Array, column: Numbers) -> Iterator[tuple[Array, dict[str, in
         if np.is_busday(dates).all() and np.diff(days).min() == 1 and days[-1] - days[0] > 4:
             yield np.busday_count(dates[0], dates), {"business day": 1}
         yield days, {"week": 7, "day": 1}
-    yield seconds, SECONDS
+    if column.kind == "datetime":
+        yield times, SECONDS
     yield local, SECONDS
 
 

@@ -4,6 +4,7 @@ With a covariance V, the statistic for some coefficients b is W = bᵀV⁻¹b. T
 coefficients. Type 2 takes W for the term together with the terms that contain it, less W for those alone. With the
 classical V, these are the usual F tests.
 
+>>> import numpy as np
 >>> from lmpy import datasets, lm
 >>> fit = lm("mpg ~ wt + hp", datasets.load("mtcars"))
 >>> table = wald_anova(fit._fit, 2, None, fit._covariance("HC3")).table
