@@ -18,7 +18,7 @@ from lmpy.design.specification import absent_names
 from lmpy.errors import DataError, first_few
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
-from lmpy.formula.syntax import Call, Name, Node, TableColumn, label, names_in, walk
+from lmpy.formula.syntax import Call, Name, Node, label, names_in
 from lmpy.linalg.blas import Array
 
 LABELLING = frozenset({"factor", "as.factor", "ordered", "as.ordered", "C"})
@@ -130,22 +130,11 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
     # A name that was a constant in the fit stays one, and a column never falls back to a constant.
     wanted = [name for name in names if name in design.templates] + [n for node in extra for n in names_in(node)]
     columns = table.read(dict.fromkeys(wanted))
-    _refuse_table_columns(design, columns)
     if not all(name in columns.values for name in wanted):
         for node in absent_names(_nodes_to_predict(design), table, specification.env):
             if hint := table.hint(node.name):
                 raise node.span.error(f"There is no column named {node.name!r}.{hint}")
     return evaluate_new(design, columns, scope_for(design, columns, table.names))
-
-
-def _refuse_table_columns(design: Design, new: Columns) -> None:
-    """d$x is a column of d, whatever the new rows hold. R would give the fitted rows' predictions."""
-    for node in (part for each in _nodes_to_predict(design) for part in walk(each)):
-        if isinstance(node, TableColumn) and node.name in design.templates and node.name not in new.values:
-            raise node.span.error(
-                f"{node.text} is a column of {node.table}, so it has no values for new rows. "
-                f"Fit with data={node.table}, and name the column alone."
-            )
 
 
 def new_response(design: Design, data: Any) -> Array | None:

@@ -22,18 +22,22 @@ import pandas as pd
 from lmpy.columns.convert import is_instance
 from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import Factor, Numbers, Value
-from lmpy.design.specification import ARRAY_OPTIONS
+from lmpy.design.specification import ARRAY_OPTIONS, ROW_OPTIONS
 from lmpy.design.variables import (
     OR_PASS_DATA,
     Variables,
     find,
+    is_data,
     read_variable,
     side_by_side,
     why_not_found,
     with_callers,
 )
-from lmpy.errors import DataError, did_you_mean, first_few
+from lmpy.errors import DataError, LmpyError, did_you_mean, first_few
+from lmpy.formula.evaluate import capture
+from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, name_node, names_in
+from lmpy.formula.terms import Terms
 from lmpy.typing import Env
 
 COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
@@ -97,6 +101,15 @@ def _same(a: Value, b: Value | None) -> bool:
     return isinstance(a, Numbers) and isinstance(b, Numbers) and np.array_equal(a.values, b.values, equal_nan=True)
 
 
+def _is_replaced(name: str, kept: Value, variables: Mapping[str, object]) -> bool:
+    """Whether the name holds other values that could take the place of those `kept`."""
+    try:
+        read = read_variable(name, variables)
+    except LmpyError:
+        return False
+    return read is not None and read.size == len(kept) and not _same(kept, read.values[name])
+
+
 class FittedTable(Variables):
     """A fit's own copy of its columns, and beside them the others of the table that it came from, or the caller's."""
 
@@ -129,10 +142,37 @@ class FittedTable(Variables):
     def _refuse_changed(self, variables: Mapping[str, object], added: list[str]) -> None:
         """If the fitted variables have been sorted or drawn again, a new one belongs with those, and not the fit's."""
         for name, value in self._columns.values.items():
-            if (now := read_variable(name, variables)) and not _same(value, now.values[name]):
+            if _is_replaced(name, value, variables):
                 raise DataError(
                     f"The variable {name!r} is not as it was in the fit, so {first_few(added)} may not line up with "
                     "the fitted rows. Fit again."
+                )
+
+    def refuse_redefined(self, terms: Terms, changes: Mapping[str, Any], constants: Mapping[str, Any]) -> None:
+        """Refuse a name in an update that could mean either the fit's copy or the caller's new value.
+
+        Otherwise `w = ...; fit.update(weights="w")` would use the old weights again.
+        """
+        if not self.searches_caller:
+            return
+        texts = [given for option in ROW_OPTIONS if isinstance(given := changes.get(option), str)]
+        typed = [name for name in terms.retyped if name in terms.names]
+        typed += [name for text in texts for name in names_in(parse(text))]
+        if isinstance(changes.get("cluster"), str):
+            typed.append(changes["cluster"])
+        # A constant that is a `Value` is an earlier fit's copy, and not something that the user put in `env`.
+        env = changes.get("env") or {k: v for k, v in self._snapshot.env.items() if not isinstance(v, Value)}
+        variables = with_callers(env)
+        for name in typed:
+            if name in self._own:
+                redefined = _is_replaced(name, self._own[name], variables)
+            else:
+                kept = None if "env" in changes or not is_data(variables.get(name)) else constants.get(name)
+                redefined = isinstance(kept, Value) and not _same(kept, capture(variables, [name])[name])
+            if redefined:
+                raise DataError(
+                    f"The variable {name!r} has changed since the fit, which has its own copy, so the name could mean "
+                    "either. Fit again. An option such as weights= can also take the new values, without quotes."
                 )
 
     def hint(self, name: str) -> str:

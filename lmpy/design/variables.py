@@ -128,7 +128,7 @@ def why_not_found(name: str, variables: Mapping[str, object]) -> str:
         kind = type(variables[wanted]).__name__
         if node:
             return f"$ and [[ take a column of a table, but {wanted} is of type {kind}. No attribute is ever read."
-        return f"The variable {name!r} is of type {kind}. It must be a number, a list, an array or a Series."
+        return f"The variable {name!r} is of type {kind}. Make it a list, an array or a Series."
     owner, _, attribute = name.partition(".")
     if attribute and not node and owner in variables:
         mend = f"Write {owner}${spell_name(attribute)}" if is_table(variables[owner]) else "Assign it to a variable"

@@ -28,7 +28,7 @@ from lmpy.formula.functions import FUNCTIONS
 from lmpy.formula.functions.registry import Function
 from lmpy.formula.learned import Context, Key, Learned, Pending, Reason, Stage
 from lmpy.formula.statistics import Constant
-from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, backticks_hint
+from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, TableColumn, backticks_hint
 from lmpy.limits import MAX_CONSTANTS
 
 CONSTANTS: dict[str, Any] = (
@@ -129,6 +129,11 @@ class Scope:
             return Result(self.env[name], False)
         if name in CONSTANTS and name not in self.absent:
             return Result(_constant(CONSTANTS[name]), False)
+        if isinstance(node, TableColumn) and name in self.absent:  # R would predict for the fitted rows.
+            raise node.span.error(
+                f"{name} is a column of {node.table}, so it has no values for new rows. "
+                f"Fit with data={node.table}, and name the column alone."
+            )
         raise no_such_column(node, self.known)
 
     def _all(self, nodes: Iterable[Node]) -> list[Result]:

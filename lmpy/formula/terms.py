@@ -45,6 +45,7 @@ class Terms:
     absent : the terms that were subtracted, but were not there.
     self_crossed : the variables that were crossed with themselves, as in x * x, which is only x.
     response_on_right : whether the response was also written as a term, which is left out.
+    retyped : the names that were written in the change, if `update` made this formula.
     error : the call of Error(), which names the strata of `aov`.
     carried : variables that no term uses, but that the model frame must have.
     absorbed : the terms after the bar, each a tuple of variables whose combinations are its levels.
@@ -63,6 +64,7 @@ class Terms:
     error: Call | None = None
     carried: tuple[Node, ...] = ()
     absorbed: tuple[tuple[Node, ...], ...] = ()
+    retyped: tuple[str, ...] = ()
 
     @property
     def absorbed_labels(self) -> tuple[str, ...]:

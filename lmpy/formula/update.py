@@ -11,7 +11,8 @@
 from dataclasses import replace
 
 from lmpy.formula.algebra import is_dot, self_crossed
-from lmpy.formula.syntax import Chain, spell_name, walk
+from lmpy.formula.parser import parse
+from lmpy.formula.syntax import Chain, names_in, spell_name, walk
 from lmpy.formula.terms import (
     Terms,
     as_operand,
@@ -47,4 +48,5 @@ def updated(old: Terms, change: str, allow_strata: bool = False) -> Terms:
     removed = {n.text for operator, node in operands if operator == "-" for n in walk(node) if is_offset(n)}
     kept = tuple(offset for offset in new.offsets if offset.text not in removed)
     warn_of_idle_terms(new)
-    return replace(expand(replace(new, offsets=kept).simplified()), self_crossed=self_crossed(right))
+    simplified = expand(replace(new, offsets=kept).simplified())
+    return replace(simplified, self_crossed=self_crossed(right), retyped=tuple(names_in(parse(change))))

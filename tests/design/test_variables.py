@@ -88,7 +88,7 @@ def test_row_options_and_clusters():
     same(lm("mpg ~ wt | gears", weights=hp), "mpg ~ wt | gears", weights="hp")
     for name in ("gears", "CARS$gear"):
         assert_allclose(lm("mpg ~ wt").vcov(cluster=name), lm("mpg ~ wt", CARS).vcov(cluster="gears"))
-    with pytest.raises(DataError, match="no variable named 'gaers'. Did you mean 'gears'"):
+    with pytest.raises(DataError, match=r"no variable named 'gaers'. Did you mean 'gears'"):
         lm("mpg ~ wt").vcov(cluster="gaers")
     train = np.arange(1, 20)
     with pytest.raises(FormulaError, match="subset=train, without quotes"):
@@ -148,7 +148,7 @@ def test_means_and_hypotheses_of_table_columns():
 
 
 def test_predicting_from_a_table_column_is_refused():
-    with pytest.raises(FormulaError, match="no values for new rows. Fit with data=CARS"):
+    with pytest.raises(FormulaError, match=r"no values for new rows. Fit with data=CARS"):
         lm("mpg ~ log(CARS$wt)").predict(CARS)
     with pytest.raises(FormulaError, match="Compute it as a column"):
         lm("mpg ~ d$wt", CARS, env={"d": CARS}).predict(CARS)
@@ -212,3 +212,15 @@ def test_a_column_that_needs_backticks(name):
         with pytest.raises(FormulaError) as error:
             lm(formula, {"y": mpg, name: wt})
         assert f"write `{name}`" in str(error.value)
+
+
+def test_a_summary_of_a_table_column_is_kept_for_predicting():
+    expected = lm("mpg ~ I(wt - mean(wt))", CARS).predict({"wt": [3]})
+    assert_allclose(lm("mpg ~ I(wt - mean(CARS$wt))").predict({"wt": [3]}), expected)
+
+
+def test_a_name_reused_for_something_else_does_not_stop_a_refit():
+    x = wt
+    fit = lm("mpg ~ x")
+    for x in (np.linspace(0, 1, 5), [[1], [2, 3]], "text"):  # noqa: B007
+        same(fit.update(". ~ . + I(x^2) + hp"), "mpg ~ wt + I(wt^2) + hp")
