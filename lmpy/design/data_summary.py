@@ -16,9 +16,10 @@ import pandas as pd
 
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_vector
 from lmpy.design.cells import CellCounts, Cells, first_rows
-from lmpy.design.design import Design
+from lmpy.design.design import Design, factor_of
 from lmpy.design.frame import ModelFrame
-from lmpy.formula.syntax import names_in
+from lmpy.formula.functions.calendar import CALENDAR
+from lmpy.formula.syntax import Call, names_in, walk
 from lmpy.limits import MAX_CELL_VALUES, MAX_COLUMNS
 from lmpy.linalg.blas import Array
 
@@ -73,7 +74,7 @@ class ColumnSummary:
 
 @dataclass(frozen=True)
 class DataSummary:
-    """The columns behind the predictors.
+    """The columns behind the predictors, and the seasons that the formula makes of them.
 
     Attributes
     ----------
@@ -94,6 +95,10 @@ class DataSummary:
             columns[name], factor = _summarise(design, frame, name, users)
             if factor is not None:
                 levels[name], codes[name] = factor.levels, factor.codes
+        for text in seasons(design):
+            season = factor_of(frame.variables[text]).without_unused()
+            columns[text] = ColumnSummary(season.levels, MAX_COLUMNS)
+            levels[text], codes[text] = season.levels, season.codes
         counts = CellCounts.of(levels, Cells(codes, frame.size), frame.weights)
         offset = frame.variables.get("(offset)")
         return cls(columns, counts, 0.0 if offset is None else float(as_vector(offset).sum()), frame.size)
@@ -115,10 +120,10 @@ class DataSummary:
 
     def carried_over(self, old: Design, new: Design) -> "DataSummary":
         """For a smaller model, without the rows. A number that plays another part may have to be given by `at`."""
-        before, columns = source_columns(old), {}
+        before, columns = source_columns(old), {text: self.columns[text] for text in seasons(new)}
         for name, users in source_columns(new).items():
             columns[name] = known = self.columns[name]
-            if isinstance(old.templates[name], Factor) or users == before[name]:
+            if isinstance(new.templates[name], Factor) or users == before[name]:
                 continue
             old_factors, new_factors = ([t for t in texts if t in old.factors] for texts in (before[name], users))
             if not new_factors:  # It is only a number: at its mean, unless it has just two values.
@@ -137,6 +142,18 @@ def source_columns(design: Design) -> dict[str, list[str]]:
             if name in design.templates:
                 users.setdefault(name, []).append(node.text)
     return users
+
+
+def seasons(design: Design) -> dict[str, str]:
+    """The factors that are made from one column's calendar, such as month(t) or factor(year(t)), with that column."""
+    found = {}
+    for text in design.factors:
+        node = design.terms.variables[text]
+        columns = design.templates.keys() & names_in(node)
+        uses_calendar = any(isinstance(each, Call) and each.function in CALENDAR for each in walk(node))
+        if uses_calendar and len(columns) == 1 and text not in design.terms.groupings:
+            found[text] = columns.pop()
+    return found
 
 
 def _summarise(design: Design, frame: ModelFrame, name: str, users: list[str]) -> tuple[ColumnSummary, Factor | None]:

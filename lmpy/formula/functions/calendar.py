@@ -24,6 +24,7 @@ SEASONS = {
     "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
     "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
 }
+CALENDAR = ("year", *SEASONS)
 LONGEST_FIRST = list(PERIOD_UNITS.values())
 
 

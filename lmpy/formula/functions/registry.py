@@ -17,6 +17,7 @@ import numpy as np
 from lmpy.columns.values import Factor, Numbers, Value, as_factor
 from lmpy.errors import DataError, did_you_mean
 from lmpy.formula.learned import Context
+from lmpy.habits import advice
 
 F = TypeVar("F", bound=Callable[..., Any])
 DOTS = "..."
@@ -98,6 +99,13 @@ def register(
         return run
 
     return add
+
+
+def no_such_function(name: str) -> str:
+    """The error for a name that is not in the table, with lmpy's spelling if it is a habit from elsewhere."""
+    near = did_you_mean(name, (known for known in FUNCTIONS if known[0].isalpha()))
+    hint = advice("function", name) or f"{near} Your own functions go in env=."
+    return f"There is no function named {name!r}.{hint}"
 
 
 def scalar(value: Value | float, name: str) -> float:
