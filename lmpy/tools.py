@@ -1,20 +1,37 @@
 """Functions of a fit. Each is a thin door to the module that does the work."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, TypeAlias, cast
 
+import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError
 from lmpy.experiments import StrataModel
-from lmpy.inference.side_by_side import ModelTable, side_by_side
+from lmpy.inference.side_by_side import ModelTable, StatisticNames, side_by_side
 from lmpy.linear_model import LinearModel
 from lmpy.means import tukey
 from lmpy.means.across_strata import strata_estimator
 from lmpy.means.tukey import TukeyHSD
-from lmpy.options import AnovaType, Digits, Label, Level, Names, checked
+from lmpy.options import AnovaType, Digits, Label, Level, Names, Rule, checked, is_number, list_of
 from lmpy.regression import linear_models
-from lmpy.typing import ClusterOption, CovarianceKind, VcovOption
+from lmpy.typing import ClusterOption, VcovOption
 from lmpy.variance import effect_size
+
+_P_VALUES = list_of(Rule(lambda p: is_number(p) and 0 < p < 1, "a p-value"))
+StarLevels: TypeAlias = Annotated[
+    Sequence[float],
+    Rule(lambda x: _P_VALUES.accepts(x) and len(set(x)) == len(x), "different p-values, such as [0.1, 0.05, 0.01]"),
+]
+# LaTeX has no way to escape a character in the key of a \label.
+LatexLabel: TypeAlias = Annotated[
+    str,
+    Rule(
+        lambda x: isinstance(x, str) and bool(re.fullmatch(r"[\w:./+ -]+", x)),
+        "made of letters, digits, spaces and :._-+/, such as 'tab:wages'",
+    ),
+]
 
 
 def _linear_model(fit: object, function: str) -> LinearModel:
@@ -97,40 +114,103 @@ def tukey_hsd(fit: LinearModel | StrataModel, which: Names | None = None, level:
     return tukey.tukey_hsd(model._fit, model._fit.solution, model._covariance(), model.call, which, level)
 
 
+def _by_heading(
+    fits: Sequence[LinearModel | Mapping[str, LinearModel]], names: Sequence[str] | None
+) -> dict[str, LinearModel]:
+    if len(fits) == 1 and isinstance(by_name := fits[0], Mapping):
+        if names is not None:
+            raise LmpyError("The keys of a dict of fits are its headings. Leave out names=.")
+        fits, names = list(by_name.values()), list(by_name)
+    models = linear_models(cast(Sequence[LinearModel], fits), "model_table")
+    headings = [f"({i})" for i, _ in enumerate(models, 1)] if names is None else list(map(str, names))
+    if not len(set(headings)) == len(headings) == len(models):
+        raise LmpyError(f"names must be {len(models)} different headings, one for each fit.")
+    return dict(zip(headings, models))
+
+
 @checked
 def model_table(
-    *fits: LinearModel,
+    *fits: LinearModel | Mapping[str, LinearModel],
     names: Sequence[Label] | None = None,
+    keep: Names | None = None,
+    drop: Names | None = None,
+    labels: Mapping[str, str] | None = None,
+    statistics: StatisticNames | None = None,
+    stars: bool | StarLevels = True,
+    conf_int: bool = False,
+    level: Level | None = None,
     digits: Digits = 3,
-    stars: bool = True,
-    vcov: CovarianceKind | Sequence[VcovOption] | None = None,
+    caption: str | None = None,
+    label: LatexLabel | None = None,
+    vcov: VcovOption | Sequence[VcovOption] = None,
     cluster: ClusterOption = None,
 ) -> ModelTable:
-    """Several fits side by side, to print or to export with `to_markdown`, `to_latex` or `to_html`.
+    r"""Several fits side by side, to print or to export with `to_markdown`, `to_latex` or `to_html`.
 
     Parameters
     ----------
+    *fits : fits from `lm`, `aov` or `biglm`
+        Or one dict of them, whose keys are the headings.
     names : list of str, optional
         The heading of each column.
+    keep, drop : str or list of str, optional
+        The coefficients to show, in this order, and those to leave out. A term's name stands for all its coefficients.
+    labels : dict, optional
+        The text to show for a coefficient, a term, a variable, a response or an absorbed factor.
+    statistics : str or list of str, optional
+        The rows at the foot, named as the columns of `LinearModel.glance`. By default "nobs", "r.squared",
+        "adj.r.squared" and "sigma", with "within.r.squared" if a fit absorbs factors.
+    stars : bool or list of float
+        An estimate gets a star for each of these that its p-value is below. True is [0.05, 0.01, 0.001].
+    conf_int : bool
+        Whether to show confidence intervals in place of standard errors.
+    level : float, optional
+        The confidence of those intervals, by default 0.95.
     digits : int
         Decimals.
-    stars : bool
+    caption : str, optional
+    label : str, optional
+        The key for LaTeX's ``\ref``. It needs a caption.
     vcov, cluster
         As for `LinearModel.vcov`. `vcov` may be a list, with an entry for each fit.
+
+    Returns
+    -------
+    ModelTable
 
     Examples
     --------
     >>> from lmpy import datasets, lm, model_table
     >>> whiteside = datasets.load("whiteside")
-    >>> fit = lm("Gas ~ Insul * Temp", whiteside)
-    >>> table = model_table(lm("Gas ~ Temp", whiteside), fit, names=["Pooled", "By period"])
-    >>> table.estimates.loc["Temp"].round(3).to_dict()
-    {'Pooled': -0.29, 'By period': -0.393}
+    >>> fits = {"Pooled": lm("Gas ~ Temp", whiteside), "By period": lm("Gas ~ Insul * Temp", whiteside)}
+    >>> model_table(fits, keep="Temp", labels={"Temp": "Temperature"}, statistics="nobs").cells
+                     Pooled  By period
+    Response            Gas        Gas
+    Temperature   -0.290***  -0.393***
+                    (0.042)    (0.022)
+    Observations         56         56
     """
-    numbers = [f"({i})" for i, _ in enumerate(linear_models(fits, "model_table"), 1)]
-    headings = numbers if names is None else list(map(str, names))
-    kinds = [vcov] * len(fits) if vcov is None or isinstance(vcov, str) else vcov
-    if not len(set(headings)) == len(headings) == len(kinds) == len(fits):
-        raise LmpyError(f"names must be {len(fits)} different headings, and a list for vcov must have as many entries.")
-    columns = {name: (fit._fit, fit._covariance(kind, cluster)) for name, fit, kind in zip(headings, fits, kinds)}
-    return side_by_side(columns, digits, stars)
+    models = _by_heading(fits, names)
+    is_list = isinstance(vcov, list | tuple | range) or getattr(vcov, "ndim", None) == 1
+    kinds = list(cast(Sequence[VcovOption], vcov)) if is_list else [cast(VcovOption, vcov)] * len(models)
+    if len(kinds) != len(models):
+        raise LmpyError(f"A list for vcov must have an entry for each fit: {len(models)}, not {len(kinds)}.")
+    if level is not None and not conf_int:
+        raise LmpyError("level is the confidence of intervals. Add conf_int=True, or set the stars' levels in stars=.")
+    if label and not caption:
+        raise LmpyError("LaTeX numbers only a table that has a caption, so label= needs caption=. Rows take labels=.")
+    if isinstance(stars, bool | np.bool_):
+        stars = (0.05, 0.01, 0.001) if stars else ()
+    return side_by_side(
+        {name: (fit._fit, fit._covariance(kind, cluster)) for (name, fit), kind in zip(models.items(), kinds)},
+        keep=keep,
+        drop=drop,
+        labels=labels or {},
+        statistics=statistics,
+        stars=stars,
+        conf_int=conf_int,
+        level=level or 0.95,
+        digits=digits,
+        caption=caption,
+        label=label,
+    )

@@ -1,23 +1,76 @@
 """Several fits in one table, as a paper shows them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
-import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
+from lmpy.columns.labels import labels as as_index
+from lmpy.fit import likelihood
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import grouping
-from lmpy.inference.coefficients import coefficient_table
 from lmpy.inference.covariance import Covariance
-from lmpy.inference.estimates import coefficient_estimates
-from lmpy.inference.summary import r_squared, within_r_squared
+from lmpy.inference.estimates import FStatistic, coefficient_estimates
+from lmpy.inference.summary import overall_test, r_squared, within_r_squared
+from lmpy.inference.table_rows import check_labels, chosen_rows, shared_rows
+from lmpy.options import Names, checked, choose, rule_for
 from lmpy.report.layout import Part
-from lmpy.report.paper import paper_table
-from lmpy.report.printable import Result
+from lmpy.report.paper import Cell, Line, PaperTable, estimate_cells, statistic_cell
+from lmpy.report.printable import PrintDigits, Result
+
+# The columns of `glance`.
+StatisticName: TypeAlias = Literal[
+    "nobs",
+    "r.squared",
+    "adj.r.squared",
+    "within.r.squared",
+    "sigma",
+    "statistic",
+    "p.value",
+    "df",
+    "df.residual",
+    "logLik",
+    "AIC",
+    "BIC",
+    "deviance",
+]
+# Each is checked when it is looked up, so that a misspelling in a list gets a suggestion.
+StatisticNames: TypeAlias = Annotated[StatisticName | Sequence[StatisticName], rule_for(Names)]
 
 
+class Statistic(NamedTuple):
+    label: str
+    of: Callable[[Fit, Covariance], float]
+    is_count: bool = False
+
+
+def _of_f_test(part: Callable[[FStatistic], float]) -> Callable[[Fit, Covariance], float]:
+    return lambda fit, covariance: part(test) if (test := overall_test(fit, covariance)) else math.nan
+
+
+STATISTICS: dict[str, Statistic] = {
+    "nobs": Statistic("Observations", lambda fit, _: fit.nobs, is_count=True),
+    "r.squared": Statistic("R-squared", lambda fit, _: r_squared(fit)[0]),
+    "adj.r.squared": Statistic("Adj. R-squared", lambda fit, _: r_squared(fit)[1]),
+    "within.r.squared": Statistic(
+        "Within R-squared", lambda fit, _: within_r_squared(fit) if fit.design.absorbed else math.nan
+    ),
+    "sigma": Statistic("Residual SE", lambda fit, _: fit.sigma),
+    "statistic": Statistic("F statistic", _of_f_test(lambda test: test.value)),
+    "p.value": Statistic("F p-value", _of_f_test(lambda test: test.p_value)),
+    "df": Statistic("Model df", _of_f_test(lambda test: test.numdf), is_count=True),
+    "df.residual": Statistic("Residual df", lambda fit, _: fit.df_residual, is_count=True),
+    "logLik": Statistic("Log likelihood", lambda fit, _: likelihood.loglik(fit)),
+    "AIC": Statistic("AIC", lambda fit, _: likelihood.criterion(fit, 2)),
+    "BIC": Statistic("BIC", lambda fit, _: likelihood.criterion(fit, math.log(fit.nobs))),
+    "deviance": Statistic("Residual SS", lambda fit, _: fit.rss),
+}
+COUNTS = {each.label for each in STATISTICS.values() if each.is_count}
+
+
+@checked
 @dataclass(repr=False, eq=False)
 class ModelTable(Result):
     """Fits side by side, from `lmpy.model_table`.
@@ -25,12 +78,17 @@ class ModelTable(Result):
     Attributes
     ----------
     estimates, std_errors, p_values : DataFrame
-        A row for each coefficient and a column for each fit.
+        A row for each coefficient that is shown, under its own name, and a column for each fit.
+    conf_low, conf_high : DataFrame
+        The same for the limits of the confidence intervals.
     statistics : DataFrame
-        The observations, R², adjusted R² and residual standard error of each; and the within R² if any absorbs factors.
+        A row for each statistic that is shown.
     absorbed : DataFrame
         A row for each absorbed factor, which is True for the fits that absorb it.
     responses, notes : tuple of str
+    stars : tuple of float
+        The p-values below which an estimate gets one star, two stars, and so on.
+    caption, label : str or None
 
     Examples
     --------
@@ -44,25 +102,87 @@ class ModelTable(Result):
     estimates: pd.DataFrame
     std_errors: pd.DataFrame
     p_values: pd.DataFrame
+    conf_low: pd.DataFrame
+    conf_high: pd.DataFrame
+    _: KW_ONLY
     statistics: pd.DataFrame
     absorbed: pd.DataFrame
     responses: tuple[str, ...]
     notes: tuple[str, ...]
     digits: int
-    stars: bool
+    stars: tuple[float, ...]
+    caption: str | None
+    label: str | None
+    _conf_int: bool
+    _row_labels: tuple[str, ...]
+    _labels: dict[str, str]
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The table as it is printed, with text in every cell. A row of errors or intervals has an empty label.
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("Gas ~ Temp", lmpy.datasets.load("whiteside"))
+        >>> lmpy.model_table(fit, keep="Temp", statistics="nobs").cells["(1)"].tolist()
+        ['Gas', '-0.290***', '(0.042)', '56']
+        """
+        names, rows = zip(*self._paper(None).lines)
+        return pd.DataFrame([list(map(str, row)) for row in rows], as_index(list(names)), self.estimates.columns)
+
+    def to_latex(self, digits: PrintDigits | None = None, *, booktabs: bool = False) -> str:
+        r"""The table and its notes as LaTeX, with the decimal points in line. With a caption, it is a float.
+
+        Parameters
+        ----------
+        digits : int, optional
+            Decimals, in place of the table's own.
+        booktabs : bool
+            Whether to draw the rules with the booktabs package. Otherwise no package is needed.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("Gas ~ Temp", lmpy.datasets.load("whiteside"))
+        >>> print(lmpy.model_table(fit).to_latex(booktabs=True))
+        \begin{tabular}{lr@{}l}
+        \toprule
+        ...
+        Temp & \(-\)0&.290\textsuperscript{***} \\
+        ...
+        """
+        return self._paper(digits).to_latex(self.label, booktabs)
 
     def _report(self, digits: int | None) -> list[Part]:
-        p_values = self.p_values if self.stars else None
-        return paper_table(
-            self.estimates,
-            self.std_errors,
-            p_values,
-            self.absorbed,
-            self.statistics,
-            self.responses,
-            self.notes,
-            digits or self.digits,
-        )
+        return self._paper(digits).parts(len(self.stars))
+
+    def _paper(self, digits: int | None) -> PaperTable:
+        decimals = digits or self.digits
+        tables = (self.estimates, self.std_errors, self.p_values, self.conf_low, self.conf_high)
+        coefficients: list[Line] = []
+        for label, *values in zip(self._row_labels, *(table.to_numpy() for table in tables)):
+            estimates, under = zip(*(self._estimate_cells(decimals, *of_one_fit) for of_one_fit in zip(*values)))
+            coefficients += [(label, estimates), ("", under)]
+        responses = ("Response", [Cell(self._labels.get(name, name)) for name in self.responses])
+        absorbed: list[Line] = [
+            (f"{self._labels.get(name, name)} fixed effects", [Cell("Yes" if each else "No") for each in row])
+            for name, row in zip(self.absorbed.index, self.absorbed.to_numpy())
+        ]
+        statistics: list[Line] = [
+            (name, [statistic_cell(value, name in COUNTS, decimals) for value in row])
+            for name, row in zip(self.statistics.index, self.statistics.to_numpy())
+        ]
+        blocks = [[responses], coefficients, absorbed, statistics]
+        return PaperTable(list(self.estimates.columns), blocks, self.notes, self.caption)
+
+    def _estimate_cells(self, digits: int, value: float, error: float, p: float, *limits: float) -> tuple[Cell, Cell]:
+        stars = sum(p < level for level in self.stars)
+        return estimate_cells(value, error, limits if self._conf_int else None, stars, digits)
 
 
 def _absorbed(fits: Mapping[str, Fit]) -> pd.DataFrame:
@@ -74,43 +194,74 @@ def _absorbed(fits: Mapping[str, Fit]) -> pd.DataFrame:
         for key, factor in zip(keys[heading], fit.design.absorbed):
             names.setdefault(key, factor.name)
     columns = {heading: [key in own for key in names] for heading, own in keys.items()}
-    return pd.DataFrame(columns, labels(list(names.values())), dtype=bool)
+    return pd.DataFrame(columns, as_index(list(names.values())), dtype=bool)
 
 
-def side_by_side(fits: Mapping[str, tuple[Fit, Covariance]], digits: int, stars: bool) -> ModelTable:
-    tables, statistics = {}, {}
-    spellings: dict[frozenset[str], str] = {}  # a:b and b:a are one row.
-    by_note: dict[str, list[str]] = {}
-    for name, (fit, covariance) in fits.items():
-        table = coefficient_table(coefficient_estimates(fit.univariate("model_table()"), covariance), fit.shown_names)
-        table.index = list(
-            map(spellings.setdefault, np.array(fit.design.column_keys, object)[fit.design.order], table.index)
-        )
-        repeat = table.groupby(level=0).cumcount()  # Two columns of X can share a name.
-        tables[name] = table.set_axis([f"{term}.{n}" if n else term for term, n in zip(table.index, repeat)])
-        statistics[name] = [fit.nobs, *r_squared(fit), fit.sigma]
-        if any(each.design.absorbed for each, _ in fits.values()):
-            statistics[name].insert(3, within_r_squared(fit) if fit.design.absorbed else np.nan)
-        for note in covariance.notes:
-            by_note.setdefault(note, []).append(name)
-    terms = labels(list(dict.fromkeys(term for table in tables.values() for term in table.index)))
-    estimates, errors, p_values = (
-        pd.DataFrame({name: table[column].reindex(terms) for name, table in tables.items()})
-        for column in ("Estimate", "Std. Error", "Pr(>|t|)")
-    )
-    absorbed = _absorbed({name: fit for name, (fit, _) in fits.items()})
-    within = ["Within R-squared"] if len(absorbed) else []
-    rows = ["Observations", "R-squared", "Adj. R-squared", *within, "Residual SE"]
-    notes = [note if len(names) == len(fits) else f"{', '.join(names)} {note}" for note, names in by_note.items()]
-    responses = [fit.design.responses[0] for fit, _ in fits.values()]
+def _statistics(fits: Mapping[str, tuple[Fit, Covariance]], names: Names | None) -> pd.DataFrame:
+    if names is None:
+        absorbs = any(fit.design.absorbed for fit, _ in fits.values())
+        names = ["nobs", "r.squared", "adj.r.squared", "within.r.squared", "sigma"]
+        names = [name for name in names if absorbs or name != "within.r.squared"]
+    names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    chosen = [STATISTICS[choose("Each of statistics", name, STATISTICS)] for name in names]
+    columns = {heading: [each.of(*column) for each in chosen] for heading, column in fits.items()}
+    return pd.DataFrame(columns, [each.label for each in chosen], dtype=float)
+
+
+def _legend(stars: Sequence[float], conf_int: bool, level: float) -> str:
+    under = f"{100 * level:.10g}% confidence intervals in brackets." if conf_int else "Standard errors in parentheses."
+    marks = [f"{'*' * number} p < {p:g}" for number, p in enumerate(stars, 1)]
+    return f"{under} {', '.join(reversed(marks))}".strip()
+
+
+def _covariance_notes(fits: Mapping[str, tuple[Fit, Covariance]]) -> list[str]:
+    """Each note once, after the headings of the fits that it is about, unless it is about them all."""
+    headings: dict[str, list[str]] = {}
+    for heading, (_, covariance) in fits.items():
+        for note in covariance.notes or ["Standard errors: classical"]:
+            headings.setdefault(note, []).append(heading)
+    return [note if len(own) == len(fits) else f"{', '.join(own)} {note}" for note, own in headings.items()]
+
+
+def side_by_side(
+    fits: Mapping[str, tuple[Fit, Covariance]],
+    *,
+    keep: Names | None,
+    drop: Names | None,
+    labels: Mapping[str, str],
+    statistics: Names | None,
+    stars: Sequence[float],
+    conf_int: bool,
+    level: float,
+    digits: int,
+    caption: str | None,
+    label: str | None,
+) -> ModelTable:
+    """The table of the fits, each under its heading. The options are those of `lmpy.model_table`."""
+    designs = [fit.univariate("model_table()").design for fit, _ in fits.values()]
+    responses = [design.responses[0] for design in designs]
+    absorbed = _absorbed({heading: fit for heading, (fit, _) in fits.items()})
+    rows, places = shared_rows(designs)
+    check_labels(labels, rows, [*responses, *absorbed.index])
+    rows = chosen_rows(rows, keep, drop)
+
+    shown, tables = as_index([row.name for row in rows]), {}
+    for (heading, (fit, covariance)), names in zip(fits.items(), places):
+        own = coefficient_estimates(fit, covariance)
+        columns = (own.value, own.error, own.p_value, *own.interval(level))
+        tables[heading] = pd.DataFrame(dict(enumerate(columns)), names).reindex(shown)
+    stars = sorted(map(float, stars), reverse=True)
     return ModelTable(
-        estimates,
-        errors,
-        p_values,
-        pd.DataFrame(statistics, rows),
-        absorbed,
-        tuple(responses),
-        tuple(notes),
-        digits,
-        stars,
+        *(pd.DataFrame({heading: table[j] for heading, table in tables.items()}) for j in range(5)),
+        statistics=_statistics(fits, statistics),
+        absorbed=absorbed,
+        responses=tuple(responses),
+        notes=(_legend(stars, conf_int, level), *_covariance_notes(fits)),
+        digits=digits,
+        stars=tuple(stars),
+        caption=caption,
+        label=label,
+        _conf_int=conf_int,
+        _row_labels=tuple(row.label(labels) for row in rows),
+        _labels=dict(labels),
     )

@@ -1,46 +1,121 @@
-"""A regression table for a paper: each estimate over its standard error, and a column for each fit."""
+"""A regression table for a paper: each estimate over its standard error or interval, and a column for each fit."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import pandas as pd
-
-from lmpy.report.layout import Grid, Part
-from lmpy.report.tables import stars
-
-
-def _number(value: float, digits: int) -> str:
-    """The value with fixed decimals, or in scientific notation if it is very small or very large."""
-    fits = value == 0 or 10.0**-digits <= abs(value) < 1e9
-    return f"{value:.{digits}f}" if fits else f"{value:.{max(1, digits - 1)}e}"
+from lmpy.report.layout import Grid, Part, Title
+from lmpy.report.markup import escape_latex
 
 
-def paper_table(
-    estimates: pd.DataFrame,
-    errors: pd.DataFrame,
-    p_values: pd.DataFrame | None,
-    absorbed: pd.DataFrame,
-    statistics: pd.DataFrame,
-    responses: Sequence[str],
-    notes: Sequence[str],
-    digits: int,
-) -> list[Part]:
-    """The tables have a column for each fit. `statistics` starts with the number of rows. No p-values, no stars."""
-    labels = ["Response", *(label for term in estimates.index for label in (term, ""))]
-    labels += [*(f"{factor} fixed effects" for factor in absorbed.index), *statistics.index]
-    room = 1 if p_values is None else 3  # What follows a number is padded, so that the decimals line up.
-    columns = []
-    for name, response in zip(estimates.columns, responses):
-        cells = [response + " " * room]
-        for term in estimates.index:
-            estimate, error = estimates[name][term], errors[name][term]
-            mark = "" if p_values is None else stars(p_values[name][term]).strip(".")
-            cells.append("" if math.isnan(estimate) else _number(estimate, digits) + mark.ljust(room))
-            cells.append("" if math.isnan(error) else f"({_number(error, digits)}" + ")".ljust(room))
-        rows, *others = statistics[name]
-        texts = ["Yes" if is_absorbed else "No" for is_absorbed in absorbed[name]] + [f"{rows:.0f}"]
-        texts += ["" if math.isnan(x) and len(absorbed) else _number(x, digits) for x in others]
-        columns.append(cells + [text + " " * room for text in texts])
-    legend = "" if p_values is None else " *** p < 0.001, ** p < 0.01, * p < 0.05"
-    header = [name + " " * room for name in estimates.columns]
-    return [Grid(header, labels, columns, gap=2, centred=True), f"Standard errors in parentheses.{legend}", *notes]
+class Cell(NamedTuple):
+    """Text; or one number, or the two limits of an interval, which are written out but not yet in their brackets."""
+
+    text: str = ""
+    numbers: tuple[str, ...] = ()
+    brackets: tuple[str, str] = ("", "")
+    stars: str = ""
+
+    def __str__(self) -> str:
+        return self.text + ", ".join(self.numbers).join(self.brackets) + self.stars
+
+
+Line = tuple[str, Sequence[Cell]]  # A label, and a cell for each fit.
+
+
+def _in_one_notation(values: Sequence[float], error: float, digits: int) -> list[str]:
+    """With fixed decimals, unless those would hide the error or a value is huge.
+
+    In scientific notation a value has the figures to reach its error's first, so that an interval's limits differ.
+
+    >>> _in_one_notation([0.0004, 0.5], 0.5, 3), _in_one_notation([5.2, 0.0004], 0.0004, 3)
+    (['0.000', '0.500'], ['5.2000e+00', '4.00e-04'])
+    """
+    has_error = 0 < error < math.inf
+    scale = error if has_error else abs(values[0])
+    if not (0 < scale < 10.0**-digits or any(abs(value) >= 1e9 for value in values)):
+        return [f"{value + 0.0:.{digits}f}" for value in values]
+
+    def decimals(value: float) -> int:
+        if not (has_error and 0 < abs(value) < math.inf):
+            return 0
+        return min(8, math.floor(math.log10(abs(value))) - math.floor(math.log10(error)))
+
+    return [f"{value + 0.0:.{max(1, digits - 1, decimals(value))}e}" for value in values]
+
+
+def estimate_cells(
+    estimate: float, error: float, limits: Sequence[float] | None, stars: int, digits: int
+) -> tuple[Cell, Cell]:
+    """An estimate, and what goes under it: the limits if they are given, and otherwise the error."""
+    if math.isnan(estimate):
+        return Cell(), Cell()
+    first, *rest = _in_one_notation([estimate, *(limits or [error])], error, digits)
+    under = Cell(numbers=tuple(rest), brackets=("[", "]") if limits else ("(", ")"))
+    return Cell(numbers=(first,), stars="*" * stars), Cell() if math.isnan(error) else under
+
+
+def statistic_cell(value: float, is_count: bool, digits: int) -> Cell:
+    if math.isnan(value):
+        return Cell()
+    return Cell(f"{value:.0f}") if is_count else Cell(numbers=tuple(_in_one_notation([value], math.nan, digits)))
+
+
+def _latex_number(number: str) -> str:
+    mantissa, _, exponent = number.partition("e")
+    power = rf"\(\times\)10\textsuperscript{{{int(exponent)}}}" if exponent else ""
+    return (mantissa + power).replace("-", r"\(-\)").replace("inf", r"\(\infty\)")
+
+
+def _latex_cell(cell: Cell) -> str:
+    """Two columns with no gap, which meet at a number's decimal point or after an interval's comma."""
+    if not cell.numbers:
+        return rf"\multicolumn{{2}}{{c}}{{{escape_latex(cell.text)}}}" if cell.text else "&"
+    first, *second = map(_latex_number, cell.numbers)
+    whole, point, fraction = first.partition(".")
+    left, right = (f"{first},", rf"\,{second[0]}") if second else (whole, point + fraction)
+    stars = rf"\textsuperscript{{{cell.stars}}}" if cell.stars else ""
+    return f"{cell.brackets[0]}{left}&{right}{cell.brackets[1]}{stars}"
+
+
+@dataclass
+class PaperTable:
+    """The cells, in blocks that LaTeX puts a rule between. The first block is the responses."""
+
+    headings: Sequence[str]
+    blocks: Sequence[Sequence[Line]]
+    notes: Sequence[str]
+    caption: str | None
+
+    @property
+    def lines(self) -> list[Line]:
+        return [line for block in self.blocks for line in block]
+
+    def parts(self, most_stars: int) -> list[Part]:
+        """For text, HTML and Markdown."""
+        room = max(1, most_stars)  # What follows a number is padded, so that the decimals line up.
+        labels, rows = zip(*self.lines)
+        columns = [
+            [str(cell) + " " * (room - len(cell.brackets[1] + cell.stars)) for cell in column] for column in zip(*rows)
+        ]
+        grid = Grid([heading + " " * room for heading in self.headings], labels, columns, gap=2, centred=True)
+        return [*([Title(self.caption)] if self.caption else []), grid, *self.notes]
+
+    def to_latex(self, label: str | None, booktabs: bool) -> str:
+        """A tabular and its notes. With a caption, they are in a floating table."""
+        top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else (r"\hline",) * 3
+        header: list[Line] = [("", [Cell(heading) for heading in self.headings]), *self.blocks[0]]
+        body = f"\n{middle}\n".join(
+            "\n".join(" & ".join([escape_latex(name), *map(_latex_cell, cells)]) + r" \\" for name, cells in block)
+            for block in (header, *self.blocks[1:])
+            if block
+        )
+        columns = "l" + "r@{}l" * len(self.headings)
+        tabular = "\n".join([rf"\begin{{tabular}}{{{columns}}}", top, body, bottom, r"\end{tabular}"])
+        notes = "\\\\\n".join(map(escape_latex, self.notes))
+        table = f"{tabular}\n\n\\smallskip\\noindent{{\\footnotesize {notes}\\par}}"
+        if not self.caption:
+            return table
+        caption = rf"\caption{{{escape_latex(self.caption)}}}" + (rf"\label{{{label}}}" if label else "")
+        return "\n".join([r"\begin{table}[htbp]", r"\centering", caption, r"\smallskip", table, r"\end{table}"])
