@@ -128,6 +128,17 @@ def _by_heading(
     return dict(zip(headings, models))
 
 
+def _for_each_fit(vcov: VcovOption | Sequence[VcovOption], fits: int) -> list[VcovOption]:
+    if isinstance(vcov, list | tuple | range) or getattr(vcov, "ndim", None) == 1:
+        kinds = list(cast(Sequence[VcovOption], vcov))
+        if len(kinds) != fits:
+            raise LmpyError(f"A list for vcov must have an entry for each fit: {fits}, not {len(kinds)}.")
+        return kinds
+    if fits > 1 and hasattr(vcov, "shape"):
+        raise LmpyError("A matrix is the covariance of one fit. Give vcov a list, with an entry for each fit.")
+    return [cast(VcovOption, vcov)] * fits
+
+
 @checked
 def model_table(
     *fits: LinearModel | Mapping[str, LinearModel],
@@ -191,10 +202,7 @@ def model_table(
     Observations         56         56
     """
     models = _by_heading(fits, names)
-    is_list = isinstance(vcov, list | tuple | range) or getattr(vcov, "ndim", None) == 1
-    kinds = list(cast(Sequence[VcovOption], vcov)) if is_list else [cast(VcovOption, vcov)] * len(models)
-    if len(kinds) != len(models):
-        raise LmpyError(f"A list for vcov must have an entry for each fit: {len(models)}, not {len(kinds)}.")
+    kinds = _for_each_fit(vcov, len(models))
     if level is not None and not conf_int:
         raise LmpyError("level is the confidence of intervals. Add conf_int=True, or set the stars' levels in stars=.")
     if label and not caption:

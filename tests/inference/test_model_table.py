@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import LmpyError, biglm, datasets, lm, lm_fit, model_table
+from lmpy import LmpyError, biglm, datasets, lm, lm_fit, model_table, newey_west
 
 from ..support import errors_of, simulated
 
@@ -102,9 +102,9 @@ def test_a_dict_of_fits():
 
 
 def test_the_statistics_are_those_of_glance():
-    fit = lm("mpg ~ wt + hp | cyl", CARS, weights="qsec")
-    expected = fit.glance(vcov="HC3").iloc[0]
-    assert_allclose(model_table(fit, statistics=expected.index, vcov="HC3").statistics["(1)"], expected)
+    fit = lm("mpg ~ wt + hp | cyl", CARS, weights="qsec", vcov="HC3")
+    expected = fit.glance().iloc[0]
+    assert_allclose(model_table(fit, statistics=expected.index).statistics["(1)"], expected)
 
 
 def test_star_levels():
@@ -139,7 +139,8 @@ def test_latex_has_minus_signs_raised_stars_and_a_column_break_at_each_point():
     table = model_table(FIT)
     assert r"wt & \(-\)3&.878\textsuperscript{***} \\" + "\n" + r" & (0&.633) \\" in table.to_latex()
     assert "rule" not in table.to_latex()
-    assert re.findall(r"\\(\w+rule|hline)", table.to_latex(booktabs=True)) == [
+    rules = re.findall(r"\\(\w+rule|hline)", table.to_latex(booktabs=True))
+    assert rules == [
         "toprule",
         *["midrule"] * 2,
         "bottomrule",
@@ -166,3 +167,16 @@ def test_the_latex_compiles_without_a_package(tmp_path):
     command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "a.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
     assert run.returncode == 0, re.findall(rb"(?m)^!.*", run.stdout)
+
+
+def test_any_covariance_alone_or_one_for_each_fit():
+    kinds = ["HC4", newey_west(2), newey_west(3), 4 * FIT.vcov(), 4 * FIT.vcov().to_numpy(), None]
+    table = model_table(*[FIT] * 6, vcov=kinds)
+    for heading, kind in zip(table.std_errors, kinds):
+        assert_allclose(table.std_errors[heading], np.sqrt(np.diag(FIT.vcov(kind))))
+        assert_allclose(model_table(FIT, vcov=kind).std_errors["(1)"], table.std_errors[heading])
+        assert any(heading in note for note in table.notes)
+    assert_allclose(table.std_errors["(4)"], 2 * errors_of(FIT))
+    assert_allclose(model_table(FIT, FIT, vcov=kinds[1]).std_errors["(2)"], table.std_errors["(2)"])
+    with pytest.raises(LmpyError, match="covariance of one fit"):
+        model_table(FIT, FIT, vcov=FIT.vcov())
