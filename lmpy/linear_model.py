@@ -680,9 +680,11 @@ class LinearModel(Model):
 
     def plot_fit(
         self,
-        x: str | None = None,
+        x: Names | None = None,
         by: str | None = None,
         *,
+        at: Mapping[str, object] | None = None,
+        newdata: NewData = None,
         interval: Interval | None = "confidence",
         level: Level = 0.95,
         weights: float | str | None = None,
@@ -691,7 +693,21 @@ class LinearModel(Model):
         """The data against the column `x`, with the fitted line and its band for each level of `by`.
 
         By default those are the first numeric column and the first factor. Any other predictor is averaged
-        over as in `emmeans`. `weights` are those of the new observations that a prediction band is for.
+        over as in `emmeans`, and a caption says where it is held.
+
+        Parameters
+        ----------
+        x : str, or a list of two
+            Two numeric columns give a contour plot.
+        by : str
+            A factor, or a number, which is drawn near its 10%, 50% and 90% points.
+        at : dict
+            Values to hold other predictors at. For `by` they choose the lines, and for `x` the range.
+        newdata : table
+            Rows that the lines run on to. If `x` is a time or has a regular step, the line follows each row's own
+            values of the columns in `newdata`, so a seasonal fit is one line.
+        weights : float or str
+            Those of the new observations that a prediction band is for.
 
         Examples
         --------
@@ -699,8 +715,10 @@ class LinearModel(Model):
         >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.plot_fit().axes[0].get_xlabel()
         'Temp'
+        >>> fit.plot_fit(at={"Insul": "After"}).axes[0].get_title()[:54]
+        'Band: 95% confidence interval. Held at Insul = After. '
         """
-        return fitted_lines.plot_fit(self._fit, self._covariance(), x, by, interval, level, ax, weights)
+        return fitted_lines.plot_fit(self._fit, self._covariance(), x, by, interval, level, ax, weights, at, newdata)
 
     def plot_coef(
         self,
@@ -722,8 +740,12 @@ class LinearModel(Model):
         """
         return coefficients.plot_coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
 
-    def plot_terms(self, terms: Names | None = None, *, level: Level = 0.95, ax: AxesLike = None) -> "drawing.Figure":
+    def plot_terms(
+        self, terms: Names | None = None, *, residuals: bool = True, level: Level = 0.95, ax: AxesLike = None
+    ) -> "drawing.Figure":
         """Each main effect's centred contribution, with its band and the partial residuals.
+
+        Terms in one numeric column, such as `x` and `I(x^2)`, are one curve. `residuals=False` hides the points.
 
         Examples
         --------
@@ -732,4 +754,4 @@ class LinearModel(Model):
         >>> len(lm("mpg ~ log(wt) + factor(cyl)", mtcars).plot_terms().axes)
         2
         """
-        return partial_residuals.plot_terms(self._fit, self._covariance(), terms, level, ax)
+        return partial_residuals.plot_terms(self._fit, self._covariance(), terms, level, ax, residuals)
