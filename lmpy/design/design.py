@@ -127,17 +127,6 @@ class Design:
             names += columns
         return tuple(names)
 
-    @property
-    def column_keys(self) -> list[frozenset[str]]:
-        """What each column of X is the product of, which is the same for a:b and b:a."""
-        if self.specification.matrix_columns:
-            return [frozenset([name]) for name in self.names]
-        keys = [frozenset(["(Intercept)"])] if self.terms.intercept else []
-        for term, suffixes in zip(self.terms.terms, self.suffixes):
-            parts = [[text + suffix for suffix in endings] for text, endings in zip(term, suffixes)]
-            keys += map(frozenset, product(*reversed(parts)))
-        return keys
-
     @cached_property
     def assign(self) -> Array:
         """For each column of X, the number of its term from 1. The intercept's is 0."""
