@@ -241,9 +241,11 @@ def call_text(fit: Fit, function: str = "lm") -> str:
     arguments = [f"formula = {formula}"] if not specification.matrix_columns else ["X", "y"]
     options = specification.row_options
     given = {key: "<array>" if specification.is_array(key) else node.text for key, node in options.items()}
+    given = {key: text for key, text in given.items() if key not in ("time", "unit")}  # These show in vcov.
     ways = [given.pop(way) for way in specification.ways]
     arguments += [f"{option} = {text}" for option, text in given.items()]
-    arguments += [f'vcov = "{specification.vcov}"'] if specification.vcov else []
+    if vcov := specification.vcov:
+        arguments.append(f'vcov = "{vcov}"' if isinstance(vcov, str) else f"vcov = {vcov}")
     arguments += [f"cluster = ~{' + '.join(ways)}"] if ways else []
     if specification.na_action == "exclude":
         arguments.append("na.action = na.exclude")
