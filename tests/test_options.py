@@ -32,7 +32,7 @@ SUBJECTS = [
 # A valid value for each parameter that has no default.
 REQUIRED = {"formula": "y ~ x", "data": DATA, "source": [DATA], "chunk": DATA, "X": DATA[["x"]], "y": DATA["y"]}
 REQUIRED |= {"hypothesis": "x = 0", "specs": "a", "scope": "~ . + z", "name": "iris", "fit": FIT, "var": "x"}
-REQUIRED |= {"method": "consec"}
+REQUIRED |= {"method": "consec", "lag": 2}
 # What makes a call quick, or makes it read its other options.
 ALSO = {"local_lm": {"bandwidth": 2}, "predict": {"newdata": DATA[:3], "interval": "prediction"}}
 ALSO |= {"plot": {"which": 1}, "plot_fit": {"interval": "prediction"}, "tidy": {"conf_int": True}}
