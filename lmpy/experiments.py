@@ -13,6 +13,7 @@ from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, terms_for
 from lmpy.design.variables import Variables
+from lmpy.design.vcov import is_classical
 from lmpy.errors import LmpyError
 from lmpy.fit import refit
 from lmpy.fit.fit import Fit, Solver
@@ -82,7 +83,7 @@ class AovModel(LinearModel):
         >>> fit.summary().table["F value"].round(1).tolist()
         [214.2, 439.9, 12.9, nan]
         """
-        if vcov not in (None, "iid") or cluster is not None:
+        if not is_classical(vcov) or cluster is not None:
             raise LmpyError(
                 "The summary of aov has classical F tests. For robust ones, pass vcov= or cluster= to tidy(), "
                 "linear_hypothesis() or emmeans()."

@@ -236,10 +236,16 @@ def linear_models(fits: Sequence[LinearModel], function: str) -> Sequence[Linear
 
 
 @checked
-def anova(*fits: LinearModel, type: AnovaType = 1, test: Test | None = None) -> AnovaTable:
+def anova(
+    *fits: LinearModel,
+    type: AnovaType = 1,
+    test: Test | None = None,
+    vcov: VcovOption = None,
+    cluster: ClusterOption = None,
+) -> AnovaTable:
     """Compare nested models, each with the one before it. For one fit it is `LinearModel.anova`.
 
-    The fits must be of the same rows, response and weights.
+    The fits must be of the same rows, response and weights. `type`, `vcov` and `cluster` are for one fit.
 
     Examples
     --------
@@ -257,7 +263,11 @@ def anova(*fits: LinearModel, type: AnovaType = 1, test: Test | None = None) -> 
     ...
     """
     if len(linear_models(fits, "anova")) == 1:
-        return fits[0].anova(type, test=test)
+        return fits[0].anova(type, test=test, vcov=vcov, cluster=cluster)
+    if vcov is not None or cluster is not None:
+        raise LmpyError(
+            "Fits are compared classically. For vcov= or cluster=, call the larger fit's linear_hypothesis()."
+        )
     if type != 1:
         raise LmpyError("type is for the terms of one fit, not for a comparison of fits.")
     return compare([fit._fit for fit in fits], test)

@@ -21,21 +21,20 @@ from lmpy.design.variables import (
     why_not_found,
     with_callers,
 )
+from lmpy.design.vcov import read_vcov, refuse_clusters
 from lmpy.errors import DataError, FormulaError, LmpyError, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, built_in, capture, no_such_column
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, backticks_hint, name_node, names_in, spell_name, walk
 from lmpy.formula.terms import Terms, expand, has_dot, refuse_strata
 from lmpy.options import choose
-from lmpy.typing import VcovOption
+from lmpy.typing import NeweyWest, VcovChoice, VcovOption
 
 NA_ACTIONS = ("omit", "exclude", "fail")
 # Ways of clustering combine by inclusion and exclusion, so each one more would double the work.
 WAYS = ("cluster 1", "cluster 2", "cluster 3")
 ROW_OPTIONS = ("subset", "weights", "offset", *WAYS)
 ARRAY_OPTIONS = [f"({option})" for option in ROW_OPTIONS]
-
-IID_WITH_CLUSTERS = 'vcov="iid" takes the errors to be independent, so it has no clusters. Pass one of the two.'
 
 # Arrow and Parquet hold a pandas index under such a name, and it is no more a predictor there.
 STORED_INDEX = ("__index_level_", "__null_dask_index__")
@@ -112,7 +111,7 @@ class Specification:
     na_action: str
     contrasts: Contrasts
     env: dict[str, Any]
-    vcov: VcovOption = None
+    vcov: VcovChoice = None
     matrix_columns: tuple[MatrixColumn, ...] = ()
 
     @property
@@ -215,6 +214,8 @@ def specify(
         for option, given in row_options.items()
         if given is not None
     }
+    if isinstance(vcov, NeweyWest):
+        nodes |= {option: name_node(given) for option, given in vcov.columns.items() if isinstance(given, str)}
     everything = (*terms.nodes, *nodes.values())
     if isinstance(table, Variables) and table.searches_caller:
         constants = table.gather((*everything, *terms.subtracted), env or {})
@@ -222,9 +223,9 @@ def specify(
         env = {**(env or {}), **constants}
     captured = {} if env is None else _from_env(everything, table, env)
     action = choose("na_action", na_action.removeprefix("na.") if isinstance(na_action, str) else na_action, NA_ACTIONS)
-    specification = Specification(terms, nodes, action, Contrasts.of(contrasts), captured, vcov)
-    if vcov == "iid" and specification.ways:
-        raise LmpyError(IID_WITH_CLUSTERS)
+    specification = Specification(terms, nodes, action, Contrasts.of(contrasts), captured, read_vcov(vcov))
+    if vcov is not None and specification.ways:
+        refuse_clusters(specification.vcov)
     for name in specification.names:
         if name not in table and name not in captured and name not in ARRAY_OPTIONS:
             for node in absent_names(everything, table, [*captured, *ARRAY_OPTIONS]):

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import DataError, FormulaError, LmpyError, aov, datasets, lm, model_matrix
+from lmpy import DataError, FormulaError, LmpyError, aov, datasets, lm, model_matrix, newey_west
 
 CARS = datasets.load("mtcars").assign(gears=lambda cars: cars["gear"].astype(str))
 mpg, wt, hp, gears = (CARS[name] for name in ("mpg", "wt", "hp", "gears"))
@@ -224,3 +224,10 @@ def test_a_name_reused_for_something_else_does_not_stop_a_refit():
     fit = lm("mpg ~ x")
     for x in (np.linspace(0, 1, 5), [[1], [2, 3]], "text"):  # noqa: B007
         same(fit.update(". ~ . + I(x^2) + hp"), "mpg ~ wt + I(wt^2) + hp")
+
+
+def test_the_time_of_newey_west():
+    when = np.arange(32)[::-1] * 2
+    vcov = newey_west(4, time="when")
+    same(lm("mpg ~ wt", vcov=vcov), "mpg ~ wt", CARS.assign(when=when), vcov=vcov)
+    assert_allclose(lm("mpg ~ wt").vcov(vcov), lm("mpg ~ wt", CARS.assign(when=when)).vcov(vcov))
