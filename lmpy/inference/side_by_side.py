@@ -177,7 +177,7 @@ class ModelTable(Result):
             (name, [statistic_cell(value, name in COUNTS, decimals) for value in row])
             for name, row in zip(self.statistics.index, self.statistics.to_numpy())
         ]
-        blocks = [[responses], coefficients, absorbed, statistics]
+        blocks: list[list[Line]] = [[responses], coefficients, absorbed, statistics]
         return PaperTable(list(self.estimates.columns), blocks, self.notes, self.caption)
 
     def _estimate_cells(self, digits: int, value: float, error: float, p: float, *limits: float) -> tuple[Cell, Cell]:

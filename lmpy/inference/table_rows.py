@@ -97,7 +97,7 @@ def chosen_rows(rows: Sequence[Row], keep: Names | None, drop: Names | None) -> 
     """Those that `keep` names, in its order, less those that `drop` names."""
 
     def find(option: str, names: Names) -> dict[str, Row]:
-        found = {}
+        found: dict[str, Row] = {}
         for name in [names] if isinstance(names, str) else map(str, names):
             if not (named := _named(rows, name)):
                 raise _unknown(option, name, "coefficient or term", rows)
