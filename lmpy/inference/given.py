@@ -4,17 +4,53 @@ It is checked, put in the order of the columns of X, and rewritten as a `Sandwic
 V = F·M·Fᵀ for M = (F⁻¹C)·(F⁻¹C)ᵀ.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import scipy.linalg
 
 from lmpy.errors import DataError, first_few
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Sandwich
-from lmpy.linalg.blas import EPSILON, Array, norms
+from lmpy.linalg.blas import EPSILON, Array, matmul, norms, solve_triangle, triangulate
 from lmpy.typing import GivenMatrix
 
 # How far a correlation may be off, as when the matrix was saved with eight digits.
 ROUNDING = 1e-6
+
+# A variance is lost if its rounding error is more than the square of this, as a share of it.
+LOST = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class Given(Sandwich):
+    """The entries of V were rounded, so a small variance that is the difference of large ones may be lost.
+
+    Attributes
+    ----------
+    rounding : takes a covariance factor to a vector whose squared length is the rounding error in its variance.
+    """
+
+    rounding: Array
+
+    def standard_errors(self, factor: Array) -> Array:
+        errors = super().standard_errors(factor)
+        if np.any(norms(matmul(factor, self.rounding), axis=1) > LOST * errors):
+            raise DataError(
+                "This standard error is lost in the rounding of the matrix given as vcov, because the coefficients "
+                "are so highly correlated. Centre the predictors, or use poly(), and compute the matrix again."
+            )
+        return errors
+
+    def quadratic_form(self, values: Array, factor: Array) -> float:
+        if np.isnan(form := super().quadratic_form(values, factor)):
+            return form
+        r = triangulate(matmul(self.parts[0][1], self.sigma * factor.T))
+        errors = solve_triangle(r, matmul(factor, self.rounding), transpose=True)
+        return form if norms(errors, axis=1).max() <= LOST else np.nan
+
+    def why_untestable(self, restrictions: int) -> str:
+        return "the given covariance matrix is singular, or too nearly so"
 
 
 def _places(labels: tuple[str, ...] | None, size: int, names: list[str], kept: Array) -> Array:
@@ -76,10 +112,12 @@ def _square_root(matrix: Array) -> Array:
 
 def given_covariance(fit: Fit, given: GivenMatrix) -> Sandwich:
     """Tests have the residual degrees of freedom."""
-    triangle, sigma = _aligned(fit.univariate("A matrix as vcov="), given), fit.sigma if fit.sigma > 0 else 1.0
-    if len(triangle):
-        factor = fit.solution.covariance_factor
-        lengths = norms(factor, axis=1)[:, None]
-        triangle = np.linalg.solve(factor / lengths, _square_root(triangle) / lengths).T / sigma
+    matrix, sigma = _aligned(fit.univariate("A matrix as vcov="), given), fit.sigma if fit.sigma > 0 else 1.0
+    triangle = rounding = matrix
+    if len(matrix):
+        lengths = norms(fit.solution.covariance_factor, axis=1)[:, None]
+        units = fit.solution.covariance_factor / lengths
+        triangle = np.linalg.solve(units, _square_root(matrix) / lengths).T / sigma
+        rounding = np.linalg.solve(units, np.diag(np.sqrt(len(matrix) * EPSILON * matrix.diagonal())) / lengths)
     notes, noise = ("Standard errors: from the given covariance matrix",), 1e-10 * np.abs(triangle).max(initial=0.0)
-    return Sandwich(sigma, fit.df_residual, notes, parts=((1.0, triangle),), noise=noise)
+    return Given(sigma, fit.df_residual, notes, parts=((1.0, triangle),), noise=noise, rounding=rounding)
