@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Unpack, cast
+from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from lmpy.design.clusters import cluster_labels
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.vcov import refuse_given_matrix
-from lmpy.diagnostics import broom, collinearity, panels, partial_residuals
+from lmpy.diagnostics import added_variables, broom, collinearity, panels, partial_residuals
 from lmpy.diagnostics.influence import Influence
+from lmpy.diagnostics.residual_types import ResidualType, residuals
 from lmpy.errors import NoSuchAttribute
 from lmpy.fit import components, likelihood, refit
 from lmpy.fit.fit import Fit
@@ -29,6 +30,7 @@ from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.model import Model
 from lmpy.inference.summaries import Summaries
 from lmpy.inference.summary import Summary, absorbed_levels, absorbed_lines, call_text, summarise
+from lmpy.inference.term_prediction import predict_terms
 from lmpy.means import fitted_lines
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
@@ -174,6 +176,28 @@ class LinearModel(Model):
     def path(self) -> pd.DataFrame | None:
         """The steps that led to a fit returned by `step`."""
         return None if self._path is None else self._path.copy()
+
+    @overload
+    def residuals(self, type: Literal["partial"]) -> pd.DataFrame: ...
+    @overload
+    def residuals(self, type: Literal["working", "response", "deviance", "pearson"] = ...) -> "pd.Series[float]": ...
+    def residuals(self, type: ResidualType = "working") -> "pd.Series[float] | pd.DataFrame":
+        """The residuals, of one of R's types.
+
+        Parameters
+        ----------
+        type : {"working", "response", "deviance", "pearson", "partial"}
+            The first two are `resid`, and the next two are that times √weight. "partial" is a DataFrame with a
+            column for each term: `resid` plus the term's part of `predict(type="terms")`.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
+        >>> fit.residuals("partial").columns.tolist()
+        ['Insul', 'Temp', 'Insul:Temp']
+        """
+        return residuals(self._fit, type)
 
     def model_frame(self) -> pd.DataFrame:
         """The variables on the fitted rows. A matrix gives a column for each of its own.
@@ -351,6 +375,9 @@ class LinearModel(Model):
     def _predict(self, newdata: NewData, request: prediction.Request) -> object:
         return prediction.predict(self._fit, self._covariance, newdata, request)
 
+    def _predict_terms(self, newdata: NewData, request: prediction.Request) -> pd.DataFrame:
+        return predict_terms(self._fit, self._covariance, newdata, request)
+
     def emmeans(
         self,
         specs: Names,
@@ -483,6 +510,18 @@ class LinearModel(Model):
         """
         return Influence(self._fit, "dffits()").series(lambda each: each.dffits)
 
+    def dfbeta(self) -> pd.DataFrame:
+        """How far each row moves each coefficient: its value with the row, less its value without.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
+        >>> int(fit.dfbeta()["InsulAfter:Temp"].abs().idxmax())
+        54
+        """
+        return Influence(self._fit, "dfbeta()").dfbeta()
+
     def dfbetas(self) -> pd.DataFrame:
         """How far each row moves each coefficient, in standard errors.
 
@@ -493,7 +532,24 @@ class LinearModel(Model):
         >>> fit.dfbetas().shape
         (56, 4)
         """
-        return Influence(self._fit, "dfbetas()").dfbetas().iloc[:, self._fit.shown_order(self._fit.solution.kept)]
+        return Influence(self._fit, "dfbetas()").dfbetas()
+
+    def covratio(self) -> "pd.Series[float]":
+        """The determinant of the coefficients' classical covariance without each row, over that with it.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
+        >>> int(fit.covratio().idxmin())
+        54
+        """
+        return Influence(self._fit, "covratio()").series(lambda each: each.covratio)
+
+    @property
+    def press(self) -> float:
+        """The weighted sum of squared errors in predicting each row from the others, Σ w·(e / (1 − h))²."""
+        return self._fit.per_response(Influence(self._fit, "press").press)
 
     def vif(self) -> pd.DataFrame:
         """Each term's variance inflation: `GVIF`, `Df` and `GVIF^(1/(2*Df))`.
@@ -755,3 +811,24 @@ class LinearModel(Model):
         2
         """
         return partial_residuals.plot_terms(self._fit, self._covariance(), terms, level, ax, residuals)
+
+    def plot_added_variables(
+        self, terms: Names | None = None, *, labelled: Count = 2, ax: AxesLike = None
+    ) -> "drawing.Figure":
+        """For each coefficient, the response against its column, with the other columns regressed out of both.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Terms or coefficients. By default, every coefficient but the intercept and those that are aliased.
+        labelled : int
+            How many rows to name for their large residuals, and how many for lying far along the x axis.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lm
+        >>> fit = lm("mpg ~ wt + hp", datasets.load("mtcars"))
+        >>> fit.plot_added_variables().axes[0].get_xlabel()
+        'wt | others'
+        """
+        return added_variables.plot_added_variables(self._fit, terms, labelled, ax)

@@ -17,6 +17,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from lmpy.errors import count, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import CANCELLED, leverages, regress_indicators
 from lmpy.fit.residuals import on_data_rows, positive, solver_matrix, weighted_residuals
@@ -104,21 +105,45 @@ class Influence:
         """t√(h / (1 − h)), for the studentized residual t."""
         return self.studentized * np.sqrt(_ratio(self.leverage, self.one_minus_leverage))
 
+    @property
+    def covratio(self) -> Array:
+        """(σ₍ᵢ₎ / σ)^(2·rank) / (1 − h): the determinant of the coefficients' covariance without the row, over with."""
+        with np.errstate(over="ignore"):
+            return _ratio(self.sigma_ratio ** (2 * self.fit.parameters), self.one_minus_leverage)
+
+    @property
+    def press(self) -> Array:
+        """Σ w·(e / (1 − h))², for each response."""
+        if alone := int(np.sum(self.one_minus_leverage == 0)):
+            warn(f"PRESS is NaN, because the other rows cannot predict {count(alone, 'row')} of leverage 1.")
+        return np.sum(self.left_out_residuals**2, axis=0)
+
     def series(self, measure: Callable[["Influence"], Array], fill: float = np.nan) -> pd.Series:
         """A measure labelled by the data's rows. As in R, rows of zero weight are left out."""
         values, index = on_data_rows(self.fit, measure(self), positive(self.fit.frame()), fill)
         return pd.Series(values, index.copy(deep=True))
 
+    def dfbeta(self) -> pd.DataFrame:
+        """β − β₍ᵢ₎ = (X'X)⁻¹x'·e / (1 − h)."""
+        units = np.ones(self.fit.univariate(self.purpose).solution.rank)
+        return self._coefficient_changes(self.left_out_residuals[:, 0], units)
+
     def dfbetas(self) -> pd.DataFrame:
-        """(X'X)⁻¹x'·e / (1 − h), over each coefficient's standard error with σ from the fit without the row."""
+        """`dfbeta` over each coefficient's standard error, with σ from the fit without the row."""
+        scale = _ratio(self.studentized, np.sqrt(self.one_minus_leverage))
+        return self._coefficient_changes(scale, norms(self.fit.solution.covariance_factor, axis=1))
+
+    def _coefficient_changes(self, scale: Array, units: Array) -> pd.DataFrame:
+        """(X'X)⁻¹x' times each row's `scale`, over each coefficient's `units`. As in R, it is 0 where h = 1."""
         fit, factor = self.fit, self.fit.solution.covariance_factor
-        scale = np.where(self.one_minus_leverage == 0, 0.0, _ratio(self.studentized, np.sqrt(self.one_minus_leverage)))
-        errors = norms(factor, axis=1)
-        directions = factor.T / errors
+        scale = np.where(self.one_minus_leverage == 0, 0.0, scale)
+        directions = factor.T / units
         values = np.empty((len(scale), len(factor)))
         for rows, q in fit.solution.factors(solver_matrix(fit, self.purpose, weighted=True)):
             values[rows] = matmul(q, directions) * scale[rows, None]
         for chosen, coef, _ in regress_indicators(fit, self._high_leverage_rows):
-            values[chosen] = coef.T / errors * scale[chosen, None]
+            values[chosen] = coef.T / units * scale[chosen, None]
+        values[:, ~fit.determined[fit.solution.kept]] = np.nan
         values, index = on_data_rows(fit, values, positive(fit.frame()), fill=0.0)
-        return pd.DataFrame(values, index.copy(deep=True), fit.names[fit.solution.kept], copy=False)
+        table = pd.DataFrame(values, index.copy(deep=True), fit.names[fit.solution.kept], copy=False)
+        return table.iloc[:, fit.shown_order(fit.solution.kept)]

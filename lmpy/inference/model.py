@@ -1,15 +1,18 @@
 """`Model`: what the fits of `lm`, `biglm` and `local_lm` have in common."""
 
 from abc import abstractmethod
-from typing import Any, overload
+from typing import Any, Literal, TypeAlias, overload
 
 import pandas as pd
 
+from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.inference.prediction import Request
 from lmpy.options import Level, checked
 from lmpy.report.printable import Printable
 from lmpy.typing import Interval, NewData, RowOption
+
+PredictionType: TypeAlias = Literal["response", "terms"]
 
 
 @checked
@@ -20,6 +23,9 @@ class Model(Printable):
 
     @abstractmethod
     def _predict(self, newdata: NewData, request: Request) -> Any: ...
+
+    def _predict_terms(self, newdata: NewData, request: Request) -> pd.DataFrame:
+        raise LmpyError('type="terms" needs one set of coefficients for all the rows, as lm and biglm have.')
 
     @property
     def formula(self) -> str:
@@ -41,6 +47,8 @@ class Model(Printable):
         level: Level = 0.95,
         se_fit: bool = False,
         weights: float | RowOption = None,
+        *,
+        type: PredictionType = "response",
     ) -> pd.DataFrame: ...
     def predict(
         self,
@@ -49,6 +57,8 @@ class Model(Printable):
         level: Level = 0.95,
         se_fit: bool = False,
         weights: float | RowOption = None,
+        *,
+        type: PredictionType = "response",
     ) -> "pd.Series[float] | pd.DataFrame":
         """Predictions, one for each row. A row with a missing value, or that is not estimable, gets NaN.
 
@@ -63,10 +73,14 @@ class Model(Printable):
             Whether to give the standard error of the mean.
         weights : float, str or array-like, optional
             Those of the new observations, for prediction intervals.
+        type : {"response", "terms"}
+            "terms" splits each prediction into a column for each term, centred at its mean over the fitted rows.
+            They add up to it with the result's `attrs["constant"]`, any offset, and any absorbed effects, centred too.
 
         Returns
         -------
-        Series, or a DataFrame of `fit`, `lwr`, `upr` and `se_fit` as asked.
+        Series, or a DataFrame of `fit`, `lwr`, `upr` and `se_fit` as asked. For terms, each of those has a column
+        for each term.
 
         Examples
         --------
@@ -75,5 +89,9 @@ class Model(Printable):
         >>> fit.predict({"Insul": ["After"], "Temp": [5]}, interval="prediction").round(2)
             fit   lwr   upr
         0  3.33  2.67  3.99
+        >>> fit.predict({"Insul": ["After"], "Temp": [5]}, type="terms").round(2)
+           Insul  Temp  Insul:Temp
+        0  -0.99 -0.05         0.3
         """
-        return self._predict(newdata, Request(interval, level, se_fit, weights))
+        predict = self._predict_terms if type == "terms" else self._predict
+        return predict(newdata, Request(interval, level, se_fit, weights))
