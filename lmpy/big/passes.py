@@ -12,7 +12,8 @@ from typing import Any
 from lmpy.big.absorbing import AbsorbedChunks, Labelled, in_order_of
 from lmpy.big.sources import Source
 from lmpy.big.survey import FITTED_ROW, ChunkReader, design_from, no_rows_in_chunks, survey_chunk
-from lmpy.columns.values import Factor
+from lmpy.columns.table import Columns
+from lmpy.columns.values import Factor, Numbers
 from lmpy.design.data_summary import DataSummary
 from lmpy.design.design import Design
 from lmpy.design.frame import model_frame
@@ -25,7 +26,9 @@ from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_triangle, problem
 from lmpy.fit.merged import change_beside_ones, fit_part
 from lmpy.fit.totals import RowTotals
+from lmpy.formula.functions.calendar import CALENDAR
 from lmpy.formula.learned import Learned, Stage
+from lmpy.formula.syntax import Call, names_in, walk
 from lmpy.linalg.absorb.merge import MergedSolution
 from lmpy.linalg.solve import to_triangle
 from lmpy.linalg.triangle import Recoding, Triangle
@@ -51,10 +54,27 @@ class PartialFit:
         )
 
 
+def _check_zones(design: Design, columns: Columns) -> None:
+    """Every chunk is read in the first one's zone, which could move a row of another zone into another day."""
+    for name, value in columns.values.items():
+        first = design.templates[name]
+        if not (isinstance(value, Numbers) and isinstance(first, Numbers) and value.kind == first.kind == "datetime"):
+            continue
+        if str(value.zone) == str(first.zone) or value.missing().all():
+            continue
+        for call in (each for node in design.terms.nodes for each in walk(node) if isinstance(each, Call)):
+            if call.function in (*CALENDAR, "as.Date") and name in names_in(call):
+                raise DataError(
+                    f"{call.text} needs one zone, but the chunks have {first.zone} and {value.zone}. "
+                    f"Convert {name!r} to the same zone in each."
+                )
+
+
 def reduce_chunk(reader: ChunkReader, design: Design, method: str, chunk: Any) -> PartialFit:
     columns = reader.read(chunk)
     if not columns.size:
         return PartialFit()
+    _check_zones(design, columns)
     columns.values = {name: conform(name, value, design.templates[name]) for name, value in columns.values.items()}
     frame = model_frame(design.specification, columns, reader.scope(columns, Stage.SURVEY))
     if not frame.size:

@@ -10,6 +10,7 @@ array([ 1., nan,  3.])
 """
 
 import datetime
+import json
 import numbers
 import sys
 from collections.abc import Iterable
@@ -59,6 +60,9 @@ def to_value(column: Any) -> Value:
         column = sys.modules["pyarrow"].chunked_array([column])
     if is_instance(column, "pyarrow", "ChunkedArray") and getattr(column.type, "extension_name", "") == "pandas.period":
         return to_value(column.to_pandas())
+    if is_instance(column, "polars", "Series") and getattr(column.dtype, "ext_name", str)() == "pandas.period":
+        frequency = json.loads(column.dtype.ext_metadata())["freq"]
+        return _periods(column.ext.storage().cast(float).to_numpy(), frequency)
     if is_instance(column, "pyarrow", "Table", "RecordBatch"):
         return _from_table(zip(column.column_names, column.columns))
     wrapped = nw.from_native(column, allow_series=True, pass_through=True)
@@ -132,11 +136,10 @@ def as_list(labels: pd.Index) -> list[Any]:
     return labels.array.__arrow_array__().to_pylist() if in_arrow else labels.tolist()
 
 
-def _periods(array: Any) -> Numbers:
-    counts = np.where(array.isna(), np.nan, array.asi8)
+def _periods(counts: Array, frequency: str) -> Numbers:
     if np.any(np.abs(counts) >= 2.0**53):
         raise DataError("Its periods are too short to be counted exactly. Convert it with .dt.to_timestamp().")
-    return Numbers(counts, "period", zone=array.freqstr)
+    return Numbers(counts, "period", zone=frequency)
 
 
 def _shared_zone(datetimes: Array) -> Any:
@@ -216,7 +219,7 @@ def _from_pandas(array: Any) -> Value:
     if isinstance(array.dtype, pd.DatetimeTZDtype):
         return _times(array.tz_convert(None).to_numpy(), array.tz)
     if isinstance(array.dtype, pd.PeriodDtype):
-        return _periods(array)
+        return _periods(np.where(array.isna(), np.nan, array.asi8), array.freqstr)
     if isinstance(array.dtype, pd.ArrowDtype):
         return to_value(array.__arrow_array__())
     if array.dtype.kind in "fiub" and not isinstance(array.dtype, pd.SparseDtype):

@@ -63,7 +63,9 @@ class UserCall:
         try:
             result = to_value(self.function(*positional, **named))
         except Exception as error:
-            raise DataError(f"Your function failed with {type(error).__name__}: {error}") from error
+            is_index = isinstance(error, AttributeError) and error.name == "dt"
+            hint = ". It gets times as a pandas index, so write t.day in place of t.dt.day." if is_index else ""
+            raise DataError(f"Your function failed with {type(error).__name__}: {error}{hint}") from error
         return result.take(np.arange(len(result)))
 
     def is_by_row(self, whole: Value, size: int) -> bool:

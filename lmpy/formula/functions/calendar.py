@@ -38,13 +38,14 @@ def _part(x: Value, part: str, longest: str) -> Array:
             f"This needs dates, datetimes or periods, but has {describe(x)}. "
             f"Convert the column with pd.to_datetime, or write {mend}."
         )
+    field = "day_of_week" if part == "weekday" else part
     if x.kind != "period":
-        return np.asarray(getattr(wall_clock(as_vector(x), x.kind, x.zone), part), float)
+        return np.asarray(getattr(wall_clock(as_vector(x), x.kind, x.zone), field), float)
     unit = time_unit(x.kind, x.zone)
     if unit in LONGEST_FIRST[: LONGEST_FIRST.index(longest)]:
         raise DataError(f"Each of these periods is a {unit}, so it has no one {part}.")
     # The year of 2024Q1 is 2024, even where that is a fiscal year that began in 2023.
-    field = "qyear" if (part, unit) == ("year", "quarter") else part
+    field = "qyear" if (part, unit) == ("year", "quarter") else field
     return np.where(x.missing(), np.nan, getattr(time_index(as_vector(x), x.kind, x.zone), field))
 
 
