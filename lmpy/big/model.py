@@ -8,6 +8,7 @@ from lmpy.big.readers import open_source
 from lmpy.columns.table import Table
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import WAYS, specify, terms_for
+from lmpy.design.vcov import is_classical
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Solver, rows_not_kept
 from lmpy.fit.refit import options_of
@@ -137,7 +138,7 @@ def biglm(
     """
     solver = Solver(method, tol, singular_ok)
     row_options = {"subset": subset, "weights": weights, "offset": offset}
-    if cluster is not None or vcov not in (None, "iid"):
+    if cluster is not None or not is_classical(vcov):
         raise rows_not_kept("A robust or clustered covariance")
     with open_source(source, progress) as chunks:
         terms = terms_for(formula, dict.fromkeys(chunks.names))[0]
