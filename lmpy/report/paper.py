@@ -105,7 +105,8 @@ class PaperTable:
 
     def to_latex(self, label: str | None, booktabs: bool) -> str:
         """A tabular and its notes. With a caption, they are in a floating table."""
-        top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else (r"\hline",) * 3
+        plain = r"\hline\noalign{\smallskip}"  # Without the space, stars would touch the rule.
+        top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else (plain, plain, r"\hline")
         header: list[Line] = [("", [Cell(heading) for heading in self.headings]), *self.blocks[0]]
         body = f"\n{middle}\n".join(
             "\n".join(" & ".join([escape_latex(name), *map(_latex_cell, cells)]) + r" \\" for name, cells in block)
