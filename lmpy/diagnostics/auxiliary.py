@@ -1,0 +1,106 @@
+"""What the checks of a fit share: its weighted residuals, and auxiliary regressions on its own columns.
+
+Many tests ask whether some added columns explain the residuals. That needs no refit: take from each added column
+what X explains of it, and regress the residuals on what is left. A line through x = −1, 0, 1 leaves this of x²:
+
+>>> import numpy as np
+>>> from lmpy import lm
+>>> residuals = Residuals.of(lm("y ~ x", {"x": [-1.0, 0, 1], "y": [2.0, 1, 4]})._fit, "an example")
+>>> residuals.unexplained(np.array([[3.0], [0], [3]])).round(6).ravel().tolist()
+[1.0, -2.0, 1.0]
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from lmpy.errors import DataError
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
+from lmpy.linalg.absorb.effects import projection_on_dummies
+from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.linalg.blas import Array, matmul, norms
+from lmpy.linalg.matrix import LazyMatrix
+
+# As in `lm`, a column adds nothing if the others leave less than this part of it.
+ALIASED = 1e-7
+
+
+@dataclass
+class Residuals:
+    """The residuals of a fit that can be checked. A row of zero weight is no observation, and is left out.
+
+    Attributes
+    ----------
+    used : which rows of the model frame have any weight.
+    values : √w·e / σ on those rows. No test depends on σ, and dividing by it keeps the squares from overflowing.
+    roots : √w on every row of the frame.
+    matrix : the solver's form of √w·X.
+    """
+
+    fit: Fit
+    used: Array
+    values: Array
+    roots: Array
+    matrix: LazyMatrix
+
+    @classmethod
+    def of(cls, fit: Fit, purpose: str) -> "Residuals":
+        frame = fit.univariate(purpose).frame(purpose)
+        if not fit.df_residual:
+            raise DataError(f"{purpose} needs residuals, but the fit has a coefficient for every row. Use fewer terms.")
+        if fit.residual_lengths[0] <= 1e-15 * fit.solution.explained_lengths[0]:
+            raise DataError(f"{purpose} has nothing to check: the fit is perfect, so its residuals are rounding error.")
+        used, roots = positive(frame), np.ones(frame.size) if frame.weights is None else np.sqrt(frame.weights)
+        values = weighted_residuals(fit, purpose)[used, 0] / fit.sigma
+        return cls(fit, used, values, roots, solver_matrix(fit, purpose, weighted=True))
+
+    def require_df(self, least: int, purpose: str) -> None:
+        if (df := self.fit.df_residual) < least:
+            raise DataError(
+                f"{purpose} needs at least {least} residual degrees of freedom, and the fit has {df}. "
+                "Use more rows or fewer terms."
+            )
+
+    def weighted(self, columns: Array) -> Array:
+        return columns * self.roots[self.used, None]
+
+    def unexplained(self, columns: Array) -> Array:
+        """(I − H)c for each column c: its residuals from √w·X and any absorbed factors."""
+        solution, left = self.fit.solution, np.zeros((len(self.used), columns.shape[1]))
+        left[self.used] = columns
+        for _ in range(2):  # The second regression takes out the rounding error of the first.
+            if isinstance(solution, AbsorbedSolution):
+                left -= projection_on_dummies(solution, self.fit.absorbed_codes, self.roots, left)
+            if solution.rank:
+                left -= solution.q_times(self.matrix, solution.q_transpose_times(self.matrix, left))
+        return left[self.used]
+
+    def spans_constant(self) -> bool:
+        """Whether the model has an intercept, or columns that add up to one, such as a factor's in y ~ 0 + a."""
+        constant = self.roots[self.used, None]
+        return self.fit.solution.intercept or bool(norms(self.unexplained(constant)) < 1e-12 * norms(constant))
+
+    def regress_on(self, columns: Array) -> tuple[float, float, int]:
+        """Add columns to √w·X. Returns the shares of the RSS that they explain and leave, and the rank they add."""
+        lengths = norms(columns)
+        left = self.unexplained(columns / np.where(lengths > 0, lengths, 1.0))
+        q, r, _ = scipy.linalg.qr(left, mode="economic", pivoting=True)
+        rank = int(np.sum(np.abs(np.diag(r)) > ALIASED))
+        unit = self.values[:, None] / norms(self.values[:, None])
+        effects = matmul(q.T, unit)
+        effects[rank:] = 0.0
+        return float(np.sum(effects**2)), float(np.sum((unit - matmul(q, effects)) ** 2)), rank
+
+
+def f_ratio(explained: float, left: float, df1: int, df2: int) -> float:
+    """F = (explained / df1) / (left / df2)."""
+    return explained / df1 / (left / df2) if left else np.inf
+
+
+def covariance_notes(fit: Fit) -> tuple[str, ...]:
+    """For a test that takes the errors to be independent and alike, when the fit's own tests do not."""
+    specification = fit.design.specification
+    is_robust = specification.ways or specification.vcov not in (None, "iid")
+    return ("This is the classical test. It does not use the fit's robust covariance.",) if is_robust else ()

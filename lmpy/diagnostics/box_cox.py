@@ -1,0 +1,168 @@
+"""Box and Cox's choice of a power for the response.
+
+The model is fitted to y⁽λ⁾ = (y^λ − 1) / λ, which is log y at λ = 0. The log-likelihood of y is that of this fit plus
+the log of the Jacobian, (λ − 1)·Σ log y. Dividing y⁽λ⁾ by g^(λ − 1), for the geometric mean g, takes the Jacobian
+into the RSS:
+
+    ℓ(λ) = −n/2·(log(2π·RSS(λ) / n) + 1) + ½·Σ log w
+
+X is the same for every λ, so each RSS is a projection and needs no refit.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+from lmpy.columns.values import TIMES
+from lmpy.diagnostics.auxiliary import Residuals, covariance_notes
+from lmpy.errors import DataError, count
+from lmpy.fit.fit import Fit
+from lmpy.linalg.blas import Array, all_finite, norms
+from lmpy.options import checked
+from lmpy.plots.profile import profile_likelihood
+from lmpy.report import checks
+from lmpy.report.layout import Part
+from lmpy.report.printable import Result
+from lmpy.typing import AxesLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# The powers that the search starts from.
+SEARCHED = np.arange(-20, 21) / 2
+
+
+@checked
+@dataclass(repr=False, eq=False)
+class BoxCox(Result):
+    """The likelihood of each power λ of the response.
+
+    Attributes
+    ----------
+    best : float
+        The λ of greatest likelihood.
+    interval : tuple of float
+        The powers that a likelihood-ratio test would not reject. An end is NaN if it is beyond ±10.
+    level : float
+    profile : Series
+        The log-likelihood, indexed by λ. It runs from −2 to 2, and further if the interval does.
+    tests : DataFrame
+        `LRT` and `p_value` for λ = 0, the log, and for λ = 1, no transformation.
+
+    Examples
+    --------
+    >>> import lmpy
+    >>> power = lmpy.boxcox(lmpy.lm("breaks ~ wool * tension", lmpy.datasets.load("warpbreaks")))
+    >>> power.tests["LRT"].round(3).to_dict()
+    {0: 0.015, 1: 14.552}
+    """
+
+    best: float
+    interval: tuple[float, float]
+    level: float
+    profile: "pd.Series[float]"
+    tests: pd.DataFrame
+    _threshold: float
+    _formula: str
+    _notes: tuple[str, ...]
+
+    def _report(self, digits: int | None) -> list[Part]:
+        lines = checks.box_cox(self.best, self.interval, self.level, self.tests, digits)
+        return checks.hypothesis_test("Box-Cox transformation", self._formula, [*lines, *self._notes])
+
+    def plot(self, *, ax: AxesLike = None) -> "Figure":
+        """The profile log-likelihood, with the best power and its interval.
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> power = lmpy.boxcox(lmpy.lm("breaks ~ wool * tension", lmpy.datasets.load("warpbreaks")))
+        >>> power.plot().axes[0].get_xlabel()
+        'λ'
+        """
+        return profile_likelihood(self.profile, self.best, self.interval, self.level, self._threshold, ax)
+
+
+def _positive_response(residuals: Residuals) -> Array:
+    response, name = residuals.fit.frame().response, residuals.fit.design.responses[0]
+    assert response is not None
+    if response.kind in TIMES:
+        raise DataError(
+            f"boxcox() needs a response with a true zero, and {name} is a date. Use the time since a start."
+        )
+    y = response.matrix[residuals.used]
+    if rows := int(np.sum(y <= 0)):
+        raise DataError(
+            f"boxcox() needs a positive response, and {name} is zero or less in {count(rows, 'row')}. "
+            "Add a constant to it in the formula, as in I(y + 1) ~ x."
+        )
+    return y
+
+
+def _log_likelihood(residuals: Residuals, has_constant: bool) -> Callable[[float], float]:
+    """ℓ(λ). With u = y / g, y⁽λ⁾ / g^λ = u⁽λ⁾ − (1/g)⁽λ⁾, whose second part a model with a constant takes up."""
+    fit, y = residuals.fit, _positive_response(residuals)
+    n, g, offset = fit.nobs, math.exp(np.log(y).mean()), fit.frame().offset
+    u = y / g
+    constant = np.log(residuals.roots[residuals.used]).sum() - n * (math.log(2 * math.pi / n) + 1) / 2 - n * math.log(g)
+    log_u = np.log(u).sum()  # Zero, but for the rounding of g.
+
+    @cache
+    def at(power: float) -> float:
+        with np.errstate(all="ignore"):
+            z = special.boxcox(u, power) - (0.0 if has_constant else special.boxcox(1 / g, power))
+            if offset is not None:
+                z -= offset[residuals.used, None] * np.float64(g) ** -power
+            if not all_finite(z):
+                return -math.inf
+            z = residuals.weighted(z)
+            length = max(norms(residuals.unexplained(z))[0], 1e-16 * norms(z)[0])  # Any less is rounding error.
+            return float(constant + (power - 1) * log_u - n * np.log(length))
+
+    return at
+
+
+def _end(excess: Callable[[float], float], best: float, powers: Array) -> float:
+    """Where `excess` first falls to zero, on going out from `best` through these powers."""
+    outside = next((power for power in powers if excess(power) < 0), None)
+    return math.nan if outside is None else float(optimize.brentq(excess, best, outside))
+
+
+def box_cox(fit: Fit, level: float) -> BoxCox:
+    """The λ that maximises ℓ, and the interval in which 2(ℓ(best) − ℓ(λ)) is below χ²₁'s quantile."""
+    residuals = Residuals.of(fit, "boxcox()")
+    residuals.require_df(2, "boxcox()")
+    has_constant = residuals.spans_constant()
+    at = _log_likelihood(residuals, has_constant)
+    if len(np.unique(_positive_response(residuals))) < 3:
+        raise DataError("boxcox() needs a response with three values or more, since any power of two is a rescaling.")
+    peak = int(np.argmax([at(power) for power in SEARCHED]))
+    if peak in (0, len(SEARCHED) - 1):
+        raise DataError(
+            f"The likelihood is still rising at a power of {SEARCHED[peak]:g}, so there is no useful best one. "
+            "Powers do little to a response that is far from zero beside its spread: subtract a baseline from it."
+        )
+    around = SEARCHED[[peak - 1, peak + 1]]
+    found = optimize.minimize_scalar(lambda x: -at(x), bounds=around, method="bounded", options={"xatol": 1e-9})
+    best = float(max(found.x, SEARCHED[peak], key=at))
+    threshold = at(best) - float(special.chdtri(1, 1 - level)) / 2
+    sides = SEARCHED[best > SEARCHED][::-1], SEARCHED[best < SEARCHED]
+    low, high = (_end(lambda x: at(x) - threshold, best, side) for side in sides)
+
+    first, last = np.nan_to_num(low, nan=SEARCHED[0]), np.nan_to_num(high, nan=SEARCHED[-1])
+    tenths = np.arange(min(-20, math.floor(10 * first) - 5), max(20, math.ceil(10 * last) + 5) + 1) / 10
+    powers = np.unique([*tenths, best, *np.linspace(first, last, 11)])  # An interval may be narrower than a tenth.
+    profile = pd.Series([at(power) for power in powers], pd.Index(powers, name="lambda"), name="loglik")
+    ratios = np.array([2 * (at(best) - at(power)) for power in (0.0, 1.0)])
+    tests = pd.DataFrame({"LRT": ratios, "p_value": special.chdtrc(1, ratios)}, pd.Index([0, 1], name="lambda"))
+    notes = covariance_notes(fit)
+    if fit.frame().offset is not None or not has_constant:
+        cause = "With an offset" if has_constant else "Without an intercept"
+        notes += (f"{cause}, this is for (y^lambda - 1) / lambda itself, and not for y^lambda.",)
+    return BoxCox(best, (low, high), level, profile, tests, threshold, fit.design.terms.text, notes)

@@ -1,0 +1,79 @@
+"""Tests of whether every row's error has the same variance, once any weights are allowed for."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from lmpy.design.recode import variable_names
+from lmpy.diagnostics.auxiliary import Residuals, f_ratio
+from lmpy.diagnostics.results import HypothesisTest, LeveneTest
+from lmpy.errors import DataError, LmpyError, first_few
+from lmpy.fit.fit import Fit
+from lmpy.linalg.blas import Array
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.solve import least_squares
+
+Center: TypeAlias = Literal["median", "mean"]
+
+
+def breusch_pagan(fit: Fit, studentize: bool) -> HypothesisTest:
+    """Regress u = w·e² / mean(w·e²) on a constant and X. BP is n·R², or if not studentized, half the explained SS."""
+    residuals = Residuals.of(fit, "bptest()")
+    fit.without_absorbed("bptest()", "the residuals of small groups differ in variance even when the errors do not")
+    residuals.require_df(2, "bptest()")
+    design, used = fit.design, residuals.used
+    u = np.zeros((len(used), 1))
+    u[used, 0] = residuals.values**2 / np.mean(residuals.values**2) - 1
+    products, names = design.products(design.encode(fit.frame().variables)), variable_names(design)
+    if not design.terms.intercept:  # A variance is never zero on average, whatever the model says of the mean.
+        products, names = [(), *products], ((), *names)
+    matrix = LazyMatrix([*products, (u,)], len(used), None if used.all() else used.astype(float), names=names)
+    auxiliary = least_squares(matrix, 1, True, "auto", fit.solver.tol)
+    if not (df := auxiliary.rank - 1):
+        raise LmpyError("bptest() asks whether the variance depends on the predictors, and this model has none.")
+    explained, variance = float(np.sum(auxiliary.effects[1:] ** 2)), float(np.mean(u[used] ** 2))
+    if studentize and variance < 1e-20:
+        raise DataError("bptest() has nothing to explain, because all the residuals are of one size.")
+    statistic = explained / (variance if studentize else 2)
+    method = "studentized Breusch-Pagan test" if studentize else "Breusch-Pagan test"
+    return HypothesisTest(method, statistic, (df,), float(special.chdtrc(df, statistic)), "BP", design.terms.text)
+
+
+def _cells(fit: Fit, used: Array) -> Array:
+    """A number for each combination of the factors' levels that occurs."""
+    design = fit.without_absorbed("levene_test()", "it compares the cells of the factors before the bar").design
+    if numeric := [text for text in design.variables if text not in design.factors]:
+        raise LmpyError(
+            f"levene_test() compares groups, so every predictor must be a factor, unlike {first_few(numeric)}. "
+            "Use factor() if the numbers are labels, or else use bptest()."
+        )
+    cells = np.zeros(fit.nobs, int)
+    for codes in design.encode(fit.frame().variables).values():
+        cells = pd.factorize(cells * (int(codes.max()) + 1) + codes[used])[0]
+    if not cells.any():
+        raise LmpyError("levene_test() compares groups, and this model has only one. Add a factor.")
+    return cells
+
+
+def levene(fit: Fit, center: Center) -> LeveneTest:
+    """The F of a one-way analysis of |r − the centre of r in its cell|, where r = √w·(y − the cell's mean)."""
+    residuals = Residuals.of(fit, "levene_test()")
+    cells, roots = _cells(fit, residuals.used), residuals.roots[residuals.used]
+    sizes = np.bincount(cells)
+    # A cell's rows share a fitted value, so their residuals differ as their responses do.
+    means = np.bincount(cells, roots * residuals.values) / np.bincount(cells, roots**2)
+    r = pd.Series(residuals.values - roots * means[cells])
+    distances = np.abs((r - r.groupby(cells).transform(center)).to_numpy())
+    spreads = np.bincount(cells, distances) / sizes
+    between, within = sizes @ (spreads - distances.mean()) ** 2, np.sum((distances - spreads[cells]) ** 2)
+    if sizes.max() < 3 or within <= 1e-20 * np.sum(distances**2):
+        raise DataError(
+            "levene_test() needs a cell whose rows lie at different distances from its centre, which takes three "
+            "rows or more. Use fewer factors, or use bptest()."
+        )
+    df = len(sizes) - 1, fit.nobs - len(sizes)
+    f = f_ratio(float(between), float(within), *df)
+    method = f"Levene's Test for Homogeneity of Variance (center = {center})"
+    return LeveneTest(method, f, df, float(special.fdtrc(*df, f)), "F", fit.design.terms.text)
