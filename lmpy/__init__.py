@@ -7,7 +7,10 @@
 """
 
 from lmpy import datasets
+from lmpy.assumptions import bgtest, boxcox, bptest, dwtest, levene_test, outlier_test, resettest, shapiro_test
 from lmpy.big.model import BigModel, biglm
+from lmpy.diagnostics.box_cox import BoxCox
+from lmpy.diagnostics.results import HypothesisTest, LeveneTest, OutlierTest
 from lmpy.errors import DataError, FormulaError, LmpyError, LmpyWarning
 from lmpy.experiments import AovModel, StrataModel, aov
 from lmpy.inference.anova_table import AnovaTable
@@ -33,16 +36,20 @@ __all__ = [
     "AovModel",
     "AovSummary",
     "BigModel",
+    "BoxCox",
     "Comparisons",
     "DataError",
     "DummyCoef",
     "FormulaError",
+    "HypothesisTest",
+    "LeveneTest",
     "LinearModel",
     "LmpyError",
     "LmpyWarning",
     "LocalModel",
     "MarginalMeans",
     "ModelTable",
+    "OutlierTest",
     "Sphericity",
     "StrataModel",
     "Summaries",
@@ -50,15 +57,23 @@ __all__ = [
     "TukeyHSD",
     "anova",
     "aov",
+    "bgtest",
     "biglm",
+    "boxcox",
+    "bptest",
     "datasets",
+    "dwtest",
     "effect_sizes",
     "kappa",
+    "levene_test",
     "lm",
     "lm_fit",
     "local_lm",
     "model_matrix",
     "model_table",
     "newey_west",
+    "outlier_test",
+    "resettest",
+    "shapiro_test",
     "tukey_hsd",
 ]

@@ -29,7 +29,7 @@ LAYERS = [
         "fit",
     ],
     *["report", "plots", "inference", "variance", "means", "diagnostics", "selection"],
-    *["linear_model", "regression", "experiments", "tools", "big", "local", "datasets", "__init__"],
+    *["linear_model", "regression", "experiments", "tools", "assumptions", "big", "local", "datasets", "__init__"],
 ]
 
 
