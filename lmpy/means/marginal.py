@@ -7,13 +7,14 @@ one combination l·β of the coefficients.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, TypeAlias
 
+from lmpy.design.data_summary import seasons
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Name, names_in
+from lmpy.formula.syntax import Name, Node
 from lmpy.inference.covariance import Covariance
 from lmpy.linalg.solution import Solution
 from lmpy.means.absorbed import means_of
@@ -23,6 +24,7 @@ from lmpy.means.marginal_rows import marginal_rows
 from lmpy.means.nested import nesting_note
 from lmpy.means.results import MarginalMeans
 from lmpy.means.scale import Scale, scale_name
+from lmpy.means.seasons import seasons_apart
 from lmpy.options import Names
 
 MeanType: TypeAlias = Literal["link", "response"]
@@ -32,7 +34,14 @@ def _listed(names: Names | None) -> list[str]:
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
-def _from_formula(text: str, by: list[str]) -> tuple[list[str], list[str]]:
+def _names(node: Node, whole: Collection[str]) -> list[str]:
+    """The columns in an expression. A call that is among `whole`, such as month(t), counts as one."""
+    if isinstance(node, Name):
+        return [node.name]
+    return [node.text] if node.text in whole else [name for child in node.children for name in _names(child, whole)]
+
+
+def _from_formula(text: str, by: list[str], whole: Collection[str]) -> tuple[list[str], list[str]]:
     """R's "~ a * b | c", as the columns to compare and those to group by."""
     if not re.search(r"[~|*:+]", text):
         return [text], by
@@ -40,7 +49,15 @@ def _from_formula(text: str, by: list[str]) -> tuple[list[str], list[str]]:
     if left.strip():
         raise LmpyError(f"Write emmeans('~{right}'), and then .pairs() for the comparisons.")
     compared, _, grouping = right.partition("|")
-    return names_in(parse(compared)), by + (names_in(parse(grouping)) if grouping else [])
+    return _names(parse(compared), whole), by + (_names(parse(grouping), whole) if grouping else [])
+
+
+def grid_for(fit: Fit, specs: Names, by: Names | None, at: Mapping[str, object] | None) -> ReferenceGrid:
+    """The reference grid, with an axis for each season unless these ask about the dates themselves."""
+    design, named = fit.design, _listed(specs)
+    if (found := seasons(design)) and isinstance(specs, str) and specs not in (*design.templates, *design.factors):
+        named = [name for names in _from_formula(specs, [], found) for name in names]
+    return ReferenceGrid.of(seasons_apart(fit, [*named, *_listed(by), *(at or ())]), at)
 
 
 def chosen_axes(grid: ReferenceGrid, specs: Names, by: Names | None) -> tuple[list[str], list[str]]:
@@ -49,7 +66,7 @@ def chosen_axes(grid: ReferenceGrid, specs: Names, by: Names | None) -> tuple[li
     if overall:
         specs = []
     elif isinstance(specs, str) and specs not in grid.axes and specs not in grid.design.factors:
-        specs, by = _from_formula(specs, _listed(by))
+        specs, by = _from_formula(specs, _listed(by), grid.axes)
     groups = list(dict.fromkeys(map(grid.axis, _listed(by))))
     compared = [name for name in dict.fromkeys(map(grid.axis, _listed(specs))) if name not in groups]
     if not compared and (groups or not overall):
@@ -108,7 +125,7 @@ def emmeans(
 
     `fit` gives the grid. β comes from `solution`, which with `covariance` need not be the fit's own.
     """
-    grid = ReferenceGrid.of(fit.univariate("emmeans()"), at)
+    grid = grid_for(fit.univariate("emmeans()"), specs, by, at)
     compared, groups = chosen_axes(grid, specs, by)
     kept = compared + groups
     scale = Scale.of(fit.design.terms.response, fit.design) if type == "response" else None

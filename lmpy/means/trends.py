@@ -9,18 +9,18 @@ from collections.abc import Mapping
 import numpy as np
 
 from lmpy.columns.times import time_unit
-from lmpy.columns.values import Factor, as_numbers, as_vector
+from lmpy.columns.values import TIMES, Factor, Numbers, as_numbers, as_vector
 from lmpy.errors import FormulaError, LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Name, Node, label, name_node, names_in, walk
+from lmpy.formula.syntax import Call, Name, Node, label, name_node, names_in, walk
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
 from lmpy.means.absorbed import shared_axes
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.grid import ReferenceGrid
-from lmpy.means.marginal import averaging_notes, chosen_axes, scale_notes
+from lmpy.means.marginal import averaging_notes, chosen_axes, grid_for, scale_notes
 from lmpy.means.marginal_rows import Slope, marginal_rows
 from lmpy.means.results import MarginalMeans
 from lmpy.options import Names
@@ -38,7 +38,7 @@ def emtrends(
     weights: MeanWeights = "equal",
 ) -> MarginalMeans:
     """The slopes (dL/d var)·β for each combination of `specs` and `by`. The arguments are as for `emmeans`."""
-    grid = ReferenceGrid.of(fit.univariate("emtrends()"), at)
+    grid = grid_for(fit.univariate("emtrends()"), specs, by, at)
     node, column = _variable(grid, var)
     if column in shared_axes(grid):
         raise LmpyError(f"{column} is absorbed, so each of its values has an effect of its own, and it has no slope.")
@@ -75,7 +75,18 @@ def _variable(grid: ReferenceGrid, var: str) -> tuple[Node, str]:
         raise LmpyError(f"var must be one numeric column, or a function of one such as log(x), and {var} is not.")
     if others := [each.text for each in numeric if _uses_outside(each, columns[0], node)]:
         raise LmpyError(f"{others[0]} cannot stay fixed while {var} changes. Use var={columns[0]!r}.")
+    if steps := [each.text for variable in numeric for each in walk(variable) if _jumps(grid, each, node, value)]:
+        raise LmpyError(f"{steps[0]} changes in steps, so it has no slope in {var}. Use var={steps[0]!r}.")
     return node, columns[0]
+
+
+def _jumps(grid: ReferenceGrid, call: Node, node: Node, time: Numbers) -> bool:
+    """Whether a call sees only whole units of the time `node`, as year(t) does, so that its derivative is 0."""
+    if time.kind not in TIMES or not isinstance(call, Call) or call.text == node.text:
+        return False
+    rounds = call.function == "year" or (call.function == "as.Date" and time.kind != "date")
+    rounds |= time.kind == "period" and call.function in ("as.POSIXct", *grid.design.specification.env)
+    return rounds and any(label(child) == label(node) for child in call.children)
 
 
 def _uses_outside(node: Node, column: str, inner: Node) -> bool:
