@@ -14,12 +14,13 @@ from lmpy.design.frame import ModelFrame
 from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import FittedTable, Snapshot
 from lmpy.design.specification import ROW_OPTIONS, WAYS, Specification, read, specify
+from lmpy.design.vcov import refuse_given_matrix, takes_clusters
 from lmpy.errors import DataError
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.formula.syntax import Name
 from lmpy.formula.terms import Terms
-from lmpy.typing import ModelOptions, TableLike
+from lmpy.typing import ModelOptions, NeweyWest, TableLike
 
 
 def options_of(fit: Fit, snapshot: Snapshot, terms: Terms, changes: ModelOptions) -> dict[str, Any]:
@@ -35,9 +36,11 @@ def options_of(fit: Fit, snapshot: Snapshot, terms: Terms, changes: ModelOptions
     }
     options |= {"contrasts": replace(old.contrasts, by_name=by_name), "env": snapshot.env | old.env}
     options |= {"na_action": old.na_action, "vcov": old.vcov, **asdict(fit.solver)}
-    if "cluster" in changes or changes.get("vcov") == "iid":
+    vcov = changes.get("vcov")
+    # HC4 has no clustered form, but asking for it is no reason to lose the clusters.
+    if "cluster" in changes or not (takes_clusters(vcov) or (isinstance(vcov, str) and vcov == "HC4")):
         options |= dict.fromkeys(WAYS) | cluster_options(changes.get("cluster"))
-        options["vcov"] = None if old.vcov == "iid" else old.vcov
+        options["vcov"] = old.vcov if takes_clusters(old.vcov) or changes.get("cluster") is None else None
     return options | changes
 
 
@@ -52,12 +55,20 @@ def _read(fit: Fit, terms: Terms, table: Table, options: dict[str, Any]) -> tupl
 def update(
     fit: Fit, snapshot: Snapshot, terms: Terms, data: TableLike | None, changes: ModelOptions
 ) -> tuple[Fit, Snapshot]:
+    if "vcov" not in changes and changes.get("cluster") is None:
+        refuse_given_matrix(fit.design.specification.vcov)
     options, old = options_of(fit, snapshot, terms, changes), fit.frame("update()").columns
     table = FittedTable(old, snapshot) if data is None else Table(data)
+    if isinstance(table, FittedTable):
+        table.refuse_redefined(terms, changes, fit.design.specification.env)
     specification, columns = _read(fit, terms, table, options)
     for option in (key.split()[0] for key in ROW_OPTIONS if specification.is_array(key)):
         if option not in changes and not columns.labels().equals(old.labels()):
             raise DataError(f"{option} was an array for the rows of the old data. Pass {option}= again.")
+    if isinstance(vcov := specification.vcov, NeweyWest) and "vcov" not in changes and data is not None:
+        for option in (option for option, given in vcov.columns.items() if not isinstance(given, str)):
+            if not columns.labels().equals(old.labels()):
+                raise DataError(f"{option} was an array for the rows of the old data. Pass vcov= again.")
     (design, frame), env = design_and_frame(specification, columns.copied(), table.names), dict(options["env"] or {})
     new = fit_frame(design, frame, Solver(options["method"], options["tol"], options["singular_ok"]))
     return new, replace(snapshot, env=env) if data is None else Snapshot.of(data, env, frame.columns)
