@@ -28,6 +28,7 @@ from lmpy.errors import DataError, first_few
 from lmpy.linalg.blas import Array
 
 FLOAT = np.dtype(float)
+PERIODS_IN_MATRIX = "A matrix would lose the frequency of its periods. Name them as a column in a formula, with lm."
 NUMBER_TYPES = (numbers.Real, Decimal)
 
 
@@ -235,6 +236,8 @@ def _from_table(named_columns: Iterable[tuple[object, Any]]) -> Numbers:
     vectors = [column.values for _, column in columns if isinstance(column, Numbers)]
     if len(vectors) < len(columns) or not columns:
         raise DataError("It is a table, but not one of numbers. Pass each column under a name of its own.")
+    if any(isinstance(column, Numbers) and column.kind == "period" for _, column in columns):
+        raise DataError(PERIODS_IN_MATRIX)
     matrix = np.column_stack(vectors)
     return Numbers(matrix, names=tuple(name for name, _ in columns) if matrix.shape[1] == len(columns) else None)
 

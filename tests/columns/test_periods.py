@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import LmpyError, biglm, lm, model_matrix
+from lmpy import LmpyError, biglm, lm, lm_fit, model_matrix
 
 MONTHS = pd.period_range("2020-01", periods=36, freq="M")
 DATA = pd.DataFrame({"p": MONTHS, "k": np.arange(600.0, 636), "y": np.sin(np.arange(36.0)) + np.arange(36) / 9})
@@ -41,6 +41,11 @@ def test_periods_that_passed_through_polars():
     if table["p"].dtype == pl.Int64:
         pytest.skip("This polars loads periods as plain integers.")
     assert_allclose(lm("y ~ p + month(p)", table).coef, EXPECTED.coef)
+
+
+def test_a_matrix_cannot_hold_periods():
+    with pytest.raises(LmpyError, match="lose the frequency"):
+        lm_fit(DATA[["p", "k"]], DATA["y"])
 
 
 def test_periods_come_back_as_periods():
