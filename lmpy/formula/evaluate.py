@@ -19,13 +19,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmpy import contrasts
+from lmpy import contrasts, habits
 from lmpy.columns.convert import to_value
 from lmpy.columns.values import Numbers, Value, number, strings
 from lmpy.errors import DataError, FormulaError, did_you_mean, first_few
 from lmpy.formula import user
 from lmpy.formula.functions import FUNCTIONS
-from lmpy.formula.functions.registry import Function
+from lmpy.formula.functions.registry import Function, no_such_function
 from lmpy.formula.learned import Context, Key, Learned, Pending, Reason, Stage
 from lmpy.formula.statistics import Constant
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, TableColumn, backticks_hint
@@ -172,9 +172,15 @@ class Scope:
         if function is None:
             if hint := backticks_hint(node.span.source, self.known, node.span.start):
                 raise node.span.error(hint)
-            hint = did_you_mean(name, (known for known in FUNCTIONS if known[0].isalpha()))
             span = node.span._replace(end=node.span.start + len(name))
-            raise span.error(f"There is no function named {name!r}.{hint} Your own functions go in env=.")
+            raise span.error(no_such_function(name))
+        for coding in node.children[1:2] if name == "C" else ():  # As in patsy's C(g, Sum).
+            if (
+                isinstance(coding, Name)
+                and coding.name not in self.env
+                and (hint := habits.advice("function", coding.name))
+            ):
+                raise coding.span.error(f"There is no contrast named {coding.name!r}.{hint}")
         if not function.summary:
             children = (*node.children[:1], *map(_quoted, node.children[1:])) if name == "C" else node.children
             return self._apply(function, node, self._all(children), node.keywords)
