@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import to_value
+from lmpy.columns.convert import PERIODS_IN_MATRIX, to_value
 from lmpy.columns.table import Columns, Table, is_row, to_pandas
 from lmpy.columns.values import Numbers, Value
 from lmpy.design.design import Design
@@ -24,6 +24,8 @@ from lmpy.linalg.blas import Array
 def as_matrix(x: Value) -> Numbers:
     if not isinstance(x, Numbers):
         raise DataError("X must be numbers. To code factors, use lm or model_matrix.")
+    if x.kind == "period":
+        raise DataError(PERIODS_IN_MATRIX)
     return x
 
 
