@@ -22,6 +22,7 @@ from lmpy.means.contrasts import MOST_COMPARISONS, Differences
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal import chosen_axes
 from lmpy.means.marginal_rows import marginal_rows
+from lmpy.means.seasons import seasons_apart
 from lmpy.numerals import format_number, format_numbers
 from lmpy.options import Names, checked
 from lmpy.plots import drawing
@@ -142,7 +143,8 @@ def _spelling(term: str) -> frozenset[str]:
 
 def _term_means(fit: Fit, term: Sequence[str], solution: Solution, covariance: Covariance) -> Estimates:
     """The marginal mean of each cell of a term, with the first factor's levels varying fastest."""
-    design, grid = fit.design, ReferenceGrid.of(fit)
+    grid = ReferenceGrid.of(seasons_apart(fit))
+    design = grid.design
     nodes = {text: design.terms.variables[text] for text in term}
     axes, _ = chosen_axes(grid, grid.axes_in(*nodes.values()), None)
     on_grid = means_of(grid, solution, covariance, axes, "equal", marginal_rows(grid, axes))[0].functions
