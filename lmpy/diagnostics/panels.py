@@ -54,7 +54,7 @@ class Panels:
         return self.influence.cooks_distance[self.used]
 
     def why_empty(self) -> str:
-        """Why no row has a standardized residual."""
+        """Why the panels of standardized residuals have nothing to show."""
         cause = "every residual is zero" if self.fit.df_residual else "the fit has no residual degrees of freedom"
         return f"There are no standardized residuals or Cook's distances, because {cause}."
 
@@ -156,7 +156,7 @@ def diagnostics(fit: Fit, which: int | Sequence[int], labelled: int, ax: Any) ->
         _ = panels.standardized
     figure, axes = drawing.panels(len(numbers), ax)
     for number, each in zip(numbers, axes):
-        if number == 1 or np.isfinite(panels.standardized).any():
+        if number == 1 or np.nan_to_num(panels.standardized).any():
             PANELS[number](panels, each)
         else:
             labels.explain(each, panels.why_empty())

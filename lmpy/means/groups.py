@@ -22,9 +22,10 @@ def is_continuous(grid: ReferenceGrid, name: str) -> bool:
     value = grid.axes[name]
     if not isinstance(value, Numbers) or value.width > 1:
         return False
-    if value.kind in TIMES and not all(text.partition("(")[0] in LABELLING for text in grid.users[name]):
-        return True
-    return len(grid.summary.columns[name].levels or ()) <= 1 or grid.is_binned(name)
+    levels = len(grid.summary.columns[name].levels or ())
+    if value.kind in TIMES and levels > 2:  # Those of month(t) do not make t itself a factor.
+        return not all(text.partition("(")[0] in LABELLING for text in grid.users[name])
+    return levels <= 1 or grid.is_binned(name)
 
 
 def levels_along(grid: ReferenceGrid, fit: Fit, name: str) -> tuple[Array, list[str]]:

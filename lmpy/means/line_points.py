@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from lmpy.columns.table import Table, to_pandas
-from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_numbers, as_vector
+from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, as_vector
 from lmpy.design.cells import Cells
 from lmpy.design.margins import absorbed_columns
 from lmpy.design.newdata import conform
@@ -25,7 +25,9 @@ Rows = Mapping[str, Value]
 
 
 def fitted_column(fit: Fit, name: str) -> Value:
-    return fit.frame().column(fit.frame().columns.values[name])
+    """The fitted rows of an axis of the grid, which is a column of the data or a season such as month(t)."""
+    frame = fit.frame()
+    return frame.column(frame.columns.values[name]) if name in frame.columns.values else frame.variables[name]
 
 
 def is_series(column: Value) -> bool:
@@ -35,10 +37,18 @@ def is_series(column: Value) -> bool:
     return as_numbers(column).kind in TIMES or (len(steps) > 1 and bool(np.median(steps) < 1.2 * steps.min()))
 
 
+def is_seasonal(fit: Fit, grid: ReferenceGrid, x: str) -> bool:
+    """Whether a factor such as month(x) changes along a series. Its line is known only at the times of rows."""
+    in_factor = any(text in grid.design.factors for text in grid.users[x])
+    return in_factor and not grid.is_binned(x) and is_series(fitted_column(fit, x))
+
+
 def read_rows(grid: ReferenceGrid, newdata: NewData, x: str, held: Collection[str]) -> Rows:
     """The predictors that `newdata` has, less those that are `held`."""
     design = grid.design
     table = Table(to_pandas(newdata, design.templates))
+    if x in held:
+        raise LmpyError(f"Both newdata and at[{x!r}] say how far the lines go. Pass one of them.")
     if x not in table:
         raise DataError(f"newdata needs the column {x!r}, which is on the x axis.")
     if absorbed := [name for name in absorbed_columns(design) if name in table and name not in grid.axes]:
@@ -48,11 +58,13 @@ def read_rows(grid: ReferenceGrid, newdata: NewData, x: str, held: Collection[st
         )
     if "offset" in design.specification.row_options:
         raise LmpyError("To draw new rows, write the offset in the formula, as offset(name).")
-    columns = table.read([name for name in grid.axes if name in table and (name == x or name not in held)])
+    columns = table.read([name for name in grid.axes if name in table and name not in held])
     rows = {name: conform(name, value, design.templates[name]) for name, value in columns.values.items()}
     for name, value in rows.items():
         if not len(value) or value.missing().any() or (isinstance(value, Numbers) and np.isinf(value.values).any()):
             raise DataError(f"newdata[{name!r}] must have some values, and none missing or infinite.")
+        if isinstance(value, Factor) and (levels := grid.summary.columns[name].levels):
+            value.conformed(levels, name)  # This refuses a level that the fit did not see.
     return rows
 
 
@@ -63,10 +75,7 @@ def at_rows(grid: ReferenceGrid, *tables: Rows) -> Points:
         axis, parts = grid.axes[name], [table[name] for table in tables]
         if isinstance(axis, Factor):
             known = [axis.levels[code] for code in axis.codes]
-            for part in parts[1:] or parts:
-                assert isinstance(part, Factor)
-                part.conformed(axis.levels, name)  # This refuses a level that the fit did not see.
-            codes[name] = np.concatenate([part.with_levels(known).codes for part in parts if isinstance(part, Factor)])
+            codes[name] = np.concatenate([as_factor(part).with_levels(known).codes for part in parts])
         else:
             values = np.concatenate([as_numbers(part).values for part in parts])
             known_rows, codes[name] = ~Numbers(values).missing(), np.full(len(values), -1)
@@ -91,17 +100,17 @@ def are_lines(points: Points, x: str, by: str | None) -> bool:
 
 def along_x(fit: Fit, grid: ReferenceGrid, x: str, by: str | None, spans: Sequence[Array]) -> Points:
     """Points for each group, from the least to the greatest of its values in `spans`."""
-    column, design = fitted_column(fit, x), fit.design
-    own, series = np.unique(as_vector(column)), is_series(column)
-    # A season such as month(date) is seen only at the times of the rows. A cycle such as sin(t) needs many points.
-    seasonal = series and not grid.is_binned(x) and any(text in design.factors for text in grid.users[x])
-    size = int(np.clip(4 * len(own), 100, 4000)) if series else 100
+    column = fitted_column(fit, x)
+    own = np.unique(as_vector(column))
+    own, seasonal = own[np.isfinite(own)], is_seasonal(fit, grid, x)
+    # A cycle such as sin(t) needs more points than a curve does.
+    size = int(np.clip(4 * len(own), 100, 4000)) if is_series(column) else 100
     lines = []
     for span in spans:
-        if not len(span):
-            lines.append(span)
-        elif seasonal:
+        if seasonal:
             lines.append(np.union1d(own[(own >= span.min()) & (own <= span.max())], span))
+        elif as_numbers(column).kind == "period":
+            lines.append(np.unique(np.linspace(span.min(), span.max(), size).round()))
         else:
             lines.append(np.linspace(span.min(), span.max(), size))
     values, places = np.unique(np.concatenate(lines), return_inverse=True)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.convert import is_instance
+from lmpy.columns.times import wall_clock
 from lmpy.columns.values import TIMES, Numbers, Value
 from lmpy.errors import LmpyError
 from lmpy.linalg.blas import Array
@@ -83,17 +84,21 @@ def coordinates(axis: Any, values: Array, like: Value | None) -> Array:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     if not axis.have_units():
-        zone = pd.Timestamp(0, tz=like.zone).tzinfo
+        zone = pd.Timestamp(0, tz=None if like.kind == "period" else like.zone).tzinfo
         axis.axis_date(zone)
         axis.set_major_locator(AutoDateLocator(zone, minticks=3, maxticks=8))
         axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator(), zone))
     known = np.isfinite(values)
-    microseconds = np.round(values[known] * (86400e6 if like.kind == "date" else 1e6)).astype(np.int64)
-    times = pd.DatetimeIndex(microseconds.astype("datetime64[us]"), tz="UTC")
-    if hasattr(axis, "freq"):  # An axis that pandas drew counts periods on the local clock.
-        times = times.tz_convert(like.zone)
     result = np.full(len(values), np.nan)
-    result[known] = axis.convert_units(times.tz_localize(None).to_numpy())
+
+    def convert(numbers: Array) -> Array:
+        # Periods have no zone, and an axis that pandas drew counts on the local clock. Others count in UTC.
+        zone = like.zone if like.kind == "period" or hasattr(axis, "freq") else None
+        return np.asarray(axis.convert_units(wall_clock(numbers, like.kind, zone).to_numpy()), float)
+
+    result[known] = convert(values[known])
+    if like.kind == "period":  # A fraction of a period lies that far towards the next.
+        result[known] += values[known] % 1 * (convert(values[known] + 1) - result[known])
     return result
 
 

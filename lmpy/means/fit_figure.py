@@ -1,0 +1,162 @@
+"""The figure of `plot_fit`: each group's points, its line or bars, and the words around them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmpy.columns.values import as_vector
+from lmpy.errors import LmpyError
+from lmpy.fit.fit import Fit
+from lmpy.inference.covariance import Covariance
+from lmpy.linalg.blas import Array
+from lmpy.means import line_points
+from lmpy.means.band_weights import band_weights
+from lmpy.means.captions import NOT_ESTIMABLE, band_caption, held_caption
+from lmpy.means.grid import ReferenceGrid
+from lmpy.means.groups import Groups, is_continuous, levels_along
+from lmpy.means.line_points import Rows, fitted_column
+from lmpy.means.plotted_means import Points
+from lmpy.plots import drawing, labels
+from lmpy.plots.colours import PALE, POINTS, colours
+from lmpy.typing import Interval
+
+
+@dataclass
+class FitPlot:
+    """What a plot of the fit is to show. `given` are the axes of the grid that the user chose values for."""
+
+    fit: Fit
+    covariance: Covariance
+    grid: ReferenceGrid
+    given: list[str]
+    x: str
+    by: str | None
+    groups: Groups
+    interval: Interval | None
+    level: float
+    weights: float | str | None
+
+    def lines(self, new: Rows, series: Points | None, ax: Any) -> "drawing.Figure":
+        """Along a numeric x. New rows that the lines do not pass through are drawn as points with intervals."""
+        x, by, column = self.x, self.by, fitted_column(self.fit, self.x)
+        observed = as_vector(column)
+        points = series or line_points.along_x(self.fit, self.grid, x, by, self._spans(observed, new))
+        band, notes = self._band(points), []
+        apart = None
+        if series is None and any(name != x and (name != by or is_continuous(self.grid, name)) for name in new):
+            apart = line_points.at_rows(self.grid, new)
+            bars = self._band(apart)
+            notes.append("Diamonds: the new rows, at their own values.")
+        if series and (own := [name for name in series.cells.codes if name not in (x, by)]):
+            notes.append(f"The line follows each row's {', '.join(own)}.")
+
+        figure, (axes,) = drawing.panels(1, ax)
+
+        def place(at: Points) -> Array:
+            return drawing.coordinates(axes.xaxis, as_vector(at.grid.axes[x])[at.cells.codes[x]], column)
+
+        spots, along, handles = drawing.coordinates(axes.xaxis, observed, column), place(points), []
+        for group, colour in enumerate(colours(len(self.groups.names))):
+            self._scatter(axes, spots, group, colour)
+            line = np.flatnonzero(self._group_of(points) == group)
+            line = line[np.argsort(along[line])]
+            centre, lower, upper = band[:, line]
+            handles.append(drawing.curve(axes, along[line], centre, lower, upper, colour))
+        if apart:
+            centre, lower, upper = bars
+            drawing.error_bars(axes, place(apart), centre, lower, upper, "black")
+        if new and along.max() > np.nanmax(spots):
+            drawing.divider(axes, np.nanmax(spots))
+            notes.append("The data end at the dotted line.")
+        self._finish(axes, spots, handles, points, band[0], "Band", notes)
+        return figure
+
+    def levels(self, ax: Any) -> "drawing.Figure":
+        """Along a discrete x, where the groups that occur at each level stand side by side."""
+        observed, names = levels_along(self.grid, self.fit, self.x)
+        points = Points(self.grid, self.grid.crossed([self.x, self.by] if self.by else [self.x]))
+        band = self._band(points, observed).reshape(3, -1, len(names))
+        occurs = np.isin(np.arange(points.cells.size), points.within_nesting()[1]).reshape(-1, len(names))
+        places, sharing = occurs.cumsum(axis=0) - 1, occurs.sum(axis=0)
+        width = 0.6 / sharing.max()
+        dodges = width * (places - (sharing - 1) / 2)
+        spots = drawing.jittered(observed, width / 4) + dodges[self.groups.codes, observed]
+        spots[observed < 0] = np.nan
+
+        figure, (axes,) = drawing.panels(1, ax)
+        drawing.name_ticks(axes.xaxis, names)
+        handles = []
+        for group, colour in enumerate(colours(len(self.groups.names))):
+            self._scatter(axes, spots, group, colour)
+            centre, lower, upper = band[:, group]
+            along = np.arange(len(names)) + dodges[group]
+            handles.append(drawing.error_bars(axes, along, centre, lower, upper, colour))
+        self._finish(axes, spots, handles, points, band[0].ravel()[occurs.ravel()], "Bars", [])
+        return figure
+
+    def _spans(self, observed: Array, new: Rows) -> list[Array]:
+        """For each group, the values of x that its line must reach: those of its rows, or of `at`, and the new."""
+        x, by, groups, spans = self.x, self.by, self.groups, []
+        if x in self.given and len(self.grid.axes[x]) < 2:
+            raise LmpyError(f"{x} is on the x axis, so at[{x!r}] must have the two ends of the lines.")
+        if x in self.given and line_points.is_seasonal(self.fit, self.grid, x):
+            raise LmpyError(f"A seasonal line passes through rows, so give its values of {x} as newdata, not in at.")
+        for group in range(len(groups.names)):
+            rows = np.isfinite(observed) & ((groups.codes == group) | groups.nearest)
+            own = observed[rows if rows.any() else np.isfinite(observed)]
+            spans.append(as_vector(self.grid.axes[x]) if x in self.given else own)
+        if not new:
+            return spans
+        further = as_vector(new[x])
+        if by is None or by not in new or is_continuous(self.grid, by):
+            return [np.append(span, further) for span in spans]
+        codes = self.grid.shown(by, new[by]).with_levels(groups.names).codes
+        return [np.append(span, further[codes == group]) for group, span in enumerate(spans)]
+
+    def _group_of(self, points: Points) -> Array:
+        return points.cells.codes[self.by] if self.by else np.zeros(points.cells.size, int)
+
+    def _band(self, points: Points, levels: Array | None = None) -> Array:
+        """Three rows: the mean at each point, and the two ends of its interval."""
+        means = points.means(self.fit, self.covariance)
+        if self.interval == "prediction":  # A new observation of weight w has the variance σ²/w.
+            # Each fitted row is labelled like the points, by its level of x and its group.
+            codes = {} if levels is None else {self.x: levels}
+            if self.by in points.cells.codes and points.grid.axes[self.by] is self.grid.axes[self.by]:
+                codes[self.by] = self.groups.codes
+            w = band_weights(self.fit, points, codes, self.weights)
+            means = means.with_noise(self.fit.sigma / np.sqrt(np.where(w > 0, w, np.nan)))
+        return np.array([means.value, *(means.interval(self.level) if self.interval else (means.value, means.value))])
+
+    def _chosen_rows(self) -> Array:
+        """Which fitted rows have a line, and levels that `at` keeps."""
+        factors = [name for name in self.given if not is_continuous(self.grid, name)]
+        return np.all([self.groups.codes >= 0, *(levels_along(self.grid, self.fit, n)[0] >= 0 for n in factors)], 0)
+
+    def _scatter(self, ax: Any, spots: Array, group: int, colour: str) -> None:
+        rows = self._chosen_rows() & (self.groups.codes == group)
+        drawing.scatter(ax, spots[rows], self._response()[rows], colour if self.by else POINTS)
+
+    def _response(self) -> Array:
+        return as_vector(self.fit.frame().response)
+
+    def _finish(
+        self, ax: Any, spots: Array, handles: list[Any], points: Points, means: Array, shape: str, notes: list[str]
+    ) -> None:
+        """Add the rows that `at` left out, and all the words."""
+        if (others := ~self._chosen_rows() & np.isfinite(spots)).any():
+            drawing.scatter(ax, spots[others], self._response()[others], PALE, behind=True)
+            notes.append("Pale points are at other levels.")
+        if self.groups.nearest:
+            notes.append(f"Points have the colour of the nearest {self.by}.")
+        band = band_caption(shape, self.interval, self.level, self.fit.df_residual)
+        if np.isnan(means).all():
+            labels.explain(ax, NOT_ESTIMABLE)
+            band = []
+        elif np.isnan(means).any():
+            notes.append("Means that the fit cannot estimate are left out.")
+        drawing.name_axes(ax, self.x, self.fit.design.responses[0])
+        if self.by:
+            labels.legend(ax, handles, self.groups.names, self.by)
+        labels.caption(ax, [*band, *held_caption(self.grid, points.cells.codes, self.given), *notes])
