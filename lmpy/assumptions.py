@@ -166,7 +166,7 @@ def resettest(fit: LinearModel, power: Power | Sequence[Power] = (2, 3)) -> Hypo
     ----------
     fit : a fit from `lm` or `aov`
     power : int or list of int
-        The powers to add. As in R, 3 means the cube alone.
+        The powers to add. As in R, 3 means the cube alone, and the values are centred if there is an intercept.
 
     Returns
     -------

@@ -141,7 +141,7 @@ def box_cox(fit: Fit, level: float) -> BoxCox:
     has_constant = residuals.spans_constant()
     at = _log_likelihood(residuals, has_constant)
     if len(np.unique(_positive_response(residuals))) < 3:
-        raise DataError("boxcox() needs a response with three values or more, since any power of two is a rescaling.")
+        raise DataError("boxcox() needs a response with three values or more, since with two a power only rescales it.")
     peak = int(np.argmax([at(power) for power in SEARCHED]))
     if peak in (0, len(SEARCHED) - 1):
         raise DataError(
@@ -157,6 +157,7 @@ def box_cox(fit: Fit, level: float) -> BoxCox:
 
     first, last = np.nan_to_num(low, nan=SEARCHED[0]), np.nan_to_num(high, nan=SEARCHED[-1])
     tenths = np.arange(min(-20, math.floor(10 * first) - 5), max(20, math.ceil(10 * last) + 5) + 1) / 10
+    tenths = tenths[np.abs(tenths) <= SEARCHED[-1]]
     powers = np.unique([*tenths, best, *np.linspace(first, last, 11)])  # An interval may be narrower than a tenth.
     profile = pd.Series([at(power) for power in powers], pd.Index(powers, name="lambda"), name="loglik")
     ratios = np.array([2 * (at(best) - at(power)) for power in (0.0, 1.0)])

@@ -16,8 +16,9 @@ from lmpy.linalg.blas import Array
 def _powers(residuals: Residuals, powers: Array) -> Array:
     """Columns that add to X what these powers of f = X·β do.
 
-    Far from zero, f² and f³ are nearly in line with f. So powers from 2 up are written in z, which is f centred and
-    scaled: beside f, the columns f·z and f·z² span the same space, and so do z² and z³ if there is an intercept.
+    With an intercept they are powers of z, which is f centred and scaled, so that the origin of y does not matter.
+    Without one they are powers of f. Far from zero those are nearly in line with f, so a run of them such as f², f³
+    is written as f·z, f·z², which add the same.
     """
     fit = residuals.fit
     fitted, _ = fit.solution.fitted_and_residuals(solver_matrix(fit, "resettest()", False), fit.frame().target)
@@ -25,9 +26,9 @@ def _powers(residuals: Residuals, powers: Array) -> Array:
     if np.ptp(f) <= 1e-14 * max(np.abs(f).max(), fit.sigma / residuals.roots.max()):
         raise DataError("resettest() needs fitted values that vary, and these are all the same. Add a predictor.")
     z, f = (f - f.mean()) / np.ptp(f), f / np.abs(f).max()
-    if powers[-1] != len(powers) + 1:
-        return f**powers
-    return z**powers if residuals.spans_constant() else f * z ** (powers - 1)
+    if residuals.spans_constant():
+        return z**powers
+    return f * z ** (powers - 1) if powers[-1] == len(powers) + 1 else f**powers
 
 
 def reset(fit: Fit, power: int | Sequence[int]) -> HypothesisTest:

@@ -23,7 +23,8 @@ def profile_likelihood(
     axes.axvspan(low, high, color=drawing.GUIDE, alpha=0.2, linewidth=0)
     axes.axvline(best, color=drawing.POINTS, linewidth=0.9)
     axes.axhline(height, color=drawing.GUIDE, linestyle="--", linewidth=0.9, zorder=1)
-    start, end = (beyond if np.isnan(x) else f"{x:.3g}" for x, beyond in zip(interval, ("far below", "far above")))
-    title = f"Best λ = {best:.3g}, with {100 * level:g}% interval {start} to {end}"
+    start = f"below {low:.3g}" if np.isnan(interval[0]) else f"{low:.3g}"
+    end = f"above {high:.3g}" if np.isnan(interval[1]) else f"{high:.3g}"
+    title = f"Best λ = {best:.3g}\n{100 * level:g}% interval: {start} to {end}"
     drawing.name_axes(axes, "λ", "Log-likelihood", title)
     return figure
