@@ -52,7 +52,9 @@ class ReferenceGrid:
         for key, given in (at or {}).items():
             name = grid.axis(key)
             template = design.templates[name]
-            value = to_value(list(given) if isinstance(given, list | tuple | np.ndarray | pd.Series) else [given])
+            value = to_value(
+                list(given) if isinstance(given, list | tuple | np.ndarray | pd.Series | pd.Index) else [given]
+            )
             axes[name] = conform(name, value, template)
             if not len(value) or axes[name].missing().any():
                 raise DataError(f"at[{key!r}] must have some values, and none missing.")
