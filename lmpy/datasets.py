@@ -53,6 +53,8 @@ def load(name: str) -> pd.DataFrame:
     frame = _bumpus() if name == "bumpus" else pd.read_csv(_folder() / f"{name}.csv", index_col=index)
     for column, levels in levels_of[levels_of != ""].items():
         frame[column] = pd.Categorical(frame[column], levels.replace("<", "").split(), ordered="<" in levels)
+    if name == "airline":
+        frame["date"] = pd.to_datetime(frame["date"])
     if name == "bumpus":
         frame["survived"] = frame["survived"] == "T"
     return frame

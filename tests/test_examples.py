@@ -21,6 +21,8 @@ SCRIPTS = {
     "conditioning": "9.359",
     "routes": "200 × 50 × 100",
     "mcycle": "Number of observations: 133",
+    "forecast": "DW = 0.42518",
+    "ozone": "RESET = 16.858",
     "solar": "-6.26276",
 }
 

@@ -215,12 +215,12 @@ def _legend(stars: Sequence[float], conf_int: bool, level: float) -> str:
 
 
 def _covariance_notes(fits: Mapping[str, tuple[Fit, Covariance]]) -> list[str]:
-    """Each note once, after the headings of the fits that it is about, unless it is about them all."""
+    """Each note once, with the headings of the fits that it is about, unless it is about them all."""
     headings: dict[str, list[str]] = {}
     for heading, (_, covariance) in fits.items():
         for note in covariance.notes or ["Standard errors: classical"]:
             headings.setdefault(note, []).append(heading)
-    return [note if len(own) == len(fits) else f"{', '.join(own)} {note}" for note, own in headings.items()]
+    return [note if len(own) == len(fits) else f"{note}, for {' and '.join(own)}" for note, own in headings.items()]
 
 
 def side_by_side(

@@ -27,7 +27,7 @@ def test_fits_side_by_side():
     assert_allclose(table.std_errors["A"][:2], errors_of(small))
     assert_allclose(table.p_values["B"], large.summary("HC3").coefficients["Pr(>|t|)"])
     assert f"{small.coef.iloc[1]:.3f}**" in str(table)
-    assert "B Standard errors: heteroskedasticity-consistent (HC3)" in str(table)
+    assert "Standard errors: heteroskedasticity-consistent (HC3), for B" in str(table)
 
 
 def test_an_interaction_is_one_row_of_a_table_in_either_order():
@@ -120,7 +120,7 @@ def test_intervals_use_each_fits_covariance():
     limits = table.conf_low.loc["wt", "(2)"], table.conf_high.loc["wt", "(2)"]
     assert_allclose(limits, FIT.confint(level=0.9, vcov="HC3").loc["wt"])
     assert table.notes[0].startswith("90% confidence intervals in brackets.")
-    assert table.notes[1] == "(1) Standard errors: classical"
+    assert table.notes[1] == "Standard errors: classical, for (1)"
 
 
 @pytest.mark.parametrize("conf_int", [False, True])
