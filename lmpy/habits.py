@@ -11,9 +11,10 @@ lmpy.errors.NoSuchAttribute: A fit has no 'params'. Write fit.coef.
 
 from typing import Literal
 
-Place = Literal["attribute", "option", "function"]
+Place = Literal["attribute", "option", "choice", "function"]
 
 # For each place, the names that share a piece of advice. An option may be tied to one function, as "step.trace" is.
+# "predict.*" is for any option that is not near one of that function's own.
 _HABITS: dict[Place, dict[str, str]] = {
     "attribute": {
         "coefficients params coef_ coefs": "Write fit.coef.",
@@ -32,18 +33,27 @@ _HABITS: dict[Place, dict[str, str]] = {
         "llf logLik": "Write fit.loglik.",
         "ssr": "Write fit.deviance.",
         "get_prediction": 'Write fit.predict(newdata, interval="confidence").',
-        "get_influence": "Write fit.augment().",
+        "forecast get_forecast": 'Give the future times to predict, as in fit.predict({"date": dates}).',
+        "as_latex as_html as_text": "Write to_latex(), to_html() or to_text().",
+        "get_influence influence_measures": "Write fit.augment().",
         "get_robustcov_results": 'Write fit.summary("HC3").',
         "f_test t_test wald_test": 'Write fit.linear_hypothesis("x = 0").',
     },
     "option": {
-        "cov_type se_type white_adjust": 'Write vcov="HC3".',
+        "cov_type se_type white_adjust": 'Write vcov="HC3", or for autocorrelation (HAC) vcov=lmpy.newey_west(lag).',
+        "maxlags": "Write vcov=lmpy.newey_west(lag).",
         "cov_kwds clusters groups": 'For clusters, write cluster="firm".',
         "alpha conf_level": "Write the confidence, as level=0.95.",
         "typ": "Write type=2.",
         "missing": 'Write na_action="omit".',
         "drop1.test add1.test": "It always gives the F test, so leave this out.",
+        "predict.*": 'New values go in a table, as in fit.predict({"x": [3]}).',
         "step.trace": "It prints nothing, so leave this out. The steps are in the result's .path.",
+    },
+    "choice": {
+        "vcov.HAC vcov.NW vcov.newey_west": "Write vcov=lmpy.newey_west(lag).",
+        "vcov.cluster": 'Write cluster="firm".',
+        "vcov.nonrobust vcov.const vcov.classical": 'Write "iid".',
     },
     "function": {
         "Treatment": 'To choose the reference level, write relevel(factor(x), ref = "b").',

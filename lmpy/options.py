@@ -43,7 +43,9 @@ class Rule:
         if not self.accepts(value):
             plain = isinstance(value, str | Real | list | tuple | None)
             shown = f"{value!r:.60}" if plain else type(value).__name__
-            hint = did_you_mean(value, self.choices) if isinstance(value, str) else self.advice
+            hint = self.advice
+            if isinstance(value, str):
+                hint = advice("choice", f"{name}.{value}") or did_you_mean(value, self.choices)
             raise self.error(f"{name} must be {self.expected}, not {shown}.{hint}")
 
 
@@ -71,7 +73,13 @@ def list_of(item: Rule) -> Rule:
     return Rule(accepts, f"a list in which each is {item.expected}")
 
 
-FORMULA = Rule(lambda value: isinstance(value, str), "text such as 'y ~ x'", (), " It comes first.", FormulaError)
+FORMULA = Rule(
+    lambda value: isinstance(value, str),
+    "text such as 'y ~ x'",
+    (),
+    " It comes first. For a bare X and y, call lm_fit(X, y).",
+    FormulaError,
+)
 
 Level: TypeAlias = Annotated[float, Rule(lambda x: is_number(x) and 0 < x < 1, "between 0 and 1, such as 0.95")]
 Tolerance: TypeAlias = Annotated[float, Rule(lambda x: is_number(x) and 0 <= x < 1, "a number from 0 up to 1")]
@@ -146,7 +154,8 @@ def _no_such_option(function: str, name: str, known: Collection[str]) -> LmpyErr
     # Advice to write another option is only for a function that has that one.
     if not set(re.findall(r"(\w+)=", hint)) <= set(known):
         hint = ""
-    return LmpyError(f"{function}() has no option named {name!r}.{hint or did_you_mean(name, known)}")
+    hint = hint or did_you_mean(name, known) or advice("option", f"{function}.*")
+    return LmpyError(f"{function}() has no option named {name!r}.{hint}")
 
 
 def checked(function: F) -> F:

@@ -136,7 +136,7 @@ def terms_for(formula: str, data: Any) -> tuple[Terms, Table]:
             return expand(formula), table
     except FormulaError as error:
         if hint := backticks_hint(formula, table.names):
-            raise FormulaError(f"{error}\n{hint}") from None
+            raise FormulaError(f"{hint}\n{error}") from None
         raise
     if table is data:
         raise FormulaError("A dot stands for the other columns of a table. Pass one as data=, or name the variables.")

@@ -253,6 +253,9 @@ def no_such_column(node: Name, columns: Iterable[str], advice: str = "") -> Form
     name, known = node.name, list(columns)
     if hint := backticks_hint(node.span.source, known, node.span.start):
         return node.span.error(f"There is no column named {name!r}. {hint}")
+    column, is_accessor, part = name.partition(".dt.")  # As pandas has it.
+    if is_accessor and part in ("year", "quarter", "month", "weekday"):
+        return node.span.error(f"There is no column named {name!r}. Write {part}({column}).")
     hint = did_you_mean(name, known) or f" The columns are {first_few(known, 12) or 'none'}."
     if any(other != name and name in other.replace("-", " ").split() for other in known):
         hint += " A name with spaces or signs in it needs `backticks`."

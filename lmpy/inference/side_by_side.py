@@ -8,6 +8,7 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 import pandas as pd
 
 from lmpy.columns.labels import labels as as_index
+from lmpy.design.time_units import slope_units
 from lmpy.fit import likelihood
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import grouping
@@ -223,6 +224,16 @@ def _covariance_notes(fits: Mapping[str, tuple[Fit, Covariance]]) -> list[str]:
     return [note if len(own) == len(fits) else f"{note}, for {' and '.join(own)}" for note, own in headings.items()]
 
 
+def _cautions(fits: Sequence[Fit], statistics: pd.DataFrame) -> list[str]:
+    """The unit of any time's slope, and which statistics cannot be compared along their rows."""
+    notes = list(dict.fromkeys(note for fit in fits for note in slope_units(fit.design)))
+    likelihoods = [STATISTICS[name].label for name in ("logLik", "AIC", "BIC", "deviance")]
+    shown = statistics.index.intersection(likelihoods)
+    if shown.size and len({(fit.design.responses[0], fit.nobs) for fit in fits}) > 1:
+        notes.append(f"The fits differ in their responses or rows, so {' and '.join(shown)} cannot be compared.")
+    return notes
+
+
 def side_by_side(
     fits: Mapping[str, tuple[Fit, Covariance]],
     *,
@@ -251,12 +262,14 @@ def side_by_side(
         columns = (own.value, own.error, own.p_value, *own.interval(level))
         tables[heading] = pd.DataFrame(dict(enumerate(columns)), names).reindex(shown)
     stars = sorted(map(float, stars), reverse=True)
+    foot = _statistics(fits, statistics)
+    cautions = _cautions([fit for fit, _ in fits.values()], foot)
     return ModelTable(
         *(pd.DataFrame({heading: table[j] for heading, table in tables.items()}) for j in range(5)),
-        statistics=_statistics(fits, statistics),
+        statistics=foot,
         absorbed=absorbed,
         responses=tuple(responses),
-        notes=(_legend(stars, conf_int, level), *_covariance_notes(fits)),
+        notes=(_legend(stars, conf_int, level), *_covariance_notes(fits), *cautions),
         digits=digits,
         stars=tuple(stars),
         caption=caption,

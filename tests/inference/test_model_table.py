@@ -180,3 +180,12 @@ def test_any_covariance_alone_or_one_for_each_fit():
     assert_allclose(model_table(FIT, FIT, vcov=kinds[1]).std_errors["(2)"], table.std_errors["(2)"])
     with pytest.raises(LmpyError, match="covariance of one fit"):
         model_table(FIT, FIT, vcov=FIT.vcov())
+
+
+def test_notes_give_a_times_unit_and_say_when_criteria_do_not_compare():
+    airline = datasets.load("airline")
+    plain, logged = (lm(f"{y} ~ date", airline) for y in ("passengers", "log(passengers)"))
+    *_, unit, caution = model_table(plain, logged, statistics="AIC").notes
+    assert "per second" in unit
+    assert "AIC cannot be compared" in caution
+    assert "compared" not in str(model_table(plain, plain.update(". ~ 1"), statistics="AIC"))
