@@ -100,7 +100,8 @@ def dwtest(
     fit : a fit from `lm` or `aov`
     order_by : str or array-like, optional
         The time of each row, as a column's name or a value for each row of the data. No two may be equal.
-        By default the rows are taken in the table's order.
+        By default it is the time of the fit's own `newey_west`, if any. Otherwise the rows are taken in the table's
+        order, and it is an error if the model or the index has dates and none is in that order.
     alternative : {"greater", "two.sided", "less"}
         Whether to look for a positive correlation, either kind or a negative one.
     exact : bool, optional
@@ -137,7 +138,8 @@ def bgtest(
         The number of lags, such as 12 for monthly data.
     order_by : str or array-like, optional
         The time of each row, as a column's name or a value for each row of the data. No two may be equal.
-        By default the rows are taken in the table's order.
+        By default it is the time of the fit's own `newey_west`, if any. Otherwise the rows are taken in the table's
+        order, and it is an error if the model or the index has dates and none is in that order.
     type : {"Chisq", "F"}
         The statistic: n·R², or the F test of the lags.
 

@@ -1,28 +1,44 @@
 """The order in which a test of serial correlation takes the rows, and what it must say about that order."""
 
+import json
+
 import numpy as np
 import pandas as pd
 
 from lmpy.columns.convert import to_value
 from lmpy.columns.table import row_vector
-from lmpy.columns.values import TIMES, Factor, Numbers, Value, describe
+from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
+from lmpy.design.clusters import named_column
 from lmpy.design.frame import ModelFrame
-from lmpy.design.snapshot import FittedTable, Snapshot
-from lmpy.errors import DataError, count, warn
-from lmpy.formula.syntax import name_node
+from lmpy.design.snapshot import Snapshot
+from lmpy.design.time_order import require_time_order
+from lmpy.errors import DataError, count
+from lmpy.fit.fit import Fit
+from lmpy.formula.syntax import spell_name
 from lmpy.linalg.blas import Array
-from lmpy.typing import RowOption
+from lmpy.typing import NeweyWest, RowOption
 
 
-def row_order(frame: ModelFrame, used: Array, snapshot: Snapshot, order_by: RowOption) -> tuple[Array, tuple[str, ...]]:
-    """What sorts the `used` rows of the frame, and a note if rows of the data are left out between them."""
+def row_order(
+    fit: Fit, used: Array, snapshot: Snapshot, order_by: RowOption, reversible: bool
+) -> tuple[Array, tuple[str, ...]]:
+    """What sorts the `used` rows of the frame, and a note if rows of the data are left out between them.
+
+    A `reversible` test is the same with the rows read backwards.
+    """
+    frame, own = fit.frame(), fit.design.specification.vcov
     places = (np.arange(frame.size) if frame.kept is None else frame.kept)[used]
+    if order_by is None and isinstance(own, NeweyWest):
+        order_by = own.time
+        if (units := _units(fit, snapshot)) is not None and np.ptp(units.codes[used]):
+            mend = _one_series(fit, units, used, spell_name(own.unit) if isinstance(own.unit, str) else None)
+            raise DataError(f"The test is for one series, and the unit of the fit's newey_west has several. {mend}")
     if order_by is None:
-        _warn_if_unsorted(frame, places)
+        require_time_order(frame.columns, places, "order_by", reversible)
         order, times = np.arange(len(places)), np.arange(frame.columns.size, dtype=float)
     else:
         times = _ranks(_read(frame, snapshot, order_by))
-        _refuse_unordered(times[places])
+        _refuse_unordered(fit, used, times[places], order_by if isinstance(order_by, str) else "The time")
         order = np.argsort(times[places])
     left_out = times if frame.chosen is None else times[frame.chosen]
     left_out = left_out[~np.isin(left_out, times[places])]
@@ -34,10 +50,7 @@ def row_order(frame: ModelFrame, used: Array, snapshot: Snapshot, order_by: RowO
 def _read(frame: ModelFrame, snapshot: Snapshot, order_by: RowOption) -> Value:
     """A value for each row of the data."""
     if isinstance(order_by, str):
-        table = FittedTable(frame.columns, snapshot, "Pass the times themselves as order_by=.")
-        if order_by not in table:
-            raise name_node(order_by).span.error(f"There is no column named {order_by!r}.{table.hint(order_by)}")
-        return table.read([order_by]).values[order_by]
+        return named_column(frame, snapshot, order_by, "Pass the times themselves as order_by=.")
     if isinstance(order_by, pd.Series) and frame.kept is not None and order_by.index.equals(frame.index):
         places = np.full(frame.columns.size, -1)  # Such as the fitted values, which lack the dropped rows.
         places[frame.kept] = np.arange(frame.size)
@@ -58,27 +71,43 @@ def _ranks(value: Value) -> Array:
     return np.where(value.missing(), np.nan, codes)
 
 
-def _refuse_unordered(times: Array) -> None:
+def _units(fit: Fit, snapshot: Snapshot) -> Factor | None:
+    """Each fitted row's series, if the fit's own covariance names them."""
+    frame, own = fit.frame(), fit.design.specification.vcov
+    if not isinstance(own, NeweyWest) or own.unit is None:
+        return None
+    return as_factor(frame.column(_read(frame, snapshot, own.unit)))
+
+
+def _refuse_unordered(fit: Fit, used: Array, times: Array, name: str) -> None:
     if missing := int(np.isnan(times).sum()):
-        raise DataError(f"order_by is missing in {count(missing, 'fitted row')}. Fit without those rows.")
-    if repeats := len(times) - len(np.unique(times)):
-        raise DataError(
-            f"order_by repeats an earlier value in {count(repeats, 'row')}, so it does not say which row follows "
-            "which. Test each series by itself, or sort the table as you want it and leave order_by out."
-        )
+        raise DataError(f"{name} is missing in {count(missing, 'fitted row')}. Fit without those rows.")
+    if not (repeats := len(times) - len(np.unique(times))):
+        return
+    mend = "If some column, say store, tells several series apart, test each: fit.update(subset='store == \"A\"')."
+    for text, value in fit.frame().variables.items():
+        is_factor = text in fit.design.terms.predictors and isinstance(value, Factor)
+        if is_factor and pd.MultiIndex.from_arrays([(units := as_factor(value)).codes[used], times]).is_unique:
+            mend = _one_series(fit, units, used, text)
+            break
+    raise DataError(
+        f"{name} repeats an earlier value in {count(repeats, 'row')}, so it does not say which row follows which. "
+        f"{mend} To take the rows as they stand, pass order_by=range(len(data))."
+    )
 
 
-def _warn_if_unsorted(frame: ModelFrame, places: Array) -> None:
-    """Dates in the model or the index that do not rise suggest a shuffled table, or several series in one."""
-    times: dict[str, pd.Index] = {
-        name: pd.Index(value.values[places])
-        for name, value in frame.columns.values.items()
-        if isinstance(value, Numbers) and value.kind in TIMES and value.values.ndim == 1
-    }
-    if isinstance(index := frame.columns.labels(places), pd.DatetimeIndex | pd.PeriodIndex):
-        times["the index"] = index
-    if times and not any(each.is_monotonic_increasing and each.is_unique for each in times.values()):
-        warn(
-            f"The rows are tested in the table's order, but the times in {' and '.join(times)} do not rise from row "
-            "to row. Pass the times as order_by=, or order_by=range(len(data)) to keep the table's order."
-        )
+def _one_series(fit: Fit, units: Factor, used: Array, name: str | None) -> str:
+    """How to fit the first series alone. A factor that has only one level there must leave the formula."""
+    terms, variables, first = fit.design.terms, fit.frame().variables, units.codes[used][0]
+    rows = used & (units.codes == first)
+    factors = {text: value for text in terms.predictors if isinstance(value := variables[text], Factor)}
+    constant = {text for text, factor in factors.items() if not np.ptp(factor.codes[rows])}
+    left = [":".join(text for text in term if text not in constant) for term in terms.terms]
+    right = [*dict.fromkeys(filter(None, left)), *(node.text for node in terms.offsets)]
+    if not (terms.intercept or "" in left):
+        right.insert(0, "0")
+    formula = f"{'. ~ ' + (' + '.join(right) or '1')!r}, " if constant else ""
+    level = units.levels[first] if units.order == "numeric" else json.dumps(units.levels[first], ensure_ascii=False)
+    subset = repr(f"{name} == {level}") if name else f"unit == {level}"
+    within = "" if fit.frame().chosen is None else ", adding the fit's own subset with &"
+    return f"Test each series by itself, as in fit.update({formula}subset={subset}){within}."

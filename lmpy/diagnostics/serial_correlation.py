@@ -38,7 +38,7 @@ def durbin_watson(
             f"The exact p-value is for at most {MOST_EXACT:,} rows. Leave exact out: with {fit.nobs:,} rows, "
             "the normal approximation is close."
         )
-    order, notes = row_order(fit.frame(), residuals.used, snapshot, order_by)
+    order, notes = row_order(fit, residuals.used, snapshot, order_by, reversible=True)
     e, solution = residuals.values[order], fit.solution
     d = float(np.sum(np.diff(e) ** 2) / np.sum(e**2))
     q = solution.q_times(residuals.matrix, np.eye(solution.rank))[np.flatnonzero(residuals.used)[order]]
@@ -57,7 +57,7 @@ def breusch_godfrey(fit: Fit, snapshot: Snapshot, lags: int, order_by: RowOption
     """Regress eₜ on X and eₜ₋₁, …, eₜ₋ₖ, with zeros before the first row. The statistic is n·R², or the lags' F."""
     residuals = _series(fit, "bgtest()")
     residuals.require_df(lags + 1, f"bgtest() of order {lags}")
-    order, notes = row_order(fit.frame(), residuals.used, snapshot, order_by)
+    order, notes = row_order(fit, residuals.used, snapshot, order_by, reversible=False)
     lagged = np.zeros((fit.nobs, lags))
     for lag in range(1, lags + 1):
         lagged[order[lag:], lag - 1] = residuals.values[order[:-lag]]

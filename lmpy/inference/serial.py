@@ -21,7 +21,8 @@ from lmpy.design.clusters import named_column
 from lmpy.design.frame import ModelFrame
 from lmpy.design.periods import count_periods
 from lmpy.design.snapshot import Snapshot
-from lmpy.errors import DataError, count, first_few
+from lmpy.design.time_order import require_time_order
+from lmpy.errors import DataError, count
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
 from lmpy.inference.covariance import Sandwich
@@ -56,7 +57,8 @@ def newey_west(
     time : str or array-like, optional
         The column of times, so that the rows may be in any order and have gaps. For dates, the period is their
         step on the calendar, such as a month or a business day. Whole numbers, such as years, count periods
-        themselves. By default each row of the table is one period, and a dropped row leaves a gap.
+        themselves. By default it is the time of the fit's own `newey_west`, if any. Otherwise each row of the table
+        is one period, and it is an error if the model or the index has dates and none is in the order of the rows.
     unit : str or array-like, optional
         For a panel, the column that says which series each row is in. Different units are independent.
 
@@ -110,6 +112,9 @@ def _units_and_periods(frame: ModelFrame, snapshot: Snapshot, choice: NeweyWest)
         units = as_factor(labels).codes
         within = f", within {name} ({count(len(np.unique(units[fitted])), 'unit')})"
     if choice.time is None:
+        if choice.lag:
+            rows = np.sort(np.arange(size)[fitted][positive(frame)])
+            require_time_order(frame.columns, rows, "time", True, None if choice.unit is None else units[rows])
         periods, steps = pd.Series(units).groupby(units).cumcount().to_numpy(), "in the order of the rows"
     else:
         name, time = _column(frame, snapshot, choice.time, "time")
@@ -121,19 +126,32 @@ def _units_and_periods(frame: ModelFrame, snapshot: Snapshot, choice: NeweyWest)
     return units[fitted], periods[fitted], steps + within
 
 
+def _repeated_time(frame: ModelFrame, snapshot: Snapshot, choice: NeweyWest, row: int) -> DataError:
+    """The error for a fitted row that shares its period with another."""
+    if choice.time is None:
+        return DataError("Newey-West needs one row for each time, but the subset repeats a row.")
+    shared = []
+    for option, given in choice.columns.items():
+        name, value = _column(frame, snapshot, given, option)
+        labels = as_factor(frame.column(value).take(np.array([row])))
+        shared.append(f"{name} is {labels.levels[labels.codes[0]]}")
+    mend = "For a panel, name the column that tells its series apart as unit=."
+    mend = mend if choice.unit is None else "Each unit can have only one row for each time."
+    return DataError(f"Newey-West needs one row for each time, but {' and '.join(shared)} in more than one. {mend}")
+
+
 def time_windows(fit: Fit, snapshot: Snapshot, choice: NeweyWest) -> Windows:
     """Put the rows in order of unit and time, and find where each enters and leaves the window."""
     frame, width = fit.frame(PURPOSE), choice.lag + 1
+    if choice.time is None and isinstance(own := fit.design.specification.vcov, NeweyWest):
+        choice = NeweyWest(choice.lag, own.time, own.unit if choice.unit is None else choice.unit)
     units, periods, counted = _units_and_periods(frame, snapshot, choice)
     order = np.lexsort((periods, units))
     order = order[positive(frame)[order]]
     # All gaps beyond the lag are alike, and a change of unit is one of them.
     gaps = np.where(np.diff(units[order]), width, np.minimum(np.diff(periods[order]), width))
     if not gaps.all():
-        pair = first_few(frame.index[order[int(gaps.argmin()) :][:2]])
-        mend = "For a panel, name the column that tells its series apart as unit=."
-        mend = mend if choice.unit is None else "Each unit can have only one row for each time."
-        raise DataError(f"Newey-West needs one row for each time, but the rows {pair} have the same. {mend}")
+        raise _repeated_time(frame, snapshot, choice, order[gaps.argmin()])
     if choice.lag and np.all(gaps == width):
         raise DataError(
             f"No two rows are within a lag of {choice.lag}, counted {counted}, so Newey-West would allow for no "

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import lmpy
-from lmpy import DataError, LmpyError, LmpyWarning, datasets, lm
+from lmpy import DataError, LmpyError, datasets, lm
 from lmpy.assumptions import bgtest, boxcox, bptest, dwtest, levene_test, outlier_test, resettest, shapiro_test
 from lmpy.diagnostics.durbin_watson import probability_negative
 from tests.support import peak_mb, simulated
@@ -152,7 +152,7 @@ def test_order_by_undoes_a_shuffle(test):
     expected, shuffled = test(lm("y ~ x + day", rows)), lm("y ~ x + day", rows.sample(frac=1, random_state=1))
     assert "lacks 2 rows" in repr(expected)
     assert test(shuffled, order_by="day").to_text() == expected.to_text()
-    with pytest.warns(LmpyWarning, match="times in day do not rise"):
+    with pytest.raises(DataError, match="day does not rise"):
         test(shuffled)
     for column, message in {"k": "repeats", "s": "text", "dy": "no column"}.items():
         with pytest.raises(LmpyError, match=message):
