@@ -744,6 +744,7 @@ class LinearModel(Model):
         interval: Interval | None = "confidence",
         level: Level = 0.95,
         weights: float | str | None = None,
+        type: MeanType = "link",
         ax: AxesLike = None,
     ) -> "drawing.Figure":
         """The data against the column `x`, with the fitted line and its band for each level of `by`.
@@ -764,6 +765,9 @@ class LinearModel(Model):
             values of the columns in `newdata`, so a seasonal fit is one line.
         weights : float or str
             Those of the new observations that a prediction band is for.
+        type : {"link", "response"}
+            "response" undoes a transformation of the response, as in `emmeans`, so a fit of `log(y)` is drawn in
+            the units of y. The line is then like a median of y, and not its mean.
 
         Examples
         --------
@@ -773,8 +777,12 @@ class LinearModel(Model):
         'Temp'
         >>> fit.plot_fit(at={"Insul": "After"}).axes[0].get_title()[:54]
         'Band: 95% confidence interval. Held at Insul = After. '
+        >>> fit.update("log(Gas) ~ .").plot_fit(type="response").axes[0].get_ylabel()
+        'Gas'
         """
-        return fitted_lines.plot_fit(self._fit, self._covariance(), x, by, interval, level, ax, weights, at, newdata)
+        return fitted_lines.plot_fit(
+            self._fit, self._covariance(), x, by, interval, level, ax, weights, at, newdata, type
+        )
 
     def plot_coef(
         self,

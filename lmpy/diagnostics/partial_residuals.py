@@ -7,6 +7,8 @@ since one cannot change without the other.
 """
 
 import textwrap
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +18,16 @@ from lmpy.errors import LmpyError, did_you_mean, warn
 from lmpy.fit.contributions import Contribution
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals
+from lmpy.formula.evaluate import Scope
+from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import label, names_in
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
+from lmpy.means.captions import covariance_caption
 from lmpy.options import Names
 from lmpy.plots import drawing, labels
+from lmpy.plots.colours import LIGHT_POINTS
 
 
 class Effect(NamedTuple):
@@ -80,6 +86,28 @@ def plot_terms(
     return figure
 
 
+def _along_axis(fit: Fit, effect: Effect, encoded: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
+    """Where the line is drawn, and the `encoded` variables there: at each level, or in small steps along a number."""
+    design, (name, axis, _) = fit.design, effect
+    x = axis.codes if isinstance(axis, Factor) else as_vector(axis)
+    known = np.flatnonzero(np.isfinite(x))
+    bins = x[known] if isinstance(axis, Factor) else drawing.bins(x[known], 1000)
+    rows = known[np.unique(bins, return_index=True)[1]]
+    if isinstance(axis, Numbers):
+        even = np.linspace(x[known].min(), x[known].max(), 200)
+        steps = np.union1d(x[rows], even.round() if axis.kind in ("date", "period") else even)
+        column = replace(axis, values=steps, kind="number" if axis.kind == "integer" else axis.kind, exact=None)
+        if name not in design.templates:  # The axis is the term itself, such as I(a * b).
+            return steps, dict.fromkeys(encoded, column.matrix)
+        scope = Scope({name: column}, len(steps), design.specification.env, design.learned, Stage.NEW)
+        with suppress(LmpyError):  # A term such as rank(x) has values only at the fitted rows.
+            values = {text: scope.variable(design.terms.variables[text]) for text in encoded}
+            between = design.encode(values, encoded)
+            if all(np.isfinite(each).all() for each in between.values()):
+                return steps, between
+    return x[rows], {text: each[rows] for text, each in encoded.items()}
+
+
 def _panel(fit: Fit, covariance: Covariance, effect: Effect, residuals: Array | None, level: float, ax: Any) -> None:
     """Draw Lβⱼ with its confidence band, and the points Lβⱼ + e, for L = Xⱼ − mean(Xⱼ)."""
     frame, design, (name, axis, terms) = fit.frame(), fit.design, effect
@@ -89,22 +117,21 @@ def _panel(fit: Fit, covariance: Covariance, effect: Effect, residuals: Array | 
         labels.explain(ax, f"{title} is aliased with other terms, so it has no effect of its own.")
         return
     encoded = design.encode(frame.variables, [design.terms.terms[term][0] for term in terms])
-    values = contribution.values(encoded, frame.size)
-
-    # The line and its band need only a few rows: one for each level, or some spread along the axis.
-    x = axis.codes if isinstance(axis, Factor) else as_vector(axis)
-    known = np.flatnonzero(np.isfinite(x))
-    bins = x[known] if isinstance(axis, Factor) else drawing.bins(x[known], 1000)
-    shown = known[np.unique(bins, return_index=True)[1]]
-    blocks = contribution.factors({text: each[shown] for text, each in encoded.items()}, len(shown))
-    factor = np.vstack([block.copy() for _, block in blocks])
-    limits = Estimates.from_factor(values[shown, None], factor, covariance).interval(level)
-    x = drawing.coordinates(ax.xaxis, x, axis)
+    along, rows = _along_axis(fit, effect, encoded)
+    line = contribution.values(rows, len(along))
+    factor = np.vstack([block.copy() for _, block in contribution.factors(rows, len(along))])
+    limits = Estimates.from_factor(line[:, None], factor, covariance).interval(level)
     if residuals is not None:
-        drawing.scatter(ax, drawing.jittered(x, 0.15) if isinstance(axis, Factor) else x, values + residuals)
+        partial = contribution.values(encoded, frame.size) + residuals
+        if isinstance(axis, Factor):
+            drawing.scatter(ax, drawing.jittered(axis.codes, 0.15), partial, LIGHT_POINTS)
+        else:
+            drawing.scatter(ax, drawing.coordinates(ax.xaxis, as_vector(axis), axis), partial)
     if isinstance(axis, Factor):
-        drawing.error_bars(ax, x[shown], values[shown], *limits)
+        drawing.error_bars(ax, along, line, *limits)
+        drawing.crossbars(ax, along, line)
         drawing.name_ticks(ax.xaxis, axis.levels)
     else:
-        drawing.curve(ax, x[shown], values[shown], *limits)
+        drawing.curve(ax, drawing.coordinates(ax.xaxis, along, axis), line, *limits)
     drawing.zero_line(ax)
+    labels.caption(ax, covariance_caption(covariance))

@@ -5,14 +5,22 @@ from typing import Any, Literal, TypeAlias, overload
 
 import pandas as pd
 
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, warn
 from lmpy.fit.fit import Fit
+from lmpy.formula.syntax import Call, Name, Node
 from lmpy.inference.prediction import Request
 from lmpy.options import Level, checked
 from lmpy.report.printable import Printable
 from lmpy.typing import Interval, NewData, RowOption
 
 PredictionType: TypeAlias = Literal["response", "terms"]
+
+
+def _is_transformed(response: Node) -> bool:
+    """Whether a response is more than a column, or several columns side by side."""
+    if isinstance(response, Call) and response.function in ("cbind", "I", "("):
+        return any(map(_is_transformed, response.children))
+    return not isinstance(response, Name)
 
 
 @checked
@@ -48,7 +56,7 @@ class Model(Printable):
         se_fit: bool = False,
         weights: float | RowOption = None,
         *,
-        type: PredictionType = "response",
+        type: PredictionType | None = None,
     ) -> pd.DataFrame: ...
     def predict(
         self,
@@ -58,9 +66,12 @@ class Model(Printable):
         se_fit: bool = False,
         weights: float | RowOption = None,
         *,
-        type: PredictionType = "response",
+        type: PredictionType | None = None,
     ) -> "pd.Series[float] | pd.DataFrame":
         """Predictions, one for each row. A row with a missing value, or that is not estimable, gets NaN.
+
+        They are on the scale of the formula's left side, as in R: a fit of `log(y)` predicts log(y). `np.exp` of
+        `fit`, `lwr` and `upr` gives a median of y and its interval.
 
         Parameters
         ----------
@@ -73,7 +84,9 @@ class Model(Printable):
             Whether to give the standard error of the mean.
         weights : float, str or array-like, optional
             Those of the new observations, for prediction intervals.
-        type : {"response", "terms"}
+        type : {"response", "terms"}, optional
+            "response" gives the same as the default. Unlike in `emmeans` and `plot_fit`, it does not undo a
+            transformation of the response, and it warns if there is one.
             "terms" splits each prediction into a column for each term, centred at its mean over the fitted rows.
             They add up to it with the result's `attrs["constant"]`, any offset, and any absorbed effects, centred too.
 
@@ -93,5 +106,11 @@ class Model(Printable):
            Insul  Temp  Insul:Temp
         0  -0.99 -0.05         0.3
         """
+        if type == "response" and (response := self._fit.design.terms.response) and _is_transformed(response):
+            warn(
+                f'predict(type="response") gives {response.text}, as in R. It does not undo the transformation, as '
+                "emmeans and plot_fit do. For the original units, apply the inverse to the predictions and their "
+                f"limits, such as np.exp for log. For {response.text} without this warning, leave out type=."
+            )
         predict = self._predict_terms if type == "terms" else self._predict
         return predict(newdata, Request(interval, level, se_fit, weights))

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from lmpy.columns.values import PLAIN_NUMBERS, Numbers, Value, as_factor
+from lmpy.inference.covariance import Covariance
 from lmpy.means.grid import ReferenceGrid
 
 NOT_ESTIMABLE = "The fit cannot estimate these means, because some of its terms are aliased."
@@ -16,12 +17,19 @@ def value_names(values: Value, digits: int = 6) -> list[str]:
     return [factor.levels[code] for code in factor.codes]
 
 
-def band_caption(shape: str, interval: str | None, level: float, residual_df: float) -> list[str]:
+def band_caption(
+    shape: str, interval: str | None, level: float, residual_df: float, covariance: Covariance
+) -> list[str]:
     if interval is None:
         return []
     if not residual_df:
         return ["There are no intervals, because the fit has no residual degrees of freedom."]
-    return [f"{shape}: {100 * level:g}% {interval} interval."]
+    return [f"{shape}: {100 * level:g}% {interval} interval.", *covariance_caption(covariance)]
+
+
+def covariance_caption(covariance: Covariance) -> list[str]:
+    """The lines that name a robust covariance in a print-out, as sentences."""
+    return [f"{note.strip().rstrip('.')}." for note in covariance.notes]
 
 
 def held_caption(grid: ReferenceGrid, plotted: Collection[str], given: Collection[str] = ()) -> list[str]:

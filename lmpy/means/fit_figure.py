@@ -17,6 +17,7 @@ from lmpy.means.grid import ReferenceGrid
 from lmpy.means.groups import Groups, is_continuous, levels_along
 from lmpy.means.line_points import Rows, fitted_column
 from lmpy.means.plotted_means import Points
+from lmpy.means.plotted_scale import PlottedScale
 from lmpy.plots import drawing, labels
 from lmpy.plots.colours import PALE, POINTS, colours
 from lmpy.typing import Interval
@@ -36,6 +37,7 @@ class FitPlot:
     interval: Interval | None
     level: float
     weights: float | str | None
+    scale: PlottedScale
 
     def lines(self, new: Rows, series: Points | None, ax: Any) -> "drawing.Figure":
         """Along a numeric x. New rows that the lines do not pass through are drawn as points with intervals."""
@@ -63,6 +65,8 @@ class FitPlot:
             line = line[np.argsort(along[line])]
             centre, lower, upper = band[:, line]
             handles.append(drawing.curve(axes, along[line], centre, lower, upper, colour))
+        if np.isinf(band[1:]).any():
+            notes.append("The band is left out where it has no end.")
         if apart:
             centre, lower, upper = bars
             drawing.error_bars(axes, place(apart), centre, lower, upper, "black")
@@ -127,7 +131,7 @@ class FitPlot:
                 codes[self.by] = self.groups.codes
             w = band_weights(self.fit, points, codes, self.weights)
             means = means.with_noise(self.fit.sigma / np.sqrt(np.where(w > 0, w, np.nan)))
-        return np.array([means.value, *(means.interval(self.level) if self.interval else (means.value, means.value))])
+        return self.scale.band(means, self.level if self.interval else None)
 
     def _chosen_rows(self) -> Array:
         """Which fitted rows have a line, and levels that `at` keeps."""
@@ -136,27 +140,25 @@ class FitPlot:
 
     def _scatter(self, ax: Any, spots: Array, group: int, colour: str) -> None:
         rows = self._chosen_rows() & (self.groups.codes == group)
-        drawing.scatter(ax, spots[rows], self._response()[rows], colour if self.by else POINTS)
-
-    def _response(self) -> Array:
-        return as_vector(self.fit.frame().response)
+        drawing.scatter(ax, spots[rows], self.scale.observed[rows], colour if self.by else POINTS)
 
     def _finish(
         self, ax: Any, spots: Array, handles: list[Any], points: Points, means: Array, shape: str, notes: list[str]
     ) -> None:
         """Add the rows that `at` left out, and all the words."""
         if (others := ~self._chosen_rows() & np.isfinite(spots)).any():
-            drawing.scatter(ax, spots[others], self._response()[others], PALE, behind=True)
+            drawing.scatter(ax, spots[others], self.scale.observed[others], PALE, behind=True)
             notes.append("Pale points are at other levels.")
         if self.groups.nearest:
             notes.append(f"Points have the colour of the nearest {self.by}.")
-        band = band_caption(shape, self.interval, self.level, self.fit.df_residual)
+        band = band_caption(shape, self.interval, self.level, self.fit.df_residual, self.covariance)
         if np.isnan(means).all():
             labels.explain(ax, NOT_ESTIMABLE)
             band = []
         elif np.isnan(means).any():
             notes.append("Means that the fit cannot estimate are left out.")
-        drawing.name_axes(ax, self.x, self.fit.design.responses[0])
+        drawing.name_axes(ax, self.x, self.scale.name)
         if self.by:
             labels.legend(ax, handles, self.groups.names, self.by)
-        labels.caption(ax, [*band, *held_caption(self.grid, points.cells.codes, self.given), *notes])
+        held = held_caption(self.grid, points.cells.codes, self.given)
+        labels.caption(ax, [*band, *self.scale.caption(), *held, *notes])

@@ -21,7 +21,9 @@ from lmpy.means.fitted_surface import plot_surface
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.groups import MOST_GROUPS, Groups, is_continuous, with_few_values
 from lmpy.means.line_points import Rows, fitted_column
+from lmpy.means.marginal import MeanType
 from lmpy.means.plotted_means import Points
+from lmpy.means.plotted_scale import PlottedScale
 from lmpy.means.seasons import seasons_apart
 from lmpy.options import Names
 from lmpy.plots import drawing
@@ -39,11 +41,13 @@ def plot_fit(
     weights: float | str | None = None,
     at: Mapping[str, object] | None = None,
     newdata: NewData = None,
+    type: MeanType = "link",
 ) -> "drawing.Figure":
     """The data and a line for each group. `weights` are those of the observations that a prediction band is for."""
     if weights is not None and interval != "prediction":
         raise LmpyError('weights are those of new observations, so they need interval="prediction".')
     fit.univariate("plot_fit()").frame("plot_fit()")
+    scale = PlottedScale.of(fit, type)
     chosen = [] if x is None else [x] if isinstance(x, str) else list(x)
     # A season such as month(t) is a factor of its own, unless t is plotted or new rows may give it.
     named = [*chosen, by or "", *(at or ()), *(() if newdata is None else seasons(fit.design).values())]
@@ -54,7 +58,7 @@ def plot_fit(
     if len(across) > 1:
         if by or newdata is not None or interval == "prediction":
             raise LmpyError("A contour plot has no by, newdata or prediction band. For those, give one column as x.")
-        return plot_surface(fit, grid, across, given, ax)
+        return plot_surface(fit, grid, across, given, scale, ax)
     x = across[0]
     if by == x:
         raise LmpyError(f"by must be a column other than x, and both are {x!r}.")
@@ -74,7 +78,7 @@ def plot_fit(
                 "plot_terms() has one. Pass interval=None to draw only the lines."
             )
         covariance, interval = classical(fit), None
-    plot = FitPlot(fit, covariance, grid, given, x, by, Groups.of(grid, fit, by), interval, level, weights)
+    plot = FitPlot(fit, covariance, grid, given, x, by, Groups.of(grid, fit, by), interval, level, weights, scale)
     return plot.lines(new, series, ax) if is_continuous(grid, x) else plot.levels(ax)
 
 

@@ -14,13 +14,14 @@ from lmpy.means.grid import ReferenceGrid
 from lmpy.means.groups import is_continuous
 from lmpy.means.line_points import fitted_column
 from lmpy.means.plotted_means import Points
+from lmpy.means.plotted_scale import PlottedScale
 from lmpy.plots import drawing, labels, surfaces
 
 STEPS = 60
 
 
 def plot_surface(
-    fit: Fit, grid: ReferenceGrid, names: Sequence[str], given: Collection[str], ax: Any
+    fit: Fit, grid: ReferenceGrid, names: Sequence[str], given: Collection[str], scale: PlottedScale, ax: Any
 ) -> "drawing.Figure":
     """The marginal means over the ranges of two columns, or over the ranges that the user has `given`."""
     if len(names) != 2 or names[0] == names[1]:
@@ -33,10 +34,10 @@ def plot_surface(
         if not np.nanmin(span) < np.nanmax(span):
             raise LmpyError(f"{name} is on an axis, but has only one value. Give the two ends of its range in at=.")
         grid = grid.with_values(name, np.linspace(np.nanmin(span), np.nanmax(span), STEPS))
-    means = Points(grid, grid.crossed(names)).means(fit, classical(fit)).value.reshape(STEPS, STEPS)
+    means = scale.band(Points(grid, grid.crossed(names)).means(fit, classical(fit)))[0].reshape(STEPS, STEPS)
 
     figure, (ax,) = drawing.panels(1, ax)
-    sides, response = list(zip((ax.xaxis, ax.yaxis), names, columns)), fit.design.responses[0]
+    sides = list(zip((ax.xaxis, ax.yaxis), names, columns))
     x, y = (drawing.coordinates(axis, as_vector(column), column) for axis, _, column in sides)
     notes = []
     if np.isfinite(means).mean() < 0.1:  # As when the columns are collinear, and only a diagonal is estimable.
@@ -44,8 +45,8 @@ def plot_surface(
         labels.explain(ax, NOT_ESTIMABLE)
     else:
         across, up = (drawing.coordinates(axis, as_vector(grid.axes[name]), column) for axis, name, column in sides)
-        surfaces.contours(ax, across, up, means, (x, y, as_vector(fit.frame().response)), response)
-        notes = [f"Contours: fitted {response}. Points: the data, on the same scale."]
+        surfaces.contours(ax, across, up, means, (x, y, scale.observed), scale.name)
+        notes = [f"Contours: fitted {scale.name}. Points: the data, on the same scale.", *scale.caption()]
     drawing.name_axes(ax, names[0], names[1])
     labels.caption(ax, [*notes, *held_caption(grid, names, given)])
     return figure

@@ -3,6 +3,7 @@
 from colorsys import hls_to_rgb
 
 POINTS, LINE, GUIDE, PALE = "#4a5a6a", "#d1495b", "#999999", "#cfcfcf"
+LIGHT_POINTS = "#aab4be"  # For points that estimates must stand out from.
 
 # More lines than this cannot be told apart.
 MOST_COLOURS = 40

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # More points than this are drawn as a density.
 MOST_POINTS = 5000
+# A line that turns more often than this would merge into a slab at the usual width.
+MOST_TURNS = 100
 
 
 def panels(count: int, ax: Any, size: tuple[float, float] = (4.6, 3.6)) -> tuple["Figure", list[Any]]:
@@ -142,10 +144,19 @@ def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS, behind: bool = Fa
 def curve(
     ax: Any, x: Array, y: Array, lower: Array | None = None, upper: Array | None = None, colour: str = LINE
 ) -> Any:
-    """A line, with a band from `lower` to `upper` if given. Returns its handle for a legend."""
+    """A line, with a band from `lower` to `upper` if given. Returns its handle for a legend.
+
+    A dense zigzag, such as years of a weekly cycle, is thin and light, and lies under the points.
+    """
+    steps = np.diff(y)
+    steps = steps[np.abs(steps) > 1e-10 * np.abs(y[1:])]  # A flat line turns only by rounding.
+    dense = np.count_nonzero(np.diff(np.sign(steps))) > MOST_TURNS
     if lower is not None:
-        ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
-    return ax.plot(x, y, color=colour, linewidth=1.6)[0]
+        ax.fill_between(
+            x, lower, upper, color=colour, alpha=0.14 if dense else 0.2, linewidth=0, zorder=0.7 if dense else 1
+        )
+    style = {"linewidth": 0.35, "alpha": 0.35, "zorder": 0.8} if dense else {"linewidth": 1.6}
+    return ax.plot(x, y, color=colour, **style)[0]
 
 
 def stems(ax: Any, x: Array, y: Array) -> None:
@@ -162,6 +173,11 @@ def error_bars(ax: Any, x: Array, y: Array, lower: Array, upper: Array, colour: 
             arrow = {"arrowstyle": "->", "color": colour, "linewidth": 2}
             ax.annotate("", (point[0], edge), point, ("data", "axes fraction"), "data", arrow)
     return ax.plot(x, y, "D", color=colour, markersize=6, markeredgecolor="white")[0]
+
+
+def crossbars(ax: Any, x: Array, y: Array) -> None:
+    """A level line at each estimate, wider than the jittered points around it."""
+    ax.hlines(y, x - 0.3, x + 0.3, color=LINE, linewidth=1.6, zorder=1.5)
 
 
 def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str], colour: str) -> None:
@@ -188,13 +204,16 @@ def labelled_intervals(
 
 def reference_line(ax: Any, x: Sequence[float] | Array, y: Sequence[float] | Array, name: str = "") -> None:
     """A dashed line for reference, which does not change the limits. Its name goes where it leaves the view."""
-    ax.plot(x, y, color=GUIDE, linestyle="--", linewidth=0.9, zorder=1, scalex=False, scaley=False)
+    ax.plot(x, y, color=GUIDE, linestyle="--", linewidth=0.9, zorder=0.8, scalex=False, scaley=False)
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     inside = [(a, b) for a, b in zip(x, y) if left <= a <= right and bottom <= b <= top]
     if name and inside:
-        down = inside[-1][1] > 0.9 * top
-        offset = {"xytext": (-3, -3 if down else 3), "textcoords": "offset points", "va": "top" if down else "bottom"}
-        ax.annotate(name, inside[-1], color=GUIDE, fontsize="small", ha="right", **offset)
+        # The name ends at the line's end, so it is clear above a rising line and below a falling one.
+        rising, at_top = y[-1] > y[0], inside[-1][1] > top - 0.07 * (top - bottom)
+        above, after = rising and not at_top, rising and at_top
+        place = {"ha": "left" if after else "right", "va": "bottom" if above else "top", "textcoords": "offset points"}
+        style = {"color": GUIDE, "fontsize": "small", "bbox": {"color": "white", "pad": 0}, "zorder": 0.9}
+        ax.annotate(name, inside[-1], (3 if after else -3, 3 if above else -3), **place, **style)
 
 
 def zero_line(ax: Any) -> None:

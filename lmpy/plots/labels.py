@@ -20,6 +20,8 @@ def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) ->
     # The names are set afterwards, since matplotlib would hide one that starts with _.
     box = ax.legend(handles, ["?"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), **style)
     box.set_title(title)
+    for line in box.get_lines():  # A dense line is too faint to show its colour in so short a piece.
+        line.set(linewidth=1.6, alpha=1)
     for text, name in zip([box.get_title(), *box.get_texts()], [title, *names]):
         text.set(text=textwrap.fill(name, 24), parse_math=False)
     if ax.figure.figure.get_layout_engine() is None:  # Nothing else will make room, so the panel gives up some.
