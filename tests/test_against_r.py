@@ -48,7 +48,12 @@ def _ordinary(seed):
     return replace(case, questions=questions.standard(case))
 
 
-@pytest.mark.parametrize("make", [_ordinary, experiments.case], ids=["ordinary", "strata"])
+def _dated(seed):
+    case = generate.with_dates(seed)
+    return replace(case, questions=questions.of_dates(case))
+
+
+@pytest.mark.parametrize("make", [_ordinary, _dated, experiments.case], ids=["ordinary", "dates", "strata"])
 def test_generated_models_against_a_live_r(request, make):
     models, first = request.config.getoption("--r-models"), request.config.getoption("--r-seed")
     if not models:
@@ -98,12 +103,15 @@ def test_a_bent_number_is_noticed(recorded, place):
     """In every answer, the smallest number is set to zero or the last string is cut, then a number moves by 1%."""
     case, record = recorded[place]
     fit, answers, rng = case.fit(), record["answers"], random.Random(place)
+    # Each question is put to lmpy once.
+    got = {question.code: question.ask(fit, case.data) for question in case.asked}
+    case = replace(case, questions=[replace(q, ask=lambda *_, code=q.code: got[code]) for q in case.asked])
     zeroed, moved = {}, {}
     for question in case.asked:
         answer = answers[question.code]
         if answer.get("strings"):
             zeroed[question.code] = {"strings": answer["strings"][:-1]}
-        elif "numbers" in answer and len(places := _significant(question.ask(fit, case.data), answer)):
+        elif "numbers" in answer and len(places := _significant(got[question.code], answer)):
             zeroed[question.code] = _bent(answer, places[np.abs(numbers(answer)[places]).argmin()], 0)
             moved[question.code] = _bent(answer, rng.choice(places), 1.01)
     assert zeroed

@@ -6,6 +6,7 @@ suppressMessages({
   library(splines)
   library(car)
   library(sandwich)
+  library(lmtest)
   library(emmeans)
 })
 invisible(icuSetCollate(locale = "en_US"))
@@ -18,12 +19,14 @@ as_column <- function(column) {
     integer = as.integer(values),
     logical = as.logical(values),
     text = as.character(values),
+    date = as.Date(values),
+    time = .POSIXct(as.numeric(values), column$zone),
     factor(values, unlist(column$levels), ordered = column$type == "ordered")
   )
 }
 
-describe <- function(value, printed) {
-  text <- if (printed) paste(capture.output(print(value)), collapse = "\n")
+describe <- function(value, printed, digits) {
+  text <- if (printed) paste(capture.output(if (is.null(digits)) print(value) else print(value, digits = digits)), collapse = "\n")
   if (is.character(value)) return(list(strings = I(unname(value))))
   if (is.data.frame(value)) value <- data.matrix(value[sapply(value, is.numeric)], rownames.force = TRUE)
   if (!is.numeric(value)) return(list(text = text))
@@ -173,6 +176,111 @@ slopes <- function(..., var) {
   as.data.frame(forward)
 }
 
+as_omitted <- function(fit) replace(fit, "na.action", NULL)
+
+every_seventh <- function(rows) unname(as.matrix(rows)[seq(1, NROW(rows), 7), ])
+
+year <- function(t) as.POSIXlt(t)$year + 1900
+quarter <- function(t) factor(quarters(t), paste0("Q", 1:4))
+month <- function(t) factor(months(t, TRUE), month.abb)
+weekday <- function(t) factor(weekdays(t, TRUE), c("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"))
+
+# Newey and West's covariance, where the distance between two rows is that in the table.
+with_gaps <- function(fit, lag) {
+  fit <- as_omitted(fit)
+  place <- match(rownames(fit$model), rownames(data))
+  changes <- estfun(fit) %*% bread(fit) / nobs(fit)
+  t(changes) %*% pmax(1 - abs(outer(place, place, "-")) / (lag + 1), 0) %*% changes
+}
+
+# The rows of positive weight, and the columns that are not aliased.
+parts <- function(fit) {
+  w <- if (is.null(fit$weights)) rep(1, nrow(fit$model)) else fit$weights
+  offset <- if (is.null(fit$offset)) 0 * w else fit$offset
+  X <- model.matrix(fit)[w > 0, !is.na(coef(fit)), drop = FALSE]
+  root <- sqrt(w[w > 0])
+  has_constant <- sum(qr.resid(qr(root * X), root)^2) < 1e-20 * sum(root^2)
+  list(X = X, y = c(model.response(fit$model))[w > 0], offset = offset[w > 0], root = root, has_constant = has_constant)
+}
+
+# lmtest ignores weights and offsets, and counts aliased columns. This is the same model with none of them.
+# Its columns are orthonormal, and its response has unit variance, since lmtest takes small numbers for zero.
+scaled <- function(fit) with(parts(fit), {
+  Q <- qr.Q(qr(root * X, tol = 0))
+  z <- root * (y - offset) / sigma(fit)
+  lm(z ~ 0 + Q)
+})
+
+is_free <- function(fit) hatvalues(scaled(fit)) < 1 - 1e-12
+
+test_numbers <- function(test) {
+  if (is.null(test)) NA_real_ else unname(c(test$statistic, test$parameter, test$p.value))
+}
+
+as_test <- function(f, df) list(statistic = f, parameter = df, p.value = pf(f, df[1], df[2], lower.tail = FALSE))
+
+breusch_pagan <- function(fit, studentize) {
+  columns <- scaled(fit)$model
+  columns$X <- parts(fit)$X
+  test <- bptest(z ~ 0 + Q, ~X, studentize = studentize, data = columns)
+  if (test$parameter) test
+}
+
+# Each cell's responses are measured from their weighted mean. With no weights that changes nothing.
+levene <- function(fit, center) with(parts(fit), {
+  factors <- attr(terms(fit), "factors")
+  cell <- interaction(fit$model[rownames(X), rowSums(factors) > 0, drop = FALSE], drop = TRUE)
+  r <- root * resid(lm(y - offset ~ cell, weights = root^2)) / sigma(fit)
+  test <- leveneTest(r, cell, center = center)
+  if (max(table(cell)) > 2 && test$F[1] < 1e18) as_test(test$F[1], test$Df)
+})
+
+breusch_godfrey <- function(fit, order, type) {
+  model <- scaled(fit)
+  lags <- embed(c(rep(0, order), resid(model)), order + 1)[, -1]
+  if (qr(cbind(model$model$Q, lags))$rank < fit$rank + order) stop("a lag is aliased")
+  bgtest(model, order, type = type)
+}
+
+# resettest() has no weights, and loses the powers of fitted values that are far from zero.
+reset_by_anova <- function(fit, powers) with(parts(fit), {
+  f <- c(X %*% na.omit(coef(fit)))
+  if (diff(range(f)) < 1e-12 * max(abs(f))) return(NULL)
+  added <- outer(if (has_constant) f - mean(f) else f, powers, "^")
+  tests <- anova(lm(y - offset ~ 0 + X, weights = root^2), lm(y - offset ~ 0 + X + added, weights = root^2))
+  if (tests$Df[2]) as_test(tests$F[2], c(tests$Df[2], tests$Res.Df[2]))
+})
+
+outliers <- function(fit, cutoff) {
+  test <- outlierTest(scaled(fit), cutoff = cutoff, n.max = Inf)
+  cbind(rstudent = test$rstudent, "unadjusted p-value" = test$p, "Bonferroni p" = pmin(test$bonf.p, 1, na.rm = TRUE))
+}
+
+# The best power of |y|, its interval, the tests of 0 and 1, and the log-likelihood at 1/2, by refitting.
+# With a constant and no offset, the response's units only move the curve, so they are chosen to keep its digits.
+box_cox <- function(fit, level) with(parts(fit), {
+  if (any(y == 0)) return(NA_real_)
+  unit <- if (has_constant && all(offset == 0)) exp(mean(log(abs(y)))) else 1
+  logs <- log(abs(y) / unit)
+  at <- function(power) {
+    z <- if (power == 0) logs else expm1(power * logs) / power
+    refit <- structure(lm.wfit(X, z - offset, root^2), class = "lm")
+    c(logLik(refit)) + (power - 1) * sum(logs) - length(y) * log(unit)
+  }
+  grid <- seq(-10, 10, 0.5)
+  heights <- sapply(grid, at)
+  peak <- which.max(heights)
+  if (peak %in% c(1, length(grid))) return(NA_real_)
+  best <- optimize(at, grid[peak + c(-1, 1)], maximum = TRUE, tol = 1e-10)
+  least <- best$objective - qchisq(level, 1) / 2
+  end <- function(outside) {
+    if (is.na(outside)) NA else uniroot(function(x) at(x) - least, c(best$maximum, outside), tol = 1e-12)$root
+  }
+  low <- end(rev(grid[heights < least & grid < best$maximum])[1])
+  high <- end(grid[heights < least & grid > best$maximum][1])
+  c(best$maximum, low, high, 2 * (best$objective - c(at(0), at(1))), at(0.5))
+})
+
 respond <- function(request) {
   data <- as.data.frame(lapply(request$table, as_column), check.names = FALSE)
   rownames(data) <- unlist(request$labels)
@@ -182,7 +290,8 @@ respond <- function(request) {
   if (!is.null(failed)) return(list(fit = failed))
   if (keeps_noise(fit)) return(list(fit = list(noise = TRUE)))
   lapply(request$questions, function(question) {
-    Filter(Negate(is.null), attempt(describe(eval(parse(text = question$code), globalenv()), question$printed)))
+    answer <- attempt(describe(eval(parse(text = question$code), globalenv()), question$printed, question$digits))
+    Filter(Negate(is.null), answer)
   })
 }
 

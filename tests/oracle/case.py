@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,8 @@ import lmpy
 class Question:
     """R code in `fit` and `data`, and a function of lmpy's fit and the same table that should agree with it.
 
-    `printed` compares the print-outs too. `scale` gives each number's own unit, as the functions in scales.py do.
+    `printed` compares the print-outs too, with R's `print(x, digits)` if `digits` is given.
+    `scale` gives each number's own unit, as the functions in scales.py do.
     `tukey` allows for R's studentized range, which has only three or four digits. `skip` is the reason not to ask.
     """
 
@@ -30,6 +31,13 @@ class Question:
     labelled: bool = True
     tukey: bool = False
     skip: str | None = None
+    digits: int | None = None
+
+
+def unless(reasons, *questions):
+    """The questions, to be skipped for the first of the reasons that holds."""
+    reason = next((reason for reason, holds in reasons.items() if holds), None)
+    return [replace(question, skip=reason or question.skip) for question in questions]
 
 
 @dataclass
@@ -81,6 +89,11 @@ def table_to_json(frame):
         entry = {"values": [None if pd.isna(value) else value for value in column.tolist()]}
         if column.dtype == "category":
             entry |= {"type": "ordered" if column.cat.ordered else "factor", "levels": list(column.cat.categories)}
+        elif column.dtype.kind == "M":
+            seconds = (column - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+            entry = {"values": [None if pd.isna(s) else s for s in seconds], "type": "time", "zone": str(column.dt.tz)}
+        elif pd.api.types.infer_dtype(column) == "date":
+            entry = {"values": [day and day.isoformat() for day in entry["values"]], "type": "date"}
         else:
             entry["type"] = {"f": "number", "i": "integer", "b": "logical"}.get(column.dtype.kind, "text")
         table[name] = entry
@@ -114,7 +127,7 @@ def ask_r(cases):
             "table": table_to_json(case.data),
             "labels": list(map(str, case.data.index)),
             "fit": case.r_call(),
-            "questions": {q.code: {"code": q.code, "printed": q.printed} for q in case.asked},
+            "questions": {q.code: {"code": q.code, "printed": q.printed, "digits": q.digits} for q in case.asked},
         }
         for case in cases
     )

@@ -16,7 +16,11 @@ from .case import numbers
 from .internals import printed_with_r_numbers
 
 # The errors that are R's own limits, by a pattern in the message. Any other error is a fault.
-R_LIMITS = {"system is computationally singular": "car cannot invert the covariance of columns of unlike size"}
+R_LIMITS = {
+    "system is computationally singular": "car cannot invert the covariance of columns of unlike size",
+    "a lag is aliased": "lmtest counts a lagged residual that the predictors determine",
+    "hccm estimator is singular": "car takes the robust covariance of columns of unlike size for singular",
+}
 
 
 @dataclass
@@ -93,9 +97,9 @@ def _differs(case, fit, question, answers, tally):
         return fault
     if not question.printed:
         return None if "numbers" in answer else "R gave nothing to compare"
-    if lines(str(got)) == lines(answer["text"]):
+    if lines(got.to_text(question.digits) if question.digits else str(got)) == lines(answer["text"]):
         return None
-    again = lines(printed_with_r_numbers(got, answer, answers))
+    again = lines(printed_with_r_numbers(got, answer, answers, question.digits))
     if again == lines(answer["text"]) or _is_tie_in_aov(case, question, lines(answer["text"])):
         tally.ties += 1
         return None

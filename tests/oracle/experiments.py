@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .case import Case, Question
+from .case import Case, Question, unless
 from .generate import CONTRASTS
-from .questions import PRINT_OUT, unless
+from .questions import PRINT_OUT
 
 
 @dataclass

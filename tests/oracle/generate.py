@@ -19,6 +19,10 @@ CALLS = [
     *["I(x3 > 0)", "I(x3 > 0 | l)", "I(!l & x3 < 0)", '(b >= "mid")', 'I(d %in% c("Fig", "pear"))'],
     *['ifelse(x3 > 0, "up", "Down")', "ifelse(l, x1, 0)"],
 ]
+SEASONS = [
+    *["year(t)", "quarter(t)", "month(t)", "weekday(t)", "factor(year(t))", "quarter(t):x2"],
+    'I(weekday(t) %in% c("Sat", "Sun"))',
+]
 SUBSETS = ["k != 2", "x3 > 0", 'a != "u"', "l | k > 1", "-(1:3)", 'c == "p" & !is.na(x3)']
 CONTRASTS = ["sum", "helmert", "SAS", "poly", ("treatment", "treatment"), ("helmert", "sum")]
 WORDS = ["apple", "Fig", "fig", "pear", "éclair", "a b", "B-2", "b_1", "Zoo", "中文", "a rather long level name"]
@@ -58,6 +62,20 @@ def table(seed):
             "l": rng.random(size) < 0.5,
         }
     )
+
+
+def with_dates(seed):
+    """Seasons of dates, or of times near midnight in some zone, over a span that may begin before 1970."""
+    rng = random.Random(seed)
+    data, start = table(seed), pd.Timestamp(rng.choice([1899, 1968, 1999, 2023]), 12, 25, tz="UTC")
+    days = rng.choice([20, 200, 1200])
+    hours = [24 * rng.randrange(days) + rng.randint(-6, 6) if rng.random() < 0.95 else None for _ in data.index]
+    times = pd.Series(start + pd.to_timedelta(hours, unit="h"))
+    zone = rng.choice([None, "UTC", "America/New_York", "Asia/Kolkata"])
+    data["t"] = times.dt.tz_convert(zone) if zone else times.dt.date
+    terms = rng.sample(SEASONS, rng.choice([1, 2])) + rng.sample(["t", "x1", "c"], rng.choice([0, 1]))
+    options = rng.choice([{}, {"weights": "w"}, {"contrasts": "sum"}, {"subset": "k != 2", "na_action": "exclude"}])
+    return Case(f"y ~ {' + '.join(terms)}", data, options)
 
 
 def right_side(rng, variables, depth):

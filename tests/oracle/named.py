@@ -162,6 +162,59 @@ def robust_covariances():
     ]
 
 
+def tests_of_assumptions():
+    """R's own calls and print-outs, on fits that need none of the helpers in answer.R."""
+
+    def whole(code, ask, digits=None):
+        """Without the line that names the data."""
+
+        def lines(fit, _):
+            text = ask(fit).to_text(digits).expandtabs().splitlines()
+            return [line.strip() for line in text if line.strip() and not line.startswith("data:")]
+
+        arguments = f"{code}, digits = {digits}" if digits else code
+        shown = f"trimws(capture.output(print({arguments})))"
+        return Question(f"grep('^(data:|$)', {shown}, value = TRUE, invert = TRUE)", lines)
+
+    def powers(fit, _):
+        power = lmpy.boxcox(fit)
+        return (power.profile[[-2.0, -0.5, 0.0, 2.0]] - power.profile[1.0]).to_numpy()
+
+    usual = [
+        whole("bptest(fit)", lmpy.bptest),
+        whole("bptest(fit, studentize = FALSE)", lambda fit: lmpy.bptest(fit, studentize=False), 5),
+        whole("dwtest(fit)", lmpy.dwtest),
+        whole("bgtest(fit, 3, type = 'F')", lambda fit: lmpy.bgtest(fit, 3, type="F"), 6),
+        whole("resettest(fit)", lmpy.resettest),
+        whole("shapiro.test(resid(fit))", lmpy.shapiro_test),
+        Question(
+            "with(MASS::boxcox(fit, c(-2, -0.5, 0, 2, 1), plotit = FALSE), y[1:4] - y[5])", powers, scale=scales.one
+        ),
+    ]
+    in_order = [
+        whole("dwtest(fit, order.by = data$Sepal.Width + (1:150)/1e4)", lambda fit: lmpy.dwtest(fit, order_by=times)),
+        whole("bgtest(fit, 2, data$Sepal.Width + (1:150)/1e4)", lambda fit: lmpy.bgtest(fit, 2, order_by=times)),
+        whole("outlierTest(fit, 0.9)", lambda fit: lmpy.outlier_test(fit, cutoff=0.9)),
+    ]
+    iris = load("iris")
+    times = iris["Sepal.Width"] + np.arange(1, 151) / 1e4
+    levene = [whole("leveneTest(fit)", lmpy.levene_test), *usual[:4]]
+    return [
+        Case("mpg ~ wt + log(hp)", load("mtcars"), {}, usual),
+        Case("Sepal.Width ~ Species + Petal.Length", iris, {}, usual + in_order),
+        Case("breaks ~ tension * wool", load("warpbreaks"), {}, levene),
+    ]
+
+
+def seasons():
+    """Around two new years, as dates and as times whose day differs from that in Greenwich."""
+    data = mixed()
+    times = pd.Series(pd.Timestamp("1968-12-29", tz="UTC") + pd.to_timedelta(np.arange(60) * 173, unit="h"))
+    data = data.assign(day=times.dt.date, t=times.dt.tz_convert("America/New_York").mask(data.index == 4))
+    formulas = ["y ~ year(day) + month(day) + weekday(day)", "y ~ t + quarter(t) + weekday(t) + factor(year(t))"]
+    return [replace(case, questions=questions.of_dates(case)) for case in (Case(each, data) for each in formulas)]
+
+
 def departures():
     """R is asked in other words for the answer that lmpy means to give."""
     mtcars = load("mtcars")
@@ -433,6 +486,8 @@ def cases(tables):
         + columns_of_each_function()
         + special_questions()
         + robust_covariances()
+        + tests_of_assumptions()
+        + seasons()
         + departures()
         + smoothers()
         + help_pages.cases()

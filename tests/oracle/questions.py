@@ -10,8 +10,9 @@ import pandas as pd
 
 import lmpy
 
-from . import scales
-from .case import Question
+from . import assumptions, scales
+from .case import Question, unless
+from .internals import CORRELATION
 
 # R works these out afresh from new rows, and lmpy keeps what it learned.
 LEARNED = re.compile(r"\b(mean|sd|median|min|max|quantile|cut|as\.numeric|as\.integer|relevel|C|ordered)\(|labels")
@@ -25,12 +26,6 @@ TYPE_2_BY_REFITTING = (
     "sapply(1:ncol(has), function(j) { rest <- c(0, which(colSums(has[has[, j], , drop = FALSE]) < sum(has[, j])));"
     "sum((e(rest) - e(c(rest, j)))^2) })"
 )
-
-
-def unless(reasons, *questions):
-    """The questions, to be skipped for the first of the reasons that holds."""
-    reason = next((reason for reason, holds in reasons.items() if holds), None)
-    return [replace(question, skip=reason or question.skip) for question in questions]
 
 
 def basic():
@@ -127,7 +122,61 @@ def _dummy_coefficients(case, fit):
     )
 
 
-def _influence(case, fit):
+def _with_digits(case, fit):
+    digits = random.Random(case.name).randint(2, 7)
+
+    def printed_to_digits(code, ask):
+        return Question(f"{code} # to {digits} digits", ask, printed=True, digits=digits)
+
+    def correlation(fit, _):
+        kept = fit.coef.notna().to_numpy()
+        return fit.summary(correlation=True).correlation.loc[kept, kept]
+
+    return [
+        printed_to_digits("fit", lambda fit, _: fit),
+        printed_to_digits("anova(fit)", lambda fit, _: fit.anova()),
+        *unless(
+            {"the correlations of over 12 coefficients take too much room": fit.rank > 12},
+            Question(CORRELATION, correlation, scale=scales.one),
+            printed_to_digits("summary(fit, correlation = TRUE)", lambda fit, _: fit.summary(correlation=True)),
+        ),
+    ]
+
+
+def _some_rows(code, ask, scale):
+    """Every seventh row of a table with one for each of the data's."""
+    return Question(f"every_seventh({code})", lambda fit, _: ask(fit).to_numpy()[::7], scale=scale)
+
+
+def _residuals_and_terms(case, fit):
+    pearson = _some_rows("resid(fit, 'pearson')", lambda fit: fit.residuals("pearson"), scales.sigma)
+    if not fit.term_labels:
+        return [pearson]
+    return [
+        pearson,
+        _some_rows("resid(fit, 'partial')", lambda fit: fit.residuals("partial"), scales.sigma),
+        _some_rows("predict(fit, type = 'terms')", lambda fit: fit.predict(type="terms"), scales.sigma),
+        Question(
+            "attr(predict(as_omitted(fit), type = 'terms'), 'constant')",
+            lambda fit, _: [fit.predict(type="terms").attrs["constant"]],
+            scale=scales.sigma,
+        ),
+    ]
+
+
+def _without_data(case, fit):
+    def ask(_, data):
+        # The columns are the variables of the code that calls lm.
+        return eval("lm(formula, **options)", {"lm": lmpy.lm, **vars(case)}, dict(data.items())).coef
+
+    code = "call <- fit$call; call$data <- NULL; coef(eval(call, data))"
+    return unless(
+        {"a dot needs a table": re.search(r"~ \.", case.formula)}, Question(code, ask, scale=scales.standard_errors)
+    )
+
+
+def _doubts(case, fit):
+    """Why R's measures of influence, and its robust covariances, may not be comparable."""
     misplaced = {"R misplaces zero weights among excluded rows": _has_zero_weight(fit) and "na_action" in case.options}
     undefined = {
         "a leverage is 1, so R divides rounding errors": fit.hatvalues().max() >= 1 - 1e-6,
@@ -140,6 +189,11 @@ def _influence(case, fit):
     if not any((undefined | sandwich).values()):
         ratios = (np.diag(fit.vcov("HC0")) / np.diag(fit.vcov()))[fit.coef.notna().to_numpy()]
         sandwich["a robust variance is zero but for rounding"] = not np.all(ratios > 1e-14)
+    return misplaced, undefined, sandwich
+
+
+def _influence(case, fit):
+    misplaced, undefined, sandwich = _doubts(case, fit)
 
     def by_row(name, scale):
         return Question(
@@ -152,9 +206,21 @@ def _influence(case, fit):
             misplaced | undefined,
             *(by_row(name, scales.one) for name in ("rstandard", "rstudent")),
             *(by_row(name, scales.share_of_a_row) for name in ("cooks.distance", "dffits", "dfbetas")),
+            _some_rows("covratio(fit)", lambda fit: fit.covratio(), None),
+            _some_rows("dfbeta(fit)", lambda fit: fit.dfbeta(), scales.changes_in_coefficients),
+            Question("sum(rstandard(fit, type = 'predictive')^2, na.rm = TRUE)", lambda fit, _: [fit.press]),
         ),
-        *unless(undefined | sandwich, *map(_robust, ("HC0", "HC1", "HC2", "HC3"))),
+        *unless(undefined | sandwich, *map(_robust, ("HC0", "HC1", "HC2", "HC3", "HC4"))),
+        *unless(undefined | sandwich, _newey_west(case, fit)),
+        _own_matrix(),
     ]
+
+
+def _wald_tests(model, type, kind):
+    return Question(
+        f"Anova(as_omitted({model}), type = {type}, white.adjust = '{kind.lower()}')",
+        lambda fit, _: fit.anova(type=type, vcov=kind).table,
+    )
 
 
 def _tests_of_terms(case, fit):
@@ -162,6 +228,17 @@ def _tests_of_terms(case, fit):
         return []
     small = {"car takes a residual sum of squares under 1.5e-8 for zero": fit.deviance < 1.5e-8}
     recoded = "update(fit, contrasts = if (length(fit$contrasts)) lapply(fit$contrasts, function(x) 'contr.sum'))"
+    coding = {
+        "car's type III tests depend on the coding": not _is_hierarchical(fit)
+        or "C(" in case.formula
+        or "[[" in case.name
+    }
+    lost = {
+        "car takes a small column for zero": _is_unevenly_scaled(fit),
+        "car miscounts the df of an ill-conditioned fit": fit.kappa() >= 1e4,
+    }
+    _, undefined, sandwich = _doubts(case, fit)
+    kind = random.Random(case.name).choice(["HC0", "HC1", "HC2", "HC3", "HC4"])
     last = np.eye(len(fit.coef), dtype=int)[-1]
     questions = [
         Question(
@@ -170,22 +247,18 @@ def _tests_of_terms(case, fit):
             scale=lambda fit, _: scales.sigma(fit) ** 2,
         ),
         *unless(
-            small
-            | {
-                "car takes a small column for zero": _is_unevenly_scaled(fit),
-                "car miscounts the df of an ill-conditioned fit": fit.kappa() >= 1e4,
-            },
+            small | lost,
             Question("Anova(fit)", lambda fit, _: fit.anova(type=2), printed=True),
         ),
         *unless(
-            small
-            | {
-                "car's type III tests depend on the coding": not _is_hierarchical(fit)
-                or "C(" in case.formula
-                or "[[" in case.name
-            },
+            small | coding,
             Question(f"Anova({recoded}, type = 3)", lambda fit, _: fit.anova(type=3), printed=True),
         ),
+        *unless(
+            small | lost | undefined | sandwich,
+            _wald_tests("fit", 2, kind),
+        ),
+        *unless(small | coding | lost | undefined | sandwich, _wald_tests(recoded, 3, kind)),
         *unless(
             small,
             Question(
@@ -320,7 +393,18 @@ def _further_means(case, fit, factor, arguments):
 def for_one_response(case, fit):
     if not fit.df_residual or not fit.rank:  # There is nothing to infer.
         return _summaries(fit)
-    subjects = (_inference, _dummy_coefficients, _influence, _tests_of_terms, _selection, _marginal_means)
+    subjects = (
+        _inference,
+        _dummy_coefficients,
+        _influence,
+        _tests_of_terms,
+        _selection,
+        _marginal_means,
+        _with_digits,
+        _residuals_and_terms,
+        _without_data,
+        assumptions.questions,
+    )
     return _summaries(fit) + [question for subject in subjects for question in subject(case, fit)]
 
 
@@ -332,11 +416,35 @@ def printed(code, ask):
     )
 
 
-def _robust(kind):
+def _errors(code, vcov):
     return Question(
-        f"sqrt(diag(vcovHC(fit, '{kind}')))",
-        lambda fit, _: pd.Series(np.sqrt(np.diag(fit.vcov(kind))), fit.coef.index)[fit.coef.notna().to_numpy()],
+        f"sqrt(diag({code}))",
+        lambda fit, _: pd.Series(np.sqrt(np.diag(fit.vcov(vcov))), fit.coef.index)[fit.coef.notna().to_numpy()],
         scale=scales.robust_errors,
+    )
+
+
+def _robust(kind):
+    return _errors(f"vcovHC(fit, '{kind}')", kind)
+
+
+def _newey_west(case, fit):
+    """sandwich closes up the gaps in a series, so with any the formula is written out."""
+    lag = random.Random(case.name).randint(1, min(5, fit.nobs - 1))
+    steps = np.diff(case.data.index.get_indexer(fit.model_frame().index))
+    code = f"NeweyWest(fit, {lag}, prewhite = FALSE)" if fit.nobs == len(case.data) else f"with_gaps(fit, {lag})"
+    return unless({"no two rows are within the lag": steps.min() > lag}, _errors(code, lmpy.newey_west(lag)))[0]
+
+
+def _own_matrix():
+    def ask(fit, _):
+        classical = fit.vcov()
+        return fit.summary(classical + np.diag(np.diag(classical))).coefficients.dropna(subset="Estimate")
+
+    return Question(
+        "V <- vcov(fit, complete = FALSE); "
+        "unclass(coeftest(fit, V + diag(diag(V), nrow(V))))[rownames(V), , drop = FALSE]",
+        ask,
     )
 
 
@@ -372,6 +480,12 @@ def for_several_responses(case, fit):
             ),
         ),
     ]
+
+
+def of_dates(case):
+    """A model with seasons has the usual numbers, but its summary and its marginal means differ from R's."""
+    wanted = ("coef(", "c(fit$rank", "attr(terms(fit)", "fitted(", "resid(", "anova(", "new <-", "call <-")
+    return [question for question in standard(case) if question.code.startswith(wanted)]
 
 
 def standard(case):

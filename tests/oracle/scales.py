@@ -34,6 +34,10 @@ def standard_errors(fit, _=None):
     return np.multiply.outer(unscaled, sigma(fit))
 
 
+def changes_in_coefficients(fit, _):
+    return standard_errors(fit)[fit.coef.notna().to_numpy()] / fit.nobs
+
+
 def robust_errors(fit, want):
     """The classical errors. Dividing by 1 − h also magnifies R's rounding error in a leverage near 1."""
     return standard_errors(fit)[fit.coef.notna().to_numpy()] + 1e-4 * want / (1 - fit.hatvalues().max())
@@ -58,6 +62,20 @@ def determinants(fit, want):
 def multivariate_t(fit, want):
     """lmpy documents these p-values to 0.0005. A small one is held to 0.2%, as far as R's 1 − P has digits."""
     return (np.minimum(5e-4, 2e-3 * want) + 1e-14) / tolerance(fit)
+
+
+def statistic_and_tail(_, want):
+    """A test's statistic, df and p-value. A tail magnifies the error of its statistic."""
+    return np.r_[1, np.zeros(len(want) - 2), 1e3 * want[-1]] if len(want) > 1 else 0
+
+
+def outliers(_, want):
+    return want * [0, 1e3, 1e3]
+
+
+def best_power(fit, want):
+    """The first number is the top of a smooth curve, which shows in only half the digits of the curve's height."""
+    return np.r_[1 / np.sqrt(tolerance(fit)) / 10, np.ones(len(want) - 1)]
 
 
 def interval_width(_, want):
