@@ -78,8 +78,8 @@ class Contribution:
         if x.tabulated:
             centre = matmul(self.means[None], b)
             return ((rows, block - centre) for rows, block in x.times_in_blocks(b))
-        x.shift = self.means  # Subtracting before multiplying keeps the digits of a column that is far from zero.
-        return x.times_in_blocks(b)
+        # Subtracting before multiplying keeps the digits of a column that is far from zero.
+        return LazyMatrix(x.terms, size, shift=self.means).times_in_blocks(b)
 
     def values(self, encoded: Mapping[str, Array], size: int) -> Array:
         """Lβ."""
