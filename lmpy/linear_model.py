@@ -211,8 +211,14 @@ class LinearModel(Model):
         """
         return components.model_frame(self._fit)
 
-    def model_matrix(self) -> pd.DataFrame:
-        """X, on the fitted rows. The fit itself never builds it. Absorbed factors have no columns.
+    def model_matrix(self, newdata: NewData = None) -> pd.DataFrame:
+        """X, with a column for each coefficient. Offsets and absorbed factors have no columns.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            Rows to code with the fit's own levels, contrasts and bases; by default, the fitted rows. The result has
+            their index. A row that lacks any value that `predict` needs is all NaN.
 
         Examples
         --------
@@ -220,7 +226,12 @@ class LinearModel(Model):
         >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))
         >>> fit.model_matrix().shape
         (56, 4)
+        >>> fit.model_matrix({"Insul": ["After"], "Temp": [5]})
+           (Intercept)  InsulAfter  Temp  InsulAfter:Temp
+        0          1.0         1.0   5.0              5.0
         """
+        if (new := prediction.Request().read(self._fit, newdata)) is not None:
+            return components.new_model_matrix(self._fit.design, new)
         return components.model_matrix(self._fit.design, self._fit.frame("model_matrix()"))
 
     # Inference.

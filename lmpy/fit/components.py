@@ -9,6 +9,7 @@ from lmpy.columns.labels import labels
 from lmpy.columns.values import Factor, Numbers
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
+from lmpy.design.newdata import NewRows
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
 from lmpy.formula.syntax import label
@@ -63,6 +64,12 @@ def effects(fit: Fit) -> Any:
 def model_matrix(design: Design, frame: ModelFrame) -> pd.DataFrame:
     x = LazyMatrix(design.products(design.encode(frame.variables)), frame.size).dense()
     return pd.DataFrame(x[:, design.order], frame.index, labels(design.names)[design.order], copy=False)
+
+
+def new_model_matrix(design: Design, new: NewRows) -> pd.DataFrame:
+    x = LazyMatrix(design.products(new.encoded), new.columns.size).dense()
+    x[new.missing] = np.nan
+    return pd.DataFrame(x[:, design.order], new.index, labels(design.names)[design.order], copy=False)
 
 
 def model_frame(fit: Fit) -> pd.DataFrame:
