@@ -30,6 +30,7 @@ LAYERS = [
     ],
     *["report", "plots", "inference", "variance", "means", "diagnostics", "selection"],
     *["linear_model", "regression", "experiments", "tools", "assumptions", "big", "local", "datasets", "__init__"],
+    "sklearn",
 ]
 
 
@@ -63,7 +64,7 @@ def test_nothing_calls_eval():
 def test_a_fit_loads_no_optional_dependency():
     script = (
         "import sys, lmpy; lmpy.lm('Gas ~ Temp', lmpy.datasets.load('whiteside')).summary().to_html();"
-        "print(sorted({'matplotlib', 'dask', 'distributed', 'polars'} & set(sys.modules)))"
+        "print(sorted({'matplotlib', 'dask', 'distributed', 'polars', 'sklearn'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
