@@ -128,10 +128,18 @@ def _log_likelihood(residuals: Residuals, has_constant: bool) -> Callable[[float
     return at
 
 
+def _climb(at: Callable[[float], float], start: float, reach: float) -> float:
+    """The power of greatest likelihood within `reach` of `start`."""
+    found = optimize.minimize_scalar(
+        lambda step: -at(start + step), bounds=(-reach, reach), method="bounded", options={"xatol": 1e-8 * reach}
+    )
+    return float(max(start + found.x, start, key=at))
+
+
 def _end(excess: Callable[[float], float], best: float, powers: Array) -> float:
     """Where `excess` first falls to zero, on going out from `best` through these powers."""
     outside = next((power for power in powers if excess(power) < 0), None)
-    return math.nan if outside is None else float(optimize.brentq(excess, best, outside))
+    return math.nan if outside is None else float(optimize.brentq(excess, best, outside, xtol=1e-15, maxiter=500))
 
 
 def box_cox(fit: Fit, level: float) -> BoxCox:
@@ -148,9 +156,8 @@ def box_cox(fit: Fit, level: float) -> BoxCox:
             f"The likelihood is still rising at a power of {SEARCHED[peak]:g}, so there is no useful best one. "
             "Powers do little to a response that is far from zero beside its spread: subtract a baseline from it."
         )
-    around = SEARCHED[[peak - 1, peak + 1]]
-    found = optimize.minimize_scalar(lambda x: -at(x), bounds=around, method="bounded", options={"xatol": 1e-9})
-    best = float(max(found.x, SEARCHED[peak], key=at))
+    # A search finds its step to eight digits. A close fit has a narrower peak than that, so a second search follows.
+    best = _climb(at, _climb(at, float(SEARCHED[peak]), 0.5), 1e-7)
     threshold = at(best) - float(special.chdtri(1, 1 - level)) / 2
     sides = SEARCHED[best > SEARCHED][::-1], SEARCHED[best < SEARCHED]
     low, high = (_end(lambda x: at(x) - threshold, best, side) for side in sides)

@@ -215,3 +215,15 @@ def test_the_plot_shows_the_profile_and_its_peak():
     assert_allclose(curve.get_ydata(), result.profile)
     assert peak.get_xdata()[0] == result.profile.idxmax() == result.best
     assert_allclose(result.profile.max() - threshold.get_ydata()[0], stats.chi2.ppf(0.95, 1) / 2)
+
+
+@pytest.mark.parametrize("noise", [1e-7, 1e-9, 1e-11])
+def test_boxcox_finds_the_narrow_peak_of_a_close_fit(noise):
+    """Small errors move the best power, and the ends of its interval, in proportion to their size."""
+
+    def shifts(size):
+        x = np.arange(1.0, 21)
+        power = lmpy.boxcox(lmpy.lm("y ~ x", {"x": x, "y": (x + size * np.sin(x**2)) ** (1 / 1.3)}))
+        return (np.array([power.best, *power.interval]) - 1.3) / size
+
+    assert_allclose(shifts(noise), shifts(1e-4), atol=0.005)
