@@ -235,6 +235,16 @@ levene <- function(fit, center) with(parts(fit), {
   if (max(table(cell)) > 2 && test$F[1] < 1e18) as_test(test$F[1], test$Df)
 })
 
+# The exact p-value depends on the eigenvalues of the differences' cross-product, in the space of the residuals.
+durbin_watson <- function(fit, alternative, exact) {
+  model <- scaled(fit)
+  test <- dwtest(model, alternative = alternative, exact = exact, iterations = 100)
+  eigenvalues <- svd(diff(qr.Q(model$qr, complete = TRUE)[, -(1:fit$rank)]))$d^2
+  if (exact && min(eigenvalues) < 1e-10) stop("an eigenvalue is zero")
+  if (exact && min(abs(eigenvalues - test$statistic)) < 1e-3) stop("d is near an eigenvalue")
+  test
+}
+
 breusch_godfrey <- function(fit, order, type) {
   model <- scaled(fit)
   lags <- embed(c(rep(0, order), resid(model)), order + 1)[, -1]
@@ -257,27 +267,32 @@ outliers <- function(fit, cutoff) {
 }
 
 # The best power of |y|, its interval, the tests of 0 and 1, and the log-likelihood at 1/2, by refitting.
-# With a constant and no offset, the response's units only move the curve, so they are chosen to keep its digits.
+# With a constant, the response is measured in units that keep the digits of its powers.
 box_cox <- function(fit, level) with(parts(fit), {
   if (any(y == 0)) return(NA_real_)
-  unit <- if (has_constant && all(offset == 0)) exp(mean(log(abs(y)))) else 1
+  unit <- if (has_constant) exp(mean(log(abs(y)))) else 1
   logs <- log(abs(y) / unit)
-  at <- function(power) {
+  refit <- function(power) {
     z <- if (power == 0) logs else expm1(power * logs) / power
-    refit <- structure(lm.wfit(X, z - offset, root^2), class = "lm")
-    c(logLik(refit)) + (power - 1) * sum(logs) - length(y) * log(unit)
+    structure(lm.wfit(X, z - offset / unit^power, root^2), class = "lm")
   }
+  at <- function(power) c(logLik(refit(power))) + (power - 1) * sum(logs) - length(y) * log(unit)
   grid <- seq(-10, 10, 0.5)
   heights <- sapply(grid, at)
   peak <- which.max(heights)
   if (peak %in% c(1, length(grid))) return(NA_real_)
-  best <- optimize(at, grid[peak + c(-1, 1)], maximum = TRUE, tol = 1e-10)
+  near <- optimize(at, grid[peak + c(-1, 1)], maximum = TRUE, tol = 1e-10)$maximum
+  best <- optimize(function(step) at(near + step), c(-1e-6, 1e-6), maximum = TRUE, tol = 1e-15)
+  best$maximum <- near + best$maximum
   least <- best$objective - qchisq(level, 1) / 2
   end <- function(outside) {
-    if (is.na(outside)) NA else uniroot(function(x) at(x) - least, c(best$maximum, outside), tol = 1e-12)$root
+    if (is.na(outside)) NA else uniroot(function(x) at(x) - least, c(best$maximum, outside), tol = 1e-15)$root
   }
   low <- end(rev(grid[heights < least & grid < best$maximum])[1])
   high <- end(grid[heights < least & grid > best$maximum][1])
+  for (each in lapply(na.omit(c(best$maximum, low, high)), refit)) {
+    if (sd(each$residuals) < 1e-6 * max(abs(each$fitted.values))) stop("a power is fitted too closely")
+  }
   c(best$maximum, low, high, 2 * (best$objective - c(at(0), at(1))), at(0.5))
 })
 

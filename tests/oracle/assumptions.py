@@ -47,7 +47,7 @@ def _serial_correlation(fit, rng):
     alternative, kind = rng.choice(["greater", "two.sided", "less"]), rng.choice(["Chisq", "F"])
     order, exact = rng.randint(1, min(4, fit.df_residual - 1)), rng.random() < 0.7 and fit.nobs < 100
     durbin_watson = _test(
-        f"dwtest(scaled(fit), alternative = '{alternative}', exact = {str(exact).upper()}, iterations = 100)",
+        f"durbin_watson(fit, '{alternative}', {str(exact).upper()})",
         lambda fit, _: lmpy.dwtest(fit, alternative=alternative, exact=exact),
     )
     return [

@@ -19,6 +19,9 @@ from .internals import printed_with_r_numbers
 R_LIMITS = {
     "system is computationally singular": "car cannot invert the covariance of columns of unlike size",
     "a lag is aliased": "lmtest counts a lagged residual that the predictors determine",
+    "an eigenvalue is zero": "dwtest loses an eigenvalue if every column of X sums to zero",
+    "d is near an eigenvalue": "dwtest has about four digits where its statistic is near an eigenvalue",
+    "a power is fitted too closely": "R loses the residuals of a power that is fitted to six digits",
     "hccm estimator is singular": "car takes the robust covariance of columns of unlike size for singular",
 }
 

@@ -175,6 +175,10 @@ def _without_data(case, fit):
     )
 
 
+def _doubts_of_hc4(fit):
+    return {"a leverage over 0.995 swamps the other rows in R's HC4": fit.hatvalues().max() > 0.995}
+
+
 def _doubts(case, fit):
     """Why R's measures of influence, and its robust covariances, may not be comparable."""
     misplaced = {"R misplaces zero weights among excluded rows": _has_zero_weight(fit) and "na_action" in case.options}
@@ -210,7 +214,8 @@ def _influence(case, fit):
             _some_rows("dfbeta(fit)", lambda fit: fit.dfbeta(), scales.changes_in_coefficients),
             Question("sum(rstandard(fit, type = 'predictive')^2, na.rm = TRUE)", lambda fit, _: [fit.press]),
         ),
-        *unless(undefined | sandwich, *map(_robust, ("HC0", "HC1", "HC2", "HC3", "HC4"))),
+        *unless(undefined | sandwich, *map(_robust, ("HC0", "HC1", "HC2", "HC3"))),
+        *unless(undefined | sandwich | _doubts_of_hc4(fit), _robust("HC4")),
         *unless(undefined | sandwich, _newey_west(case, fit)),
         _own_matrix(),
     ]
@@ -239,6 +244,7 @@ def _tests_of_terms(case, fit):
     }
     _, undefined, sandwich = _doubts(case, fit)
     kind = random.Random(case.name).choice(["HC0", "HC1", "HC2", "HC3", "HC4"])
+    sandwich |= _doubts_of_hc4(fit) if kind == "HC4" else {}
     last = np.eye(len(fit.coef), dtype=int)[-1]
     questions = [
         Question(
