@@ -230,6 +230,7 @@ breusch_pagan <- function(fit, studentize) {
 levene <- function(fit, center) with(parts(fit), {
   factors <- attr(terms(fit), "factors")
   cell <- interaction(fit$model[rownames(X), rowSums(factors) > 0, drop = FALSE], drop = TRUE)
+  if (nlevels(cell) == 1) return(NULL)
   r <- root * resid(lm(y - offset ~ cell, weights = root^2)) / sigma(fit)
   test <- leveneTest(r, cell, center = center)
   if (max(table(cell)) > 2 && test$F[1] < 1e18) as_test(test$F[1], test$Df)

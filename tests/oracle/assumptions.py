@@ -38,7 +38,7 @@ def _equal_variance(fit, rng):
     variables = {variable for term in fit.term_labels for variable in term.split(":")}
     if variables and variables <= {*fit.xlevels, "l"}:
         asked.append(
-            _test(f"levene(fit, {center})", lambda fit, _: lmpy.levene_test(fit, center=center), "needs a cell")
+            _test(f"levene(fit, {center})", lambda fit, _: lmpy.levene_test(fit, center=center), "levene_test() ")
         )
     return asked
 
