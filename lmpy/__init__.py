@@ -20,6 +20,7 @@ from lmpy.inference.side_by_side import ModelTable
 from lmpy.inference.summaries import Summaries
 from lmpy.inference.summary import Summary
 from lmpy.linear_model import LinearModel
+from lmpy.loading import load
 from lmpy.local.model import LocalModel
 from lmpy.local.regression import local_lm
 from lmpy.means.results import Comparisons, MarginalMeans
@@ -68,6 +69,7 @@ __all__ = [
     "levene_test",
     "lm",
     "lm_fit",
+    "load",
     "local_lm",
     "model_matrix",
     "model_table",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, NoReturn, Unpack
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
-from lmpy.options import Change, Formula, Level, Method, NaAction, Names, Tolerance, checked
+from lmpy.options import Change, FilePath, Formula, Level, Method, NaAction, Names, Tolerance, checked
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
 from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, RowOption, TableLike, VcovOption
@@ -64,6 +64,8 @@ class AovModel(LinearModel):
     >>> fit.call, fit.df_residual
     ('aov(formula = Gas ~ Insul * Temp)', 52)
     """
+
+    _is_aov = True
 
     def _report(self, digits: int | None) -> list[Part]:
         return describe_fit(self._fit, self.call, digits)
@@ -207,6 +209,22 @@ class StrataModel(Printable):
         {('subject', 'Residuals'): 2, ('Within', 'time'): 1, ('Within', 'Residuals'): 2}
         """
         return summarise_strata(self._strata)
+
+    def save(self, path: FilePath) -> NoReturn:
+        """Refused, since a file holds no rows.
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> scores = {"y": [1, 2, 4, 7, 2, 5], "subject": list("aabbcc"), "time": ["early", "late"] * 3}
+        >>> lmpy.aov("y ~ time + Error(subject)", scores).save("scores.json")  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        lmpy.errors.LmpyError: ... cannot be saved, ...
+        """
+        raise LmpyError(
+            "A fit with Error() cannot be saved, because its strata are worked out from the rows, and a file holds "
+            "none. Keep the data and fit again, or keep summary().table."
+        )
 
     def sphericity(self) -> Sphericity:
         """Mauchly's test of each within-subject term, and its F test with the usual two corrections.

@@ -29,3 +29,12 @@ MAX_CELL_VALUES = 250_000
 
 # Marginal means times columns of the model: the values in the averaged rows of X. They take 240 MB.
 MAX_GRID_VALUES = 30_000_000
+
+# A saved fit: its length, the numbers and texts in it, its lists and objects, and how deep those go.
+MAX_FILE_BYTES = 500_000_000
+MAX_FILE_VALUES = 25_000_000
+MAX_FILE_PARTS = 1_000_000
+MAX_FILE_NESTING = 20
+
+# Coefficients times responses, up to which a file holds the whole of a robust covariance of several responses.
+MAX_SAVED_VCOV = 1_000

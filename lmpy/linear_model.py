@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal, Unpack, cast, overload
 
 import numpy as np
 import pandas as pd
@@ -24,10 +25,11 @@ from lmpy.formula.update import updated
 from lmpy.habits import advice
 from lmpy.inference import coefficients, dummy, prediction
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.inference.choice import choose_covariance
+from lmpy.inference.choice import choose_covariance, names_own_covariance
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.model import Model
+from lmpy.inference.saved import warn_of_cluster_df
 from lmpy.inference.summaries import Summaries
 from lmpy.inference.summary import Summary, absorbed_levels, absorbed_lines, call_text, summarise
 from lmpy.inference.term_prediction import predict_terms
@@ -36,11 +38,12 @@ from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
-from lmpy.options import AnovaType, Change, Count, Level, Names, Panel, Penalty, Scope, Test, checked
+from lmpy.options import AnovaType, Change, Count, FilePath, Level, Names, Panel, Penalty, Scope, Test, checked
 from lmpy.plots import drawing
 from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
 from lmpy.selection import single_terms, stepwise
+from lmpy.storage.fits import save_fit
 from lmpy.typing import AxesLike, ClusterOption, ColumnLike, Interval, ModelOptions, NewData, TableLike, VcovOption
 from lmpy.variance.by_term import anova
 from lmpy.variance.wald import wald_anova
@@ -64,6 +67,8 @@ class LinearModel(Model):
     (-0.3932, 4, 52)
     """
 
+    _is_aov: ClassVar[bool] = False
+
     def __init__(self, fit: Fit, snapshot: Snapshot, path: pd.DataFrame | None = None) -> None:
         self._fit, self._snapshot, self._path = fit, snapshot, path
 
@@ -83,10 +88,37 @@ class LinearModel(Model):
         return choose_covariance(self._fit, None, ())
 
     def _covariance(self, vcov: VcovOption = None, cluster: ClusterOption = None) -> Covariance:
-        if vcov is None and cluster is None:
+        if cluster is None and (vcov is None or names_own_covariance(self._fit, vcov)):
             return self._default_covariance
         clusters = () if cluster is None else cluster_labels(self._fit.frame("cluster="), self._snapshot, cluster)
         return choose_covariance(self._fit, vcov, clusters, self._snapshot)
+
+    def _covariance_for(self, interval: Interval | None) -> Covariance:
+        if interval:
+            warn_of_cluster_df(self._default_covariance)
+        return self._default_covariance
+
+    def save(self, path: FilePath) -> None:
+        """Write the fit to a JSON file, for `lmpy.load` in this release or any later one.
+
+        The file holds no rows and no code. If saving fails, any old file stays whole. A fit that cannot predict
+        new rows is refused.
+
+        Parameters
+        ----------
+        path : str or Path
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import lmpy
+        >>> fit = lmpy.lm("Gas ~ Insul * Temp", lmpy.datasets.load("whiteside"))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.save(f"{folder}/gas.json")
+        ...     lmpy.load(f"{folder}/gas.json").coef.equals(fit.coef)
+        True
+        """
+        save_fit(Path(path), self._fit, self._default_covariance, self._is_aov)
 
     # R's components.
 
@@ -384,10 +416,10 @@ class LinearModel(Model):
         return dummy.fixef(self._fit)
 
     def _predict(self, newdata: NewData, request: prediction.Request) -> object:
-        return prediction.predict(self._fit, self._covariance, newdata, request)
+        return prediction.predict(self._fit, partial(self._covariance_for, request.interval), newdata, request)
 
     def _predict_terms(self, newdata: NewData, request: prediction.Request) -> pd.DataFrame:
-        return predict_terms(self._fit, self._covariance, newdata, request)
+        return predict_terms(self._fit, partial(self._covariance_for, request.interval), newdata, request)
 
     def emmeans(
         self,
@@ -681,6 +713,7 @@ class LinearModel(Model):
         >>> lm("mpg ~ .", mtcars).step().formula
         'mpg ~ wt + qsec + am'
         """
+        refit.refuse_robust_without_rows(self._fit, "step()")
         refuse_given_matrix(self._fit.design.specification.vcov)
         widen = refit.widening(self._fit, self._snapshot, data)
         chosen, path = stepwise.step(self._fit, scope, lower, direction, k, widen)
@@ -829,7 +862,7 @@ class LinearModel(Model):
         >>> len(lm("mpg ~ log(wt) + factor(cyl)", mtcars).plot_terms().axes)
         2
         """
-        return partial_residuals.plot_terms(self._fit, self._covariance(), terms, level, ax, residuals)
+        return partial_residuals.plot_terms(self._fit, self._covariance_for("confidence"), terms, level, ax, residuals)
 
     def plot_added_variables(
         self, terms: Names | None = None, *, labelled: Count = 2, ax: AxesLike = None

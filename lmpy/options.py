@@ -12,6 +12,7 @@ lmpy.errors.LmpyError: side must be one of 'low', 'high', not 'hihg'. Did you me
 
 import inspect
 import math
+import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -91,6 +92,11 @@ Method: TypeAlias = Literal["auto", "qr", "cholesky", "svd", "inverse"]
 Formula: TypeAlias = Annotated[str, FORMULA]
 Change: TypeAlias = Annotated[str, replace(FORMULA, expected="text such as '. ~ . + x'", advice=" Rows go in data=.")]
 Label: TypeAlias = Annotated[str, Rule(lambda value: isinstance(value, str | Real), "text")]
+_PATH = Rule(
+    lambda x: isinstance(x, str | os.PathLike) and isinstance(name := os.fspath(x), str) and "\0" not in name != "",
+    "the name of a file, as text or a Path",
+)
+FilePath: TypeAlias = Annotated[str | os.PathLike[str], _PATH]
 Names: TypeAlias = str | Sequence[str]
 
 Test: TypeAlias = Literal["F", "Pillai", "Wilks", "Hotelling-Lawley", "Roy"]

@@ -47,7 +47,8 @@ def calls():
     for subject in SUBJECTS:
         public = getattr(subject, "__all__", None) or [name for name in dir(type(subject)) if name[0] != "_"]
         for name in public:
-            if inspect.isfunction(inspect.getattr_static(subject, name)):
+            takes_path = name == "save" or (name, subject) == ("load", lmpy)  # tests/storage tries those in a folder.
+            if inspect.isfunction(inspect.getattr_static(subject, name)) and not takes_path:
                 call = getattr(subject, name)
                 parameters = inspect.signature(call).parameters.values()
                 named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]

@@ -28,9 +28,9 @@ LAYERS = [
         "design",
         "fit",
     ],
-    *["report", "plots", "inference", "variance", "means", "diagnostics", "selection"],
-    *["linear_model", "regression", "experiments", "tools", "assumptions", "big", "local", "datasets", "__init__"],
-    "sklearn",
+    *["report", "plots", "inference", "variance", "means", "diagnostics", "selection", "storage"],
+    *["linear_model", "regression", "experiments", "tools", "assumptions", "big", "loading", "local", "datasets"],
+    *["__init__", "sklearn"],
 ]
 
 

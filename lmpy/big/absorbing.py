@@ -51,7 +51,7 @@ class AbsorbedChunks:
     def of(cls, design: Design, frame: ModelFrame, method: str) -> "AbsorbedChunks":
         variables = absorbed_variables(design.terms, frame.variables)
         factors, codes = zip(*(AbsorbedFactor.of(*each) for each in variables.items()))
-        part = reduce_part(problem(design, frame), len(design.responses), codes, _sizes(factors), method)
+        part = reduce_part(problem(design, frame), len(design.responses), codes, level_counts(factors), method)
         return cls((Labelled(factors, part),))
 
     def merge(self, other: "AbsorbedChunks") -> "AbsorbedChunks":
@@ -64,7 +64,7 @@ class AbsorbedChunks:
         if len(self.parts) == 1:
             return self.parts[0]
         factors, codes = zip(*map(_united, zip(*(each.factors for each in self.parts))))
-        sizes = _sizes(factors)
+        sizes = level_counts(factors)
         starts = np.cumsum([0, *sizes[:-1]])
         places = [np.concatenate([start + each for start, each in zip(starts, own)]) for own in zip(*codes)]
         return Labelled(factors, merge_parts([each.part for each in self.parts], places, sizes))
@@ -98,14 +98,14 @@ def _united(factors: Sequence[AbsorbedFactor]) -> tuple[AbsorbedFactor, list[Arr
     return united, np.split(codes, np.cumsum([factor.size for factor in factors[:-1]]))
 
 
-def _sizes(factors: Sequence[AbsorbedFactor]) -> list[int]:
+def level_counts(factors: Sequence[AbsorbedFactor]) -> list[int]:
     """Each factor's number of levels, after refusing more than one large factor."""
     largest, *others = sorted(factors, key=lambda factor: -factor.size)
     if sum(factor.size for factor in others) > EXACT_LEVELS:
         found = " and ".join(f"{factor.name} has {factor.size:,}" for factor in others)
         raise DataError(
-            f"biglm can absorb one large factor, beside others that have at most {EXACT_LEVELS:,} levels in all, "
-            "because merging chunks takes a full table of those levels by one another. "
+            f"A fit in chunks can absorb one large factor, beside others that have at most {EXACT_LEVELS:,} levels in "
+            "all, because merging chunks takes a full table of those levels by one another. "
             f"So far {largest.name} has {largest.size:,} levels, and {found}. Use lm, or absorb fewer factors."
         )
     return [factor.size for factor in factors]

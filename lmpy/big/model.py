@@ -11,7 +11,7 @@ from lmpy.design.specification import WAYS, specify, terms_for
 from lmpy.design.vcov import is_classical
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Solver, rows_not_kept
-from lmpy.fit.refit import options_of
+from lmpy.fit.refit import as_classical, options_of, refuse_robust_without_rows
 from lmpy.formula.update import updated
 from lmpy.linear_model import LinearModel
 from lmpy.options import Change, Formula, Method, NaAction, Rule, Tolerance, checked
@@ -33,7 +33,7 @@ SourceLike: TypeAlias = TableLike | Query | Iterable[TableLike] | Callable[[], T
 
 @checked
 class BigModel(LinearModel):
-    """A fit from `biglm`: a `LinearModel` that keeps only the R factor of its rows' QR factorisation.
+    """A fit from `biglm` or `load`: a `LinearModel` that keeps only the R factor of its rows' QR factorisation.
 
     Whatever needs a value for each row, such as `resid`, raises an error that says so.
 
@@ -59,13 +59,16 @@ class BigModel(LinearModel):
         >>> first.add_data(whiteside[20:]).nobs, first.nobs
         (56, 20)
         """
+        refuse_robust_without_rows(self._fit, "add_data()")
         with open_source(chunk, progress) as chunks:
-            return BigModel(add_source(self._fit, chunks), self._snapshot)
+            return type(self)(add_source(self._fit, chunks), self._snapshot)
 
     def update(
         self, formula: Change = ". ~ .", data: SourceLike | None = None, **options: Unpack[ModelOptions]
     ) -> "BigModel":
         """Fit a changed model to the source `data`. Without `data`, it can only drop terms, and reads no rows.
+
+        A loaded fit that has a robust covariance must give it up, with `vcov="iid"`. Its rows stay the same.
 
         Examples
         --------
@@ -76,8 +79,14 @@ class BigModel(LinearModel):
         """
         fit, old = self._fit, self._fit.design.terms
         terms = updated(old, formula)
+        if isinstance(vcov := options.get("vcov"), str) and vcov == "iid" and fit.design.specification.is_robust:
+            fit = as_classical(fit)
+            del options["vcov"]
+            if data is None and not options and terms.text == updated(old, ". ~ .").text:
+                return type(self)(fit, self._snapshot)
+        refuse_robust_without_rows(fit, "update()")
         if data is not None:
-            merged: dict[str, Any] = options_of(fit, self._snapshot, terms, {}) | options
+            merged: dict[str, Any] = options_of(fit, self._snapshot, terms, options)
             return biglm(terms.simplified(), data, **{name: merged[name] for name in merged if name not in WAYS})
         fixed = [[node.text for node in (each.response, *each.offsets) if node] for each in (old, terms)]
         # A row that was dropped for a variable that is now gone would have to come back.
@@ -85,7 +94,7 @@ class BigModel(LinearModel):
         fixed = [[*texts, "|", *each.absorbed_labels] for texts, each in zip(fixed, (old, terms))]
         if options or regained or fixed[0] != fixed[1] or not terms.predictors.keys() <= old.predictors.keys():
             raise LmpyError(f"{rows_not_kept('This update')} Or pass the source as data=.")
-        return BigModel(Candidates(fit.design, None, fit).fit(terms, fit.solver), self._snapshot)
+        return type(self)(Candidates(fit.design, None, fit).fit(terms, fit.solver), self._snapshot)
 
 
 @checked
@@ -144,4 +153,5 @@ def biglm(
         terms = terms_for(formula, dict.fromkeys(chunks.names))[0]
         header = Table(dict.fromkeys([*chunks.names, *chunks.index_names]))
         specification = specify(terms, header, row_options, contrasts, na_action, env)
+        specification.function = "biglm"
         return BigModel(fit_source(specification, chunks, solver), Snapshot(env=dict(env or {})))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from lmpy.big.absorbing import AbsorbedChunks, Labelled, in_order_of
+from lmpy.big.absorbing import AbsorbedChunks, Labelled, in_order_of, level_counts
 from lmpy.big.sources import Source
 from lmpy.big.survey import FITTED_ROW, ChunkReader, design_from, no_rows_in_chunks, survey_chunk
 from lmpy.columns.table import Columns
@@ -29,6 +29,7 @@ from lmpy.fit.totals import RowTotals
 from lmpy.formula.functions.calendar import CALENDAR
 from lmpy.formula.learned import Learned, Stage
 from lmpy.formula.syntax import Call, names_in, walk
+from lmpy.linalg.absorb.links import find_links
 from lmpy.linalg.absorb.merge import MergedSolution
 from lmpy.linalg.solve import to_triangle
 from lmpy.linalg.triangle import Recoding, Triangle
@@ -215,8 +216,23 @@ def _with_declared_levels(design: Design) -> Design:
     return declared if all(_change(*pair) is not None for pair in pairs) else design
 
 
+def _refuse_more_rows(fit: Fit) -> None:
+    """For what only a loaded fit from `lm` can have."""
+    specification = fit.design.specification
+    for option in filter(specification.is_array, specification.row_options):
+        raise DataError(f"{option} was an array, so it has no values for new rows. Fit with it as a column.")
+    if any(origin.on_dummies for origin in fit.solution.triangle.origins.values()):
+        raise DataError(
+            "This fit centred a column on dummies that were coded by hand, and cannot take more rows. "
+            "Fit all the rows together, or write the dummies as a factor."
+        )
+    if fit.design.absorbed:
+        level_counts(fit.design.absorbed)
+
+
 def add_source(fit: Fit, source: Source) -> Fit:
     """Merge more rows into a fit, which is left as it is. They may bring levels that were declared or absorbed."""
+    _refuse_more_rows(fit)
     fitted, specification = replace(fit.design, absorbed=()), fit.design.specification  # Workers need no levels.
     needed = [name for name in specification.names if name in fitted.templates]
     reader = ChunkReader(specification, needed, fitted.learned, (*source.names, *source.index_names))
@@ -227,6 +243,8 @@ def add_source(fit: Fit, source: Source) -> Fit:
     levels = {text: set(factor.levels) for text, factor in fit.design.factors.items()}
     triangle: Reduced = fit.solution.triangle
     if isinstance(fit.solution, MergedSolution):
-        triangle = AbsorbedChunks((Labelled(fit.design.absorbed, fit.solution.part),))
+        part = fit.solution.part  # A merge needs null vectors in the form that the tables give, and `lm` has others.
+        part = replace(part, links=find_links(part.unweighted or part.tables))
+        triangle = AbsorbedChunks((Labelled(fit.design.absorbed, part),))
     before = PartialFit(0, fit.totals, _recoded(triangle, fitted, design), levels)
     return _finish(replace(design, absorbed=fit.design.absorbed), before.merge(reduced), fit.solver)

@@ -73,7 +73,7 @@ def _must_conform(design: Design, name: str, value: Value) -> bool:
         return False  # Its levels are matched by label, and one that was not seen is no error.
     if not (isinstance(value, Factor) and isinstance(design.templates.get(name), Numbers)):
         return name in design.templates
-    users = [node for node in _nodes_to_predict(design) if name in names_in(node)]
+    users = [node for node in nodes_to_predict(design) if name in names_in(node)]
     return not users or not all(
         isinstance(node, Call) and node.function in LABELLING and label(node.children[0]) == name for node in users
     )
@@ -126,12 +126,12 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
                 f"The fit's variables are {first_few(design.templates)}."
             )
     table = Table(data)
-    names = [name for node in _nodes_to_predict(design) for name in names_in(node)]
+    names = [name for node in nodes_to_predict(design) for name in names_in(node)]
     # A name that was a constant in the fit stays one, and a column never falls back to a constant.
     wanted = [name for name in names if name in design.templates] + [n for node in extra for n in names_in(node)]
     columns = table.read(dict.fromkeys(wanted))
     if not all(name in columns.values for name in wanted):
-        for node in absent_names(_nodes_to_predict(design), table, specification.env):
+        for node in absent_names(nodes_to_predict(design), table, specification.env):
             if hint := table.hint(node.name):
                 raise node.span.error(f"There is no column named {node.name!r}.{hint}")
     return evaluate_new(design, columns, scope_for(design, columns, table.names))
@@ -151,7 +151,7 @@ def offset_nodes(design: Design) -> list[Node]:
     return [*design.terms.offsets, *([option] if option else [])]
 
 
-def _nodes_to_predict(design: Design) -> list[Node]:
+def nodes_to_predict(design: Design) -> list[Node]:
     return [*design.terms.predictors.values(), *offset_nodes(design), *design.terms.groupings.values()]
 
 

@@ -95,7 +95,7 @@ def _copy_of(column: Any) -> Any:
     return copy(column) if is_instance(column, "polars", "Series", "DataFrame") else column
 
 
-def _same(a: Value, b: Value | None) -> bool:
+def is_same(a: Value, b: Value | None) -> bool:
     if isinstance(a, Factor) and isinstance(b, Factor):
         return np.array_equal(a.codes, b.with_levels(a.levels).codes)
     return isinstance(a, Numbers) and isinstance(b, Numbers) and np.array_equal(a.values, b.values, equal_nan=True)
@@ -107,7 +107,7 @@ def _is_replaced(name: str, kept: Value, variables: Mapping[str, object]) -> boo
         read = read_variable(name, variables)
     except LmpyError:
         return False
-    return read is not None and read.size == len(kept) and not _same(kept, read.values[name])
+    return read is not None and read.size == len(kept) and not is_same(kept, read.values[name])
 
 
 class FittedTable(Variables):
@@ -168,7 +168,7 @@ class FittedTable(Variables):
                 redefined = _is_replaced(name, self._own[name], variables)
             else:
                 kept = None if "env" in changes or not is_data(variables.get(name)) else constants.get(name)
-                redefined = isinstance(kept, Value) and not _same(kept, capture(variables, [name])[name])
+                redefined = isinstance(kept, Value) and not is_same(kept, capture(variables, [name])[name])
             if redefined:
                 raise DataError(
                     f"The variable {name!r} has changed since the fit, which has its own copy, so the name could mean "
@@ -203,7 +203,7 @@ class FittedTable(Variables):
             )
         if self._snapshot.shared:
             now = self._rest.read(columns.values).values
-            if changed := [name for name, value in now.items() if not _same(columns.values[name], value)]:
+            if changed := [name for name, value in now.items() if not is_same(columns.values[name], value)]:
                 raise DataError(
                     f"The table has changed since the fit ({first_few(changed)}), so its {first_few(names)} "
                     "may not line up with the fitted rows. Fit again, or pass the table as it was."

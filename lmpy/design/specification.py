@@ -21,7 +21,7 @@ from lmpy.design.variables import (
     why_not_found,
     with_callers,
 )
-from lmpy.design.vcov import read_vcov, refuse_clusters
+from lmpy.design.vcov import is_classical, read_vcov, refuse_clusters
 from lmpy.errors import DataError, FormulaError, LmpyError, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, built_in, capture, no_such_column
 from lmpy.formula.parser import parse
@@ -103,7 +103,7 @@ class Specification:
 
     `row_options` has the expressions for subset, weights, offset and each way of clustering. One that was given as an
     array is stored beside the columns, under a name such as "(weights)", and its expression is that name.
-    `matrix_columns` are those of the X that was given to `lm_fit`.
+    `matrix_columns` are those of the X that was given to `lm_fit`. `function` heads the printed call.
     """
 
     terms: Terms
@@ -113,6 +113,7 @@ class Specification:
     env: dict[str, Any]
     vcov: VcovChoice = None
     matrix_columns: tuple[MatrixColumn, ...] = ()
+    function: str = "lm"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -123,6 +124,11 @@ class Specification:
     def ways(self) -> list[str]:
         """The row options that label the fit's own clusters."""
         return [way for way in WAYS if way in self.row_options]
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the fit's own covariance is any but the classical one."""
+        return bool(self.ways) or not is_classical(self.vcov)
 
     def is_array(self, option: str) -> bool:
         node = self.row_options.get(option)

@@ -27,8 +27,8 @@ def _fitted_rows(fit: Fit) -> ModelFrame:
     """For the means of a fit whose triangle has only weighted ones, or has lost them to absorbed factors."""
     if not fit.has_rows:
         raise RowsNotKept(
-            "Terms are centred at the plain means of their columns, which biglm does not keep with weights or "
-            "absorbed factors. Predict the whole response, or use lm."
+            "Terms are centred at the plain means of their columns, and the rows were not kept to give those with "
+            "weights or absorbed factors. Predict the whole response, or use lm."
         )
     return fit.frame()
 

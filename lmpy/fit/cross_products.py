@@ -16,7 +16,9 @@ def refuse_too_many_responses(fit: Fit, purpose: str, instead: str) -> None:
 
 
 def residual_factor(fit: Fit) -> Array:
-    """The triangle T with T'T = E'E, for the weighted residuals E. A fit that did not keep it has the rows."""
+    """The triangle T with T'T = E'E, for the weighted residuals E. If the solution lacks it, it comes from the rows."""
     if fit.solution.has_residual_factor:
         return fit.solution.residual_factor
+    if fit.residual_summary.triangle is not None:
+        return fit.residual_summary.triangle
     return triangulate(weighted_residuals(fit, "The cross-products of the responses"))

@@ -13,11 +13,13 @@ from lmpy.design.data_summary import DataSummary
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.errors import LmpyError, RowsNotKept
-from lmpy.fit.totals import RowTotals
+from lmpy.fit.totals import ResidualSummary, RowTotals
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import minimum_norm
+
+NO_SUMMARY = ResidualSummary()
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,14 @@ class Fit:
 
     Attributes
     ----------
-    rows : the model frame; or for a fit to chunks, only their totals.
+    rows : the model frame; or for a fit to chunks or from a file, only their totals.
     """
 
     design: Design
     solution: Solution
     solver: Solver
     rows: ModelFrame | RowTotals
+    residual_summary: ResidualSummary = NO_SUMMARY
 
     @property
     def has_rows(self) -> bool:
@@ -183,13 +186,13 @@ class Fit:
         if isinstance(rows, ModelFrame) and rows.response is not None:
             rows = replace(rows, response=replace(rows.response, values=rows.response.matrix[:, j], names=None))
         design = replace(self.design, responses=self.design.response_names[j : j + 1])
-        return replace(self, design=design, solution=self.solution.response(j), rows=rows)
+        return Fit(design, self.solution.response(j), self.solver, rows, self.residual_summary.response(j))
 
 
 def rows_not_kept(purpose: str) -> LmpyError:
     return RowsNotKept(
-        f"{purpose} needs the rows, but the rows were not kept: biglm keeps only their triangle. "
-        "Call predict on each chunk, fit again, or use lm on a sample."
+        f"{purpose} needs the rows, but the rows were not kept: this fit has only their triangle. "
+        "Pass rows to predict, or fit again with lm, on a sample if need be."
     )
 
 

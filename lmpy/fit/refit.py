@@ -15,7 +15,7 @@ from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import FittedTable, Snapshot
 from lmpy.design.specification import ROW_OPTIONS, WAYS, Specification, read, specify
 from lmpy.design.vcov import refuse_given_matrix, takes_clusters
-from lmpy.errors import DataError
+from lmpy.errors import DataError, LmpyError
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.formula.syntax import Name
@@ -23,12 +23,32 @@ from lmpy.formula.terms import Terms
 from lmpy.typing import ModelOptions, NeweyWest, TableLike
 
 
+def refuse_robust_without_rows(fit: Fit, purpose: str) -> None:
+    if not fit.has_rows and fit.design.specification.is_robust:
+        raise LmpyError(
+            f"{purpose} would need the rows for the fit's own covariance (vcov= or cluster=), but the rows were not "
+            'kept. Fit again with lm, or start from the classical fit.update(vcov="iid").'
+        )
+
+
+def as_classical(fit: Fit) -> Fit:
+    """The same fit to the same rows, with vcov="iid" in place of its own covariance."""
+    old = fit.design.specification
+    options = {option: node for option, node in old.row_options.items() if option not in (*WAYS, "time", "unit")}
+    return replace(fit, design=replace(fit.design, specification=replace(old, row_options=options, vcov="iid")))
+
+
 def options_of(fit: Fit, snapshot: Snapshot, terms: Terms, changes: ModelOptions) -> dict[str, Any]:
     """The options that would give this fit again for other `terms`, with some changed."""
     old = fit.design.specification
     options: dict[str, Any] = dict.fromkeys(ROW_OPTIONS)
     for option, node in old.row_options.items():
-        options[option] = fit.frame().columns.values[f"({option})"] if old.is_array(option) else node.span.source
+        if not old.is_array(option):
+            options[option] = node.span.source
+        elif fit.has_rows:
+            options[option] = fit.frame().columns.values[f"({option})"]
+        elif option not in (*changes, *WAYS):
+            raise DataError(f"{option} was an array for the rows of the old data. Pass {option}= again.")
     # Contrasts for a column outlast its leaving the model, in case it comes back. Those for a call do not.
     calls = {text for text, node in old.terms.predictors.items() if not isinstance(node, Name)}
     by_name = {

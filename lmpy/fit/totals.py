@@ -47,6 +47,25 @@ class RowTotals:
         )
 
 
+@dataclass(frozen=True)
+class ResidualSummary:
+    """What a loaded fit knows of its residuals. It does not hold for other terms or more rows.
+
+    Attributes
+    ----------
+    quartiles : of √w·e, from the least to the greatest, with a column for each response.
+    weighted : whether the weights differ.
+    triangle : T with T'T = E'E, where the solution has only the lengths of the residuals.
+    """
+
+    quartiles: Array | None = None
+    weighted: bool = False
+    triangle: Array | None = None
+
+    def response(self, j: int) -> "ResidualSummary":
+        return ResidualSummary(None if self.quartiles is None else self.quartiles[:, [j]], self.weighted)
+
+
 ONE = np.float64(1).view(np.uint64)
 
 

@@ -25,6 +25,15 @@ def _own_clusters(fit: Fit) -> Clusters:
     return [(name, as_factor(fit.frame().variables[f"({way})"])) for way, name in names.items()]
 
 
+def names_own_covariance(fit: Fit, vcov: VcovOption) -> bool:
+    """Whether this is the choice that the fit itself was given, which a loaded fit can answer without its rows."""
+    specification = fit.design.specification
+    own = specification.vcov or ("HC1" if specification.ways else None)
+    if isinstance(vcov, NeweyWest):
+        return all(isinstance(each, str) for each in vcov.columns.values()) and repr(vcov) == repr(own)
+    return isinstance(vcov, str) and vcov == own
+
+
 def choose_covariance(fit: Fit, vcov: VcovOption, clusters: Clusters, snapshot: Snapshot | None = None) -> Covariance:
     """Each option falls back on the fit's own, so that asking for "HC2" never loses the clusters.
 

@@ -12,6 +12,7 @@ from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates, coefficient_estimates, coefficient_factor
 from lmpy.inference.robust_responses import Sandwiches
+from lmpy.inference.saved import SavedSandwiches
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import matmul
 from lmpy.options import Names, refuse_alpha
@@ -32,11 +33,11 @@ def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
         if (size := len(factor) * len(fit.design.responses)) > MAX_COLUMNS:
             raise DataError(f"vcov() would have {size:,} columns, and the limit is {MAX_COLUMNS:,}. {instead}")
     with np.errstate(over="ignore", invalid="ignore"):
-        if fit.is_multivariate and not isinstance(covariance, Sandwiches):
+        if fit.is_multivariate and not isinstance(covariance, Sandwiches | SavedSandwiches):
             residual = residual_factor(fit)
             values = np.kron(matmul(residual.T, residual) / (fit.df_residual or np.nan), matmul(factor, factor.T))
         else:
-            values = covariance.matrix(factor)
+            values = covariance.of_coefficients().matrix(factor)
     names = fit.stacked_names
     return pd.DataFrame(values, names, names.view(), copy=False)
 

@@ -4,7 +4,7 @@ With √w·X = QR, Var(Lβ) = F·M·Fᵀ, where the covariance factor F = L·R�
 other covariance is a `Sandwich`, which differs only in its M and its df. `robust.py` estimates those from the rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -32,6 +32,14 @@ class Covariance:
     notes: tuple[str, ...] = ()
     clusters: int | None = None
     df_varies: ClassVar[bool] = False
+
+    def of_coefficients(self) -> "Covariance":
+        """The covariance to ask about the coefficients themselves, of which a loaded fit may know more."""
+        return self
+
+    def of_response(self, one: Fit, j: int) -> "Covariance":
+        """That of response j of several, whose fit is `one`."""
+        return replace(self, sigma=one.sigma)
 
     def standard_errors(self, factor: Array) -> Array:
         """√diag(F·M·Fᵀ)."""

@@ -175,4 +175,4 @@ def coefficient_factor(fit: Fit) -> Array:
 
 def coefficient_estimates(fit: Fit, covariance: Covariance) -> Estimates:
     """L = I. As in R, a coefficient that was kept is tested as if the aliased ones were zero."""
-    return Estimates.from_factor(fit.coef[fit.design.order], coefficient_factor(fit), covariance)
+    return Estimates.from_factor(fit.coef[fit.design.order], coefficient_factor(fit), covariance.of_coefficients())

@@ -79,6 +79,9 @@ class Sandwiches(Covariance):
     residuals: Array
     noise: Array
 
+    def of_response(self, one: Fit, j: int) -> Sandwich:
+        return sandwich(one, self.kind, self.labels)
+
     def degrees_of_freedom(self, factor: Array) -> Array:
         return self.first.degrees_of_freedom(factor)
 

@@ -219,7 +219,7 @@ def _covariance_notes(fits: Mapping[str, tuple[Fit, Covariance]]) -> list[str]:
     """Each note once, with the headings of the fits that it is about, unless it is about them all."""
     headings: dict[str, list[str]] = {}
     for heading, (_, covariance) in fits.items():
-        for note in covariance.notes or ["Standard errors: classical"]:
+        for note in covariance.of_coefficients().notes or ["Standard errors: classical"]:
             headings.setdefault(note, []).append(heading)
     return [note if len(own) == len(fits) else f"{note}, for {' and '.join(own)}" for note, own in headings.items()]
 

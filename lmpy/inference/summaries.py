@@ -1,11 +1,9 @@
 """The summaries of a fit with several responses."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
-from lmpy.inference.robust_responses import Sandwiches, sandwich
 from lmpy.inference.summary import Summary, summarise
 from lmpy.report.fits import more_responses, responses_shown
 from lmpy.report.layout import Part, Title
@@ -35,13 +33,9 @@ class Summaries(Printable, Mapping[str, Summary]):
 
     def __getitem__(self, name: str) -> Summary:
         if name not in self._made:
-            one, each = self._fit.response(self._places[name]), self._covariance
-            own = (
-                sandwich(one, each.kind, each.labels)
-                if isinstance(each, Sandwiches)
-                else replace(each, sigma=one.sigma)
-            )
-            self._made[name] = summarise(one, own, self._correlation)
+            j = self._places[name]
+            one = self._fit.response(j)
+            self._made[name] = summarise(one, self._covariance.of_response(one, j), self._correlation)
         return self._made[name]
 
     def __contains__(self, name: object) -> bool:

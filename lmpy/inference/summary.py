@@ -78,6 +78,7 @@ class Summary(Result):
     _determined: Array
     _minimum_norm: bool
     _weighted: bool
+    _quartiles: Array | None  # Of the residuals of a loaded fit.
     _untestable: str | None  # Why there is no F test.
 
     @property
@@ -95,8 +96,8 @@ class Summary(Result):
     def _report(self, digits: int | None) -> list[Part]:
         digits = digits or fits.DIGITS
         parts = [fits.call_block(self.call)]
-        if self.residuals is not None:
-            quartiles = quantiles(self.residuals.to_numpy(), QUARTILES)
+        quartiles = self._quartiles if self.residuals is None else quantiles(self.residuals.to_numpy(), QUARTILES)
+        if quartiles is not None:
             parts.append(
                 fits.residual_block(self.residuals, quartiles, self._rank, self.df_residual, self._weighted, digits)
             )
@@ -201,10 +202,25 @@ def correlation_table(estimates: Estimates, covariance: Covariance, names: pd.In
     return pd.DataFrame(values, names, names)
 
 
+def has_uneven_weights(fit: Fit) -> bool:
+    if not fit.has_rows:
+        return fit.residual_summary.weighted
+    return (weights := fit.frame().weights) is not None and bool(np.ptp(weights))
+
+
+def residual_quartiles(fit: Fit) -> Array | None:
+    """Of √w·e, with a column for each response; or None where a summary would list every residual."""
+    if not fit.has_rows:
+        return fit.residual_summary.quartiles
+    if 0 < fit.df_residual <= 5:
+        return None
+    return np.column_stack([quantiles(column, QUARTILES) for column in weighted_residuals(fit, "").T])
+
+
 def summarise(fit: Fit, covariance: Covariance, correlation: bool = False) -> Summary:
     warn_if_perfect(fit)
     residuals = pd.Series(weighted_residuals(fit, "")[:, 0], fit.frame().index) if fit.has_rows else None
-    weights = fit.frame().weights if fit.has_rows else None
+    covariance, quartiles = covariance.of_coefficients(), fit.residual_summary.quartiles
     estimates, test = coefficient_estimates(fit, covariance), overall_test(fit, covariance)
     df = pd.Series(estimates.df, fit.shown_names)
     untestable = test and covariance.notes and math.isnan(test.value)
@@ -227,12 +243,13 @@ def summarise(fit: Fit, covariance: Covariance, correlation: bool = False) -> Su
         _rank=fit.parameters,
         _determined=fit.determined[fit.design.order],
         _minimum_norm=fit.is_minimum_norm,
-        _weighted=weights is not None and bool(np.ptp(weights)),
+        _weighted=has_uneven_weights(fit),
+        _quartiles=None if quartiles is None else quartiles[:, 0],
         _untestable=covariance.why_untestable(test.numdf) if test and untestable else None,
     )
 
 
-def call_text(fit: Fit, function: str = "lm") -> str:
+def call_text(fit: Fit, function: str | None = None) -> str:
     """The call as R would show it. A table has no name in Python, so `data` is left out."""
     specification, solver, terms = fit.design.specification, fit.solver, fit.design.terms
     formula = terms.text
@@ -253,5 +270,5 @@ def call_text(fit: Fit, function: str = "lm") -> str:
         arguments.append(f"contrasts = {contrasts}")
     if solver.method != "auto":
         arguments.append(f'method = "{solver.method}"')
-    function = "lm_fit" if specification.matrix_columns else function if fit.has_rows else "biglm"
+    function = "lm_fit" if specification.matrix_columns else function or specification.function
     return f"{function}({', '.join(arguments)})"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from lmpy.linalg.blas import Array, norms
 from lmpy.local import figures
 from lmpy.local.kernel import LocalEstimates
 from lmpy.local.smoother import FitStatistics, LocalProblem, as_coordinates
-from lmpy.options import Level, checked
+from lmpy.options import FilePath, Level, checked
 from lmpy.plots import drawing
 from lmpy.report.fits import DIGITS, kernel_block, smoother_lines
 from lmpy.report.layout import Part
@@ -52,6 +53,22 @@ class LocalModel(Model):
 
     def __post_init__(self) -> None:
         self._fit = self._problem.fit
+
+    def save(self, path: FilePath) -> NoReturn:
+        """Refused, since a file holds no rows.
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> smooth = lmpy.local_lm("accel ~ times", lmpy.datasets.load("mcycle"), bandwidth=1.5)
+        >>> smooth.save("smooth.json")  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        lmpy.errors.LmpyError: ... cannot be saved, ...
+        """
+        raise LmpyError(
+            "A local regression cannot be saved, because each prediction is a new fit to the rows, and a file holds "
+            "none. Keep the data and the bandwidth, or fit a spline such as lm('y ~ ns(x, 8)') and save that."
+        )
 
     @cached_property
     def _on_rows(self) -> LocalEstimates:

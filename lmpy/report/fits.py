@@ -52,12 +52,15 @@ def fit_report(call: str, coef: pd.Series | pd.DataFrame, digits: int | None = N
     return [call_block(call), Aside([Title("Coefficients:")]), body, *more, ""]
 
 
-def residual_block(residuals: pd.Series, quartiles: Array, rank: int, df: int, weighted: bool, digits: int) -> Part:
+def residual_block(
+    residuals: pd.Series | None, quartiles: Array, rank: int, df: int, weighted: bool, digits: int
+) -> Part:
     """The residuals' quartiles, or every residual if there are at most 5 degrees of freedom."""
     body: Part
     if df > 5:
         body = Strip(["Min", "1Q", "Median", "3Q", "Max"], format_numbers(zap_small(quartiles, digits + 1), digits))
     elif df > 0:
+        assert residuals is not None
         body = Strip(list(map(str, residuals.index)), format_numbers(residuals, digits))
     else:
         body = f"ALL {rank} residuals are 0: no residual degrees of freedom!"

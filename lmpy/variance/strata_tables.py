@@ -77,7 +77,7 @@ def summarise_fit(fit: Fit) -> AovSummary:
     """The sequential tests of a fit without strata."""
     warn_if_perfect(fit)
     table, parts = _summarise(fit, unstratified(fit))
-    return AovSummary(table, [*parts, *report.dropped_note(fit.frame().dropped), *classical_notes(fit)])
+    return AovSummary(table, [*parts, *report.dropped_note(fit.totals.dropped), *classical_notes(fit)])
 
 
 def summarise_strata(strata: Strata) -> AovSummary:
@@ -120,7 +120,7 @@ def _describe(fit: Fit, stratum: Stratum, digits: int) -> list[Part]:
 def describe_fit(fit: Fit, call: str, digits: int | None = None) -> list[Part]:
     """What `print` shows of a fit without strata."""
     terms = _describe(fit, unstratified(fit), digits or report.DIGITS)
-    return [report.indented_call(call), *terms, *report.dropped_note(fit.frame().dropped)]
+    return [report.indented_call(call), *terms, *report.dropped_note(fit.totals.dropped)]
 
 
 def describe_strata(strata: Strata, call: str, digits: int | None = None) -> list[Part]:

@@ -20,7 +20,7 @@ from lmpy.columns.values import Numbers, Value, as_numbers, as_vector
 from lmpy.errors import DataError, warn
 from lmpy.formula.functions.registry import flag, recycled, register, whole
 from lmpy.formula.functions.summaries import quantiles
-from lmpy.formula.learned import Context, Stage
+from lmpy.formula.learned import Context
 from lmpy.formula.statistics import Knots, Moments, Recurrence
 from lmpy.limits import MAX_BASIS, MAX_DEGREE
 from lmpy.linalg.blas import Array
@@ -127,8 +127,8 @@ def _knots(
     if number < 0:
         warn(f"{context.node.text} has too small a df, so {least_df} is used.")
     advice = "Give them, as in knots = c(2, 5)."
-    if number > 0 and context.stage is not Stage.NEW:  # Refuse chunks before a pass is spent on the range.
-        context.require_all_rows("quantile knots", advice)
+    if number > 0 and (context.node.text, "knots") not in context.learned.statistics:
+        context.require_all_rows("quantile knots", advice)  # Before a pass is spent on the range.
 
     if boundary is None:
         moments = context.learn("moments", lambda: Moments.of(x), "range", "Give it, as in Boundary.knots = c(0, 10).")

@@ -1,0 +1,48 @@
+"""`load`, which opens the file of a saved fit."""
+
+from pathlib import Path
+
+from lmpy.big.model import BigModel
+from lmpy.design.snapshot import Snapshot
+from lmpy.experiments import AovModel
+from lmpy.options import FilePath, checked
+from lmpy.storage.fits import load_fit
+from lmpy.typing import Env
+
+
+class LoadedAovModel(BigModel, AovModel):  # type: ignore[misc]
+    """A fit from `aov` without its rows."""
+
+
+@checked
+def load(path: FilePath, env: Env = None) -> BigModel:
+    """Open a file from `fit.save`. It runs no code, and a damaged file is an error that says how.
+
+    Parameters
+    ----------
+    path : str or Path
+    env : dict, optional
+        Any of your own functions that the fit calls. Its constants are in the file.
+
+    Returns
+    -------
+    BigModel
+        A `LinearModel` without its rows. It predicts, tests and prints as the saved fit did, and whatever needs a
+        value for each fitted row raises an error. A fit from `aov` is an `AovModel` too.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import lmpy
+    >>> whiteside = lmpy.datasets.load("whiteside")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     lmpy.lm("Gas ~ Insul * Temp", whiteside).save(f"{folder}/gas.json")
+    ...     fit = lmpy.load(f"{folder}/gas.json")
+    >>> fit.predict({"Insul": ["After"], "Temp": [5]}, interval="prediction").round(2)
+        fit   lwr   upr
+    0  3.33  2.67  3.99
+    """
+    fit, covariance, is_aov = load_fit(Path(path), env or {})
+    model = (LoadedAovModel if is_aov else BigModel)(fit, Snapshot(env=dict(env or {})))
+    model._default_covariance = covariance
+    return model

@@ -1,0 +1,122 @@
+"""The file itself: one JSON object with a version and a digest, read within limits and replaced in one step."""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lmpy.errors import LmpyError
+from lmpy.limits import MAX_FILE_BYTES, MAX_FILE_NESTING, MAX_FILE_PARTS
+from lmpy.storage.fields import Field, Record, TooLarge, refuse_too_many
+
+FORMAT, VERSION = "lmpy fit", 1
+OPENING = b'{"format":"lmpy fit"'
+# The closing quote is optional, so that a text which never ends is not searched again from each quote inside it.
+TEXT = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
+NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+
+class Unreadable(LmpyError):
+    """A file that holds no fit for this release. The message follows the file's name."""
+
+
+def _json(value: Any, sort_keys: bool = False) -> bytes:
+    """UTF-8 has no lone surrogates, so those become JSON's own escapes."""
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys)
+    return text.encode("utf-8", "backslashreplace")
+
+
+def digest(fit: Any) -> str:
+    """Of the content, so that indenting the file or sorting its keys does no harm."""
+    return hashlib.sha256(_json(fit, sort_keys=True)).hexdigest()
+
+
+def encode(fit: Record) -> bytes:
+    return _json({"format": FORMAT, "version": VERSION, "sha256": digest(fit), "fit": fit}) + b"\n"
+
+
+def _refuse_too_long(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise TooLarge(f"it has more than {MAX_FILE_BYTES:,} bytes")
+
+
+def _check_outline(content: bytes) -> None:
+    """Count what parsing would make, before it takes the memory."""
+    _refuse_too_long(len(content))
+    if OPENING.startswith(content.strip()):
+        raise Unreadable("is cut short: it ends before the fit begins. Copy or save it again.")
+    if not content.lstrip().startswith(b"{"):
+        raise Unreadable("is not a saved fit. load() opens the JSON files of fit.save(), and never a pickle.")
+    refuse_too_many(content.count(b'"') // 2)
+    bare = TEXT.sub(b"", content)
+    refuse_too_many(bare.count(b","))
+    brackets = np.frombuffer(bare.translate(None, NOT_BRACKETS), np.uint8)
+    if len(brackets) > 2 * MAX_FILE_PARTS:
+        raise TooLarge(f"it has more than {MAX_FILE_PARTS:,} lists and objects")
+    depths = np.cumsum(np.where(np.isin(brackets, list(b"[{")), 1, -1))
+    if depths.max() > MAX_FILE_NESTING:
+        raise LmpyError(f"Its brackets are more than {MAX_FILE_NESTING} deep.")
+    if depths.min() > 0:
+        raise Unreadable("is cut short: it ends inside the fit. Copy or save it again.")
+
+
+def _integer(digits: str) -> int:
+    if len(digits) > 20:  # Reading a long one takes time that grows with the square of its length.
+        raise ValueError("A whole number has more than 20 digits")
+    return int(digits)
+
+
+def decode(content: bytes) -> Field:
+    """The fit's fields, if the file is whole, unchanged and of a format that this release knows."""
+    content = content.removeprefix(b"\xef\xbb\xbf")  # Some editors add a byte order mark.
+    _check_outline(content)
+    try:
+        whole = Field(json.loads(content.decode("utf-8"), parse_int=_integer), "file")
+    except ValueError as error:
+        raise LmpyError(f"It is not JSON in UTF-8: {error}.") from None
+    if whole.value.get("format") != FORMAT:
+        raise Unreadable("is not a saved fit. load() opens only the files of fit.save().")
+    if (version := whole["version"].integer(1)) > VERSION:
+        raise Unreadable(f"is in a newer format, {version}, and this lmpy reads up to format {VERSION}. Upgrade lmpy.")
+    fit, expected = whole["fit"].value, whole["sha256"].text()
+    try:
+        actual = digest(fit)
+    except ValueError:
+        raise LmpyError("It has a number that is not finite, which JSON does not allow.") from None
+    if actual != expected:
+        raise LmpyError("It has been changed since it was saved, and does not match its digest.")
+    return Field(fit, "fit")
+
+
+def read_file(path: Path) -> bytes:
+    _refuse_too_long(path.stat().st_size)
+    with path.open("rb") as file:
+        return file.read(MAX_FILE_BYTES + 1)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Write beside the file and then rename, so that a failure leaves the old one whole."""
+    target = Path(os.path.realpath(path))  # A link stays a link.
+    if target.exists() and not target.is_file():
+        raise LmpyError(f"{str(path)!r} is a folder or a device. Give the name of a file, such as 'fit.json'.")
+    temporary = target.with_name(f".lmpy-{secrets.token_hex(8)}.tmp")
+    try:
+        file = temporary.open("xb")
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        with file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,65 @@
+"""A fit's own covariance in a file, where that is not the classical one. See `inference/saved.py`."""
+
+from typing import Any
+
+from lmpy.fit.fit import Fit
+from lmpy.inference.covariance import Covariance, Sandwich
+from lmpy.inference.estimates import coefficient_factor
+from lmpy.inference.given import Given
+from lmpy.inference.saved import SavedCR2, SavedSandwiches
+from lmpy.limits import MAX_SAVED_VCOV
+from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_number, write_vector
+
+
+def _write_sandwich(sandwich: Any) -> Record:
+    return {
+        "sigma": write_number(sandwich.sigma),
+        "parts": [{"weight": write_number(weight), "root": write_matrix(root)} for weight, root in sandwich.parts],
+        "noise": write_number(sandwich.noise),
+        "rounding": write_matrix(sandwich.rounding) if isinstance(sandwich, Given) else None,
+    }
+
+
+def _read_sandwich(field: Field, rank: int, shared: dict[str, Any], coefficient_df: Any) -> Sandwich:
+    parts = [(x["weight"].number(False), x["root"].matrix(rank, rank, False)) for x in field["parts"].items()]
+    field["parts"].require(1 <= len(parts) <= 7, "a list of one to seven")
+    own: Record = shared | {
+        "sigma": field["sigma"].number(False),
+        "parts": tuple(parts),
+        "noise": field["noise"].number(),
+    }
+    if (rounding := field["rounding"].optional(Field.matrix, rank, rank)) is not None:
+        return Given(**own, rounding=rounding)
+    return Sandwich(**own) if coefficient_df is None else SavedCR2.of(Sandwich(**own), coefficient_df)
+
+
+def write_covariance(fit: Fit, covariance: Covariance) -> Record | None:
+    if not fit.design.specification.is_robust:
+        return None
+    covariance, factor, responses = covariance.of_coefficients(), coefficient_factor(fit), len(fit.design.responses)
+    each = [covariance.of_response(fit.response(j), j) for j in range(responses)] if responses > 1 else [covariance]
+    has_matrix = responses > 1 and len(factor) * responses <= MAX_SAVED_VCOV
+    return {
+        "notes": list(covariance.notes),
+        "df": int(covariance.df),
+        "clusters": unless_none(int, covariance.clusters),
+        "coefficient_df": write_vector(covariance.degrees_of_freedom(factor)) if each[0].df_varies else None,
+        "sandwiches": list(map(_write_sandwich, each)),
+        "standard_errors": write_matrix(covariance.standard_errors(factor)) if responses > 1 else None,
+        "matrix": write_matrix(covariance.matrix(factor)) if has_matrix else None,
+    }
+
+
+def read_covariance(field: Field, fit: Fit) -> Covariance:
+    p, m = fit.solution.predictors, len(fit.design.responses)
+    notes, clusters = field["notes"].texts(), field["clusters"].optional(Field.integer, 2)
+    field["notes"].require(notes, "a list of one or more")
+    shared: dict[str, Any] = {"df": field["df"].integer(), "notes": notes, "clusters": clusters}
+    field["df"].require(shared["df"] == (clusters - 1 if clusters else fit.df_residual), "that of the fit or clusters")
+    df = field["coefficient_df"].optional(Field.vector, p, False)
+    each = tuple(_read_sandwich(entry, fit.solution.rank, shared, df) for entry in field["sandwiches"].items(m))
+    if m == 1:
+        return each[0]
+    errors = field["standard_errors"].matrix(p, m, False)
+    matrix = field["matrix"].optional(Field.matrix, p * m, p * m, False)
+    return SavedSandwiches(fit.sigmas, each[0].df, each[0].notes, clusters, each=each, errors=errors, whole=matrix)

@@ -1,0 +1,100 @@
+"""A solution in a file: the triangle, the decision on its rank, and the coefficients.
+
+Nothing is solved again at loading. Another machine could round differently, and even set aside another column.
+"""
+
+import numpy as np
+
+from lmpy.design.design import Covariate, Design
+from lmpy.design.recode import variable_names
+from lmpy.linalg.basis import Basis
+from lmpy.linalg.blas import Array
+from lmpy.linalg.origin import Derivative, Origin, Origins
+from lmpy.linalg.rank import Pivoted
+from lmpy.linalg.solution import Solution
+from lmpy.linalg.triangle import Triangle
+from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_number, write_vector
+
+
+def _write_origins(origins: Origins, design: Design) -> list[Record]:
+    variables = list(design.terms.predictors)
+    return [
+        {
+            "variable": variables.index(text),
+            "column": int(j),
+            "value": write_number(origin.value),
+            "columns_of_x": origin.derivative.columns.tolist(),
+            "margins": write_matrix(origin.derivative.margins),
+            "on_dummies": bool(origin.on_dummies),
+        }
+        for (text, j), origin in origins.items()
+    ]
+
+
+def _read_origins(field: Field, design: Design) -> Origins:
+    variables, p, origins = list(design.variables.items()), len(design.assign), {}
+    for entry in field.items():
+        text, variable = variables[entry["variable"].integer(0, len(variables) - 1)]
+        j = entry["column"].integer(0, len(variable.suffixes) - 1 if isinstance(variable, Covariate) else -1)
+        columns = entry["columns_of_x"].indices(p)
+        derivative = Derivative(columns, entry["margins"].matrix(p, len(columns)))
+        origins[text, j] = Origin(entry["value"].number(), derivative, entry["on_dummies"].flag())
+    return origins
+
+
+def _is_invertible_triangle(a: Array) -> bool:
+    return bool(a.diagonal().all() and not np.tril(a, -1).any())
+
+
+def _write_basis(basis: Basis) -> Record:
+    return {"transform": unless_none(write_matrix, basis.transform), "to_x": write_matrix(basis.to_x)}
+
+
+def _read_basis(field: Field, p: int) -> Basis:
+    basis = Basis(field["transform"].optional(Field.matrix, p, p), field["to_x"].matrix(p, p))
+    field["to_x"].require(_is_invertible_triangle(basis.to_x), "an invertible triangle")
+    field["transform"].require(basis.transform is None or np.linalg.slogdet(basis.transform)[0], "invertible")
+    return basis
+
+
+def write_solution(solution: Solution, design: Design) -> Record:
+    triangle, pivoted = solution.triangle, solution.pivoted
+    return {
+        "observations": int(triangle.nobs),
+        "coefficients": write_matrix(solution.coef),
+        "kept": pivoted.kept.tolist(),
+        "shift": write_vector(triangle.shift),
+        "origins": _write_origins(triangle.origins, design),
+        "basis": unless_none(_write_basis, solution.basis),
+        "triangle": write_matrix(triangle.r),
+        "kept_rows": write_matrix(pivoted.r),
+        "residual_triangle": write_matrix(pivoted.residual),
+        "ignored_lengths": write_vector(pivoted.ignored_length),
+        "centred_coefficients": write_matrix(solution.z_coef),
+        "covariance_factor": write_matrix(solution.r_inverse),
+    }
+
+
+def read_solution(field: Field, design: Design, tol: float) -> Solution:
+    p, m, intercept = len(design.assign), len(design.responses), design.terms.intercept
+    kept, r = field["kept"].indices(p), field["triangle"].matrix(None, p + m)
+    field["kept"].require(np.all(np.diff(kept) > 0) and (not intercept or 0 in kept), "in order, with any intercept")
+    field["triangle"].require(len(r) in (p + m, p + 1) and not np.tril(r, -1).any(), "a triangle")
+    rank, origins = len(kept), _read_origins(field["origins"], design)
+    nobs, shift = field["observations"].integer(max(rank, 1)), field["shift"].vector(p + m)
+    field["shift"].require(intercept or not shift.any(), "zero where there is no intercept")
+    residual, ignored = field["residual_triangle"].matrix(len(r) - p, m), field["ignored_lengths"].lengths(p)
+    pivoted = Pivoted(kept, field["kept_rows"].matrix(rank, p + m), residual, ignored)
+    field["kept_rows"].require(_is_invertible_triangle(pivoted.r_kept), "an invertible triangle in the kept columns")
+    basis = field["basis"].optional(_read_basis, p)
+    field["basis"].require((basis is None) == (not origins), "given just where there are origins")
+    return Solution(
+        Triangle(r, shift, nobs, m, intercept, origins),
+        tol,
+        pivoted,
+        field["covariance_factor"].matrix(rank, rank),
+        field["centred_coefficients"].matrix(rank, m),
+        field["coefficients"].matrix(rank, m),
+        basis,
+        variable_names(design),
+    )
