@@ -77,7 +77,10 @@ def reduce_chunk(reader: ChunkReader, design: Design, method: str, chunk: Any) -
         return PartialFit()
     _check_zones(design, columns)
     columns.values = {name: conform(name, value, design.templates[name]) for name, value in columns.values.items()}
-    frame = model_frame(design.specification, columns, reader.scope(columns, Stage.SURVEY))
+    scope = reader.scope(columns, Stage.SURVEY)
+    frame = model_frame(design.specification, columns, scope)
+    for text, _ in scope.learned.of_chunk:
+        raise DataError(f"The fit lacks what {text} learned from its rows, so it cannot take more. Fit again.")
     if not frame.size:
         return PartialFit(columns.size, RowTotals(dropped=frame.dropped))
     triangle: Reduced
@@ -221,6 +224,8 @@ def _refuse_more_rows(fit: Fit) -> None:
     specification = fit.design.specification
     for option in filter(specification.is_array, specification.row_options):
         raise DataError(f"{option} was an array, so it has no values for new rows. Fit with it as a column.")
+    for text in fit.design.learned.fitted_only:
+        raise DataError(f"{text} has values only for the fitted rows, taken together. Fit with it as a column.")
     if any(origin.on_dummies for origin in fit.solution.triangle.origins.values()):
         raise DataError(
             "This fit centred a column on dummies that were coded by hand, and cannot take more rows. "

@@ -137,7 +137,7 @@ class Field:
         values = self._list(size)
         if not finite:
             values = [NOT_FINITE.get(x, x) if type(x) is str else x for x in values]
-        x = np.array(Field(values, self.place)._list(size, [float], "numbers with a point or an exponent"), float)
+        x = np.array(Field(values, self.place)._list(size, [float], "finite numbers with decimal points"), float)
         self.require(not finite or np.isfinite(x).all(), "finite")
         return x
 

@@ -67,6 +67,7 @@ def needed_design(fit: Fit) -> Design:
     for (call, _), statistic in statistics.items():
         if isinstance(statistic, Constant) and is_rows(statistic.value):
             raise LmpyError(f"{call} has a value for each row, and a file holds no rows. {AS_COLUMN}")
-    fitted_only = {text: reason for text, reason in design.learned.fitted_only.items() if text in texts}
+    evaluated = {node.text for node in _evaluated([*design.terms.nodes, *options], design.learned)}
+    fitted_only = {text: reason for text, reason in design.learned.fitted_only.items() if text in evaluated}
     learned = Learned(statistics, fitted_only=fitted_only)
     return replace(design, specification=replace(specification, env=env), templates=templates, learned=learned)

@@ -246,16 +246,18 @@ def test_the_size_does_not_grow_with_the_rows(path):
     [
         ("y ~ x", {"weights": DATA.w}, "weights was an array"),
         ("y ~ x", {"subset": DATA.x > 0}, "subset was an array"),
-        ("y ~ x", {"subset": "1:50"}, "position"),
-        ("y ~ x", {"weights": "pi", "env": {"pi": DATA.w}}, "no column named 'pi'"),
-        ("rank(y) ~ x", {}, "depends on the others"),
+        ("y ~ x", {"subset": "1:50"}, "only for the fitted rows"),
+        ("y ~ x", {"weights": "pi", "env": {"pi": DATA.w}}, "pi has values only for the fitted rows"),
+        ("rank(y) ~ x", {}, "only for the fitted rows"),
+        ("f(y) ~ x", {"env": {"f": np.cumsum}}, "only for the fitted rows"),
     ],
 )
 def test_more_rows_are_refused_where_an_option_was_for_the_old_ones(again, formula, options, reason):
     fit = lm(formula, DATA, **options)
-    assert_same(again(fit).predict(DATA), fit.predict(DATA))
+    loaded = again(fit, options.get("env"))
+    assert_same(loaded.predict(DATA), fit.predict(DATA))
     with pytest.raises(LmpyError, match=reason):
-        again(fit).add_data(DATA)
+        loaded.add_data(DATA[:1])
 
 
 @pytest.mark.parametrize(
