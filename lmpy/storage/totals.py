@@ -27,6 +27,7 @@ def _write_column(name: str, column: ColumnSummary) -> Record:
 
 def _read_column(field: Field, template: Factor | Numbers | None) -> ColumnSummary:
     levels, width = field["levels"].optional(Field.levels), template.width if isinstance(template, Numbers) else 0
+    field["levels"].require(levels != () or not field["count"].integer(), "some levels, for a column with values")
     numbers = field["level_values"].vector(len(levels) if width and levels is not None else None, finite=False)
     return ColumnSummary(
         levels,
