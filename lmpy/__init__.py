@@ -30,7 +30,7 @@ from lmpy.tools import effect_sizes, model_table, tukey_hsd
 from lmpy.variance.sphericity import Sphericity
 from lmpy.variance.strata_tables import AovSummary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AnovaTable",
