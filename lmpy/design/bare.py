@@ -14,7 +14,7 @@ from lmpy.columns.convert import PERIODS_IN_MATRIX, to_value
 from lmpy.columns.table import Columns, Table, is_row, to_pandas
 from lmpy.columns.values import Numbers, Value
 from lmpy.design.design import Design
-from lmpy.design.specification import MatrixColumn
+from lmpy.design.specification import ARRAY_OPTIONS, MatrixColumn
 from lmpy.errors import DataError, first_few
 from lmpy.formula.syntax import Node, name_node, names_in
 from lmpy.formula.terms import Terms
@@ -43,7 +43,7 @@ def bare_problem(X: Any, y: Any) -> tuple[Terms, Columns, tuple[MatrixColumn, ..
     matrix_columns = []
     for j, name in enumerate(x.names or (f"x{j}" for j in range(1, x.width + 1))):
         variable = name
-        while variable in values or variable in ("", ".", "(weights)"):
+        while variable in values or variable in ("", ".") or variable in ARRAY_OPTIONS:
             variable += "_"
         matrix_columns.append(MatrixColumn(name, None if j == ones else variable))
         if j != ones:

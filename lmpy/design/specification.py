@@ -205,6 +205,17 @@ def _refuse_named_positions(subset: Node | None, table: Table, constants: Mappin
             raise subset.span.error(f"For positions counted from 0, pass subset={subset.name}, without quotes.")
 
 
+def _refuse_reserved(terms: Terms, options: Mapping[str, Node]) -> None:
+    """An array is kept under a name such as "(weights)", so a column of that name may only be that very option."""
+    others = [node for option, node in options.items() if not (isinstance(node, Name) and node.name == f"({option})")]
+    for name in (*terms.names, *(name for node in others for name in names_in(node))):
+        if name in ARRAY_OPTIONS:
+            raise FormulaError(
+                f"The name {name!r} is kept for the option {name[1:-1].split()[0]}=, as in model_frame(). "
+                f"Rename that column or drop it, or write . - {spell_name(name)} to leave it out of a dot."
+            )
+
+
 def specify(
     terms: Terms,
     table: Table,
@@ -222,6 +233,7 @@ def specify(
     }
     if isinstance(vcov, NeweyWest):
         nodes |= {option: name_node(given) for option, given in vcov.columns.items() if isinstance(given, str)}
+    _refuse_reserved(terms, nodes)
     everything = (*terms.nodes, *nodes.values())
     if isinstance(table, Variables) and table.searches_caller:
         constants = table.gather((*everything, *terms.subtracted), env or {})
