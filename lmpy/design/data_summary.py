@@ -9,6 +9,7 @@ It is plain data that adds up over chunks, so a fit can keep it in place of its 
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -31,7 +32,7 @@ class ColumnSummary:
     Attributes
     ----------
     levels : a name for each value that the model tells apart, or None for a continuous column.
-    most_levels : with more than this, the column is continuous.
+    most_levels : with more than this, the column is continuous. It is 0 if a file withheld its labels.
     numbers : for a numeric column, a value that has each level.
     total, count : the sum and the number of its values. A matrix has a sum for each column.
     low, high : the least and the greatest of a sample of its values, which give its scale.
@@ -52,7 +53,7 @@ class ColumnSummary:
     def merge(self, other: "ColumnSummary") -> "ColumnSummary":
         total, count = tuple(a + b for a, b in zip(self.total, other.total)), self.count + other.count
         low, high = min(self.low, other.low), max(self.high, other.high)
-        continuous = ColumnSummary(None, self.most_levels, (), total, count, low, high)
+        continuous = ColumnSummary(None, other.most_levels and self.most_levels, (), total, count, low, high)
         if self.levels is None or other.levels is None:
             return continuous
         levels = tuple(dict.fromkeys(self.levels + other.levels))
@@ -107,6 +108,16 @@ class DataSummary:
         """Without the counts if there are too many, so that the size does not grow with the rows."""
         too_many = self.counts and self.counts.cells.size * len(self.counts.levels) > MAX_CELL_VALUES
         return replace(self, counts=None) if too_many else self
+
+    def without_levels(self, names: Collection[str]) -> "DataSummary":
+        """With the labels of these columns withheld."""
+        withheld = {name: ColumnSummary(None, 0) for name, own in self.columns.items() if name in names and own.levels}
+        if not withheld:
+            return self
+        if counts := self.counts:
+            levels = {name: own for name, own in counts.levels.items() if name not in names}
+            counts = CellCounts.of(levels, counts.cells.only(levels), counts.weights)
+        return replace(self, columns=self.columns | withheld, counts=counts)
 
     def merge(self, other: "DataSummary") -> "DataSummary":
         if not (self.rows and other.rows):

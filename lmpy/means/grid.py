@@ -47,6 +47,11 @@ class ReferenceGrid:
     def of(cls, fit: Fit, at: Mapping[str, object] | None = None) -> "ReferenceGrid":
         """The grid of each factor's levels and each covariate's mean, except where `at` gives other values."""
         design, summary = fit.design, fit.data_summary
+        if withheld := [name for name in source_columns(design) if not summary.columns[name].most_levels]:
+            raise DataError(
+                f"This needs the labels of {first_few(withheld)}, which the file left out because they identify rows. "
+                "Use the fit that has its rows, or make that term a column of the data and fit again."
+            )
         axes = {name: summary.columns[name].values(design.templates[name]) for name in source_columns(design)}
         grid = cls(design, summary, axes)
         for key, given in (at or {}).items():

@@ -148,7 +148,9 @@ def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Any:
             if slopes is not None and not np.isfinite(slopes).all():
                 raise DataError(f"{text} has no finite slope at this point. Choose another with at=.")
             value = Numbers(np.zeros((points.size, part.width)) if slopes is None else slopes)
-        return as_numbers(value).matrix.reshape(cells.size, others.size, part.width).mean(axis=1)
+        if (columns := as_numbers(value)).width != part.width:
+            raise DataError(f"{text} was fitted with a width of {part.width}, but here it has {columns.width}.")
+        return columns.matrix.reshape(cells.size, others.size, part.width).mean(axis=1)
 
     levels, unseen = design.factors[text].levels, np.zeros(points.size, bool)
     if isinstance(value, Factor) and len(set(names_in(node))) > 1:

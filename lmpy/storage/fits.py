@@ -13,7 +13,7 @@ from lmpy.storage import files
 from lmpy.storage.designs import read_design, write_design
 from lmpy.storage.effects import read_effects, write_effects
 from lmpy.storage.fields import Field, Record, TooLarge
-from lmpy.storage.needed import needed_design
+from lmpy.storage.needed import identifiers, needed_design
 from lmpy.storage.sandwiches import read_covariance, write_covariance
 from lmpy.storage.solutions import read_solution, write_solution
 from lmpy.storage.totals import read_residuals, read_totals, write_residuals, write_totals
@@ -26,15 +26,15 @@ class Loaded(NamedTuple):
 
 
 def _write_fit(fit: Fit, covariance: Covariance, is_aov: bool) -> Record:
-    solver = fit.solver
+    solver, hidden = fit.solver, identifiers(fit)
     return {
         "fitted_by": "aov" if is_aov else fit.design.specification.function,
-        "design": write_design(needed_design(fit)),
+        "design": write_design(needed_design(fit, hidden)),
         "solver": {"method": solver.method, "tol": float(solver.tol), "singular_ok": bool(solver.singular_ok)},
         "solution": write_solution(fit.solution, fit.design),
         "absorbed": write_effects(fit),
         "covariance": write_covariance(fit, covariance),
-        "rows": write_totals(fit),
+        "rows": write_totals(fit, hidden),
         "residuals": write_residuals(fit),
     }
 
@@ -54,6 +54,8 @@ def _read_fit(field: Field, env: Mapping[str, object]) -> Loaded:
     if design.absorbed:
         field["fitted_by"].require(function != "aov", "a function that absorbs")
         solution = read_effects(field["absorbed"], design, solution, method)
+        is_enough = solution.nobs >= solution.rank + solution.absorbed_rank or not solution.rank_is_exact
+        field["solution"]["observations"].require(is_enough, "at least the rank, with that of the absorbed factors")
     fit = Fit(design, solution, solver, read_totals(field["rows"], design, solution.nobs))
     fit.residual_summary = read_residuals(field["residuals"], len(design.responses), fit.df_residual)
     is_robust = design.specification.is_robust

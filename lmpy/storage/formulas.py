@@ -75,7 +75,11 @@ def _write_moments(moments: Moments) -> Record:
 
 def _read_moments(field: Field) -> Moments:
     numbers = (field[key].number(finite=False) for key in ("sum", "mean", "spread", "min", "max"))
-    return Moments(field["count"].integer(), field["missing"].integer(), *numbers)
+    moments = Moments(field["count"].integer(), field["missing"].integer(), *numbers)
+    # The range is at most √2 spreads. The rest is room for rounding.
+    is_too_wide = moments.high - moments.low > 4 * moments.spread + 1e-6 * abs(moments.mean) + 1e-150
+    field.require(not is_too_wide, "moments whose range agrees with their spread")
+    return moments
 
 
 def _write_recurrence(recurrence: Recurrence) -> Record:

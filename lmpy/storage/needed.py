@@ -1,9 +1,10 @@
 """What of a design is saved: all that new rows need, and nothing that has a value for each fitted row."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from lmpy.columns.values import Factor, Value
+from lmpy.design.data_summary import source_columns
 from lmpy.design.design import Design
 from lmpy.design.learning import template_of
 from lmpy.design.newdata import nodes_to_predict
@@ -13,7 +14,7 @@ from lmpy.fit.fit import Fit
 from lmpy.formula.evaluate import REASONS
 from lmpy.formula.learned import Learned
 from lmpy.formula.statistics import Constant
-from lmpy.formula.syntax import Call, Node, TableColumn, names_in, walk
+from lmpy.formula.syntax import Call, Chain, Name, Node, TableColumn, names_in, walk
 
 AS_COLUMN = "Make it a column of the data, and fit again."
 
@@ -39,7 +40,34 @@ def _refuse_unpredictable(design: Design) -> None:
             )
 
 
-def needed_design(fit: Fit) -> Design:
+def identifiers(fit: Fit) -> set[str]:
+    """The columns of labels that all but name the rows, and are not fitted level by level, as in I(id == "x")."""
+    design, found = fit.design, set()
+    users, absorbed = (
+        source_columns(design),
+        {name for term in design.terms.absorbed for x in term for name in names_in(x)},
+    )
+    for name, template in design.templates.items():
+        if isinstance(template, Factor) and name not in absorbed:
+            own = users.get(name, [])
+            coded = max((len(design.factors[text].levels) for text in own if text in design.factors), default=0)
+            levels = (fit.data_summary.columns[name].levels if own else None) or template.levels
+            if len(levels) > max(fit.totals.rows / 2, coded):
+                found.add(name)
+    return found
+
+
+def _needs_levels(name: str, parts: Iterable[Node]) -> bool:
+    """Whether more is asked of a factor than whether it has some label, so that the order of its levels may matter."""
+    for part in parts:
+        matches = isinstance(part, Chain) and {*part.operators} <= {"==", "!=", "%in%"}
+        matches |= isinstance(part, Call) and part.function == "is.na"
+        if not matches and any(isinstance(child, Name) and child.name == name for child in part.children):
+            return True
+    return False
+
+
+def needed_design(fit: Fit, hidden: Collection[str]) -> Design:
     """The design without what a search left behind, and without the vectors that only the fitted rows had a use for."""
     design, specification = fit.design, fit.design.specification
     _refuse_unpredictable(design)
@@ -60,7 +88,9 @@ def needed_design(fit: Fit) -> Design:
             raise LmpyError(f"{name} has a value for each row, and a file holds no rows. {AS_COLUMN}")
         templates[name] = template_of(env.pop(name))  # Further rows must bring their own.
     for name, template in templates.items():
-        if name not in predicting and isinstance(template, Factor) and not template.ordered:
+        if not isinstance(template, Factor):
+            continue
+        if (name in hidden or name not in predicting) and not _needs_levels(name, parts):
             templates[name] = replace(template, levels=())  # They may be identifiers, as in a subset.
 
     statistics = {key: statistic for key, statistic in design.learned.statistics.items() if key[0] in texts}

@@ -1,5 +1,6 @@
 """A fit's own covariance in a file, where that is not the classical one. See `inference/saved.py`."""
 
+import math
 from typing import Any
 
 from lmpy.fit.fit import Fit
@@ -28,6 +29,7 @@ def _read_sandwich(field: Field, rank: int, shared: dict[str, Any], coefficient_
         "parts": tuple(parts),
         "noise": field["noise"].number(),
     }
+    field["noise"].require(0 <= own["noise"] * abs(own["noise"]) < math.inf, "zero or more, with a finite square")
     if (rounding := field["rounding"].optional(Field.matrix, rank, rank)) is not None:
         return Given(**own, rounding=rounding)
     return Sandwich(**own) if coefficient_df is None else SavedCR2.of(Sandwich(**own), coefficient_df)

@@ -3,6 +3,8 @@
 Nothing is solved again at loading. Another machine could round differently, and even set aside another column.
 """
 
+import math
+
 import numpy as np
 
 from lmpy.design.design import Covariate, Design
@@ -82,7 +84,10 @@ def read_solution(field: Field, design: Design, tol: float) -> Solution:
     field["triangle"].require(len(r) in (p + m, p + 1) and not np.tril(r, -1).any(), "a triangle")
     rank, origins = len(kept), _read_origins(field["origins"], design)
     nobs, shift = field["observations"].integer(max(rank, 1)), field["shift"].vector(p + m)
-    field["shift"].require(intercept or not shift.any(), "zero where there is no intercept")
+    field["shift"].require(not shift[: 1 if intercept else None].any(), "zero for the intercept, or all zero with none")
+    sizes = [*shift.tolist(), *(origin.value for origin in origins.values()), float(np.abs(r).max(initial=0.0))]
+    field.require(math.isfinite(max(map(abs, sizes)) * math.sqrt(nobs)), "of columns whose lengths do not overflow")
+    field["triangle"].require(rank < p or r.diagonal()[:p].all(), "invertible where no column is aliased")
     residual, ignored = field["residual_triangle"].matrix(len(r) - p, m), field["ignored_lengths"].lengths(p)
     pivoted = Pivoted(kept, field["kept_rows"].matrix(rank, p + m), residual, ignored)
     field["kept_rows"].require(_is_invertible_triangle(pivoted.r_kept), "an invertible triangle in the kept columns")

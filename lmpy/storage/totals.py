@@ -1,5 +1,7 @@
 """What stands in for the rows in a file: their counts, the means and cells of their columns, and their residuals."""
 
+from collections.abc import Collection
+
 from lmpy.columns.values import Factor, Numbers
 from lmpy.design.cells import CellCounts, Cells
 from lmpy.design.data_summary import ColumnSummary, DataSummary, seasons, source_columns
@@ -55,8 +57,8 @@ def _read_cells(field: Field, columns: dict[str, ColumnSummary]) -> CellCounts:
     return CellCounts(levels, Cells(codes, len(weights)), weights)
 
 
-def write_totals(fit: Fit) -> Record:
-    totals, summary = fit.totals, fit.data_summary.bounded()
+def write_totals(fit: Fit, hidden: Collection[str]) -> Record:
+    totals, summary = fit.totals, fit.data_summary.without_levels(hidden).bounded()
     return {
         "fitted": int(totals.rows),
         "dropped": int(totals.dropped),

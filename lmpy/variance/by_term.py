@@ -132,6 +132,8 @@ def _type_3_coefficients(fit: Fit) -> tuple[Design, Array, Array]:
     design, change = type_3_coding(fit)
     if change is not None:
         solution = solve(solution.triangle.recoded(change, solution.intercept), "qr", 0.0)
+        if solution.rank < solution.predictors:
+            raise DataError("Type III tests need every coefficient, but sum contrasts leave one aliased. Use type=2.")
     return design, solution.coef, solution.covariance_factor
 
 

@@ -159,7 +159,14 @@ def fuzz(path, text, rng):
     except LmpyError:
         return False
     with warnings.catch_warnings(action="ignore"):
-        for ask in (lambda: str(loaded.summary()), lambda: loaded.predict(TABLE[:3], "prediction"), loaded.fixef):
+        for ask in (
+            lambda: str(loaded.summary()),
+            lambda: loaded.predict(TABLE[:3], "prediction"),
+            lambda: loaded.emmeans("a", weights="cells"),
+            lambda: loaded.anova(3),
+            lambda: loaded.update(". ~ . - far"),
+            loaded.fixef,
+        ):
             try:
                 ask()
             except LmpyError:
@@ -172,6 +179,29 @@ def test_nonsense_with_a_right_digest(path, number):
     FITS[number].save(path)
     text, rng = path.read_bytes(), random.Random(number)
     assert sum(fuzz(path, text, rng) for _ in range(80)) < 40
+
+
+@pytest.mark.parametrize(
+    ("number", "keys", "value"),
+    [
+        (0, ["solution", "shift", 0], 1.0),
+        (0, ["solution", "shift", 1], 1e308),
+        (2, ["solution", "origins", 0, "value"], 1e308),
+        (2, ["solution", "triangle", "values", 0], 0.0),
+        (1, ["solution", "observations"], 7),
+        (3, ["covariance", "sandwiches", 0, "noise"], 1e308),
+        (0, ["design", "learned", "statistics", 1, "value", "max"], 1e308),
+    ],
+)
+def test_numbers_that_no_fit_could_have(path, number, keys, value):
+    FITS[number].save(path)
+    fit = container = json.loads(path.read_bytes())["fit"]
+    for key in keys[:-1]:
+        container = container[key]
+    container[keys[-1]] = value
+    path.write_bytes(files.encode(fit))
+    with pytest.raises(LmpyError, match="nonsense"):
+        lmpy.load(path)
 
 
 def test_the_manual_names_every_field(path):

@@ -279,3 +279,28 @@ def test_what_cannot_be_saved_says_why(path, make, reason):
     with pytest.raises(LmpyError, match=f"cannot be saved.*{reason}"):
         fit.save(path)
     assert not path.exists()
+
+
+@pytest.mark.parametrize("kind", [str, "category", pd.CategoricalDtype(ordered=True)])
+@pytest.mark.parametrize(("ending", "subset"), [(" + I(id == 'id3')", None), ("", "id != 'id3'")])
+def test_identifiers_that_are_only_matched_are_left_out(again, path, kind, ending, subset):
+    data = DATA.assign(id=DATA.id.astype(kind))
+    fit = lm("y ~ a + x" + ending, data, subset=subset)
+    loaded = again(fit)
+    assert "id17" not in path.read_text("utf-8")
+    assert_same(loaded.predict(data), fit.predict(data))
+    grown = loaded.add_data(data)
+    assert_allclose(grown.coef, fit.coef)
+    if ending:
+        for each in (loaded, again(grown)):
+            with pytest.raises(LmpyError, match="identify rows"):
+                each.emmeans("a", at={"id": "id5"})
+        loaded, fit = (each.update(". ~ a + x") for each in (loaded, fit))
+    assert_allclose(loaded.emmeans("a", weights="cells").table.emmean, fit.emmeans("a", weights="cells").table.emmean)
+
+
+def test_levels_that_number_an_option_are_kept(again):
+    data = DATA.assign(k=pd.Categorical(DATA.a, ["w", "u", "v"]))
+    more = data[data.a != "w"].assign(k=lambda d: d.k.cat.remove_unused_categories())
+    grown = again(lm("y ~ x", data, weights="as.numeric(k)")).add_data(more)
+    assert_allclose(grown.coef, lm("y ~ x", pd.concat([data, data[data.a != "w"]]), weights="as.numeric(k)").coef)
