@@ -99,6 +99,8 @@ def read_effects(field: Field, design: Design, within: Solution, method: str) ->
         field.require(text in ranges and (found := derivatives(layout, text)), "for terms that allow their origins")
         origins[text, j] = Origin(origin.value, found[j])
     unweighted, triangle = field["counts"].optional(_read_tables, sizes), replace(within.triangle, origins={})
+    has_counts = "weights" in design.specification.row_options and len(sizes) > 2
+    field["counts"].require((unweighted is not None) == has_counts, "given just for weights with three or more factors")
     return MergedSolution(
         **{each.name: getattr(within, each.name) for each in fields(within)},
         tables=tables,

@@ -189,6 +189,8 @@ def test_nonsense_with_a_right_digest(path, number):
         (2, ["solution", "origins", 0, "value"], 1e308),
         (2, ["solution", "triangle", "values", 0], 0.0),
         (1, ["solution", "observations"], 7),
+        (1, ["design", "options", "weights"], None),
+        (1, ["absorbed", "counts"], None),
         (3, ["covariance", "sandwiches", 0, "noise"], 1e308),
         (0, ["design", "learned", "statistics", 1, "value", "max"], 1e308),
     ],
