@@ -226,7 +226,7 @@ def _refuse_more_rows(fit: Fit) -> None:
         raise DataError(f"{option} was an array, so it has no values for new rows. Fit with it as a column.")
     for text in fit.design.learned.fitted_only:
         raise DataError(f"{text} has values only for the fitted rows, taken together. Fit with it as a column.")
-    if any(origin.on_dummies for origin in fit.solution.triangle.origins.values()):
+    if fit.solution.is_centred_on_dummies:
         raise DataError(
             "This fit centred a column on dummies that were coded by hand, and cannot take more rows. "
             "Fit all the rows together, or write the dummies as a factor."

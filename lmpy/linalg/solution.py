@@ -97,6 +97,11 @@ class Solution:
         return norms(self.pivoted.residual)
 
     @property
+    def is_centred_on_dummies(self) -> bool:
+        """Whether a column was centred by hand-coded dummies, which more rows might not agree with."""
+        return any(origin.on_dummies for origin in self.triangle.origins.values())
+
+    @property
     def has_exact_aliases(self) -> bool:
         """Whether each aliased column is a combination of the kept ones, to within rounding error."""
         return bool(np.all(self.pivoted.ignored_length <= 1e-13 * norms(self.pivoted.r[:, : self.predictors])))

@@ -15,6 +15,7 @@ from lmpy.linalg.absorb.tables import Tables, cross_tabulate
 from lmpy.linalg.blas import Array
 from lmpy.linalg.origin import Layout, Origin, derivatives
 from lmpy.linalg.solution import Solution
+from lmpy.linalg.state import absorbed_state_of, state_of
 from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_sparse, write_vector
 
 
@@ -60,11 +61,7 @@ def write_effects(fit: Fit) -> Record | None:
         return None
     unweighted, ranges = _for_more_rows(fit)
     return {
-        "effects": write_matrix(solution.column_effects),
-        "shift": write_vector(solution.shift),
-        "constant": write_vector(solution.constant),
-        "column_lengths": write_matrix(solution.x_lengths),
-        "response_lengths": write_vector(solution.total_lengths),
+        **{name: (write_vector if a.ndim == 1 else write_matrix)(a) for name, a in absorbed_state_of(solution).items()},
         "weights": _write_tables(solution.tables),
         "counts": unless_none(_write_tables, unweighted),
         "redundant_levels": solution.links.redundant.tolist(),
@@ -95,7 +92,7 @@ def read_effects(field: Field, design: Design, within: Solution, method: str) ->
     layout, crossed, origins = _layout(design), _in_products(design), {}
     ends = zip(crossed, field["ranges"].items(len(crossed)))
     ranges = {text: each.matrix(2, next(term[text] for term in layout if text in term)) for text, each in ends}
-    for (text, j), origin in within.triangle.origins.items():
+    for (text, j), origin in state_of(within)["origins"].items():
         field.require(text in ranges and (found := derivatives(layout, text)), "for terms that allow their origins")
         origins[text, j] = Origin(origin.value, found[j])
     unweighted, triangle = field["counts"].optional(_read_tables, sizes), replace(within.triangle, origins={})

@@ -9,12 +9,10 @@ import numpy as np
 
 from lmpy.design.design import Covariate, Design
 from lmpy.design.recode import variable_names
-from lmpy.linalg.basis import Basis
 from lmpy.linalg.blas import Array
 from lmpy.linalg.origin import Derivative, Origin, Origins
-from lmpy.linalg.rank import Pivoted
 from lmpy.linalg.solution import Solution
-from lmpy.linalg.triangle import Triangle
+from lmpy.linalg.state import State, from_state, state_of
 from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_number, write_vector
 
 
@@ -48,32 +46,33 @@ def _is_invertible_triangle(a: Array) -> bool:
     return bool(a.diagonal().all() and not np.tril(a, -1).any())
 
 
-def _write_basis(basis: Basis) -> Record:
-    return {"transform": unless_none(write_matrix, basis.transform), "to_x": write_matrix(basis.to_x)}
+def _write_basis(basis: tuple[Array | None, Array]) -> Record:
+    transform, to_x = basis
+    return {"transform": unless_none(write_matrix, transform), "to_x": write_matrix(to_x)}
 
 
-def _read_basis(field: Field, p: int) -> Basis:
-    basis = Basis(field["transform"].optional(Field.matrix, p, p), field["to_x"].matrix(p, p))
-    field["to_x"].require(_is_invertible_triangle(basis.to_x), "an invertible triangle")
-    field["transform"].require(basis.transform is None or np.linalg.slogdet(basis.transform)[0], "invertible")
-    return basis
+def _read_basis(field: Field, p: int) -> tuple[Array | None, Array]:
+    transform, to_x = field["transform"].optional(Field.matrix, p, p), field["to_x"].matrix(p, p)
+    field["to_x"].require(_is_invertible_triangle(to_x), "an invertible triangle")
+    field["transform"].require(transform is None or np.linalg.slogdet(transform)[0], "invertible")
+    return transform, to_x
 
 
 def write_solution(solution: Solution, design: Design) -> Record:
-    triangle, pivoted = solution.triangle, solution.pivoted
+    state = state_of(solution)
     return {
-        "observations": int(triangle.nobs),
-        "coefficients": write_matrix(solution.coef),
-        "kept": pivoted.kept.tolist(),
-        "shift": write_vector(triangle.shift),
-        "origins": _write_origins(triangle.origins, design),
-        "basis": unless_none(_write_basis, solution.basis),
-        "triangle": write_matrix(triangle.r),
-        "kept_rows": write_matrix(pivoted.r),
-        "residual_triangle": write_matrix(pivoted.residual),
-        "ignored_lengths": write_vector(pivoted.ignored_length),
-        "centred_coefficients": write_matrix(solution.z_coef),
-        "covariance_factor": write_matrix(solution.r_inverse),
+        "observations": state["observations"],
+        "coefficients": write_matrix(state["coefficients"]),
+        "kept": state["kept"].tolist(),
+        "shift": write_vector(state["shift"]),
+        "origins": _write_origins(state["origins"], design),
+        "basis": unless_none(_write_basis, state["basis"]),
+        "triangle": write_matrix(state["triangle"]),
+        "kept_rows": write_matrix(state["kept_rows"]),
+        "residual_triangle": write_matrix(state["residual_triangle"]),
+        "ignored_lengths": write_vector(state["ignored_lengths"]),
+        "centred_coefficients": write_matrix(state["centred_coefficients"]),
+        "covariance_factor": write_matrix(state["covariance_factor"]),
     }
 
 
@@ -89,17 +88,24 @@ def read_solution(field: Field, design: Design, tol: float) -> Solution:
     field.require(math.isfinite(max(map(abs, sizes)) * math.sqrt(nobs)), "of columns whose lengths do not overflow")
     field["triangle"].require(rank < p or r.diagonal()[:p].all(), "invertible where no column is aliased")
     residual, ignored = field["residual_triangle"].matrix(len(r) - p, m), field["ignored_lengths"].lengths(p)
-    pivoted = Pivoted(kept, field["kept_rows"].matrix(rank, p + m), residual, ignored)
-    field["kept_rows"].require(_is_invertible_triangle(pivoted.r_kept), "an invertible triangle in the kept columns")
+    kept_rows = field["kept_rows"].matrix(rank, p + m)
+    field["kept_rows"].require(
+        _is_invertible_triangle(kept_rows[:, kept]), "an invertible triangle in the kept columns"
+    )
     basis = field["basis"].optional(_read_basis, p)
     field["basis"].require((basis is None) == (not origins), "given just where there are origins")
-    return Solution(
-        Triangle(r, shift, nobs, m, intercept, origins),
-        tol,
-        pivoted,
-        field["covariance_factor"].matrix(rank, rank),
-        field["centred_coefficients"].matrix(rank, m),
-        field["coefficients"].matrix(rank, m),
-        basis,
-        variable_names(design),
+    state = State(
+        observations=nobs,
+        coefficients=field["coefficients"].matrix(rank, m),
+        kept=kept,
+        shift=shift,
+        origins=origins,
+        basis=basis,
+        triangle=r,
+        kept_rows=kept_rows,
+        residual_triangle=residual,
+        ignored_lengths=ignored,
+        centred_coefficients=field["centred_coefficients"].matrix(rank, m),
+        covariance_factor=field["covariance_factor"].matrix(rank, rank),
     )
+    return from_state(state, intercept, tol, variable_names(design))
