@@ -24,7 +24,7 @@ FORMATS = ["to_text", "to_html", "to_markdown", "to_latex"]
 @pytest.fixture(scope="module")
 def names():
     data = {name: lmpy.datasets.load(name) for name in ["mtcars", "airquality", "whiteside", "warpbreaks", "co2"]}
-    return vars(lmpy) | data
+    return vars(lmpy) | data | {"FORMAT_1": Path(__file__).parents[1] / "data/format_1"}
 
 
 def _lines(text):
@@ -57,6 +57,7 @@ def _kinds(base):
 EXAMPLES = {
     "ResponseTests": 'lm("cbind(mpg, hp) ~ wt", mtcars).anova(test="F")',
     "StrataModel": 'aov("uptake ~ Type + Error(Plant)", co2)',
+    "LoadedAovModel": 'load(FORMAT_1 / "aov.json")',
     "BigModel": 'biglm("mpg ~ wt", [mtcars])',
 }
 
