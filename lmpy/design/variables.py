@@ -24,7 +24,7 @@ import pandas as pd
 
 from lmpy.columns.convert import is_instance
 from lmpy.columns.table import Columns, Table
-from lmpy.design.caller import callers_variables
+from lmpy.design.caller import OUT_OF_REACH, callers_variables
 from lmpy.errors import DataError, FormulaError, did_you_mean, first_few
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Literal, Name, Node, TableColumn, names_in, spell_name, walk
@@ -124,6 +124,11 @@ def why_not_found(name: str, variables: Mapping[str, object]) -> str:
     """Why a name is not among the variables that can be used."""
     node = table_column(name)
     wanted = node.table if node else name
+    if variables.get(wanted) is OUT_OF_REACH:
+        return (
+            f"{wanted!r} is a variable of an outer function that has returned, or is in another thread, so a formula "
+            f"cannot reach it. Pass env={{{wanted!r}: {wanted}}}."
+        )
     if wanted in variables:
         kind = type(variables[wanted]).__name__
         if node:

@@ -47,6 +47,28 @@ def test_comprehensions_and_inner_functions_see_the_function_around_them():
         same(fit, "mpg ~ poly(hp, 2)")
 
 
+def fit_later(wt):
+    def between():
+        return lambda formula: lm(formula)
+
+    return between(), lambda: lm("mpg ~ wt", env={"wt": wt})
+
+
+class Study:
+    @staticmethod
+    def fits(wt):
+        return (lm(formula) for formula in ["mpg ~ wt"])
+
+
+def test_a_global_does_not_stand_in_for_a_variable_of_a_function_that_has_returned():
+    fit, with_env = fit_later(hp)
+    for call in (lambda: fit("mpg ~ wt"), lambda: fit("mpg ~ log(wt)"), lambda: next(Study.fits(hp))):
+        with pytest.raises(FormulaError, match=r"'wt' is a variable of an outer function.*env={'wt': wt}"):
+            call()
+    same(with_env(), "mpg ~ hp")
+    same(fit("mpg ~ hp"), "mpg ~ hp")
+
+
 def fit_x():
     return lm("mpg ~ x")
 
