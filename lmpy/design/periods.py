@@ -85,6 +85,8 @@ def _clocks(times: Array, column: Numbers) -> Iterator[tuple[Array, dict[str, in
         if np.is_busday(dates).all() and np.diff(days).min() == 1 and days[-1] - days[0] > 4:
             yield np.busday_count(dates[0], dates), {"business day": 1}
         yield days, {"week": 7, "day": 1}
+    if np.diff(local).min() > np.diff(times).min() + 1:
+        yield local, SECONDS  # Readings at the even hours are one hour apart just once, when the clocks go forward.
     if column.kind == "datetime":
         yield times, SECONDS
     yield local, SECONDS

@@ -92,6 +92,8 @@ def dates(step, start="2024-03-01", zone=None):
         (dates(pd.offsets.YearEnd()), "1 year"),
         (dates("60min", "2024-11-02 12:00", "America/New_York"), "1 hour"),
         (dates("360min", "2024-03-08").tz_localize("America/New_York"), "6 hours"),
+        (dates("120min", "2024-03-30").tz_localize("Europe/London"), "2 hours"),
+        (dates("120min", "2024-03-30", "Europe/London"), "2 hours"),
         (dates("100ms"), "0.1 seconds"),
         (pd.period_range("2020-01", periods=32, freq="M"), "1 month"),
         (pd.period_range("1700", periods=32, freq="Q-NOV"), "1 quarter"),
