@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import compress
+from operator import length_hint
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -212,6 +213,7 @@ def to_pandas(data: Any, variables: Collection[str] = ()) -> pd.DataFrame:
             [data.to_numpy(object)], [0 if data.name is None else data.name], data.index
         ).infer_objects()
     if isinstance(data, np.ndarray | list | tuple):
+        _refuse_uneven_rows(data)
         return pd.DataFrame(data)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         return data.to_pandas(ignore_metadata=True)
@@ -220,8 +222,19 @@ def to_pandas(data: Any, variables: Collection[str] = ()) -> pd.DataFrame:
     table = Table(data)
     raw = table._raw(table.names)
     index = table._shape_of_mapping(raw)[1]
-    frame = pd.concat([_as_frame(name, column) for name, column in raw.items()], axis=1)
+    frame = pd.concat([_as_frame(name, column) for name, column in raw.items()] or [pd.DataFrame()], axis=1)
     return frame if index is None else frame.set_axis(index)
+
+
+def _refuse_uneven_rows(rows: Array | list[Any] | tuple[Any, ...]) -> None:
+    """pandas would pad the short ones with NaN."""
+    if isinstance(rows, np.ndarray):
+        is_even = rows.ndim in (1, 2)
+    else:
+        unnamed = [row for row in rows if not isinstance(row, Mapping | pd.Series)]
+        is_even = len({length_hint(row) if pd.api.types.is_list_like(row) else None for row in unnamed}) < 2
+    if not is_even:
+        raise DataError("The new rows must be a table, or a matrix whose rows all have one length.")
 
 
 def _as_frame(name: str, column: Any) -> pd.DataFrame:

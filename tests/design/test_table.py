@@ -91,3 +91,10 @@ def test_a_saved_index_is_not_silently_a_predictor():
     with pytest.warns(LmpyWarning, match="index_col=0"):
         lm("y ~ .", data)
     assert lm("y ~ . - `Unnamed: 0`", data).term_labels == ["x"]
+
+
+@pytest.mark.parametrize("rows", [[[1, 2], [3]], [[1], 2], np.zeros((2, 2, 2)), np.array(1.0), {}])
+def test_new_rows_that_make_no_table_are_refused(rows):
+    fit = lm("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]})
+    with pytest.raises(DataError, match=r"rows all have one length|needs the column 'x'"):
+        fit.plot_fit(newdata=rows)
