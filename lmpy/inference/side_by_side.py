@@ -221,7 +221,10 @@ def _covariance_notes(fits: Mapping[str, tuple[Fit, Covariance]]) -> list[str]:
     for heading, (_, covariance) in fits.items():
         for note in covariance.of_coefficients().notes or ["Standard errors: classical"]:
             headings.setdefault(note, []).append(heading)
-    return [note if len(own) == len(fits) else f"{note}, for {' and '.join(own)}" for note, own in headings.items()]
+    return [
+        note if len(own) == len(fits) else f"{note.rstrip('.')}, for {' and '.join(own)}"
+        for note, own in headings.items()
+    ]
 
 
 def _cautions(fits: Sequence[Fit], statistics: pd.DataFrame) -> list[str]:

@@ -123,6 +123,11 @@ def test_intervals_use_each_fits_covariance():
     assert table.notes[1] == "Standard errors: classical, for (1)"
 
 
+def test_a_note_about_some_fits_is_one_sentence():
+    table = model_table(FIT, FIT.update(cluster="carb"))
+    assert table.notes[-1].endswith("gives more reliable tests, for (2)")
+
+
 @pytest.mark.parametrize("conf_int", [False, True])
 @pytest.mark.parametrize("scale", [1e-12, 1e-10, 1e-9, 1, 300, 1e3, 1e4])
 def test_an_estimate_and_its_error_are_in_one_notation(scale, conf_int):
