@@ -91,14 +91,7 @@ class Sandwich(Covariance):
         lengths = norms(factor, axis=1)
         units = factor / np.where(lengths > 0, lengths, 1.0)[:, None]
         squares = np.array([weight * norms(matmul(triangle, units.T)) ** 2 for weight, triangle in self.parts])
-        variances = squares.sum(axis=0)
-        lost = (variances <= self.noise**2 + 1e-12 * np.abs(squares).sum(axis=0)) & (lengths > 0)
-        if lost.any():
-            warn(
-                f"The robust variance of {count(int(lost.sum()), 'estimate')} is zero or negative, so the standard "
-                "error is NaN. Too few rows or clusters inform it."
-            )
-        return self.sigma * lengths * np.sqrt(np.where(lost, np.nan, variances))
+        return robust_errors(self.sigma, lengths, squares, self.noise)
 
     def matrix(self, factor: Array) -> Array:
         halves = ((weight, matmul(triangle, self.sigma * factor.T)) for weight, triangle in self.parts)
@@ -124,3 +117,15 @@ class Sandwich(Covariance):
         if len(sizes) < len(z) or sizes[-1] <= self.noise or shares[0] <= 1e-10:
             return np.nan
         return float(np.sum(matmul(axes.T, matmul(right, z) / sizes[:, None])[:, 0] ** 2 / shares))
+
+
+def robust_errors(sigma: float | Array, lengths: Array, squares: Array, noise: float | Array) -> Array:
+    """σ·length·√Σ squares, with a signed square for each part of the sandwich; or NaN, where that sum is lost."""
+    variances = squares.sum(axis=0)
+    lost = (variances <= noise**2 + 1e-12 * np.abs(squares).sum(axis=0)) & (lengths > 0)
+    if lost.any():
+        warn(
+            f"The robust variance of {count(int(lost.sum()), 'estimate')} is zero or negative, so the standard "
+            "error is NaN. Too few rows or clusters inform it."
+        )
+    return sigma * lengths * np.sqrt(np.where(lost, np.nan, variances))

@@ -19,10 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lmpy.errors import count, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
-from lmpy.inference.covariance import Covariance, Sandwich
+from lmpy.inference.covariance import Covariance, Sandwich, robust_errors
 from lmpy.inference.cr2 import BATCH_CELLS, ClusterAxes, crossing_columns
 from lmpy.inference.robust import INFLATION, PURPOSE, Clusters, clustered, heteroskedastic, row_deflation, score_noise
 from lmpy.inference.serial import Windows, autocorrelated
@@ -91,14 +90,7 @@ class Sandwiches(Covariance):
             return lengths * self.sigma
         units = factor / np.where(lengths > 0, lengths, 1.0)
         squares = np.array([way.weight * way.squares(units, self.residuals) for way in self.ways])
-        variances = squares.sum(axis=0)
-        lost = (variances <= self.noise**2 + 1e-12 * np.abs(squares).sum(axis=0)) & (lengths > 0)
-        if lost.any():
-            warn(
-                f"The robust variance of {count(int(lost.sum()), 'estimate')} is zero or negative, so the standard "
-                "error is NaN. Too few rows or clusters inform it."
-            )
-        return self.sigma * lengths * np.sqrt(np.where(lost, np.nan, variances))
+        return robust_errors(self.sigma, lengths, squares, self.noise)
 
     def matrix(self, factor: Array) -> Array:
         """Of the estimates of every response, one response after another: Σ sg·sgᵀ, with their scores side by side."""
