@@ -192,7 +192,7 @@ class Fit:
 def rows_not_kept(purpose: str) -> LmpyError:
     return RowsNotKept(
         f"{purpose} needs the rows, but the rows were not kept: this fit has only their triangle. "
-        "Pass rows to predict, or fit again with lm, on a sample if need be."
+        "Fit again with lm, on a sample if need be. For fitted values alone, pass rows to predict."
     )
 
 
