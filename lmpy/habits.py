@@ -11,6 +11,8 @@ lmpy.errors.NoSuchAttribute: A fit has no 'params'. Write fit.coef.
 
 from typing import Literal
 
+from lmpy.errors import NoSuchAttribute
+
 Place = Literal["attribute", "option", "choice", "function"]
 
 # For each place, the names that share a piece of advice. An option may be tied to one function, as "step.trace" is.
@@ -70,6 +72,13 @@ _HABITS: dict[Place, dict[str, str]] = {
         "center": "Write scale(x, scale = FALSE).",
     },
 }
+
+
+def missing_attribute(owner: object, name: str, called: str) -> object:
+    """For `__getattr__`. A name that is no habit raises its first error again, such as a property's own."""
+    if hint := advice("attribute", name):
+        raise NoSuchAttribute(f"A {called} has no {name!r}.{hint}")
+    return object.__getattribute__(owner, name)
 
 
 def advice(place: Place, name: str) -> str:

@@ -16,13 +16,12 @@ from lmpy.design.vcov import refuse_given_matrix
 from lmpy.diagnostics import added_variables, broom, collinearity, panels, partial_residuals
 from lmpy.diagnostics.influence import Influence
 from lmpy.diagnostics.residual_types import ResidualType, residuals
-from lmpy.errors import NoSuchAttribute
 from lmpy.fit import components, likelihood, refit
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.formula.syntax import label
 from lmpy.formula.update import updated
-from lmpy.habits import advice
+from lmpy.habits import missing_attribute
 from lmpy.inference import coefficients, dummy, prediction
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.choice import choose_covariance, names_own_covariance
@@ -75,9 +74,7 @@ class LinearModel(Model):
     if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
 
         def __getattr__(self, name: str) -> object:
-            if hint := advice("attribute", name):
-                raise NoSuchAttribute(f"A fit has no {name!r}.{hint}")
-            return object.__getattribute__(self, name)  # This raises the first error again, such as a property's own.
+            return missing_attribute(self, name, "fit")
 
     def _report(self, digits: int | None) -> list[Part]:
         absorbed = absorbed_lines(absorbed_levels(self._fit))

@@ -50,7 +50,7 @@ class Residuals:
         frame = fit.univariate(purpose).frame(purpose)
         if not fit.df_residual:
             raise DataError(f"{purpose} needs residuals, but the fit has a coefficient for every row. Use fewer terms.")
-        if fit.residual_lengths[0] <= 1e-15 * fit.solution.explained_lengths[0]:
+        if fit.is_perfect:
             raise DataError(f"{purpose} has nothing to check: the fit is perfect, so its residuals are rounding error.")
         used, roots = positive(frame), np.ones(frame.size) if frame.weights is None else np.sqrt(frame.weights)
         values = weighted_residuals(fit, purpose)[used, 0] / fit.sigma
@@ -101,6 +101,5 @@ def f_ratio(explained: float, left: float, df1: int, df2: int) -> float:
 
 def covariance_notes(fit: Fit) -> tuple[str, ...]:
     """For a test that takes the errors to be independent and alike, when the fit's own tests do not."""
-    specification = fit.design.specification
-    is_robust = specification.ways or specification.vcov not in (None, "iid")
+    is_robust = fit.design.specification.is_robust
     return ("This is the classical test. It does not use the fit's robust covariance.",) if is_robust else ()

@@ -133,6 +133,11 @@ class Fit:
         return length * length
 
     @property
+    def is_perfect(self) -> bool:
+        """Whether the residuals of some response are only rounding error."""
+        return bool((self.residual_lengths <= 1e-15 * self.solution.explained_lengths).any())
+
+    @property
     def is_minimum_norm(self) -> bool:
         return self.solver.method == "svd" and self.solution.rank < self.solution.predictors
 

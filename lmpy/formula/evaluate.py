@@ -25,6 +25,7 @@ from lmpy.columns.values import Numbers, Value, number, strings
 from lmpy.errors import DataError, FormulaError, did_you_mean, first_few
 from lmpy.formula import user
 from lmpy.formula.functions import FUNCTIONS
+from lmpy.formula.functions.calendar import CALENDAR
 from lmpy.formula.functions.registry import Function, no_such_function
 from lmpy.formula.learned import Context, Key, Learned, Pending, Reason, Stage
 from lmpy.formula.statistics import Constant
@@ -254,7 +255,7 @@ def no_such_column(node: Name, columns: Iterable[str], advice: str = "") -> Form
     if hint := backticks_hint(node.span.source, known, node.span.start):
         return node.span.error(f"There is no column named {name!r}. {hint}")
     column, is_accessor, part = name.partition(".dt.")  # As pandas has it.
-    if is_accessor and part in ("year", "quarter", "month", "weekday"):
+    if is_accessor and part in CALENDAR:
         return node.span.error(f"There is no column named {name!r}. Write {part}({column}).")
     hint = did_you_mean(name, known) or f" The columns are {first_few(known, 12) or 'none'}."
     if any(other != name and name in other.replace("-", " ").split() for other in known):

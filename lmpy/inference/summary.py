@@ -183,10 +183,7 @@ def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
 
 
 def warn_if_perfect(fit: Fit) -> None:
-    solution = fit.solution
-    if not (fit.df_residual and solution.rank):
-        return
-    if np.any(fit.residual_lengths <= 1e-15 * solution.explained_lengths):
+    if fit.df_residual and fit.solution.rank and fit.is_perfect:
         warn("The fit is essentially perfect, so its tests reflect only rounding error.")
 
 

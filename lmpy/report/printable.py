@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias, TypeVar, cast
 
 import pandas as pd
 
-from lmpy.errors import NoSuchAttribute
-from lmpy.habits import advice
+from lmpy.habits import missing_attribute
 from lmpy.options import checked, whole_number
 from lmpy.report import layout, markup
 from lmpy.report.layout import Part
@@ -144,9 +143,7 @@ class Result(Printable):
             return _own_copy(super().__getattribute__(name))
 
         def __getattr__(self, name: str) -> object:
-            if hint := advice("attribute", name):
-                raise NoSuchAttribute(f"A {type(self).__name__} has no {name!r}.{hint}")
-            return object.__getattribute__(self, name)  # This raises the first error again.
+            return missing_attribute(self, name, type(self).__name__)
 
 
 class PrintableMapping(Printable, Mapping[str, T]):
