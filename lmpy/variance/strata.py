@@ -73,11 +73,6 @@ class Stratum:
     def residual_df(self) -> int:
         return self.dimension - len(self.kept)
 
-    @property
-    def residual_ss(self) -> Array:
-        """For each response."""
-        return self.residual_lengths**2 * (self.residual_df > 0)
-
 
 @dataclass(frozen=True)
 class Strata:
