@@ -193,5 +193,6 @@ def checked(function: F) -> F:
 
 def choose(option: str, value: object, choices: Collection[str]) -> str:
     """For a choice that no annotation can list."""
-    one_of(*choices).check(option, value)
+    if not (isinstance(value, str) and value in choices):  # Every fit comes here, and a rule takes time to word.
+        one_of(*choices).check(option, value)
     return str(value)

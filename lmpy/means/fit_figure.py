@@ -1,6 +1,7 @@
 """The figure of `plot_fit`: each group's points, its line or bars, and the words around them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -133,20 +134,21 @@ class FitPlot:
             means = means.with_noise(self.fit.sigma / np.sqrt(np.where(w > 0, w, np.nan)))
         return self.scale.band(means, self.level if self.interval else None)
 
+    @cached_property
     def _chosen_rows(self) -> Array:
         """Which fitted rows have a line, and levels that `at` keeps."""
         factors = [name for name in self.given if not is_continuous(self.grid, name)]
         return np.all([self.groups.codes >= 0, *(levels_along(self.grid, self.fit, n)[0] >= 0 for n in factors)], 0)
 
     def _scatter(self, ax: Any, spots: Array, group: int, colour: str) -> None:
-        rows = self._chosen_rows() & (self.groups.codes == group)
+        rows = self._chosen_rows & (self.groups.codes == group)
         drawing.scatter(ax, spots[rows], self.scale.observed[rows], colour if self.by else POINTS)
 
     def _finish(
         self, ax: Any, spots: Array, handles: list[Any], points: Points, means: Array, shape: str, notes: list[str]
     ) -> None:
         """Add the rows that `at` left out, and all the words."""
-        if (others := ~self._chosen_rows() & np.isfinite(spots)).any():
+        if (others := ~self._chosen_rows & np.isfinite(spots)).any():
             drawing.scatter(ax, spots[others], self.scale.observed[others], PALE, behind=True)
             notes.append("Pale points are at other levels.")
         if self.groups.nearest:
