@@ -301,7 +301,7 @@ def _model(terms: Terms, fit: Fit, snapshot: Snapshot) -> AovModel | StrataModel
     refuse_absorbed(terms, "aov has a row for every term, so it absorbs none. To absorb, use lm and its anova().")
     if not terms.error:
         return AovModel(fit, snapshot)
-    if fit.design.specification.ways or fit.design.specification.vcov not in (None, "iid"):
+    if fit.design.specification.is_robust:
         raise LmpyError(
             "Error() and vcov= or cluster= are two ways to allow for related rows. Use Error() alone, or leave it out."
         )

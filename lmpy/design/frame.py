@@ -55,6 +55,11 @@ class ModelFrame:
         return self.columns.labels(self.kept)
 
     @property
+    def root_weights(self) -> Array:
+        """√w, or ones where there are no weights."""
+        return np.ones(self.size) if self.weights is None else np.sqrt(self.weights)
+
+    @property
     def target(self) -> Array:
         """y − offset, which is what the terms are fitted to."""
         assert self.response is not None

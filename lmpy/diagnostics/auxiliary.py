@@ -52,7 +52,7 @@ class Residuals:
             raise DataError(f"{purpose} needs residuals, but the fit has a coefficient for every row. Use fewer terms.")
         if fit.is_perfect:
             raise DataError(f"{purpose} has nothing to check: the fit is perfect, so its residuals are rounding error.")
-        used, roots = positive(frame), np.ones(frame.size) if frame.weights is None else np.sqrt(frame.weights)
+        used, roots = positive(frame), frame.root_weights
         values = weighted_residuals(fit, purpose)[used, 0] / fit.sigma
         return cls(fit, used, values, roots, solver_matrix(fit, purpose, weighted=True))
 

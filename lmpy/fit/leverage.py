@@ -85,7 +85,7 @@ def regress_indicators(fit: Fit, chosen: Array) -> Iterator[tuple[Array, Array, 
         residuals[batch, np.arange(len(batch))] += 1.0
         for _ in range(2):  # Each regression takes out the rounding error of the one before.
             if isinstance(solution, AbsorbedSolution):
-                roots = np.ones(z.rows) if (weights := fit.frame().weights) is None else np.sqrt(weights)
+                roots = fit.frame().root_weights
                 residuals -= projection_on_dummies(solution, fit.absorbed_codes, roots, residuals)
             effects = solution.q_transpose_times(z, residuals)
             coef += matmul(solution.covariance_factor, effects)

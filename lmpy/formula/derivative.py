@@ -24,7 +24,7 @@ from lmpy.columns.values import PLAIN_NUMBERS, Numbers, Value, as_numbers
 from lmpy.errors import DataError
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.syntax import Call, Chain, Node, label, name_node, walk
-from lmpy.linalg.blas import Array
+from lmpy.linalg.blas import EPSILON, Array
 
 FUNCTION_RULES: dict[str, Callable[[Array], Array]] = {
     **dict.fromkeys(["(", "I", "offset", "+"], np.ones_like),
@@ -48,7 +48,6 @@ OPERATOR_RULES: dict[str, tuple[Callable[[Array, Array], Array | float], ...]] =
     "%%": (lambda u, v: 1.0, lambda u, v: -(u // v)),
 }
 EXTRAPOLATIONS = 5
-EPSILON = np.finfo(float).eps
 
 
 class Operand(NamedTuple):

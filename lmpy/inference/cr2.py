@@ -62,7 +62,7 @@ def crossing_columns(fit: Fit, groups: Array) -> Array:
             "Clustered HC2 and HC3 need a column for each level of the absorbed factors that are not nested in the "
             f"clusters. The {levels:,} levels of {first_few(each.name for each in crossing)} are too many. Use 'HC1'."
         )
-    roots = np.ones(frame.size) if frame.weights is None else np.sqrt(frame.weights)
+    roots = frame.root_weights
     dummies = [(Coded(codes, sparse.csr_array(sparse.identity(each.size))),) for each, codes in crossing.items()]
     # With no nested factor, the constant takes its place, and is one more column.
     codes, sizes = list(nested.values()) or [np.zeros(frame.size, int)], [each.size for each in nested] or [1]

@@ -22,7 +22,7 @@ from lmpy.design.margins import absorbed_columns
 from lmpy.errors import LmpyError, first_few
 from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.absorb.average import proportional_effect, total_weight
+from lmpy.linalg.absorb.average import proportional_effect
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array
 from lmpy.linalg.solution import Solution
@@ -58,7 +58,7 @@ class WithAverageEffect:
         effects, variance = self.average
         within = rows - shares * effects[:-1]
         # Where an aliased column is at its average, rounding error must not pass for a part that cannot be estimated.
-        typical = solution.x_lengths[0] / math.sqrt(total_weight(solution))
+        typical = solution.x_lengths[0] / math.sqrt(solution.tables.total_weight)
         is_aliased = np.isin(np.arange(solution.predictors), solution.aliased)
         within[is_aliased & (np.abs(within) < 1e-12 * np.abs(shares) * typical)] = 0.0
         value, factor = solution.evaluate(within)

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmpy.columns.values import as_vector
-from lmpy.design.design import Design
 from lmpy.fit.fit import Fit
-from lmpy.formula.syntax import Name, Node
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array
 from lmpy.means.line_points import fitted_column
 from lmpy.means.marginal import MeanType
-from lmpy.means.scale import Scale
+from lmpy.means.scale import Scale, varying_columns
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class PlottedScale:
     def of(cls, fit: Fit, type: MeanType) -> "PlottedScale":
         response = fit.design.terms.response
         if type == "response" and response and (scale := Scale.of(response, fit.design)):
-            (name,) = _columns(response, fit.design)
+            (name,) = varying_columns(response, fit.design)
             return cls(name, as_vector(fitted_column(fit, name)), scale)
         return cls(fit.design.responses[0], as_vector(fit.frame().response))
 
@@ -43,12 +41,3 @@ class PlottedScale:
         if self.undone is None or all(step.operation in ("times", "plus") for step in self.undone.steps):
             return []
         return [f"The fit is back-transformed from the {self.undone.name} scale, so it is like a median, not a mean."]
-
-
-def _columns(node: Node, design: Design) -> list[str]:
-    """The columns in an expression, apart from those in a constant such as mean(x)."""
-    if (node.text, "constant") in design.learned.statistics:
-        return []
-    if isinstance(node, Name):
-        return [node.name] if node.name in design.templates else []
-    return [name for child in node.children for name in _columns(child, design)]

@@ -144,13 +144,13 @@ def scale_name(response: Node) -> str:
     return function if plain and function not in ("", "scale") else response.text
 
 
-def _varies(node: Node, design: Design) -> bool:
-    """Whether this has a value for each row, which 2 and mean(y) have not."""
+def varying_columns(node: Node, design: Design) -> list[str]:
+    """The columns in an expression, apart from those in a constant such as mean(x)."""
     if (node.text, "constant") in design.learned.statistics:
-        return False
+        return []
     if isinstance(node, Name):
-        return node.name in design.templates
-    return any(_varies(child, design) for child in node.children)
+        return [node.name] if node.name in design.templates else []
+    return [name for child in node.children for name in varying_columns(child, design)]
 
 
 def _evaluate(node: Node, design: Design, **columns: float) -> float:
@@ -161,7 +161,7 @@ def _evaluate(node: Node, design: Design, **columns: float) -> float:
 
 def _outermost(node: Node, design: Design) -> tuple[list[Step], Node]:
     """The steps of the last operation in `node`, and the expression that it is applied to."""
-    varying = [i for i, child in enumerate(node.children) if _varies(child, design)]
+    varying = [i for i, child in enumerate(node.children) if varying_columns(child, design)]
     if len(varying) != 1:
         raise _refusal(node, "it does not use one column once")
     (place,), steps = varying, None

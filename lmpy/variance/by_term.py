@@ -51,7 +51,7 @@ LACKS_MARGINS = (
 
 def classical_notes(*fits: Fit) -> list[str]:
     """A note for a table of classical tests, if any of its fits has a robust covariance."""
-    is_robust = any(own.ways or own.vcov not in (None, "iid") for own in (fit.design.specification for fit in fits))
+    is_robust = any(fit.design.specification.is_robust for fit in fits)
     return ["These tests are classical: they do not use the fit's robust or clustered covariance."] if is_robust else []
 
 

@@ -65,7 +65,7 @@ def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
     for factor, codes in zip(small.design.absorbed, small.absorbed_codes):
         if any(lies_within(finer, codes[order]) for finer in large.absorbed_codes):
             continue  # Its dummies are sums of the larger fit's.
-        dummies = rng.normal(size=(factor.size, 3))[codes] * _root_weights(small)[:, None]
+        dummies = rng.normal(size=(factor.size, 3))[codes] * small.frame().root_weights[:, None]
         combinations = np.hstack([combinations, dummies])
     offset = _weighted_offset(small)[order] - _weighted_offset(large)
     columns = np.column_stack([combinations[order], offset])
@@ -76,20 +76,15 @@ def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
     z = solver_matrix(large, "anova()", weighted=True)
     for _ in range(2):  # The second regression takes out the rounding error of the first.
         if isinstance(large.solution, AbsorbedSolution):
-            columns -= projection_on_dummies(large.solution, large.absorbed_codes, _root_weights(large), columns)
+            columns -= projection_on_dummies(large.solution, large.absorbed_codes, large.frame().root_weights, columns)
         columns -= large.solution.q_times(z, large.solution.q_transpose_times(z, columns))
     return bool(np.all(norms(columns) <= allowed))
-
-
-def _root_weights(fit: Fit) -> Array:
-    frame = fit.frame()
-    return np.ones(frame.size) if frame.weights is None else np.sqrt(frame.weights)
 
 
 def _weighted_offset(fit: Fit) -> Array:
     """√w × offset."""
     offset = fit.frame().offset
-    return _root_weights(fit) * (0.0 if offset is None else offset)
+    return fit.frame().root_weights * (0.0 if offset is None else offset)
 
 
 def _gives_same_rss(small: Fit, large: Fit, change: Array, offset: Array) -> bool:

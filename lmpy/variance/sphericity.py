@@ -28,6 +28,7 @@ from lmpy.design.design import factor_of
 from lmpy.errors import DataError, LmpyError, count, first_few
 from lmpy.fit.fitting import problem
 from lmpy.inference.distributions import f_p_value
+from lmpy.inference.singletons import lies_within
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle
 from lmpy.numerals import format_numbers
 from lmpy.report.layout import Grid, Part, Title
@@ -85,7 +86,7 @@ def sphericity(strata: Strata) -> Sphericity:
 
     named = [text for each in within for text in each.variables]
     named += list(fit.design.factors) if within and within[-1].name == WITHIN and within[-1].effects else []
-    repeated = [text for text in dict.fromkeys(named) if not _is_constant(factor_of(values[text]).codes, subjects)]
+    repeated = [text for text in dict.fromkeys(named) if not lies_within(subjects, factor_of(values[text]).codes)]
     if not repeated or not any(each.effects for each in within):
         raise LmpyError(
             f"sphericity() needs a term with a factor that varies within each {subject.name}, and this fit has none. "
@@ -94,7 +95,7 @@ def sphericity(strata: Strata) -> Sphericity:
     cells = _codes(values, repeated, fit.nobs)
     _require_complete(values, subject, subjects, repeated, cells)
     weights = fit.frame().weights
-    if weights is not None and not _is_constant(weights[rows], subjects):
+    if weights is not None and not lies_within(subjects, weights[rows]):
         raise DataError(f"sphericity() needs weights that are constant within each {subject.name}.")
 
     z = problem(fit.design, fit.frame())
@@ -121,19 +122,13 @@ def _codes(values: dict[str, Value], variables: Sequence[str], rows: int) -> Arr
     return grouped([factor_of(values[text]) for text in variables], rows).codes.astype(np.intp)
 
 
-def _is_constant(values: Array, groups: Array) -> bool:
-    some = np.zeros(groups.max() + 1, values.dtype)
-    some[groups] = values
-    return bool(np.all(some[groups] == values))
-
-
 def _subject_stratum(errors: list[Stratum], values: dict[str, Value], rows: int) -> int:
     """The first, unless it only groups the subjects, as in Error(school/pupil/time)."""
     last = 0
     for inner in errors[1:]:
         outer = errors[last].variables
         added = [text for text in inner.variables if text not in outer]
-        if not added or not _is_constant(_codes(values, outer, rows), _codes(values, added, rows)):
+        if not added or not lies_within(_codes(values, added, rows), _codes(values, outer, rows)):
             break
         last += 1
     return last

@@ -65,11 +65,6 @@ class Stratum:
         return {term: len(effects) for term, effects in self.effects.items()}
 
     @property
-    def ss(self) -> dict[str, Array]:
-        """Each term's sum of squares after the terms before it, Σ effects², for each response."""
-        return {term: norms(effects) ** 2 for term, effects in self.effects.items()}
-
-    @property
     def residual_df(self) -> int:
         return self.dimension - len(self.kept)
 
@@ -105,7 +100,7 @@ def stratify(fit: Fit, terms: Terms) -> Strata:
         raise error.variables[WITHIN].span.error(f"{WITHIN} is the name of the last stratum. Rename this column.")
     variables = {text: _error_variable(fit, error, text) for text in error.variables}
     rows = positive_rows(fit)
-    root_weights = np.ones(frame.size) if frame.weights is None else np.sqrt(frame.weights[rows])
+    root_weights = frame.root_weights[rows]
     if fit.nobs < 2:
         raise DataError("Error() needs at least two rows to make strata of.")
     z = np.ascontiguousarray(problem(fit.design, frame).dense()[rows])
