@@ -24,6 +24,7 @@ from lmpy.linalg.blas import Array
 
 T = TypeVar("T")
 Record = dict[str, Any]
+VERSION = 2  # The format that is written.
 NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 
 
@@ -64,10 +65,11 @@ def unless_none(write: Callable[[Any], T], value: Any) -> T | None:
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    """A value from a file, with its place there for the error. A size of None may be any."""
+    """A value from a file, with its place there for the error, and the file's format. A size of None may be any."""
 
     value: Any
     place: str
+    version: int = VERSION
 
     def require(self, condition: object, expected: str) -> None:
         if not condition:
@@ -75,7 +77,11 @@ class Field:
 
     def __getitem__(self, key: str) -> "Field":
         self.require(type(self.value) is dict and key in self.value, f"an object with the field {key!r}")
-        return Field(self.value[key], f"{self.place}.{key}")
+        return Field(self.value[key], f"{self.place}.{key}", self.version)
+
+    def since(self, version: int, key: str, earlier: Any = None) -> "Field":
+        """Return a field that this format added. For a file of an earlier format, it holds `earlier`."""
+        return self[key] if self.version >= version else Field(earlier, f"{self.place}.{key}", self.version)
 
     def optional(self, read: Callable[..., T], *arguments: Any) -> T | None:
         return None if self.value is None else read(self, *arguments)
@@ -87,7 +93,7 @@ class Field:
         return list(self.value)
 
     def items(self, size: int | None = None) -> list["Field"]:
-        return [Field(item, f"{self.place}[{i}]") for i, item in enumerate(self._list(size))]
+        return [Field(item, f"{self.place}[{i}]", self.version) for i, item in enumerate(self._list(size))]
 
     def named(self) -> dict[str, "Field"]:
         """A list of objects, by their names."""

@@ -13,9 +13,9 @@ import numpy as np
 
 from lmpy.errors import LmpyError
 from lmpy.limits import MAX_FILE_BYTES, MAX_FILE_NESTING, MAX_FILE_PARTS
-from lmpy.storage.fields import Field, Record, TooLarge, refuse_too_many
+from lmpy.storage.fields import VERSION, Field, Record, TooLarge, refuse_too_many
 
-FORMAT, VERSION = "lmpy fit", 1
+FORMAT = "lmpy fit"
 OPENING = b'{"format":"lmpy fit"'
 # The closing quote is optional, so that a text which never ends is not searched again from each quote inside it.
 TEXT = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
@@ -91,7 +91,7 @@ def decode(content: bytes) -> Field:
         raise LmpyError("It has a number that is not finite, which JSON does not allow.") from None
     if actual != expected:
         raise LmpyError("It has been changed since it was saved, and does not match its digest.")
-    return Field(fit, "fit")
+    return Field(fit, "fit", version)
 
 
 def read_file(path: Path) -> bytes:

@@ -83,7 +83,7 @@ def test_a_file_that_is_cut_short(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace(b'"version":1', b'"version":2'), "newer format, 2"),
+        (lambda text: text.replace(b'"version":2', b'"version":3'), "newer format, 3"),
         (lambda text: text.replace(b'"observations":90', b'"observations":89'), "nonsense.*digest"),
         (lambda text: text.replace(b"1e-07", b"NaN"), "nonsense.*not finite"),
         (lambda text: text.replace(b"1e-07", b"1e999"), "nonsense.*not finite"),
