@@ -43,6 +43,12 @@ def vif(fit: Fit) -> pd.DataFrame:
         raise LmpyError("Variance inflation compares terms, so it needs at least two.")
     if not (solution.intercept or design.absorbed):
         warn("Without an intercept, variance inflation is about zero rather than the means.")
+    terms = [set(term) for term in design.terms.terms]
+    if any(term < other for term in terms for other in terms):
+        warn(
+            "With an interaction, the variance inflation of its main effects depends on their contrasts and zeros, and "
+            "can be large for unrelated predictors. To judge collinearity, use the fit without its interactions."
+        )
     centred = _centred_triangle(fit)
     columns = [design.columns_of(term) for term in range(len(design.terms.terms))]
     gvif = np.exp(

@@ -36,7 +36,10 @@ SHARED_COLUMNS = 100
 
 
 def extract_aic(rows: int, norm: float, rank: int, k: float) -> float:
-    """n·log(RSS/n) + k·rank, for norm = √RSS. This is R's `extractAIC`: AIC without the terms common to all models."""
+    """n·log(RSS/n) + k·rank, for norm = √RSS. This is R's `extractAIC`: AIC without the terms common to all models.
+
+    Unlike R's, its n leaves out the rows of zero weight, which would make every term look more useful than it is.
+    """
     return rows * log_mean_square(norm, rows) + k * rank
 
 
@@ -53,7 +56,7 @@ def _table(fit: Fit, names: Sequence[str], new_norms: Array, ranks: Array, root_
             "Df": [np.nan, *df],
             "Sum of Sq": [np.nan, *root_ss**2],
             "RSS": np.append(norm, new_norms) ** 2,
-            "AIC": [extract_aic(fit.totals.rows, *pair, k) for pair in zip([norm, *new_norms], [rank, *ranks])],
+            "AIC": [extract_aic(fit.nobs, *pair, k) for pair in zip([norm, *new_norms], [rank, *ranks])],
             "F value": [np.nan, *f],
             "Pr(>F)": [np.nan, *f_p_value(f, df, larger_df)],
         }

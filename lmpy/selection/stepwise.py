@@ -21,7 +21,7 @@ from lmpy.selection.single_terms import additions, deletions, extract_aic
 
 def _aic(fit: Fit, k: float) -> float:
     """n·log(RSS/n) + k·rank."""
-    return extract_aic(fit.totals.rows, fit.residual_lengths[0], fit.parameters, k)
+    return extract_aic(fit.nobs, fit.residual_lengths[0], fit.parameters, k)
 
 
 def step(
@@ -35,10 +35,11 @@ def step(
     protected -= {frozenset(node.text for node in term) for term in terms.absorbed}  # They always stay.
     if not protected <= term_keys(terms):
         raise LmpyError("lower has terms that the model lacks. Add them to the model first.")
-    if direction == "forward" and not addable(terms, upper):
+    only_a_dot = isinstance(scope, str) and scope.split("~")[-1].strip() == "." and direction != "backward"
+    if not addable(terms, upper) and (direction == "forward" or not terms.terms or only_a_dot):
         warn(
-            "A forward search has no term to add, so the model is unchanged. "
-            "Give the largest model as the scope, as in step('~ . + x + z', direction='forward')."
+            "The search has no term to add. Give the largest model as the scope, as in "
+            "step('~ . + x + z', direction='forward'). A dot there is the fit's own terms, and not the table's columns."
         )
     models = Candidates.of(fit, upper, read_variables)
     fit = models.starting_fit()

@@ -19,6 +19,7 @@ Type 1 credits wt with all that it shares with hp. Type 2 tests wt after hp:
 [[847.7, 83.3, 195.0], [252.6, 83.3, 195.0]]
 """
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -26,12 +27,17 @@ import pandas as pd
 from scipy import sparse
 
 from lmpy.columns.labels import labels
+from lmpy.columns.values import Numbers
 from lmpy.contrasts import Contrast, named_contrast
 from lmpy.design.design import Categories, Design, crossed
 from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding
-from lmpy.errors import DataError, LmpyError, first_few
+from lmpy.errors import DataError, LmpyError, first_few, warn
 from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import positive
+from lmpy.formula.evaluate import Scope
+from lmpy.formula.learned import Stage
+from lmpy.formula.syntax import names_in
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
@@ -102,11 +108,47 @@ def _summing_to_zero(factor: Categories) -> Categories:
     return replace(factor, contrast=Contrast("custom", custom=matrix - matrix.mean(axis=0)))
 
 
+def _values_of_number(fit: Fit, text: str) -> Array:
+    """The values of a numeric variable: on the fitted rows, or without them along the range of its one column."""
+    design = fit.design
+    if fit.has_rows:
+        return design.encode(fit.frame().variables, [text])[text][positive(fit.frame())]
+    node = design.terms.variables[text]
+    names = list(design.templates.keys() & names_in(node))
+    column = fit.data_summary.columns[names[0]] if len(names) == 1 else None
+    if column is None or len(column.total) != 1 or column.low > column.high:
+        return np.empty((0, 1))
+    template = design.templates[names[0]]
+    assert isinstance(template, Numbers)
+    along = {names[0]: replace(template, values=np.linspace(column.low, column.high, 101))}
+    with warnings.catch_warnings(action="ignore"):  # These points are not the user's.
+        value = Scope(dict(along), 101, design.specification.env, design.learned, Stage.NEW).variable(node)
+    return design.encode({text: value}, [text])[text]
+
+
+def warn_if_tested_at_zero(fit: Fit) -> None:
+    """Warn where type 3 tests a term at the zero of an interacting number, and zero is outside that number's range."""
+    design = fit.design
+    terms = dict(zip(design.terms.labels, map(set, design.terms.terms)))
+    for number in (text for text in design.variables if text not in design.factors):
+        interactions = [term for term in terms.values() if number in term]
+        tested = [name for name, term in terms.items() if any(term <= each - {number} for each in interactions)]
+        if not tested or not len(values := _values_of_number(fit, number)):
+            continue
+        low, high = values.min(axis=0), values.max(axis=0)
+        if np.any(np.maximum(low, -high) > 1e-10 * (high - low)):  # A spline's zero may be off by rounding error.
+            warn(
+                f"Type III tests {first_few(tested)} where {number} is 0, which is outside its range. "
+                f"Subtract a typical value from {number}, such as its mean, or use type=2."
+            )
+
+
 def type_3_design(fit: Fit) -> Design:
-    """The design in which each factor's effects sum to zero."""
+    """The design in which each factor's effects sum to zero. Every type 3 test starts here."""
     design = fit.design
     if fit.solution.rank < fit.solution.predictors:
         raise DataError(f"Type III tests need every coefficient, but {_why_aliased(fit)}. Use type=2.")
+    warn_if_tested_at_zero(fit)
     recoded = {text: _summing_to_zero(factor) for text, factor in design.factors.items()}
     return replace(design, variables=design.variables | recoded)
 

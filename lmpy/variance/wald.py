@@ -105,3 +105,16 @@ def wald_anova(fit: Fit, kind: int | str, test: str | None, covariance: Covarian
         return ResponseTests(long_table(columns, fit.design.response_names, rows), heading, notes, _rows=len(rows))
     table = pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, labels(rows))
     return AnovaTable(table, [*heading, f"Response: {wrap_code(fit.design.responses[0])}"], notes)
+
+
+def refuse_sequential(covariance: Covariance) -> None:
+    """Raise an error unless the covariance is the classical one, which alone has a sequential table."""
+    if not is_classical(covariance):
+        raise LmpyError(
+            "Sequential (type 1) tests split a sum of squares, so they cannot use a robust or clustered covariance. "
+            'Use anova(type=2) or anova(type=3) for Wald tests with it, or pass vcov="iid" for the classical table.'
+        )
+
+
+def is_classical(covariance: Covariance) -> bool:
+    return type(covariance) is Covariance
