@@ -34,7 +34,7 @@ def row_order(
             mend = _one_series(fit, units, used, spell_name(own.unit) if isinstance(own.unit, str) else None)
             raise DataError(f"The test is for one series, and the unit of the fit's newey_west has several. {mend}")
     if order_by is None:
-        require_time_order(frame.columns, places, "order_by", reversible)
+        require_time_order(fit.design.terms, frame, snapshot, places, "order_by", reversible)
         order, times = np.arange(len(places)), np.arange(frame.columns.size, dtype=float)
     else:
         times = _ranks(_read(frame, snapshot, order_by))

@@ -58,7 +58,7 @@ def newey_west(
         The column of times, so that the rows may be in any order and have gaps. For dates, the period is their
         step on the calendar, such as a month or a business day. Whole numbers, such as years, count periods
         themselves. By default it is the time of the fit's own `newey_west`, if any. Otherwise each row of the table
-        is one period, and it is an error if the model or the index has dates and none is in the order of the rows.
+        is one period, and it is an error if the table's dates, or a predictor such as the year, are out of order.
     unit : str or array-like, optional
         For a panel, the column that says which series each row is in. Different units are independent.
 
@@ -103,8 +103,9 @@ def _column(frame: ModelFrame, snapshot: Snapshot, given: Any, option: str) -> t
     return name, value
 
 
-def _units_and_periods(frame: ModelFrame, snapshot: Snapshot, choice: NeweyWest) -> tuple[Array, Array, str]:
+def _units_and_periods(fit: Fit, snapshot: Snapshot, choice: NeweyWest) -> tuple[Array, Array, str]:
     """Each fitted row's unit and period, and how they were counted, in words."""
+    frame = fit.frame()
     size, within = frame.columns.size, ""
     units, fitted = np.zeros(size, int), slice(None) if frame.kept is None else frame.kept
     if choice.unit is not None:
@@ -114,7 +115,8 @@ def _units_and_periods(frame: ModelFrame, snapshot: Snapshot, choice: NeweyWest)
     if choice.time is None:
         if choice.lag:
             rows = np.sort(np.arange(size)[fitted][positive(frame)])
-            require_time_order(frame.columns, rows, "time", True, None if choice.unit is None else units[rows])
+            named_units = None if choice.unit is None else units
+            require_time_order(fit.design.terms, frame, snapshot, rows, "time", True, named_units)
         periods, steps = pd.Series(units).groupby(units).cumcount().to_numpy(), "in the order of the rows"
     else:
         name, time = _column(frame, snapshot, choice.time, "time")
@@ -145,7 +147,7 @@ def time_windows(fit: Fit, snapshot: Snapshot, choice: NeweyWest) -> Windows:
     frame, width = fit.frame(PURPOSE), choice.lag + 1
     if choice.time is None and isinstance(own := fit.design.specification.vcov, NeweyWest):
         choice = NeweyWest(choice.lag, own.time, own.unit if choice.unit is None else choice.unit)
-    units, periods, counted = _units_and_periods(frame, snapshot, choice)
+    units, periods, counted = _units_and_periods(fit, snapshot, choice)
     order = np.lexsort((periods, units))
     order = order[positive(frame)[order]]
     # All gaps beyond the lag are alike, and a change of unit is one of them.
