@@ -1,6 +1,7 @@
 """Predictions, with their standard errors and intervals."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import absorbed_variance
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, predict_encoded, solver_matrix
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Node, names_in
+from lmpy.formula.syntax import Node, name_node, names_in
 from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.absorb.solution import AbsorbedSolution
@@ -88,15 +89,38 @@ class Request(NamedTuple):
             return None
         _refuse_bare_values(fit.design, newdata, also)
         weights = [parse(self.weights)] if isinstance(self.weights, str) else []
+        if self.interval == "prediction" and self.weights is None and (own := _own_weights(fit.design)):
+            # A name that was a constant in the fit stays one.
+            weights = [name_node(name) for name in names_in(own) if name in fit.design.templates]
         return read_new(fit.design, newdata, [*also, *weights])
+
+
+def _own_weights(design: Design) -> Node | None:
+    """Return the expression that the fit was given as weights, if there was one."""
+    return None if design.specification.is_array("weights") else design.specification.row_options.get("weights")
+
+
+def _default_weights(fit: Fit, new: NewRows) -> Array:
+    """Evaluate the fit's own weights on new rows. Where that cannot be done, warn and return a weight of 1."""
+    if own := _own_weights(fit.design):
+        with suppress(LmpyError):  # The rows lack a column, or the weights are such as rank(x).
+            weights = as_vector(new.scope.variable(own))
+            if unusable := int(np.sum(~(weights >= 0) & ~new.missing)):
+                warn(
+                    f"The fit's weights, {own.text}, are missing or negative in {count(unusable, 'new row')}, so the "
+                    "prediction interval is NaN. Pass weights= for others."
+                )
+            return np.where(weights >= 0, weights, np.nan)
+    if fit.is_weighted:
+        cause = f"The fit's weights, {own.text}, cannot be found for these rows" if own else "The fit is weighted"
+        warn(f"{cause}, and these prediction intervals are for a weight of 1. Pass weights= for others.")
+    return np.ones(1)
 
 
 def _observation_weights(fit: Fit, new: NewRows | None, weights: Any) -> Array:
     """Those of the observations that a prediction interval is for."""
     if weights is None:
-        own = fit.frame().weights if new is None else None
-        if new is not None and fit.is_weighted:
-            warn("The fit is weighted, and these prediction intervals are for a weight of 1. Pass weights= for others.")
+        own = fit.frame().weights if new is None else _default_weights(fit, new)
         return np.ones(1) if own is None else own
     if isinstance(weights, str):
         if new is None:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import DataError, FormulaError, LmpyError, LmpyWarning, lm
+from lmpy import DataError, FormulaError, LmpyError, LmpyWarning, biglm, lm, load
 
 from ..support import simulated
 
@@ -75,11 +75,31 @@ def test_what_cannot_be_estimated_is_nan():
     assert_allclose(predicted, [data["y"][data["a"] == "v"].mean(), np.nan])
 
 
-def test_a_prediction_interval_from_a_weighted_fit_asks_for_weights():
+def test_a_prediction_interval_from_a_weighted_fit_asks_for_weights_that_it_cannot_find():
     fit = lm("y ~ x", DATA, weights="w")
     assert_allclose(fit.predict(DATA, "prediction", weights="w"), fit.predict(interval="prediction"))
-    with pytest.warns(LmpyWarning, match="weight of 1"):
-        assert_allclose(fit.predict(DATA, "prediction"), fit.predict(DATA, "prediction", weights=1))
+    for unknown in (fit, fit.update(weights=DATA["w"]), fit.update(weights="rank(x)")):
+        with pytest.warns(LmpyWarning, match="weight of 1"):
+            limits = unknown.predict(DATA[["x"]], "prediction")
+        assert_allclose(limits, unknown.predict(DATA, "prediction", weights=1))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("weights", ["1/w^2", "w / mean(w)", "ifelse(a == 'v', c, 1)", "scale(w)^2 + 1"])
+def test_a_prediction_interval_uses_the_weights_of_the_fit(weights, tmp_path):
+    fit = lm("y ~ x", DATA, weights=weights, env={"c": 3})
+    fit.save(tmp_path / "fit.json")
+    new, expected = DATA[:9].assign(c=100), fit.predict(interval="prediction")[:9]
+    for each in (fit, load(tmp_path / "fit.json"), biglm("y ~ x", [DATA], weights=weights, env={"c": 3})):
+        assert_allclose(each.predict(new, "prediction"), expected)
+    assert_allclose(fit.predict(new, "prediction", type="terms"), fit.predict(None, "prediction", type="terms")[:9])
+
+
+def test_a_new_row_with_no_usable_weight_has_no_prediction_interval():
+    fit, new = lm("y ~ x", DATA, weights="1/w"), {"x": [0, 0, 0], "w": [2, -1, np.nan]}
+    with pytest.warns(LmpyWarning, match="missing or negative in 2 new rows"):
+        limits = fit.predict(new, "prediction")
+    assert_allclose(limits, fit.predict(new, "prediction", weights=[0.5, np.nan, np.nan]))
 
 
 def test_an_offset_given_as_an_array_has_no_new_values():
