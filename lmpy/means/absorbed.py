@@ -57,10 +57,13 @@ class WithAverageEffect:
             return value, factor
         effects, variance = self.average
         within = rows - shares * effects[:-1]
-        # Where an aliased column is at its average, rounding error must not pass for a part that cannot be estimated.
-        typical = solution.x_lengths[0] / math.sqrt(solution.tables.total_weight)
-        is_aliased = np.isin(np.arange(solution.predictors), solution.aliased)
-        within[is_aliased & (np.abs(within) < 1e-12 * np.abs(shares) * typical)] = 0.0
+        # The subtraction leaves rounding error as large as the columns' own. An aliased column that misses its
+        # combination of the kept ones by no more than that is set to it, or it would pass for not estimable.
+        kept, aliased = solution.kept, solution.aliased
+        rounding = 1e-12 * solution.x_lengths[0] / math.sqrt(solution.tables.total_weight)
+        slack = np.abs(shares) * (rounding[aliased] + rounding[kept] @ np.abs(solution.aliases))
+        exact = within[:, kept] @ solution.aliases
+        within[:, aliased] = np.where(np.abs(within[:, aliased] - exact) < slack, exact, within[:, aliased])
         value, factor = solution.evaluate(within)
         own = np.where(np.isnan(value), np.nan, shares * math.sqrt(variance))
         return value + shares * effects[-1], np.hstack([factor, own])

@@ -101,3 +101,18 @@ def test_a_line_with_clusters_has_no_band_and_passes_through_the_means_if_levels
         figure = lm("y ~ x | id + island", PANEL, cluster="id").plot_fit()
     x, y = figure.axes[0].lines[0].get_data()
     assert_allclose(np.interp(PANEL["x"].mean(), x, y), PANEL["y"].mean())
+
+
+@pytest.mark.filterwarnings("ignore:The data do not determine")
+@pytest.mark.parametrize("weights", ["equal", "proportional"])
+@pytest.mark.parametrize(("origin", "right"), [(0, "a + x"), (1e5, "a + x"), (1e8, "a + x"), (1e5, "a * x")])
+def test_means_beside_an_aliased_column(origin, right, weights):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame({"x": rng.normal(size=80) + origin, "z": rng.uniform(1, 3, 80), "y": rng.normal(size=80)})
+        data = data.assign(a=rng.choice(list("pqr"), 80), id=rng.integers(0, 6, 80), total=data["x"] + data["z"])
+        fit, full_rank = lm(f"y ~ {right} + z + total | id", data), lm(f"y ~ factor(id) + {right} + z", data)
+        means, expected = (each.emmeans("a", weights=weights) for each in (fit, full_rank))
+        assert_allclose(means.table[["emmean", "SE"]], expected.table[["emmean", "SE"]], atol=1e-6)
+        assert_allclose(means.contrast("eff").table["estimate"], expected.contrast("eff").table["estimate"], atol=1e-6)
+        assert fit.emmeans("a", at={"z": 2.5}).table["emmean"].isna().all()
