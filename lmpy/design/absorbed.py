@@ -11,7 +11,7 @@ There may be a level for every few rows, so levels are kept as arrays, and are n
 [1, -1]
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,7 @@ import pandas as pd
 from lmpy.columns.labels import labels
 from lmpy.columns.times import time_index
 from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, describe
-from lmpy.errors import DataError
+from lmpy.errors import DataError, warn
 from lmpy.formula.syntax import label
 from lmpy.formula.terms import Terms, grouping
 from lmpy.linalg.blas import Array
@@ -81,6 +81,25 @@ class AbsorbedFactor:
 def absorbed_variables(terms: Terms, values: Mapping[str, Value]) -> dict[str, list[Value]]:
     """Each absorbed term's name, with its variables from among the evaluated `values`."""
     return {":".join(map(label, term)): [values[grouping(node).text] for node in term] for term in terms.absorbed}
+
+
+def warn_of_instruments(terms: Terms, factors: Sequence[AbsorbedFactor], covariates: Collection[str]) -> None:
+    """Warn of what looks like y ~ x + w | z + w, in which R's ivreg would take z as an instrument for x."""
+    for term, factor in zip(terms.absorbed, factors):
+        for node, value in zip(term, factor.values):
+            if grouping(node) is not node or not isinstance(value, Numbers):
+                continue
+            if len(term) == 1 and node.text in covariates and (node.text,) in terms.terms:
+                sign = "is a term on both sides of the |"
+            elif value.kind in PLAIN_NUMBERS and np.any(np.floor(value.values) < value.values):
+                sign = "has fractional values"
+            else:
+                continue
+            warn(
+                f"{node.text} {sign}, as in a formula with instruments, which are not supported. What follows the | is "
+                f"absorbed, with an effect for each distinct value. If you mean that, write factor({node.text}) there."
+            )
+            return
 
 
 def _renumbered(keys: Array, span: int) -> tuple[Array, Array]:

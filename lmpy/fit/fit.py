@@ -154,6 +154,18 @@ class Fit:
             known[self.solution.kept] = ~self.solution.aliases.any(axis=1)
         return known
 
+    def dependence(self, shown: Array | slice = slice(None)) -> tuple[Array, Array]:
+        """Find the `shown` columns whose coefficients depend on which column is aliased, and those aliased columns.
+
+        If c = a + b, then the coefficients of a and b are only what they would be if that of c were zero.
+        """
+        solution = self.solution
+        if solution.rank == solution.predictors:
+            return solution.aliased, solution.aliased
+        columns = np.arange(solution.predictors)[self.design.order][shown]
+        is_part = solution.padded(solution.aliases)[columns] != 0
+        return columns[is_part.any(axis=1)], solution.aliased[is_part.any(axis=0)]
+
     @property
     def names(self) -> pd.Index:
         """Of the columns of X."""

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from lmpy.design.absorbed import warn_of_instruments
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.recode import variable_names
-from lmpy.errors import DataError, FormulaError, first_few
+from lmpy.errors import DataError, FormulaError, first_few, warn
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.totals import RowTotals
 from lmpy.formula.terms import refuse_absorbed
@@ -55,3 +56,19 @@ def checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelF
             "Remove them, or pass singular_ok=True to give them NaN."
         )
     return Fit(design, solution, solver, rows)
+
+
+def warn_of_absorbing(fit: Fit) -> None:
+    """Warn if the bar may have been meant for instruments, or if the absorbed factors leave coefficients unknown."""
+    design = fit.design
+    if not design.absorbed:
+        return
+    warn_of_instruments(design.terms, design.absorbed, design.variables.keys() - design.factors.keys())
+    dependent, aliased = fit.dependence()
+    if len(dependent):
+        warn(
+            f"The data do not determine the coefficients of {first_few(fit.names[dependent], 30)}. With the absorbed "
+            f"factors, those columns make up {first_few(fit.names[aliased])}, so their values and tests depend on "
+            "which column is set aside. Choose that yourself: leave out a term, merge levels, or write an "
+            "interaction with * in place of : to keep its baseline."
+        )

@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels as as_index
 from lmpy.design.time_units import slope_units
+from lmpy.errors import first_few
 from lmpy.fit import likelihood
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import grouping
@@ -69,6 +71,7 @@ STATISTICS: dict[str, Statistic] = {
     "deviance": Statistic("Residual SS", lambda fit, _: fit.rss),
 }
 COUNTS = {each.label for each in STATISTICS.values() if each.is_count}
+R_SQUARED = {each.label for name, each in STATISTICS.items() if name.endswith("r.squared")}
 
 
 @checked
@@ -175,7 +178,7 @@ class ModelTable(Result):
             for name, row in zip(self.absorbed.index, self.absorbed.to_numpy())
         ]
         statistics: list[Line] = [
-            (name, [statistic_cell(value, name in COUNTS, decimals) for value in row])
+            (name, [_statistic_cell(name, value, decimals) for value in row])
             for name, row in zip(self.statistics.index, self.statistics.to_numpy())
         ]
         blocks: list[list[Line]] = [[responses], coefficients, absorbed, statistics]
@@ -184,6 +187,12 @@ class ModelTable(Result):
     def _estimate_cells(self, digits: int, value: float, error: float, p: float, *limits: float) -> tuple[Cell, Cell]:
         stars = sum(p < level for level in self.stars)
         return estimate_cells(value, error, limits if self._conf_int else None, stars, digits)
+
+
+def _statistic_cell(name: str, value: float, decimals: int) -> Cell:
+    if name in R_SQUARED and not math.isnan(value):  # A share that rounds to zero is best shown as zero.
+        return Cell(numbers=(f"{value:z.{decimals}f}",))
+    return statistic_cell(value, name in COUNTS, decimals)
 
 
 def _absorbed(fits: Mapping[str, Fit]) -> pd.DataFrame:
@@ -227,6 +236,18 @@ def _covariance_notes(fits: Mapping[str, tuple[Fit, Covariance]]) -> list[str]:
     ]
 
 
+def _aliasing_note(
+    heading: str, fit: Fit, names: Sequence[str], labels: Mapping[str, str], shown: pd.Index
+) -> list[str]:
+    """Say which of the `shown` coefficients the data do not determine. `names` are the fit's rows in the table."""
+    dependent, aliased = fit.dependence(pd.Index(names).isin(shown))
+    if not len(dependent):
+        return []
+    label_of = dict(zip(np.arange(len(names))[fit.design.order], (labels[name] for name in names)))
+    these, others = (first_few(label_of[j] for j in columns) for columns in (dependent, aliased))
+    return [f"In {heading}, the data do not determine {these}: the values depend on the aliased {others}."]
+
+
 def _cautions(fits: Sequence[Fit], statistics: pd.DataFrame) -> list[str]:
     """The unit of any time's slope, and which statistics cannot be compared along their rows."""
     notes = list(dict.fromkeys(note for fit in fits for note in slope_units(fit.design)))
@@ -257,13 +278,16 @@ def side_by_side(
     absorbed = _absorbed({heading: fit for heading, (fit, _) in fits.items()})
     rows, places = shared_rows(designs)
     check_labels(labels, rows, [*responses, *absorbed.index])
+    row_labels = {row.name: row.label(labels) for row in rows}
     rows = chosen_rows(rows, keep, drop)
 
+    aliasing: list[str] = []
     shown, tables = as_index([row.name for row in rows]), {}
     for (heading, (fit, covariance)), names in zip(fits.items(), places):
         own = coefficient_estimates(fit, covariance)
         columns = (own.value, own.error, own.p_value, *own.interval(level))
         tables[heading] = pd.DataFrame(dict(enumerate(columns)), names).reindex(shown)
+        aliasing += _aliasing_note(heading, fit, names, row_labels, shown)
     stars = sorted(map(float, stars), reverse=True)
     foot = _statistics(fits, statistics)
     cautions = _cautions([fit for fit, _ in fits.values()], foot)
@@ -272,12 +296,12 @@ def side_by_side(
         statistics=foot,
         absorbed=absorbed,
         responses=tuple(responses),
-        notes=(_legend(stars, conf_int, level), *_covariance_notes(fits), *cautions),
+        notes=(_legend(stars, conf_int, level), *_covariance_notes(fits), *aliasing, *cautions),
         digits=digits,
         stars=tuple(stars),
         caption=caption,
         label=label,
         _conf_int=conf_int,
-        _row_labels=tuple(row.label(labels) for row in rows),
+        _row_labels=tuple(row_labels[row.name] for row in rows),
         _labels=dict(labels),
     )

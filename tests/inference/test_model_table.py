@@ -194,3 +194,21 @@ def test_notes_give_a_times_unit_and_say_when_criteria_do_not_compare():
     assert "per second" in unit
     assert "AIC cannot be compared" in caution
     assert "compared" not in str(model_table(plain, plain.update(". ~ 1"), statistics="AIC"))
+
+
+@pytest.mark.parametrize("digits", [0, 1, 3])
+def test_r_squared_is_never_in_scientific_notation(digits):
+    data = {"x": [-1, 0, 1, -1, 0, 1], "y": [1, -2, 1.001, 1, -2, 1], "id": [1, 1, 1, 2, 2, 2]}
+    cells = model_table(lm("y ~ x | id", data), digits=digits).cells["(1)"]
+    assert cells["R-squared"] == cells["Within R-squared"] == f"{0:.{digits}f}"
+
+
+def test_a_note_names_the_shown_coefficients_that_depend_on_an_aliased_one():
+    cars = CARS.assign(total=CARS["wt"] + CARS["hp"], zero=0)
+    fits = FIT, lm("mpg ~ qsec + wt + hp + total + zero", cars)
+    note = "In (2), the data do not determine {}: the values depend on the aliased 'total'."
+    assert model_table(*fits).notes[2:] == (note.format("'wt', 'hp'"),)
+    assert model_table(*fits, keep="wt", labels={"wt": "Weight"}).notes[2:] == (note.format("'Weight'"),)
+    assert not model_table(*fits, keep="qsec").notes[2:]
+    bare = lm_fit(cars[["wt", "hp", "total"]].assign(ones=1), cars["mpg"])
+    assert model_table(FIT, bare).notes[2:] == (note.format("'wt', 'hp'"),)
