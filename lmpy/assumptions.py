@@ -23,7 +23,8 @@ def _fit_of(fit: object, function: str) -> Fit:
     if isinstance(fit, StrataModel):
         raise LmpyError(
             f"{function}() needs one set of residuals, and a fit with Error() has one for each stratum. To check the "
-            "last, fit with lm and write the other strata as ordinary terms, as in 'y ~ subject + treatment'."
+            "last, fit with lm and write the other strata as ordinary terms, as in "
+            "'y ~ factor(subject) + treatment'."
         )
     if not isinstance(fit, LinearModel):
         raise LmpyError(f"{function}() takes a fit from lm or aov, not {type(fit).__name__}.")

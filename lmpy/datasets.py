@@ -9,7 +9,7 @@ from urllib.request import urlopen
 import pandas as pd
 
 from lmpy.errors import DataError
-from lmpy.options import choose
+from lmpy.options import checked, choose
 
 BUMPUS_URL = (
     "https://raw.githubusercontent.com/deanadams/BioStats/"
@@ -19,6 +19,7 @@ BUMPUS_URL = (
 ROW_NAMES = {"bumpus_covariance", "mtcars"}
 
 
+@checked
 def names() -> list[str]:
     """The data sets that `load` knows.
 
@@ -31,6 +32,7 @@ def names() -> list[str]:
     return list(_variables().index.unique("dataset"))
 
 
+@checked
 def load(name: str) -> pd.DataFrame:
     """A data set as a DataFrame. Each factor is a categorical whose first level is the baseline.
 
@@ -60,6 +62,7 @@ def load(name: str) -> pd.DataFrame:
     return frame
 
 
+@checked
 def describe(name: str) -> pd.DataFrame:
     """What each variable of a data set means, and its unit.
 

@@ -3,6 +3,7 @@
 import difflib
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from types import FrameType
@@ -107,8 +108,20 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _is_slip(typed: str, meant: str) -> bool:
+    """Whether two similar names differ by one letter, by the order of their letters, by an ending, or by a fifth."""
+    extra = Counter(typed) - Counter(meant)
+    lacking = Counter(meant) - Counter(typed)
+    return (
+        max(extra.total(), lacking.total()) <= 1
+        or meant.startswith(typed)
+        or difflib.SequenceMatcher(None, typed, meant).ratio() >= 0.8
+    )
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest names, or nothing where none is near."""
+    typed = name.casefold()[:200]
     by_folded = {other.casefold(): other for other in known}
-    near = difflib.get_close_matches(name.casefold()[:200], by_folded, n=3)
+    near = [other for other in difflib.get_close_matches(typed, by_folded, n=3) if _is_slip(typed, other)]
     return f" Did you mean {' or '.join(repr(by_folded[n]) for n in near)}?" if near else ""

@@ -15,11 +15,21 @@ from lmpy.errors import NoSuchAttribute
 
 Place = Literal["attribute", "option", "choice", "function"]
 
+
+def _by_unit(method: str) -> str:
+    """Return the advice for a lag or a difference, which must not run from one unit of a panel into the next."""
+    return (
+        "Make it a column first, from rows in order of time, with a row for every period. "
+        f'For several units write data.groupby("id")["x"].{method}, and for one series data["x"].{method}.'
+    )
+
+
 # For each place, the names that share a piece of advice. An option may be tied to one function, as "step.trace" is.
 # "predict.*" is for any option that is not near one of that function's own.
 _HABITS: dict[Place, dict[str, str]] = {
     "attribute": {
-        "coefficients params coef_ coefs": "Write fit.coef.",
+        "coefficients params coefs": "Write fit.coef.",
+        "coef_": 'Write fit.coef, which has the intercept too, as "(Intercept)".',
         "intercept intercept_": 'Write fit.coef["(Intercept)"].',
         "bse se std_errors": 'Write fit.summary().coefficients["Std. Error"].',
         "tvalues": 'Write fit.summary().coefficients["t value"].',
@@ -62,13 +72,17 @@ _HABITS: dict[Place, dict[str, str]] = {
         "Sum Helmert Poly": 'Write C(x, "sum"), C(x, "helmert") or C(x, "poly").',
         "Q": "Put such a name in backticks, as in `a b`.",
         "ln": "The natural logarithm is log(x).",
-        "lag lead shift": 'Shift the column first, as in data["before"] = data["x"].shift(1), with the rows in order.',
+        "lag l L shift dplyr::lag stats::lag": _by_unit("shift(1)"),
+        "lead f dplyr::lead": _by_unit("shift(-1)"),
+        "diff d D np.diff": _by_unit("diff()"),
+        "i": 'For indicators, write factor(x), or relevel(factor(x), ref = "b"). Arithmetic goes in a capital I().',
+        "s te lo rcs cr": "For a smooth curve, write a spline such as ns(x, 4).",
         "residuals resid": 'Put them in the table first, as in data["e"] = fit.resid.',
         "fitted predict": 'Put them in the table first, as in data["yhat"] = fit.fitted.',
         "weekdays wday dayofweek day_name": "Write weekday(t).",
         "months month_name": "Write month(t).",
         "quarters": "Write quarter(t).",
-        "standardize": "Write scale(x).",
+        "standardize": "Write scale(x), which divides by the standard deviation with n − 1.",
         "center": "Write scale(x, scale = FALSE).",
     },
 }

@@ -164,6 +164,15 @@ def _no_such_option(function: str, name: str, known: Collection[str]) -> LmpyErr
     return LmpyError(f"{function}() has no option named {name!r}.{hint}")
 
 
+def _too_many_arguments(function: str, positional: Sequence[str], known: Collection[str]) -> LmpyError:
+    taken = ", ".join(name for name in positional if name != "self")
+    named = ", ".join(f"{name}=" for name in known if name not in positional)
+    return LmpyError(
+        f"{function}() was given too many arguments. It takes {taken or 'none'} by position"
+        + (f", and these only by name: {named}." if named else ", and has no options.")
+    )
+
+
 def checked(function: F) -> F:
     """Check each argument of a function, or of every public method of a class, before the call."""
     if isinstance(function, type):
@@ -174,11 +183,14 @@ def checked(function: F) -> F:
     parameters = inspect.signature(function).parameters.values()
     rules = {p.name: rule_for(p.annotation) for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    takes_any_number = any(p.kind is p.VAR_POSITIONAL for p in parameters)
     for more in (p.annotation for p in parameters if p.kind is p.VAR_KEYWORD):  # As **options: Unpack[a TypedDict].
         rules |= {name: rule_for(each) for name, each in get_args(more)[0].__annotations__.items()}
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
+        if len(arguments) > len(positional) and not takes_any_number:
+            raise _too_many_arguments(function.__name__, positional, rules)
         for name, value in (*zip(positional, arguments), *options.items()):
             if name not in rules:
                 raise _no_such_option(function.__name__, name, rules)
@@ -186,6 +198,8 @@ def checked(function: F) -> F:
                 rule.check(name, value)
                 if name == "level" and value is not None and name not in options:
                     refuse_alpha(value)
+        for name in options.keys() & positional[: len(arguments)] if options else ():
+            raise LmpyError(f"{function.__name__}() was given {name} twice, by position and by name.")
         return function(*arguments, **options)
 
     return cast(F, call)

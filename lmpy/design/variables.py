@@ -14,17 +14,21 @@ Only values of the kinds in `is_data` are taken. So no function is called, and n
 """
 
 import datetime
+import inspect
+import sys
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Number
+from os.path import dirname, sep
+from types import FrameType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import is_instance
+from lmpy.columns.convert import is_instance, to_value
 from lmpy.columns.table import Columns, Table
-from lmpy.design.caller import OUT_OF_REACH, callers_variables
+from lmpy.columns.values import Numbers
 from lmpy.errors import DataError, FormulaError, did_you_mean, first_few
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Literal, Name, Node, TableColumn, names_in, spell_name, walk
@@ -32,6 +36,32 @@ from lmpy.formula.syntax import Call, Literal, Name, Node, TableColumn, names_in
 OR_PASS_DATA = " If it is a column of a table, pass the table as data=."
 SCALARS = (Number, str, np.generic, datetime.date, datetime.timedelta)
 VECTORS = (np.ndarray, list, tuple, range, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+PACKAGE = dirname(dirname(__file__)) + sep
+# A key that takes the place of the globals, where those are not searched.
+OUTER_HAS_RETURNED = "<outer function>"
+# Calls that pass positions on, still counted as they were. So does the first argument of an index.
+KEEP_POSITIONS = ("(", "-", "c", "sort", "rev", "unique", "as.integer", "as.numeric")
+
+
+def callers_variables() -> Mapping[str, object]:
+    """Return the locals of the nearest code outside lmpy, then those of the functions around it, then the globals.
+
+    A nested function lacks any outer variable that only a string names. So the code around it is found on the stack,
+    as the frame whose code holds it among its constants. If that has returned, any name may have been one of its
+    variables, so no global is taken.
+    """
+    frame: FrameType = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
+        frame = frame.f_back
+    scopes = [frame.f_locals]
+    inner = frame.f_code
+    outer = frame.f_back
+    while outer is not None:
+        if any(constant is inner for constant in outer.f_code.co_consts):
+            scopes.append(outer.f_locals)
+            inner = outer.f_code
+        outer = outer.f_back
+    return ChainMap(*scopes, {OUTER_HAS_RETURNED: None} if inner.co_flags & inspect.CO_NESTED else frame.f_globals)
 
 
 def is_table(value: object) -> bool:
@@ -124,11 +154,6 @@ def why_not_found(name: str, variables: Mapping[str, object]) -> str:
     """Why a name is not among the variables that can be used."""
     node = table_column(name)
     wanted = node.table if node else name
-    if variables.get(wanted) is OUT_OF_REACH:
-        return (
-            f"{wanted!r} is a variable of an outer function that has returned, or is in another thread, so a formula "
-            f"cannot reach it. Pass env={{{wanted!r}: {wanted}}}."
-        )
     if wanted in variables:
         kind = type(variables[wanted]).__name__
         if node:
@@ -138,6 +163,11 @@ def why_not_found(name: str, variables: Mapping[str, object]) -> str:
     if attribute and not node and owner in variables:
         mend = f"Write {owner}${spell_name(attribute)}" if is_table(variables[owner]) else "Assign it to a variable"
         return f"{name} is an attribute, and a formula reads none. {mend}."
+    if OUTER_HAS_RETURNED in variables:
+        return (
+            f"{wanted!r} may be a variable of an outer function that has returned, or is in another thread. A formula "
+            f"cannot reach those, and takes no global in their place. Pass env={{{wanted!r}: {wanted}}}.{OR_PASS_DATA}"
+        )
     usable = [other for other, value in variables.items() if other[:1] != "_" and (is_data(value) or is_table(value))]
     hint = did_you_mean(wanted, usable)
     return f"There is no variable named {wanted!r}.{hint}{OR_PASS_DATA}"
@@ -157,6 +187,27 @@ def stray_variable(name: str) -> str:
         f" You have a variable named {name!r}, but with data your variables are not searched. "
         f"Make it a column, or pass env={{{name!r}: {name}}}."
     )
+
+
+def refuse_named_positions(subset: Node | None, table: Table, env: Mapping[str, Any] | None) -> None:
+    """Refuse a quoted subset that holds Python's positions, which count from 0 where a formula's count from 1."""
+    if isinstance(subset, Call) and subset.function in (*KEEP_POSITIONS, "["):
+        for argument in subset.children[: 1 if subset.function == "[" else None]:
+            refuse_named_positions(argument, table, env)
+    if not isinstance(subset, Name) or subset.name == "(subset)":
+        return
+    if not (isinstance(table, Variables) and table.searches_caller) and subset.name in table:
+        return
+    name = subset.name
+    variables = with_callers(env or {})
+    vector = read_variable(name, variables)
+    value = vector.values[name] if vector else to_value(variables[name]) if is_data(variables.get(name)) else None
+    if isinstance(value, Numbers) and value.kind != "logical":
+        given = f"{subset.table}[{subset.column!r}]" if isinstance(subset, TableColumn) else name
+        raise subset.span.error(
+            f"Positions in text count from 1, and Python's from 0. To fit these rows, pass subset={given}, without "
+            f"quotes. To leave them out, pass subset=np.delete(np.arange(n), {given}), for n rows."
+        )
 
 
 class Variables(Table):

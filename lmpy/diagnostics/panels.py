@@ -66,7 +66,7 @@ class Panels:
             rows = shown
             if len(shown) > SMOOTHED_ROWS:
                 rows = np.random.default_rng(0).choice(shown, SMOOTHED_ROWS, replace=False)
-            drawing.curve(ax, *lowess(x[rows], y[rows]))
+            drawing.smoother(ax, *lowess(x[rows], y[rows]))
         count = min(self.labelled, len(shown))
         top = shown[np.argpartition(-np.abs(extremity[shown]), count - 1)[:count]] if count > 0 else shown[:0]
         names = self.fit.frame().index[np.flatnonzero(self.used)[top]]

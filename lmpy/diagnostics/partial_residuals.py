@@ -83,6 +83,7 @@ def plot_terms(
     residuals = fitted_and_residuals(fit, "plot_terms()")[1][:, 0] if with_residuals else None
     for effect, each in zip(shown, axes):
         _panel(fit, covariance, effect, residuals, level, each)
+    drawing.common_y_limits([each for each in axes if each.has_data()])
     return figure
 
 

@@ -138,8 +138,12 @@ class Expander:
 def _bar_error(node: Chain) -> FormulaError:
     group = node.children[-1].text
     if node.span.source[: node.span.start].rstrip().endswith("("):
-        cause = f"Random effects, as in a mixed model, are not fitted. For fixed ones, write + factor({group})"
-        cause += f", or end the formula with | {group}."
+        # Inside factor(), a/b would be a division.
+        dummies = f"write + factor({group}), or " if isinstance(node.children[-1], Name) else ""
+        cause = "Random effects, as in a mixed model, are not fitted. "
+        cause += f"For fixed intercepts, {dummies}end the formula with | {group}."
+        if node.children[0].text != "1":
+            cause += " For a slope of x in each group g, also add the term x:factor(g)."
     else:
         cause = f"To absorb {group}, end the formula with one bar, as in y ~ x | {group}."
     return node.span.error(f"{cause} For a logical 'or', put it in I().")

@@ -29,7 +29,7 @@ from lmpy.formula.functions.calendar import CALENDAR
 from lmpy.formula.functions.registry import Function, no_such_function
 from lmpy.formula.learned import Context, Key, Learned, Pending, Reason, Stage
 from lmpy.formula.statistics import Constant
-from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, TableColumn, backticks_hint
+from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, TableColumn, backticks_hint, walk
 from lmpy.limits import MAX_CONSTANTS
 
 CONSTANTS: dict[str, Any] = (
@@ -88,7 +88,7 @@ class Scope:
         value, varies = self.evaluate(node)
         if value is None or len(value) != self.size:
             found = "is NULL" if value is None else f"has length {len(value):,}"
-            raise node.span.error(f"This {found}, but the data have {self.size:,} rows.")
+            raise node.span.error(f"This {found}, but the data have {self.size:,} rows.{_advice_on_diff(node)}")
         if not varies:
             self.require_fitted_rows(node, "constant")
         return value
@@ -120,7 +120,7 @@ class Scope:
         try:
             return self._call(node) if isinstance(node, Call) else self._chain(node)
         except DataError as error:
-            raise node.span.error(str(error)) from error.__cause__
+            raise node.span.error(str(error) + _advice_on_diff(node)) from error.__cause__
 
     def _look_up(self, node: Name) -> Result:
         name = node.name
@@ -244,6 +244,12 @@ class Scope:
         if self.stage is not Stage.NEW and not call.is_by_row(value, self.size):
             self.require_fitted_rows(node, "user_function")
         return Result(value, True)
+
+
+def _advice_on_diff(node: Node) -> str:
+    """Return the advice for an expression that fails with diff() in it, whose result is shorter than the data."""
+    has_diff = any(isinstance(part, Call) and part.function == "diff" for part in walk(node))
+    return f" diff() has no value for the first row.{habits.advice('function', 'diff')}" if has_diff else ""
 
 
 def built_in(name: str) -> Function | None:

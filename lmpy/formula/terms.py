@@ -257,7 +257,8 @@ def _refuse_other_than_factors(node: Node) -> None:
     if isinstance(node, Call) and node.function == "[" and len(node.children) == 2:
         group, slope = (child.text for child in node.children)
         raise node.span.error(
-            f"Slopes cannot be absorbed. For one in each group, put {slope}:factor({group}) before the |."
+            f"Slopes cannot be absorbed. For one in each group, put {slope}:factor({group}) before the |, "
+            f"and {group} alone after it."
         )
     if isinstance(node, Chain) or (isinstance(node, Call) and node.function == "("):
         for child in node.children:

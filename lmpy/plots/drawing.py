@@ -159,6 +159,20 @@ def curve(
     return ax.plot(x, y, color=colour, **style)[0]
 
 
+def smoother(ax: Any, x: Array, y: Array) -> None:
+    """Draw a curve through the points. They alone set the limits, since it can swing far out where they are few."""
+    limits = ax.dataLim.frozen()
+    curve(ax, x, y)
+    ax.dataLim.set(limits)
+
+
+def common_y_limits(axes: Sequence[Any]) -> None:
+    """Give the panels one vertical scale, so that heights can be compared between them."""
+    limits = [each.get_ylim() for each in axes]
+    for each in axes:
+        each.set_ylim(np.min(limits), np.max(limits))
+
+
 def stems(ax: Any, x: Array, y: Array) -> None:
     """Vertical lines from zero up to y. Only the tallest 2,000 are drawn, since they hide the rest."""
     tallest = np.argsort(-np.nan_to_num(y))[:2000]

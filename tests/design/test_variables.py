@@ -51,7 +51,7 @@ def fit_later(wt):
     def between():
         return lambda formula: lm(formula)
 
-    return between(), lambda: lm("mpg ~ wt", env={"wt": wt})
+    return between(), lambda: lm("mpg ~ wt", env={"mpg": mpg, "wt": wt})
 
 
 class Study:
@@ -63,10 +63,28 @@ class Study:
 def test_a_global_does_not_stand_in_for_a_variable_of_a_function_that_has_returned():
     fit, with_env = fit_later(hp)
     for call in (lambda: fit("mpg ~ wt"), lambda: fit("mpg ~ log(wt)"), lambda: next(Study.fits(hp))):
-        with pytest.raises(FormulaError, match=r"'wt' is a variable of an outer function.*env={'wt': wt}"):
+        with pytest.raises(FormulaError, match=r"'mpg' may be a variable of an outer function.*env={'mpg': mpg}"):
             call()
     same(with_env(), "mpg ~ hp")
-    same(fit("mpg ~ hp"), "mpg ~ hp")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["{make}fit = make()", "{make}"],
+        ["def timed(f):\n    return lambda: f()\n@timed\n{make}fit = make()"],
+        ["{make}fit = make()\ndel make"],
+        ["fit = (lambda y: lambda: lm('y ~ x'))(5 * x)"],
+        ["fit, = [lambda: lm('y ~ x') for y in [5 * x]]"],
+    ],
+    ids=["a cell is run again", "a decorator", "deleted", "a lambda", "a comprehension"],
+)
+def test_no_global_is_taken_however_the_outer_function_was_made(cells):
+    space = {"lm": lm, "x": wt, "y": mpg}
+    for cell in cells:
+        exec(cell.format(make="def make():\n    y = 5 * x\n    return lambda: lm('y ~ x')\n"), space)
+    with pytest.raises(FormulaError, match="outer function"):
+        space["fit"]()
 
 
 def fit_x():

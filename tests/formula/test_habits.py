@@ -14,7 +14,7 @@ DATA = {"y": [1, 3, 2, 5], "x": [1, 2, 3, 4], "g": list("abab")}
         ("y ~ C(g, Sum)", '"sum"'),
         ('y ~ Q("a b")', "backticks"),
         ("y ~ ln(x)", r"log\(x\)"),
-        ("y ~ lag(x)", "Shift the column"),
+        ("y ~ lag(x)", "groupby"),
         ("residuals(fit) ~ x", r"fit\.resid"),
     ],
 )

@@ -36,7 +36,7 @@ def _part(x: Value, part: str, longest: str) -> Array:
         mend = "as.Date() around year-month-day text" if isinstance(x, Factor) else "factor() for numbered seasons"
         raise DataError(
             f"This needs dates, datetimes or periods, but has {describe(x)}. "
-            f"Convert the column with pd.to_datetime, or write {mend}."
+            f"Convert the column with pd.to_datetime(..., format=), or write {mend}."
         )
     field = "day_of_week" if part == "weekday" else part
     if x.kind != "period":

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from lmpy.columns.values import Factor, Numbers, Value, as_numbers, as_vector
-from lmpy.errors import DataError
+from lmpy.errors import DataError, warn
 from lmpy.formula.functions.factors import relabelled
 from lmpy.formula.functions.operators import on_one_scale
 from lmpy.formula.functions.registry import flag, register, whole
@@ -71,6 +71,11 @@ def cut(
     if closed_end:
         codes[values == bounds[0]], codes[values == bounds[-1]] = 0, len(edges) - 2
     codes[codes == len(edges) - 1] = -1
+    if np.any((codes < 0) & ~np.isnan(values)):
+        warn(
+            f"{context.node.text} has no bin for some values, which count as missing. To take them in, give breaks "
+            "that go beyond them, as in c(-Inf, 0, 10, Inf)."
+        )
 
     if isinstance(labels, Numbers) and labels.kind == "logical" and labels.values.tolist() == [0]:
         return Numbers(np.where(codes < 0, np.nan, codes + 1), "integer")

@@ -103,7 +103,8 @@ def register(
 
 def no_such_function(name: str) -> str:
     """The error for a name that is not in the table, with lmpy's spelling if it is a habit from elsewhere."""
-    near = did_you_mean(name, (known for known in FUNCTIONS if known[0].isalpha()))
+    # One or two letters are a slip away from many a function that does something else.
+    near = did_you_mean(name, (known for known in FUNCTIONS if known[0].isalpha())) if len(name) > 2 else ""
     hint = advice("function", name) or f"{near} Your own functions go in env=."
     return f"There is no function named {name!r}.{hint}"
 
