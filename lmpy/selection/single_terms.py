@@ -7,10 +7,10 @@ Sums of squares are carried as their square roots, the norms of the residuals, w
 >>> table["RSS"].round(1).to_dict()
 {'<none>': 195.0, 'wt': 447.7, 'hp': 278.3}
 
-So dropping hp has F = (278.3 − 195.0) / (195.0 / 29) = 12.4.
+So dropping hp has F = (278.3 − 195.0) / (195.0 / 29) = 12.4. With a robust covariance, F is a Wald test.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -22,14 +22,18 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.likelihood import log_mean_square
 from lmpy.formula.terms import Terms
 from lmpy.inference.anova_table import AnovaTable
+from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value
+from lmpy.inference.given import Given
 from lmpy.limits import MAX_COLUMNS
 from lmpy.linalg.blas import Array, norms
 from lmpy.options import Scope
 from lmpy.report.layout import Title, wrap_code
 from lmpy.selection.candidates import Candidates, VariableReader
 from lmpy.selection.scope import Term, addable, droppable, scope_terms, term_keys, upper_model, with_added
-from lmpy.variance.by_term import table_notes
+from lmpy.variance.by_term import absorbed_notes
+from lmpy.variance.nesting import restrictions
+from lmpy.variance.wald import WALD_NOTE, Restrictions, WaldTest, is_classical, only_columns, wald_test
 
 # Narrow candidates share a pass over the rows, up to this many columns at a time.
 SHARED_COLUMNS = 100
@@ -137,11 +141,30 @@ def _fit_batch(models: Candidates, terms: Terms, upper: Terms, batch: list[Term]
     return {term: _fit_batch(models, terms, upper, [term])[term] for term in batch}
 
 
-def _report(fit: Fit, title: str, table: pd.DataFrame) -> AnovaTable:
-    return AnovaTable(table, [Title(title), "", "Model:", wrap_code(fit.design.terms.text)], table_notes(fit))
+def _report(
+    fit: Fit, title: str, table: pd.DataFrame, covariance: Covariance, wald_tests: Iterator[WaldTest]
+) -> AnovaTable:
+    """The table under its heading. With a robust covariance, the `wald_tests` are made, and replace its F tests."""
+    notes = absorbed_notes(fit)
+    if not is_classical(covariance):
+        tests = list(wald_tests)
+        table["F value"] = [np.nan, *(test.f[0] for test in tests)]
+        table["Pr(>F)"] = [np.nan, *(test.p_value[0] for test in tests)]
+        notes += [WALD_NOTE, *covariance.notes, *(note for test in tests for note in test.notes)]
+    return AnovaTable(table, [Title(title), "", "Model:", wrap_code(fit.design.terms.text)], notes)
 
 
-def drop1(fit: Fit, scope: Scope | None, k: float) -> AnovaTable:
+def _test_deletion(fit: Fit, term: int, covariance: Covariance) -> WaldTest:
+    hypothesis = only_columns(fit, np.flatnonzero(fit.design.assign != term + 1))
+    return wald_test(fit.design.terms.labels[term], Restrictions.of(fit, hypothesis), covariance)
+
+
+def _test_addition(small: Fit, large: Fit, term: Term, covariance: Covariance) -> WaldTest:
+    tested = restrictions(small, large) if large.parameters > small.parameters else None
+    return wald_test(":".join(term), tested or Restrictions(np.empty((0, 1)), np.empty((0, 0))), covariance)
+
+
+def drop1(fit: Fit, scope: Scope | None, k: float, covariance: Covariance = Covariance(1.0, 1)) -> AnovaTable:  # noqa: B008
     """Test dropping each term of `scope`, or by default each term that no interaction contains."""
     terms = fit.univariate("drop1()").design.terms
     candidates = droppable(terms)
@@ -153,14 +176,32 @@ def drop1(fit: Fit, scope: Scope | None, k: float) -> AnovaTable:
                 raise LmpyError(f"{name} is absorbed. To test it, compare the fits with and without it in anova().")
             raise LmpyError(f"{name} is not a term of the model.{did_you_mean(name, terms.labels)}")
         candidates = [place[frozenset(term)] for term in asked]
-    return _report(fit, "Single term deletions", deletions(fit, candidates, k))
+    tests = (_test_deletion(fit, term, covariance) for term in candidates)
+    return _report(fit, "Single term deletions", deletions(fit, candidates, k), covariance, tests)
 
 
-def add1(fit: Fit, scope: Scope, k: float, read_variables: VariableReader) -> AnovaTable:
-    """Test adding each term of `scope` whose margins are in the model."""
+def add1(
+    fit: Fit,
+    scope: Scope,
+    k: float,
+    read_variables: VariableReader,
+    covariance_of: Callable[[Fit], Covariance] = lambda _: Covariance(1.0, 1),
+) -> AnovaTable:
+    """Test adding each term of `scope` whose margins are in the model, with the covariance of the larger fit."""
+    if isinstance(covariance := covariance_of(fit), Given):
+        raise LmpyError(
+            "vcov is a matrix for this fit's coefficients, and does not hold for a larger fit. "
+            'Give add1() another vcov=, such as "HC3", or "iid" for the classical tests.'
+        )
+    if not is_classical(covariance):
+        fit.frame('add1(), unless it has vcov="iid",')
     terms, upper = fit.univariate("add1()").design.terms, upper_model(fit, scope)
     candidates = addable(terms, upper)
     if not candidates:
         raise LmpyError("The scope has no term to add. Write it as the larger model, as in '~ . + z'.")
     models = Candidates.of(fit, with_added(terms, upper, candidates), read_variables)
-    return _report(fit, "Single term additions", additions(models, models.starting_fit(), upper, candidates, k))
+    start = models.starting_fit()
+    larger = (models.fit(with_added(terms, upper, [term])) for term in candidates)
+    tests = (_test_addition(start, large, term, covariance_of(large)) for term, large in zip(candidates, larger))
+    table = additions(models, start, upper, candidates, k)
+    return _report(fit, "Single term additions", table, covariance if start is fit else covariance_of(start), tests)

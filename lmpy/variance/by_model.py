@@ -9,7 +9,7 @@
 So the interaction has F = ((6.770 − 5.425) / 1) / (5.425 / 52) = 12.9.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations, pairwise
 
@@ -17,17 +17,18 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.errors import DataError, warn
+from lmpy.errors import DataError, LmpyError, warn
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.inference.distributions import f_p_value
+from lmpy.inference.covariance import Covariance
 from lmpy.linalg.blas import Array
 from lmpy.report.fits import brief
 from lmpy.report.layout import wrap_code
 from lmpy.variance import multivariate
-from lmpy.variance.by_response import ResponseTests, compare_each
-from lmpy.variance.by_term import TITLE, bound_notes, classical_notes, refuse_test
-from lmpy.variance.nesting import is_nested
+from lmpy.variance.by_response import ResponseTests, compare_each, long_table
+from lmpy.variance.by_term import TITLE, bound_notes, refuse_test
+from lmpy.variance.nesting import is_nested, restrictions
+from lmpy.variance.wald import WALD_NOTE, is_classical, refuse_multivariate, wald_test
 
 
 def _same_labels(a: pd.Index, b: pd.Index) -> bool:
@@ -54,6 +55,11 @@ def _difference_in_df_is_exact(a: Fit, b: Fit) -> bool:
     return same_factors or (a.df_is_exact and b.df_is_exact)
 
 
+def _pairs(fits: Sequence[Fit]) -> list[list[int]]:
+    """Return the positions of each two neighbours, with the smaller model first."""
+    return [sorted(pair, key=lambda i: -fits[i].df_residual) for pair in pairwise(range(len(fits)))]
+
+
 def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
     """Which rows of a comparison have no F test, and why.
 
@@ -72,9 +78,8 @@ def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
             reasons[i, j] = f"The df between models {i + 1} and {j + 1} are not exact with so many absorbed levels"
         return (i, j) not in reasons
 
-    pairs = (sorted(pair, key=lambda i: -fits[i].df_residual) for pair in pairwise(range(len(fits))))
     untestable = np.array(
-        [False, *(not (nested(small, large) and nested(large, largest_index)) for small, large in pairs)]
+        [False, *(not (nested(small, large) and nested(large, largest_index)) for small, large in _pairs(fits))]
     )
     notes = [f"{reason}, so an F test is left out." for reason in reasons.values()]
     if notes:
@@ -83,8 +88,45 @@ def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
     return untestable, notes
 
 
-def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
-    """Test each fit against the one before: F = (ΔRSS / Δdf) / σ², with σ from the largest fit."""
+def _robust_covariances(fits: Sequence[Fit], covariance_of: Callable[[int], Covariance]) -> dict[int, Covariance]:
+    """Return the covariance of the larger fit of each pair, by its position, or none if the tests are classical."""
+    covariances = {large: covariance_of(large) for _, large in _pairs(fits)}
+    if not any(map(is_classical, covariances.values())):
+        return covariances
+    if not all(is_classical(covariance_of(i)) for i in range(len(fits))):
+        raise LmpyError(
+            "Some of these fits have a robust or clustered covariance, but a larger one, which gives a test, does not. "
+            'Pass that vcov= or cluster= to anova(), or vcov="iid" for the classical tests.'
+        )
+    return {}
+
+
+def _wald_tests(
+    fits: Sequence[Fit], covariances: dict[int, Covariance], untestable: Array
+) -> tuple[Array, Array, list[str]]:
+    """Return F and its p-value for each fit against the one before and for each response, and the notes on them."""
+    f, p = np.full((2, len(fits), len(fits[0].design.responses)), np.nan)
+    notes = [WALD_NOTE, *dict.fromkeys(note for each in covariances.values() for note in each.notes)]
+    for row, (small, large) in enumerate(_pairs(fits), 1):
+        if untestable[row] or fits[small].parameters >= fits[large].parameters:
+            continue
+        if (tested := restrictions(fits[small], fits[large])) is None:
+            raise LmpyError(
+                f"Model {large + 1} absorbs effects that model {small + 1} lacks, and absorbed effects have no robust "
+                'or clustered test. Write that factor before the | with factor(), or pass vcov="iid".'
+            )
+        f[row], p[row], _, reasons = wald_test(f"Model {row + 1}", tested, covariances[large])
+        notes += reasons
+    return f, p, notes
+
+
+def compare(
+    fits: Sequence[Fit], test: str | None, covariance_of: Callable[[int], Covariance] = lambda _: Covariance(1.0, 1)
+) -> AnovaTable:
+    """Test each fit against the one before: F = (ΔRSS / Δdf) / σ², with σ from the largest fit.
+
+    `covariance_of` gives the covariance of the fit at a position. A robust one makes F a Wald test.
+    """
     check_same_rows(fits)
     width = len(str(len(fits)))
     heading = [
@@ -96,20 +138,20 @@ def compare(fits: Sequence[Fit], test: str | None) -> AnovaTable:
     largest = min(fits, key=lambda fit: fit.df_residual)
     if not largest.is_multivariate:
         refuse_test(test)
+    covariances = _robust_covariances(fits, covariance_of)
+    if covariances:
+        refuse_multivariate(largest, test)
     untestable, notes = _untestable(fits, largest)
-    notes += classical_notes(*fits) + bound_notes(*fits)
-    if largest.is_multivariate and test == "F":
-        table = compare_each(fits, largest, untestable, list(index))
-        return ResponseTests(table, [*heading, ""], notes, _rows=len(fits))
-    if largest.is_multivariate:
+    notes += bound_notes(*fits)
+    if largest.is_multivariate and test != "F":
         table = multivariate.by_model(fits, largest, test or "Pillai", untestable)
         return AnovaTable(table.set_axis(index), heading, notes)
 
-    df, rss = np.array([fit.df_residual for fit in fits]), np.array([fit.rss for fit in fits])
-    extra_df, extra_ss = -np.diff(df, prepend=np.nan), -np.diff(rss, prepend=np.nan)
-    with np.errstate(all="ignore"):
-        f = extra_ss / extra_df / largest.sigmas[0] ** 2
-        f[(extra_df == 0) | (f < 0) | untestable] = np.nan
-    p = f_p_value(f, np.abs(extra_df), largest.df_residual)
-    columns = {"Res.Df": df, "RSS": rss, "Df": extra_df + 0.0, "Sum of Sq": extra_ss + 0.0, "F": f, "Pr(>F)": p}
-    return AnovaTable(pd.DataFrame(columns, index), heading, notes)
+    columns = compare_each(fits, largest, untestable)
+    if covariances:
+        columns["F"], columns["Pr(>F)"], wald_notes = _wald_tests(fits, covariances, untestable)
+        notes += wald_notes
+    if largest.is_multivariate:
+        table = long_table(columns, largest.design.response_names, list(index), "model")
+        return ResponseTests(table, [*heading, ""], notes, _rows=len(fits))
+    return AnovaTable(pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, index), heading, notes)

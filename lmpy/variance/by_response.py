@@ -58,7 +58,7 @@ def long_table(
     return pd.DataFrame({name: np.broadcast_to(each, shape).ravel("F") for name, each in columns.items()}, index)
 
 
-def compare_each(fits: Sequence[Fit], largest: Fit, untestable: Array, rows: Sequence[str]) -> pd.DataFrame:
+def compare_each(fits: Sequence[Fit], largest: Fit, untestable: Array) -> dict[str, Array]:
     """Each fit against the one before, for each response: F = (ΔRSS / Δdf) / σ², with σ from the largest fit."""
     df, rss = np.array([[fit.df_residual] for fit in fits]), np.array([fit.residual_lengths**2 for fit in fits])
     extra_df, extra_ss = (0.0 - np.diff(each, axis=0, prepend=np.nan) for each in (df, rss))
@@ -66,5 +66,4 @@ def compare_each(fits: Sequence[Fit], largest: Fit, untestable: Array, rows: Seq
         f = extra_ss / extra_df / largest.sigmas**2
         f[(extra_df == 0) | (f < 0) | untestable[:, None]] = np.nan
     p = f_p_value(f, np.abs(extra_df), largest.df_residual)
-    columns = {"Res.Df": df, "RSS": rss, "Df": extra_df, "Sum of Sq": extra_ss, "F": f, "Pr(>F)": p}
-    return long_table(columns, largest.design.response_names, rows, "model")
+    return {"Res.Df": df, "RSS": rss, "Df": extra_df, "Sum of Sq": extra_ss, "F": f, "Pr(>F)": p}

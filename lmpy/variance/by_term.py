@@ -72,11 +72,6 @@ def absorbed_notes(fit: Fit) -> list[str]:
     return [*absorbed, *bound_notes(fit)]
 
 
-def table_notes(fit: Fit) -> list[str]:
-    """The notes under a table with a row for each term."""
-    return [*absorbed_notes(fit), *classical_notes(fit)]
-
-
 def _type_1_effects(fit: Fit) -> dict[str, Array]:
     """Each term's elements of Q'y, with the columns in the formula's order."""
     effects, terms = fit.solution.effects, fit.design.assign[fit.solution.kept]
@@ -230,7 +225,7 @@ def anova(fit: Fit, kind: int | str, test: str | None) -> AnovaTable:
     number, effects = type_number(kind), term_effects(fit, kind)
     title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
     if fit.is_multivariate and test != "F":
-        return AnovaTable(multivariate.by_term(fit, effects, test or "Pillai"), [title, ""], table_notes(fit))
+        return AnovaTable(multivariate.by_term(fit, effects, test or "Pillai"), [title, ""], absorbed_notes(fit))
     refuse_test(test)
     warn_if_perfect(fit)
 
@@ -247,10 +242,10 @@ def anova(fit: Fit, kind: int | str, test: str | None) -> AnovaTable:
         undefined[-1, 3:] = False
     if fit.is_multivariate:
         table = long_table(columns, fit.design.response_names, rows)
-        return ResponseTests(table, [title, ""], table_notes(fit), undefined, _rows=len(rows))
+        return ResponseTests(table, [title, ""], absorbed_notes(fit), undefined, _rows=len(rows))
     table = pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, labels(rows))
     heading = [title, "", f"Response: {wrap_code(fit.design.responses[0])}"]
-    return AnovaTable(table, heading, table_notes(fit), undefined)
+    return AnovaTable(table, heading, absorbed_notes(fit), undefined)
 
 
 def refuse_test(test: str | None) -> None:

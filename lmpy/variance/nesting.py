@@ -1,4 +1,4 @@
-"""Whether one fit is nested in another, which the F test between them assumes.
+"""Whether one fit is nested in another, as the F test between them assumes, and by what restrictions.
 
 Fit 0 is nested in fit 1 if X₀ = X₁·M for some matrix M, and their offsets differ by X₁·m for some vector m.
 This depends on the columns, not on the formulas' text. `y ~ I(x + w)` is nested in `y ~ x + w`, and so is
@@ -22,7 +22,7 @@ from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding
 from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
-from lmpy.fit.residuals import solver_matrix
+from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.inference.singletons import lies_within
@@ -32,6 +32,7 @@ from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.separate import triangulate_separately
+from lmpy.variance.wald import Restrictions
 
 # A column lies in a space if its residual is less than this fraction of its norm. That allows for float32 data.
 TOLERANCE = 1e-5
@@ -43,6 +44,33 @@ def is_nested(small: Fit, large: Fit) -> bool | None:
     if order is not None:
         return _nested_on_rows(small, large, order)
     return any(_gives_same_rss(small, large, *each) for each in _candidate_maps(small, large)) or None
+
+
+def restrictions(small: Fit, large: Fit) -> Restrictions | None:
+    """Return the restrictions that turn `large` into `small`, which is nested in it.
+
+    They say that the effects are zero in the directions that the larger fit has and the smaller lacks. The answer is
+    None if some of those directions lie among the absorbed factors, which have no coefficients to restrict.
+    """
+    number = large.parameters - small.parameters
+    solution = large.solution
+    if number > solution.rank:
+        return None
+    order = _row_order(small, large)
+    if order is None:
+        change, offset = next(each for each in _candidate_maps(small, large) if _gives_same_rss(small, large, *each))
+        directions = np.linalg.qr(matmul(solution.r, change[:, small.solution.kept]), "complete")[0][:, -number:]
+        matrix = matmul(directions.T, solution.r)
+        values, factor = Restrictions.of(large, matrix[:, solution.kept])
+        return Restrictions(values - matmul(matrix, offset), factor)
+
+    q = solution.q_times(solver_matrix(large, "anova()", weighted=True), np.eye(solution.rank))[np.argsort(order)]
+    left = _unexplained(small, q)
+    shares, axes = scipy.linalg.eigh(matmul(left.T, left))  # A share is 1 in a direction that the smaller fit lacks.
+    if shares[-number] < 1 - TOLERANCE:
+        return None
+    directions = axes[:, -number:].T
+    return Restrictions(matmul(directions, matmul(q.T, weighted_residuals(small, "anova()"))), directions)
 
 
 def _row_order(small: Fit, large: Fit) -> Array | None:
@@ -73,12 +101,18 @@ def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
     # Most of an offset may be a constant, so its tolerance also depends on the size of the residuals.
     allowed[-1] = TOLERANCE * (min(norms(columns)[-1], large.residual_lengths.min()) + allowed[-1])
 
-    z = solver_matrix(large, "anova()", weighted=True)
+    return bool(np.all(norms(_unexplained(large, columns)) <= allowed))
+
+
+def _unexplained(fit: Fit, columns: Array) -> Array:
+    """Return the residuals of these columns from the fit's √w·X and any absorbed factors."""
+    z = solver_matrix(fit, "anova()", weighted=True)
+    left = columns.copy()
     for _ in range(2):  # The second regression takes out the rounding error of the first.
-        if isinstance(large.solution, AbsorbedSolution):
-            columns -= projection_on_dummies(large.solution, large.absorbed_codes, large.frame().root_weights, columns)
-        columns -= large.solution.q_times(z, large.solution.q_transpose_times(z, columns))
-    return bool(np.all(norms(columns) <= allowed))
+        if isinstance(fit.solution, AbsorbedSolution):
+            left -= projection_on_dummies(fit.solution, fit.absorbed_codes, fit.frame().root_weights, left)
+        left -= fit.solution.q_times(z, fit.solution.q_transpose_times(z, left))
+    return left
 
 
 def _weighted_offset(fit: Fit) -> Array:

@@ -1,4 +1,4 @@
-"""A Wald test of each term, for an analysis of variance with a robust covariance.
+"""Wald tests, which take the place of the F tests of terms and of fits when the covariance is robust.
 
 With a covariance V, the statistic for some coefficients b is W = bᵀV⁻¹b. Type 3 has F = W / df for the term's own
 coefficients. Type 2 takes W for the term together with the terms that contain it, less W for those alone. With the
@@ -13,6 +13,7 @@ True
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,8 +33,11 @@ from lmpy.report.layout import Title, wrap_code
 from lmpy.variance import by_term
 from lmpy.variance.by_response import ResponseTests, long_table
 
+# For a table that has sums of squares beside its tests.
+WALD_NOTE = "Each F is a Wald test with the larger model's covariance, and not a ratio of sums of squares."
 
-def _only(fit: Fit, columns: Array) -> Array:
+
+def only_columns(fit: Fit, columns: Array) -> Array:
     """L, on the kept coefficients, for the hypothesis that these columns of X are enough."""
     solution = fit.solution
     others = np.setdiff1d(np.arange(solution.predictors), columns)
@@ -50,7 +54,7 @@ def _type_2_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
     """Each term's name, its L with the terms that contain it, and the L of those alone."""
     for term, name in enumerate(fit.design.terms.labels):
         before = by_term.not_containing(fit.design, term)
-        yield name, _only(fit, before), _only(fit, np.union1d(before, fit.design.columns_of(term)))
+        yield name, only_columns(fit, before), only_columns(fit, np.union1d(before, fit.design.columns_of(term)))
 
 
 def _type_3_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
@@ -67,44 +71,55 @@ def _type_3_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
         yield ("(Intercept)", *design.terms.labels)[term], back[design.assign == term], back[:0]
 
 
-def _statistics(fit: Fit, covariance: Covariance, hypothesis: Array) -> Array:
-    """W = (Lβ)ᵀ·Var(Lβ)⁻¹·Lβ for each response."""
-    if not len(hypothesis):
-        return np.zeros(len(fit.design.responses))
-    values, factor = matmul(hypothesis, fit.solution.coef), matmul(hypothesis, fit.solution.covariance_factor)
-    if fit.is_multivariate:
-        return covariance.quadratic_forms(values, factor)
-    return np.array([covariance.quadratic_form(values[:, 0], factor)])
+class Restrictions(NamedTuple):
+    """What a hypothesis says is zero: the values Lβ, with a column for each response, and their factor L·R⁻¹."""
+
+    values: Array
+    factor: Array
+
+    @classmethod
+    def of(cls, fit: Fit, matrix: Array) -> "Restrictions":
+        return cls(matmul(matrix, fit.solution.coef), matmul(matrix, fit.solution.covariance_factor))
+
+    def statistics(self, covariance: Covariance) -> Array:
+        """Return W = (Lβ)ᵀ·Var(Lβ)⁻¹·Lβ for each response."""
+        if not len(self.values):
+            return np.zeros(self.values.shape[1])
+        if self.values.shape[1] > 1:
+            return covariance.quadratic_forms(self.values, self.factor)
+        return np.array([covariance.quadratic_form(self.values[:, 0], self.factor)])
 
 
-def wald_anova(fit: Fit, kind: int | str, test: str | None, covariance: Covariance) -> AnovaTable:
-    """The table of type `kind`. It has no sums of squares, unless the covariance is the classical one."""
-    if type(covariance) is Covariance:
-        return by_term.anova(fit, kind, test)
-    if (number := by_term.type_number(kind)) == 1:
-        raise LmpyError("Type 1 tests split a sum of squares, so they take no vcov= or cluster=. Use type=2 or type=3.")
-    if fit.is_multivariate and test != "F":
-        raise LmpyError('The multivariate tests take no vcov= or cluster=. Pass test="F" to test each response.')
-    by_term.refuse_test(test)
-    warn_if_perfect(fit)
+class WaldTest(NamedTuple):
+    """F and its p-value for each response, the df of the numerator, and a note if the covariance allows no test."""
 
-    rows, df, f, notes = [], [], [], [*covariance.notes]
-    for name, together, containing in (_type_2_hypotheses if number == 2 else _type_3_hypotheses)(fit):
-        own = len(together) - len(containing)
-        statistic = _statistics(fit, covariance, together) - _statistics(fit, covariance, containing)
-        if own and np.isnan(statistic).any():
-            notes.append(f"{name} has no test: {covariance.why_untestable(len(together))}")
-        rows.append(name)
-        df.append(own)
-        f.append(np.maximum(statistic, 0.0) / (own or np.nan))
-    rows.append("Residuals")
-    numdf, values = np.array([*df, covariance.df])[:, None], np.array([*f, np.full(len(fit.design.responses), np.nan)])
-    columns = {"Df": numdf, "F": values, "Pr(>F)": f_p_value(values, numdf, covariance.df)}
-    heading, notes = [Title(f"Anova Table (Type {'I' * number} Wald tests)"), ""], by_term.absorbed_notes(fit) + notes
-    if fit.is_multivariate:
-        return ResponseTests(long_table(columns, fit.design.response_names, rows), heading, notes, _rows=len(rows))
-    table = pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, labels(rows))
-    return AnovaTable(table, [*heading, f"Response: {wrap_code(fit.design.responses[0])}"], notes)
+    f: Array
+    p_value: Array
+    df: int
+    notes: list[str]
+
+
+def wald_test(name: str, tested: Restrictions, covariance: Covariance, given: Restrictions | None = None) -> WaldTest:
+    """Test some restrictions, or what they add to the `given` ones, which they must imply."""
+    given = given or Restrictions(tested.values[:0], tested.factor[:0])
+    df = len(tested.values) - len(given.values)
+    f = np.maximum(tested.statistics(covariance) - given.statistics(covariance), 0.0) / (df or np.nan)
+    denominator_df: float = covariance.df
+    if df == 1 and covariance.df_varies:  # F is then the square of a t, which has its own df under CR2.
+        denominator_df = covariance.degrees_of_freedom(_added_restriction(tested.factor, given.factor))[0]
+    is_untestable = df and np.isnan(f).any()
+    notes = [f"{name} has no test: {covariance.why_untestable(len(tested.values))}"] if is_untestable else []
+    return WaldTest(f, f_p_value(f, df, denominator_df), df, notes)
+
+
+def _added_restriction(tested: Array, given: Array) -> Array:
+    """Return the one direction among the rows of `tested` that is orthogonal to those of `given`."""
+    basis = np.linalg.qr(tested.T)[0]
+    return matmul(basis, np.linalg.qr(matmul(basis.T, given.T), "complete")[0][:, -1:]).T
+
+
+def is_classical(covariance: Covariance) -> bool:
+    return type(covariance) is Covariance
 
 
 def refuse_sequential(covariance: Covariance) -> None:
@@ -116,5 +131,39 @@ def refuse_sequential(covariance: Covariance) -> None:
         )
 
 
-def is_classical(covariance: Covariance) -> bool:
-    return type(covariance) is Covariance
+def refuse_multivariate(fit: Fit, test: str | None) -> None:
+    """Raise an error unless the test is F, which is the only one that has a robust form."""
+    if fit.is_multivariate and test != "F":
+        raise LmpyError(
+            'The multivariate tests cannot use a robust or clustered covariance. Pass test="F" to test each response '
+            'with it, or vcov="iid" for the classical tests.'
+        )
+    by_term.refuse_test(test)
+
+
+def wald_anova(fit: Fit, kind: int | str, test: str | None, covariance: Covariance) -> AnovaTable:
+    """The table of type `kind`. It has no sums of squares, unless the covariance is the classical one."""
+    if is_classical(covariance):
+        return by_term.anova(fit, kind, test)
+    if (number := by_term.type_number(kind)) == 1:
+        refuse_sequential(covariance)
+    refuse_multivariate(fit, test)
+    warn_if_perfect(fit)
+
+    tests = {
+        name: wald_test(name, Restrictions.of(fit, together), covariance, Restrictions.of(fit, containing))
+        for name, together, containing in (_type_2_hypotheses if number == 2 else _type_3_hypotheses)(fit)
+    }
+    rows = [*tests, "Residuals"]
+    blank = np.full(len(fit.design.responses), np.nan)
+    columns = {
+        "Df": np.array([*(each.df for each in tests.values()), covariance.df])[:, None],
+        "F": np.array([*(each.f for each in tests.values()), blank]),
+        "Pr(>F)": np.array([*(each.p_value for each in tests.values()), blank]),
+    }
+    heading = [Title(f"Anova Table (Type {'I' * number} Wald tests)"), ""]
+    notes = [*by_term.absorbed_notes(fit), *covariance.notes, *(note for each in tests.values() for note in each.notes)]
+    if fit.is_multivariate:
+        return ResponseTests(long_table(columns, fit.design.response_names, rows), heading, notes, _rows=len(rows))
+    table = pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, labels(rows))
+    return AnovaTable(table, [*heading, f"Response: {wrap_code(fit.design.responses[0])}"], notes)
