@@ -6,8 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from lmpy.columns.convert import to_value
 from lmpy.columns.table import Columns, Table
+from lmpy.columns.values import Numbers
 from lmpy.design.clusters import cluster_options
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
@@ -18,6 +21,7 @@ from lmpy.design.vcov import refuse_given_matrix, takes_clusters
 from lmpy.errors import DataError, LmpyError
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
+from lmpy.fit.residuals import positive
 from lmpy.formula.syntax import Name
 from lmpy.formula.terms import Terms
 from lmpy.typing import ModelOptions, NeweyWest, TableLike
@@ -72,6 +76,28 @@ def _read(fit: Fit, terms: Terms, table: Table, options: dict[str, Any]) -> tupl
     return specification, read(specification, table, by_row)
 
 
+def _on_table_rows(frame: ModelFrame, option: str, given: Any) -> Any:
+    """Spread a Series that is labelled as the fit's results are over the table's rows. The other rows stay out."""
+    columns = frame.columns
+    if not isinstance(given, pd.Series) or given.index.equals(columns.labels()):
+        return given
+    value = to_value(given)
+    if not isinstance(value, Numbers) or (option == "subset" and value.kind != "logical"):
+        return given
+    kept = np.arange(columns.size) if frame.kept is None else frame.kept
+    # Influence measures lack the rows of no weight, and under na_action="exclude" results have the incomplete rows.
+    chosen = np.arange(columns.size) if frame.chosen is None else frame.chosen
+    weightless = kept[~positive(frame)]
+    for rows in (kept, kept[positive(frame)], chosen, chosen[~np.isin(chosen, weightless)]):
+        if given.index.equals(columns.labels(rows)):
+            if option == "subset":
+                return Numbers(rows[value.values == 1] + 1.0, "integer")
+            spread = np.full(columns.size, np.nan)
+            spread[rows] = value.values
+            return Numbers(spread)
+    return given
+
+
 def update(
     fit: Fit, snapshot: Snapshot, terms: Terms, data: TableLike | None, changes: ModelOptions
 ) -> tuple[Fit, Snapshot]:
@@ -81,6 +107,9 @@ def update(
     table = FittedTable(old, snapshot) if data is None else Table(data)
     if isinstance(table, FittedTable):
         table.refuse_redefined(terms, changes, fit.design.specification.env)
+    if table.read([]).labels().equals(old.labels()):
+        for option in ("subset", "weights", "offset"):
+            options[option] = _on_table_rows(fit.frame(), option, options[option])
     specification, columns = _read(fit, terms, table, options)
     for option in (key.split()[0] for key in ROW_OPTIONS if specification.is_array(key)):
         if option not in changes and not columns.labels().equals(old.labels()):
