@@ -107,3 +107,45 @@ def test_the_call_shown_for_one_series_of_a_panel_works(formula, unit):
         dwtest(fit, order_by=None if unit else "date")
     north = eval(re.search(r"fit\.update\(.*'\)", str(caught.value))[0], {"fit": fit})
     assert_allclose(durbin_watson(north, "date"), durbin_watson(lm("y ~ x", SERIES)))
+
+
+@each_statistic
+@pytest.mark.parametrize(
+    ("formula", "prepare"),
+    [
+        ("y ~ x", lambda rows: rows),
+        ("y ~ x", lambda rows: rows.astype({"date": str}).assign(lists=[[1, "a"]] * 40)),
+        ("y ~ x", lambda rows: dict(rows)),
+        ("y ~ year", lambda rows: rows.assign(year=1980 + rows.index).drop(columns="date")),
+        ("y ~ x + log(year)", lambda rows: rows.assign(year=1980.0 + rows.index).drop(columns="date", index=7)),
+    ],
+)
+def test_unused_dates_and_shuffled_years_are_refused_with_a_mend_that_works(statistic, formula, prepare):
+    data = prepare(SHUFFLED)
+    fit, ordered = lm(formula, data), lm(formula, prepare(SERIES))
+    with pytest.raises(DataError, match=r"(date|year) does not rise") as caught:
+        statistic(fit)
+    time = eval(re.search(r"observed, pass \w+=(.*?)\. If", str(caught.value))[1], {"data": data, "pd": pd})
+    assert_allclose(statistic(fit, time), statistic(ordered, time if isinstance(time, str) else None), rtol=1e-6)
+    statistic(ordered)
+
+
+def test_the_fits_own_covariance_sees_unused_dates():
+    with pytest.raises(DataError, match="date does not rise"):
+        lm("y ~ x", SHUFFLED, vcov=newey_west(3)).summary()
+
+
+@each_statistic
+def test_counts_and_unused_dates_beside_an_ordered_time_are_let_be(statistic):
+    data = SERIES.assign(count=RANDOM.integers(0, 9, 40), rank=SHUFFLED.index, born=SHUFFLED["date"].to_numpy())
+    for formula, columns in [("y ~ count", ["rank"]), ("y ~ I(rank^2)", ["date", "born"]), ("y ~ t", ["born"])]:
+        fit = lm(formula, data.assign(t=range(40))[["y", re.search("count|rank|t", formula)[0], *columns]])
+        assert_allclose(statistic(fit), statistic(fit, range(40)))
+
+
+def test_years_are_a_run_within_each_unit_and_do_not_vouch_for_the_models_dates():
+    panel = PANEL.assign(year=PANEL.index).drop(columns="date").sample(frac=1, random_state=1)
+    with pytest.raises(DataError, match="year does not rise from row to row within a unit"):
+        lm("y ~ year", panel).vcov(newey_west(3, unit="store"))
+    with pytest.raises(DataError, match="date does not rise"):
+        dwtest(lm("y ~ t + date", SHUFFLED.assign(t=range(40))))
