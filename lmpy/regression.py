@@ -245,7 +245,8 @@ def anova(
 ) -> AnovaTable:
     """Compare nested models, each with the one before it. For one fit it is `LinearModel.anova`.
 
-    The fits must be of the same rows, response and weights. `type`, `vcov` and `cluster` are for one fit.
+    The fits must be of the same rows, response and weights. `type` is for one fit. If the larger of two fits has a
+    robust or clustered covariance, or `vcov` or `cluster` gives it one, F is a Wald test with that covariance.
 
     Examples
     --------
@@ -264,10 +265,6 @@ def anova(
     """
     if len(linear_models(fits, "anova")) == 1:
         return fits[0].anova(type, test=test, vcov=vcov, cluster=cluster)
-    if vcov is not None or cluster is not None:
-        raise LmpyError(
-            "Fits are compared classically. For vcov= or cluster=, call the larger fit's linear_hypothesis()."
-        )
     if type != 1:
         raise LmpyError("type is for the terms of one fit, not for a comparison of fits.")
-    return compare([fit._fit for fit in fits], test)
+    return compare([fit._fit for fit in fits], test, lambda i: fits[i]._covariance(vcov, cluster))
