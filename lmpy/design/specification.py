@@ -15,6 +15,7 @@ from lmpy.contrasts import NAMES, Contrast, named_contrast
 from lmpy.design.variables import (
     Variables,
     read_variable,
+    refuse_named_positions,
     side_by_side,
     stray_variable,
     table_column,
@@ -197,14 +198,6 @@ def _from_env(nodes: Iterable[Node], table: Table, env: Mapping[str, Any]) -> di
     return captured
 
 
-def _refuse_named_positions(subset: Node | None, table: Table, constants: Mapping[str, object]) -> None:
-    """Python's positions count from 0, and those in a formula's text from 1."""
-    if isinstance(subset, Name) and subset.name not in ARRAY_OPTIONS:
-        value = constants.get(subset.name, table.read([subset.name]).values.get(subset.name))
-        if isinstance(value, Numbers) and value.kind != "logical":
-            raise subset.span.error(f"For positions counted from 0, pass subset={subset.name}, without quotes.")
-
-
 def _refuse_reserved(terms: Terms, options: Mapping[str, Node]) -> None:
     """An array is kept under a name such as "(weights)", so a column of that name may only be that very option."""
     others = [node for option, node in options.items() if not (isinstance(node, Name) and node.name == f"({option})")]
@@ -234,10 +227,10 @@ def specify(
     if isinstance(vcov, NeweyWest):
         nodes |= {option: name_node(given) for option, given in vcov.columns.items() if isinstance(given, str)}
     _refuse_reserved(terms, nodes)
+    refuse_named_positions(nodes.get("subset"), table, env)
     everything = (*terms.nodes, *nodes.values())
     if isinstance(table, Variables) and table.searches_caller:
         constants = table.gather((*everything, *terms.subtracted), env or {})
-        _refuse_named_positions(nodes.get("subset"), table, constants)
         env = {**(env or {}), **constants}
     captured = {} if env is None else _from_env(everything, table, env)
     action = choose("na_action", na_action.removeprefix("na.") if isinstance(na_action, str) else na_action, NA_ACTIONS)
