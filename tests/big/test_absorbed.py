@@ -42,6 +42,7 @@ def assert_same(big, whole, data, rtol=1e-9):
     assert_allclose(ours, theirs, rtol=rtol, atol=rtol)
 
 
+@pytest.mark.filterwarnings("ignore:state is a term on both sides")
 @pytest.mark.parametrize("seed", range(12))
 def test_any_cut_of_the_rows_gives_the_fit_with_dummies(seed):
     rng, data = np.random.default_rng(seed), panel(seed)
@@ -89,6 +90,7 @@ def test_weights_far_apart_leave_the_rank_of_three_factors_exact():
     assert biglm(formula, cut(data, 40), weights="w").df_residual == lm(formula, data).df_residual
 
 
+@pytest.mark.filterwarnings("ignore:id has fractional values")
 @pytest.mark.parametrize(
     "labels",
     [

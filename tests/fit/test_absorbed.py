@@ -101,6 +101,7 @@ KINDS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:id has fractional values")
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_kind_of_column_is_a_factor(kind):
     d = panel()
