@@ -105,7 +105,6 @@ class FormulaRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         self.__dict__.pop("model_", None)  # If this fit fails, the last one must not answer for the new columns.
         mentioned = _names_in_formula(self.formula)
-        _refuse_other_index(X=X, y=y, sample_weight=sample_weight)
         data = self._named_columns(X, y=y, reset=True)
         table = Table(data)
         terms = expand(self.formula, tuple(dict.fromkeys(table.names)))
@@ -162,21 +161,6 @@ class FormulaRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 "absorbed level or combination of values. Simplify the formula, or fit with rows like those."
             )
         return values.reshape(len(values), *self._response_shape)
-
-    def score(self, X: Rows, y: Rows, sample_weight: ColumnLike | None = None) -> float:
-        """R² = 1 − Σ w·(y − ŷ)² / Σ w·(y − ȳ)², averaged over the responses.
-
-        It is about the mean of this y, even where the formula has no intercept.
-
-        Examples
-        --------
-        >>> from lmpy.sklearn import FormulaRegressor
-        >>> X, y = [[1], [2], [3], [4]], [3, 5, 6, 9]
-        >>> round(FormulaRegressor("~ x0").fit(X, y).score(X, y), 3)
-        0.963
-        """
-        _refuse_other_index(X=X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, y, sample_weight))
 
     def _named_columns(self, X: Any, **checks: Any) -> pd.DataFrame | dict[str, Any]:
         """X under the names that the formula knows. A table's columns keep their types, which an array would lose."""
@@ -254,18 +238,6 @@ def _numbers(given: Any, name: str, rows: int) -> NDArray[np.float64]:
     if len(values) != rows:
         raise DataError(f"{name} has {count(len(values), 'row')}, but X has {rows:,}. Give one for each row of X.")
     return values
-
-
-def _refuse_other_index(**given: object) -> None:
-    """Rows are paired by position, which is a mistake if their labels disagree."""
-    indexes = [(name, each.index) for name, each in given.items() if isinstance(each, pd.Series | pd.DataFrame)]
-    for name, index in indexes[1:]:
-        first, labels = indexes[0]
-        if len(index) == len(labels) and not index.equals(labels):
-            raise DataError(
-                f"{name} has a different index from {first}. Match it by label with .reindex({first}.index), "
-                "or by position with .to_numpy()."
-            )
 
 
 def _refuse_missing(columns: Columns) -> None:

@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate, permutation_test_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, estimator_checks_generator
@@ -182,13 +182,25 @@ def test_y_is_not_its_own_predictor():
     assert_allclose(FormulaRegressor("~ . - out").fit(whole, y).predict(whole), FormulaRegressor().fit(X, y).predict(X))
 
 
-def test_indexes_that_disagree_are_refused():
-    with pytest.raises(DataError, match="y has a different index from X"):
-        FormulaRegressor().fit(X, y.sort_index())
-    with pytest.raises(DataError, match="sample_weight has a different index from y"):
-        FormulaRegressor().fit(BY_HAND, y, pd.Series(WEIGHTS))
-    with pytest.raises(DataError, match="y has a different index from X"):
-        FormulaRegressor().fit(X, y).score(X, y.sort_index())
+def test_rows_are_paired_by_position_whatever_their_indexes():
+    weights = pd.Series(WEIGHTS, np.arange(len(y))[::-1])
+    relabelled = y.set_axis(y.index[::-1])
+    regressor = FormulaRegressor().fit(X, relabelled, weights)
+    expected = FormulaRegressor().fit(X, y.to_numpy(), WEIGHTS)
+    assert_allclose(regressor.predict(X), expected.predict(X))
+    assert regressor.score(X, relabelled, weights) == pytest.approx(expected.score(X, y.to_numpy(), WEIGHTS))
+
+
+def test_scikit_learn_may_permute_or_reset_an_index():
+    numbers = X[["x", "z"]]
+    expected = cross_val_score(LinearRegression(), numbers, y)
+    steps = make_pipeline(SimpleImputer(), StandardScaler().set_output(transform="pandas"), FormulaRegressor())
+    assert_allclose(cross_val_score(steps, numbers, y, error_score="raise"), expected)
+    scores = [
+        permutation_test_score(each, numbers, y, n_permutations=3)[1]
+        for each in (FormulaRegressor(), LinearRegression())
+    ]
+    assert_allclose(*scores)
 
 
 @pytest.mark.parametrize(
