@@ -79,8 +79,9 @@ def _clocks(times: Array, column: Numbers) -> Iterator[tuple[Array, dict[str, in
     if np.diff(days).all() and np.ptp(local % DAY) < DAY / 2:
         dates = days.astype("M8[D]")
         months = dates.astype("M8[M]")
+        next_months = months + np.timedelta64(1, "M")
         # The first or last working day of a month, or its first Friday, moves about within a week.
-        if min(np.ptp((dates - edge.astype("M8[D]")).astype(np.int64)) for edge in (months, months + 1)) < 7:
+        if min(np.ptp((dates - edge.astype("M8[D]")).astype(np.int64)) for edge in (months, next_months)) < 7:
             yield months.astype(np.int64), {"year": 12, "quarter": 3, "month": 1}
         if np.is_busday(dates).all() and np.diff(days).min() == 1 and days[-1] - days[0] > 4:
             yield np.busday_count(dates[0], dates), {"business day": 1}
