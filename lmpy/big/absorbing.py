@@ -92,7 +92,7 @@ def _united(factors: Sequence[AbsorbedFactor]) -> tuple[AbsorbedFactor, list[Arr
     except DataError as error:
         raise DataError(f"{name} cannot be absorbed. {error}") from None
     for value in variables:
-        if isinstance(value, Numbers) and value.exact is not None:  # They were joined as Python's integers.
+        if isinstance(value, Numbers) and value.exact is not None:  # They were joined as Python's numbers.
             value.exact = pd.Index(value.exact.tolist()).to_numpy()
     united, codes = AbsorbedFactor.of(name, variables)
     return united, np.split(codes, np.cumsum([factor.size for factor in factors[:-1]]))

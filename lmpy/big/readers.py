@@ -27,7 +27,8 @@ def open_source(data: Any, progress: bool) -> Iterator[Source]:
     source = _source_for(nw.to_native(data, pass_through=True))
     source.progress = progress
     try:
-        yield source
+        with source.cleanup:
+            yield source
     except LmpyError as error:
         if not source.rereadable:
             error.args = (f"{error.args[0]}\nPart of the iterator has been read, so try again with a new iterator.",)
@@ -81,7 +82,7 @@ def _cut_by_user(start: Callable[[], Any], rereadable: bool) -> Source:
     if first is None:
         raise DataError("The source has no chunks. An iterator can be read only once.")
     source = Source(Table(first).names, lambda *_: _iterate(start()), list(Table(first).levels), rereadable)
-    source.put_back(first, chunks)
+    source.put_back(first, source.closed_later(chunks))
     return source
 
 
@@ -150,8 +151,18 @@ def _read_polars(query: Any, columns: list[str], rows: int) -> Iterable[Any]:
 
 
 def _read_duckdb(query: Any, columns: list[str], rows: int) -> Iterable[Any]:
-    return query.project(", ".join('"' + name.replace('"', '""') + '"' for name in columns)).arrow(rows)
+    quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in columns)
+    with query.project(quoted).arrow(rows) as batches:
+        yield from batches
 
 
 def _read_ibis(query: Any, columns: list[str], rows: int) -> Iterable[Any]:
-    return query.select(*columns).to_pyarrow_batches(chunk_size=rows)
+    selected = query.select(*columns)
+    schema = selected.schema().to_pyarrow()
+    with selected.to_pyarrow_batches(chunk_size=rows) as batches:
+        for batch in batches:
+            # The batches have the database's zone, and only the schema has the column's own.
+            yield {
+                field.name: column.cast(field.type) if getattr(field.type, "tz", None) else column
+                for field, column in zip(schema, batch.columns)
+            }

@@ -1,7 +1,8 @@
 """A source of chunks, which can `fold`: do some work on every chunk, and merge the results."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
 
@@ -37,6 +38,7 @@ class Source:
     rereadable : whether there can be more than one pass.
     progress : whether a long pass shows a bar.
     begun : the chunks of a pass that was started, and that the next reader carries on with.
+    cleanup : closes the passes that were broken off, each of which may hold a file or a database's connection.
     """
 
     names: list[str]
@@ -45,11 +47,18 @@ class Source:
     rereadable: bool = True
     progress: bool = False
     begun: Iterator[Any] | None = None
+    cleanup: ExitStack = field(default_factory=ExitStack)
 
     def chunks(self, columns: list[str]) -> Iterator[Any]:
         """Tables that have at least these columns."""
         begun, self.begun = self.begun, None
-        return begun or iter(self.read(columns, _chunk_rows(columns)))
+        return begun or self.closed_later(iter(self.read(columns, _chunk_rows(columns))))
+
+    def closed_later(self, chunks: Iterator[Any]) -> Iterator[Any]:
+        """Have `cleanup` close these chunks. Otherwise an error's traceback would keep them open."""
+        if isinstance(chunks, Generator):
+            self.cleanup.callback(chunks.close)
+        return chunks
 
     def put_back(self, chunk: Any, rest: Iterator[Any]) -> None:
         """Have the next pass, over the same columns, read this chunk and then the rest."""

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe, parse_number
+from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, describe, parse_exactly, parse_number
 from lmpy.errors import DataError
-from lmpy.linalg.blas import Array
 
 
 def _merged_levels(factors: Sequence[Factor]) -> tuple[tuple[str, ...], str]:
@@ -19,7 +18,7 @@ def _merged_levels(factors: Sequence[Factor]) -> tuple[tuple[str, ...], str]:
     if any(factor.ordered and factor.order == "declared" for factor in factors):
         raise DataError("Its ordered categories differ from one chunk to another. Give every chunk the same ones.")
     if longest.order == "numeric" or not np.isnan([parse_number(level) for level in levels]).any():
-        return tuple(sorted(levels, key=parse_number)), "numeric"
+        return tuple(sorted(levels, key=parse_exactly)), "numeric"
     return levels, "dictionary"
 
 
@@ -32,12 +31,10 @@ def concatenate(values: Sequence[Value]) -> Value:
         if "period" in kinds and len(found := dict.fromkeys(map(describe, known))) > 1:
             raise DataError(f"This mixes {' with '.join(found)}. Give them one type.")
         joined = np.concatenate([value.values for value in numbers]) if numbers else np.empty(0)
-        if len(kinds) != 1:
-            return Numbers(joined)
         exact = None
-        if any(value.exact is not None for value in numbers):
-            exact = np.concatenate([_whole(value) for value in numbers])
-        return replace(known[0], values=joined, exact=exact)
+        if any(value.exact is not None for value in known) and (len(kinds) == 1 or kinds <= set(PLAIN_NUMBERS)):
+            exact = np.concatenate([value.exact_values() for value in numbers])
+        return replace(known[0], values=joined, exact=exact) if len(kinds) == 1 else Numbers(joined, exact=exact)
     factors = [as_factor(value) for value in values]
     known_factors = [value for value in values if isinstance(value, Factor)]
     if any(factor.text for factor in known_factors):
@@ -46,7 +43,3 @@ def concatenate(values: Sequence[Value]) -> Value:
     codes = np.concatenate([factor.with_levels(levels).codes for factor in factors])
     text = all(factor.text for factor in known_factors)
     return Factor(codes, levels, order, all(factor.ordered for factor in known_factors), text)
-
-
-def _whole(value: Numbers) -> Array:
-    return (np.nan_to_num(value.values).astype(np.int64) if value.exact is None else value.exact).astype(object)

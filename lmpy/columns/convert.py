@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.concatenate import concatenate
+from lmpy.columns.labels import is_long
 from lmpy.columns.times import SEVERAL_ZONES
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, from_text
 from lmpy.errors import DataError, first_few
@@ -30,6 +31,8 @@ from lmpy.linalg.blas import Array
 FLOAT = np.dtype(float)
 PERIODS_IN_MATRIX = "A matrix would lose the frequency of its periods. Name them as a column in a formula, with lm."
 NUMBER_TYPES = (numbers.Real, Decimal)
+# How Arrow lays out an interval of SQL.
+INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 
 
 def is_instance(data: Any, module: str, *classes: str) -> bool:
@@ -61,6 +64,8 @@ def to_value(column: Any) -> Value:
         column = sys.modules["pyarrow"].chunked_array([column])
     if is_instance(column, "pyarrow", "ChunkedArray") and getattr(column.type, "extension_name", "") == "pandas.period":
         return to_value(column.to_pandas())
+    if is_instance(column, "pyarrow", "ChunkedArray") and str(column.type) == "month_day_nano_interval":
+        return _intervals(column)
     if is_instance(column, "polars", "Series") and getattr(column.dtype, "ext_name", str)() == "pandas.period":
         frequency = json.loads(column.dtype.ext_metadata())["freq"]
         return _periods(column.ext.storage().cast(float).to_numpy(), frequency)
@@ -120,15 +125,47 @@ def _integers(values: Array, exact: Array) -> Numbers:
 
 def _times(array: Array, zone: Any = None) -> Numbers:
     unit = np.datetime_data(array.dtype)[0]
+    second = np.timedelta64(1, "s")
     if array.dtype.kind == "m":
         if unit in ("Y", "M"):
             raise DataError("It holds months or years, which have no length in seconds. Convert it with .astype(int).")
-        return Numbers(array / np.timedelta64(1, "s"), "duration")
+        return Numbers(array / second, "duration", exact=_nanoseconds(array))
+    # Databases write 'infinity' as the largest date or datetime that their type can hold.
     if unit in ("Y", "M", "W", "D"):
-        return Numbers((array.astype("M8[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D"), "date")
+        days = (array.astype("M8[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+        return Numbers(np.where(np.abs(days) == np.iinfo(np.int32).max, np.copysign(np.inf, days), days), "date")
+    counts = array.astype(np.int64)
+    infinite = np.abs(counts) == np.iinfo(np.int64).max
+    finite = np.where(infinite, np.zeros((), array.dtype), array)
     # Whole seconds and the fraction go separately, so that every unit gives the same float.
-    whole, second = array.astype("M8[s]"), np.timedelta64(1, "s")
-    return Numbers((whole - np.datetime64(0, "s")) / second + (array - whole) / second, "datetime", zone=zone)
+    whole = finite.astype("M8[s]")
+    seconds = (whole - np.datetime64(0, "s")) / second + (finite - whole) / second
+    seconds[infinite] = np.copysign(np.inf, counts[infinite])
+    return Numbers(seconds, "datetime", zone=zone, exact=_nanoseconds(array))
+
+
+def _nanoseconds(times: Array) -> Array | None:
+    """Count the nanoseconds of times that are finer than the microseconds which a float tells apart."""
+    if times.ndim > 1 or np.datetime_data(times.dtype)[0] != "ns":
+        return None
+    counts = np.where(np.isnat(times), 0, times.astype(np.int64))
+    return counts if np.any(counts % 1000) else None
+
+
+def _intervals(column: Any) -> Numbers:
+    """Convert SQL's intervals to durations, with 24 hours in a day."""
+    array = column.combine_chunks()
+    missing = array.is_null().to_numpy(zero_copy_only=False)
+    parts = np.frombuffer(array.buffers()[1], INTERVAL, len(array), array.offset * INTERVAL.itemsize)
+    if parts["months"][~missing].any():
+        raise DataError(
+            "Its intervals have months or years, which have no length in seconds. Convert it in the query, "
+            "as with DuckDB's epoch(), or count the months with date_diff('month', start, end)."
+        )
+    within_day = parts["nanoseconds"].astype("m8[ns]")
+    if _nanoseconds(within_day) is None:  # Nanoseconds reach only 292 years.
+        within_day = within_day.astype("m8[us]")
+    return _times(np.where(missing, np.timedelta64("NaT", "D"), parts["days"].astype("m8[D]")) + within_day)
 
 
 def as_list(labels: pd.Index) -> list[Any]:
@@ -173,9 +210,11 @@ def _from_objects(array: Array) -> Value:
         return Numbers(np.where(missing, np.nan, array).astype(float), "logical")
     if all_are(*NUMBER_TYPES) and np.timedelta64 not in types:
         values = np.where(missing, np.nan, array).astype(float)
-        kind = "float32" if types == {np.float32} else "number"
-        whole = types and all_are(numbers.Integral)
-        return _integers(values, np.where(missing, 0, array)) if whole else Numbers(values, kind)
+        if types and all_are(numbers.Integral):
+            return _integers(values, np.where(missing, 0, array))
+        if all_are(Decimal, int) and any(map(is_long, present)):
+            return Numbers(values, exact=np.where(missing, 0, array))
+        return Numbers(values, "float32" if types == {np.float32} else "number")
     if all_are(str):
         return _text(array)
     if all_are(datetime.timedelta, np.timedelta64):

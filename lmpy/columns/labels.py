@@ -9,6 +9,7 @@ True
 
 import re
 import unicodedata
+from decimal import Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ _UNPRINTED = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200
 OBJECT = np.dtype(object)
 # The start of the year 1 and the end of 9999, in seconds from 1970.
 FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
+_LABEL_PRECISION = Context(prec=15)
 
 
 def trimmed(text: str) -> str:
@@ -47,11 +49,7 @@ def number_labels(distinct: Array, kind: str, zone: Any) -> list[str]:
     if kind == "period":
         return [str(period) for period in time_index(distinct, kind, zone)]
     if kind in ("date", "datetime"):
-        seconds = distinct * (86400 if kind == "date" else 1)
-        if np.any((seconds < FIRST_SECOND) | (seconds > LAST_SECOND)):
-            raise DataError("A time outside the years 1 to 9999 cannot be a label. Write as.numeric() around it.")
-        times = pd.DatetimeIndex(time_index(distinct, kind, zone))
-        return [str(time).removesuffix(" 00:00:00") for time in times.tz_localize(None)]
+        return _time_labels(distinct, kind, zone)
     if kind == "integer":
         return [str(int(value)) for value in distinct.tolist()]
     if kind == "float32":  # The shortest decimals that single precision tells apart.
@@ -62,6 +60,35 @@ def number_labels(distinct: Array, kind: str, zone: Any) -> list[str]:
         text if abs(value) > 1e-3 and abs(value) < 1e15 and not text.endswith("0000") else _long_label(value)
         for text, value in zip(quick, distinct.tolist())
     ]
+
+
+def _time_labels(values: Array, kind: str, zone: Any, nanoseconds: Array | None = None) -> list[str]:
+    seconds = values * (86400 if kind == "date" else 1)
+    if np.any((seconds < FIRST_SECOND) | (seconds > LAST_SECOND)):
+        raise DataError("A time outside the years 1 to 9999 cannot be a label. Write as.numeric() around it.")
+    times = pd.DatetimeIndex(time_index(values, kind, zone, nanoseconds))
+    return [str(time).removesuffix(" 00:00:00") for time in times.tz_localize(None)]
+
+
+def is_long(number: Decimal | int) -> bool:
+    """Say whether a number would lose digits as a float, or in a float's label."""
+    return _LABEL_PRECISION.plus(number) != number or not -(2**53) < number < 2**53
+
+
+def exact_labels(exact: Array, rounded: Array, kind: str, zone: Any) -> list[str]:
+    """Name each exact value in full. One that lost nothing when it was `rounded` has the label of its float."""
+    if kind == "integer":
+        return [str(int(each)) for each in exact.tolist()]
+    if kind == "datetime":
+        return _time_labels(rounded, kind, zone, exact)
+    numbers = [Decimal(f"{each}e-9" if kind == "duration" else str(each)) for each in exact.tolist()]
+    short = number_labels(rounded, kind, zone)
+    return [_in_full(number) if is_long(number) else label for number, label in zip(numbers, short)]
+
+
+def _in_full(number: Decimal) -> str:
+    text = f"{number:f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def _long_label(value: float) -> str:

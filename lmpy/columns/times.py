@@ -44,16 +44,18 @@ def time_unit(kind: str, zone: Any) -> str | None:
     return PERIOD_UNITS[zone.lstrip("0123456789").partition("-")[0]] if kind == "period" else UNITS.get(kind)
 
 
-def time_index(values: Array, kind: str, zone: Any) -> pd.Index:
+def time_index(values: Array, kind: str, zone: Any, nanoseconds: Array | None = None) -> pd.Index:
     """A DatetimeIndex, PeriodIndex or TimedeltaIndex, with NaT for NA. A fraction of a period is in that period."""
     counts = np.floor(values) if kind == "period" else np.round(values * (86400e6 if kind == "date" else 1e6))
     known = np.abs(counts) < 2.0**63
-    whole = np.where(known, np.where(known, counts, 0).astype(np.int64), NOT_A_TIME)
+    whole = np.full(counts.shape, NOT_A_TIME)
+    whole[known] = (counts if nanoseconds is None else nanoseconds)[known]
+    unit = "us" if nanoseconds is None else "ns"
     if kind == "period":
         return pd.PeriodIndex(pd.arrays.PeriodArray(whole, dtype=pd.PeriodDtype(zone)))
     if kind == "duration":
-        return pd.TimedeltaIndex(whole.view("m8[us]"))
-    return pd.DatetimeIndex(whole.view("M8[us]"), tz="UTC").tz_convert(zone)
+        return pd.TimedeltaIndex(whole.view(f"m8[{unit}]"))
+    return pd.DatetimeIndex(whole.view(f"M8[{unit}]"), tz="UTC").tz_convert(zone)
 
 
 def wall_clock(values: Array, kind: str, zone: Any) -> pd.DatetimeIndex:

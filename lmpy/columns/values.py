@@ -12,13 +12,14 @@ string.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import dictionary_order, number_labels, trimmed
+from lmpy.columns.labels import dictionary_order, exact_labels, is_long, number_labels, trimmed
 from lmpy.columns.times import time_index, time_unit
 from lmpy.contrasts import Contrast
 from lmpy.errors import DataError, UnseenLevel, first_few
@@ -26,6 +27,7 @@ from lmpy.linalg.blas import Array
 
 PLAIN_NUMBERS = ("number", "integer", "float32")
 TIMES = ("date", "datetime", "period")
+IN_SECONDS = ("datetime", "duration")
 
 
 @dataclass(slots=True)
@@ -39,7 +41,8 @@ class Numbers:
         "float32" is a number that came in single precision, and is compared and labelled in it.
     names : those of a matrix's columns.
     zone : the calendar that a time is read on: a datetime's zone, or a period's frequency, such as "M" or "Q-DEC".
-    exact : integers too long for a float, kept so that two identifiers never become one level.
+    exact : integers or Decimals too long for a float, or the nanoseconds of a datetime or a duration. They are kept
+        so that two identifiers never become one level, and must be dropped if the values change.
     """
 
     values: Array
@@ -66,11 +69,46 @@ class Numbers:
         exact = None if self.exact is None else self.exact[rows]
         return Numbers(self.values[rows], self.kind, self.names, self.zone, exact)
 
+    def exact_values(self) -> Array:
+        """Return `exact` as Python's numbers, even where the floats have lost nothing."""
+        if self.exact is not None:
+            return self.exact.astype(object)
+        values = np.where(self.missing(), 0, self.values)
+        if self.kind in IN_SECONDS:
+            return np.round(np.nan_to_num(values * 1e6, posinf=0, neginf=0)).astype(np.int64).astype(object) * 1000
+        if self.kind == "integer":
+            return np.array(list(map(int, values.tolist())), object)
+        return np.array([Decimal(repr(each)) for each in values.tolist()], object)
+
+    def to_list(self) -> list[float | Decimal]:
+        """Return the values as floats, but as a Decimal wherever a float would lose digits."""
+        rounded = self.values.tolist()
+        if self.exact is None:
+            return rounded
+        pairs = zip(rounded, self.exact.tolist())
+        if self.kind in IN_SECONDS:
+            return [Decimal(f"{exact}e-9") if exact % 1000 else short for short, exact in pairs]
+        return [Decimal(str(exact)) if is_long(Decimal(str(exact))) else short for short, exact in pairs]
+
+    def with_values(self, values: Array | Sequence[float | Decimal]) -> "Numbers":
+        """Return a column of this kind with other values, which may come from `to_list`."""
+        column = replace(self, values=np.asarray(values, float), exact=None)
+        if not isinstance(values, np.ndarray) and any(isinstance(value, Decimal) for value in values):
+            column.exact = column.exact_values()
+            for i, value in enumerate(values):
+                if isinstance(value, Decimal):
+                    column.exact[i] = int(value.scaleb(9)) if self.kind in IN_SECONDS else value
+        return column
+
+    def times(self) -> pd.Index:
+        """Return times as pandas holds them, with any nanoseconds."""
+        return time_index(self.values.ravel(), self.kind, self.zone, self.exact)
+
     def to_pandas(self) -> Any:
         if self.kind == "logical":
             return pd.array(self.values, "boolean") if self.missing().any() else self.values.astype(bool)
         if self.values.ndim == 1 and time_unit(self.kind, self.zone):
-            times = time_index(self.values, self.kind, self.zone)
+            times = self.times()
             # pandas has no type for dates, and as datetimes they would be fitted in seconds.
             return pd.DatetimeIndex(times).date if self.kind == "date" else times
         return self.values.copy()
@@ -116,10 +154,10 @@ class Factor:
         place = {level: i for i, level in enumerate(levels)}
         places = [place.get(level, -1) for level in self.levels]
         if self.order == "numeric" and -1 in places:  # R spells the integer 100000 and the number 1e+05.
-            by_value = {parse_number(level): i for i, level in enumerate(levels)}
+            by_value = {parse_exactly(level): i for i, level in enumerate(levels)}
             for i, level in enumerate(self.levels):
-                if places[i] < 0 and abs(value := parse_number(level)) < 2**53:
-                    places[i] = by_value.get(value, -1)
+                if places[i] < 0 and np.isfinite(parse_number(level)):
+                    places[i] = by_value.get(parse_exactly(level), -1)
         return np.array(places, np.intp)
 
     def with_levels(self, levels: Sequence[str]) -> "Factor":
@@ -204,6 +242,12 @@ def parse_number(text: str) -> float:
         return np.nan
 
 
+def parse_exactly(text: str) -> tuple[float, Decimal]:
+    """Read a number as a key that sorts by value, and tells apart the numbers that share a float."""
+    rounded = parse_number(text)
+    return rounded, Decimal(text if 0 < abs(rounded) < np.inf else 0)
+
+
 def describe(value: Value) -> str:
     """The kind of a value, in words for an error. Two values with the same description are interchangeable."""
     if isinstance(value, Factor):
@@ -244,4 +288,8 @@ def as_factor(value: Value) -> Factor:
     codes = np.full(len(values), -1)
     codes[present], distinct = pd.factorize((values if value.exact is None else value.exact)[present], sort=True)
     order = "dictionary" if value.kind in ("logical", *TIMES) else "numeric"
-    return from_labels(codes, number_labels(distinct, value.kind, value.zone), order)
+    if value.exact is None:
+        return from_labels(codes, number_labels(distinct, value.kind, value.zone), order)
+    rounded = np.empty(len(distinct))
+    rounded[codes[present]] = values[present]
+    return from_labels(codes, exact_labels(distinct, rounded, value.kind, value.zone), order)

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.times import wall_clock
-from lmpy.columns.values import PLAIN_NUMBERS, TIMES, Numbers, Value, describe
+from lmpy.columns.values import IN_SECONDS, PLAIN_NUMBERS, TIMES, Numbers, Value, describe
 from lmpy.errors import DataError
 from lmpy.linalg.blas import Array
 
@@ -36,6 +36,10 @@ def count_periods(time: Value, name: str) -> tuple[Array, str]:
             "Convert it with pd.to_datetime or pd.to_numeric."
         )
     distinct, places = np.unique(time.matrix[:, 0], return_inverse=True)
+    if time.exact is not None and len(pd.unique(time.exact)) > len(distinct):
+        # Floats merge some of these times, but not their distances from the first.
+        elapsed = (time.exact - time.exact.min()).astype(float)
+        return count_periods(Numbers(elapsed / 1e9, "duration") if time.kind in IN_SECONDS else Numbers(elapsed), name)
     if not np.isfinite(distinct).all():
         raise DataError(f"{name} is infinite in some rows. Leave them out.")
     if len(distinct) == 1:
