@@ -77,8 +77,8 @@ def is_long(number: Decimal | int) -> bool:
 
 def exact_labels(exact: Array, rounded: Array, kind: str, zone: Any) -> list[str]:
     """Name each exact value in full. One that lost nothing when it was `rounded` has the label of its float."""
-    if kind == "integer":
-        return [str(int(each)) for each in exact.tolist()]
+    if kind == "integer" and exact.dtype != OBJECT:
+        return list(map(str, exact.tolist()))
     if kind == "datetime":
         return _time_labels(rounded, kind, zone, exact)
     numbers = [Decimal(f"{each}e-9" if kind == "duration" else str(each)) for each in exact.tolist()]

@@ -11,6 +11,7 @@ It is plain data that adds up over chunks, so a fit can keep it in place of its 
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -33,14 +34,14 @@ class ColumnSummary:
     ----------
     levels : a name for each value that the model tells apart, or None for a continuous column.
     most_levels : with more than this, the column is continuous. It is 0 if a file withheld its labels.
-    numbers : for a numeric column, a value that has each level.
+    numbers : for a numeric column, a value that has each level. It is a Decimal if a float would round it.
     total, count : the sum and the number of its values. A matrix has a sum for each column.
     low, high : the least and the greatest of a sample of its values, which give its scale.
     """
 
     levels: tuple[str, ...] | None
     most_levels: int
-    numbers: tuple[float, ...] = ()
+    numbers: tuple[float | Decimal, ...] = ()
     total: tuple[float, ...] = ()
     count: int = 0
     low: float = math.inf
@@ -70,7 +71,7 @@ class ColumnSummary:
             return replace(replace(template, levels=levels).sorted(), codes=np.arange(len(levels)))
         if self.levels is None:
             return replace(template, values=self.mean.reshape(1, *template.values.shape[1:]))
-        return replace(template, values=np.sort(np.array(self.numbers, float)))
+        return template.with_values(sorted(self.numbers))
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,7 @@ def _summarise(design: Design, frame: ModelFrame, name: str, users: list[str]) -
         return _with_few_values(_continuous(column, most), column.values)
     if any(set(names_in(design.terms.variables[text])) & design.templates.keys() != {name} for text in users):
         factors = [as_factor(column)]  # As in interaction(k, g).
-    return _with_combined_levels(_continuous(column, MAX_COLUMNS), column.values, factors)
+    return _with_combined_levels(_continuous(column, MAX_COLUMNS), column, factors)
 
 
 def _continuous(column: Numbers, most_levels: int) -> ColumnSummary:
@@ -215,13 +216,14 @@ def _with_few_values(summary: ColumnSummary, x: Array) -> tuple[ColumnSummary, F
 
 
 def _with_combined_levels(
-    summary: ColumnSummary, x: Array, factors: list[Factor]
+    summary: ColumnSummary, column: Numbers, factors: list[Factor]
 ) -> tuple[ColumnSummary, Factor | None]:
     """A level for each combination of the factors that the formula makes of a column."""
-    known, codes = np.flatnonzero(~np.isnan(x)), np.full(len(x), -1)
+    known = np.flatnonzero(~column.missing())
+    codes = np.full(len(column), -1)
     codes[known] = Cells({str(j): factor.codes[known] for j, factor in enumerate(factors)}, len(known)).groups()
     first = first_rows(codes)
     if len(first) > summary.most_levels:
         return summary, None
     levels = tuple(repr([factor.levels[factor.codes[i]] for factor in factors]) for i in first)
-    return replace(summary, levels=levels, numbers=tuple(x[first].tolist())), Factor(codes, levels)
+    return replace(summary, levels=levels, numbers=tuple(column.take(first).to_list())), Factor(codes, levels)
