@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, NoReturn, Unpack
+from typing import TYPE_CHECKING, Literal, NoReturn, Unpack
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, terms_for
 from lmpy.design.variables import Variables
-from lmpy.design.vcov import is_classical
 from lmpy.errors import LmpyError
 from lmpy.fit import refit
 from lmpy.fit.fit import Fit, Solver
@@ -22,23 +21,24 @@ from lmpy.formula.terms import Terms, refuse_absorbed
 from lmpy.formula.update import updated
 from lmpy.inference.summary import call_text
 from lmpy.linear_model import LinearModel
-from lmpy.means.across_strata import strata_estimator
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
-from lmpy.options import Change, FilePath, Formula, Level, Method, NaAction, Names, Tolerance, checked
+from lmpy.means.within_subjects import follow_up_estimator
+from lmpy.options import AnovaType, Change, FilePath, Formula, Level, Method, NaAction, Names, Tolerance, checked
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
 from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, RowOption, TableLike, VcovOption
 from lmpy.variance.sphericity import Sphericity, sphericity
 from lmpy.variance.strata import Strata, stratify
-from lmpy.variance.strata_balance import warn_if_incomplete
+from lmpy.variance.strata_balance import warn_of_layout
 from lmpy.variance.strata_tables import AovSummary, describe_fit, describe_strata, summarise_fit, summarise_strata
+from lmpy.variance.wald import refuse_sequential
 
 # What to use in place of each attribute of LinearModel that needs a single residual. The rest get ROW_BY_ROW.
 INSTEAD = {
-    "The tests and residuals are in summary().table.": "anova deviance df_residual effects glance rank sigma tidy",
+    "The tests and residuals are in summary().table.": "deviance df_residual effects glance rank sigma tidy",
     "For estimates with the right standard errors, use emmeans() and its contrasts, or emtrends().": (
         "coef confint dummy_coef fixef linear_hypothesis plot_coef plot_fit plot_terms predict vcov"
     ),
@@ -85,11 +85,7 @@ class AovModel(LinearModel):
         >>> fit.summary().table["F value"].round(1).tolist()
         [214.2, 439.9, 12.9, nan]
         """
-        if not is_classical(vcov) or cluster is not None:
-            raise LmpyError(
-                "The summary of aov has classical F tests. For robust ones, pass vcov= or cluster= to tidy(), "
-                "linear_hypothesis() or emmeans()."
-            )
+        refuse_sequential(self._covariance(vcov, cluster))
         return summarise_fit(self._fit)
 
     def update(  # type: ignore[override]
@@ -210,6 +206,20 @@ class StrataModel(Printable):
         """
         return summarise_strata(self._strata)
 
+    def anova(self, type: AnovaType = 1) -> AovSummary:
+        """The table of `summary`, with sums of squares of type 1, 2 or 3, as in `LinearModel.anova`.
+
+        The types differ where the groups are of unequal size, or there is a covariate.
+
+        Examples
+        --------
+        >>> from lmpy import aov, datasets
+        >>> fit = aov("uptake ~ Type * factor(conc) + Error(Plant/conc)", datasets.load("co2")[7:])
+        >>> fit.anova(type=3).table["Df"].tolist()
+        [1, 9, 6, 6, 54]
+        """
+        return summarise_strata(self._strata, type)
+
     def save(self, path: FilePath) -> NoReturn:
         """Refused, since a file holds no rows.
 
@@ -226,8 +236,10 @@ class StrataModel(Printable):
             "none. Keep the data and fit again, or keep summary().table."
         )
 
-    def sphericity(self) -> Sphericity:
+    def sphericity(self, type: AnovaType = 1) -> Sphericity:
         """Mauchly's test of each within-subject term, and its F test with the usual two corrections.
+
+        The F tests are those of `anova` with the same `type`.
 
         Examples
         --------
@@ -236,7 +248,7 @@ class StrataModel(Printable):
         >>> aov("y ~ time + Error(subject/time)", scores).sphericity().table.index.tolist()
         ['time']
         """
-        return sphericity(self._strata)
+        return sphericity(self._strata, type)
 
     def emmeans(
         self,
@@ -247,8 +259,13 @@ class StrataModel(Printable):
         *,
         weights: MeanWeights = "equal",
         type: MeanType = "link",
+        vcov: Literal["iid"] | None = None,
     ) -> MarginalMeans:
-        """Marginal means, as from `LinearModel.emmeans`. Their errors draw on every stratum, with Satterthwaite's df.
+        """Marginal means, as from `LinearModel.emmeans`.
+
+        If every within factor is in `Error(subject/...)` and no subject has two rows in a cell, each mean and contrast
+        has its own error, which does not assume sphericity. A subject that lacks a cell is then left out. Otherwise,
+        or with `vcov="iid"`, the errors are pooled from the strata, with Satterthwaite's df.
 
         Examples
         --------
@@ -257,7 +274,8 @@ class StrataModel(Printable):
         >>> aov("y ~ time + Error(subject)", scores).emmeans("time").table["emmean"].round(3).tolist()
         [2.333, 4.667]
         """
-        return emmeans(self._strata.fit, *strata_estimator(self._strata), specs, by, at, level, weights, type)
+        estimator = follow_up_estimator(self._strata, pooled=vcov == "iid")
+        return emmeans(*estimator, specs, by, at, level, weights, type)
 
     def emtrends(
         self,
@@ -268,6 +286,7 @@ class StrataModel(Printable):
         level: Level = 0.95,
         *,
         weights: MeanWeights = "equal",
+        vcov: Literal["iid"] | None = None,
     ) -> MarginalMeans:
         """Marginal slopes, as from `LinearModel.emtrends`, with errors and df as in `emmeans`.
 
@@ -278,7 +297,8 @@ class StrataModel(Printable):
         >>> aov("y ~ days + Error(subject)", scores).emtrends("~ 1", var="days").table["days.trend"].round(3).tolist()
         [1.167]
         """
-        return emtrends(self._strata.fit, *strata_estimator(self._strata), specs, var, by, at, level, weights)
+        estimator = follow_up_estimator(self._strata, pooled=vcov == "iid")
+        return emtrends(*estimator, specs, var, by, at, level, weights)
 
     def update(
         self, formula: Change = ". ~ .", data: TableLike | None = None, **options: Unpack[ModelOptions]
@@ -306,7 +326,7 @@ def _model(terms: Terms, fit: Fit, snapshot: Snapshot) -> AovModel | StrataModel
             "Error() and vcov= or cluster= are two ways to allow for related rows. Use Error() alone, or leave it out."
         )
     strata = stratify(fit, terms)
-    warn_if_incomplete(strata)
+    warn_of_layout(strata)
     return StrataModel(strata, snapshot)
 
 

@@ -54,7 +54,8 @@ def effect_sizes(fit: LinearModel | StrataModel, type: AnovaType = 1) -> pd.Data
     Returns
     -------
     DataFrame
-        A row for each term, from the last stratum that has it. With SS for the term's sum of squares, the columns are:
+        A row for each term, from the last stratum that has it. A stratum that is only the spread of the trials in each
+        cell is left out. With SS for the term's sum of squares, the columns are:
 
         - `eta2`: SS over the sum of those of all the terms and residuals, and of any absorbed factors.
         - `partial_eta2`: SS / (SS + that of the residuals that it is tested against).
@@ -82,7 +83,8 @@ def tukey_hsd(fit: LinearModel | StrataModel, which: Names | None = None, level:
     """Compare every pair of a term's levels, with intervals and p-values that allow for the number of pairs.
 
     It equals R's `TukeyHSD` in one-way and balanced designs. It always compares marginal means, so unlike R's, its
-    answer does not depend on the order of the terms. It uses the fit's own covariance, or its error strata.
+    answer does not depend on the order of the terms. It uses the fit's own covariance, or the pooled
+    errors of its strata, which assume sphericity.
 
     Parameters
     ----------

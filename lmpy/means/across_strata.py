@@ -21,7 +21,7 @@ import numpy as np
 import scipy.linalg
 
 from lmpy.errors import first_few, warn
-from lmpy.inference.covariance import Covariance, Sandwich
+from lmpy.inference.covariance import Sandwich
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.projection import Grouped
 from lmpy.linalg.rank import set_aside_aliased
@@ -46,7 +46,7 @@ class StrataCovariance(Sandwich):
     residual_df: dict[str, int]
     df_varies: ClassVar[bool] = True
 
-    def _shares(self, factor: Array) -> tuple[Array, Array]:
+    def shares(self, factor: Array) -> tuple[Array, Array]:
         """For each stratum and estimate, aₖ·MSₖ relative to the classical variance, and whether aₖ is not zero."""
         lengths = norms(factor, axis=1)
         units = factor / np.where(lengths > 0, lengths, 1.0)[:, None]
@@ -59,7 +59,7 @@ class StrataCovariance(Sandwich):
         return shares, needs
 
     def standard_errors(self, factor: Array) -> Array:
-        shares, needs = self._shares(factor)
+        shares, needs = self.shares(factor)
         unknown = needs & np.array([df == 0 for df in self.residual_df.values()])[:, None]
         if unknown.any():
             names = first_few(name for name, rows in zip(self.residual_df, unknown) if rows.any())
@@ -71,7 +71,7 @@ class StrataCovariance(Sandwich):
         return self.sigma * norms(factor, axis=1) * np.sqrt(np.where(known, variances, np.nan))
 
     def degrees_of_freedom(self, factor: Array) -> Array:
-        shares, needs = self._shares(factor)
+        shares, needs = self.shares(factor)
         df = np.array(list(self.residual_df.values()), float)[:, None]
         with np.errstate(all="ignore"):
             satterthwaite = shares.sum(axis=0) ** 2 / np.sum(shares**2 / df, axis=0, where=needs)
@@ -80,10 +80,10 @@ class StrataCovariance(Sandwich):
         return np.where(result > 0, result, np.nan)
 
 
-def strata_estimator(strata: Strata) -> tuple[Solution, Covariance]:
+def strata_estimator(strata: Strata) -> tuple[Solution, StrataCovariance]:
     """The coefficients, each contrast from the last stratum that has it, and their covariance."""
     solution = strata.fit.univariate("emmeans()").solution
-    maps = _estimating_maps(strata)
+    maps = estimating_maps(strata)
     residuals = [
         each.triangle[:, -1:] - matmul(each.triangle[:, solution.kept], solution.coef) for each in strata.strata
     ]
@@ -105,7 +105,7 @@ def strata_estimator(strata: Strata) -> tuple[Solution, Covariance]:
     )
 
 
-def _estimating_maps(strata: Strata) -> list[Array]:
+def estimating_maps(strata: Strata) -> list[Array]:
     """For each stratum, the matrix Gₖ in θ = Σ Gₖ·yₖ, where θ = Rβ and yₖ is the last column of its triangle."""
     solution, design = strata.fit.solution, strata.fit.design
     slopes = [i + 1 for i, term in enumerate(design.terms.terms) if design.factors.keys().isdisjoint(term)]

@@ -32,20 +32,29 @@ def covariance_caption(covariance: Covariance) -> list[str]:
     return [f"{note.strip().rstrip('.')}." for note in covariance.notes]
 
 
-def held_caption(grid: ReferenceGrid, plotted: Collection[str], given: Collection[str] = ()) -> list[str]:
-    """Sentences on the axes that are not `plotted`. Those `given` were chosen by the user."""
-    held, averaged = [], []
+def held_values(grid: ReferenceGrid, shown: Collection[str], given: Collection[str]) -> list[str]:
+    """Write "x = 3.2" for each axis that has one value and is not `shown`. Those `given` get more digits."""
+    held = []
     for name, axis in grid.axes.items():
-        if name in plotted:
+        if name in shown or len(axis) > 1:
             continue
         if isinstance(axis, Numbers) and axis.width > 1:
             held.append(f"{name} = its means")
-        elif len(axis) == 1:
-            held.append(f"{name} = {value_names(axis, 6 if name in given else 4)[0]}")
         else:
-            averaged.append(f"{name} ({_listed(value_names(axis))})" if name in given else name)
+            held.append(f"{name} = {value_names(axis, 6 if name in given else 4)[0]}")
     if "offset" in grid.design.specification.row_options:
         held.append("offset = its mean")
+    return held
+
+
+def held_caption(grid: ReferenceGrid, plotted: Collection[str], given: Collection[str] = ()) -> list[str]:
+    """Sentences on the axes that are not `plotted`. Those `given` were chosen by the user."""
+    held = held_values(grid, plotted, given)
+    averaged = [
+        f"{name} ({_listed(value_names(axis))})" if name in given else name
+        for name, axis in grid.axes.items()
+        if name not in plotted and len(axis) > 1
+    ]
     absorbed = [factor.name for factor in grid.design.absorbed]
     parts = {"Held at": held, "Averaged over": averaged, "At the average effect of": absorbed}
     return [f"{start} {_listed(names)}." for start, names in parts.items() if names]

@@ -19,6 +19,7 @@ from lmpy.inference.covariance import Covariance
 from lmpy.linalg.solution import Solution
 from lmpy.means.absorbed import means_of
 from lmpy.means.averaging import MeanWeights
+from lmpy.means.captions import held_values
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal_rows import marginal_rows
 from lmpy.means.nested import nesting_note
@@ -80,13 +81,15 @@ def chosen_axes(grid: ReferenceGrid, specs: Names, by: Names | None) -> tuple[li
 def averaging_notes(
     grid: ReferenceGrid, kept: Sequence[str], weights: MeanWeights, slope_in: str | None = None
 ) -> list[str]:
-    """The lines that say what was averaged over, and why that may mislead. `slope_in` is the column of a trend."""
+    """Say what was averaged over or held, and why that may mislead. `slope_in` is the column of a trend."""
     averaged = [name for name, value in grid.axes.items() if name not in kept and len(value) > 1]
     absorbed = [factor.name for factor in grid.design.absorbed if factor.name not in grid.axes]
     averaged = absorbed + averaged
     notes = [f"Results are averaged over the levels of: {', '.join(averaged)} "] if averaged else []
     if averaged and weights != "equal":
         notes.append(f"Weights used: {weights} ")
+    if held := held_values(grid, kept, given=grid.axes):
+        notes.append(f"Held at: {', '.join(held)} ")
     if grid.nesting:
         notes.append(nesting_note(grid.nesting))
     if grid.summary.counts is None and (averaged or kept[1:]):

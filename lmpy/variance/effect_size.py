@@ -29,10 +29,11 @@ from lmpy.errors import warn
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array, matmul, norms, triangulate
-from lmpy.linalg.rank import needed_length, set_aside_aliased
-from lmpy.variance.by_term import not_containing, term_effects, type_3_coding, type_number
-from lmpy.variance.strata import INTERCEPT, Strata
+from lmpy.linalg.blas import Array, norms
+from lmpy.variance.by_term import term_effects, type_number
+from lmpy.variance.strata import INTERCEPT, WITHIN, Strata, Stratum
+from lmpy.variance.strata_tables import of_type
+from lmpy.variance.subjects import Subjects
 
 
 def _sums_of_squares(effects: dict[str, Array], unit: float) -> tuple[Array, Array]:
@@ -88,46 +89,30 @@ def effect_sizes_in_strata(strata: Strata, kind: int | str) -> pd.DataFrame:
     of the subjects. For a term in that stratum, RSS is SSₛ, and is counted once.
     """
     fit = strata.fit.univariate("effect_sizes()")
-    by_stratum = zip(strata.strata, _effects_in_strata(strata, kind))
-    tested = [(each, effects) for each, effects in by_stratum if each.name != INTERCEPT]
-    parts = [part for each, effects in tested for part in (*effects.values(), each.residual_lengths)]
+    tested = _without_trials(of_type(strata, kind))
+    parts = [part for each in tested for part in (*each.effects.values(), each.residual_lengths)]
     unit = norms(np.vstack(parts))[0]
     rows = dict.fromkeys(fit.design.terms.labels if type_number(kind) > 1 else (), (np.nan,) * 4)
     with np.errstate(all="ignore"):
-        rss = np.array([(each.residual_lengths[0] / unit) ** 2 for each, _ in tested])
-        mse = rss / [each.residual_df or np.nan for each, _ in tested]
-        for k, (each, effects) in enumerate(tested):
-            ss, df = _sums_of_squares(effects, unit)
+        rss = np.array([(each.residual_lengths[0] / unit) ** 2 for each in tested])
+        mse = rss / [each.residual_df or np.nan for each in tested]
+        for k, each in enumerate(tested):
+            ss, df = _sums_of_squares(each.effects, unit)
             partial = ss / (ss + (rss[k] if each.residual_df else np.nan))
             omega = (ss - df * mse[k]) / (ss + (rss[k] if k else 0.0) + rss[0] + mse[0])
-            for term, *sizes in zip(effects, ss, partial, omega, ss / (ss + rss.sum())):
+            for term, *sizes in zip(each.effects, ss, partial, omega, ss / (ss + rss.sum())):
                 rows.pop(term, None)
                 rows[term] = tuple(sizes)
     return _table(rows)
 
 
-def _effects_in_strata(strata: Strata, kind: int | str) -> list[dict[str, Array]]:
-    """For each stratum, the effects of the terms that have some there."""
-    number = type_number(kind)
-    if number == 1:
-        return [each.effects for each in strata.strata]
-    design, change = type_3_coding(strata.fit) if number == 3 else (strata.fit.design, None)
-    xs = [each.triangle[:, :-1] for each in strata.strata]
-    xs = xs if change is None else [matmul(x, change.matrix) for x in xs]
-    sizes = np.array([norms(x) for x in xs])
-    about_mean = norms(sizes[1:]) if design.terms.intercept else None
-    needed = needed_length(norms(sizes), about_mean, max(strata.fit.solver.tol, 1e-12))
-
-    result: list[dict[str, Array]] = [{} for _ in xs]
-    for term, name in enumerate(design.terms.labels):
-        first = not_containing(design, term) if number == 2 else np.flatnonzero(design.assign != term + 1)
-        order = np.append(first, design.columns_of(term))
-        for stratum, x, effects in zip(strata.strata, xs, result):
-            r = triangulate(np.column_stack([x[:, order], stratum.triangle[:, -1]]))
-            pivoted = set_aside_aliased(r, needed[order], stratum.dimension)
-            if len(own := pivoted.r[pivoted.kept >= len(first), -1:]):
-                effects[name] = own
-    return result
+def _without_trials(strata: Strata) -> list[Stratum]:
+    """Leave out a last stratum that is only the spread of trials, so that the sizes are those of the cells' means."""
+    *others, last = (each for each in strata.strata if each.name != INTERCEPT)
+    if not others or last.name != WITHIN or last.effects:
+        return [*others, last]
+    cells = len(Subjects.of(strata).filled_cells()[1])
+    return others if last.dimension == strata.fit.nobs - cells else [*others, last]
 
 
 def _table(rows: Mapping[str, tuple[float, ...]]) -> pd.DataFrame:

@@ -14,7 +14,6 @@ The last is Lecoutre's form, which allows for groups of subjects. A corrected te
 """
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,18 +22,17 @@ import scipy.linalg
 from scipy import special
 
 from lmpy.columns.labels import labels
-from lmpy.columns.values import Value
-from lmpy.design.design import factor_of
 from lmpy.errors import DataError, LmpyError, count, first_few
 from lmpy.fit.fitting import problem
 from lmpy.inference.distributions import f_p_value
-from lmpy.inference.singletons import lies_within
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle
 from lmpy.numerals import format_numbers
 from lmpy.report.layout import Grid, Part, Title
 from lmpy.report.printable import Result
 from lmpy.report.tables import format_p_values
-from lmpy.variance.strata import INTERCEPT, WITHIN, Strata, Stratum, grouped, positive_rows
+from lmpy.variance.strata import Strata, Stratum, positive_rows
+from lmpy.variance.strata_tables import of_type
+from lmpy.variance.subjects import Subjects
 
 COLUMNS = ["Mauchly W", "p-value", "GG eps", "Pr(>F[GG])", "HF eps", "Pr(>F[HF])"]
 
@@ -74,102 +72,56 @@ class Sphericity(Result):
         return parts
 
 
-def sphericity(strata: Strata) -> Sphericity:
-    """The tests and corrections for the terms of each stratum within subjects."""
-    fit, rows = strata.fit.univariate("sphericity()"), positive_rows(strata.fit)
-    errors = [each for each in strata.strata if each.name != INTERCEPT]
-    values = {text: fit.frame().variables[text] for text in fit.design.factors} | strata.variables
-    values = {text: value.take(rows) for text, value in values.items()}
-    last = _subject_stratum(errors, values, fit.nobs)
-    subject, within = errors[last], errors[last + 1 :]
-    subjects = _codes(values, subject.variables, fit.nobs)
-
-    named = [text for each in within for text in each.variables]
-    named += list(fit.design.factors) if within and within[-1].name == WITHIN and within[-1].effects else []
-    repeated = [text for text in dict.fromkeys(named) if not lies_within(subjects, factor_of(values[text]).codes)]
-    if not repeated or not any(each.effects for each in within):
-        raise LmpyError(
-            f"sphericity() needs a term with a factor that varies within each {subject.name}, and this fit has none. "
-            "Write it as in y ~ time + Error(subject/time), with factor(time) for numbers."
-        )
-    cells = _codes(values, repeated, fit.nobs)
-    _require_complete(values, subject, subjects, repeated, cells)
-    weights = fit.frame().weights
-    if weights is not None and not lies_within(subjects, weights[rows]):
-        raise DataError(f"sphericity() needs weights that are constant within each {subject.name}.")
-
+def sphericity(strata: Strata, kind: int | str) -> Sphericity:
+    """Test and correct the terms of each stratum within subjects, with sums of squares of this type."""
+    fit = strata.fit.univariate("sphericity()")
+    subjects = Subjects.of(of_type(strata, kind))
+    _require_complete(subjects)
     z = problem(fit.design, fit.frame())
     table: dict[str, list[float]] = {}
-    size, width = subjects.max() + 1, cells.max() + 1
-    for stratum, contrasts in zip(within, _contrasts(within, values, repeated, cells)):
+    for stratum, contrasts in zip(subjects.within, subjects.contrasts()):
         if not stratum.effects:
             continue
-        if stratum.dimension != size * contrasts.shape[1]:
-            raise DataError(
-                f"The stratum {stratum.name} is not a set of contrasts within each {subject.name}. For sphericity(), "
-                f"write Error({subject.name}/({' * '.join(repeated)})), or average the rows of each cell."
-            )
+        _require_own_stratum(subjects, stratum, contrasts.shape[1])
         coef = np.zeros((z.columns, 1))
-        coef[stratum.kept], coef[-1] = -solve_triangle(stratum.r[:, stratum.kept], stratum.r[:, -1:]), 1.0
-        residuals = np.concatenate([matmul(z.dense(block), coef)[:, 0] for block in z.slices(z.columns)])[rows]
-        totals = np.bincount(subjects * width + cells, residuals).reshape(size, width)
-        table |= _corrected_tests(stratum, matmul(totals, contrasts))
+        coef[stratum.kept] = -solve_triangle(stratum.r[:, stratum.kept], stratum.r[:, -1:])
+        coef[-1] = 1.0
+        residuals = np.concatenate([matmul(z.dense(block), coef)[:, 0] for block in z.slices(z.columns)])
+        totals = np.bincount(subjects.codes * subjects.width + subjects.cells, residuals[positive_rows(fit)])
+        table |= _corrected_tests(stratum, matmul(totals.reshape(subjects.size, subjects.width), contrasts))
     return Sphericity(pd.DataFrame(list(table.values()), labels(list(table)), COLUMNS))
 
 
-def _codes(values: dict[str, Value], variables: Sequence[str], rows: int) -> Array:
-    """The number of each row's combination of these variables, among those that occur."""
-    return grouped([factor_of(values[text]) for text in variables], rows).codes.astype(np.intp)
-
-
-def _subject_stratum(errors: list[Stratum], values: dict[str, Value], rows: int) -> int:
-    """The first, unless it only groups the subjects, as in Error(school/pupil/time)."""
-    last = 0
-    for inner in errors[1:]:
-        outer = errors[last].variables
-        added = [text for text in inner.variables if text not in outer]
-        if not added or not lies_within(_codes(values, added, rows), _codes(values, outer, rows)):
-            break
-        last += 1
-    return last
-
-
-def _require_complete(
-    values: dict[str, Value], subject: Stratum, subjects: Array, repeated: list[str], cells: Array
-) -> None:
-    """Every subject must have every cell, and equally often."""
-    width = cells.max() + 1
-    pairs, counts = np.unique(subjects * width + cells, return_counts=True)
-    incomplete = np.flatnonzero(np.bincount(pairs // width, counts == np.bincount(counts).argmax()) < width)
-    if len(incomplete):
-        first_rows = np.unique(subjects, return_index=True)[1][incomplete]
-        factors = [factor_of(values[text]) for text in subject.variables]
-        names = (":".join(each.levels[each.codes[row]] for each in factors) for row in first_rows)
+def _require_complete(subjects: Subjects) -> None:
+    """Every subject must have every cell, equally often and with one weight."""
+    name = subjects.stratum.name
+    if not subjects.factors or not any(each.effects for each in subjects.within):
+        raise LmpyError(
+            f"sphericity() needs a term with a factor that varies within each {name}, and this fit has none. "
+            "Write it as in y ~ time + Error(subject/time), with factor(time) for numbers."
+        )
+    owners, counts = subjects.filled_cells()
+    if names := subjects.names(np.bincount(owners, counts == np.bincount(counts).argmax()) < subjects.width):
         raise DataError(
-            f"sphericity() needs each {subject.name} to have every level of {':'.join(repeated)}, equally often. "
-            f"That fails for {count(len(incomplete), 'subject')}: {first_few(names)}. Fit without the incomplete "
+            f"sphericity() needs each {name} to have every level of {':'.join(subjects.factors)}, equally often. "
+            f"That fails for {count(len(names), 'subject')}: {first_few(names)}. Fit without the incomplete "
             "subjects, or average the rows of each cell."
         )
+    if not subjects.have_one_weight:
+        raise DataError(f"sphericity() needs weights that are constant within each {name}.")
 
 
-def _contrasts(within: list[Stratum], values: dict[str, Value], repeated: list[str], cells: Array) -> Iterator[Array]:
-    """For each stratum, the orthonormal contrasts of the cells that its term adds to those before it."""
-    one_each = np.unique(cells, return_index=True)[1]
-    width = len(one_each)
-    left = scipy.linalg.null_space(np.ones((1, width)))
-    for stratum in within:
-        columns = np.eye(width)
-        if stratum.name != WITHIN:
-            term = grouped([values[text].take(one_each) for text in stratum.variables if text in repeated], width)
-            columns = 1.0 * (term.codes[:, None] == np.arange(term.groups))
-            if term.values is not None:
-                columns = (columns[:, :, None] * term.values[:, None, :]).reshape(width, -1)
-        found = 0
-        if left.size:
-            axes, sizes, _ = scipy.linalg.svd(matmul(left.T, columns / np.maximum(norms(columns), 1e-300)))
-            left, found = matmul(left, axes), int(np.sum(sizes > 1e-10))
-        yield left[:, :found]
-        left = left[:, found:]
+def _require_own_stratum(subjects: Subjects, stratum: Stratum, contrasts: int) -> None:
+    """A stratum must hold the contrasts of its own terms alone, or they would get the ε of other contrasts."""
+    design = subjects.strata.fit.design
+    own = subjects.varying_columns(stratum.variables or subjects.factors)
+    terms = [term for label, term in zip(design.terms.labels, design.terms.terms) if label in stratum.effects]
+    is_pooled = any(subjects.varying_columns(term) != own for term in terms if set(term) <= design.factors.keys())
+    if is_pooled or stratum.dimension != subjects.size * contrasts:
+        raise DataError(
+            f"The stratum {stratum.name} is not one term's contrasts within each {subjects.stratum.name}. "
+            f"For sphericity(), write {subjects.error_term(subjects.factors)}."
+        )
 
 
 def _corrected_tests(stratum: Stratum, residuals: Array) -> dict[str, list[float]]:

@@ -1,4 +1,7 @@
-"""Warnings for a design with strata that is not balanced. Its tables are R's, but are easy to misread."""
+"""Warnings for a design with strata that is not balanced, or has several trials in a cell.
+
+Its tables are R's, but are easy to misread.
+"""
 
 import numpy as np
 
@@ -6,10 +9,50 @@ from lmpy.columns.values import Factor
 from lmpy.errors import first_few, warn
 from lmpy.linalg.blas import Array
 from lmpy.linalg.projection import cross_codes
-from lmpy.variance.strata import Strata, Stratum, positive_rows
+from lmpy.variance.strata import WITHIN, Strata, Stratum, positive_rows
+from lmpy.variance.subjects import Subjects, level_codes
 
 
-def warn_if_incomplete(strata: Strata) -> None:
+def warn_of_layout(strata: Strata) -> None:
+    """Warn of trials that pass for subjects, of unequal numbers of trials, and of subjects that lack rows."""
+    subjects = Subjects.of(strata)
+    owners, trials = subjects.filled_cells()
+    name = subjects.stratum.name
+    if conditions := _tested_against_trials(subjects):
+        warn(
+            f"One {name} has several rows at one level of {':'.join(conditions)}, and the stratum Within counts them "
+            f"as independent. If the effect differs from one {name} to the next, its p-value is far too small. "
+            f"Write {subjects.error_term(conditions)}."
+        )
+    is_unequal = bool(subjects.factors) and np.ptp(trials) > 0
+    if is_unequal:
+        warn(
+            f"The cells have unequal numbers of rows, from {trials.min()} to {trials.max()}, which distorts the tests. "
+            f"Fit the average of each cell, with one row for each {name} at each level of {':'.join(subjects.factors)}."
+        )
+    if not is_unequal or np.bincount(owners).min() < subjects.width:
+        _warn_if_incomplete(strata)
+
+
+def _tested_against_trials(subjects: Subjects) -> list[str]:
+    """Return what Error() should cross with the subjects, if a term's only error is the spread of repeated trials."""
+    strata = subjects.strata
+    fit, last = strata.fit, strata.strata[-1]
+    if not subjects.within or last.name != WITHIN:
+        return []
+    terms = [term for label, term in zip(fit.design.terms.labels, fit.design.terms.terms) if label in last.effects]
+    if any(set(term) <= fit.design.factors.keys() for term in terms):
+        return subjects.factors if subjects.filled_cells()[1].max() > 1 else []
+    # A condition may be coded as a number, such as 0 and 1. Unlike a measured covariate, its values recur.
+    for text in (term[0] for term in terms if len(term) == 1):
+        levels = level_codes(fit.frame().variables[text].take(positive_rows(fit)))
+        cells = cross_codes([subjects.codes, subjects.cells, levels], fit.nobs).max() + 1
+        if fit.nobs >= 2 * cells:
+            return list(dict.fromkeys([*subjects.factors, f"I({text})" if text.isidentifier() else text]))
+    return []
+
+
+def _warn_if_incomplete(strata: Strata) -> None:
     """Warn of subjects or blocks that lack rows, where that spreads a term over several strata.
 
     Blocks of one size that each hold only some treatments are so by design.
@@ -81,6 +124,6 @@ def warn_if_sequential(strata: Strata) -> None:
         first, second, *_ = shared[0].effects
         warn(
             "The groups are of unequal size, and the tests are sequential (type I): in each stratum a term is tested "
-            f"after those above it only, so {first} is not adjusted for {second}. To compare means that weight the "
-            "groups equally, use emmeans()."
+            f"after those above it only, so {first} is not adjusted for {second}. For tests that do not depend on "
+            "the order, pass type=2 or type=3 to anova(), sphericity() or effect_sizes()."
         )

@@ -1,7 +1,7 @@
 """The print-out and the summary of an `aov` fit, with a table for each stratum. A fit without Error() is one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,14 @@ from lmpy.columns.labels import labels
 from lmpy.errors import warn
 from lmpy.fit.fit import Fit
 from lmpy.inference.summary import warn_if_perfect
-from lmpy.linalg.blas import EPSILON, Array, norms
+from lmpy.linalg.blas import EPSILON, Array, matmul, norms, triangulate
+from lmpy.linalg.rank import needed_length, set_aside_aliased
 from lmpy.report import strata as report
 from lmpy.report.fits import more_responses, responses_shown
 from lmpy.report.layout import Part, Title
 from lmpy.report.printable import Result
 from lmpy.variance.by_response import f_columns, long_table
-from lmpy.variance.by_term import classical_notes
+from lmpy.variance.by_term import not_containing, type_3_coding, type_number
 from lmpy.variance.strata import INTERCEPT, Strata, Stratum, unstratified
 from lmpy.variance.strata_balance import warn_if_sequential
 
@@ -77,15 +78,42 @@ def summarise_fit(fit: Fit) -> AovSummary:
     """The sequential tests of a fit without strata."""
     warn_if_perfect(fit)
     table, parts = _summarise(fit, unstratified(fit))
-    return AovSummary(table, [*parts, *report.dropped_note(fit.totals.dropped), *classical_notes(fit)])
+    return AovSummary(table, [*parts, *report.dropped_note(fit.totals.dropped)])
 
 
-def summarise_strata(strata: Strata) -> AovSummary:
-    """The sequential tests in each stratum."""
-    warn_if_sequential(strata)
+def of_type(strata: Strata, kind: int | str) -> Strata:
+    """Return the strata with each term's effects of this type. The types are those of `by_term.py`, in each stratum."""
+    number = type_number(kind)
+    if number == 1:
+        warn_if_sequential(strata)
+        return strata
+    fit = strata.fit.univariate(f"type={number} with Error()")
+    design, change = type_3_coding(fit) if number == 3 else (fit.design, None)
+    xs = [each.triangle[:, :-1] for each in strata.strata]
+    xs = xs if change is None else [matmul(x, change.matrix) for x in xs]
+    sizes = np.array([norms(x) for x in xs])
+    about_mean = norms(sizes[1:]) if design.terms.intercept else None
+    needed = needed_length(norms(sizes), about_mean, max(fit.solver.tol, 1e-12))
+
+    result = [replace(each, effects={}) for each in strata.strata]
+    for term, name in enumerate(design.terms.labels):
+        first = not_containing(design, term) if number == 2 else np.flatnonzero(design.assign != term + 1)
+        order = np.append(first, design.columns_of(term))
+        for stratum, x in zip(result, xs):
+            r = triangulate(np.column_stack([x[:, order], stratum.triangle[:, -1]]))
+            pivoted = set_aside_aliased(r, needed[order], stratum.dimension)
+            if len(effects := pivoted.r[pivoted.kept >= len(first), -1:]):
+                stratum.effects[name] = effects
+    return replace(strata, strata=result)
+
+
+def summarise_strata(strata: Strata, kind: int | str = 1) -> AovSummary:
+    """Test the terms in each stratum, with sums of squares of this type."""
+    strata = of_type(strata, kind)
     _warn_if_exact(strata)
+    number = type_number(kind)
     tables: dict[str, pd.DataFrame] = {}
-    parts: list[Part | report.FTables] = []
+    parts: list[Part | report.FTables] = [] if number == 1 else [Title(f"Anova Table (Type {'I' * number} tests)")]
     for stratum in _shown(strata):
         tables[stratum.name], own = _summarise(strata.fit, stratum)
         parts += ["", Title(f"Error: {stratum.name}"), *own]

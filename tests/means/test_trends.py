@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import LmpyError, biglm, lm
+from lmpy import LmpyError, biglm, datasets, lm
 
 RNG = np.random.default_rng(0)
 X = 1 + RNG.integers(1024, size=120) / 128  # Few binary digits, so that a new origin rounds nothing.
@@ -90,3 +90,10 @@ def test_slopes_are_weighted_without_the_rows():
 def test_what_has_no_slope_is_refused(term, var, message):
     with pytest.raises(LmpyError, match=message):
         slopes(lm(f"y ~ g + {term}", DATA), 1, var)
+
+
+def test_means_and_slopes_say_where_the_covariates_are_held():
+    fit = lm("mpg ~ poly(wt, 2) + hp + factor(cyl)", datasets.load("mtcars"))
+    assert "Held at: wt = 3.21725, hp = 146.688" in str(fit.emtrends("~ 1", var="wt"))
+    assert "Held at: wt = 2.5, hp = 146.688" in str(fit.emmeans("cyl", at={"wt": 2.5}).pairs())
+    assert "Held at: hp = 146.688 " in str(fit.emmeans("cyl", by="wt"))

@@ -55,6 +55,20 @@ def test_replicates_are_averaged():
     assert_allclose(*(table("score ~ phase + Error(id/phase)", data) for data in (SCORES, means)))
 
 
+@pytest.mark.parametrize("error", ["id", "id/phase", "id/phase:hour"])
+def test_a_term_never_gets_the_epsilon_of_other_contrasts(error):
+    data, formula = SCORES.query("phase != 'fup'"), "score ~ phase * hour + Error({})"
+    with pytest.raises(DataError, match=r"write Error\(id/\(phase \* hour\)\)"):
+        table(formula.format(error), data)
+    assert_allclose(table(formula.format("id/(phase * hour)"), data).loc["phase", "GG eps"], 1)
+
+
+def test_subjects_may_be_numbered_afresh_in_each_group():
+    data = CO2.assign(number=CO2["Plant"].astype(str).str[1:])
+    formula = "uptake ~ factor(conc) + Error(Type/{}/conc)"
+    assert_allclose(table(formula.format("number"), data), table(formula.format("Plant"), data))
+
+
 def test_refusals():
     with pytest.raises(DataError, match=r"every level of phase:hour.*1 subject: '2'"):
         table(FORMULA, SCORES.drop(index=20))
@@ -62,5 +76,5 @@ def test_refusals():
         table("uptake ~ Type + conc + Error(Plant)", CO2)
     with pytest.raises(DataError, match="constant within"):
         table("uptake ~ factor(conc) + Error(Plant)", CO2, weights="conc")
-    with pytest.raises(DataError, match=r"write Error\(id/\(phase\)\)"):
+    with pytest.raises(DataError, match=r"write Error\(id/phase\)"):
         table("score ~ phase + Error(id)", SCORES)

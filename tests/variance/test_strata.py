@@ -35,6 +35,10 @@ def study(subjects=8):
     return data.assign(id=s + 1, t=a * a + 1.0, w=1.0 + i % 5, **numbers)
 
 
+def one_trial(subjects=8):
+    return study(subjects).query("b == 'b0'")
+
+
 def table(formula, data, **options):
     return aov(formula, data, **options).summary().table
 
@@ -81,8 +85,11 @@ def test_without_error_it_is_a_linear_model():
     assert fit.coef.equals(plain.coef)
     assert_allclose(fit.summary().table, plain.anova().table)
     assert fit.update(". ~ . - g:a").call == "aov(formula = y ~ g + a, weights = w)"
-    with pytest.raises(LmpyError, match="tidy"):
-        fit.summary("HC3")
+    robust = fit.update(vcov="HC3")
+    for summary in (lambda: fit.summary("HC3"), robust.summary):
+        with pytest.raises(LmpyError, match=r"anova\(type=2\)"):
+            summary()
+    assert_allclose(robust.summary("iid").table, plain.anova().table)
 
 
 @strict
@@ -108,30 +115,33 @@ def test_incomplete_subjects_are_named(error):
 
 def test_missing_days_and_uneven_weights_also_split_a_term():
     with pytest.warns(LmpyWarning, match=r"'s0'\. So t falls"):
-        aov("y ~ t + Error(s)", study()[1:])
+        aov("y ~ t + Error(s)", one_trial()[1:])
     with pytest.warns(LmpyWarning, match="With these weights a falls"):
-        aov("y ~ a + Error(s)", study(), weights="w")
+        aov("y ~ a + Error(s)", one_trial(), weights="w")
 
 
 @strict
 def test_what_is_so_by_design_raises_no_alarm():
-    data = study()
+    data = one_trial()
     assert_allclose(table("y ~ a + Error(s + block + id)", data), table("y ~ a + Error(s)", data))
     assert table("y ~ x + a + Error(s)", data).index.get_level_values("term").tolist().count("x") == 2
-    in_pairs = study(6).query("id % 3 != (t - 1) ** 0.5")
-    assert table("y ~ a + Error(s)", in_pairs)["Df"].tolist() == [2, 3, 2, 16]
+    in_pairs = one_trial(6).query("id % 3 != (t - 1) ** 0.5")
+    assert table("y ~ a + Error(s)", in_pairs)["Df"].tolist() == [2, 3, 2, 4]
 
 
 @strict
 def test_unequal_groups_are_sequential():
     fit = aov("y ~ g * a + Error(s/a)", study(7))
-    with pytest.warns(LmpyWarning, match="sequential"):
-        fit.summary()
+    for tests in (fit.summary, fit.anova, fit.sphericity, lambda: lmpy.effect_sizes(fit)):
+        with pytest.warns(LmpyWarning, match="sequential"):
+            tests()
+    for kind in (2, 3):
+        fit.anova(kind), fit.sphericity(kind), lmpy.effect_sizes(fit, kind)
 
 
 def test_a_stratum_without_variation_is_flagged():
     with pytest.warns(LmpyWarning, match="perfect in the stratum s"):
-        table("y ~ g + a + Error(s)", study().assign(y=lambda data: data.groupby("s").y.rank()))
+        table("y ~ g + a + Error(s)", one_trial().assign(y=lambda data: data.groupby("s").y.rank()))
 
 
 @quiet
@@ -159,6 +169,7 @@ def test_rows_are_chosen_as_in_lm():
     assert_frame_equal(both.xs("z", level="response"), table("z ~ a + Error(s/a)", data))
 
 
+@quiet
 def test_update_keeps_adds_and_removes_error():
     data = study()
     fit = aov("y ~ a + Error(s/a)", data, subset="id > 2")
@@ -201,7 +212,7 @@ def test_a_malformed_error_is_refused(error):
 
 
 def test_what_needs_one_residual_is_refused():
-    fit = aov("y ~ a + Error(s)", study())
+    fit = aov("y ~ a + Error(s/a)", study())
     for name in (name for name in dir(LinearModel) if name[0] != "_" and name not in dir(fit)):
         with pytest.raises(LmpyError, match=rf"has no {name}, .*(summary\(\)|emmeans\(\)|fit lm)"):
             getattr(fit, name)
