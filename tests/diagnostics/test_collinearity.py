@@ -3,7 +3,7 @@
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import DataError, lm
+from lmpy import DataError, LmpyWarning, lm
 
 from ..support import simulated
 
@@ -24,3 +24,12 @@ def test_vif_is_one_over_what_the_others_leave():
     table = lm("y ~ x + z + a", DATA, weights="w").vif()
     assert_allclose(table.loc["x", "GVIF"], 1 / (1 - lm("x ~ z + a", DATA, weights="w").summary().r_squared))
     assert_allclose(table.loc["a"], [table.loc["a", "GVIF"], 2, table.loc["a", "GVIF"] ** 0.25])
+
+
+def test_vif_warns_of_interactions():
+    """The factors are orthogonal, yet treatment coding gives 27."""
+    cells = [(a, b) for a in "pqrs" for b in "uvw"] * 3
+    fit = lm("y ~ a * b", {"a": [a for a, _ in cells], "b": [b for _, b in cells], "y": DATA["y"][:36].to_numpy()})
+    with pytest.warns(LmpyWarning, match="interaction"):
+        fit.vif()
+    assert_allclose(fit.update(". ~ . - a:b").vif()["GVIF"], 1)

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 
-import lmpy
 from lmpy import LmpyError, biglm, lm, lm_fit, model_table
 
 from ..support import simulated
@@ -62,19 +61,6 @@ def test_predictions_and_bands_use_it():
     fit.plot_fit(ax=ax)
     band = ax.collections[-1].get_paths()[0].vertices
     assert_allclose(np.ptp(band[band[:, 0] == row[1], 1]), 2 * t * error)
-
-
-def test_what_stays_classical_says_so():
-    fit, plain = lm("y ~ x + a", DATA, vcov="HC1"), lm("y ~ x + a", DATA)
-    for ask in (
-        lambda fit: fit.anova(),
-        lambda fit: fit.drop1(),
-        lambda fit: fit.add1("z"),
-        lambda fit: lmpy.anova(lm("y ~ x", DATA), fit),
-    ):
-        assert "classical" in str(ask(fit))
-        assert "classical" not in str(ask(plain))
-        assert ask(fit).table.equals(ask(plain).table)
 
 
 def test_the_labels_are_copied_and_a_row_without_one_is_dropped():

@@ -198,6 +198,7 @@ def test_a_matrix_that_is_no_covariance_of_the_fit_is_refused(matrix, message):
 
 
 @pytest.mark.parametrize("contrasts", ["treatment", "helmert"])
+@pytest.mark.filterwarnings("ignore:Type III tests .* outside its range")
 def test_wald_tests_are_those_of_car(contrasts):
     fit = lm(CROSSED, CARS, contrasts=contrasts)
     assert_allclose(fit.anova(2, vcov="HC3").table["F"][:-1], R["type 2"], 1e-8)
@@ -214,6 +215,7 @@ def test_wald_tests_are_those_of_car(contrasts):
     ("formula", "kind"),
     [("mpg ~ factor(cyl) * factor(gear) + wt", 2), ("mpg ~ wt + I(2 * wt) + hp", 2), (f"{CROSSED} | id", 3)],
 )
+@pytest.mark.filterwarnings("ignore:Type III tests .* outside its range")
 def test_wald_tests_with_the_classical_matrix_are_the_usual_ones(formula, kind):
     fit = lm(formula, CARS)
     assert_allclose(fit.anova(kind, vcov=fit.vcov()).table, fit.anova(kind).table.iloc[:, 1:], 1e-7)

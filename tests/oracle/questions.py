@@ -19,6 +19,12 @@ LEARNED = re.compile(r"\b(mean|sd|median|min|max|quantile|cut|as\.numeric|as\.in
 
 NO_ESTIMATES = "emmeans labels a table with no estimates for z tests"
 
+# R's AIC counts the rows of zero weight in its n.
+DROP1_WITHOUT_ZERO_WEIGHTS = (
+    "tests <- drop1(fit, test = 'F'); misfit <- function(n) n * log(tests$RSS / n);"
+    "tests$AIC <- tests$AIC - misfit(length(fit$residuals)) + misfit(nobs(fit)); tests"
+)
+
 TYPE_2_BY_REFITTING = (
     "X <- model.matrix(fit); has <- attr(terms(fit), 'factors') > 0; "
     "w <- sqrt(c(fit$weights, rep(1, nrow(X)))[1:nrow(X)]);"
@@ -92,7 +98,11 @@ def _inference(case, fit):
     return [
         Question("confint(fit, level = 0.9)", lambda fit, _: fit.confint(0.9), scale=scales.interval_width),
         Question("c(logLik(fit), AIC(fit), BIC(fit))", lambda fit, _: [fit.loglik, fit.aic, fit.bic], scale=scales.one),
-        Question("drop1(fit, test = 'F')", lambda fit, _: fit.drop1(), printed=True),
+        Question(
+            DROP1_WITHOUT_ZERO_WEIGHTS if _has_zero_weight(fit) else "drop1(fit, test = 'F')",
+            lambda fit, _: fit.drop1(),
+            printed=True,
+        ),
         *unless(
             {
                 "R predicts what an aliased fit cannot estimate": _is_aliased(fit),
@@ -294,6 +304,7 @@ def _selection(case, fit):
     return unless(
         {
             "R's step stops when the rows change": fit.summary().dropped,
+            "R's step counts rows of zero weight": _has_zero_weight(fit),
             "R's step can end worse where a drop recodes the rest": not keeps_coding,
             "R's step loses the brackets round a comparison": ">=" in case.formula,
         },

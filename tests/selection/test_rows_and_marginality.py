@@ -1,10 +1,11 @@
 """Selection compares like with like."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy import LmpyWarning, lm
+from lmpy import LmpyWarning, biglm, lm
 
 from ..support import simulated
 
@@ -26,3 +27,22 @@ def test_selection_respects_marginality():
     chosen = lm("y ~ 1", DATA).step("~ (x + z + a + u)^2", k=np.log(120))
     assert (sorted(chosen.term_labels), len(chosen.path)) == (["a", "x", "z"], 4)
     assert_allclose(np.diff(chosen.path["AIC"].iloc[[0, -1]]), chosen.bic - lm("y ~ 1", DATA).bic)
+
+
+def test_rows_of_zero_weight_are_like_deleted_rows():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 7)), columns=list("yabcdef"))
+    data["w"] = 1.0 * (data.index < 50)
+    formula = "y ~ a + b + c + d + e + f"
+    deleted = lm(formula, data[:50])
+    for weighted in lm(formula, data, weights="w"), biglm(formula, [data], weights="w"):
+        assert weighted.step().term_labels == deleted.step().term_labels
+        assert_allclose(weighted.step().path["AIC"], deleted.step().path["AIC"])
+        assert_allclose(weighted.drop1().table, deleted.drop1().table)
+    assert_allclose(lm(formula, data, weights="w").add1("a:b").table, deleted.add1("a:b").table)
+
+
+@pytest.mark.parametrize(("formula", "scope"), [("y ~ 1", "y ~ ."), ("y ~ 1", None), ("y ~ x", "~ .")])
+def test_a_search_that_cannot_add_says_so(formula, scope):
+    with pytest.warns(LmpyWarning, match="no term to add"):
+        lm(formula, DATA).step(scope)
+    assert "x" in lm(formula, DATA).step("~ . + x + z", direction="forward").term_labels

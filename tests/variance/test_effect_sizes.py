@@ -16,6 +16,7 @@ BY_TYPE = {
 
 @pytest.mark.parametrize("kind", [2, 3])
 @pytest.mark.parametrize("formula", ["mpg ~ wt * factor(cyl)", "I(mpg * 1e170) ~ wt * factor(cyl)"])
+@pytest.mark.filterwarnings("ignore:Type III tests .* outside its range")
 def test_types(kind, formula):
     for fit in lm(formula, CARS), aov(formula, CARS), biglm(formula, [CARS[:9], CARS[9:]]):
         table = effect_sizes(fit, type=kind)
