@@ -120,9 +120,7 @@ def _wald_tests(
     return f, p, notes
 
 
-def compare(
-    fits: Sequence[Fit], test: str | None, covariance_of: Callable[[int], Covariance] = lambda _: Covariance(1.0, 1)
-) -> AnovaTable:
+def compare(fits: Sequence[Fit], test: str | None, covariance_of: Callable[[int], Covariance]) -> AnovaTable:
     """Test each fit against the one before: F = (ΔRSS / Δdf) / σ², with σ from the largest fit.
 
     `covariance_of` gives the covariance of the fit at a position. A robust one makes F a Wald test.

@@ -55,12 +55,6 @@ LACKS_MARGINS = (
 )
 
 
-def classical_notes(*fits: Fit) -> list[str]:
-    """A note for a table of classical tests, if any of its fits has a robust covariance."""
-    is_robust = any(fit.design.specification.is_robust for fit in fits)
-    return ["These tests are classical: they do not use the fit's robust or clustered covariance."] if is_robust else []
-
-
 def bound_notes(*fits: Fit) -> list[str]:
     is_exact = all(fit.df_is_exact for fit in fits)
     return [] if is_exact else ["The residual df are a lower bound: some absorbed levels may repeat others."]

@@ -132,12 +132,12 @@ def _means(rng, kind, treatments, error):
     return [
         Question(
             "crossed_means(fit)" if kind == "crossed errors" else f"as.data.frame({means})",
-            lambda fit, _: fit.emmeans(factor, by).table,
+            lambda fit, _: fit.emmeans(factor, by, vcov="iid").table,
             labelled=False,
         ),
         Question(
             f"as.data.frame(pairs({means}, adjust = 'holm', infer = TRUE))",
-            lambda fit, _: fit.emmeans(factor, by).pairs("holm").table,
+            lambda fit, _: fit.emmeans(factor, by, vcov="iid").pairs("holm").table,
             labelled=False,
         ),
     ]
