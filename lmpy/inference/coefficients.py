@@ -26,6 +26,8 @@ def coefficient_table(estimates: Estimates, names: pd.Index) -> pd.DataFrame:
 
 def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
     """R⁻¹·M·R⁻ᵀ. With several responses it is classically Σ ⊗ (X'X)⁻¹, for the covariance Σ of their errors."""
+    if covariance.why_no_matrix:
+        raise DataError(covariance.why_no_matrix)
     factor = coefficient_factor(fit)
     if fit.is_multivariate:
         instead = "The standard errors are in tidy(). For the matrix, fit fewer responses."

@@ -4,7 +4,7 @@ With 鈭歸路X = QR, Var(L尾) = F路M路F岬�, where the covariance factor F = L路R鈦
 other covariance is a `Sandwich`, which differs only in its M and its df. `robust.py` estimates those from the rows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +12,7 @@ import scipy.linalg
 
 from lmpy.errors import count, warn
 from lmpy.fit.fit import Fit
+from lmpy.inference.support import Support
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 
 
@@ -25,12 +26,16 @@ class Covariance:
     df : the degrees of freedom of a joint test; and of each t test too, unless `df_varies`.
     notes : lines that name the covariance in a print-out.
     clusters : the least number of clusters in any way, if there are clusters.
+    support : which estimates rest on one cluster or row, and so have no test, or on few clusters.
+    why_no_matrix : the reason that `vcov()` is undefined, though some estimates have standard errors.
     """
 
     sigma: float | Array
     df: int
     notes: tuple[str, ...] = ()
     clusters: int | None = None
+    support: Support = field(default=Support(), kw_only=True)
+    why_no_matrix: str | None = field(default=None, kw_only=True)
     df_varies: ClassVar[bool] = False
 
     def of_coefficients(self) -> "Covariance":
@@ -66,6 +71,8 @@ class Covariance:
 
     def why_untestable(self, restrictions: int) -> str:
         """The reason that a joint test is NaN."""
+        if self.support.lone is not None and restrictions < (self.clusters or np.inf):
+            return f"it includes an estimate that rests on one {self.support.unit}"
         cause = count(self.clusters, "cluster") if self.clusters else "these rows"
         return f"{cause} cannot support a joint test of {count(restrictions, 'restriction')}"
 
@@ -91,6 +98,7 @@ class Sandwich(Covariance):
         lengths = norms(factor, axis=1)
         units = factor / np.where(lengths > 0, lengths, 1.0)[:, None]
         squares = np.array([weight * norms(matmul(triangle, units.T)) ** 2 for weight, triangle in self.parts])
+        lengths[self.support.rests_on_one(factor)] = np.nan
         return robust_errors(self.sigma, lengths, squares, self.noise)
 
     def matrix(self, factor: Array) -> Array:
@@ -101,7 +109,7 @@ class Sandwich(Covariance):
         )
 
     def quadratic_form(self, values: Array, factor: Array) -> float:
-        if self.clusters and len(values) >= self.clusters:
+        if (self.clusters and len(values) >= self.clusters) or self.support.rests_on_one(factor).any():
             return np.nan
         # First make the classical covariance of the values the identity, so that `noise` is the scale of zero.
         r = triangulate(factor.T)
@@ -128,4 +136,4 @@ def robust_errors(sigma: float | Array, lengths: Array, squares: Array, noise: f
             f"The robust variance of {count(int(lost.sum()), 'estimate')} is zero or negative, so the standard "
             "error is NaN. Too few rows or clusters inform it."
         )
-    return sigma * lengths * np.sqrt(np.where(lost, np.nan, variances))
+    return sigma * lengths * np.sqrt(np.where(lost | np.isnan(lengths), np.nan, variances))

@@ -11,6 +11,7 @@ Temp after insulation, which is the sum of the last two coefficients:
 [-0.278, 0.023, 52.0, -0.324, -0.232]
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -67,16 +68,29 @@ class Estimates:
 
     @classmethod
     def of(
-        cls, solution: Coefficients, covariance: Covariance, matrix: Array, offset: Array | None = None
+        cls,
+        solution: Coefficients,
+        covariance: Covariance,
+        matrix: Array,
+        offset: Array | None = None,
+        names: Sequence[str] | None = None,
     ) -> "Estimates":
+        """Estimate Lβ + offset. The `names` are for a warning of those that too few clusters support."""
         offset = np.zeros(len(matrix)) if offset is None else offset
         value, factor = solution.evaluate(matrix)
         functions = LinearFunctions(matrix, offset, solution)
-        return replace(cls.from_factor(value + offset[:, None], factor, covariance), functions=functions)
+        return replace(cls.from_factor(value + offset[:, None], factor, covariance, names), functions=functions)
 
     @classmethod
-    def from_factor(cls, value: Array, factor: Array, covariance: Covariance) -> "Estimates":
+    def from_factor(
+        cls, value: Array, factor: Array, covariance: Covariance, names: Sequence[str] | None = None
+    ) -> "Estimates":
         """From Lβ, with a column for each response, and L·R⁻¹."""
+        covariance.support.check(factor, names)
+        return cls._unchecked(value, factor, covariance)
+
+    @classmethod
+    def _unchecked(cls, value: Array, factor: Array, covariance: Covariance) -> "Estimates":
         error, df = covariance.standard_errors(factor), covariance.degrees_of_freedom(factor)
         if value.shape[1] == 1:
             value = value[:, 0]
@@ -107,7 +121,10 @@ class Estimates:
 
     @staticmethod
     def wald_test(value: Array, factor: Array, covariance: Covariance) -> FStatistic:
-        """F = v'·Var(v)⁻¹·v / m, that all m values v = Lβ are zero. It is NaN if their covariance is singular."""
+        """F = v'·Var(v)⁻¹·v / m, that all m values v = Lβ are zero.
+
+        It is NaN if their covariance is singular, or if any of them rests on one cluster.
+        """
         return FStatistic(covariance.quadratic_form(value.ravel(), factor) / len(value), len(value), covariance.df)
 
     def take(self, rows: Array | slice) -> "Estimates":
@@ -152,9 +169,9 @@ class Estimates:
             variance = total - 2 * between[first, second]
             error = np.sqrt(variance)
         result = Estimates(self.value[first] - self.value[second], error, np.full(len(first), float(covariance.df)))
-        # Where that cancels or is undefined, or each pair has its own df, go back to L.
+        # Where that cancels or is undefined, or each pair has its own df or count of clusters, go back to L.
         reliable = (variance > 1e-4 * total + 1e-280) & np.isfinite(self.error[first] + self.error[second])
-        again = np.flatnonzero(~reliable | covariance.df_varies)
+        again = np.flatnonzero(~reliable | covariance.df_varies | bool(covariance.support.shares))
         step = max(1, BLOCK_CELLS // max(1, matrix.shape[1]))
         for start in range(0, len(again), step):
             rows = again[start : start + step]
@@ -175,4 +192,6 @@ def coefficient_factor(fit: Fit) -> Array:
 
 def coefficient_estimates(fit: Fit, covariance: Covariance) -> Estimates:
     """L = I. As in R, a coefficient that was kept is tested as if the aliased ones were zero."""
-    return Estimates.from_factor(fit.coef[fit.design.order], coefficient_factor(fit), covariance.of_coefficients())
+    factor = coefficient_factor(fit)
+    covariance.support.check_coefficients(factor, np.array(fit.design.names, object)[fit.design.order].tolist())
+    return Estimates._unchecked(fit.coef[fit.design.order], factor, covariance.of_coefficients())

@@ -112,7 +112,7 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
     matrix, values = _restrictions(hypothesis, rhs, names)
     equations = [_describe(row, value, names) for row, value in zip(matrix, values)]
     matrix = matrix[:, np.argsort(np.arange(len(names))[fit.design.order])]
-    estimates = Estimates.of(fit.solution, covariance, matrix, -values)
+    estimates = Estimates.of(fit.solution, covariance, matrix, -values, equations)
     if np.any(unknown := np.isnan(estimates.value)):
         advice = "fit.alias() shows which coefficients can be estimated only together."
         if fit.design.absorbed:
@@ -125,7 +125,7 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
         raise LmpyError(f"{equations[int(repeated.argmax())]!r} repeats or contradicts the rest. Leave it out.")
 
     test = Estimates.wald_test(estimates.value, factor, covariance)
-    if covariance.notes and np.isnan(test.value):
+    if covariance.notes and np.isnan(test.value) and not covariance.support.rests_on_one(factor).any():
         warn(f"There is no F test, since {covariance.why_untestable(test.numdf)}. Test fewer at a time.")
     extra = test.value * test.numdf * fit.sigma * fit.sigma
     columns = {

@@ -17,8 +17,9 @@ from lmpy.errors import DataError, count, first_few
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import leverages
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
+from lmpy.inference.concentration import Grouping, cluster_support, row_support, whole_clusters
 from lmpy.inference.covariance import Sandwich
-from lmpy.inference.cr2 import FULL_LEVERAGE, BellMcCaffrey, cluster_axes
+from lmpy.inference.cr2 import BellMcCaffrey, cluster_axes
 from lmpy.inference.singletons import count_levels, counted_effects, without_singletons
 from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.reduce import triangulate_blocks
@@ -68,6 +69,11 @@ def _sample(fit: Fit, kind: str, clusters: Clusters) -> Sample:
     return Sample(rows, size, size - parameters if fit.df_residual else np.nan)
 
 
+def _singleton_notes(fit: Fit, sample: Sample) -> tuple[str, ...]:
+    singletons = fit.nobs - sample.size
+    return (f"  ({count(singletons, 'singleton')} left out of the standard errors)",) if singletons else ()
+
+
 def score_noise(fit: Fit) -> Array:
     """The rounding error in each response's scores, over its σ. It grows with the response and X's collinearity."""
     with np.errstate(all="ignore"):
@@ -90,34 +96,33 @@ def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
     HC4 has 1 / (1 − h) to the power min(4, n·h / p).
     """
     residuals = unit_residuals(fit)
+    support = row_support(fit, residuals)
+    why_no_matrix = None
     if INFLATION[kind]:
         remainder = row_deflation(fit, kind)
-        if fit.design.absorbed:  # A row that the factors alone fit, such as a singleton, has no score.
+        if support.lone is not None:
             lengths = np.concatenate([norms(q, axis=1) for _, q in row_scores(fit, np.ones(len(residuals)))])
-            remainder = np.where((remainder == 0) & (lengths < 1e-7), np.inf, remainder)
-        if np.any(remainder == 0):
-            raise DataError(
+            exact = (remainder == 0) & (lengths > 1e-7)  # Not the rows that absorbed factors alone fit.
+            why_no_matrix = (
                 f"{kind} divides by 1 − leverage, and the fit passes exactly through the rows "
-                f"{first_few(fit.frame().index[remainder == 0])}. Use 'HC1', or leave those rows out."
+                f"{first_few(fit.frame().index[exact])}. Use 'HC1', or leave those rows out."
             )
-        residuals = residuals / remainder
+        residuals = residuals / np.where(remainder == 0, np.inf, remainder)  # Such a row has no score.
     triangle = triangulate_blocks((block for _, block in row_scores(fit, residuals)), fit.solution.rank)
     sample = _sample(fit, kind, ())
     weight = sample.size / sample.df if kind == "HC1" else 1.0
-    notes = (f"Standard errors: heteroskedasticity-consistent ({kind})",)
-    return Sandwich(fit.sigma, fit.df_residual, notes, parts=((weight, triangle),), noise=score_noise(fit)[0])
+    notes = (f"Standard errors: heteroskedasticity-consistent ({kind})", *_singleton_notes(fit, sample))
+    middle: dict[str, Any] = {"parts": ((weight, triangle),), "noise": score_noise(fit)[0]}
+    return Sandwich(fit.sigma, fit.df_residual, notes, support=support, why_no_matrix=why_no_matrix, **middle)
 
 
-def _cluster_totals(fit: Fit, residuals: Array, groups: Array) -> Iterator[Array]:
-    """Each cluster's total score. With the rows sorted, only one cluster at a time is unfinished."""
-    order = np.argsort(groups, kind="stable")
-    groups, unfinished, last = groups[order], np.zeros((1, fit.solution.rank)), -1
-    for rows, scores in row_scores(fit, residuals, order):
-        starts = np.flatnonzero(np.diff(np.append(last, groups[rows]), prepend=-2))
-        totals = np.add.reduceat(np.vstack([unfinished, scores]), starts)
-        unfinished, last = totals[-1:], groups[rows][-1]
-        yield totals[:-1]
-    yield unfinished
+def _cluster_totals(fit: Fit, residuals: Array, groups: Array, grouping: Grouping | None) -> Iterator[Array]:
+    """Yield each cluster's total score. A `grouping` examines the rows of Q while they are at hand."""
+    for rows, q, starts in whole_clusters(fit, groups):
+        if grouping is not None:
+            grouping.examine(rows, q, starts)
+        q *= residuals[rows, None]
+        yield np.add.reduceat(q, starts)
 
 
 def _corrected_totals(
@@ -126,8 +131,6 @@ def _corrected_totals(
     """The same, with the residuals inflated by (I − Hg) to the power −½ for HC2, and −1 for HC3."""
     for batch, scores in cluster_axes(fit, groups, residuals):
         axes = batch.axes[:, :, : fit.solution.rank]  # The rest is along the absorbed factors.
-        if kind == "HC3" and np.any(np.abs(axes[batch.leverage > FULL_LEVERAGE]) > 1e-6):
-            raise DataError("HC3 is undefined here, because some coefficient rests on one cluster. Use 'HC2'.")
         stretch = batch.stretch(INFLATION[kind])
         kept.append((batch.axes, batch.leverage, stretch))
         yield np.einsum("gk,gkj->gj", scores * stretch, axes)
@@ -155,27 +158,37 @@ def clustered(fit: Fit, kind: str, clusters: Clusters) -> Sandwich:
         )
     parts: list[tuple[float, Array]] = []
     batches: list[tuple[Array, Array, Array]] = []
+    groupings: list[Grouping] = []
     for ways in range(1, len(clusters) + 1):
         for chosen in combinations(clusters, ways):
             groups, weight = _intersection(factor for _, factor in chosen), (-1.0) ** (ways + 1)
+            grouping = Grouping(fit, groups) if ways == 1 else None
             if INFLATION[kind] and rank:
                 batches.clear()
                 totals = _corrected_totals(fit, residuals, groups, kind, batches)
             else:
-                totals = _cluster_totals(fit, residuals, groups)
+                totals = _cluster_totals(fit, residuals, groups, grouping)
                 number = least if fit.design.absorbed else count_levels(groups[sample.rows])
                 weight *= number / (number - 1) * ((sample.size - 1) / sample.df if kind == "HC1" else 1)
             parts.append((weight, triangulate_blocks(totals, rank)))
+            if grouping is not None:
+                groupings.append(grouping)
+                if batches:
+                    grouping.take_axes(batches)
 
     by = " and ".join(f"{name} ({count(number, 'cluster')})" for (name, _), number in zip(clusters, numbers))
     middle: dict[str, Any] = {"parts": tuple(parts), "noise": score_noise(fit)[0], "clusters": least}
+    middle["support"] = cluster_support(fit, groupings, kind == "HC2")
+    if kind == "HC3" and middle["support"].lone is not None:
+        middle["why_no_matrix"] = "HC3 is undefined here, because some coefficient rests on one cluster. Use 'HC2'."
     if kind == "HC2" and len(clusters) == 1 and rank:
         notes = [
             f"Standard errors: clustered by {by}, CR2",
+            *_singleton_notes(fit, sample),
             f"t tests on Bell-McCaffrey df; joint tests on {least - 1} df",
         ]
         return BellMcCaffrey(fit.sigma, least - 1, tuple(notes), batches=tuple(batches), **middle)
-    notes = [f"Standard errors: clustered by {by}, {kind}; tests on {least - 1} df"]
+    notes = [f"Standard errors: clustered by {by}, {kind}; tests on {least - 1} df", *_singleton_notes(fit, sample)]
     if least < FEW_CLUSTERS and kind != "HC2":
         notes.append(f'With fewer than {FEW_CLUSTERS} clusters, vcov="HC2" (CR2) gives more reliable tests.')
     return Sandwich(fit.sigma, least - 1, tuple(notes), **middle)

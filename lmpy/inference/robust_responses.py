@@ -12,7 +12,7 @@ the inflation of HC2 or HC3 moved onto it from the residual. For all the respons
 True
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -21,9 +21,19 @@ from scipy import sparse
 
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
+from lmpy.inference.concentration import row_support
 from lmpy.inference.covariance import Covariance, Sandwich, robust_errors
 from lmpy.inference.cr2 import BATCH_CELLS, ClusterAxes, crossing_columns
-from lmpy.inference.robust import INFLATION, PURPOSE, Clusters, clustered, heteroskedastic, row_deflation, score_noise
+from lmpy.inference.robust import (
+    INFLATION,
+    PURPOSE,
+    Clusters,
+    clustered,
+    heteroskedastic,
+    row_deflation,
+    score_noise,
+    unit_residuals,
+)
 from lmpy.inference.serial import Windows, autocorrelated
 from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.projection import cross_codes
@@ -90,6 +100,7 @@ class Sandwiches(Covariance):
             return lengths * self.sigma
         units = factor / np.where(lengths > 0, lengths, 1.0)
         squares = np.array([way.weight * way.squares(units, self.residuals) for way in self.ways])
+        lengths[self.support.rests_on_one(factor)] = np.nan
         return robust_errors(self.sigma, lengths, squares, self.noise)
 
     def matrix(self, factor: Array) -> Array:
@@ -110,7 +121,7 @@ class Sandwiches(Covariance):
         """As `Sandwich.quadratic_form` does for one response, on a stack of small matrices."""
         (k, responses), r = values.shape, triangulate(factor.T)
         forms = np.full(responses, np.nan)
-        if (self.clusters and k >= self.clusters) or not self.first.df:
+        if (self.clusters and k >= self.clusters) or not self.first.df or self.support.rests_on_one(factor).any():
             return forms
         with np.errstate(all="ignore"):
             z = (solve_triangle(r, values, transpose=True) / self.sigma).T[:, :, None]
@@ -133,7 +144,7 @@ class Sandwiches(Covariance):
 def sandwich(fit: Fit, kind: str | Windows, clusters: Clusters) -> Sandwich:
     """The robust covariance of a fit with one response."""
     if isinstance(kind, Windows):
-        return autocorrelated(fit, kind)
+        return replace(autocorrelated(fit, kind), support=row_support(fit, unit_residuals(fit)))
     return clustered(fit, kind, clusters) if clusters else heteroskedastic(fit, kind)
 
 
@@ -153,6 +164,7 @@ def sandwiches(fit: Fit, kind: str | Windows, clusters: Clusters) -> Sandwiches:
         for (weight, _), groups in zip(first.parts, groupings, strict=True)
     )
     own: dict[str, Any] = {"first": first, "ways": ways, "residuals": residuals, "noise": score_noise(fit)}
+    own |= {"support": first.support, "why_no_matrix": first.why_no_matrix}
     return Sandwiches(sigmas, first.df, first.notes, first.clusters, kind=kind, labels=clusters, **own)
 
 

@@ -36,7 +36,7 @@ class SavedCR2(Sandwich):
     def of(cls, sandwich: Sandwich, coefficient_df: Array) -> "SavedCR2":
         own: dict[str, Any] = vars(sandwich)
         notes = (
-            sandwich.notes[0],
+            *sandwich.notes[:-1],
             f"Tests on {sandwich.df} df: a saved fit has Bell-McCaffrey df only for coefficients",
         )
         return replace(cls(**own, coefficients=CoefficientCR2(**own, coefficient_df=coefficient_df)), notes=notes)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.time_units import slope_units
-from lmpy.errors import count, warn
+from lmpy.errors import count, first_few, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import weighted_residuals
 from lmpy.formula.functions.summaries import QUARTILES, quantiles
@@ -214,6 +214,20 @@ def residual_quartiles(fit: Fit) -> Array | None:
     return np.column_stack([quantiles(column, QUARTILES) for column in weighted_residuals(fit, "").T])
 
 
+def _untested_lines(estimates: Estimates, covariance: Covariance, names: pd.Index) -> list[Part]:
+    """Return the lines that say which coefficients rest on one cluster or row."""
+    assert estimates.factor is not None
+    support, dummies = covariance.support, list(covariance.support.dummies)
+    untested = support.rests_on_one(estimates.factor)
+    lines: list[Part] = []
+    if untested[dummies].any():
+        lines.append("No tests of the clusters' own dummies, or an intercept beside them: each rests on one cluster")
+    untested[dummies] = False
+    if untested.any():
+        lines.append(f"No test of what rests on one {support.unit}: {first_few(names[untested])}")
+    return lines
+
+
 def summarise(fit: Fit, covariance: Covariance, correlation: bool = False) -> Summary:
     warn_if_perfect(fit)
     residuals = pd.Series(weighted_residuals(fit, "")[:, 0], fit.frame().index) if fit.has_rows else None
@@ -231,7 +245,11 @@ def summarise(fit: Fit, covariance: Covariance, correlation: bool = False) -> Su
         fit.totals.dropped,
         residuals,
         df,
-        _notes=[*covariance.notes, *(fits.df_block(df) if covariance.df_varies else ())],
+        _notes=[
+            *covariance.notes,
+            *_untested_lines(estimates, covariance, fit.shown_names),
+            *(fits.df_block(df) if covariance.df_varies else ()),
+        ],
         within_r_squared=within_r_squared(fit) if fit.design.absorbed else None,
         correlation=correlation_table(estimates, covariance, fit.shown_names) if correlation else None,
         _absorbed=tuple(absorbed_levels(fit).items()),

@@ -3,12 +3,16 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import coefficient_factor
 from lmpy.inference.given import Given
 from lmpy.inference.saved import SavedCR2, SavedSandwiches
+from lmpy.inference.support import Support
 from lmpy.limits import MAX_SAVED_VCOV
+from lmpy.linalg.blas import Array
 from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_number, write_vector
 
 
@@ -35,6 +39,25 @@ def _read_sandwich(field: Field, rank: int, shared: dict[str, Any], coefficient_
     return Sandwich(**own) if coefficient_df is None else SavedCR2.of(Sandwich(**own), coefficient_df)
 
 
+def _write_support(support: Support, factor: Array) -> Record:
+    """Write no cluster's shares, which could give away its rows, but only what they say of the coefficients."""
+    return {
+        "lone_axes": unless_none(write_matrix, support.lone),
+        "cluster_dummies": list(support.dummies),
+        "few_clusters": sorted({*support.few, *np.flatnonzero(support.rests_on_few(factor)).tolist()}),
+    }
+
+
+def _read_support(field: Field, fit: Fit, unit: str) -> Support:
+    p = fit.solution.predictors
+    return Support(
+        field["lone_axes"].optional(Field.matrix, None, fit.solution.rank),
+        unit,
+        dummies=tuple(field["cluster_dummies"].indices(p).tolist()),
+        few=tuple(field["few_clusters"].indices(p).tolist()),
+    )
+
+
 def write_covariance(fit: Fit, covariance: Covariance) -> Record | None:
     if not fit.design.specification.is_robust:
         return None
@@ -49,6 +72,8 @@ def write_covariance(fit: Fit, covariance: Covariance) -> Record | None:
         "sandwiches": list(map(_write_sandwich, each)),
         "standard_errors": write_matrix(covariance.standard_errors(factor)) if responses > 1 else None,
         "matrix": write_matrix(covariance.matrix(factor)) if has_matrix else None,
+        "why_no_matrix": covariance.why_no_matrix,
+        "support": _write_support(covariance.support, factor),
     }
 
 
@@ -58,10 +83,13 @@ def read_covariance(field: Field, fit: Fit) -> Covariance:
     field["notes"].require(notes, "a list of one or more")
     shared: dict[str, Any] = {"df": field["df"].integer(), "notes": notes, "clusters": clusters}
     field["df"].require(shared["df"] == (clusters - 1 if clusters else fit.df_residual), "that of the fit or clusters")
+    unit = "cluster" if clusters else "row"
+    shared["support"] = field.since(2, "support").optional(_read_support, fit, unit) or Support()
+    shared["why_no_matrix"] = field.since(2, "why_no_matrix").optional(Field.text)
     df = field["coefficient_df"].optional(Field.vector, p, False)
     each = tuple(_read_sandwich(entry, fit.solution.rank, shared, df) for entry in field["sandwiches"].items(m))
     if m == 1:
         return each[0]
     errors = field["standard_errors"].matrix(p, m, False)
     matrix = field["matrix"].optional(Field.matrix, p * m, p * m, False)
-    return SavedSandwiches(fit.sigmas, each[0].df, each[0].notes, clusters, each=each, errors=errors, whole=matrix)
+    return SavedSandwiches(fit.sigmas, **shared | {"notes": each[0].notes}, each=each, errors=errors, whole=matrix)

@@ -59,7 +59,7 @@ def test_clustered_hc3_is_the_jackknife_with_weights_too():
 
 
 def test_a_robust_variance_of_zero_is_not_a_significant_result():
-    with pytest.warns(LmpyWarning, match="variance of 6 estimates is zero"):
+    with pytest.warns(LmpyWarning, match="x:av.*one particular cluster"):
         summary = lm("y ~ x * a", DATA).summary(cluster="a")
     assert summary.coefficients["Pr(>|t|)"].isna().all()
     assert np.isnan(summary.f_p_value)
