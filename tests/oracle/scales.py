@@ -74,8 +74,13 @@ def outliers(_, want):
 
 
 def best_power(fit, want):
-    """The first number is the top of a smooth curve, which shows in only half the digits of the curve's height."""
-    return np.r_[1 / np.sqrt(tolerance(fit)) / 10, np.ones(len(want) - 1)]
+    """The first number is the top of a smooth curve, which shows in only half the digits of the curve's height.
+
+    The fourth and fifth are likelihood ratios. Each is the square of a z, so a small one is held more tightly.
+    """
+    units = np.r_[1 / np.sqrt(tolerance(fit)) / 10, np.ones(len(want) - 1)]
+    units[3:5] = np.clip(np.sqrt(np.abs(want[3:5])), 0.01, 1)
+    return units
 
 
 def interval_width(_, want):
