@@ -18,6 +18,7 @@ from lmpy.diagnostics.influence import Influence
 from lmpy.diagnostics.residual_types import ResidualType, residuals
 from lmpy.fit import components, likelihood, refit
 from lmpy.fit.fit import Fit
+from lmpy.fit.fitting import warn_of_absorbing
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.formula.syntax import label
 from lmpy.formula.update import updated
@@ -70,6 +71,7 @@ class LinearModel(Model):
 
     def __init__(self, fit: Fit, snapshot: Snapshot, path: pd.DataFrame | None = None) -> None:
         self._fit, self._snapshot, self._path = fit, snapshot, path
+        warn_of_absorbing(fit)
 
     if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
 
@@ -82,7 +84,7 @@ class LinearModel(Model):
 
     @cached_property
     def _default_covariance(self) -> Covariance:
-        return choose_covariance(self._fit, None, ())
+        return choose_covariance(self._fit, None, (), self._snapshot)
 
     def _covariance(self, vcov: VcovOption = None, cluster: ClusterOption = None) -> Covariance:
         if cluster is None and (vcov is None or names_own_covariance(self._fit, vcov)):
