@@ -45,7 +45,6 @@ from lmpy.report.layout import Part
 from lmpy.selection import single_terms, stepwise
 from lmpy.storage.fits import save_fit
 from lmpy.typing import AxesLike, ClusterOption, ColumnLike, Interval, ModelOptions, NewData, TableLike, VcovOption
-from lmpy.variance.by_term import anova
 from lmpy.variance.wald import wald_anova
 
 
@@ -347,7 +346,8 @@ class LinearModel(Model):
         test : {"Pillai", "Wilks", "Hotelling-Lawley", "Roy", "F"}, optional
             For several responses. Pillai's by default. "F" tests each response by itself, in one long table.
         vcov, cluster : optional
-            With either, types 2 and 3 are Wald tests with that covariance. With neither, the tests are classical.
+            As in the method `vcov`. With any covariance but the classical one, types 2 and 3 are Wald tests, and
+            type 1 is refused.
 
         Examples
         --------
@@ -356,8 +356,6 @@ class LinearModel(Model):
         >>> fit.anova(type=2).table["F value"].round(1).tolist()
         [318.5, 439.9, 12.9, nan]
         """
-        if vcov is None and cluster is None:
-            return anova(self._fit, type, test)
         return wald_anova(self._fit, type, test, self._covariance(vcov, cluster))
 
     def linear_hypothesis(
@@ -657,8 +655,12 @@ class LinearModel(Model):
         terms = updated(self._fit.design.terms, formula)
         return LinearModel(*refit.update(self._fit, self._snapshot, terms, data, options))
 
-    def drop1(self, scope: Scope | None = None, *, k: Penalty = 2) -> AnovaTable:
+    def drop1(
+        self, scope: Scope | None = None, *, k: Penalty = 2, vcov: VcovOption = None, cluster: ClusterOption = None
+    ) -> AnovaTable:
         """The F test and AIC for dropping each term that no interaction contains, or each in `scope`.
+
+        With a robust or clustered covariance, F is a Wald test.
 
         Examples
         --------
@@ -667,12 +669,21 @@ class LinearModel(Model):
         >>> fit.drop1().table.index.tolist()
         ['<none>', 'Insul:Temp']
         """
-        return single_terms.drop1(self._fit, scope, k)
+        return single_terms.drop1(self._fit, scope, k, self._covariance(vcov, cluster))
 
-    def add1(self, scope: Scope, data: TableLike | None = None, *, k: Penalty = 2) -> AnovaTable:
+    def add1(
+        self,
+        scope: Scope,
+        data: TableLike | None = None,
+        *,
+        k: Penalty = 2,
+        vcov: VcovOption = None,
+        cluster: ClusterOption = None,
+    ) -> AnovaTable:
         """The F test and AIC for adding each term of `scope` whose margins the model has.
 
         `scope` is a larger formula, such as "~ .^2", or a list of terms. `data` is as for `update`.
+        With a robust or clustered covariance, F is a Wald test in the larger model.
 
         Examples
         --------
@@ -681,7 +692,12 @@ class LinearModel(Model):
         >>> lm("mpg ~ wt", mtcars).add1("~ . + hp + qsec").table["AIC"].round(1).tolist()
         [73.2, 63.8, 63.9]
         """
-        return single_terms.add1(self._fit, scope, k, refit.widening(self._fit, self._snapshot, data))
+
+        def covariance_of(fit: Fit) -> Covariance:
+            model = self if fit is self._fit else LinearModel(fit, self._snapshot)
+            return model._covariance(vcov, cluster)
+
+        return single_terms.add1(self._fit, scope, k, refit.widening(self._fit, self._snapshot, data), covariance_of)
 
     def step(
         self,
