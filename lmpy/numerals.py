@@ -90,7 +90,7 @@ def round_decimal(value: float, decimals: int) -> float:
 def signif(values: ArrayLike, figures: int) -> NDArray[np.float64]:
     """R's `signif`: scale by a power of ten, and round to even."""
     with np.errstate(all="ignore"):
-        places = np.nan_to_num(figures - 1 - np.floor(np.log10(np.abs(values))), posinf=0, neginf=0)
+        places = np.nan_to_num(figures - 1 - np.floor(np.log10(np.abs(np.asarray(values)))), posinf=0, neginf=0)
         up, down = 10.0 ** np.clip(places, 0, 308), 10.0 ** np.maximum(-places, 0)
         return np.rint(np.multiply(values, up) / down) * down / up
 

@@ -38,7 +38,7 @@ def cell_coding(product: Product, start: int, columns: int) -> Any:
     coding = reduce(lambda fast, slow: sparse.kron(slow, fast, "csr"), codings).tocoo()
     # That order has the factors before the numbers: find each column's place in the term's own.
     places = np.arange(start, start + prod(widths)).reshape(widths, order="F")
-    places = places.transpose(np.argsort(is_number, kind="stable")).ravel("F")
+    places = places.transpose(np.argsort(is_number, kind="stable").tolist()).ravel("F")
     return sparse.csr_array((coding.data, (coding.row, places[coding.col])), (coding.shape[0], columns))
 
 

@@ -278,11 +278,11 @@ def _added(parts: Sequence[Tables], places: Sequence[Array], sizes: Sequence[int
     counts, cells = np.zeros(levels), []
     for tables, own in zip(parts, places):
         counts[own] += tables.counts
-        large, rest = own[tables.eliminated].astype(np.int32), own[tables.rest].astype(np.int32)
+        large, small = own[tables.eliminated].astype(np.int32), own[tables.rest].astype(np.int32)
         cross, among = sparse.coo_array(tables.cross), sparse.coo_array(tables.among_rest)
         above = among.row < among.col
-        cells += [(large[cross.row], rest[cross.col], cross.data)]
-        cells += [(rest[among.row[above]], rest[among.col[above]], among.data[above])]
+        cells += [(large[cross.row], small[cross.col], cross.data)]
+        cells += [(small[among.row[above]], small[among.col[above]], among.data[above])]
     i, j, weights = map(np.concatenate, zip(*cells))
     del cells
     pairs = sparse.csr_array((weights, (i, j)), (levels, levels))
