@@ -98,10 +98,10 @@ def require_time_order(
     disordered = []
     for name, spelt, times in chain(in_model, _unused_dates(columns, snapshot)):
         ranks = pd.factorize(times[rows], sort=True)[0]
-        if ranks.max() < 1:
-            continue  # One date for all the rows says nothing of their order.
         series = pd.DataFrame({"unit": codes[rows], "time": ranks})[ranks >= 0]
         steps = series.groupby("unit")["time"].diff().dropna()
+        if not steps.any() or len(series) < len(rows) / 2:
+            continue  # One date for all a unit's rows, or one that most rows lack, says nothing of their order.
         if (steps > 0).all() or (reversible and (steps < 0).all()):
             return
         disordered.append((bool(series.duplicated().any()), name, spelt))

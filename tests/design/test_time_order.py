@@ -149,3 +149,11 @@ def test_years_are_a_run_within_each_unit_and_do_not_vouch_for_the_models_dates(
         lm("y ~ year", panel).vcov(newey_west(3, unit="store"))
     with pytest.raises(DataError, match="date does not rise"):
         dwtest(lm("y ~ t + date", SHUFFLED.assign(t=range(40))))
+
+
+def test_a_date_of_each_unit_or_of_a_few_rows_says_nothing_of_the_order():
+    panel = PANEL.assign(opened=pd.to_datetime(PANEL["id"], unit="D"))
+    fit, dated = lm("y ~ x", panel.drop(columns="date")), lm("y ~ x", panel)
+    assert_allclose(fit.vcov(newey_west(3, unit="store")), dated.vcov(newey_west(3, "date", "store")))
+    with pytest.raises(DataError, match="date does not rise"):
+        dwtest(lm("y ~ x", SHUFFLED.assign(audit=SERIES["date"].where(SERIES.index < 2).to_numpy())))
