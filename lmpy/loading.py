@@ -22,7 +22,8 @@ def load(path: FilePath, env: Env = None) -> BigModel:
     ----------
     path : str or Path
     env : dict, optional
-        Any of your own functions that the fit calls. Its constants are in the file.
+        Any of your own functions that the fit calls. One whose values have changed is refused. Constants are in the
+        file, but for a list in `subset` or `weights` that names people outside the fit, which only `add_data` needs.
 
     Returns
     -------

@@ -31,7 +31,7 @@ from lmpy.formula.syntax import Node
 S = TypeVar("S", bound=Statistic)
 Kind = Literal["moments", "recurrences", "knots", "levels", "constant"]
 Key = tuple[str, Kind]
-Reason = Literal["constant", "outside_vector", "whole_column", "user_function", "position"]
+Reason = Literal["constant", "outside_vector", "whole_column", "user_function", "position", "withheld"]
 
 
 class Stage(Enum):

@@ -31,11 +31,14 @@ def _to_python(value: Value | None, varies: bool) -> Any:
     return int(scalar) if isinstance(scalar, float) and scalar.is_integer() else scalar
 
 
-def _same(a: Value, b: Value) -> bool:
+def same_values(a: Value, b: Value) -> bool:
+    """Whether two results of a function agree, but for rounding."""
     if isinstance(a, Factor) and isinstance(b, Factor):
         return _labels(a).tolist() == _labels(b).tolist()
     if isinstance(a, Numbers) and isinstance(b, Numbers) and a.matrix.shape == b.matrix.shape:
-        return np.allclose(a.matrix, b.matrix, rtol=1e-9, atol=0.0, equal_nan=True)
+        sizes = np.abs(a.matrix[np.isfinite(a.matrix)])
+        noise = 1e-13 * np.median(sizes) if sizes.size else 0.0  # A value that has cancelled has few digits left.
+        return np.allclose(a.matrix, b.matrix, rtol=1e-9, atol=noise, equal_nan=True)
     return bool(a.missing().all() and b.missing().all())
 
 
@@ -83,13 +86,13 @@ class UserCall:
                 probes |= {int(filled.argmin()), int(filled.argmax())}
                 constant |= bool(filled.min() == filled.max())
         try:
-            if not all(_same(self.on(slice(i, i + 1)), whole.take(slice(i, i + 1))) for i in probes):
+            if not all(same_values(self.on(slice(i, i + 1)), whole.take(slice(i, i + 1))) for i in probes):
                 return False
         except DataError:
             return False
         if not constant:
             return True
         try:  # A constant column reveals nothing, so try its first row among different values.
-            return _same(self.on(np.zeros(3, int), np.array([1, 0.5, 2])).take(slice(1)), whole.take(slice(1)))
+            return same_values(self.on(np.zeros(3, int), np.array([1, 0.5, 2])).take(slice(1)), whole.take(slice(1)))
         except DataError:  # The made-up values were outside its domain.
             return True

@@ -6,6 +6,8 @@ the rest of lmpy may rename what it likes. Each part has its writer beside its r
 files       the JSON text, its version, digest and limits, and replacing a file in one step
 fields      numbers, lists and matrices, and the checks on whatever is read
 needed      what of a design is saved, and why some fits cannot be
+labels      leaving out the names of those who were not fitted
+functions   the values by which a changed function is noticed
 values      columns, contrasts and time zones
 formulas    the terms, and what their functions learned
 designs     the options, the variables and their levels

@@ -8,10 +8,10 @@ from scipy import sparse
 from lmpy.design.design import Covariate, Design
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
-from lmpy.linalg.absorb.links import Links
+from lmpy.linalg.absorb.links import Links, find_links
 from lmpy.linalg.absorb.merge import MergedSolution, Part
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.absorb.tables import Tables, cross_tabulate
+from lmpy.linalg.absorb.tables import Tables, cross_tabulate, diagonal_matrix
 from lmpy.linalg.blas import Array
 from lmpy.linalg.origin import Layout, Origin, derivatives
 from lmpy.linalg.solution import Solution
@@ -55,11 +55,47 @@ def _for_more_rows(fit: Fit) -> tuple[Tables | None, list[Array]]:
     return tables, [np.array([values.min(axis=0), values.max(axis=0)]) for values in columns]
 
 
+def levels_with_weight(fit: Fit) -> list[Array]:
+    """Return, for each absorbed factor, which levels have any weight. The others have no effect, and are not saved."""
+    if not isinstance(fit.solution, AbsorbedSolution):
+        return []
+    tables = fit.solution.tables
+    return [tables.counts[place] > 0 for place in tables.places]
+
+
+def _tables_of(tables: Tables, used: Array) -> Tables:
+    """Return the tables of the used levels alone. Another factor may then be the largest."""
+    cross = sparse.csr_array(tables.cross)
+    whole = sparse.bmat([[diagonal_matrix(tables.counts[tables.eliminated]), cross], [cross.T, tables.among_rest]])
+    place_in_whole = np.argsort(np.r_[tables.eliminated, tables.rest])[used]
+    new = Tables(tuple(int(used[place].sum()) for place in tables.places), tables.counts[used], cross, None)
+    first, rest = place_in_whole[new.eliminated], place_in_whole[new.rest]
+    by_rest = sparse.csr_array(whole)[:, rest]
+    return replace(new, cross=by_rest[first], among_rest=by_rest[rest])
+
+
+def _without_empty_levels(fit: Fit, solution: AbsorbedSolution) -> tuple[AbsorbedSolution, Tables | None, list[Array]]:
+    """Return the solution for the levels that have weight, with its unweighted tables and its ranges."""
+    unweighted, ranges = _for_more_rows(fit)
+    used = solution.tables.counts > 0
+    if used.all():
+        return solution, unweighted, ranges
+    tables = _tables_of(solution.tables, used)
+    unweighted = unweighted and _tables_of(unweighted, used)
+    codes = None
+    if fit.has_rows:
+        rows = positive(fit.frame())
+        codes = [(np.cumsum(has) - 1)[own[rows]] for has, own in zip(levels_with_weight(fit), fit.absorbed_codes)]
+    links = find_links(unweighted or tables, codes)
+    effects = solution.column_effects[used]
+    return replace(solution, tables=tables, links=links, column_effects=effects), unweighted, ranges
+
+
 def write_effects(fit: Fit) -> Record | None:
     solution = fit.solution
     if not isinstance(solution, AbsorbedSolution):
         return None
-    unweighted, ranges = _for_more_rows(fit)
+    solution, unweighted, ranges = _without_empty_levels(fit, solution)
     return {
         **{name: (write_vector if a.ndim == 1 else write_matrix)(a) for name, a in absorbed_state_of(solution).items()},
         "weights": _write_tables(solution.tables),

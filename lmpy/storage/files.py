@@ -37,7 +37,16 @@ def digest(fit: Any) -> str:
     return hashlib.sha256(_json(fit, sort_keys=True)).hexdigest()
 
 
+def _count_values(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(map(_count_values, value.values()))
+    if not isinstance(value, list):
+        return 1
+    return sum(map(_count_values, value)) if value and isinstance(value[0], dict | list) else len(value)
+
+
 def encode(fit: Record) -> bytes:
+    refuse_too_many(_count_values(fit))  # Counting is far quicker than making the text.
     return _json({"format": FORMAT, "version": VERSION, "sha256": digest(fit), "fit": fit}) + b"\n"
 
 
@@ -107,6 +116,8 @@ def replace_file(path: Path, content: bytes) -> None:
         raise LmpyError(f"{str(path)!r} is a folder or a device. Give the name of a file, such as 'fit.json'.")
     temporary = target.with_name(f".lmpy-{secrets.token_hex(8)}.tmp")
     try:
+        if target.exists():  # Renaming would replace even a file that may not be written.
+            os.close(os.open(target, os.O_WRONLY))
         file = temporary.open("xb")
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None

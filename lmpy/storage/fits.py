@@ -4,16 +4,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from lmpy.design.design import Design
 from lmpy.design.snapshot import is_same
 from lmpy.errors import LmpyError, first_few
 from lmpy.fit.fit import Fit, Solver
 from lmpy.formula.evaluate import capture
+from lmpy.formula.syntax import spell_name
 from lmpy.inference.covariance import Covariance, classical
+from lmpy.linalg.state import state_of
 from lmpy.storage import files
 from lmpy.storage.designs import read_design, write_design
 from lmpy.storage.effects import read_effects, write_effects
-from lmpy.storage.fields import Field, Record, TooLarge
-from lmpy.storage.needed import identifiers, needed_design
+from lmpy.storage.fields import Field, Record, TooLarge, refuse_too_many
+from lmpy.storage.functions import check_functions, write_function_values
+from lmpy.storage.labels import identifiers, modelled_labels, without_unused_labels
+from lmpy.storage.needed import needed_design
 from lmpy.storage.sandwiches import read_covariance, write_covariance
 from lmpy.storage.solutions import read_solution, write_solution
 from lmpy.storage.totals import read_residuals, read_totals, write_residuals, write_totals
@@ -26,10 +33,15 @@ class Loaded(NamedTuple):
 
 
 def _write_fit(fit: Fit, covariance: Covariance, is_aov: bool) -> Record:
-    solver, hidden = fit.solver, identifiers(fit)
+    # The solution alone shows that most large fits are too large, before any time goes on writing them.
+    refuse_too_many(sum(each.size for each in state_of(fit.solution).values() if isinstance(each, np.ndarray)))
+    solver = fit.solver
+    hidden = identifiers(fit)
+    design = without_unused_labels(fit, needed_design(fit), hidden)
     return {
         "fitted_by": "aov" if is_aov else fit.design.specification.function,
-        "design": write_design(needed_design(fit, hidden)),
+        "design": write_design(design),
+        "function_values": write_function_values(fit, design, modelled_labels(fit, hidden)),
         "solver": {"method": solver.method, "tol": float(solver.tol), "singular_ok": bool(solver.singular_ok)},
         "solution": write_solution(fit.solution, fit.design),
         "absorbed": write_effects(fit),
@@ -46,6 +58,7 @@ def _read_fit(field: Field, env: Mapping[str, object]) -> Loaded:
             f"Pass them as in load(path, env={{{absent[0]!r}: {absent[0]}}})."
         )
     design, function = read_design(field["design"], env), field["fitted_by"].choice(["lm", "biglm", "aov"])
+    check_functions(field.since(2, "function_values", []), design)
     design.specification.function = "biglm" if function == "biglm" else "lm"
     method = field["solver"]["method"].choice(["auto", "qr", "cholesky", "svd", "inverse"])
     solver = Solver(method, field["solver"]["tol"].number(), field["solver"]["singular_ok"].flag())
@@ -76,6 +89,15 @@ def save_fit(path: Path, fit: Fit, covariance: Covariance, is_aov: bool) -> None
     files.replace_file(path, content)
 
 
+def _restore_withheld(design: Design, env: Mapping[str, object]) -> None:
+    """Take from `env` any list that the file left out, so that the fit can take more rows."""
+    fitted_only = design.learned.fitted_only
+    names = [name for name in design.specification.names if fitted_only.get(spell_name(name)) == "withheld"]
+    for name, value in capture(env, names).items():
+        design.specification.env[name] = value
+        del fitted_only[spell_name(name)]
+
+
 def load_fit(path: Path, env: Mapping[str, object]) -> Loaded:
     name = repr(str(path))
     try:
@@ -90,4 +112,5 @@ def load_fit(path: Path, env: Mapping[str, object]) -> Loaded:
     for key, given in capture(env, saved).items():
         if not is_same(saved[key], given):
             raise LmpyError(f"{name} holds the {key} that was fitted, and env has another. Leave {key!r} out of env.")
+    _restore_withheld(loaded.fit.design, env)
     return loaded

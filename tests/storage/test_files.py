@@ -5,6 +5,7 @@ import os
 import pickle
 import random
 import re
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -56,6 +57,33 @@ def test_permissions_and_links_stay(path):
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o600
     assert lmpy.load(path).formula == FITS[1].formula
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_a_read_only_file_stays():
+    user = os.geteuid()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "fit.json")
+        path.parent.chmod(0o777)
+        FITS[3].save(path)
+        before = path.read_bytes()
+        path.chmod(0o444)
+        os.seteuid(user or 65534)  # Root may write anything.
+        try:
+            FITS[3].save(path.with_name("other.json"))
+            with pytest.raises(PermissionError, match=r"fit\.json"):
+                FITS[3].save(path)
+        finally:
+            os.seteuid(user)
+        assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("limit", [100, 600])
+def test_too_many_values_are_refused_before_any_text_is_made(path, monkeypatch, limit):
+    monkeypatch.setattr(fields, "MAX_FILE_VALUES", limit)
+    monkeypatch.setattr(json, "dumps", pytest.fail)
+    with pytest.raises(LmpyError, match="too large to save"):
+        FITS[0].save(path)
 
 
 def test_bad_paths(path):

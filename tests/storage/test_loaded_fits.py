@@ -70,6 +70,7 @@ def test_more_rows_give_the_fit_of_all(again, formula):
 
 
 @pytest.mark.parametrize("ending", ["", " | g + h"])
+@pytest.mark.filterwarnings("ignore:Type III tests")
 def test_refits_and_tables(again, ending):
     fit = lm("y ~ a * far + x" + ending, DATA)
     loaded = again(fit)
