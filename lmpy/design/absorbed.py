@@ -18,7 +18,6 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.columns.times import time_index
 from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, describe
 from lmpy.errors import DataError, warn
 from lmpy.formula.syntax import label
@@ -162,4 +161,4 @@ def _as_index(value: Value) -> pd.Index:
     if value.kind in PLAIN_NUMBERS or value.kind == "logical":
         kinds: dict[str, type] = {"integer": np.int64, "logical": bool, "float32": np.float32}
         return pd.Index(x if value.exact is not None else x.astype(kinds.get(value.kind, float)))
-    return time_index(x, value.kind, value.zone)
+    return value.times()
