@@ -156,12 +156,12 @@ def _report(
 
 def _test_deletion(fit: Fit, term: int, covariance: Covariance) -> WaldTest:
     hypothesis = only_columns(fit, np.flatnonzero(fit.design.assign != term + 1))
-    return wald_test(fit.design.terms.labels[term], Restrictions.of(fit, hypothesis), covariance)
+    return wald_test(fit, fit.design.terms.labels[term], Restrictions.of(fit, hypothesis), covariance)
 
 
 def _test_addition(small: Fit, large: Fit, term: Term, covariance: Covariance) -> WaldTest:
     tested = restrictions(small, large) if large.parameters > small.parameters else None
-    return wald_test(":".join(term), tested or Restrictions(np.empty((0, 1)), np.empty((0, 0))), covariance)
+    return wald_test(large, ":".join(term), tested or Restrictions(np.empty((0, 1)), np.empty((0, 0))), covariance)
 
 
 def drop1(fit: Fit, scope: Scope | None, k: float, covariance: Covariance = Covariance(1.0, 1)) -> AnovaTable:  # noqa: B008

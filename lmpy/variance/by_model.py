@@ -115,7 +115,7 @@ def _wald_tests(
                 f"Model {large + 1} absorbs effects that model {small + 1} lacks, and absorbed effects have no robust "
                 'or clustered test. Write that factor before the | with factor(), or pass vcov="iid".'
             )
-        f[row], p[row], _, reasons = wald_test(f"Model {row + 1}", tested, covariances[large])
+        f[row], p[row], _, reasons = wald_test(fits[large], f"Model {row + 1}", tested, covariances[large])
         notes += reasons
     return f, p, notes
 

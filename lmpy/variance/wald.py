@@ -27,6 +27,7 @@ from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value
+from lmpy.inference.estimates import coefficient_factor
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.report.layout import Title, wrap_code
@@ -99,17 +100,34 @@ class WaldTest(NamedTuple):
     notes: list[str]
 
 
-def wald_test(name: str, tested: Restrictions, covariance: Covariance, given: Restrictions | None = None) -> WaldTest:
-    """Test some restrictions, or what they add to the `given` ones, which they must imply."""
+def wald_test(
+    fit: Fit, name: str, tested: Restrictions, covariance: Covariance, given: Restrictions | None = None
+) -> WaldTest:
+    """Test some restrictions on a fit, or what they add to the `given` ones, which they must imply."""
     given = given or Restrictions(tested.values[:0], tested.factor[:0])
     df = len(tested.values) - len(given.values)
     f = np.maximum(tested.statistics(covariance) - given.statistics(covariance), 0.0) / (df or np.nan)
     denominator_df: float = covariance.df
     if df == 1 and covariance.df_varies:  # F is then the square of a t, which has its own df under CR2.
         denominator_df = covariance.degrees_of_freedom(_added_restriction(tested.factor, given.factor))[0]
+    if df:
+        _warn_of_support(fit, name, tested.factor, covariance)
     is_untestable = df and np.isnan(f).any()
     notes = [f"{name} has no test: {covariance.why_untestable(len(tested.values))}"] if is_untestable else []
     return WaldTest(f, f_p_value(f, df, denominator_df), df, notes)
+
+
+def _warn_of_support(fit: Fit, name: str, tested: Array, covariance: Covariance) -> None:
+    """Warn once if one cluster or few inform any of the restrictions, or any coefficient that they set to zero."""
+    support = covariance.support
+    coefficients = coefficient_factor(fit)
+    within = norms(matmul(coefficients, np.linalg.qr(tested.T)[0]), axis=1)
+    is_tested = within > (1 - 1e-9) * norms(coefficients, axis=1)
+    if support.dummies and (name == "(Intercept)" or is_tested[list(support.dummies)].any()):
+        return  # Nobody expects a test of the clusters' own dummies, and the table's note explains it.
+    estimates = np.vstack([tested, coefficients[is_tested]])
+    weakest = np.argmax(2 * support.rests_on_one(estimates) + support.rests_on_few(estimates))
+    support.check(estimates[[weakest]], [name])
 
 
 def _added_restriction(tested: Array, given: Array) -> Array:
@@ -151,7 +169,7 @@ def wald_anova(fit: Fit, kind: int | str, test: str | None, covariance: Covarian
     warn_if_perfect(fit)
 
     tests = {
-        name: wald_test(name, Restrictions.of(fit, together), covariance, Restrictions.of(fit, containing))
+        name: wald_test(fit, name, Restrictions.of(fit, together), covariance, Restrictions.of(fit, containing))
         for name, together, containing in (_type_2_hypotheses if number == 2 else _type_3_hypotheses)(fit)
     }
     rows = [*tests, "Residuals"]

@@ -155,3 +155,30 @@ def test_a_given_matrix_holds_for_its_own_fit():
 def test_step_goes_by_aic():
     plain = lm("y ~ x + u + a + s", DATA)
     assert plain.update(cluster="firm").step().path.equals(plain.step().path)
+
+
+def doors(fit, term):
+    small = fit.update(f". ~ . - {term}")
+    return [
+        lambda: fit.anova(2).table.loc[term, "Pr(>F)"],
+        lambda: fit.anova(3).table.loc[term, "Pr(>F)"],
+        lambda: fit.drop1().table.loc[term, "Pr(>F)"],
+        lambda: small.add1(term).table.loc[term, "Pr(>F)"],
+        lambda: anova(small, fit).table["Pr(>F)"].iloc[1],
+    ]
+
+
+@pytest.mark.parametrize("formula", ["y ~ law + x | firm", "y ~ law + x + factor(firm)"])
+@pytest.mark.parametrize(("treated", "message"), [(1, "one particular cluster"), (2, "HC2")])
+def test_a_term_that_too_few_clusters_inform_is_warned_of(formula, treated, message):
+    law = np.select([DATA["year"] < 4, DATA["firm"] < treated, DATA["firm"] > 14], ["none", "rare", "usual"], "none")
+    for ask in doors(lm(formula, DATA.assign(law=law), cluster="firm"), "law"):
+        with pytest.warns(LmpyWarning, match=message) as caught:
+            assert np.isnan(ask()) == (treated == 1)
+        assert len(caught) == 1
+
+
+def test_the_clusters_own_dummies_have_a_note_and_no_warning():
+    fit = lm("y ~ x + factor(firm)", DATA, cluster="firm")
+    assert all(np.isnan(ask()) for ask in doors(fit, "factor(firm)"))
+    assert "factor(firm) has no test" in str(fit.drop1())
