@@ -150,7 +150,7 @@ class Estimates:
         np.fill_diagonal(matrix, 1.0)
         return matrix
 
-    def combine(self, weights: Array) -> "Estimates":
+    def combine(self, weights: Array, names: Sequence[str] | None = None) -> "Estimates":
         """Weighted sums of these. Each is a new row of L, whose df and estimability are worked out afresh."""
         (matrix, offset, solution), covariance, _ = self._parts()
         unknown = np.isnan(matrix).any(axis=1)
@@ -158,9 +158,9 @@ class Estimates:
         # What should cancel must be exactly zero, or it would pass for a part that cannot be estimated.
         combined[np.abs(combined) < 1e-14 * matmul(np.abs(weights), np.abs(np.nan_to_num(matrix)))] = 0.0
         combined[weights[:, unknown].any(axis=1)] = np.nan
-        return Estimates.of(solution, covariance, combined, weights @ offset)
+        return Estimates.of(solution, covariance, combined, weights @ offset, names)
 
-    def differences(self, first: Array, second: Array) -> "Estimates":
+    def differences(self, first: Array, second: Array, names: Sequence[str] | None = None) -> "Estimates":
         """Of many pairs, without a row of L for each: Var(a − b) = Var(a) + Var(b) − 2·Cov(a, b)."""
         (matrix, offset, solution), covariance, factor = self._parts()
         with np.errstate(all="ignore"):
@@ -176,7 +176,8 @@ class Estimates:
         for start in range(0, len(again), step):
             rows = again[start : start + step]
             i, j = first[rows], second[rows]
-            exact = Estimates.of(solution, covariance, matrix[i] - matrix[j], offset[i] - offset[j])
+            named = names and [names[row] for row in rows]
+            exact = Estimates.of(solution, covariance, matrix[i] - matrix[j], offset[i] - offset[j], named)
             result.value[rows], result.error[rows], result.df[rows] = exact.value, exact.error, exact.df
         return result
 

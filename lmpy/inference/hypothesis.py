@@ -18,6 +18,7 @@ from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, quote
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.covariance import Covariance
+from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.blas import Array, norms, triangulate
 from lmpy.numerals import format_number
@@ -125,16 +126,17 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
         raise LmpyError(f"{equations[int(repeated.argmax())]!r} repeats or contradicts the rest. Leave it out.")
 
     test = Estimates.wald_test(estimates.value, factor, covariance)
+    df = estimates.df[0] if covariance.df_varies and test.numdf == 1 else test.dendf  # One equation is a t test.
     if covariance.notes and np.isnan(test.value) and not covariance.support.rests_on_one(factor).any():
         warn(f"There is no F test, since {covariance.why_untestable(test.numdf)}. Test fewer at a time.")
     extra = test.value * test.numdf * fit.sigma * fit.sigma
     columns = {
-        "Res.Df": [test.dendf + test.numdf, test.dendf],
+        "Res.Df": [df + test.numdf, df],
         "RSS": [fit.rss + extra, fit.rss],
         "Df": [np.nan, test.numdf],
         "Sum of Sq": [np.nan, extra],
         "F": [np.nan, test.value],
-        "Pr(>F)": [np.nan, test.p_value],
+        "Pr(>F)": [np.nan, float(f_p_value(test.value, test.numdf, df))],
     }
     table = pd.DataFrame(columns, labels(["1", "2"]))
     heading = ["", Title("Linear hypothesis test:"), *equations, ""]

@@ -83,7 +83,8 @@ class Model(Printable):
         se_fit : bool
             Whether to give the standard error of the mean.
         weights : float, str or array-like, optional
-            Those of the new observations, for prediction intervals.
+            Those of the new observations, for prediction intervals. By default, the fit's own expression is evaluated
+            on the new rows. Where it cannot be, the weight is 1, with a warning.
         type : {"response", "terms"}, optional
             "response" gives the same as the default. Unlike in `emmeans` and `plot_fit`, it does not undo a
             transformation of the response, and it warns if there is one.

@@ -54,6 +54,7 @@ def cr2_by_definition(x, y, groups, contrast):
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + a", "y ~ x + a + factor(firm)"])
+@pytest.mark.filterwarnings("ignore:There is no robust standard error")  # The means include the firms' dummies.
 def test_cr2_of_a_contrast_on_weighted_rows(formula):
     fit = lm(formula, DATA, weights="w", vcov="HC2", cluster="firm")
     roots = np.sqrt(DATA["w"].to_numpy())

@@ -187,3 +187,8 @@ def test_a_true_null_is_seldom_rejected_without_a_warning(treated):
     else:
         assert not said
         assert 0.03 < np.mean(table["p.value"] < 0.05) <= 0.15
+
+
+def test_one_equation_under_cr2_is_the_t_test():
+    fit = lm(ABSORBED, panel(2), cluster="state", vcov="HC2")
+    assert_allclose(fit.linear_hypothesis("law").table["Pr(>F)"].iloc[1], fit.tidy()["p.value"][0])

@@ -16,6 +16,7 @@ GAPPY = DATA.assign(x=DATA["x"].mask(DATA.index % 10 == 0), firm=DATA.index // 8
 @pytest.mark.parametrize(
     ("asked", "note"), [({"vcov": "HC2"}, "(HC2)"), ({"cluster": "firm"}, "firm (15 clusters), HC1")]
 )
+@pytest.mark.filterwarnings("ignore:Few of the clusters")
 def test_every_method_takes_a_robust_covariance_alike(asked, note):
     fit = lm("y ~ x + z + I(2 * z)", GAPPY, weights="w")
     error, summary = fit.vcov(**asked).loc["x", "x"] ** 0.5, fit.summary(**asked)

@@ -93,6 +93,7 @@ def test_generated_models_come_back_to_the_last_bit(tmp_path):
     assert sum(wrong is not None for wrong in found.values()) > MODELS / 2
 
 
+@pytest.mark.filterwarnings("ignore:Few of the clusters")
 def test_a_fresh_process_opens_the_file(tmp_path):
     cars = lmpy.datasets.load("mtcars")
     fit = lmpy.lm("log(mpg) ~ poly(wt, k) + ns(hp, 3) + factor(am)", cars, env={"k": 2}, cluster="carb")
