@@ -102,7 +102,7 @@ def dwtest(
     order_by : str or array-like, optional
         The time of each row, as a column's name or a value for each row of the data. No two may be equal.
         By default it is the time of the fit's own `newey_west`, if any. Otherwise the rows are taken in the table's
-        order, and it is an error if the model or the index has dates and none is in that order.
+        order, and it is an error if its dates, or a predictor such as the year, are out of order.
     alternative : {"greater", "two.sided", "less"}
         Whether to look for a positive correlation, either kind or a negative one.
     exact : bool, optional
@@ -140,7 +140,7 @@ def bgtest(
     order_by : str or array-like, optional
         The time of each row, as a column's name or a value for each row of the data. No two may be equal.
         By default it is the time of the fit's own `newey_west`, if any. Otherwise the rows are taken in the table's
-        order, and it is an error if the model or the index has dates and none is in that order.
+        order, and it is an error if its dates, or a predictor such as the year, are out of order.
     type : {"Chisq", "F"}
         The statistic: n·R², or the F test of the lags.
 

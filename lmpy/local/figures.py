@@ -75,7 +75,7 @@ def curves(
         spots, along = (drawing.coordinates(ax.xaxis, values, column) for values in (across[rows], at))
         drawing.scatter(ax, spots, frame.response.matrix[rows, 0], colour if by else POINTS)
         centre, lower, upper = band[["fit", "lwr", "upr"]].to_numpy().T
-        handles.append(drawing.curve(ax, along, centre, lower, upper, colour))
+        handles.append(drawing.smoother(ax, along, centre, lower, upper, colour))
     if by:
         labels.legend(ax, handles, names, by)
     drawing.name_axes(ax, x, fit.design.responses[0])

@@ -159,11 +159,14 @@ def curve(
     return ax.plot(x, y, color=colour, **style)[0]
 
 
-def smoother(ax: Any, x: Array, y: Array) -> None:
-    """Draw a curve through the points. They alone set the limits, since it can swing far out where they are few."""
+def smoother(
+    ax: Any, x: Array, y: Array, lower: Array | None = None, upper: Array | None = None, colour: str = LINE
+) -> Any:
+    """Draw a `curve` through points. They alone set the limits, since it can swing far out where they are few."""
     limits = ax.dataLim.frozen()
-    curve(ax, x, y)
+    line = curve(ax, x, y, lower, upper, colour)
     ax.dataLim.set(limits)
+    return line
 
 
 def common_y_limits(axes: Sequence[Any]) -> None:
