@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -40,12 +41,13 @@ def assert_same(got, want):
 
 @pytest.mark.parametrize("in_env", [False, True])
 @pytest.mark.parametrize("kind", [np.array, list, pd.Series])
-@pytest.mark.parametrize("door", [lm, aov, lambda f, d, **options: lm(f, d).update(**options)])
+@pytest.mark.parametrize("door", ["lm", "aov", "update"])
 def test_positions_in_a_quoted_subset(d, door, kind, in_env):
     train = kind(range(60, 100))
+    fit = {"lm": partial(lm, "y ~ x", d), "aov": partial(aov, "y ~ x", d), "update": lm("y ~ x", d).update}[door]
     options = {"env": {"train": train}} if in_env else {}
-    code = advised(lambda: door("y ~ x", d, subset="train", **options), r"fit these rows, pass subset=(\w+),")
-    assert_same(door("y ~ x", d, subset=eval(code)), lm("y ~ x", d.iloc[60:100]))
+    code = advised(lambda: fit(subset="train", **options), r"fit these rows, pass subset=(\w+),")
+    assert_same(fit(subset=eval(code)), lm("y ~ x", d.iloc[60:100]))
 
 
 @pytest.mark.parametrize("subset", ["-test", "-(test)", "-c(test)", "-test[1:2]", "-split$test"])
