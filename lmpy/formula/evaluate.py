@@ -46,6 +46,7 @@ REASONS: dict[Reason, str] = {
     "whole_column": "what it gives for one row depends on the others",
     "user_function": "what {}() gives for one row depends on the others",
     "position": "it picks rows by their position",
+    "withheld": "the file left it out",
 }
 
 
@@ -62,7 +63,7 @@ def _constant(value: Any) -> Value | None:
     if isinstance(value, str):
         return strings([value])
     is_logical = isinstance(value, bool) or math.isnan(value)
-    return number(value, "logical" if is_logical else "integer" if isinstance(value, int) else "number")
+    return to_value([value]) if type(value) is int else number(value, "logical" if is_logical else "number")
 
 
 @dataclass(slots=True)

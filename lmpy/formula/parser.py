@@ -10,6 +10,7 @@
 
 import math
 import re
+from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -92,7 +93,11 @@ def _number(token: Token) -> Literal:
     value = float(int(digits, 16)) if digits[:2] in ("0x", "0X") else float(digits)
     if digits != token.text and value.is_integer():
         return Literal(f"{int(value)}L", token.span, (), int(value))
-    return Literal(format_number(value), token.span, (), value)
+    text = format_number(value)
+    if 2**53 <= value < 2**128 and digits[:2] not in ("0x", "0X"):  # A float would round an identifier.
+        whole = int(Decimal(digits))
+        return Literal(text if Decimal(text) == whole else str(whole), token.span, (), whole)
+    return Literal(text, token.span, (), value)
 
 
 class _Parser:

@@ -80,7 +80,7 @@ def plus(x: Value, y: Value = ZERO) -> Numbers:
 @register("-", columns=2)
 def minus(x: Value, y: Value | None = None) -> Numbers:
     if y is None and isinstance(x, Numbers) and x.kind in ("duration", "float32"):
-        return replace(x, values=-x.values)
+        return x.with_values(-x.values)
     return _subtract(ZERO, x) if y is None else _subtract(x, y)
 
 
@@ -164,10 +164,19 @@ def _check_season_names(context: Context, x: Value, y: Value) -> None:
             )
 
 
+def _exact_ranks(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
+    """Replace two sets of long identifiers by their ranks, since as floats some that differ would be equal."""
+    if x.exact is None or y.exact is None or describe(x) != describe(y):
+        return x, y
+    ranks = pd.factorize(np.append(x.exact_values(), y.exact_values()), sort=True)[0]
+    ranks = np.where(np.append(x.missing(), y.missing()), np.nan, ranks)
+    return Numbers(ranks[: len(x)]), Numbers(ranks[len(x) :])
+
+
 def _comparable(context: Context, x: Value, y: Value) -> tuple[Value, Value]:
     """Prepare two operands. Text compared with a time is read as a time; other text is trimmed, as columns are."""
     if isinstance(x, Numbers) and isinstance(y, Numbers):
-        return on_one_scale(x, y)
+        return _exact_ranks(*on_one_scale(x, y))
     _check_season_names(context, x, y)
     if isinstance(x, Factor) and isinstance(y, Factor):
         x, y = as_labels(x), as_labels(y)
