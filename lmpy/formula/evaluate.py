@@ -29,7 +29,7 @@ from lmpy.formula.functions.calendar import CALENDAR
 from lmpy.formula.functions.registry import Function, no_such_function
 from lmpy.formula.learned import Context, Key, Learned, Pending, Reason, Stage
 from lmpy.formula.statistics import Constant
-from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, TableColumn, backticks_hint, walk
+from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, TableColumn, backticks_hint
 from lmpy.limits import MAX_CONSTANTS
 
 CONSTANTS: dict[str, Any] = (
@@ -89,7 +89,7 @@ class Scope:
         value, varies = self.evaluate(node)
         if value is None or len(value) != self.size:
             found = "is NULL" if value is None else f"has length {len(value):,}"
-            raise node.span.error(f"This {found}, but the data have {self.size:,} rows.{_advice_on_diff(node)}")
+            raise node.span.error(f"This {found}, but the data have {self.size:,} rows.")
         if not varies:
             self.require_fitted_rows(node, "constant")
         return value
@@ -121,7 +121,7 @@ class Scope:
         try:
             return self._call(node) if isinstance(node, Call) else self._chain(node)
         except DataError as error:
-            raise node.span.error(str(error) + _advice_on_diff(node)) from error.__cause__
+            raise node.span.error(str(error)) from error.__cause__
 
     def _look_up(self, node: Name) -> Result:
         name = node.name
@@ -209,7 +209,8 @@ class Scope:
         parameters = function.parameters_for(keywords)
         for parameter, (value, from_data) in zip(parameters, arguments) if varies else ():
             if from_data and parameter not in function.by_row:
-                raise DataError(f"The argument {parameter!r} must be a constant, not a column.")
+                hint = habits.advice("function", node.function) if isinstance(node, Call) else ""
+                raise DataError(f"The argument {parameter!r} must be a constant, not a column.{hint}")
             from_outside = not from_data and value is not None and len(value) == self.size > 1
             if from_outside and parameter in function.by_row and not function.summary:
                 self.require_fitted_rows(node, "outside_vector")
@@ -245,12 +246,6 @@ class Scope:
         if self.stage is not Stage.NEW and not call.is_by_row(value, self.size):
             self.require_fitted_rows(node, "user_function")
         return Result(value, True)
-
-
-def _advice_on_diff(node: Node) -> str:
-    """Return the advice for an expression that fails with diff() in it, whose result is shorter than the data."""
-    has_diff = any(isinstance(part, Call) and part.function == "diff" for part in walk(node))
-    return f" diff() has no value for the first row.{habits.advice('function', 'diff')}" if has_diff else ""
 
 
 def built_in(name: str) -> Function | None:
