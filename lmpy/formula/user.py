@@ -1,7 +1,7 @@
 """Calling a function that the user passed in `env`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ class UserCall:
             if varies and value is not None:
                 value = value.take(rows)
                 if stretch is not None and isinstance(value, Numbers):
-                    value = replace(value, values=(value.values.T * stretch).T)
+                    value = value.with_values((value.values.T * stretch).T)
             return _to_python(value, varies)
 
         values = [argument(*each) for each in self.arguments]

@@ -13,6 +13,7 @@ import math
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, TypeVar
 
 import numpy as np
@@ -129,6 +130,12 @@ class Field:
         """One that is written as text, since many readers of JSON would round it."""
         self.require(re.fullmatch(r"-?[0-9]{1,400}", self.text()), "a whole number, written as text")
         return int(self.value)
+
+    def exact_number(self) -> int | Decimal:
+        """Read a number of any length, which is written as text so that no reader rounds it."""
+        digits = r"-?([0-9]{1,400}(\.[0-9]{1,1100})?(E[-+][0-9]{1,3})?|Infinity)"
+        self.require(re.fullmatch(digits, self.text()), "a number, written as text")
+        return int(self.value) if self.value.lstrip("-").isdigit() else Decimal(self.value)
 
     def indices(self, stop: int, size: int | None = None, low: int = 0) -> Array:
         expected = f"whole numbers from {low} to {stop - 1}"

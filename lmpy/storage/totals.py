@@ -1,6 +1,7 @@
 """What stands in for the rows in a file: their counts, the means and cells of their columns, and their residuals."""
 
 from collections.abc import Collection
+from decimal import Decimal
 
 from lmpy.columns.values import Factor, Numbers
 from lmpy.design.cells import CellCounts, Cells
@@ -15,11 +16,13 @@ from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_
 
 
 def _write_column(name: str, column: ColumnSummary) -> Record:
+    exact = [str(x) if isinstance(x, Decimal) else None for x in column.numbers]
     return {
         "name": name,
         "levels": unless_none(list, column.levels),
         "most_levels": int(column.most_levels),
-        "level_values": write_vector(column.numbers),
+        "level_values": write_vector([float(x) for x in column.numbers]),
+        "exact_level_values": exact if any(exact) else None,
         "sum": write_vector(column.total),
         "count": int(column.count),
         "low": write_number(column.low),
@@ -31,10 +34,14 @@ def _read_column(field: Field, template: Factor | Numbers | None) -> ColumnSumma
     levels, width = field["levels"].optional(Field.levels), template.width if isinstance(template, Numbers) else 0
     field["levels"].require(levels != () or not field["count"].integer(), "some levels, for a column with values")
     numbers = field["level_values"].vector(len(levels) if width and levels is not None else None, finite=False)
+    values = numbers.tolist()
+    for i, exact in enumerate(field.since(2, "exact_level_values").optional(Field.items, len(values)) or ()):
+        if exact.value is not None:
+            values[i] = Decimal(exact.exact_number())
     return ColumnSummary(
         levels,
         field["most_levels"].integer(),
-        tuple(numbers.tolist()),
+        tuple(values),
         tuple(field["sum"].vector(width, finite=False).tolist()),
         field["count"].integer(),
         field["low"].number(finite=False),

@@ -88,7 +88,7 @@ def write_value(value: Value) -> Record:
         "type": value.kind,
         "values": write_matrix(value.values) if value.values.ndim == 2 else write_vector(value.values),
         "column_names": unless_none(list, value.names),
-        "exact": None if value.exact is None else [str(int(x)) for x in value.exact.ravel()],
+        "exact": None if value.exact is None else [str(x) for x in value.exact.ravel()],
     }
     if value.kind == "datetime":
         record["zone"] = unless_none(_write_zone, value.zone)
@@ -108,8 +108,8 @@ def read_value(field: Field) -> Value:
     value = Numbers(values.matrix(finite=False) if type(values.value) is dict else values.vector(finite=False), kind)
     value.names = field["column_names"].optional(Field.texts, value.width)
     if (exact := field["exact"].optional(Field.items, value.values.size)) is not None:
-        whole = pd.Index([each.long_integer() for each in exact], dtype=None if exact else np.int64)
-        value.exact = whole.to_numpy().reshape(value.values.shape)
+        numbers = pd.Index([each.exact_number() for each in exact], dtype=None if exact else np.int64)
+        value.exact = numbers.to_numpy().reshape(value.values.shape)
     if kind == "datetime":
         value.zone = field["zone"].optional(_read_zone)
     if kind == "period":

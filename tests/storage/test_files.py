@@ -21,7 +21,7 @@ from .test_loaded_fits import DATA, TIMES
 TABLE = DATA.assign(t=TIMES.dt.tz_convert("Asia/Tokyo"))
 FITS = [
     lm("y ~ a * far + poly(x, k) + ns(w, 2) + scale(z) + weekday(t)", TABLE, env={"k": 2}, vcov="HC2", cluster="g"),
-    lm("y ~ a * far + I(x - median(x)) + as.numeric(factor(a)) | g + h + I(z > 0)", TABLE, weights="w"),
+    lm("y ~ a * far + I(x - median(x)) + as.numeric(factor(h)) | g + h + I(z > 0)", TABLE, weights="w"),
     lm("cbind(y, y2) ~ 0 + far + a + cut(x, 2)", TABLE, contrasts={"a": np.eye(3, 2)}, vcov=lmpy.newey_west(1)),
     lm("y ~ x", TABLE, vcov=np.eye(2), subset="rank(z) > 1"),
 ]
