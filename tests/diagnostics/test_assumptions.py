@@ -181,7 +181,7 @@ def test_refuses_fits_without_one_set_of_residuals(test):
     for fit, message in [
         (lmpy.biglm("y ~ a", [DATA]), "rows were not kept"),
         (lm("cbind(y, z) ~ a", DATA), "one response"),
-        (lmpy.aov("breaks ~ tension + Error(wool)", BREAKS), "each stratum"),
+        (lmpy.aov("breaks ~ tension + Error(wool/tension)", BREAKS), "each stratum"),
         (lm("I(0.3 * x + 9) ~ x", DATA), "perfect"),
         (lm("y ~ x", DATA[:2]), "every row"),
         (DATA, "takes a fit"),
