@@ -67,7 +67,7 @@ class ReferenceGrid:
 
     def with_values(self, name: str, values: Array) -> "ReferenceGrid":
         """The grid with other numbers along one axis."""
-        return replace(self, axes=self.axes | {name: replace(as_numbers(self.axes[name]), values=values, exact=None)})
+        return replace(self, axes=self.axes | {name: as_numbers(self.axes[name]).with_values(values)})
 
     def axis(self, key: str) -> str:
         """The name of the axis for `key`, which is a column or a factor made from one, such as factor(cyl)."""
@@ -136,8 +136,8 @@ class ReferenceGrid:
                 continue
             if len(axis) == 1 and not any(text in self.design.factors for text in self.users[name]):
                 continue  # A number that is held at one value is a covariate.
-            both = replace(axis, values=np.append(column.numbers, axis.values), exact=None)
-            keys = (self.shown(name, both).codes if self.is_binned(name) else both.values).tolist()
+            both = axis.with_values([*column.numbers, *axis.to_list()])
+            keys = self.shown(name, both).codes.tolist() if self.is_binned(name) else both.to_list()
             levels, wanted = dict(zip(keys, column.levels)), keys[len(column.levels) :]
             if all(key in levels for key in wanted):
                 named[name] = [levels[key] for key in wanted]
@@ -218,7 +218,8 @@ class ReferenceGrid:
         columns = {}
         for name, along in self.cells(kept).codes.items():
             value = self.axes[name].take(along)
-            if isinstance(value, Numbers) and value.kind in PLAIN_NUMBERS and not self.is_binned(name):
+            is_number = isinstance(value, Numbers) and value.kind in PLAIN_NUMBERS and value.exact is None
+            if is_number and not self.is_binned(name):
                 columns[name] = as_vector(value)
             else:
                 factor = self.shown(name, value)
