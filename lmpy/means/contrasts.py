@@ -57,7 +57,7 @@ class Differences:
         return 1.0 * (positions == self.first[:, None]) - (positions == self.second[:, None])
 
     def estimate(self, means: Estimates) -> Estimates:
-        return means.differences(self.first, self.second)
+        return means.differences(self.first, self.second, self.names())
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class WeightedSums:
         return self.matrix
 
     def estimate(self, means: Estimates) -> Estimates:
-        return means.combine(self.matrix)
+        return means.combine(self.matrix, self.labels)
 
 
 Contrasts: TypeAlias = Differences | WeightedSums

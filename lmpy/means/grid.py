@@ -226,6 +226,11 @@ class ReferenceGrid:
                 columns[name] = np.array(factor.levels, object)[factor.codes]
         return pd.DataFrame(columns or {"1": np.array(["overall"], object)})
 
+    def names(self, kept: Sequence[str]) -> list[str]:
+        """Return each combination of the kept axes in words, for a warning."""
+        rows = self.labels(kept).to_dict("records")
+        return [", ".join(f"{name} = {value}" for name, value in row.items()) for row in rows]
+
 
 def _check_combinations(names: Sequence[str], size: int) -> None:
     if not 0 < size <= MAX_SEQUENCE:

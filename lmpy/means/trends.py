@@ -45,7 +45,7 @@ def emtrends(
     compared, groups = chosen_axes(grid, specs, by)
     kept = compared + groups
     slope = Slope(label(node), column, _spread(grid, node, column))
-    estimates = Estimates.of(solution, covariance, *marginal_rows(grid, kept, weights, slope))
+    estimates = Estimates.of(solution, covariance, *marginal_rows(grid, kept, weights, slope), grid.names(kept))
 
     notes = [*averaging_notes(grid, kept, weights, column), *scale_notes(fit), *covariance.notes]
     along = as_numbers(grid.scope([column]).variable(node))

@@ -35,6 +35,7 @@ def assert_last_is(long, own, rtol=1e-7):
 
 @pytest.mark.parametrize("right", ["g * x", "x + I(2 * x) + g", "0 + t + g + g:t", "g * t", "1", "0"])
 @pytest.mark.parametrize("big", [False, True])
+@pytest.mark.filterwarnings("ignore:Type III tests")
 def test_each_response_has_the_answers_of_its_own_fit(right, big):
     data = table(MANY)
     many = biglm(f"Y ~ {right}", chunks(data), weights="w") if big else lm(f"Y ~ {right}", data, weights="w")
@@ -114,6 +115,7 @@ def test_cross_products_are_refused_past_the_limit():
                 call()
 
 
+@pytest.mark.filterwarnings("ignore:Type III tests")
 def test_memory_is_linear():
     data = table(4000, rows=30)
     tracemalloc.start()
@@ -153,6 +155,7 @@ def test_clustered_hc3_with_a_cluster_of_fewer_rows_than_columns():
 
 
 @pytest.mark.parametrize("right", ["x * g + I(2 * x) | c", "x + I(c^2) | c + d", "1 | c"])
+@pytest.mark.filterwarnings("ignore:The data do not determine")
 def test_absorbed_factors(right):
     data = table(MANY)
     many, one = (lm(f"{y} ~ {right}", data, weights="w") for y in "Yy")
