@@ -164,7 +164,7 @@ def _test_addition(small: Fit, large: Fit, term: Term, covariance: Covariance) -
     return wald_test(large, ":".join(term), tested or Restrictions(np.empty((0, 1)), np.empty((0, 0))), covariance)
 
 
-def drop1(fit: Fit, scope: Scope | None, k: float, covariance: Covariance = Covariance(1.0, 1)) -> AnovaTable:  # noqa: B008
+def drop1(fit: Fit, scope: Scope | None, k: float, covariance: Covariance) -> AnovaTable:
     """Test dropping each term of `scope`, or by default each term that no interaction contains."""
     terms = fit.univariate("drop1()").design.terms
     candidates = droppable(terms)
@@ -181,11 +181,7 @@ def drop1(fit: Fit, scope: Scope | None, k: float, covariance: Covariance = Cova
 
 
 def add1(
-    fit: Fit,
-    scope: Scope,
-    k: float,
-    read_variables: VariableReader,
-    covariance_of: Callable[[Fit], Covariance] = lambda _: Covariance(1.0, 1),
+    fit: Fit, scope: Scope, k: float, read_variables: VariableReader, covariance_of: Callable[[Fit], Covariance]
 ) -> AnovaTable:
     """Test adding each term of `scope` whose margins are in the model, with the covariance of the larger fit."""
     if isinstance(covariance := covariance_of(fit), Given):

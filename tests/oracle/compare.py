@@ -44,8 +44,8 @@ class Tally:
 
 
 def lines(text):
-    """Without the Call, which names the data in R, and without blanks at the ends."""
-    text = "\n".join(line.rstrip() for line in text.splitlines())
+    """Without the Call, which names the data in R, the covariates' values, which R omits, and blanks at the ends."""
+    text = "\n".join(line.rstrip() for line in text.splitlines() if not line.startswith("Held at: "))
     return re.sub(r"(?s)Call:\n.*?\n\n", "", text).strip("\n").splitlines()
 
 

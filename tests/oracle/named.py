@@ -119,8 +119,12 @@ def robust_covariances():
     """Clustered tests have G − 1 df, as in fixest, and clustered HC2 is estimatr's CR2, with its own df."""
     air = load("airquality")
 
-    def cr2(model):
+    def cr2(model, tested=None):
+        """With the clusters' own dummies, only the `tested` coefficients have errors in lmpy."""
         robust = f"estimatr::lm_robust({model}, clusters = data[names(resid(fit)), 'Month'], se_type = 'CR2')"
+        if tested:
+            parts = "c('std.error', 'statistic', 'p.value', 'conf.low', 'conf.high')"
+            robust = f"local({{r <- {robust}; for (part in {parts}) r[[part]][-({tested})] <- NA; r}})"
         return [
             Question(
                 f"unname(with({robust}, cbind(coefficients, std.error, statistic, p.value)))",
@@ -158,7 +162,7 @@ def robust_covariances():
     return [
         Case("Ozone ~ Wind + Temp", air, {}, [*any_weights, jackknife, *cr2(rows)]),
         Case("Ozone ~ Wind + Temp", air, {"weights": "Day"}, [*any_weights, *cr2(scaled_rows)]),
-        Case("Ozone ~ Wind + Temp + factor(Month)", air, {}, cr2(rows)),
+        Case("Ozone ~ Wind + Temp + factor(Month)", air, {}, cr2(rows, tested="2:3")),
     ]
 
 
