@@ -107,33 +107,42 @@ def wald_test(
     given = given or Restrictions(tested.values[:0], tested.factor[:0])
     df = len(tested.values) - len(given.values)
     f = np.maximum(tested.statistics(covariance) - given.statistics(covariance), 0.0) / (df or np.nan)
-    denominator_df: float = covariance.df
-    if df == 1 and covariance.df_varies:  # F is then the square of a t, which has its own df under CR2.
-        denominator_df = covariance.degrees_of_freedom(_added_restriction(tested.factor, given.factor))[0]
-    if df:
-        _warn_of_support(fit, name, tested.factor, covariance)
-    is_untestable = df and np.isnan(f).any()
-    notes = [f"{name} has no test: {covariance.why_untestable(len(tested.values))}"] if is_untestable else []
+    if not df:
+        return WaldTest(f, f, 0, [])
+    _warn_of_support(fit, name, tested.factor, covariance)
+    denominator_df = _df_of_t(fit, tested.factor, given.factor, covariance) if df == 1 else covariance.df
+    notes = [f"{name} has no test: {covariance.why_untestable(len(tested.values))}"] if np.isnan(f).any() else []
     return WaldTest(f, f_p_value(f, df, denominator_df), df, notes)
+
+
+def _are_set_to_zero(coefficients: Array, tested: Array) -> Array:
+    """Return whether each coefficient is a combination of the restrictions, given the covariance factors of both."""
+    within = norms(matmul(coefficients, np.linalg.qr(tested.T)[0]), axis=1)
+    return within > (1 - 1e-9) * norms(coefficients, axis=1)
 
 
 def _warn_of_support(fit: Fit, name: str, tested: Array, covariance: Covariance) -> None:
     """Warn once if one cluster or few inform any of the restrictions, or any coefficient that they set to zero."""
     support = covariance.support
     coefficients = coefficient_factor(fit)
-    within = norms(matmul(coefficients, np.linalg.qr(tested.T)[0]), axis=1)
-    is_tested = within > (1 - 1e-9) * norms(coefficients, axis=1)
+    is_tested = _are_set_to_zero(coefficients, tested)
     if support.dummies and (name == "(Intercept)" or is_tested[list(support.dummies)].any()):
         return  # Nobody expects a test of the clusters' own dummies, and the table's note explains it.
     estimates = np.vstack([tested, coefficients[is_tested]])
-    weakest = np.argmax(2 * support.rests_on_one(estimates) + support.rests_on_few(estimates))
-    support.check(estimates[[weakest]], [name])
+    on_one = support.rests_on_one(estimates).any()
+    on_few = support.rests_on_few(estimates).any() or is_tested[list(support.few)].any()
+    support._warn(np.array([on_one]), np.array([on_few and not on_one]), [name])
 
 
-def _added_restriction(tested: Array, given: Array) -> Array:
-    """Return the one direction among the rows of `tested` that is orthogonal to those of `given`."""
+def _df_of_t(fit: Fit, tested: Array, given: Array, covariance: Covariance) -> float:
+    """Return the df of the one restriction that `tested` adds to `given`. Its F is t², and under CR2 t has its own."""
     basis = np.linalg.qr(tested.T)[0]
-    return matmul(basis, np.linalg.qr(matmul(basis.T, given.T), "complete")[0][:, -1:]).T
+    added = matmul(basis, np.linalg.qr(matmul(basis.T, given.T), "complete")[0][:, -1:]).T
+    if (saved := covariance.of_coefficients()) is not covariance:  # A loaded fit knows more of its coefficients.
+        coefficients = coefficient_factor(fit)
+        if (is_tested := _are_set_to_zero(coefficients, added)).any():
+            return float(saved.degrees_of_freedom(coefficients)[is_tested.argmax()])
+    return float(covariance.degrees_of_freedom(added)[0])
 
 
 def is_classical(covariance: Covariance) -> bool:

@@ -426,10 +426,12 @@ def for_one_response(case, fit):
 
 
 def printed(code, ask):
-    """Compare only the print-outs, where R's numbers have few more digits than it prints."""
+    """Compare only the print-outs, where R's numbers have few more digits than it prints. R has no "Held at"."""
     return Question(
         f"trimws(capture.output(print({code})), 'right')",
-        lambda fit, data: [line.rstrip() for line in str(ask(fit, data)).splitlines()],
+        lambda fit, data: [
+            line.rstrip() for line in str(ask(fit, data)).splitlines() if not line.startswith("Held at: ")
+        ],
     )
 
 

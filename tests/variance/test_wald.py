@@ -79,8 +79,9 @@ def test_nesting_is_a_hypothesis_with_or_without_the_rows(smaller, hypothesis, b
         assert_allclose(anova(small, load(tmp_path / "fit.json")).table[["F", "Pr(>F)"]], expected, 1e-8)
 
 
-def test_a_loaded_fit_drops_terms_but_cannot_add_them(tmp_path):
-    fit = lm("y ~ x + a", DATA, cluster="firm")
+@pytest.mark.parametrize("vcov", ["HC1", "HC2"])
+def test_a_loaded_fit_drops_terms_but_cannot_add_them(vcov, tmp_path):
+    fit = lm("y ~ x + a", DATA, cluster="firm", vcov=vcov)
     fit.save(tmp_path / "fit.json")
     loaded = load(tmp_path / "fit.json")
     assert_allclose(loaded.drop1().table, fit.drop1().table)
@@ -182,3 +183,10 @@ def test_the_clusters_own_dummies_have_a_note_and_no_warning():
     fit = lm("y ~ x + factor(firm)", DATA, cluster="firm")
     assert all(np.isnan(ask()) for ask in doors(fit, "factor(firm)"))
     assert "factor(firm) has no test" in str(fit.drop1())
+
+
+def test_a_loaded_fit_warns_of_few_clusters(tmp_path):
+    data = DATA.assign(law=(DATA["firm"] < 2) & (DATA["year"] > 3))
+    lm("y ~ law + x | firm", data, cluster="firm").save(tmp_path / "fit.json")
+    with pytest.warns(LmpyWarning, match="'law'.*HC2"):
+        load(tmp_path / "fit.json").drop1()
