@@ -61,7 +61,7 @@ def test_a_failed_fit_frees_the_connection(sql, formula, opened):
 def test_an_ibis_timestamp_keeps_its_zone():
     """The schema has the zone, but the batches are in UTC."""
     t = pd.date_range("2024-01-01 03:00", periods=70, freq="D", tz="Asia/Tokyo")
-    data = pd.DataFrame({"t": t, "y": 10.0 * (t.dayofweek == 0) + np.sin(np.arange(70))})
+    data = pd.DataFrame({"t": t, "y": 10.0 * (t.day_of_week == 0) + np.sin(np.arange(70))})
     fit = biglm("y ~ 0 + weekday(t)", pytest.importorskip("ibis").memtable(data))
     assert fit.coef.idxmax() == "weekday(t)Mon"
     assert_same_fit(fit, lm("y ~ 0 + weekday(t)", data))
