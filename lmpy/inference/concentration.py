@@ -194,15 +194,18 @@ class Grouping:
             return [*self.lone, *map(self._lost_without, self.suspects)]
         return [_lone_axes(*batch, rank) for batch, _ in cluster_axes(self.fit, self.groups, np.zeros(rows))]
 
-    def shares(self) -> Shares | None:
+    def shares(self, lone: Array | None) -> Shares | None:
         """Return what gives the clusters' shares, or None if no estimate can have few clusters."""
-        if not self.leading:
+        # An estimate that has a test has no part along the lone axes.
+        leading = self.leading if lone is None else [root - matmul(matmul(root, lone.T), lone) for root in self.leading]
+        leading = [root for root in leading if np.vdot(root, root) > self.limit]
+        if not leading:
             return None
         blocks = whole_clusters(self.fit, self.groups, np.flatnonzero((self.totals > SLIGHT)[self.groups]))
         each = (own for _, q, starts in blocks for own in np.split(q, starts[1:]))
         roots = [root for own in each if len(root := _axes(own, _gram(own))[1])]
         starts = np.cumsum([0, *map(len, roots[:-1])])
-        return Shares(np.vstack(roots), starts, triangulate(np.vstack(self.leading)), self.clusters)
+        return Shares(np.vstack(roots), starts, triangulate(np.vstack(leading)), self.clusters)
 
 
 def _cluster_dummies(fit: Fit, groupings: Sequence[Array]) -> tuple[int, ...]:
@@ -219,6 +222,6 @@ def _cluster_dummies(fit: Fit, groupings: Sequence[Array]) -> tuple[int, ...]:
 def cluster_support(fit: Fit, groupings: Sequence[Grouping], is_corrected: bool) -> Support:
     """Gather what each way of clustering found. Where CR2 corrects for few clusters, they are not counted."""
     lone = _span([axes for each in groupings for axes in each.lone_axes()])
-    shares = () if is_corrected else tuple(filter(None, (each.shares() for each in groupings)))
+    shares = () if is_corrected else tuple(filter(None, (each.shares(lone) for each in groupings)))
     dummies = () if lone is None else _cluster_dummies(fit, [each.groups for each in groupings])
     return Support(lone, "cluster", shares, dummies)

@@ -95,7 +95,7 @@ class Support:
 
     def check(self, factor: Array, names: Sequence[str] | None = None) -> None:
         """Warn of the estimates that rest on one cluster, and of those that rest on few."""
-        self._warn(self.rests_on_one(factor), self.rests_on_few(factor), names)
+        self.warn_of(self.rests_on_one(factor), self.rests_on_few(factor), names)
 
     def check_coefficients(self, factor: Array, names: Sequence[str]) -> None:
         """Warn as `check` does of the coefficients, but not of the clusters' own dummies, which nobody tests."""
@@ -103,13 +103,15 @@ class Support:
         one[list(self.dummies)] = False
         few = self.rests_on_few(factor)
         few[list(self.few)] = True
-        self._warn(one, few, names)
+        self.warn_of(one, few, names)
 
-    def _warn(self, one: Array, few: Array, names: Sequence[str] | None) -> None:
+    def warn_of(self, one: Array, few: Array, names: Sequence[str] | None) -> None:
+        """Warn of the estimates that are marked as resting on `one` cluster, and of those marked as on `few`."""
+
         def named(chosen: Array) -> str:
             if names is None:
                 return "some of these estimates"
-            return first_few(dict.fromkeys(names[j] for j in np.flatnonzero(chosen)))
+            return first_few(dict.fromkeys(names[j] for j in np.flatnonzero(chosen).tolist()))
 
         if one.any():
             warn(

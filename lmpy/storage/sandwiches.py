@@ -92,4 +92,5 @@ def read_covariance(field: Field, fit: Fit) -> Covariance:
         return each[0]
     errors = field["standard_errors"].matrix(p, m, False)
     matrix = field["matrix"].optional(Field.matrix, p * m, p * m, False)
-    return SavedSandwiches(fit.sigmas, **shared | {"notes": each[0].notes}, each=each, errors=errors, whole=matrix)
+    shared["notes"] = each[0].notes
+    return SavedSandwiches(fit.sigmas, **shared, each=each, errors=errors, whole=matrix)

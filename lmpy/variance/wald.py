@@ -131,7 +131,7 @@ def _warn_of_support(fit: Fit, name: str, tested: Array, covariance: Covariance)
     estimates = np.vstack([tested, coefficients[is_tested]])
     on_one = support.rests_on_one(estimates).any()
     on_few = support.rests_on_few(estimates).any() or is_tested[list(support.few)].any()
-    support._warn(np.array([on_one]), np.array([on_few and not on_one]), [name])
+    support.warn_of(np.array([on_one]), np.array([on_few and not on_one]), [name])
 
 
 def _df_of_t(fit: Fit, tested: Array, given: Array, covariance: Covariance) -> float:
