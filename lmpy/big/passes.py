@@ -224,7 +224,12 @@ def _refuse_more_rows(fit: Fit) -> None:
     specification = fit.design.specification
     for option in filter(specification.is_array, specification.row_options):
         raise DataError(f"{option} was an array, so it has no values for new rows. Fit with it as a column.")
-    for text in fit.design.learned.fitted_only:
+    for text, reason in fit.design.learned.fitted_only.items():
+        if reason == "withheld":
+            raise DataError(
+                f"The file left out {text}, which may name people outside the fit, and new rows need it. "
+                "If it came from env, pass it again to load(path, env=...). If not, fit with the option as a column."
+            )
         raise DataError(f"{text} has values only for the fitted rows, taken together. Fit with it as a column.")
     if fit.solution.is_centred_on_dummies:
         raise DataError(
