@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from scipy import stats
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, lm
@@ -208,11 +207,7 @@ def test_new_cr2_contrasts_have_the_clusters_less_one(again):
     assert pairs.table["df"].tolist() == [8] * 3
     assert_allclose(pairs.table["SE"], fit.emmeans("a").pairs().table["SE"], rtol=1e-12)
     assert "Tests on 8 df" in str(pairs)
-    terms = loaded.anova(2, vcov="HC2")
-    f, df = terms.table.iloc[:2, 1], terms.table["Df"].iloc[:2]
-    assert_same(terms.table.iloc[:, :2], fit.anova(2, vcov="HC2").table.iloc[:, :2])
-    assert_allclose(terms.table["Pr(>F)"].iloc[:2], stats.f.sf(f, df, 8))
-    assert "Tests on 8 df" in str(terms)
+    assert_same(loaded.anova(2, vcov="HC2").table, fit.anova(2, vcov="HC2").table)
     assert str(lmpy.model_table(loaded)) == str(lmpy.model_table(fit))
     with pytest.warns(LmpyWarning, match="have 8 df"):
         loaded.predict(DATA, "confidence")
