@@ -20,7 +20,7 @@ import numpy as np
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_labels, parse_number, strings
 from lmpy.design.absorbed import AbsorbedFactor
 from lmpy.design.data_summary import source_columns
-from lmpy.design.design import Categories, Design
+from lmpy.design.design import Design
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
 from lmpy.formula.evaluate import Scope
@@ -83,8 +83,10 @@ def without_unused_labels(fit: Fit, design: Design, hidden: Collection[str]) -> 
     for text, factor in design.factors.items():
         node = design.terms.variables[text]
         given = _levels_argument(node)
-        if not factor.logical and (design.templates.keys() if given else shortened) & {*names_in(given or node)}:
-            variables[text] = _with_levels_in_use(factor)
+        from_data = (design.templates.keys() if given else shortened) & {*names_in(given or node)}
+        if from_data or len(factor.levels) == len(factor.source.levels):
+            # Contrasts that were declared for more levels may name them.
+            variables[text] = replace(factor, source=replace(factor.source, levels=factor.levels, contrast=None))
 
     absorbed = _absorbed(fit)
     learned = replace(design.learned, statistics=_statistics(fit, design, absorbed, modelled))
@@ -120,12 +122,6 @@ def _absorbed(fit: Fit) -> tuple[AbsorbedFactor, ...]:
         values = [x.take(used).without_unused() if isinstance(x, Factor) else x.take(used) for x in factor.values]
         factors.append(replace(factor, values=tuple(values)))
     return tuple(factors)
-
-
-def _with_levels_in_use(factor: Categories) -> Categories:
-    if len(factor.levels) == len(factor.source.levels):
-        return factor
-    return replace(factor, source=replace(factor.source, levels=factor.levels, contrast=None))
 
 
 def _levels_argument(node: Node) -> Node | None:
