@@ -226,6 +226,7 @@ FROM_THE_TRIANGLE = {
 
 
 @pytest.mark.parametrize("ask", FROM_THE_TRIANGLE.values(), ids=FROM_THE_TRIANGLE)
+@pytest.mark.filterwarnings("ignore:With an interaction")
 def test_what_needs_only_the_triangle(ask):
     assert_allclose(ask(biglm(FORMULA, cut(DATA), weights="w")), ask(lm(FORMULA, DATA, weights="w")), rtol=1e-8)
 

@@ -97,6 +97,7 @@ def test_every_method(model, method):
 
 
 @pytest.mark.parametrize("formula", ["g * t", "g / t", "x * t", "g * x * t", "g * h * t"])
+@pytest.mark.filterwarnings("ignore:Type III tests .* outside its range")
 def test_sums_of_squares(formula):
     data = table(1)
     near, far = (lm("y ~ " + formula, each, weights="w") for each in (data, moved(data, "xt")))
