@@ -230,7 +230,7 @@ def linear_models(fits: Sequence[LinearModel], function: str) -> Sequence[Linear
     if not fits or not all(isinstance(fit, LinearModel) for fit in fits):
         raise LmpyError(
             f"{function} takes one or more fits from lm or biglm, each as an argument of its own. "
-            "A fit with Error() has its tests in its summary()."
+            "A fit with Error() has its tests in its own anova()."
         )
     return fits
 

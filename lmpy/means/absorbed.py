@@ -115,7 +115,7 @@ def means_of(
     """The means for these `marginal_rows`, with a note of the reason if absorbing leaves some not estimable."""
     matrix, offset = rows
     if not isinstance(solution, AbsorbedSolution):
-        return Estimates.of(solution, covariance, matrix, offset), []
+        return Estimates.of(solution, covariance, matrix, offset, grid.names(kept)), []
     if weights == "cells":
         raise LmpyError(
             "weights='cells' would give each mean its own mix of the absorbed levels, which is not supported. "
@@ -123,7 +123,7 @@ def means_of(
         )
     average, reason = average_effect(grid, solution, covariance, weights)
     matrix = np.hstack([matrix, _shares(grid, kept, weights)])
-    means = Estimates.of(WithAverageEffect(solution, average), covariance, matrix, offset)
+    means = Estimates.of(WithAverageEffect(solution, average), covariance, matrix, offset, grid.names(kept))
     if not np.isnan(means.value).any():
         return means, []
     return means, [f"{NOT_ESTIMABLE} {reason or ALIASED}"]

@@ -51,6 +51,7 @@ def test_a_factor_between_units_is_averaged_only_where_that_is_estimable():
         ("g + g:period", "period", {}, "both absorbed and"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:There is no robust standard error")
 def test_contrasts_work_where_the_means_are_not_estimable(right, factors, options, reason):
     fits = both(right, factors, **options)
     means = fits[0].emmeans("g")
