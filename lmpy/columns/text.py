@@ -73,8 +73,8 @@ def _check_numbers_and_dates(labels: Sequence[str], values: Sequence[str], name:
     if dates := _most(DATE, values):
         warn(
             f"{name} looks like dates or times stored as text, such as {first_few(dates, 3)}, and each is fitted as a "
-            f"level. For a trend, convert it with pd.to_datetime(..., format=), or write as.Date({name}) for year-month-day. "
-            + as_categories
+            f"level. For a trend, convert it with pd.to_datetime(..., format=), or write as.Date({name}) for "
+            "year-month-day. " + as_categories
         )
     elif odd := _numbers_in_disguise(labels, values):
         raise DataError(
