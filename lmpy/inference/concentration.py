@@ -179,9 +179,9 @@ class Grouping:
         q = solution.q_times(solver_matrix(self.fit, "", weighted=False), np.eye(solution.rank))
         problem = LazyMatrix([(q,), (np.zeros((len(q), 1)),)], len(q), frame.root_weights * (self.groups != number))
         sizes = [factor.size for factor in self.fit.design.absorbed]
-        triangle = absorbed_least_squares(problem, 1, frame.absorbed_codes, sizes, "qr", 1e-7).triangle.r
-        _, lengths, axes = scipy.linalg.svd(triangle[: solution.rank, : solution.rank])
-        return np.asarray(axes[lengths**2 < 1 - ALONE])
+        r = absorbed_least_squares(problem, 1, frame.absorbed_codes, sizes, "qr", 1e-7).r
+        left, axes = scipy.linalg.eigh(matmul(r.T, r))
+        return np.asarray(axes.T[left < 1 - ALONE])
 
     def lone_axes(self) -> list[Array]:
         """Return the lone axes. Each suspect takes a refit, unless a column for each crossing level costs less."""
