@@ -9,10 +9,10 @@ import numpy as np
 from formulaic.transforms.contrasts import HelmertContrasts, SumContrasts, TreatmentContrasts
 from scipy import sparse
 
-from lmpy.errors import DataError
-from lmpy.limits import MAX_BASIS
-from lmpy.linalg.blas import Array
-from lmpy.options import choose
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
+from lmpy.common.limits import MAX_BASIS
+from lmpy.common.options import choose
 
 
 def treatment(levels: int, base: int = 0) -> Any:

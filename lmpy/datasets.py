@@ -8,8 +8,8 @@ from urllib.request import urlopen
 
 import pandas as pd
 
-from lmpy.errors import DataError
-from lmpy.options import checked, choose
+from lmpy.common.errors import DataError
+from lmpy.common.options import checked, choose
 
 BUMPUS_URL = (
     "https://raw.githubusercontent.com/deanadams/BioStats/"

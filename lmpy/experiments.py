@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lmpy.common.errors import LmpyError
+from lmpy.common.options import AnovaType, Change, FilePath, Formula, Level, Method, NaAction, Names, Tolerance, checked
 from lmpy.design.clusters import cluster_options
 from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, terms_for
 from lmpy.design.variables import Variables
-from lmpy.errors import LmpyError
 from lmpy.fit import refit
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
@@ -26,7 +27,6 @@ from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
 from lmpy.means.within_subjects import follow_up_estimator
-from lmpy.options import AnovaType, Change, FilePath, Formula, Level, Method, NaAction, Names, Tolerance, checked
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
 from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, RowOption, TableLike, VcovOption
@@ -229,7 +229,7 @@ class StrataModel(Printable):
         >>> scores = {"y": [1, 2, 4, 7, 2, 5], "subject": list("aabbcc"), "time": ["early", "late"] * 3}
         >>> lmpy.aov("y ~ time + Error(subject)", scores).save("scores.json")  # doctest: +ELLIPSIS
         Traceback (most recent call last):
-        lmpy.errors.LmpyError: ... cannot be saved, ...
+        lmpy.common.errors.LmpyError: ... cannot be saved, ...
         """
         raise LmpyError(
             "A fit with Error() cannot be saved, because its strata are worked out from the rows, and a file holds "

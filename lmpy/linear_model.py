@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lmpy.common.habits import missing_attribute
+from lmpy.common.options import AnovaType, Change, Count, FilePath, Level, Names, Panel, Penalty, Scope, Test, checked
 from lmpy.design.clusters import cluster_labels
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.vcov import refuse_given_matrix
@@ -22,7 +24,6 @@ from lmpy.fit.fitting import warn_of_absorbing
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.formula.syntax import label
 from lmpy.formula.update import updated
-from lmpy.habits import missing_attribute
 from lmpy.inference import coefficients, dummy, prediction
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.choice import choose_covariance, names_own_covariance
@@ -38,7 +39,6 @@ from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
-from lmpy.options import AnovaType, Change, Count, FilePath, Level, Names, Panel, Penalty, Scope, Test, checked
 from lmpy.plots import drawing
 from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part

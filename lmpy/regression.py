@@ -7,6 +7,8 @@ import pandas as pd
 
 from lmpy.columns.convert import to_value
 from lmpy.columns.table import Table
+from lmpy.common.errors import DataError, LmpyError
+from lmpy.common.options import AnovaType, Formula, Method, NaAction, Test, Tolerance, checked
 from lmpy.design.bare import as_matrix, bare_problem, column_of_ones
 from lmpy.design.clusters import cluster_options
 from lmpy.design.learning import design_and_frame
@@ -14,7 +16,6 @@ from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, terms_for, with_arrays
 from lmpy.design.variables import Variables
 from lmpy.diagnostics import collinearity
-from lmpy.errors import DataError, LmpyError
 from lmpy.fit import components
 from lmpy.fit.fit import Solver
 from lmpy.fit.fitting import fit_frame
@@ -23,7 +24,6 @@ from lmpy.inference.anova_table import AnovaTable
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solve import solve, to_triangle
 from lmpy.linear_model import LinearModel
-from lmpy.options import AnovaType, Formula, Method, NaAction, Test, Tolerance, checked
 from lmpy.typing import (
     ClusterOption,
     ColumnLike,

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import Numbers
+from lmpy.common.errors import DataError, FormulaError, count, first_few
+from lmpy.common.options import Formula, Method, Tolerance, is_number
 from lmpy.design.specification import ARRAY_OPTIONS
-from lmpy.errors import DataError, FormulaError, count, first_few
 from lmpy.formula.syntax import Name, names_in, spell_name
 from lmpy.formula.terms import expand, sides
-from lmpy.options import Formula, Method, Tolerance, is_number
 from lmpy.regression import lm
 from lmpy.typing import ArrowTable, ColumnLike, ContrastsOption, Env
 

@@ -7,14 +7,14 @@ from typing import Annotated, TypeAlias, cast
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import LmpyError
+from lmpy.common.errors import LmpyError
+from lmpy.common.options import AnovaType, Digits, Label, Level, Names, Rule, checked, is_number, list_of
 from lmpy.experiments import StrataModel
 from lmpy.inference.side_by_side import ModelTable, StatisticNames, side_by_side
 from lmpy.linear_model import LinearModel
 from lmpy.means import tukey
 from lmpy.means.across_strata import strata_estimator
 from lmpy.means.tukey import TukeyHSD
-from lmpy.options import AnovaType, Digits, Label, Level, Names, Rule, checked, is_number, list_of
 from lmpy.regression import linear_models
 from lmpy.typing import ClusterOption, VcovOption
 from lmpy.variance import effect_size

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lmpy.options import Method, NaAction, Rule, Tolerance, one_of
+from lmpy.common.options import Method, NaAction, Rule, Tolerance, one_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -19,14 +19,14 @@ import pandas as pd
 
 from lmpy.columns.concatenate import concatenate
 from lmpy.columns.values import Factor, Numbers
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
 from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
-from lmpy.errors import DataError
 from lmpy.fit.fitting import problem
 from lmpy.linalg.absorb.links import EXACT_LEVELS
 from lmpy.linalg.absorb.merge import Part, merge_parts, reduce_part
-from lmpy.linalg.blas import Array
 from lmpy.linalg.triangle import Recoding
 
 

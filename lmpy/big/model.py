@@ -6,15 +6,15 @@ from typing import Annotated, Any, Protocol, TypeAlias, Unpack
 from lmpy.big.passes import add_source, fit_source
 from lmpy.big.readers import open_source
 from lmpy.columns.table import Table
+from lmpy.common.errors import LmpyError
+from lmpy.common.options import Change, Formula, Method, NaAction, Rule, Tolerance, checked
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import WAYS, specify, terms_for
 from lmpy.design.vcov import is_classical
-from lmpy.errors import LmpyError
 from lmpy.fit.fit import Solver, rows_not_kept
 from lmpy.fit.refit import as_classical, options_of, refuse_robust_without_rows
 from lmpy.formula.update import updated
 from lmpy.linear_model import LinearModel
-from lmpy.options import Change, Formula, Method, NaAction, Rule, Tolerance, checked
 from lmpy.selection.candidates import Candidates
 from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, TableLike, VcovOption
 

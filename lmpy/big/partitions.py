@@ -7,7 +7,7 @@ from typing import Any
 
 from lmpy.big.sources import Source, T
 from lmpy.columns.convert import is_instance
-from lmpy.report.progress import bar_options, progress_bar
+from lmpy.common.progress import bar_options, progress_bar
 
 # The results that one Dask task merges.
 FAN_IN = 8

@@ -14,6 +14,7 @@ from lmpy.big.sources import Source
 from lmpy.big.survey import FITTED_ROW, ChunkReader, design_from, no_rows_in_chunks, survey_chunk
 from lmpy.columns.table import Columns
 from lmpy.columns.values import Factor, Numbers
+from lmpy.common.errors import DataError, LmpyError, UnseenLevel, first_few
 from lmpy.design.data_summary import DataSummary
 from lmpy.design.design import Design
 from lmpy.design.frame import model_frame
@@ -21,7 +22,6 @@ from lmpy.design.learning import with_levels
 from lmpy.design.newdata import conform
 from lmpy.design.recode import change_of_coding
 from lmpy.design.specification import Specification
-from lmpy.errors import DataError, LmpyError, UnseenLevel, first_few
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_triangle, problem
 from lmpy.fit.merged import change_beside_ones, fit_part

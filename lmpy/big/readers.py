@@ -18,7 +18,7 @@ from lmpy.big.sources import Source
 from lmpy.big.unfinished import from_the_start
 from lmpy.columns.convert import is_instance
 from lmpy.columns.table import Table
-from lmpy.errors import DataError, LmpyError
+from lmpy.common.errors import DataError, LmpyError
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
 
-from lmpy.report.progress import progress_bar
+from lmpy.common.progress import progress_bar
 
 # Of the chunks that lmpy cuts itself: 32 MB of numbers.
 CHUNK_CELLS = 4_000_000

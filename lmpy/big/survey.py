@@ -19,18 +19,18 @@ import numpy as np
 from lmpy.columns.concatenate import concatenate
 from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import Factor, Numbers, Value
+from lmpy.common.blas import Array, all_finite
+from lmpy.common.errors import DataError, first_few
+from lmpy.common.limits import MAX_COLUMNS
 from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
 from lmpy.design.design import Design
 from lmpy.design.frame import evaluate_all, model_frame, select_rows
 from lmpy.design.learning import learn_design, refuse_too_many_levels, template_of
 from lmpy.design.newdata import conform, refuse_other_kind
 from lmpy.design.specification import Specification
-from lmpy.errors import DataError, first_few
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Key, Learned, Stage
 from lmpy.formula.statistics import Statistic
-from lmpy.limits import MAX_COLUMNS
-from lmpy.linalg.blas import Array, all_finite
 
 # What a row is an example of: a variable, one of its levels, and whether the row is among those fitted.
 ExampleOf = tuple[str, str, bool]

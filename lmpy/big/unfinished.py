@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from lmpy.errors import DataError
+from lmpy.common.errors import DataError
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, describe, parse_exactly, parse_number
-from lmpy.errors import DataError
+from lmpy.common.errors import DataError
 
 
 def _merged_levels(factors: Sequence[Factor]) -> tuple[tuple[str, ...], str]:

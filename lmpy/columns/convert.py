@@ -25,8 +25,8 @@ from lmpy.columns.concatenate import concatenate
 from lmpy.columns.labels import is_long
 from lmpy.columns.times import SEVERAL_ZONES
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, from_text
-from lmpy.errors import DataError, first_few
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, first_few
 
 FLOAT = np.dtype(float)
 PERIODS_IN_MATRIX = "A matrix would lose the frequency of its periods. Name them as a column in a formula, with lm."

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from lmpy.errors import first_few
+from lmpy.common.errors import first_few
 
 # What pandas and polars call a column whose heading is blank. Arrow leaves it blank.
 UNNAMED = re.compile(r"Unnamed: \d+|__UNNAMED__\d+|_duplicated_\d+|")

@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.times import time_index
-from lmpy.errors import DataError
-from lmpy.linalg.blas import Array
-from lmpy.numerals import format_number
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
+from lmpy.common.numerals import format_number
 
 # Unicode's white space, and the marks of no width that come with pasted text.
 INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"

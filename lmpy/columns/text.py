@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from lmpy.columns.labels import folded
 from lmpy.columns.values import Factor, parse_number
-from lmpy.errors import DataError, first_few, warn
+from lmpy.common.errors import DataError, first_few, warn
 
 WHOLE = re.compile(r"[-+]?[0-9]+")
 FRACTION = re.compile(r"\d[.,]\d")

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import DataError
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
 
 UNITS = {"date": "day", "datetime": "second", "duration": "second"}
 # pandas' code for each frequency, from the longest to the shortest.

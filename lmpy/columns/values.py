@@ -21,9 +21,9 @@ import pandas as pd
 
 from lmpy.columns.labels import dictionary_order, exact_labels, is_long, number_labels, trimmed
 from lmpy.columns.times import time_index, time_unit
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, UnseenLevel, first_few
 from lmpy.contrasts import Contrast
-from lmpy.errors import DataError, UnseenLevel, first_few
-from lmpy.linalg.blas import Array
 
 PLAIN_NUMBERS = ("number", "integer", "float32")
 TIMES = ("date", "datetime", "period")

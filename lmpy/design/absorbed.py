@@ -19,10 +19,10 @@ import pandas as pd
 
 from lmpy.columns.labels import labels
 from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, describe
-from lmpy.errors import DataError, warn
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, warn
 from lmpy.formula.syntax import label
 from lmpy.formula.terms import Terms, grouping
-from lmpy.linalg.blas import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 
 
 @dataclass(frozen=True, eq=False)

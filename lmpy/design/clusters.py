@@ -9,10 +9,10 @@ import pandas as pd
 from lmpy.columns.convert import is_instance, to_value
 from lmpy.columns.table import Table, row_vector
 from lmpy.columns.values import Factor, Value, as_factor
+from lmpy.common.errors import DataError, count
 from lmpy.design.frame import ModelFrame
 from lmpy.design.snapshot import FittedTable, Snapshot
 from lmpy.design.specification import WAYS
-from lmpy.errors import DataError, count
 from lmpy.formula.syntax import name_node, spell_name
 
 UNNAMED = "the given labels"

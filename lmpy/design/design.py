@@ -22,13 +22,13 @@ from math import prod
 import numpy as np
 
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
 from lmpy.contrasts import INDICATORS, Contrast
 from lmpy.design.absorbed import AbsorbedFactor
 from lmpy.design.specification import Specification
-from lmpy.errors import DataError
 from lmpy.formula.learned import Learned
 from lmpy.formula.terms import Terms
-from lmpy.linalg.blas import Array
 from lmpy.linalg.products import Coded, Product
 
 LOGICAL_LEVELS = ("FALSE", "TRUE")

@@ -13,13 +13,13 @@ import pandas as pd
 from lmpy.columns.table import Columns
 from lmpy.columns.text import refuse_text_response
 from lmpy.columns.values import Factor, Numbers, Value, describe
+from lmpy.common.blas import Array, all_finite
+from lmpy.common.errors import DataError, count
 from lmpy.design.specification import Specification
-from lmpy.errors import DataError, count
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.functions.vectors import positions
 from lmpy.formula.learned import Pending, Stage
 from lmpy.formula.syntax import Node, label
-from lmpy.linalg.blas import Array, all_finite
 
 
 @dataclass(slots=True)

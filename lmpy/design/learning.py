@@ -8,17 +8,17 @@ import numpy as np
 from lmpy.columns.table import Columns
 from lmpy.columns.text import check_text
 from lmpy.columns.values import Factor, Numbers, Value
+from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few, warn
+from lmpy.common.limits import MAX_COLUMNS
 from lmpy.contrasts import NAMES
 from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
 from lmpy.design.design import ONE_COLUMN, Categories, Covariate, Design, Variable, factor_of
 from lmpy.design.frame import ModelFrame, model_frame
 from lmpy.design.specification import Specification
-from lmpy.errors import DataError, LmpyError, did_you_mean, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, Scope, no_such_column
 from lmpy.formula.learned import Learned, Stage
 from lmpy.formula.syntax import Name, label, names_in, walk
 from lmpy.formula.terms import warn_of_idle_terms
-from lmpy.limits import MAX_COLUMNS
 
 NO_NUMBERS, NO_CODES = Numbers(np.empty(0)), np.empty(0, int)
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from itertools import combinations
 
+from lmpy.common.blas import Array
 from lmpy.design.design import Design
 from lmpy.design.recode import change_of_coding
 from lmpy.formula.syntax import names_in
 from lmpy.formula.terms import grouping
-from lmpy.linalg.blas import Array
 
 
 def absorbed_columns(design: Design) -> list[str]:

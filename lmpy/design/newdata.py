@@ -10,16 +10,16 @@ import pandas as pd
 from lmpy.columns.convert import is_instance
 from lmpy.columns.table import Columns, Table, to_pandas
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_vector, describe, parse_number
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, first_few
 from lmpy.design.absorbed import absorbed_variables
 from lmpy.design.bare import bare_rows
 from lmpy.design.design import Design
 from lmpy.design.frame import refuse_infinite
 from lmpy.design.specification import absent_names
-from lmpy.errors import DataError, first_few
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import Call, Name, Node, label, names_in
-from lmpy.linalg.blas import Array
 
 LABELLING = frozenset({"factor", "as.factor", "ordered", "as.ordered", "C"})
 

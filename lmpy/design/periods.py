@@ -18,8 +18,8 @@ import pandas as pd
 
 from lmpy.columns.times import wall_clock
 from lmpy.columns.values import IN_SECONDS, PLAIN_NUMBERS, TIMES, Numbers, Value, describe
-from lmpy.errors import DataError
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
 
 DAY = 86400
 SECONDS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}

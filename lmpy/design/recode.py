@@ -10,8 +10,8 @@ from math import prod
 import numpy as np
 import scipy.linalg
 
+from lmpy.common.blas import Array
 from lmpy.design.design import Categories, Design
-from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Layout, layout_of
 from lmpy.linalg.triangle import Recoding

@@ -22,6 +22,7 @@ import pandas as pd
 from lmpy.columns.convert import is_instance
 from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import Factor, Numbers, Value
+from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few
 from lmpy.design.specification import ARRAY_OPTIONS, ROW_OPTIONS
 from lmpy.design.variables import (
     OR_PASS_DATA,
@@ -33,7 +34,6 @@ from lmpy.design.variables import (
     why_not_found,
     with_callers,
 )
-from lmpy.errors import DataError, LmpyError, did_you_mean, first_few
 from lmpy.formula.evaluate import capture
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, name_node, names_in

@@ -11,6 +11,8 @@ from lmpy.columns.convert import to_value
 from lmpy.columns.header import UNNAMED
 from lmpy.columns.table import Columns, Table, row_vector
 from lmpy.columns.values import Numbers, Value, as_vector
+from lmpy.common.errors import DataError, FormulaError, LmpyError, first_few, warn
+from lmpy.common.options import choose
 from lmpy.contrasts import NAMES, Contrast, named_contrast
 from lmpy.design.variables import (
     Variables,
@@ -23,12 +25,10 @@ from lmpy.design.variables import (
     with_callers,
 )
 from lmpy.design.vcov import is_classical, read_vcov, refuse_clusters
-from lmpy.errors import DataError, FormulaError, LmpyError, first_few, warn
 from lmpy.formula.evaluate import CONSTANTS, built_in, capture, no_such_column
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, backticks_hint, name_node, names_in, spell_name, walk
 from lmpy.formula.terms import Terms, expand, has_dot, refuse_strata
-from lmpy.options import choose
 from lmpy.typing import NeweyWest, VcovChoice, VcovOption
 
 NA_ACTIONS = ("omit", "exclude", "fail")

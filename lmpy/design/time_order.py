@@ -17,12 +17,12 @@ import pandas as pd
 
 from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import PLAIN_NUMBERS, TIMES, Factor, Numbers, Value
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
 from lmpy.design.frame import ModelFrame
 from lmpy.design.snapshot import Snapshot
-from lmpy.errors import DataError
 from lmpy.formula.syntax import names_in
 from lmpy.formula.terms import Terms
-from lmpy.linalg.blas import Array
 
 INDEXES_OF_TIMES = ("date", "datetime", "datetime64", "period", "timedelta64")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.table import Table
-from lmpy.errors import DataError, LmpyError
+from lmpy.common.errors import DataError, LmpyError
 from lmpy.typing import GivenMatrix, NeweyWest, VcovChoice
 
 

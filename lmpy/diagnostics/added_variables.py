@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.errors import LmpyError, did_you_mean
+from lmpy.common.blas import Array, norms
+from lmpy.common.errors import LmpyError, did_you_mean
+from lmpy.common.options import Names
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, positive, solver_matrix
-from lmpy.linalg.blas import Array, norms
-from lmpy.options import Names
 from lmpy.plots import drawing
 from lmpy.plots.added_variables import added_variable_panel
 

@@ -15,12 +15,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from lmpy.errors import DataError
+from lmpy.common.blas import Array, matmul, norms
+from lmpy.common.errors import DataError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
 from lmpy.linalg.absorb.effects import projection_on_dummies
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import LazyMatrix
 
 # As in `lm`, a column adds nothing if the others leave less than this part of it.

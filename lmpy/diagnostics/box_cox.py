@@ -20,11 +20,11 @@ import pandas as pd
 from scipy import optimize, special
 
 from lmpy.columns.values import TIMES
+from lmpy.common.blas import Array, all_finite, norms
+from lmpy.common.errors import DataError, count
+from lmpy.common.options import checked
 from lmpy.diagnostics.auxiliary import Residuals, covariance_notes
-from lmpy.errors import DataError, count
 from lmpy.fit.fit import Fit
-from lmpy.linalg.blas import Array, all_finite, norms
-from lmpy.options import checked
 from lmpy.plots.profile import profile_likelihood
 from lmpy.report import checks
 from lmpy.report.layout import Part

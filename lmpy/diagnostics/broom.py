@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.table import to_pandas
+from lmpy.common.blas import Array, norms
 from lmpy.design.newdata import new_response
 from lmpy.diagnostics.influence import Influence
 from lmpy.fit import likelihood
@@ -19,7 +20,6 @@ from lmpy.inference.estimates import coefficient_estimates
 from lmpy.inference.prediction import Request, predict
 from lmpy.inference.summary import overall_test, r_squared, within_r_squared
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array, norms
 from lmpy.typing import NewData
 
 

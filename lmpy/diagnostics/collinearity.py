@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.errors import DataError, LmpyError, first_few, warn
+from lmpy.common.blas import Array, triangulate
+from lmpy.common.errors import DataError, LmpyError, first_few, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.fitting import problem
-from lmpy.linalg.blas import Array, triangulate
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.rank import condition_number
 from lmpy.linalg.solution import Solution

@@ -18,7 +18,7 @@ import numpy as np
 import scipy.linalg
 from scipy import optimize, special
 
-from lmpy.linalg.blas import Array, matmul
+from lmpy.common.blas import Array, matmul
 
 
 def probability_negative(weights: Array) -> float:

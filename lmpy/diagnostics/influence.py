@@ -17,11 +17,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import count, warn
+from lmpy.common.blas import Array, matmul, norms
+from lmpy.common.errors import count, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import CANCELLED, leverages, regress_indicators
 from lmpy.fit.residuals import on_data_rows, positive, solver_matrix, weighted_residuals
-from lmpy.linalg.blas import Array, matmul, norms
 
 
 def _ratio(numerator: Array, denominator: Array | float) -> Array:

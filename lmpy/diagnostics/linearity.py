@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, LmpyError
 from lmpy.diagnostics.auxiliary import Residuals, covariance_notes, f_ratio
 from lmpy.diagnostics.results import HypothesisTest
-from lmpy.errors import DataError, LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix
-from lmpy.linalg.blas import Array
 
 
 def _powers(residuals: Residuals, powers: Array) -> Array:

@@ -12,7 +12,7 @@ So one wild value does not bend the curve:
 
 import numpy as np
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 
 SPAN = 2 / 3
 ROBUST_REFITS = 3

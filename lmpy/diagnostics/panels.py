@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
 from lmpy.diagnostics.influence import Influence
 from lmpy.diagnostics.lowess import lowess
-from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, positive, weighted_residuals
-from lmpy.linalg.blas import Array
 from lmpy.plots import drawing, labels
 
 SMOOTHED_ROWS = 20_000  # With more rows, the smoother is fitted to a random sample of this many.

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmpy.columns.values import Factor, Numbers, Value, as_vector
-from lmpy.errors import LmpyError, did_you_mean, warn
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError, did_you_mean, warn
+from lmpy.common.options import Names
 from lmpy.fit.contributions import Contribution
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals
@@ -23,9 +25,7 @@ from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import label, names_in
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.blas import Array
 from lmpy.means.captions import covariance_caption
-from lmpy.options import Names
 from lmpy.plots import drawing, labels
 from lmpy.plots.colours import LIGHT_POINTS
 

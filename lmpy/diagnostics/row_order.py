@@ -8,14 +8,14 @@ import pandas as pd
 from lmpy.columns.convert import to_value
 from lmpy.columns.table import row_vector
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, count
 from lmpy.design.clusters import named_column
 from lmpy.design.frame import ModelFrame
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.time_order import require_time_order
-from lmpy.errors import DataError, count
 from lmpy.fit.fit import Fit
 from lmpy.formula.syntax import spell_name
-from lmpy.linalg.blas import Array
 from lmpy.typing import NeweyWest, RowOption
 
 

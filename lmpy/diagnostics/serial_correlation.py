@@ -5,12 +5,12 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import special
 
+from lmpy.common.errors import DataError, LmpyError
 from lmpy.design.snapshot import Snapshot
 from lmpy.diagnostics.auxiliary import Residuals, f_ratio
 from lmpy.diagnostics.durbin_watson import exact_tails, normal_tails
 from lmpy.diagnostics.results import HypothesisTest
 from lmpy.diagnostics.row_order import row_order
-from lmpy.errors import DataError, LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.typing import RowOption
 

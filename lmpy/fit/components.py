@@ -7,13 +7,13 @@ import pandas as pd
 
 from lmpy.columns.labels import labels
 from lmpy.columns.values import Factor, Numbers
+from lmpy.common.blas import Array
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import NewRows
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
 from lmpy.formula.syntax import label
-from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.reflections import reflected_response, reflection_signs, top_of_q
 

@@ -15,11 +15,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from lmpy.common.blas import Array, matmul
+from lmpy.common.errors import RowsNotKept
 from lmpy.design.frame import ModelFrame
-from lmpy.errors import RowsNotKept
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals
-from lmpy.linalg.blas import Array, matmul
 from lmpy.linalg.matrix import LazyMatrix
 
 

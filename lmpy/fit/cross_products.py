@@ -1,10 +1,10 @@
 """The cross-products of the residuals of several responses, which are formed only for what needs them."""
 
-from lmpy.errors import DataError
+from lmpy.common.blas import Array, triangulate
+from lmpy.common.errors import DataError
+from lmpy.common.limits import MAX_JOINT_RESPONSES
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import weighted_residuals
-from lmpy.limits import MAX_JOINT_RESPONSES
-from lmpy.linalg.blas import Array, triangulate
 
 
 def refuse_too_many_responses(fit: Fit, purpose: str, instead: str) -> None:

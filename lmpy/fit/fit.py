@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError, RowsNotKept
 from lmpy.design.data_summary import DataSummary
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
-from lmpy.errors import LmpyError, RowsNotKept
 from lmpy.fit.totals import ResidualSummary, RowTotals
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import minimum_norm
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from lmpy.common.errors import DataError, FormulaError, first_few, warn
 from lmpy.design.absorbed import warn_of_instruments
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.recode import variable_names
-from lmpy.errors import DataError, FormulaError, first_few, warn
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.totals import RowTotals
 from lmpy.formula.terms import refuse_absorbed

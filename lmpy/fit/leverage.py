@@ -12,13 +12,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lmpy.errors import LmpyError
+from lmpy.common.blas import Array, matmul, norms
+from lmpy.common.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive, solver_matrix
 from lmpy.linalg.absorb.effects import projection_on_dummies
 from lmpy.linalg.absorb.links import EXACT_LEVELS
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array, matmul, norms
 
 # A difference that is less than this part of its terms has lost four digits, and is found another way.
 CANCELLED = 1e-4

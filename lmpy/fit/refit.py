@@ -11,6 +11,7 @@ import pandas as pd
 from lmpy.columns.convert import to_value
 from lmpy.columns.table import Columns, Table
 from lmpy.columns.values import Numbers
+from lmpy.common.errors import DataError, LmpyError
 from lmpy.design.clusters import cluster_options
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
@@ -18,7 +19,6 @@ from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import FittedTable, Snapshot
 from lmpy.design.specification import ROW_OPTIONS, WAYS, Specification, read, specify
 from lmpy.design.vcov import refuse_given_matrix, takes_clusters
-from lmpy.errors import DataError, LmpyError
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.fit.residuals import positive

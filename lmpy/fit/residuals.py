@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from lmpy.common.blas import Array
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Fit
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lmpy.common.blas import Array
 from lmpy.design.data_summary import DataSummary
 from lmpy.design.frame import ModelFrame
-from lmpy.linalg.blas import Array
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from typing import TypeAlias
 from formulaic.parser import DefaultOperatorResolver
 from formulaic.parser.types import Factor, OrderedSet, Term
 
-from lmpy.errors import FormulaError
+from lmpy.common.errors import FormulaError
+from lmpy.common.limits import MAX_COLUMNS, MAX_PRODUCTS
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, names_in
-from lmpy.limits import MAX_COLUMNS, MAX_PRODUCTS
 
 TermSet: TypeAlias = OrderedSet[Term]
 

@@ -21,10 +21,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.columns.values import PLAIN_NUMBERS, Numbers, Value, as_numbers
-from lmpy.errors import DataError
+from lmpy.common.blas import EPSILON, Array
+from lmpy.common.errors import DataError
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.syntax import Call, Chain, Node, label, name_node, walk
-from lmpy.linalg.blas import EPSILON, Array
 
 FUNCTION_RULES: dict[str, Callable[[Array], Array]] = {
     **dict.fromkeys(["(", "I", "offset", "+"], np.ones_like),

@@ -19,10 +19,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmpy import contrasts, habits
+from lmpy import contrasts
 from lmpy.columns.convert import to_value
 from lmpy.columns.values import Numbers, Value, number, strings
-from lmpy.errors import DataError, FormulaError, did_you_mean, first_few
+from lmpy.common import habits
+from lmpy.common.errors import DataError, FormulaError, did_you_mean, first_few
+from lmpy.common.limits import MAX_CONSTANTS
 from lmpy.formula import user
 from lmpy.formula.functions import FUNCTIONS
 from lmpy.formula.functions.calendar import CALENDAR
@@ -30,7 +32,6 @@ from lmpy.formula.functions.registry import Function, no_such_function
 from lmpy.formula.learned import Context, Key, Learned, Pending, Reason, Stage
 from lmpy.formula.statistics import Constant
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, TableColumn, backticks_hint
-from lmpy.limits import MAX_CONSTANTS
 
 CONSTANTS: dict[str, Any] = (
     dict.fromkeys(["T", "True"], True)

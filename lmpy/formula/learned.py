@@ -24,7 +24,7 @@ from enum import Enum, auto
 from typing import Literal, TypeVar, cast
 
 from lmpy.columns.values import Factor
-from lmpy.errors import DataError
+from lmpy.common.errors import DataError
 from lmpy.formula.statistics import Levels, Statistic
 from lmpy.formula.syntax import Node
 

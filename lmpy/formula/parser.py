@@ -14,10 +14,10 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from lmpy.errors import FormulaError
+from lmpy.common.errors import FormulaError
+from lmpy.common.limits import MAX_FORMULA_LENGTH, MAX_NESTING
+from lmpy.common.numerals import format_number
 from lmpy.formula.syntax import RESERVED, Call, Chain, Literal, Name, Node, Span, TableColumn, quote, spell_name
-from lmpy.limits import MAX_FORMULA_LENGTH, MAX_NESTING
-from lmpy.numerals import format_number
 
 TOKEN = re.compile(
     r"""

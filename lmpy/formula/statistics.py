@@ -18,7 +18,7 @@ import scipy.linalg
 
 from lmpy.columns.concatenate import concatenate
 from lmpy.columns.values import Factor, Value, as_factor
-from lmpy.linalg.blas import Array, matmul, norms
+from lmpy.common.blas import Array, matmul, norms
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from lmpy.errors import FormulaError
+from lmpy.common.errors import FormulaError
 
 RESERVED = frozenset(
     {"if", "else", "repeat", "while", "function", "for", "next", "break", "in"}

@@ -21,7 +21,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import TypeGuard
 
-from lmpy.errors import did_you_mean, warn
+from lmpy.common.errors import did_you_mean, warn
 from lmpy.formula.algebra import Expander, is_dot, self_crossed
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Node, Span, name_node, names_in, spell_name, walk

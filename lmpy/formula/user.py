@@ -10,8 +10,8 @@ import pandas as pd
 from lmpy.columns.convert import to_value
 from lmpy.columns.times import time_index
 from lmpy.columns.values import Factor, Numbers, Value
-from lmpy.errors import DataError
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
 
 
 def _labels(factor: Factor) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 from lmpy.report.layout import Part
 from lmpy.report.printable import Result
 from lmpy.report.tables import anova_table

@@ -12,6 +12,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from lmpy.columns.values import Factor
+from lmpy.common.blas import Array, matmul, norms, triangulate, upper_cross_product
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import regress_indicators
 from lmpy.fit.residuals import positive, solver_matrix
@@ -19,7 +20,6 @@ from lmpy.inference.cr2 import MAX_CLUSTER_CELLS, MAX_CROSSING_LEVELS, cluster_a
 from lmpy.inference.singletons import lies_within
 from lmpy.inference.support import NEGLIGIBLE, Shares, Support, few_clusters
 from lmpy.linalg.absorb.solve import absorbed_least_squares
-from lmpy.linalg.blas import Array, matmul, norms, triangulate, upper_cross_product
 from lmpy.linalg.matrix import LazyMatrix
 
 # Nearer than this to 1, a cluster's leverage along an axis leaves its residuals nothing to show.

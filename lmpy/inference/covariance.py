@@ -10,10 +10,10 @@ from typing import ClassVar
 import numpy as np
 import scipy.linalg
 
-from lmpy.errors import count, warn
+from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.common.errors import count, warn
 from lmpy.fit.fit import Fit
 from lmpy.inference.support import Support
-from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 
 
 @dataclass(frozen=True)

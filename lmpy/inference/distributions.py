@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 
 # Past this many values, the log of a tail is interpolated between as many integrals, which keeps eight digits.
 MOST_INTEGRALS = 2000

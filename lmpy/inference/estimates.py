@@ -17,10 +17,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from lmpy.common.blas import Array, matmul, norms
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value, t_multiplier, t_p_value
-from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import BLOCK_CELLS
 
 

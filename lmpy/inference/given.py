@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from lmpy.errors import DataError, first_few
+from lmpy.common.blas import EPSILON, Array, matmul, norms, solve_triangle, triangulate
+from lmpy.common.errors import DataError, first_few
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Sandwich
-from lmpy.linalg.blas import EPSILON, Array, matmul, norms, solve_triangle, triangulate
 from lmpy.typing import GivenMatrix
 
 # How far a correlation may be off, as when the matrix was saved with eight digits.

@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.errors import DataError, LmpyError, did_you_mean, first_few, warn
+from lmpy.common.blas import Array, norms, triangulate
+from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few, warn
+from lmpy.common.numerals import format_number
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, quote
@@ -20,8 +22,6 @@ from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.blas import Array, norms, triangulate
-from lmpy.numerals import format_number
 from lmpy.report.layout import Title, wrap_code
 
 

@@ -5,11 +5,11 @@ from typing import Any, Literal, TypeAlias, overload
 
 import pandas as pd
 
-from lmpy.errors import LmpyError, warn
+from lmpy.common.errors import LmpyError, warn
+from lmpy.common.options import Level, checked
 from lmpy.fit.fit import Fit
 from lmpy.formula.syntax import Call, Name, Node
 from lmpy.inference.prediction import Request
-from lmpy.options import Level, checked
 from lmpy.report.printable import Printable
 from lmpy.typing import Interval, NewData, RowOption
 

@@ -15,8 +15,8 @@ import numpy as np
 import scipy.linalg
 from scipy import special
 
+from lmpy.common.blas import Array, matmul, norms
 from lmpy.inference.distributions import spread_distribution, t_multiplier
-from lmpy.linalg.blas import Array, matmul, norms
 
 # With correlations near 1 the tail bends sharply at small values, which need points of their own.
 NEAR_ZERO = (0, 0.002, 0.005, 0.01, 0.02, 0.035)

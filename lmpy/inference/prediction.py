@@ -9,9 +9,11 @@ import pandas as pd
 
 from lmpy.columns.table import row_vector
 from lmpy.columns.values import TIMES, Factor, Numbers, as_vector
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, LmpyError, count, warn
+from lmpy.common.options import is_number
 from lmpy.design.design import Design
 from lmpy.design.newdata import NewRows, offset_nodes, read_new
-from lmpy.errors import DataError, LmpyError, count, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import absorbed_variance
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, predict_encoded, solver_matrix
@@ -20,9 +22,7 @@ from lmpy.formula.syntax import Node, name_node, names_in
 from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
-from lmpy.options import is_number
 from lmpy.typing import Interval, NewData
 
 

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.values import Factor
-from lmpy.errors import DataError, count, first_few
+from lmpy.common.blas import Array, norms
+from lmpy.common.errors import DataError, count, first_few
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import leverages
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
@@ -21,7 +22,6 @@ from lmpy.inference.concentration import Grouping, cluster_support, row_support,
 from lmpy.inference.covariance import Sandwich
 from lmpy.inference.cr2 import BellMcCaffrey, cluster_axes
 from lmpy.inference.singletons import count_levels, counted_effects, without_singletons
-from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.reduce import triangulate_blocks
 
 Clusters: TypeAlias = Sequence[tuple[str, Factor]]

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.inference.concentration import row_support
@@ -35,7 +36,6 @@ from lmpy.inference.robust import (
     unit_residuals,
 )
 from lmpy.inference.serial import Windows, autocorrelated
-from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.projection import cross_codes
 from lmpy.linalg.separate import batches
 

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lmpy.errors import warn
+from lmpy.common.blas import Array
+from lmpy.common.errors import warn
 from lmpy.fit.fit import Fit, rows_not_kept
 from lmpy.inference.covariance import Covariance, Sandwich
-from lmpy.linalg.blas import Array
 
 
 @dataclass(frozen=True, kw_only=True)

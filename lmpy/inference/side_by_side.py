@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels as as_index
+from lmpy.common.errors import first_few
+from lmpy.common.options import Names, checked, choose, rule_for
 from lmpy.design.time_units import slope_units
-from lmpy.errors import first_few
 from lmpy.fit import likelihood
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import grouping
@@ -18,7 +19,6 @@ from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import FStatistic, coefficient_estimates
 from lmpy.inference.summary import overall_test, r_squared, within_r_squared
 from lmpy.inference.table_rows import check_labels, chosen_rows, shared_rows
-from lmpy.options import Names, checked, choose, rule_for
 from lmpy.report.layout import Part
 from lmpy.report.paper import Cell, Line, PaperTable, estimate_cells, statistic_cell
 from lmpy.report.printable import PrintDigits, Result

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 
 
 def without_singletons(factors: Sequence[Array], used: Array) -> Array:

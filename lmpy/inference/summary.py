@@ -6,8 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 import pandas as pd
 
+from lmpy.common.blas import Array, norms
+from lmpy.common.errors import count, first_few, warn
 from lmpy.design.time_units import slope_units
-from lmpy.errors import count, first_few, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import weighted_residuals
 from lmpy.formula.functions.summaries import QUARTILES, quantiles
@@ -16,7 +17,6 @@ from lmpy.inference.coefficients import coefficient_table
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates, FStatistic, coefficient_estimates
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array, norms
 from lmpy.report import fits, tables
 from lmpy.report.layout import Aside, Part, Title
 from lmpy.report.printable import Result

@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.errors import first_few, warn
-from lmpy.linalg.blas import Array, matmul, norms
+from lmpy.common.blas import Array, matmul, norms
+from lmpy.common.errors import first_few, warn
 from lmpy.linalg.matrix import BLOCK_CELLS
 
 # A smaller part of an estimate along an axis is rounding error.

@@ -12,9 +12,9 @@ from itertools import product
 
 import numpy as np
 
+from lmpy.common.errors import LmpyError, did_you_mean, first_few
+from lmpy.common.options import Names
 from lmpy.design.design import Design
-from lmpy.errors import LmpyError, did_you_mean, first_few
-from lmpy.options import Names
 
 # Each variable of a coefficient, with the ending for its level or column: (("wool", "B"), ("tension", "M")).
 Parts = tuple[tuple[str, str], ...]

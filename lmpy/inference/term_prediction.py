@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.errors import LmpyError
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
 from lmpy.fit.contributions import Contribution, constant
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import on_data_rows
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.inference.prediction import Request, predict_new, requested_columns
-from lmpy.linalg.blas import Array
 from lmpy.typing import NewData
 
 

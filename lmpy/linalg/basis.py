@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 
 
 class Basis(NamedTuple):

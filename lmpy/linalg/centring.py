@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Origin, Origins, derivatives, layout_of
 from lmpy.linalg.products import Coded, Names, Product, RowSelection

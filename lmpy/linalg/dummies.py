@@ -6,7 +6,7 @@ times the first, and taking that multiple away leaves (0, 0, 2) without any roun
 
 import numpy as np
 
-from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.centring import FAR
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Derivative, Origin, Origins

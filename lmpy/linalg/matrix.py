@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lmpy.linalg.blas import Array, matmul, upper_cross_product
+from lmpy.common.blas import Array, matmul, upper_cross_product
 from lmpy.linalg.products import Names, Product, RowSelection, expand
 from lmpy.linalg.tabulate import Indicators, cell_coding, count_cells, indicators
 

@@ -28,7 +28,7 @@ import numpy as np
 import scipy.linalg
 from scipy import sparse
 
-from lmpy.linalg.blas import Array, matmul
+from lmpy.common.blas import Array, matmul
 from lmpy.linalg.products import Coded, Names, Product
 
 # A model's terms in order. Each gives, by name, a numeric variable's number of columns or a factor's coding.

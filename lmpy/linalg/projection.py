@@ -22,8 +22,8 @@ import scipy.linalg
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from lmpy.errors import DataError
-from lmpy.linalg.blas import Array, matmul, triangulate
+from lmpy.common.blas import Array, matmul, triangulate
+from lmpy.common.errors import DataError
 from lmpy.linalg.separate import triangulate_separately
 
 # The most numbers that a projection may hold, beyond a few for each row.

@@ -5,7 +5,7 @@ is the last that gets NA. LAPACK's pivoting would choose by length instead, so t
 triangle. Here the third column is the sum of the first two:
 
 >>> import numpy as np
->>> from lmpy.linalg.blas import triangulate
+>>> from lmpy.common.blas import triangulate
 >>> from lmpy.linalg.rank import set_aside_aliased
 >>> x = np.array([[1.0, 0, 1, 2], [0, 1, 1, 3], [1, 1, 2, 0], [2, 0, 2, 1]])
 >>> set_aside_aliased(triangulate(x), needed=np.full(4, 1e-7), most=4).kept
@@ -19,7 +19,7 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import blas, lapack
 
-from lmpy.linalg.blas import EPSILON, Array, invert_triangle, matmul, norms, triangulate
+from lmpy.common.blas import EPSILON, Array, invert_triangle, matmul, norms, triangulate
 from lmpy.linalg.separate import is_joint
 from lmpy.linalg.triangle import Triangle
 

@@ -19,7 +19,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.linalg.blas import Array, invert_triangle, matmul, norms, solve_triangle, triangulate
+from lmpy.common.blas import Array, invert_triangle, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.matrix import LazyMatrix
 
 # Rounding errors may grow this much before a route is not trusted, which leaves 12 digits.

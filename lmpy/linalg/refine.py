@@ -15,7 +15,7 @@ import math
 
 import numpy as np
 
-from lmpy.linalg.blas import EPSILON, Array, invert_triangle, matmul, norms, solve_triangle, triangulate
+from lmpy.common.blas import EPSILON, Array, invert_triangle, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.reduce import triangulate_blocks
 from lmpy.linalg.separate import batches

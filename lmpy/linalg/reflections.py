@@ -8,7 +8,7 @@ factorisation of Q₁ − S, where each sign in the diagonal S is chosen against
 import numpy as np
 import scipy.linalg
 
-from lmpy.linalg.blas import Array, solve_triangle
+from lmpy.common.blas import Array, solve_triangle
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solution import Solution
 

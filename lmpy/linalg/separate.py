@@ -11,7 +11,7 @@ form of a triangle has one row of those lengths in place of the corner:
 The columns of X with any one response are then that response's own triangle, and can be merged or refitted as such.
 
 >>> import numpy as np
->>> from lmpy.linalg.blas import triangulate
+>>> from lmpy.common.blas import triangulate
 >>> from lmpy.linalg.separate import triangulate_separately
 >>> xy = np.array([[1.0, 2.0, 1.0], [2.0, 3.0, 0.0], [3.0, 7.0, 5.0], [4.0, 8.0, 2.0]])
 >>> r = triangulate_separately(xy, responses=2)
@@ -22,7 +22,7 @@ The columns of X with any one response are then that response's own triangle, an
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.linalg.blas import Array, matmul, norms
+from lmpy.common.blas import Array, matmul, norms
 from lmpy.linalg.matrix import BLOCK_CELLS, LazyMatrix
 
 # How many reflections are applied at once.

@@ -22,9 +22,9 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from lmpy.errors import DataError
+from lmpy.common.blas import EPSILON, Array, invert_triangle, matmul, norms, solve_triangle, triangulate
+from lmpy.common.errors import DataError
 from lmpy.linalg.basis import Basis, ordered_basis
-from lmpy.linalg.blas import EPSILON, Array, invert_triangle, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.centring import measured_from
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.products import Names, Product

@@ -25,11 +25,11 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from lmpy.errors import DataError
-from lmpy.limits import MAX_JOINT_RESPONSES
+from lmpy.common.blas import Array, all_finite, invert_triangle, matmul, norms, solve_triangle
+from lmpy.common.errors import DataError
+from lmpy.common.limits import MAX_JOINT_RESPONSES
 from lmpy.linalg import reduce
 from lmpy.linalg.basis import ordered_basis
-from lmpy.linalg.blas import Array, all_finite, invert_triangle, matmul, norms, solve_triangle
 from lmpy.linalg.centring import choose_origins, choose_shift, measured_from
 from lmpy.linalg.dummies import dummy_origins
 from lmpy.linalg.matrix import LazyMatrix

@@ -6,9 +6,9 @@ keys are those of docs/file-format.md, so the classes behind them can change whi
 
 from typing import TypedDict
 
+from lmpy.common.blas import Array
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.basis import Basis
-from lmpy.linalg.blas import Array
 from lmpy.linalg.origin import Origins
 from lmpy.linalg.products import Names
 from lmpy.linalg.rank import Pivoted

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 from lmpy.linalg.products import Coded, Product, expand
 
 

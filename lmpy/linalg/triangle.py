@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.linalg.blas import Array, matmul, triangulate
+from lmpy.common.blas import Array, matmul, triangulate
 from lmpy.linalg.origin import Layout, Origin, Origins, derivatives, places
 from lmpy.linalg.separate import is_joint, triangulate_separately
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import DataError, LmpyError, first_few
-from lmpy.linalg.blas import Array, norms
+from lmpy.common.blas import Array, norms
+from lmpy.common.errors import DataError, LmpyError, first_few
+from lmpy.common.progress import progress_bar
 from lmpy.local.smoother import LocalProblem
-from lmpy.report.progress import progress_bar
 
 # The search is in powers of two times each coordinate's standard deviation. At this one a coordinate hardly counts.
 WIDE = 4

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.values import Numbers, as_vector
-from lmpy.errors import LmpyError
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
 from lmpy.formula.syntax import Node, names_in
-from lmpy.linalg.blas import Array
 from lmpy.local.smoother import LocalProblem
 from lmpy.means.captions import held_caption
 from lmpy.means.grid import ReferenceGrid

@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 from lmpy.linalg.rank import needed_length
 
 BLOCK_POINTS = 128

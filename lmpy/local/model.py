@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
+from lmpy.common.blas import Array, norms
+from lmpy.common.errors import LmpyError, count, warn
+from lmpy.common.options import FilePath, Level, checked
 from lmpy.design.frame import refuse_infinite
 from lmpy.design.newdata import NewRows, read_new
-from lmpy.errors import LmpyError, count, warn
 from lmpy.fit.residuals import on_data_rows, predict_encoded
 from lmpy.formula.syntax import Node
 from lmpy.inference import prediction
 from lmpy.inference.estimates import Estimates
 from lmpy.inference.model import Model
-from lmpy.linalg.blas import Array, norms
 from lmpy.local import figures
 from lmpy.local.kernel import LocalEstimates
 from lmpy.local.smoother import FitStatistics, LocalProblem, as_coordinates
-from lmpy.options import FilePath, Level, checked
 from lmpy.plots import drawing
 from lmpy.report.fits import DIGITS, kernel_block, smoother_lines
 from lmpy.report.layout import Part
@@ -63,7 +63,7 @@ class LocalModel(Model):
         >>> smooth = lmpy.local_lm("accel ~ times", lmpy.datasets.load("mcycle"), bandwidth=1.5)
         >>> smooth.save("smooth.json")  # doctest: +ELLIPSIS
         Traceback (most recent call last):
-        lmpy.errors.LmpyError: ... cannot be saved, ...
+        lmpy.common.errors.LmpyError: ... cannot be saved, ...
         """
         raise LmpyError(
             "A local regression cannot be saved, because each prediction is a new fit to the rows, and a file holds "

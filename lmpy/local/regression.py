@@ -5,9 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from lmpy.common.errors import DataError, LmpyError
+from lmpy.common.options import Count, Formula, Label, NaAction, Size, Tolerance, checked
 from lmpy.design.learning import design_and_frame
 from lmpy.design.specification import read, specify, terms_for
-from lmpy.errors import DataError, LmpyError
 from lmpy.fit.fit import Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.formula.parser import parse
@@ -16,7 +17,6 @@ from lmpy.formula.terms import refuse_absorbed
 from lmpy.local.bandwidth import bandwidth_cholesky, cross_validate
 from lmpy.local.model import LocalModel
 from lmpy.local.smoother import LocalProblem, as_coordinates, default_coordinates
-from lmpy.options import Count, Formula, Label, NaAction, Size, Tolerance, checked
 from lmpy.typing import ColumnLike, ContrastsOption, Env, RowOption, TableLike
 
 

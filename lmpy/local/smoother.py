@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.columns.values import Numbers, Value, describe
+from lmpy.common.blas import Array, norms
+from lmpy.common.errors import DataError, LmpyError
+from lmpy.common.progress import progress_bar
 from lmpy.design.data_summary import source_columns
 from lmpy.diagnostics.influence import Influence
-from lmpy.errors import DataError, LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
 from lmpy.formula.syntax import Node, name_node
-from lmpy.linalg.blas import Array, norms
 from lmpy.local.kernel import LocalEstimates, Smoother
-from lmpy.report.progress import progress_bar
 
 # A row with a larger hat value is isolated: without it, the fit there is a wild extrapolation.
 ISOLATED = 0.99

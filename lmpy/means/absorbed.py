@@ -18,13 +18,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError, first_few
 from lmpy.design.margins import absorbed_columns
-from lmpy.errors import LmpyError, first_few
 from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.absorb.average import proportional_effect
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array
 from lmpy.linalg.solution import Solution
 from lmpy.means.averaging import MeanWeights, needed_for, spread
 from lmpy.means.grid import ReferenceGrid

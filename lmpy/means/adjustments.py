@@ -21,13 +21,13 @@ import numpy as np
 import scipy.linalg
 from scipy import special
 
-from lmpy.errors import LmpyError
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
+from lmpy.common.numerals import format_number
 from lmpy.inference.distributions import f_p_value, for_each_df, range_p_value, range_quantile, t_multiplier
 from lmpy.inference.estimates import Estimates
 from lmpy.inference.multivariate_t import LargestT
-from lmpy.linalg.blas import Array
 from lmpy.means.contrasts import Contrasts
-from lmpy.numerals import format_number
 
 Adjustment: TypeAlias = Literal["tukey", "dunnett", "mvt", "sidak", "scheffe", "holm", "bonferroni", "fdr", "none"]
 

@@ -15,8 +15,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from lmpy.common.blas import Array
 from lmpy.design.cells import Cells
-from lmpy.linalg.blas import Array
 
 MeanWeights: TypeAlias = Literal["equal", "proportional", "cells"]
 

@@ -16,12 +16,12 @@ from numbers import Real
 import numpy as np
 
 from lmpy.columns.values import as_vector
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError, first_few, warn
 from lmpy.design.cells import Cells
-from lmpy.errors import LmpyError, first_few, warn
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, names_in
-from lmpy.linalg.blas import Array
 from lmpy.means.plotted_means import Points
 
 

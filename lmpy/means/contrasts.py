@@ -18,12 +18,12 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.convert import to_value
-from lmpy.errors import LmpyError, count, did_you_mean, first_few
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError, count, did_you_mean, first_few
+from lmpy.common.numerals import format_number
+from lmpy.common.options import Rule, is_number, list_of
 from lmpy.formula.functions.factors import place_of
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.blas import Array
-from lmpy.numerals import format_number
-from lmpy.options import Rule, is_number, list_of
 
 ContrastMethod: TypeAlias = Literal["pairwise", "revpairwise", "trt.vs.ctrl", "consec", "poly", "eff"]
 Weights: TypeAlias = Sequence[float] | np.ndarray | pd.Series | Mapping[str, float] | Mapping[float, float]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import LmpyError
+from lmpy.common.errors import LmpyError
 from lmpy.means.contrasts import groups_of, level_text
 from lmpy.plots import drawing, labels
 from lmpy.plots.colours import MOST_COLOURS, colours

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from lmpy.columns.values import as_vector
-from lmpy.errors import LmpyError
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
-from lmpy.linalg.blas import Array
 from lmpy.means import line_points
 from lmpy.means.band_weights import band_weights
 from lmpy.means.captions import NOT_ESTIMABLE, band_caption, held_caption

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from lmpy.columns.values import Numbers, as_vector
+from lmpy.common.errors import LmpyError, warn
+from lmpy.common.options import Names
 from lmpy.design.data_summary import seasons
-from lmpy.errors import LmpyError, warn
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance, Sandwich, classical
 from lmpy.means import line_points
@@ -25,7 +26,6 @@ from lmpy.means.marginal import MeanType
 from lmpy.means.plotted_means import Points
 from lmpy.means.plotted_scale import PlottedScale
 from lmpy.means.seasons import seasons_apart
-from lmpy.options import Names
 from lmpy.plots import drawing
 from lmpy.typing import Interval, NewData
 

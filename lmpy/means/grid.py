@@ -19,18 +19,18 @@ import pandas as pd
 
 from lmpy.columns.convert import to_value
 from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, as_numbers, as_vector
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few
+from lmpy.common.limits import MAX_CELL_VALUES, MAX_SEQUENCE
 from lmpy.design.cells import Cells
 from lmpy.design.data_summary import DataSummary, source_columns
 from lmpy.design.design import Design
 from lmpy.design.margins import absorbed_columns
 from lmpy.design.newdata import conform
-from lmpy.errors import DataError, LmpyError, did_you_mean, first_few
 from lmpy.fit.fit import Fit
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import Node, names_in
-from lmpy.limits import MAX_CELL_VALUES, MAX_SEQUENCE
-from lmpy.linalg.blas import Array
 from lmpy.means.averaging import MeanWeights, Shares
 from lmpy.means.nested import find_nesting
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmpy.columns.values import TIMES, Numbers, as_vector
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
 from lmpy.design.newdata import LABELLING
-from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
-from lmpy.linalg.blas import Array
 from lmpy.means.captions import value_names
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.line_points import fitted_column

@@ -10,7 +10,7 @@ from string import ascii_letters
 
 import numpy as np
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 
 
 def letters_of(alike: Array) -> list[str]:

@@ -11,12 +11,12 @@ import numpy as np
 
 from lmpy.columns.table import Table, to_pandas
 from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, as_vector
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, LmpyError, first_few
 from lmpy.design.cells import Cells
 from lmpy.design.margins import absorbed_columns
 from lmpy.design.newdata import conform
-from lmpy.errors import DataError, LmpyError, first_few
 from lmpy.fit.fit import Fit
-from lmpy.linalg.blas import Array
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.plotted_means import Points
 from lmpy.typing import NewData

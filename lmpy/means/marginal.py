@@ -10,8 +10,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, TypeAlias
 
+from lmpy.common.errors import LmpyError
+from lmpy.common.options import Names
 from lmpy.design.data_summary import seasons
-from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Name, Node
@@ -26,7 +27,6 @@ from lmpy.means.nested import nesting_note
 from lmpy.means.results import MarginalMeans
 from lmpy.means.scale import Scale, scale_name
 from lmpy.means.seasons import seasons_apart
-from lmpy.options import Names
 
 MeanType: TypeAlias = Literal["link", "response"]
 

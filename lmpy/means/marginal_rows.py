@@ -21,13 +21,13 @@ import numpy as np
 from scipy import sparse
 
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_numbers
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
+from lmpy.common.limits import MAX_GRID_VALUES
 from lmpy.contrasts import Contrast
 from lmpy.design.cells import Cells
-from lmpy.errors import DataError
 from lmpy.formula.derivative import derivative
 from lmpy.formula.syntax import Node, names_in
-from lmpy.limits import MAX_GRID_VALUES
-from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import BLOCK_CELLS
 from lmpy.means.averaging import MeanWeights, Shares, needed_for, spread
 from lmpy.means.grid import ReferenceGrid

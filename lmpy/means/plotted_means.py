@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
 from lmpy.design.cells import Cells
-from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance, classical
 from lmpy.inference.estimates import Coefficients, Estimates
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array
 from lmpy.means.absorbed import ALIASED, WithAverageEffect, average_effect
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.grid import ReferenceGrid

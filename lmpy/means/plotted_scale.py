@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmpy.columns.values import as_vector
+from lmpy.common.blas import Array
 from lmpy.fit.fit import Fit
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.blas import Array
 from lmpy.means.line_points import fitted_column
 from lmpy.means.marginal import MeanType
 from lmpy.means.scale import Scale, varying_columns

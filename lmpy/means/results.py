@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import LmpyError, first_few
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError, first_few
+from lmpy.common.numerals import format_number
+from lmpy.common.options import Label, Level, checked
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.blas import Array
 from lmpy.means.adjustments import Adjustment, adjusted, adjustment_notes
 from lmpy.means.contrasts import ContrastMethod, Differences, NamedWeights, check_pairs, contrasts_of, groups_of
 from lmpy.means.figures import plot_comparisons, plot_means
 from lmpy.means.letters import letters_of
 from lmpy.means.scale import Scale
-from lmpy.numerals import format_number
-from lmpy.options import Label, Level, checked
 from lmpy.plots import drawing
 from lmpy.report.layout import Part
 from lmpy.report.means import estimate_name, means_report

@@ -20,13 +20,13 @@ import numpy as np
 from scipy import special
 
 from lmpy.columns.values import as_vector, number
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError, count, warn
 from lmpy.design.design import Design
-from lmpy.errors import LmpyError, count, warn
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import Call, Chain, Name, Node, name_node
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.blas import Array
 
 
 class Inverse(NamedTuple):

@@ -10,7 +10,8 @@ import numpy as np
 
 from lmpy.columns.times import time_unit
 from lmpy.columns.values import TIMES, Factor, Numbers, as_numbers, as_vector
-from lmpy.errors import FormulaError, LmpyError
+from lmpy.common.errors import FormulaError, LmpyError
+from lmpy.common.options import Names
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, label, name_node, names_in, walk
@@ -23,7 +24,6 @@ from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal import averaging_notes, chosen_axes, grid_for, scale_notes
 from lmpy.means.marginal_rows import Slope, marginal_rows
 from lmpy.means.results import MarginalMeans
-from lmpy.options import Names
 
 
 def emtrends(

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from lmpy.common.errors import LmpyError, did_you_mean, first_few
+from lmpy.common.numerals import format_number, format_numbers
+from lmpy.common.options import Names, checked
 from lmpy.design.design import crossed, factor_of
-from lmpy.errors import LmpyError, did_you_mean, first_few
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
@@ -23,8 +25,6 @@ from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal import chosen_axes
 from lmpy.means.marginal_rows import marginal_rows
 from lmpy.means.seasons import seasons_apart
-from lmpy.numerals import format_number, format_numbers
-from lmpy.options import Names, checked
 from lmpy.plots import drawing
 from lmpy.report.layout import Aside, Grid, Part, Title, wrap_code
 from lmpy.report.printable import Result

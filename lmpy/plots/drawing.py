@@ -14,8 +14,8 @@ import pandas as pd
 from lmpy.columns.convert import is_instance
 from lmpy.columns.times import wall_clock
 from lmpy.columns.values import TIMES, Numbers, Value
-from lmpy.errors import LmpyError
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
 from lmpy.plots.colours import GUIDE, LINE, POINTS
 
 if TYPE_CHECKING:

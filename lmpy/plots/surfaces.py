@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 from lmpy.plots.colours import GUIDE
 
 MOST_SHOWN = 2000

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lmpy.numerals import format_number, format_numbers, signif
+from lmpy.common.numerals import format_number, format_numbers, signif
 from lmpy.report.layout import Aside, Grid, Part, Title
 from lmpy.report.tables import anova_table, format_p_values
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from lmpy.errors import count
-from lmpy.linalg.blas import Array
-from lmpy.numerals import format_general, format_number, format_numbers, round_decimal, zap_small
+from lmpy.common.blas import Array
+from lmpy.common.errors import count
+from lmpy.common.numerals import format_general, format_number, format_numbers, round_decimal, zap_small
 from lmpy.report.layout import Aside, Grid, Part, Strip, Title, widest, wrap_code
 from lmpy.report.tables import format_p_values
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lmpy.numerals import format_number, format_numbers, round_decimal, signif, zap_small
+from lmpy.common.numerals import format_number, format_numbers, round_decimal, signif, zap_small
 from lmpy.report.layout import Grid, Part, Title, pad, widest
 
 

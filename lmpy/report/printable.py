@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias, TypeVar, cast
 
 import pandas as pd
 
-from lmpy.habits import missing_attribute
-from lmpy.options import checked, whole_number
+from lmpy.common.habits import missing_attribute
+from lmpy.common.options import checked, whole_number
 from lmpy.report import layout, markup
 from lmpy.report.layout import Part
 

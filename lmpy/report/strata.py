@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lmpy.linalg.blas import Array
-from lmpy.numerals import format_number, format_numbers, zap_small
+from lmpy.common.blas import Array
+from lmpy.common.numerals import format_number, format_numbers, zap_small
 from lmpy.report.fits import brief
 from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
 from lmpy.report.tables import anova_table

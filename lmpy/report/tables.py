@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lmpy.linalg.blas import EPSILON, Array
-from lmpy.numerals import format_number, format_numbers, round_decimal, zap_small
+from lmpy.common.blas import EPSILON, Array
+from lmpy.common.numerals import format_number, format_numbers, round_decimal, zap_small
 from lmpy.report.layout import Aside, Grid, Part, widest
 
 LEGEND = "Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1"

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from lmpy.common.errors import warn
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.recode import change_of_coding
-from lmpy.errors import warn
 from lmpy.fit.fit import Fit, Solver, rows_not_kept
 from lmpy.fit.fitting import fit_frame, fit_triangle
 from lmpy.fit.merged import refit_merged

@@ -7,11 +7,11 @@ scope ~ a * b * c, the terms a:c and b:c may be added, but not yet a:b:c.
 
 from collections.abc import Sequence
 
-from lmpy.errors import LmpyError
+from lmpy.common.errors import LmpyError
+from lmpy.common.options import Scope
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import Terms
 from lmpy.formula.update import updated
-from lmpy.options import Scope
 
 Term = tuple[str, ...]
 

@@ -17,7 +17,10 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.errors import DataError, LmpyError, did_you_mean
+from lmpy.common.blas import Array, norms
+from lmpy.common.errors import DataError, LmpyError, did_you_mean
+from lmpy.common.limits import MAX_COLUMNS
+from lmpy.common.options import Scope
 from lmpy.fit.fit import Fit
 from lmpy.fit.likelihood import log_mean_square
 from lmpy.formula.terms import Terms
@@ -25,9 +28,6 @@ from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.given import Given
-from lmpy.limits import MAX_COLUMNS
-from lmpy.linalg.blas import Array, norms
-from lmpy.options import Scope
 from lmpy.report.layout import Title, wrap_code
 from lmpy.selection.candidates import Candidates, VariableReader
 from lmpy.selection.scope import Term, addable, droppable, scope_terms, term_keys, upper_model, with_added

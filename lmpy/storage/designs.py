@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmpy.columns.values import Factor, Value
+from lmpy.common.limits import MAX_COLUMNS
 from lmpy.design.absorbed import AbsorbedFactor
 from lmpy.design.design import LOGICAL_LEVELS, ONE_COLUMN, Categories, Covariate, Design, Variable
 from lmpy.design.learning import NO_CODES
@@ -13,7 +14,6 @@ from lmpy.design.specification import WAYS, Contrasts, MatrixColumn, Specificati
 from lmpy.design.vcov import refuse_clusters
 from lmpy.formula.syntax import label, name_node
 from lmpy.formula.terms import Terms
-from lmpy.limits import MAX_COLUMNS
 from lmpy.storage.fields import Field, Record, unless_none
 from lmpy.storage.formulas import read_expression, read_learned, read_terms, write_learned, write_terms
 from lmpy.storage.values import CONTRASTS, read_contrast, read_value, write_contrast, write_value

@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 import numpy as np
 from scipy import sparse
 
+from lmpy.common.blas import Array
 from lmpy.design.design import Covariate, Design
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
@@ -12,7 +13,6 @@ from lmpy.linalg.absorb.links import Links, find_links
 from lmpy.linalg.absorb.merge import MergedSolution, Part
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.absorb.tables import Tables, cross_tabulate, diagonal_matrix
-from lmpy.linalg.blas import Array
 from lmpy.linalg.origin import Layout, Origin, derivatives
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.state import absorbed_state_of, state_of

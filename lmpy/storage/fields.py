@@ -6,7 +6,7 @@ JSON has no NaN or infinity, so those are text. Any other number has the shortes
 [0.1, -0.0, 'Infinity']
 >>> Field({"kept": [0, 7]}, "fit")["kept"].indices(3)
 Traceback (most recent call last):
-lmpy.errors.LmpyError: fit.kept must be a list of whole numbers from 0 to 2.
+lmpy.common.errors.LmpyError: fit.kept must be a list of whole numbers from 0 to 2.
 """
 
 import math
@@ -19,9 +19,9 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from lmpy.errors import LmpyError, first_few
-from lmpy.limits import MAX_FILE_VALUES
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError, first_few
+from lmpy.common.limits import MAX_FILE_VALUES
 
 T = TypeVar("T")
 Record = dict[str, Any]

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.errors import LmpyError
-from lmpy.limits import MAX_FILE_BYTES, MAX_FILE_NESTING, MAX_FILE_PARTS
+from lmpy.common.errors import LmpyError
+from lmpy.common.limits import MAX_FILE_BYTES, MAX_FILE_NESTING, MAX_FILE_PARTS
 from lmpy.storage.fields import VERSION, Field, Record, TooLarge, refuse_too_many
 
 FORMAT = "lmpy fit"

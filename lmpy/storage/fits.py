@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lmpy.common.errors import LmpyError, first_few
 from lmpy.design.design import Design
 from lmpy.design.snapshot import is_same
-from lmpy.errors import LmpyError, first_few
 from lmpy.fit.fit import Fit, Solver
 from lmpy.formula.evaluate import capture
 from lmpy.formula.syntax import spell_name

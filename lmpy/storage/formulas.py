@@ -5,13 +5,13 @@ from typing import Any, get_args
 
 import numpy as np
 
-from lmpy.errors import FormulaError, LmpyError
+from lmpy.common.errors import FormulaError, LmpyError
+from lmpy.common.limits import MAX_DEGREE
 from lmpy.formula.learned import Key, Learned, Reason
 from lmpy.formula.parser import parse
 from lmpy.formula.statistics import Constant, Knots, Levels, Moments, Recurrence, Statistic
 from lmpy.formula.syntax import Call, Node, walk
 from lmpy.formula.terms import Terms, expand
-from lmpy.limits import MAX_DEGREE
 from lmpy.storage.fields import Field, Record, write_number, write_vector
 from lmpy.storage.values import ORDERS, read_value, write_value
 

@@ -11,15 +11,15 @@ from dataclasses import replace
 import numpy as np
 
 from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, strings
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError, warn
 from lmpy.design.design import Design
-from lmpy.errors import LmpyError, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import Call, Node, names_in
 from lmpy.formula.user import same_values
-from lmpy.linalg.blas import Array
 from lmpy.storage.fields import Field, Record
 from lmpy.storage.files import Unreadable
 from lmpy.storage.formulas import read_expression

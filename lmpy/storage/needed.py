@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from lmpy.columns.values import Value
+from lmpy.common.errors import LmpyError
 from lmpy.design.design import Design
 from lmpy.design.learning import template_of
 from lmpy.design.newdata import nodes_to_predict
 from lmpy.design.specification import ARRAY_OPTIONS, WAYS
-from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.formula.evaluate import REASONS
 from lmpy.formula.learned import Learned

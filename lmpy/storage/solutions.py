@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
+from lmpy.common.blas import Array
 from lmpy.design.design import Covariate, Design
 from lmpy.design.recode import variable_names
-from lmpy.linalg.blas import Array
 from lmpy.linalg.origin import Derivative, Origin, Origins
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.state import State, from_state, state_of

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from decimal import Decimal
 
 from lmpy.columns.values import Factor, Numbers
+from lmpy.common.limits import MAX_JOINT_RESPONSES
 from lmpy.design.cells import CellCounts, Cells
 from lmpy.design.data_summary import ColumnSummary, DataSummary, seasons, source_columns
 from lmpy.design.design import Design
@@ -11,7 +12,6 @@ from lmpy.fit.cross_products import residual_factor
 from lmpy.fit.fit import Fit
 from lmpy.fit.totals import ResidualSummary, RowTotals
 from lmpy.inference.summary import has_uneven_weights, residual_quartiles
-from lmpy.limits import MAX_JOINT_RESPONSES
 from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_number, write_vector
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 
 from lmpy.columns.times import SEVERAL_ZONES
 from lmpy.columns.values import Factor, Numbers, Value
+from lmpy.common.errors import LmpyError
+from lmpy.common.limits import MAX_COLUMNS
 from lmpy.contrasts import Contrast
-from lmpy.errors import LmpyError
-from lmpy.limits import MAX_COLUMNS
 from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_vector
 
 KINDS = ("number", "integer", "float32", "logical", "date", "datetime", "duration", "period", "factor")

@@ -17,11 +17,11 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.errors import DataError, LmpyError, warn
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, LmpyError, warn
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.covariance import Covariance
-from lmpy.linalg.blas import Array
 from lmpy.report.fits import brief
 from lmpy.report.layout import wrap_code
 from lmpy.variance import multivariate

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
+from lmpy.common.blas import Array
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
-from lmpy.linalg.blas import Array
 from lmpy.report.fits import more_responses, responses_shown
 from lmpy.report.layout import Part, Title
 

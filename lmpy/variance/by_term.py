@@ -28,11 +28,12 @@ from scipy import sparse
 
 from lmpy.columns.labels import labels
 from lmpy.columns.values import Numbers
+from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
+from lmpy.common.errors import DataError, LmpyError, first_few, warn
 from lmpy.contrasts import Contrast, named_contrast
 from lmpy.design.design import Categories, Design, crossed
 from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding
-from lmpy.errors import DataError, LmpyError, first_few, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
 from lmpy.formula.evaluate import Scope
@@ -40,7 +41,6 @@ from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import names_in
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.summary import warn_if_perfect
-from lmpy.linalg.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import Recoding
 from lmpy.report.layout import Title, wrap_code

@@ -23,13 +23,13 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
+from lmpy.common.blas import Array, norms
+from lmpy.common.errors import warn
 from lmpy.design.data_summary import source_columns
 from lmpy.design.margins import absorbed_columns
-from lmpy.errors import warn
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array, norms
 from lmpy.variance.by_term import term_effects, type_number
 from lmpy.variance.strata import INTERCEPT, WITHIN, Strata, Stratum
 from lmpy.variance.strata_tables import of_type

@@ -19,12 +19,12 @@ import pandas as pd
 import scipy.linalg
 
 from lmpy.columns.labels import labels
-from lmpy.errors import DataError
+from lmpy.common.blas import Array, matmul, norms, solve_triangle
+from lmpy.common.errors import DataError
+from lmpy.common.options import choose
 from lmpy.fit.cross_products import refuse_too_many_responses, residual_factor
 from lmpy.fit.fit import Fit
 from lmpy.inference.distributions import f_p_value
-from lmpy.linalg.blas import Array, matmul, norms, solve_triangle
-from lmpy.options import choose
 
 # The statistic, its F, and the two degrees of freedom.
 Test = tuple[float, float, float, float]

@@ -17,19 +17,19 @@ import numpy as np
 import scipy.linalg
 
 from lmpy.columns.values import Factor, Numbers, Value, as_vector
+from lmpy.common.blas import Array, matmul, norms
+from lmpy.common.errors import LmpyError
+from lmpy.common.limits import MAX_GRID_VALUES
 from lmpy.design.design import Covariate, Design
 from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding
-from lmpy.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.inference.singletons import lies_within
-from lmpy.limits import MAX_GRID_VALUES
 from lmpy.linalg.absorb.effects import projection_on_dummies
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.separate import triangulate_separately
 from lmpy.variance.wald import Restrictions

@@ -22,11 +22,11 @@ import scipy.linalg
 from scipy import special
 
 from lmpy.columns.labels import labels
-from lmpy.errors import DataError, LmpyError, count, first_few
+from lmpy.common.blas import Array, matmul, norms, solve_triangle
+from lmpy.common.errors import DataError, LmpyError, count, first_few
+from lmpy.common.numerals import format_numbers
 from lmpy.fit.fitting import problem
 from lmpy.inference.distributions import f_p_value
-from lmpy.linalg.blas import Array, matmul, norms, solve_triangle
-from lmpy.numerals import format_numbers
 from lmpy.report.layout import Grid, Part, Title
 from lmpy.report.printable import Result
 from lmpy.report.tables import format_p_values

@@ -17,14 +17,14 @@ from functools import reduce
 import numpy as np
 
 from lmpy.columns.values import Factor, Numbers, Value
+from lmpy.common.blas import Array, norms
+from lmpy.common.errors import DataError, warn
 from lmpy.design.design import Design, factor_of
 from lmpy.design.learning import is_categorical
-from lmpy.errors import DataError, warn
 from lmpy.fit.fit import Fit
 from lmpy.fit.fitting import problem
 from lmpy.formula.syntax import Name, names_in
 from lmpy.formula.terms import Terms
-from lmpy.linalg.blas import Array, norms
 from lmpy.linalg.projection import Grouped, cross_codes, successive_triangles
 from lmpy.linalg.rank import needed_length, set_aside_aliased
 from lmpy.linalg.separate import triangulate_separately

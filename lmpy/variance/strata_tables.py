@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from lmpy.columns.labels import labels
-from lmpy.errors import warn
+from lmpy.common.blas import EPSILON, Array, matmul, norms, triangulate
+from lmpy.common.errors import warn
 from lmpy.fit.fit import Fit
 from lmpy.inference.summary import warn_if_perfect
-from lmpy.linalg.blas import EPSILON, Array, matmul, norms, triangulate
 from lmpy.linalg.rank import needed_length, set_aside_aliased
 from lmpy.report import strata as report
 from lmpy.report.fits import more_responses, responses_shown

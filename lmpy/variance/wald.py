@@ -20,16 +20,16 @@ import pandas as pd
 import scipy.linalg
 
 from lmpy.columns.labels import labels
+from lmpy.common.blas import Array, matmul, norms
+from lmpy.common.errors import DataError, LmpyError
 from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding
-from lmpy.errors import DataError, LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import coefficient_factor
 from lmpy.inference.summary import warn_if_perfect
-from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.report.layout import Title, wrap_code
 from lmpy.variance import by_term
 from lmpy.variance.by_response import ResponseTests, long_table

@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose
 
 from lmpy import DataError, FormulaError, LmpyError, anova, biglm, datasets, lm
 from lmpy.big import sources
-from lmpy.report import progress
+from lmpy.common import progress
 
 from ..strategies import formulas, options, tables
 from ..support import LONGLEY, assert_same_fit, correct_digits, simulated

@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster, get_worker
 
 from lmpy import DataError, biglm, lm
-from lmpy.report import progress
+from lmpy.common import progress
 
 from ..support import assert_same_fit, simulated
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lmpy.columns.convert import to_value
-from lmpy.errors import FormulaError
+from lmpy.common.errors import FormulaError
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Learned, Stage
 from lmpy.formula.parser import parse

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import lmpy
 from lmpy import datasets, lm, newey_west
-from lmpy.errors import LmpyError
+from lmpy.common.errors import LmpyError
 
 R = {
     "Newey-West": [2.46760606309, 0.285684920297, 4.27288064717e-05],

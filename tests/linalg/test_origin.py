@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import biglm, lm, lm_fit, local_lm, model_matrix
-from lmpy.errors import DataError
+from lmpy.common.errors import DataError
 
 from .test_routes import ROUTES
 

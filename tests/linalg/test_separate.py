@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import anova, aov, biglm, lm, lm_fit
-from lmpy.errors import DataError
-from lmpy.limits import MAX_JOINT_RESPONSES
+from lmpy.common.errors import DataError
+from lmpy.common.limits import MAX_JOINT_RESPONSES
 
 MANY = MAX_JOINT_RESPONSES + 1
 

@@ -17,13 +17,13 @@ from formulaic.transforms import basis_spline
 from formulaic.transforms import poly as three_term_basis
 
 from lmpy.columns.values import Numbers, Value, as_numbers, as_vector
-from lmpy.errors import DataError, warn
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, warn
+from lmpy.common.limits import MAX_BASIS, MAX_DEGREE
 from lmpy.formula.functions.registry import flag, recycled, register, whole
 from lmpy.formula.functions.summaries import quantiles
 from lmpy.formula.learned import Context
 from lmpy.formula.statistics import Knots, Moments, Recurrence
-from lmpy.limits import MAX_BASIS, MAX_DEGREE
-from lmpy.linalg.blas import Array
 
 
 def _numbered(basis: Array) -> Numbers:

@@ -14,9 +14,9 @@ import numpy as np
 
 from lmpy.columns.times import PERIOD_UNITS, time_index, time_unit, wall_clock
 from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_vector, describe
-from lmpy.errors import DataError
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
 from lmpy.formula.functions.registry import register
-from lmpy.linalg.blas import Array
 
 # Written out, since the names that strftime gives depend on the machine's locale.
 SEASONS = {

@@ -8,12 +8,12 @@ import scipy.linalg
 from scipy import sparse
 
 from lmpy.columns.values import Factor, Numbers, Value
+from lmpy.common.errors import DataError, LmpyError
+from lmpy.common.limits import MAX_BASIS, MAX_COLUMNS
 from lmpy.contrasts import NAMES, Contrast, named_contrast
-from lmpy.errors import DataError, LmpyError
 from lmpy.formula.functions.factors import as_categories, place_of
 from lmpy.formula.functions.registry import register, texts, whole, word
 from lmpy.formula.learned import Context
-from lmpy.limits import MAX_BASIS, MAX_COLUMNS
 
 
 def _completed(given: Numbers, columns: int) -> Contrast:

@@ -10,12 +10,12 @@ import numpy as np
 
 from lmpy.columns.labels import trimmed
 from lmpy.columns.values import PLAIN_NUMBERS, Factor, Value, as_factor, as_labels, from_labels, parse_number
-from lmpy.errors import DataError, did_you_mean, first_few
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, did_you_mean, first_few
+from lmpy.common.limits import MAX_SEQUENCE
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, word
 from lmpy.formula.learned import Context
 from lmpy.formula.syntax import quote
-from lmpy.limits import MAX_SEQUENCE
-from lmpy.linalg.blas import Array
 
 
 def relabelled(factor: Factor, labels: Value) -> Factor:

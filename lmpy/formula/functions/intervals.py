@@ -7,15 +7,15 @@ from itertools import pairwise
 import numpy as np
 
 from lmpy.columns.values import Factor, Numbers, Value, as_numbers, as_vector
-from lmpy.errors import DataError, warn
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, warn
+from lmpy.common.limits import MAX_COLUMNS
+from lmpy.common.numerals import format_general
 from lmpy.formula.functions.factors import relabelled
 from lmpy.formula.functions.operators import on_one_scale
 from lmpy.formula.functions.registry import flag, register, whole
 from lmpy.formula.learned import Context
 from lmpy.formula.statistics import Moments
-from lmpy.limits import MAX_COLUMNS
-from lmpy.linalg.blas import Array
-from lmpy.numerals import format_general
 
 
 def _equal_breaks(context: Context, values: Array, intervals: int) -> Array:

@@ -12,13 +12,13 @@ from lmpy.columns.concatenate import concatenate
 from lmpy.columns.convert import to_value
 from lmpy.columns.times import wall_clock
 from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_numbers, as_vector, logical, parse_number
-from lmpy.errors import DataError, first_few, warn
+from lmpy.common.blas import Array, all_finite
+from lmpy.common.errors import DataError, first_few, warn
+from lmpy.common.numerals import round_decimal, signif
 from lmpy.formula.functions.operators import aligned, on_one_scale, parse_times
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
 from lmpy.formula.learned import Context
 from lmpy.formula.syntax import Call, Node
-from lmpy.linalg.blas import Array, all_finite
-from lmpy.numerals import round_decimal, signif
 
 # R's name for each, and numpy's. A formula may use either, as in asin(x) or np.arcsin(x).
 SAME_NAME = ("abs", "sign", "sqrt", "exp", "expm1", "log2", "log10", "log1p", "floor", "trunc")

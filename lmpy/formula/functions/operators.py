@@ -10,13 +10,13 @@ import pandas as pd
 
 from lmpy.columns.labels import dictionary_order, folded
 from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
-from lmpy.errors import DataError, first_few, warn
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError, first_few, warn
+from lmpy.common.limits import MAX_BASIS, MAX_CONSTANTS
 from lmpy.formula.functions.calendar import SEASONS
 from lmpy.formula.functions.registry import common_length, register, texts, word
 from lmpy.formula.learned import Context, Stage
 from lmpy.formula.syntax import Call
-from lmpy.limits import MAX_BASIS, MAX_CONSTANTS
-from lmpy.linalg.blas import Array
 
 
 def aligned(x: Value, y: Value) -> tuple[Array, Array, tuple[str, ...] | None]:

@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lmpy.columns.values import Factor, Numbers, Value, as_factor
-from lmpy.errors import DataError, did_you_mean
+from lmpy.common.errors import DataError, did_you_mean
+from lmpy.common.habits import advice
 from lmpy.formula.learned import Context
-from lmpy.habits import advice
 
 F = TypeVar("F", bound=Callable[..., Any])
 DOTS = "..."

@@ -8,11 +8,11 @@ import numpy as np
 
 from lmpy.columns.concatenate import concatenate
 from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, as_vector, number, strings
-from lmpy.errors import DataError
+from lmpy.common.blas import Array
+from lmpy.common.errors import DataError
 from lmpy.formula.functions.registry import flag, register, scalar, whole
 from lmpy.formula.learned import Context
 from lmpy.formula.statistics import Moments
-from lmpy.linalg.blas import Array
 
 AS_CONSTANT = "Work it out beforehand, and write the number in its place."
 QUARTILES = np.linspace(0, 1, 5)

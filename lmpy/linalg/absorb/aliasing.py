@@ -13,7 +13,7 @@ have within parts of the same length, but the second was 10¹² times as long:
 
 import numpy as np
 
-from lmpy.linalg.blas import EPSILON, Array, matmul, norms, solve_triangle
+from lmpy.common.blas import EPSILON, Array, matmul, norms, solve_triangle
 from lmpy.linalg.rank import find_rank, needed_length
 
 

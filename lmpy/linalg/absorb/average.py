@@ -1,7 +1,7 @@
 """The average of the absorbed effects over the fitted rows."""
 
+from lmpy.common.blas import Array
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array
 
 
 def proportional_effect(solution: AbsorbedSolution) -> tuple[Array, float]:

@@ -10,7 +10,7 @@
 
 import numpy as np
 
-from lmpy.linalg.blas import Array
+from lmpy.common.blas import Array
 from lmpy.linalg.centring import FAR, choose_origins, choose_shift, measured_from
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Origins

@@ -24,7 +24,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from lmpy.linalg.blas import Array, solve_triangle
+from lmpy.common.blas import Array, solve_triangle
 
 # How many conditions to take in at a time. A few rows usually say all that the others do.
 BATCH = 8000

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lmpy.common.blas import Array
 from lmpy.linalg.absorb.equations import Equations
 from lmpy.linalg.absorb.normalise import as_treatment
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.blas import Array
 
 
 def projection_on_dummies(solution: AbsorbedSolution, codes: Sequence[Array], roots: Array, columns: Array) -> Array:

@@ -23,9 +23,9 @@ from scipy.linalg import lapack
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
-from lmpy.errors import DataError
+from lmpy.common.blas import Array, invert_triangle, matmul
+from lmpy.common.errors import DataError
 from lmpy.linalg.absorb.tables import Tables, diagonal_matrix, times
-from lmpy.linalg.blas import Array, invert_triangle, matmul
 
 # The iteration stops when it has cut the residual by this much.
 TOLERANCE = 1e-13

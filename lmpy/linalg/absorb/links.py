@@ -22,9 +22,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from lmpy.common.blas import Array
 from lmpy.linalg.absorb.cycles import further_null_space, gram_null_space
 from lmpy.linalg.absorb.tables import Tables, table, times
-from lmpy.linalg.blas import Array
 
 # The rank is exact if the factors after the two largest have at most this many levels in all.
 EXACT_LEVELS = 2000

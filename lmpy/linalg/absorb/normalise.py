@@ -18,9 +18,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from lmpy.common.blas import Array
 from lmpy.linalg.absorb.links import tidied
 from lmpy.linalg.absorb.tables import diagonal_matrix
-from lmpy.linalg.blas import Array
 
 
 def as_treatment(effects: Array, null: Any, sizes: Sequence[int]) -> Array:

@@ -21,12 +21,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.errors import DataError
+from lmpy.common.blas import EPSILON, Array, all_finite, invert_triangle, norms
+from lmpy.common.errors import DataError
 from lmpy.linalg.absorb.equations import Equations, not_converged
 from lmpy.linalg.absorb.tables import Tables, times
 from lmpy.linalg.absorb.totals import level_totals
 from lmpy.linalg.absorb.within import WithinColumns, WithinMatrix
-from lmpy.linalg.blas import EPSILON, Array, all_finite, invert_triangle, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.reduce import SMALL_WORK, error_growth
 from lmpy.linalg.solve import FEW_RESPONSES, to_triangle

@@ -21,12 +21,12 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
+from lmpy.common.blas import Array, matmul, norms
 from lmpy.linalg.absorb.equations import Equations
 from lmpy.linalg.absorb.links import EXACT_LEVELS, Links
 from lmpy.linalg.absorb.normalise import as_treatment
 from lmpy.linalg.absorb.tables import Tables, times
 from lmpy.linalg.absorb.within import WithinColumns, WithinMatrix
-from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import BLOCK_CELLS, LazyMatrix
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import minimum_norm

@@ -16,7 +16,8 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from lmpy.errors import DataError
+from lmpy.common.blas import Array, matmul, norms
+from lmpy.common.errors import DataError
 from lmpy.linalg.absorb.aliasing import with_exact_aliases
 from lmpy.linalg.absorb.centring import centred, relative_ranges
 from lmpy.linalg.absorb.equations import Equations
@@ -24,7 +25,6 @@ from lmpy.linalg.absorb.links import Links, find_links
 from lmpy.linalg.absorb.reduce import between, reduce_within
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.absorb.tables import Tables, cross_tabulate
-from lmpy.linalg.blas import Array, matmul, norms
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Derivative, Origins
 from lmpy.linalg.products import Names

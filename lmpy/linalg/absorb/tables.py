@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lmpy.linalg.blas import Array, matmul
+from lmpy.common.blas import Array, matmul
 
 
 @dataclass

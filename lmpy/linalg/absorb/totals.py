@@ -13,8 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from lmpy.common.blas import Array
 from lmpy.linalg.absorb.tables import table
-from lmpy.linalg.blas import Array
 from lmpy.linalg.matrix import BLOCK_CELLS, LazyMatrix
 from lmpy.linalg.products import Product, expand
 from lmpy.linalg.tabulate import cell_coding, indicators

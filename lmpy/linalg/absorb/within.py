@@ -11,7 +11,7 @@
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from lmpy.linalg.blas import Array, matmul
+from lmpy.common.blas import Array, matmul
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.products import RowSelection
 

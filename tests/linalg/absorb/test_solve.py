@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lmpy.errors import DataError
+from lmpy.common.errors import DataError
 from lmpy.linalg.absorb import equations, links
 from lmpy.linalg.absorb.solve import absorbed_least_squares
 from lmpy.linalg.matrix import LazyMatrix

@@ -3,7 +3,7 @@
 R formats a vector as a whole. It finds the fewest digits that show every element to `digits`
 significant figures, and then takes fixed notation unless scientific notation is narrower:
 
->>> from lmpy.numerals import format_numbers
+>>> from lmpy.common.numerals import format_numbers
 >>> format_numbers([1.5, 10.25, 100], 4)
 ['  1.50', ' 10.25', '100.00']
 >>> format_numbers([1.5, 0.00000025], 4)

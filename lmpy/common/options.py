@@ -7,7 +7,7 @@
 ... def cut(level: Level = 0.95, side: Literal["low", "high"] = "low") -> None: ...
 >>> cut(side="hihg")
 Traceback (most recent call last):
-lmpy.errors.LmpyError: side must be one of 'low', 'high', not 'hihg'. Did you mean 'high'?
+lmpy.common.errors.LmpyError: side must be one of 'low', 'high', not 'hihg'. Did you mean 'high'?
 """
 
 import inspect
@@ -24,8 +24,8 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, cast, get
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import FormulaError, LmpyError, did_you_mean, first_few
-from lmpy.habits import advice
+from lmpy.common.errors import FormulaError, LmpyError, did_you_mean, first_few
+from lmpy.common.habits import advice
 
 F = TypeVar("F", bound=Callable[..., Any])
 

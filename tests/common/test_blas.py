@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lmpy.linalg.blas import all_finite
+from lmpy.common.blas import all_finite
 
 
 @pytest.mark.parametrize(("last", "finite"), [(1e308, True), (np.nan, False), (np.inf, False), (-np.inf, False)])

@@ -6,12 +6,12 @@ These are not aliases. A habit from elsewhere gets an error that teaches the one
 >>> fit = lmpy.lm("Gas ~ Temp", lmpy.datasets.load("whiteside"))
 >>> fit.params
 Traceback (most recent call last):
-lmpy.errors.NoSuchAttribute: A fit has no 'params'. Write fit.coef.
+lmpy.common.errors.NoSuchAttribute: A fit has no 'params'. Write fit.coef.
 """
 
 from typing import Literal
 
-from lmpy.errors import NoSuchAttribute
+from lmpy.common.errors import NoSuchAttribute
 
 Place = Literal["attribute", "option", "choice", "function"]
 

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, options, limits, numerals, other libraries' names, arrays and progress bars."""
