@@ -93,7 +93,7 @@ def _variables() -> pd.DataFrame:
 def _folder() -> Path:
     """A wheel has the files inside the package, and a checkout has them beside it."""
     package = Path(__file__).parent
-    return package / "data" if (package / "data").is_dir() else package.parent / "datasets"
+    return package / "example_data" if (package / "example_data").is_dir() else package.parent / "datasets"
 
 
 def _bumpus() -> pd.DataFrame:

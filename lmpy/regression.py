@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import to_value
-from lmpy.columns.table import Table
 from lmpy.common.errors import DataError, LmpyError
 from lmpy.common.options import AnovaType, Formula, Method, NaAction, Test, Tolerance, checked
+from lmpy.data.convert import to_value
+from lmpy.data.table import Table
 from lmpy.design.bare import as_matrix, bare_problem, column_of_ones
 from lmpy.design.clusters import cluster_options
 from lmpy.design.learning import design_and_frame

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lmpy.columns.table import Columns, Table
-from lmpy.columns.values import Numbers
 from lmpy.common.errors import DataError, FormulaError, count, first_few
 from lmpy.common.options import Formula, Method, Tolerance, is_number
+from lmpy.data.table import Columns, Table
+from lmpy.data.values import Numbers
 from lmpy.design.specification import ARRAY_OPTIONS
 from lmpy.formula.syntax import Name, names_in, spell_name
 from lmpy.formula.terms import expand, sides

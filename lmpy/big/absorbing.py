@@ -17,10 +17,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.concatenate import concatenate
-from lmpy.columns.values import Factor, Numbers
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
+from lmpy.data.values import Factor, Numbers, concatenate
 from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Protocol, TypeAlias, Unpack
 
 from lmpy.big.passes import add_source, fit_source
 from lmpy.big.readers import open_source
-from lmpy.columns.table import Table
 from lmpy.common.errors import LmpyError
 from lmpy.common.options import Change, Formula, Method, NaAction, Rule, Tolerance, checked
+from lmpy.data.table import Table
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import WAYS, specify, terms_for
 from lmpy.design.vcov import is_classical

@@ -6,8 +6,8 @@ from functools import reduce
 from typing import Any
 
 from lmpy.big.sources import Source, T
-from lmpy.columns.convert import is_instance
 from lmpy.common.progress import bar_options, progress_bar
+from lmpy.data.convert import is_instance
 
 # The results that one Dask task merges.
 FAN_IN = 8

@@ -12,9 +12,9 @@ from typing import Any
 from lmpy.big.absorbing import AbsorbedChunks, Labelled, in_order_of, level_counts
 from lmpy.big.sources import Source
 from lmpy.big.survey import FITTED_ROW, ChunkReader, design_from, no_rows_in_chunks, survey_chunk
-from lmpy.columns.table import Columns
-from lmpy.columns.values import Factor, Numbers
 from lmpy.common.errors import DataError, LmpyError, UnseenLevel, first_few
+from lmpy.data.table import Columns
+from lmpy.data.values import Factor, Numbers
 from lmpy.design.data_summary import DataSummary
 from lmpy.design.design import Design
 from lmpy.design.frame import model_frame

@@ -16,9 +16,9 @@ import pandas as pd
 from lmpy.big.partitions import Dask
 from lmpy.big.sources import Source
 from lmpy.big.unfinished import from_the_start
-from lmpy.columns.convert import is_instance
-from lmpy.columns.table import Table
 from lmpy.common.errors import DataError, LmpyError
+from lmpy.data.convert import is_instance
+from lmpy.data.table import Table
 
 
 @contextmanager

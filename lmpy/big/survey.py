@@ -16,12 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.columns.concatenate import concatenate
-from lmpy.columns.table import Columns, Table
-from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.common.blas import Array, all_finite
 from lmpy.common.errors import DataError, first_few
 from lmpy.common.limits import MAX_COLUMNS
+from lmpy.data.table import Columns, Table
+from lmpy.data.values import Factor, Numbers, Value, concatenate
 from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
 from lmpy.design.design import Design
 from lmpy.design.frame import evaluate_all, model_frame, select_rows

@@ -2,7 +2,7 @@
 
 There may be a level for every few rows, so levels are kept as arrays, and are named and sorted only on request.
 
->>> from lmpy.columns.values import number, strings
+>>> from lmpy.data.values import number, strings
 >>> state, year = strings(["NY", "CA", "NY"]), number([2020, 2020, 2021], "integer")
 >>> factor, codes = AbsorbedFactor.of("state:year", [state, year])
 >>> factor.levels[codes].tolist()
@@ -17,10 +17,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
-from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, describe
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, warn
+from lmpy.data.labels import labels
+from lmpy.data.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, describe
 from lmpy.formula.syntax import label
 from lmpy.formula.terms import Terms, grouping
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import PERIODS_IN_MATRIX, to_value
-from lmpy.columns.table import Columns, Table, is_row, to_pandas
-from lmpy.columns.values import Numbers, Value
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, first_few
+from lmpy.data.convert import PERIODS_IN_MATRIX, to_value
+from lmpy.data.table import Columns, Table, is_row, to_pandas
+from lmpy.data.values import Numbers, Value
 from lmpy.design.design import Design
 from lmpy.design.specification import ARRAY_OPTIONS, MatrixColumn
 from lmpy.formula.syntax import Node, name_node, names_in

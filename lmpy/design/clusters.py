@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import is_instance, to_value
-from lmpy.columns.table import Table, row_vector
-from lmpy.columns.values import Factor, Value, as_factor
 from lmpy.common.errors import DataError, count
+from lmpy.data.convert import is_instance, to_value
+from lmpy.data.table import Table, row_vector
+from lmpy.data.values import Factor, Value, as_factor
 from lmpy.design.frame import ModelFrame
 from lmpy.design.snapshot import FittedTable, Snapshot
 from lmpy.design.specification import WAYS

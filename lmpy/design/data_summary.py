@@ -16,9 +16,9 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_vector
 from lmpy.common.blas import Array
 from lmpy.common.limits import MAX_CELL_VALUES, MAX_COLUMNS
+from lmpy.data.values import Factor, Numbers, Value, as_factor, as_vector
 from lmpy.design.cells import CellCounts, Cells, first_rows
 from lmpy.design.design import Design, factor_of
 from lmpy.design.frame import ModelFrame

@@ -21,10 +21,10 @@ from math import prod
 
 import numpy as np
 
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
-from lmpy.contrasts import INDICATORS, Contrast
+from lmpy.data.contrasts import INDICATORS, Contrast
+from lmpy.data.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.design.absorbed import AbsorbedFactor
 from lmpy.design.specification import Specification
 from lmpy.formula.learned import Learned

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.table import Columns
-from lmpy.columns.text import refuse_text_response
-from lmpy.columns.values import Factor, Numbers, Value, describe
 from lmpy.common.blas import Array, all_finite
 from lmpy.common.errors import DataError, count
+from lmpy.data.table import Columns
+from lmpy.data.untidy import refuse_text_response
+from lmpy.data.values import Factor, Numbers, Value, describe
 from lmpy.design.specification import Specification
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.functions.vectors import positions

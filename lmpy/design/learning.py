@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.columns.table import Columns
-from lmpy.columns.text import check_text
-from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few, warn
 from lmpy.common.limits import MAX_COLUMNS
-from lmpy.contrasts import NAMES
+from lmpy.data.contrasts import NAMES
+from lmpy.data.table import Columns
+from lmpy.data.untidy import check_text
+from lmpy.data.values import Factor, Numbers, Value
 from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
 from lmpy.design.design import ONE_COLUMN, Categories, Covariate, Design, Variable, factor_of
 from lmpy.design.frame import ModelFrame, model_frame

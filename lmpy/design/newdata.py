@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import is_instance
-from lmpy.columns.table import Columns, Table, to_pandas
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_vector, describe, parse_number
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, first_few
+from lmpy.data.convert import is_instance
+from lmpy.data.table import Columns, Table, to_pandas
+from lmpy.data.values import Factor, Numbers, Value, as_factor, as_vector, describe, parse_number
 from lmpy.design.absorbed import absorbed_variables
 from lmpy.design.bare import bare_rows
 from lmpy.design.design import Design

@@ -4,7 +4,7 @@ The step is the shortest gap between two times, measured on the calendar, and ev
 of it. These month ends are 29 and 61 days apart, which is one month and two:
 
 >>> import pandas as pd
->>> from lmpy.columns.convert import to_value
+>>> from lmpy.data.convert import to_value
 >>> ends = to_value(pd.to_datetime(["2024-01-31", "2024-02-29", "2024-04-30"]))
 >>> periods, step = count_periods(ends, "date")
 >>> periods.tolist(), step
@@ -16,10 +16,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.times import wall_clock
-from lmpy.columns.values import IN_SECONDS, PLAIN_NUMBERS, TIMES, Numbers, Value, describe
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
+from lmpy.data.times import wall_clock
+from lmpy.data.values import IN_SECONDS, PLAIN_NUMBERS, TIMES, Numbers, Value, describe
 
 DAY = 86400
 SECONDS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}

@@ -19,10 +19,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import is_instance
-from lmpy.columns.table import Columns, Table
-from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few
+from lmpy.data.convert import is_instance
+from lmpy.data.table import Columns, Table
+from lmpy.data.values import Factor, Numbers, Value
 from lmpy.design.specification import ARRAY_OPTIONS, ROW_OPTIONS
 from lmpy.design.variables import (
     OR_PASS_DATA,

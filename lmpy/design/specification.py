@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import to_value
-from lmpy.columns.header import UNNAMED
-from lmpy.columns.table import Columns, Table, row_vector
-from lmpy.columns.values import Numbers, Value, as_vector
 from lmpy.common.errors import DataError, FormulaError, LmpyError, first_few, warn
 from lmpy.common.options import choose
-from lmpy.contrasts import NAMES, Contrast, named_contrast
+from lmpy.data.contrasts import NAMES, Contrast, named_contrast
+from lmpy.data.convert import to_value
+from lmpy.data.table import Columns, Table, row_vector
+from lmpy.data.untidy import UNNAMED
+from lmpy.data.values import Numbers, Value, as_vector
 from lmpy.design.variables import (
     Variables,
     read_variable,

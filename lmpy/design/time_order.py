@@ -15,10 +15,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.table import Columns, Table
-from lmpy.columns.values import PLAIN_NUMBERS, TIMES, Factor, Numbers, Value
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
+from lmpy.data.table import Columns, Table
+from lmpy.data.values import PLAIN_NUMBERS, TIMES, Factor, Numbers, Value
 from lmpy.design.frame import ModelFrame
 from lmpy.design.snapshot import Snapshot
 from lmpy.formula.syntax import names_in

@@ -8,8 +8,8 @@
 ['Slopes are per month of period.']
 """
 
-from lmpy.columns.times import time_unit
-from lmpy.columns.values import Numbers
+from lmpy.data.times import time_unit
+from lmpy.data.values import Numbers
 from lmpy.design.design import Design
 from lmpy.formula.syntax import Call, Chain, Name, Node
 

@@ -26,10 +26,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import is_instance, to_value
-from lmpy.columns.table import Columns, Table
-from lmpy.columns.values import Numbers
 from lmpy.common.errors import DataError, FormulaError, did_you_mean, first_few
+from lmpy.data.convert import is_instance, to_value
+from lmpy.data.table import Columns, Table
+from lmpy.data.values import Numbers
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Literal, Name, Node, TableColumn, names_in, spell_name, walk
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.table import Table
 from lmpy.common.errors import DataError, LmpyError
+from lmpy.data.table import Table
 from lmpy.typing import GivenMatrix, NeweyWest, VcovChoice
 
 

@@ -19,10 +19,10 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from lmpy.columns.values import TIMES
 from lmpy.common.blas import Array, all_finite, norms
 from lmpy.common.errors import DataError, count
 from lmpy.common.options import checked
+from lmpy.data.values import TIMES
 from lmpy.diagnostics.auxiliary import Residuals, covariance_notes
 from lmpy.fit.fit import Fit
 from lmpy.plots.profile import profile_likelihood

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.table import to_pandas
 from lmpy.common.blas import Array, norms
+from lmpy.data.table import to_pandas
 from lmpy.design.newdata import new_response
 from lmpy.diagnostics.influence import Influence
 from lmpy.fit import likelihood

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import Array, triangulate
 from lmpy.common.errors import DataError, LmpyError, first_few, warn
+from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.fit.fitting import problem
 from lmpy.linalg.matrix import LazyMatrix

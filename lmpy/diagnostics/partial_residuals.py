@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmpy.columns.values import Factor, Numbers, Value, as_vector
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, did_you_mean, warn
 from lmpy.common.options import Names
+from lmpy.data.values import Factor, Numbers, Value, as_vector
 from lmpy.fit.contributions import Contribution
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals

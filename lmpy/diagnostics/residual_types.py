@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
+from lmpy.data.labels import labels
 from lmpy.fit.contributions import Contribution
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, weighted_residuals

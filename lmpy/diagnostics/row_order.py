@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import to_value
-from lmpy.columns.table import row_vector
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, count
+from lmpy.data.convert import to_value
+from lmpy.data.table import row_vector
+from lmpy.data.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.design.clusters import named_column
 from lmpy.design.frame import ModelFrame
 from lmpy.design.snapshot import Snapshot

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
-from lmpy.columns.values import Factor, Numbers
 from lmpy.common.blas import Array
+from lmpy.data.labels import labels
+from lmpy.data.values import Factor, Numbers
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import NewRows

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import to_value
-from lmpy.columns.table import Columns, Table
-from lmpy.columns.values import Numbers
 from lmpy.common.errors import DataError, LmpyError
+from lmpy.data.convert import to_value
+from lmpy.data.table import Columns, Table
+from lmpy.data.values import Numbers
 from lmpy.design.clusters import cluster_options
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame

@@ -3,7 +3,7 @@
 Arithmetic and the elementary functions have their textbook rules. Any other call, such as a spline or a user's own
 function, is differentiated numerically in its own argument, so that the rest of the expression costs it no digits.
 
->>> from lmpy.columns.values import number
+>>> from lmpy.data.values import number
 >>> from lmpy.formula.learned import Learned, Stage
 >>> from lmpy.formula.parser import parse
 >>> scope = Scope({"x": number([1, 4])}, 2, {}, Learned(), Stage.NEW)
@@ -20,9 +20,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.columns.values import PLAIN_NUMBERS, Numbers, Value, as_numbers
 from lmpy.common.blas import EPSILON, Array
 from lmpy.common.errors import DataError
+from lmpy.data.values import PLAIN_NUMBERS, Numbers, Value, as_numbers
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.syntax import Call, Chain, Node, label, name_node, walk
 

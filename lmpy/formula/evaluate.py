@@ -3,7 +3,7 @@
 A name is a column, else something in `env`, else a constant such as pi. A call is one of the user's own
 functions in `env`, else one in `FUNCTIONS`. There is nothing more, so a formula cannot run anything else.
 
->>> from lmpy.columns.values import number
+>>> from lmpy.data.values import number
 >>> from lmpy.formula.evaluate import Scope
 >>> from lmpy.formula.learned import Learned, Stage
 >>> from lmpy.formula.parser import parse
@@ -19,12 +19,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmpy import contrasts
-from lmpy.columns.convert import to_value
-from lmpy.columns.values import Numbers, Value, number, strings
 from lmpy.common import habits
 from lmpy.common.errors import DataError, FormulaError, did_you_mean, first_few
 from lmpy.common.limits import MAX_CONSTANTS
+from lmpy.data import contrasts
+from lmpy.data.convert import to_value
+from lmpy.data.values import Numbers, Value, number, strings
 from lmpy.formula import user
 from lmpy.formula.functions import FUNCTIONS
 from lmpy.formula.functions.calendar import CALENDAR

@@ -3,7 +3,7 @@
 `I(x - mean(x))` must subtract the same mean in `predict` as it did in the fit. So a function never summarises a
 column by itself. It calls `Context.learn`, which computes the statistic in the fit and looks it up afterwards:
 
->>> from lmpy.columns.values import number
+>>> from lmpy.data.values import number
 >>> from lmpy.formula.evaluate import Scope
 >>> from lmpy.formula.learned import Learned, Stage
 >>> from lmpy.formula.parser import parse
@@ -23,8 +23,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Literal, TypeVar, cast
 
-from lmpy.columns.values import Factor
 from lmpy.common.errors import DataError
+from lmpy.data.values import Factor
 from lmpy.formula.statistics import Levels, Statistic
 from lmpy.formula.syntax import Node
 

@@ -16,9 +16,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from lmpy.columns.concatenate import concatenate
-from lmpy.columns.values import Factor, Value, as_factor
 from lmpy.common.blas import Array, matmul, norms
+from lmpy.data.values import Factor, Value, as_factor, concatenate
 
 
 @dataclass(frozen=True)

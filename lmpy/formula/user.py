@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import to_value
-from lmpy.columns.times import time_index
-from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
+from lmpy.data.convert import to_value
+from lmpy.data.times import time_index
+from lmpy.data.values import Factor, Numbers, Value
 
 
 def _labels(factor: Factor) -> Array:

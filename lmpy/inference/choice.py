@@ -4,7 +4,7 @@ To add a covariance, write a function that returns a `Sandwich`, as those in `ro
 `lmpy.typing.CovarianceKind`, and call it here. Every test and interval then has it, since all are `Estimates`.
 """
 
-from lmpy.columns.values import as_factor
+from lmpy.data.values import as_factor
 from lmpy.design.clusters import UNNAMED
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.vcov import read_vcov, refuse_clusters, takes_clusters

@@ -11,8 +11,8 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from lmpy.columns.values import Factor
 from lmpy.common.blas import Array, matmul, norms, triangulate, upper_cross_product
+from lmpy.data.values import Factor
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import regress_indicators
 from lmpy.fit.residuals import positive, solver_matrix

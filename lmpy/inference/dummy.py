@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
 from lmpy.common.errors import LmpyError
+from lmpy.data.labels import labels
 from lmpy.design.design import Categories, crossed
 from lmpy.fit.fit import Fit
 from lmpy.linalg.absorb.effects import effects_in_order

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import Array, norms, triangulate
 from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few, warn
 from lmpy.common.numerals import format_number
+from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, quote

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.table import row_vector
-from lmpy.columns.values import TIMES, Factor, Numbers, as_vector
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, count, warn
 from lmpy.common.options import is_number
+from lmpy.data.table import row_vector
+from lmpy.data.values import TIMES, Factor, Numbers, as_vector
 from lmpy.design.design import Design
 from lmpy.design.newdata import NewRows, offset_nodes, read_new
 from lmpy.fit.fit import Fit

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.values import Factor
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import DataError, count, first_few
+from lmpy.data.values import Factor
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import leverages
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals

@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lmpy.columns.table import row_vector
-from lmpy.columns.values import Value, as_factor
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, count
 from lmpy.common.options import Rule, checked, whole_number
+from lmpy.data.table import row_vector
+from lmpy.data.values import Value, as_factor
 from lmpy.design.clusters import named_column
 from lmpy.design.frame import ModelFrame
 from lmpy.design.periods import count_periods

@@ -8,9 +8,9 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels as as_index
 from lmpy.common.errors import first_few
 from lmpy.common.options import Names, checked, choose, rule_for
+from lmpy.data.labels import labels as as_index
 from lmpy.design.time_units import slope_units
 from lmpy.fit import likelihood
 from lmpy.fit.fit import Fit

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
+from lmpy.data.labels import labels
 from lmpy.fit.contributions import Contribution, constant
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import on_data_rows

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.values import Numbers, as_vector
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
+from lmpy.data.values import Numbers, as_vector
 from lmpy.formula.syntax import Node, names_in
 from lmpy.local.smoother import LocalProblem
 from lmpy.means.captions import held_caption

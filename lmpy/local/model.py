@@ -7,10 +7,10 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import LmpyError, count, warn
 from lmpy.common.options import FilePath, Level, checked
+from lmpy.data.labels import labels
 from lmpy.design.frame import refuse_infinite
 from lmpy.design.newdata import NewRows, read_new
 from lmpy.fit.residuals import on_data_rows, predict_encoded

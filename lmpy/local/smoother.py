@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.columns.values import Numbers, Value, describe
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import DataError, LmpyError
 from lmpy.common.progress import progress_bar
+from lmpy.data.values import Numbers, Value, describe
 from lmpy.design.data_summary import source_columns
 from lmpy.diagnostics.influence import Influence
 from lmpy.fit.fit import Fit

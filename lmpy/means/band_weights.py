@@ -15,9 +15,9 @@ from numbers import Real
 
 import numpy as np
 
-from lmpy.columns.values import as_vector
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, first_few, warn
+from lmpy.data.values import as_vector
 from lmpy.design.cells import Cells
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from lmpy.columns.values import PLAIN_NUMBERS, Numbers, Value, as_factor
+from lmpy.data.values import PLAIN_NUMBERS, Numbers, Value, as_factor
 from lmpy.inference.covariance import Covariance
 from lmpy.means.grid import ReferenceGrid
 

@@ -17,11 +17,11 @@ from typing import Annotated, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import to_value
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, count, did_you_mean, first_few
 from lmpy.common.numerals import format_number
 from lmpy.common.options import Rule, is_number, list_of
+from lmpy.data.convert import to_value
 from lmpy.formula.functions.factors import place_of
 from lmpy.inference.estimates import Estimates
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.columns.values import as_vector
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
+from lmpy.data.values import as_vector
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.means import line_points

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.columns.values import Numbers, as_vector
 from lmpy.common.errors import LmpyError, warn
 from lmpy.common.options import Names
+from lmpy.data.values import Numbers, as_vector
 from lmpy.design.data_summary import seasons
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import Covariance, Sandwich, classical

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.columns.values import as_vector
 from lmpy.common.errors import LmpyError
+from lmpy.data.values import as_vector
 from lmpy.fit.fit import Fit
 from lmpy.inference.covariance import classical
 from lmpy.means.captions import NOT_ESTIMABLE, held_caption

@@ -17,11 +17,11 @@ from functools import cached_property, reduce
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import to_value
-from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, as_numbers, as_vector
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few
 from lmpy.common.limits import MAX_CELL_VALUES, MAX_SEQUENCE
+from lmpy.data.convert import to_value
+from lmpy.data.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, as_numbers, as_vector
 from lmpy.design.cells import Cells
 from lmpy.design.data_summary import DataSummary, source_columns
 from lmpy.design.design import Design

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.columns.values import TIMES, Numbers, as_vector
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
+from lmpy.data.values import TIMES, Numbers, as_vector
 from lmpy.design.newdata import LABELLING
 from lmpy.fit.fit import Fit
 from lmpy.means.captions import value_names

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.columns.table import Table, to_pandas
-from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, as_vector
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, first_few
+from lmpy.data.table import Table, to_pandas
+from lmpy.data.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, as_vector
 from lmpy.design.cells import Cells
 from lmpy.design.margins import absorbed_columns
 from lmpy.design.newdata import conform

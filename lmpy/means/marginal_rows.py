@@ -20,11 +20,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_numbers
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
 from lmpy.common.limits import MAX_GRID_VALUES
-from lmpy.contrasts import Contrast
+from lmpy.data.contrasts import Contrast
+from lmpy.data.values import Factor, Numbers, Value, as_factor, as_numbers
 from lmpy.design.cells import Cells
 from lmpy.formula.derivative import derivative
 from lmpy.formula.syntax import Node, names_in

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.columns.values import as_vector
 from lmpy.common.blas import Array
+from lmpy.data.values import as_vector
 from lmpy.fit.fit import Fit
 from lmpy.inference.estimates import Estimates
 from lmpy.means.line_points import fitted_column

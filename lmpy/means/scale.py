@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from lmpy.columns.values import as_vector, number
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, count, warn
+from lmpy.data.values import as_vector, number
 from lmpy.design.design import Design
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage

@@ -17,7 +17,7 @@ factor is, while t stays at its mean.
 from collections.abc import Collection
 from dataclasses import replace
 
-from lmpy.columns.values import Factor
+from lmpy.data.values import Factor
 from lmpy.design.data_summary import seasons
 from lmpy.design.learning import NO_CODES
 from lmpy.fit.fit import Fit

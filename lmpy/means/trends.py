@@ -8,10 +8,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lmpy.columns.times import time_unit
-from lmpy.columns.values import TIMES, Factor, Numbers, as_numbers, as_vector
 from lmpy.common.errors import FormulaError, LmpyError
 from lmpy.common.options import Names
+from lmpy.data.times import time_unit
+from lmpy.data.values import TIMES, Factor, Numbers, as_numbers, as_vector
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, label, name_node, names_in, walk

@@ -18,9 +18,9 @@ from typing import ClassVar
 import numpy as np
 import scipy.linalg
 
-from lmpy.columns.values import Factor, as_numbers
 from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import count, first_few, warn
+from lmpy.data.values import Factor, as_numbers
 from lmpy.fit.fit import Fit
 from lmpy.fit.fitting import fit_frame, problem
 from lmpy.inference.covariance import Covariance, Sandwich

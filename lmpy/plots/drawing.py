@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import is_instance
-from lmpy.columns.times import wall_clock
-from lmpy.columns.values import TIMES, Numbers, Value
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
+from lmpy.data.convert import is_instance
+from lmpy.data.times import wall_clock
+from lmpy.data.values import TIMES, Numbers, Value
 from lmpy.plots.colours import GUIDE, LINE, POINTS
 
 if TYPE_CHECKING:

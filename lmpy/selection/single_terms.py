@@ -16,11 +16,11 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import DataError, LmpyError, did_you_mean
 from lmpy.common.limits import MAX_COLUMNS
 from lmpy.common.options import Scope
+from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.fit.likelihood import log_mean_square
 from lmpy.formula.terms import Terms

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.columns.values import Factor, Value
 from lmpy.common.limits import MAX_COLUMNS
+from lmpy.data.values import Factor, Value
 from lmpy.design.absorbed import AbsorbedFactor
 from lmpy.design.design import LOGICAL_LEVELS, ONE_COLUMN, Categories, Covariate, Design, Variable
 from lmpy.design.learning import NO_CODES

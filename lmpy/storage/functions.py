@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.columns.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, strings
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, warn
+from lmpy.data.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, strings
 from lmpy.design.design import Design
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive

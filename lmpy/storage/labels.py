@@ -17,7 +17,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_labels, parse_number, strings
+from lmpy.data.values import Factor, Numbers, Value, as_factor, as_labels, parse_number, strings
 from lmpy.design.absorbed import AbsorbedFactor
 from lmpy.design.data_summary import source_columns
 from lmpy.design.design import Design

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from lmpy.columns.values import Value
 from lmpy.common.errors import LmpyError
+from lmpy.data.values import Value
 from lmpy.design.design import Design
 from lmpy.design.learning import template_of
 from lmpy.design.newdata import nodes_to_predict

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from decimal import Decimal
 
-from lmpy.columns.values import Factor, Numbers
 from lmpy.common.limits import MAX_JOINT_RESPONSES
+from lmpy.data.values import Factor, Numbers
 from lmpy.design.cells import CellCounts, Cells
 from lmpy.design.data_summary import ColumnSummary, DataSummary, seasons, source_columns
 from lmpy.design.design import Design

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.times import SEVERAL_ZONES
-from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.common.errors import LmpyError
 from lmpy.common.limits import MAX_COLUMNS
-from lmpy.contrasts import Contrast
+from lmpy.data.contrasts import Contrast
+from lmpy.data.times import SEVERAL_ZONES
+from lmpy.data.values import Factor, Numbers, Value
 from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_vector
 
 KINDS = ("number", "integer", "float32", "logical", "date", "datetime", "duration", "period", "factor")

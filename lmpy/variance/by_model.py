@@ -16,9 +16,9 @@ from itertools import combinations, pairwise
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, warn
+from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.covariance import Covariance

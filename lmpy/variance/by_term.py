@@ -26,11 +26,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lmpy.columns.labels import labels
-from lmpy.columns.values import Numbers
 from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import DataError, LmpyError, first_few, warn
-from lmpy.contrasts import Contrast, named_contrast
+from lmpy.data.contrasts import Contrast, named_contrast
+from lmpy.data.labels import labels
+from lmpy.data.values import Numbers
 from lmpy.design.design import Categories, Design, crossed
 from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding

@@ -22,9 +22,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import warn
+from lmpy.data.labels import labels
 from lmpy.design.data_summary import source_columns
 from lmpy.design.margins import absorbed_columns
 from lmpy.fit.fit import Fit, Solver

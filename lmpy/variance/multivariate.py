@@ -18,10 +18,10 @@ import numpy as np
 import pandas as pd
 import scipy.linalg
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import Array, matmul, norms, solve_triangle
 from lmpy.common.errors import DataError
 from lmpy.common.options import choose
+from lmpy.data.labels import labels
 from lmpy.fit.cross_products import refuse_too_many_responses, residual_factor
 from lmpy.fit.fit import Fit
 from lmpy.inference.distributions import f_p_value

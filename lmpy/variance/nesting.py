@@ -16,10 +16,10 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
-from lmpy.columns.values import Factor, Numbers, Value, as_vector
 from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import LmpyError
 from lmpy.common.limits import MAX_GRID_VALUES
+from lmpy.data.values import Factor, Numbers, Value, as_vector
 from lmpy.design.design import Covariate, Design
 from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding

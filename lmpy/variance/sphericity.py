@@ -21,10 +21,10 @@ import pandas as pd
 import scipy.linalg
 from scipy import special
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import Array, matmul, norms, solve_triangle
 from lmpy.common.errors import DataError, LmpyError, count, first_few
 from lmpy.common.numerals import format_numbers
+from lmpy.data.labels import labels
 from lmpy.fit.fitting import problem
 from lmpy.inference.distributions import f_p_value
 from lmpy.report.layout import Grid, Part, Title

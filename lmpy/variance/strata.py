@@ -16,9 +16,9 @@ from functools import reduce
 
 import numpy as np
 
-from lmpy.columns.values import Factor, Numbers, Value
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import DataError, warn
+from lmpy.data.values import Factor, Numbers, Value
 from lmpy.design.design import Design, factor_of
 from lmpy.design.learning import is_categorical
 from lmpy.fit.fit import Fit

@@ -5,9 +5,9 @@ Its tables are R's, but are easy to misread.
 
 import numpy as np
 
-from lmpy.columns.values import Factor
 from lmpy.common.blas import Array
 from lmpy.common.errors import first_few, warn
+from lmpy.data.values import Factor
 from lmpy.linalg.projection import cross_codes
 from lmpy.variance.strata import WITHIN, Strata, Stratum, positive_rows
 from lmpy.variance.subjects import Subjects, level_codes

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import EPSILON, Array, matmul, norms, triangulate
 from lmpy.common.errors import warn
+from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.rank import needed_length, set_aside_aliased

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from lmpy.columns.values import Factor, Value
 from lmpy.common.blas import Array, matmul, norms
+from lmpy.data.values import Factor, Value
 from lmpy.design.design import factor_of
 from lmpy.formula.syntax import names_in
 from lmpy.inference.singletons import lies_within

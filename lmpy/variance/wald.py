@@ -19,9 +19,9 @@ import numpy as np
 import pandas as pd
 import scipy.linalg
 
-from lmpy.columns.labels import labels
 from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import DataError, LmpyError
+from lmpy.data.labels import labels
 from lmpy.design.margins import change_within
 from lmpy.design.recode import change_of_coding
 from lmpy.fit.fit import Fit

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import lmpy
-from lmpy.columns.convert import to_value
+from lmpy.data.convert import to_value
 
 TABLES = [pl.DataFrame, pa.table, pd.DataFrame, dict]
 

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import DataError, FormulaError, LmpyWarning, biglm, lm, local_lm
-from lmpy.columns.table import to_pandas
+from lmpy.data.table import to_pandas
 
 from .tables import doses
 

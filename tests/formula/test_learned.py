@@ -6,8 +6,8 @@ import json
 import numpy as np
 import pytest
 
-from lmpy.columns.convert import to_value
 from lmpy.common.errors import FormulaError
+from lmpy.data.convert import to_value
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Learned, Stage
 from lmpy.formula.parser import parse

@@ -21,26 +21,22 @@ uses the fitted rows' statistic, and `biglm` merges it over chunks:
     operators  arithmetic, comparison and logic
     summaries  mean(), quantile() and others that give a constant
     bases      scale(), poly(), bs(), ns()
-    factors    factor(), relevel(), interaction(), paste()
-    intervals  cut()
+    factors    factor(), relevel(), interaction(), paste(), cut(), C() and the contr.* matrices
     calendar   year(), quarter(), month(), weekday()
-    coding     C() and the contr.* matrices
     vectors    seq(), cbind(), x[i]
     registry   `register`, and helpers such as `flag` and `whole` that read options
 
 A new module must be imported below, since importing it is what registers its functions.
 """
 
-from lmpy.formula.functions import bases, calendar, coding, factors, intervals, maths, operators, summaries, vectors
+from lmpy.formula.functions import bases, calendar, factors, maths, operators, summaries, vectors
 from lmpy.formula.functions.registry import FUNCTIONS
 
 __all__ = [
     "FUNCTIONS",
     "bases",
     "calendar",
-    "coding",
     "factors",
-    "intervals",
     "maths",
     "operators",
     "summaries",

@@ -16,10 +16,10 @@ import scipy.linalg
 from formulaic.transforms import basis_spline
 from formulaic.transforms import poly as three_term_basis
 
-from lmpy.columns.values import Numbers, Value, as_numbers, as_vector
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, warn
 from lmpy.common.limits import MAX_BASIS, MAX_DEGREE
+from lmpy.data.values import Numbers, Value, as_numbers, as_vector
 from lmpy.formula.functions.registry import flag, recycled, register, whole
 from lmpy.formula.functions.summaries import quantiles
 from lmpy.formula.learned import Context

@@ -12,10 +12,10 @@
 
 import numpy as np
 
-from lmpy.columns.times import PERIOD_UNITS, time_index, time_unit, wall_clock
-from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_vector, describe
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
+from lmpy.data.times import PERIOD_UNITS, time_index, time_unit, wall_clock
+from lmpy.data.values import TIMES, Factor, Numbers, Value, as_vector, describe
 from lmpy.formula.functions.registry import register
 
 # Written out, since the names that strftime gives depend on the machine's locale.

@@ -1,20 +1,42 @@
-"""Functions that make factors and text, and that put levels in order."""
+"""Functions that make factors and text, and that put levels in order.
+
+Choosing a factor's contrasts inside a formula: C() and the contr.* matrices.
+
+cut(), which turns numbers into a factor of intervals such as (0,10].
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
+import scipy.linalg
+from scipy import sparse
 
-from lmpy.columns.labels import trimmed
-from lmpy.columns.values import PLAIN_NUMBERS, Factor, Value, as_factor, as_labels, from_labels, parse_number
 from lmpy.common.blas import Array
-from lmpy.common.errors import DataError, did_you_mean, first_few
-from lmpy.common.limits import MAX_SEQUENCE
-from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, word
+from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few, warn
+from lmpy.common.limits import MAX_BASIS, MAX_COLUMNS, MAX_SEQUENCE
+from lmpy.common.numerals import format_general
+from lmpy.data.contrasts import NAMES, Contrast, named_contrast
+from lmpy.data.labels import trimmed
+from lmpy.data.values import (
+    PLAIN_NUMBERS,
+    Factor,
+    Numbers,
+    Value,
+    as_factor,
+    as_labels,
+    as_numbers,
+    as_vector,
+    from_labels,
+    parse_number,
+)
+from lmpy.formula.functions.operators import on_one_scale
+from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole, word
 from lmpy.formula.learned import Context
+from lmpy.formula.statistics import Moments
 from lmpy.formula.syntax import quote
 
 
@@ -162,3 +184,126 @@ def paste(*values: Value, sep: Value | str = " ") -> Factor:
 
 
 register("paste0")(partial(paste, sep=""))
+
+
+def _completed(given: Numbers, columns: int) -> Contrast:
+    """If too few contrasts are given, add columns that are orthogonal to them and to the intercept."""
+    matrix, width = given.matrix, given.width
+    if not np.isfinite(matrix).all() or not 2 <= len(matrix) <= MAX_BASIS:
+        raise DataError("A contrast matrix must have a row of finite numbers for each level.")
+    if width >= min(columns, len(matrix) - 1):
+        return Contrast("custom", custom=matrix, columns=given.names)
+    with_intercept = np.column_stack([np.ones(len(matrix)), matrix])
+    if np.linalg.matrix_rank(with_intercept) <= width:
+        raise DataError("The contrasts are not independent of one another and of the intercept.")
+    rest = scipy.linalg.qr(with_intercept)[0][:, width + 1 :]
+    names = given.names and given.names + ("",) * rest.shape[1]
+    return Contrast("custom", custom=np.hstack([matrix, rest]), columns=names)
+
+
+@register("C")
+def with_contrast(
+    context: Context,
+    object: Value,
+    contr: Value | None = None,
+    how_many: Value | None = None,
+    base: Value | None = None,
+) -> Factor:
+    factor = as_categories(object)
+    keep = None if how_many is None else whole(how_many, "how.many", 1, MAX_COLUMNS)
+    if contr is None and base is None and keep is None:
+        return factor
+    if isinstance(contr, Numbers):
+        contrast = _completed(contr, keep or MAX_COLUMNS)
+    else:
+        default = "poly" if factor.ordered and base is None else "treatment"
+        try:
+            contrast = named_contrast(default if contr is None else word(contr, "contr"))
+        except LmpyError as error:
+            raise DataError(str(error)) from None
+    if base is not None:
+        if contrast.name != "treatment":
+            raise DataError("Only treatment contrasts have a base.")
+        if context.sees_levels(factor):
+            contrast = replace(contrast, base=place_of(base, factor.sorted_levels, "base"))
+    return replace(factor, contrast=replace(contrast, keep=keep))
+
+
+def _contrast_matrix(name: str, n: Value, base: Value | None = None) -> Numbers:
+    levels = tuple(texts(n) if len(n) > 1 else map(str, range(1, whole(n, "n", 2, MAX_BASIS) + 1)))
+    if not 2 <= len(levels) <= MAX_BASIS or (base is not None and name != "treatment"):
+        raise DataError(f"contr.{name}() takes 2 to {MAX_BASIS:,} levels. Only contr.treatment() has a base.")
+    contrast = Contrast(name, base=0 if base is None else place_of(base, levels, "base"))
+    values = contrast.matrix(levels)
+    names = None if name in ("sum", "helmert") else tuple(contrast.suffixes(levels))
+    return Numbers(values.toarray() if sparse.issparse(values) else values, names=names)
+
+
+for _name in NAMES:
+    register(f"contr.{_name}", columns=0)(partial(_contrast_matrix, _name))
+
+
+def _equal_breaks(context: Context, values: Array, intervals: int) -> Array:
+    """Equal intervals over the range, with the outer two a thousandth wider so that the ends are inside."""
+    moments = context.learn(
+        "moments", lambda: Moments.of(values), "range", "Give the breaks, as in cut(x, c(0, 10, 20))."
+    )
+    low, high = moments.low, moments.high
+    if not math.isfinite(high - low):
+        raise DataError("Equal intervals need a finite range. Give the breaks themselves.")
+    margin = ((high - low) or abs(low) or 1.0) / 1000
+    if low == high:
+        return np.linspace(low - margin, high + margin, intervals + 1)
+    return np.concatenate([[low - margin], np.linspace(low, high, intervals + 1)[1:-1], [high + margin]])
+
+
+def _interval_names(edges: Array, digits: int, right: bool, include_lowest: bool) -> list[str]:
+    for figures in range(digits, 18):  # More digits, until the ends differ.
+        ends = [format_general(edge, figures) for edge in edges]
+        if len(set(ends)) == len(ends):
+            break
+    if ends[0] == "-Inf" and ends[-1] == "Inf":
+        ends[-1] = " Inf"  # R pads the infinities to one width.
+    names = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
+    if include_lowest and right:
+        names[0] = "[" + names[0][1:]
+    elif include_lowest:
+        names[-1] = names[-1][:-1] + "]"
+    return names
+
+
+@register("cut")
+def cut(
+    context: Context,
+    x: Value,
+    breaks: Value,
+    labels: Value | None = None,
+    include_lowest: Value | bool = False,
+    right: Value | bool = True,
+    dig_lab: Value | int = 3,
+    ordered_result: Value | bool = False,
+) -> Value:
+    values, edges = as_vector(x), np.sort(as_numbers(breaks).values, axis=None)
+    if len(edges) == 1:
+        edges = bounds = _equal_breaks(context, values, whole(breaks, "The number of intervals", 2, MAX_COLUMNS))
+    else:
+        scaled, limits = on_one_scale(as_numbers(x), replace(as_numbers(breaks), values=edges))
+        values, bounds = as_vector(scaled), limits.values
+    if not 2 <= len(edges) <= MAX_COLUMNS or not np.all(edges[1:] > edges[:-1]):
+        raise DataError(f"The breaks must be 2 to {MAX_COLUMNS:,} different numbers.")
+    closed_right, closed_end = flag(right, "right"), flag(include_lowest, "include.lowest")
+    codes = np.searchsorted(bounds, values, "left" if closed_right else "right") - 1
+    if closed_end:
+        codes[values == bounds[0]], codes[values == bounds[-1]] = 0, len(edges) - 2
+    codes[codes == len(edges) - 1] = -1
+    if np.any((codes < 0) & ~np.isnan(values)):
+        warn(
+            f"{context.node.text} has no bin for some values, which count as missing. To take them in, give breaks "
+            "that go beyond them, as in c(-Inf, 0, 10, Inf)."
+        )
+
+    if isinstance(labels, Numbers) and labels.kind == "logical" and labels.values.tolist() == [0]:
+        return Numbers(np.where(codes < 0, np.nan, codes + 1), "integer")
+    names = _interval_names(edges, whole(dig_lab, "dig.lab", 1, 17), closed_right, closed_end)
+    result = Factor(codes, tuple(names), ordered=flag(ordered_result, "ordered_result"))
+    return result if labels is None else relabelled(result, labels)

@@ -8,13 +8,22 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.columns.concatenate import concatenate
-from lmpy.columns.convert import to_value
-from lmpy.columns.times import wall_clock
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, as_numbers, as_vector, logical, parse_number
 from lmpy.common.blas import Array, all_finite
 from lmpy.common.errors import DataError, first_few, warn
 from lmpy.common.numerals import round_decimal, signif
+from lmpy.data.convert import to_value
+from lmpy.data.times import wall_clock
+from lmpy.data.values import (
+    Factor,
+    Numbers,
+    Value,
+    as_factor,
+    as_numbers,
+    as_vector,
+    concatenate,
+    logical,
+    parse_number,
+)
 from lmpy.formula.functions.operators import aligned, on_one_scale, parse_times
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
 from lmpy.formula.learned import Context

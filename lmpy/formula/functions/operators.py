@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.labels import dictionary_order, folded
-from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, first_few, warn
 from lmpy.common.limits import MAX_BASIS, MAX_CONSTANTS
+from lmpy.data.labels import dictionary_order, folded
+from lmpy.data.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
 from lmpy.formula.functions.calendar import SEASONS
 from lmpy.formula.functions.registry import common_length, register, texts, word
 from lmpy.formula.learned import Context, Stage

@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lmpy.columns.values import Factor, Numbers, Value, as_factor
 from lmpy.common.errors import DataError, did_you_mean
 from lmpy.common.habits import advice
+from lmpy.data.values import Factor, Numbers, Value, as_factor
 from lmpy.formula.learned import Context
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -6,10 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from lmpy.columns.concatenate import concatenate
-from lmpy.columns.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, as_vector, number, strings
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
+from lmpy.data.values import (
+    TIMES,
+    Factor,
+    Numbers,
+    Value,
+    as_factor,
+    as_numbers,
+    as_vector,
+    concatenate,
+    number,
+    strings,
+)
 from lmpy.formula.functions.registry import flag, register, scalar, whole
 from lmpy.formula.learned import Context
 from lmpy.formula.statistics import Moments

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.values import Factor, Numbers, Value, as_numbers, as_vector, number
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, first_few
 from lmpy.common.limits import MAX_SEQUENCE
+from lmpy.data.values import Factor, Numbers, Value, as_numbers, as_vector, number
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, texts, whole
 from lmpy.formula.learned import Context
 from lmpy.formula.syntax import Call, Name

@@ -20,7 +20,7 @@ def treatment(levels: int, base: int = 0) -> Any:
 
     SAS contrasts are these with the last level as the base.
 
-    >>> from lmpy.contrasts import treatment
+    >>> from lmpy.data.contrasts import treatment
     >>> treatment(3).toarray()
     array([[0., 0.],
            [1., 0.],
@@ -32,7 +32,7 @@ def treatment(levels: int, base: int = 0) -> Any:
 def sum_to_zero(levels: int) -> Any:
     """Each coefficient is a level's difference from the mean of the levels. The last is minus their sum.
 
-    >>> from lmpy.contrasts import sum_to_zero
+    >>> from lmpy.data.contrasts import sum_to_zero
     >>> sum_to_zero(3).toarray()
     array([[ 1.,  0.],
            [ 0.,  1.],
@@ -44,7 +44,7 @@ def sum_to_zero(levels: int) -> Any:
 def helmert(levels: int) -> Array:
     """Coefficient j is the difference of level j + 1 from the mean of those before it, over j + 1.
 
-    >>> from lmpy.contrasts import helmert
+    >>> from lmpy.data.contrasts import helmert
     >>> helmert(3)
     array([[-1., -1.],
            [ 1., -1.],
@@ -56,7 +56,7 @@ def helmert(levels: int) -> Array:
 def polynomial(levels: int) -> Array:
     """The coefficients are the linear, quadratic, ... trends over equally spaced levels.
 
-    >>> from lmpy.contrasts import polynomial
+    >>> from lmpy.data.contrasts import polynomial
     >>> polynomial(3).round(3)
     array([[-0.707,  0.408],
            [ 0.   , -0.816],

@@ -1,6 +1,6 @@
 """Labels: how numbers are spelt as labels, how labels are sorted, and when two labels are the same or nearly so.
 
->>> from lmpy.columns.labels import folded, trimmed
+>>> from lmpy.data.labels import folded, trimmed
 >>> trimmed(" Ma\\u0301laga ") == "Málaga"
 True
 >>> folded("St. Louis  Co.") == folded("ST. LOUIS CO")
@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.times import time_index
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
 from lmpy.common.numerals import format_number
+from lmpy.data.times import time_index
 
 # Unicode's white space, and the marks of no width that come with pasted text.
 INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"
@@ -122,7 +122,7 @@ _RESPELT = str.maketrans(
 def dictionary_order(text: str) -> tuple[list[tuple[int, int]], list[int], list[bool], str]:
     """English dictionary order, whatever the machine's locale.
 
-    >>> from lmpy.columns.labels import dictionary_order
+    >>> from lmpy.data.labels import dictionary_order
     >>> sorted(["pear", "Fig", "éclair", "apple", "fig"], key=dictionary_order)
     ['apple', 'éclair', 'fig', 'Fig', 'pear']
 

@@ -2,7 +2,7 @@
 
 Numbers are not copied if they can be shared.
 
->>> from lmpy.columns.convert import to_value
+>>> from lmpy.data.convert import to_value
 >>> to_value([1, None, 3]).values
 array([ 1., nan,  3.])
 >>> to_value(["b", " a", "b"]).sorted_levels
@@ -21,12 +21,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.concatenate import concatenate
-from lmpy.columns.labels import is_long
-from lmpy.columns.times import SEVERAL_ZONES
-from lmpy.columns.values import Factor, Numbers, Value, as_factor, from_text
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, first_few
+from lmpy.data.labels import is_long
+from lmpy.data.times import SEVERAL_ZONES
+from lmpy.data.values import Factor, Numbers, Value, as_factor, concatenate, from_text
 
 FLOAT = np.dtype(float)
 PERIODS_IN_MATRIX = "A matrix would lose the frequency of its periods. Name them as a column in a formula, with lm."

@@ -11,11 +11,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from lmpy.columns.convert import as_list, is_instance, to_value
-from lmpy.columns.header import misread_hint
-from lmpy.columns.values import Numbers, Value
 from lmpy.common.blas import Array, all_finite
 from lmpy.common.errors import DataError, did_you_mean
+from lmpy.data.convert import as_list, is_instance, to_value
+from lmpy.data.untidy import misread_hint
+from lmpy.data.values import Numbers, Value
 
 LAZY_ADVICE = "Use biglm, or load it: .collect() (polars), .compute() (Dask), .df() (DuckDB), .to_pandas() (Ibis)."
 

@@ -3,7 +3,7 @@
 A date counts days from 1970, a datetime seconds, and a period whole periods of its own frequency:
 
 >>> import numpy as np
->>> from lmpy.columns.times import time_index, time_unit, wall_clock
+>>> from lmpy.data.times import time_index, time_unit, wall_clock
 >>> time_index(np.array([0.0, 5.0]), "period", "Q-DEC").astype(str).tolist(), time_unit("period", "Q-DEC")
 (['1970Q1', '1971Q2'], 'quarter')
 >>> wall_clock(np.array([0.0]), "datetime", "Asia/Tokyo")[0]
