@@ -23,8 +23,7 @@ from lmpy.design.newdata import conform
 from lmpy.design.recode import change_of_coding
 from lmpy.design.specification import Specification
 from lmpy.fit.fit import Fit, Solver
-from lmpy.fit.fitting import fit_triangle, problem
-from lmpy.fit.merged import change_beside_ones, fit_part
+from lmpy.fit.fitting import change_beside_ones, fit_part, fit_triangle, problem
 from lmpy.fit.totals import RowTotals
 from lmpy.formula.functions.calendar import CALENDAR
 from lmpy.formula.learned import Learned, Stage

@@ -13,9 +13,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from lmpy.big.partitions import Dask
-from lmpy.big.sources import Source
-from lmpy.big.unfinished import from_the_start
+from lmpy.big.sources import Dask, Source, from_the_start
 from lmpy.common.errors import DataError, LmpyError
 from lmpy.data.convert import is_instance
 from lmpy.data.table import Table

@@ -1,12 +1,26 @@
-"""A source of chunks, which can `fold`: do some work on every chunk, and merge the results."""
+"""A source of chunks, which can `fold`: do some work on every chunk, and merge the results.
 
+A Dask DataFrame as a source, whose partitions are reduced in parallel.
+
+Iterators that a fit began to read and did not finish.
+
+The chunks that were read cannot be put back. A second try on the same iterator would fit only the rest, so it is
+refused.
+"""
+
+import sys
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
+from weakref import WeakValueDictionary
 
-from lmpy.common.progress import progress_bar
+from lmpy.common.errors import DataError
+from lmpy.common.progress import bar_options, progress_bar
+from lmpy.data.convert import is_instance
 
 # Of the chunks that lmpy cuts itself: 32 MB of numbers.
 CHUNK_CELLS = 4_000_000
@@ -79,3 +93,68 @@ class Source:
                 total = result if total is None else total.merge(result)
                 bar.update(result.size)
         return total
+
+
+# The results that one Dask task merges.
+FAN_IN = 8
+
+
+def _merge_all(*results: T) -> T:
+    return reduce(lambda a, b: a.merge(b), results)
+
+
+class Dask(Source):
+    """The work goes to the partitions, wherever Dask's scheduler has them, and the results merge as a tree."""
+
+    def first(self, columns: list[str], work: Callable[[Any], T]) -> T | None:
+        return sys.modules["dask"].delayed(work)(next(self.chunks(columns))).compute()
+
+    def fold(self, columns: list[str], work: Callable[[Any], T], purpose: str) -> T | None:
+        from tqdm import tqdm
+        from tqdm.dask import TqdmCallback
+
+        delayed = sys.modules["dask"].delayed
+        partitions = level = list(map(delayed(work), self.chunks(columns)))
+        while len(level) > 1:
+            level = [delayed(_merge_all)(*level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
+        client = getattr(sys.modules["dask.base"].get_scheduler(), "__self__", None)
+        if is_instance(client, "distributed", "Client"):
+            return self._on_cluster(client, partitions, level[0], purpose)
+        with TqdmCallback(tqdm_class=tqdm, **bar_options(purpose, self.progress)):
+            return level[0].compute()
+
+    def _on_cluster(self, client: Any, partitions: list[Any], total: Any, purpose: str) -> Any:
+        """A cluster calls no callbacks, so the bar follows each partition's future."""
+        *futures, result = client.compute([*partitions, total])
+        completed = sys.modules["distributed"].as_completed(futures, loop=client.loop)
+        del futures  # A worker keeps a result for as long as its future lives.
+        with progress_bar(purpose, "partitions", self.progress, len(partitions)) as bar:
+            for future in completed:
+                if future.status == "error":
+                    future.result()
+                bar.update()
+        return result.result()
+
+
+_UNFINISHED: WeakValueDictionary[int, Iterator[object]] = WeakValueDictionary()
+
+# Python's own iterators, such as map(), allow no weak reference, so the latest few are kept alive.
+_KEPT_ALIVE: deque[Iterator[object]] = deque(maxlen=8)
+
+
+def from_the_start(iterator: Iterator[T]) -> Iterator[T]:
+    """The iterator's chunks, unless an earlier fit took some of them."""
+    if id(iterator) in _UNFINISHED or iterator in _KEPT_ALIVE:
+        raise DataError(
+            "An earlier call read part of this iterator, and those rows would be left out. Make a new iterator, "
+            "or pass a function that makes one, as in lambda: pd.read_csv(path, chunksize=100_000)."
+        )
+    try:
+        _UNFINISHED[id(iterator)] = iterator
+    except TypeError:
+        _KEPT_ALIVE.append(iterator)
+    # `yield from` would close the user's iterator when a fit is broken off.
+    for chunk in iterator:  # noqa: UP028
+        yield chunk
+    if _UNFINISHED.pop(id(iterator), None) is None and iterator in _KEPT_ALIVE:
+        _KEPT_ALIVE.remove(iterator)

@@ -3,8 +3,12 @@
 Two designs in the same variables often span the same space: sum contrasts in place of treatment contrasts,
 or a model with a term or an unused level removed. Then X_new = X_old·M for a matrix M that does not depend
 on the data, and can be found from a few made-up rows.
+
+Where the terms of a model meet its absorbed factors.
 """
 
+from dataclasses import replace
+from itertools import combinations
 from math import prod
 
 import numpy as np
@@ -12,6 +16,8 @@ import scipy.linalg
 
 from lmpy.common.blas import Array
 from lmpy.design.design import Categories, Design
+from lmpy.formula.syntax import names_in
+from lmpy.formula.terms import grouping
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Layout, layout_of
 from lmpy.linalg.triangle import Recoding
@@ -76,3 +82,36 @@ def change_of_coding(old: Design, new: Design) -> Recoding | None:
     if not np.allclose(before @ change, after, rtol=0, atol=1e-8 * np.abs(after).max()):
         return None
     return Recoding(change, old_layout, new_layout)
+
+
+def absorbed_columns(design: Design) -> list[str]:
+    """The columns of the data that the absorbed factors are made of."""
+    return list(dict.fromkeys(name for node in design.terms.groupings.values() for name in names_in(node)))
+
+
+def _with_margins(design: Design, margins: tuple[tuple[str, ...], ...], variables: Design) -> tuple[Design, int]:
+    """The design with an intercept and these terms put first, and the number of columns that they add."""
+    nodes = design.terms.variables | variables.terms.variables
+    terms = replace(design.terms, intercept=True, variables=nodes, terms=margins + design.terms.terms)
+    wider = replace(
+        design,
+        specification=replace(design.specification, terms=terms),
+        variables={text: (variables.variables | design.variables)[text] for text in terms.predictors},
+    )
+    return wider, len(wider.assign) - len(design.assign)
+
+
+def change_within(old: Design, new: Design) -> Array | None:
+    """M for which X_new − X_old·M is absorbed; or None if there is none.
+
+    Other contrasts change a term by its margins. Those may be absorbed, as the constant is, or as year is in
+    y ~ g + g:year | year. So they are added to both designs, and then left out of M.
+    """
+    margins: dict[tuple[str, ...], None] = {}
+    for absorbed in old.terms.absorbed:
+        groupings = {grouping(node).text for node in absorbed}
+        shared = [text for text, node in old.terms.predictors.items() if grouping(node).text in groupings]
+        margins |= dict.fromkeys(term for size in range(len(shared)) for term in combinations(shared, size + 1))
+    (before, rows), (after, columns) = (_with_margins(each, tuple(margins), old) for each in (old, new))
+    change = change_of_coding(before, after)
+    return None if change is None else change.matrix[rows:, columns:]

@@ -1,11 +1,16 @@
-"""Fitted values and residuals. They are worked out when asked for, from the fit's own copy of its columns."""
+"""Fitted values and residuals. They are worked out when asked for, from the fit's own copy of its columns.
+
+The cross-products of the residuals of several responses, which are formed only for what needs them.
+"""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from lmpy.common.blas import Array
+from lmpy.common.blas import Array, triangulate
+from lmpy.common.errors import DataError
+from lmpy.common.limits import MAX_JOINT_RESPONSES
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Fit
 from lmpy.linalg.absorb.solution import AbsorbedSolution
@@ -82,3 +87,20 @@ def on_data_rows(fit: Fit, values: Array, shown: Array | None = None, fill: floa
             shown, among_fitted = ~frame.complete, shown
             shown[frame.complete] = among_fitted
     return (values, index) if shown is None or shown.all() else (values[shown], index[shown])
+
+
+def refuse_too_many_responses(fit: Fit, purpose: str, instead: str) -> None:
+    if (responses := len(fit.design.responses)) > MAX_JOINT_RESPONSES:
+        raise DataError(
+            f"{purpose} needs the cross-products of the responses, and the limit for those is "
+            f"{MAX_JOINT_RESPONSES:,} responses. This fit has {responses:,}. {instead}"
+        )
+
+
+def residual_factor(fit: Fit) -> Array:
+    """The triangle T with T'T = E'E, for the weighted residuals E. If the solution lacks it, it comes from the rows."""
+    if fit.solution.has_residual_factor:
+        return fit.solution.residual_factor
+    if fit.residual_summary.triangle is not None:
+        return fit.residual_summary.triangle
+    return triangulate(weighted_residuals(fit, "The cross-products of the responses"))

@@ -22,8 +22,7 @@ import numpy as np
 from scipy import sparse
 
 from lmpy.common.blas import Array, matmul, upper_cross_product
-from lmpy.linalg.products import Names, Product, RowSelection, expand
-from lmpy.linalg.tabulate import Indicators, cell_coding, count_cells, indicators
+from lmpy.linalg.products import Indicators, Names, Product, RowSelection, cell_coding, count_cells, expand, indicators
 
 BLOCK_CELLS = 65_536
 

@@ -10,12 +10,29 @@ With x = (2, 3, 5) and a factor g coded by treatment contrasts, the term `x:g` i
 array([[2., 0.],
        [0., 0.],
        [0., 5.]])
+
+Products with a term of many cells, without making its columns.
+
+Such a term is S·K. Each row of S has one entry, in the column of that row's cell, and the small matrix K holds
+each cell's coding. So S'y is a total for each cell, S'S is a cross-tabulation, and K is applied last.
+
+>>> import numpy as np
+>>> from lmpy.linalg.products import Coded
+>>> from lmpy.linalg.products import indicators
+>>> g = Coded(np.array([1, 0, 1]), np.eye(2))
+>>> (s,) = indicators([(g,)], slice(None), None)
+>>> s.totals(np.array([[10.0], [20.0], [30.0]]))
+array([[20.],
+       [40.]])
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from lmpy.common.blas import Array
 
@@ -55,3 +72,68 @@ def expand(product: Product, rows: RowSelection) -> Array | float:
         pairs = _part_rows(part, rows)[:, :, None] * block[:, None, :]
         block = pairs.reshape(len(block), pairs.shape[1] * pairs.shape[2])
     return block
+
+
+def count_cells(product: Product) -> int:
+    """The number of combinations of the levels of the term's factors."""
+    return prod(part.coding.shape[0] for part in product if isinstance(part, Coded))
+
+
+def cell_coding(product: Product, start: int, columns: int) -> Any:
+    """The sparse K of a term that starts at column `start`, in a matrix of this many `columns`."""
+    is_number, widths = [not isinstance(part, Coded) for part in product], [part.shape[1] for part in product]
+    codings = [sparse.csr_array(part.coding) for part in product if isinstance(part, Coded)]
+    codings.append(sparse.eye(prod(width for width, number in zip(widths, is_number) if number)))
+    coding = reduce(lambda fast, slow: sparse.kron(slow, fast, "csr"), codings).tocoo()
+    # That order has the factors before the numbers: find each column's place in the term's own.
+    places = np.arange(start, start + prod(widths)).reshape(widths, order="F")
+    places = places.transpose(np.argsort(is_number, kind="stable").tolist()).ravel("F")
+    return sparse.csr_array((coding.data, (coding.row, places[coding.col])), (coding.shape[0], columns))
+
+
+def _multiply(a: Array | None, b: Array | None) -> Any:
+    """a·b, where None stands for ones."""
+    return b if a is None else a if b is None else a * b
+
+
+class Indicators(NamedTuple):
+    """`size` adjacent `columns` of S. Row i has `value[i]` in column `cell[i]`; a `value` of None stands for ones."""
+
+    columns: slice
+    size: int
+    cell: Array
+    value: Array | None
+
+    def times(self, b: Array) -> Array:
+        """S·b, where b has a row for every column of the whole S."""
+        return _multiply(self.value, b[self.columns].take(self.cell, axis=0).T).T
+
+    def totals(self, block: Array) -> Array:
+        """S'·block: each column's total in each cell."""
+        return np.transpose([np.bincount(self.cell, _multiply(self.value, column), self.size) for column in block.T])
+
+    def squares(self) -> Array:
+        """The diagonal of S'S."""
+        return np.bincount(self.cell, _multiply(self.value, self.value), self.size)
+
+    def table(self, other: "Indicators") -> Array:
+        """S₁'S₂: a cross-tabulation."""
+        pair, weights = self.cell * other.size + other.cell, _multiply(self.value, other.value)
+        return np.bincount(pair, weights, self.size * other.size).reshape(self.size, other.size)
+
+
+def indicators(products: Iterable[Product], rows: slice, sqrt_weights: Array | None) -> list[Indicators]:
+    """These rows of S for the terms side by side, with a set of columns for each numeric column of each term."""
+    found, start = [], 0
+    weights = None if sqrt_weights is None else sqrt_weights[rows]
+    for product in products:
+        slowest, *factors = (part for part in reversed(product) if isinstance(part, Coded))
+        cell, size = slowest.codes[rows].astype(np.intp), count_cells(product)
+        for factor in factors:
+            cell *= factor.coding.shape[0]
+            cell += factor.codes[rows]
+        numbers = [part for part in product if not isinstance(part, Coded)]
+        for value in np.transpose(expand(numbers, rows)) if numbers else [None]:
+            found.append(Indicators(slice(start, start + size), size, cell, _multiply(value, weights)))
+            start += size
+    return found

@@ -24,9 +24,9 @@ import numpy as np
 
 from lmpy.common.blas import EPSILON, Array, invert_triangle, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import DataError
-from lmpy.linalg.basis import Basis, ordered_basis
 from lmpy.linalg.centring import measured_from
 from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.origin import Basis, ordered_basis
 from lmpy.linalg.products import Names, Product
 from lmpy.linalg.rank import Pivoted, column_sizes, find_rank, rank_in_order
 from lmpy.linalg.separate import is_joint

@@ -29,11 +29,10 @@ from lmpy.common.blas import Array, all_finite, invert_triangle, matmul, norms, 
 from lmpy.common.errors import DataError
 from lmpy.common.limits import MAX_JOINT_RESPONSES
 from lmpy.linalg import reduce
-from lmpy.linalg.basis import ordered_basis
 from lmpy.linalg.centring import choose_origins, choose_shift, measured_from
 from lmpy.linalg.dummies import dummy_origins
 from lmpy.linalg.matrix import LazyMatrix
-from lmpy.linalg.origin import Origins
+from lmpy.linalg.origin import Origins, ordered_basis
 from lmpy.linalg.products import Names
 from lmpy.linalg.rank import Pivoted, column_sizes, condition_number, find_rank, rank_in_order
 from lmpy.linalg.refine import refine, refine_inverse

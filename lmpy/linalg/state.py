@@ -8,8 +8,7 @@ from typing import TypedDict
 
 from lmpy.common.blas import Array
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.basis import Basis
-from lmpy.linalg.origin import Origins
+from lmpy.linalg.origin import Basis, Origins
 from lmpy.linalg.products import Names
 from lmpy.linalg.rank import Pivoted
 from lmpy.linalg.solution import Solution

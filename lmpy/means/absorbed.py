@@ -20,10 +20,10 @@ import numpy as np
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, first_few
-from lmpy.design.margins import absorbed_columns
+from lmpy.design.recode import absorbed_columns
 from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.absorb.average import proportional_effect
+from lmpy.linalg.absorb.effects import proportional_effect
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.solution import Solution
 from lmpy.means.averaging import MeanWeights, needed_for, spread

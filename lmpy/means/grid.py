@@ -25,8 +25,8 @@ from lmpy.data.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, a
 from lmpy.design.cells import Cells
 from lmpy.design.data_summary import DataSummary, source_columns
 from lmpy.design.design import Design
-from lmpy.design.margins import absorbed_columns
 from lmpy.design.newdata import conform
+from lmpy.design.recode import absorbed_columns
 from lmpy.fit.fit import Fit
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage

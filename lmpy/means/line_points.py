@@ -14,8 +14,8 @@ from lmpy.common.errors import DataError, LmpyError, first_few
 from lmpy.data.table import Table, to_pandas
 from lmpy.data.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, as_vector
 from lmpy.design.cells import Cells
-from lmpy.design.margins import absorbed_columns
 from lmpy.design.newdata import conform
+from lmpy.design.recode import absorbed_columns
 from lmpy.fit.fit import Fit
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.plotted_means import Points

@@ -29,8 +29,17 @@ from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.given import Given
 from lmpy.report.layout import Title, wrap_code
-from lmpy.selection.candidates import Candidates, VariableReader
-from lmpy.selection.scope import Term, addable, droppable, scope_terms, term_keys, upper_model, with_added
+from lmpy.selection.candidates import (
+    Candidates,
+    Term,
+    VariableReader,
+    addable,
+    droppable,
+    scope_terms,
+    term_keys,
+    upper_model,
+    with_added,
+)
 from lmpy.variance.by_term import absorbed_notes
 from lmpy.variance.nesting import restrictions
 from lmpy.variance.wald import WALD_NOTE, Restrictions, WaldTest, is_classical, only_columns, wald_test

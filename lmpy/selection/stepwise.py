@@ -14,8 +14,16 @@ from lmpy.common.errors import DataError, LmpyError, warn
 from lmpy.common.options import Scope
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import Terms, expand
-from lmpy.selection.candidates import Candidates, VariableReader
-from lmpy.selection.scope import addable, droppable, scope_terms, term_keys, upper_model, with_added
+from lmpy.selection.candidates import (
+    Candidates,
+    VariableReader,
+    addable,
+    droppable,
+    scope_terms,
+    term_keys,
+    upper_model,
+    with_added,
+)
 from lmpy.selection.single_terms import additions, deletions, extract_aic
 
 

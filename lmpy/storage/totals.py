@@ -8,8 +8,8 @@ from lmpy.data.values import Factor, Numbers
 from lmpy.design.cells import CellCounts, Cells
 from lmpy.design.data_summary import ColumnSummary, DataSummary, seasons, source_columns
 from lmpy.design.design import Design
-from lmpy.fit.cross_products import residual_factor
 from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import residual_factor
 from lmpy.fit.totals import ResidualSummary, RowTotals
 from lmpy.inference.summary import has_uneven_weights, residual_quartiles
 from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_number, write_vector

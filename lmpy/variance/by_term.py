@@ -32,8 +32,7 @@ from lmpy.data.contrasts import Contrast, named_contrast
 from lmpy.data.labels import labels
 from lmpy.data.values import Numbers
 from lmpy.design.design import Categories, Design, crossed
-from lmpy.design.margins import change_within
-from lmpy.design.recode import change_of_coding
+from lmpy.design.recode import change_of_coding, change_within
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
 from lmpy.formula.evaluate import Scope

@@ -26,7 +26,7 @@ from lmpy.common.blas import Array, norms
 from lmpy.common.errors import warn
 from lmpy.data.labels import labels
 from lmpy.design.data_summary import source_columns
-from lmpy.design.margins import absorbed_columns
+from lmpy.design.recode import absorbed_columns
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.linalg.absorb.solution import AbsorbedSolution

@@ -22,8 +22,8 @@ from lmpy.common.blas import Array, matmul, norms, solve_triangle
 from lmpy.common.errors import DataError
 from lmpy.common.options import choose
 from lmpy.data.labels import labels
-from lmpy.fit.cross_products import refuse_too_many_responses, residual_factor
 from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import refuse_too_many_responses, residual_factor
 from lmpy.inference.distributions import f_p_value
 
 # The statistic, its F, and the two degrees of freedom.

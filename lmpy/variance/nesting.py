@@ -21,8 +21,7 @@ from lmpy.common.errors import LmpyError
 from lmpy.common.limits import MAX_GRID_VALUES
 from lmpy.data.values import Factor, Numbers, Value, as_vector
 from lmpy.design.design import Covariate, Design
-from lmpy.design.margins import change_within
-from lmpy.design.recode import change_of_coding
+from lmpy.design.recode import change_of_coding, change_within
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.formula.evaluate import Scope

@@ -22,8 +22,7 @@ import scipy.linalg
 from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import DataError, LmpyError
 from lmpy.data.labels import labels
-from lmpy.design.margins import change_within
-from lmpy.design.recode import change_of_coding
+from lmpy.design.recode import change_of_coding, change_within
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.covariance import Covariance

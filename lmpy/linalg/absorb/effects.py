@@ -1,4 +1,7 @@
-"""Effects that a fit did not need: those of further columns, and its own with other levels as the baselines."""
+"""Effects that a fit did not need: those of further columns, and its own with other levels as the baselines.
+
+The average of the absorbed effects over the fitted rows.
+"""
 
 from collections.abc import Sequence
 
@@ -26,3 +29,15 @@ def effects_in_order(solution: AbsorbedSolution, orders: Sequence[Array]) -> lis
     effects = as_treatment(effects, solution.links.null.tocsr()[order], tables.sizes)
     effects[tables.counts[order] == 0] = np.nan
     return [effects[place] for place in tables.places]
+
+
+def proportional_effect(solution: AbsorbedSolution) -> tuple[Array, float]:
+    """As `mean_effect`, with each level in proportion to its weight: the means of [X, Y], and 1 / Σw.
+
+    It is always estimable, since it is an average of fitted rows.
+    """
+    total, p = solution.tables.total_weight, solution.predictors
+    means = solution.tables.counts @ solution.column_effects / total + solution.shift
+    if solution.basis is not None:
+        means[:p] = means[:p] @ solution.basis.to_x + solution.constant
+    return means, 1 / total

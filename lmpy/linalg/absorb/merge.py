@@ -31,12 +31,11 @@ from scipy.linalg import lapack
 
 from lmpy.common.blas import Array, matmul, triangulate
 from lmpy.common.errors import DataError
-from lmpy.linalg.absorb.centring import centred, relative_ranges
 from lmpy.linalg.absorb.equations import Equations, not_converged
 from lmpy.linalg.absorb.links import Links, find_links
 from lmpy.linalg.absorb.reduce import reduce_within
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.absorb.solve import absorbed_solution
+from lmpy.linalg.absorb.solve import absorbed_solution, centred, relative_ranges
 from lmpy.linalg.absorb.tables import Tables, cross_tabulate, diagonal_matrix, times
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Layout, Origin, Origins, derivatives, layout_of

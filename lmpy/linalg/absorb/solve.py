@@ -9,6 +9,27 @@ Two groups lie on parallel lines of slope 2, at heights 1 and 11:
 >>> solution = absorbed_least_squares(LazyMatrix([(x,), (y,)], 4), 1, [np.array([0, 0, 1, 1])], [2], "auto", 1e-7)
 >>> solution.coef.round(9).tolist(), solution.factor_effects[0].round(9).tolist()
 ([[2.0]], [[1.0], [11.0]])
+
+Centring [X, Y] before absorbing. The factors span the intercept, so what is allowed beside one is allowed here.
+
+>>> import numpy as np
+>>> from lmpy.linalg.absorb.solve import centred
+>>> from lmpy.linalg.matrix import LazyMatrix
+>>> z, origins = centred(LazyMatrix([(np.array([[2019.0], [2020.0], [2021.0]]),)], rows=3))
+>>> z.dense().ravel().tolist()
+[-1.0, 0.0, 1.0]
+
+Which regressors the absorbed factors and the earlier regressors determine.
+
+What the factors leave of such a column is rounding error, which the triangle alone cannot tell from a small column.
+So the rank is decided by the columns' sizes before absorbing, as it would be after their dummies. Here two columns
+have within parts of the same length, but the second was 10¹² times as long:
+
+>>> import numpy as np
+>>> from lmpy.linalg.absorb.solve import with_exact_aliases
+>>> sizes = np.array([1.0, 1e12])
+>>> with_exact_aliases(np.eye(2), length=sizes, spread=sizes, tol=1e-7, most=2)[0].tolist()
+[[1.0, 0.0], [0.0, 0.0]]
 """
 
 from collections.abc import Sequence
@@ -16,18 +37,18 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from lmpy.common.blas import Array, matmul, norms
+from lmpy.common.blas import EPSILON, Array, matmul, norms, solve_triangle
 from lmpy.common.errors import DataError
-from lmpy.linalg.absorb.aliasing import with_exact_aliases
-from lmpy.linalg.absorb.centring import centred, relative_ranges
 from lmpy.linalg.absorb.equations import Equations
 from lmpy.linalg.absorb.links import Links, find_links
 from lmpy.linalg.absorb.reduce import between, reduce_within
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.absorb.tables import Tables, cross_tabulate
+from lmpy.linalg.centring import FAR, choose_origins, choose_shift, measured_from
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Derivative, Origins
-from lmpy.linalg.products import Names
+from lmpy.linalg.products import Coded, Names, RowSelection
+from lmpy.linalg.rank import find_rank, needed_length
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import Triangle
 
@@ -106,3 +127,49 @@ def absorbed_solution(
         total_lengths=spread[p:],
         is_minimum_norm=method == "svd" and solution.rank < p,
     )
+
+
+def centred(matrix: LazyMatrix) -> tuple[LazyMatrix, Origins]:
+    """The unweighted [Z, Y], centred as beside an intercept; and the origins, for X with that intercept first."""
+    full = LazyMatrix([(), *matrix.terms], matrix.rows, matrix.sqrt_weights, names=[(), *matrix.names])
+    origins = choose_origins(full, True)
+    # A margin that comes after its term would need a change of basis.
+    if any(
+        np.flatnonzero(m).max(initial=0) > j for _, d, _ in origins.values() for j, m in zip(d.columns, d.margins.T)
+    ):
+        origins = {}
+    if origins:
+        full.set_terms(measured_from(origins, full.terms, full.names))
+    return LazyMatrix(full.terms[1:], matrix.rows, shift=choose_shift(full)[1:]), origins
+
+
+def relative_ranges(z: LazyMatrix, used: RowSelection) -> Array:
+    """For each column of a product with a variable far from zero, that variable's range over its size; otherwise 1.
+
+    In `g:t | g` the factor takes g times the timestamp's origin, so only the range is a fair measure of g:t.
+    """
+    variation = np.ones(z.columns)
+    for product, start, width in z.expanded + z.tabulated:
+        for part in product if len(product) > 1 else ():
+            if not isinstance(part, Coded):
+                low, high = part[used].min(axis=0), part[used].max(axis=0)
+                if np.all(FAR * (high - low) < np.abs(low)):
+                    variation[start : start + width] *= np.max((high - low) / np.abs(low))
+    return variation
+
+
+def with_exact_aliases(r: Array, length: Array, spread: Array, tol: float, most: int) -> tuple[Array, Array]:
+    """The triangle with each aliased column made exactly of the kept ones, and the length that this ignores."""
+    p = len(length)
+    pivoted = find_rank(r[:p, :p], length, spread, tol, most)
+    if len(pivoted.kept) == p:
+        return r, pivoted.ignored_length
+    kept, aliased, r = pivoted.kept, np.setdiff1d(np.arange(p), pivoted.kept), r.copy()
+    parts = solve_triangle(pivoted.r_kept, pivoted.r[:, aliased])
+    is_determined = norms(r[:p, aliased]) <= needed_length(length, spread, tol)[aliased]
+    parts[:, is_determined] = 0.0
+    parts[np.abs(parts) * norms(r[:p, kept])[:, None] < 16 * EPSILON * length[aliased]] = 0.0
+    exact, ignored_length = matmul(r[:p, kept], parts), np.zeros(p)
+    ignored_length[aliased] = norms(r[:p, aliased] - exact)
+    r[:p, aliased] = exact
+    return r, ignored_length
