@@ -10,12 +10,12 @@ from lmpy import datasets
 from lmpy.assumptions import bgtest, boxcox, bptest, dwtest, levene_test, outlier_test, resettest, shapiro_test
 from lmpy.big.model import BigModel, biglm
 from lmpy.common.errors import DataError, FormulaError, LmpyError, LmpyWarning
+from lmpy.covariance.serial import newey_west
 from lmpy.diagnostics.box_cox import BoxCox
 from lmpy.diagnostics.results import HypothesisTest, LeveneTest, OutlierTest
 from lmpy.experiments import AovModel, StrataModel, aov
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.dummy import DummyCoef
-from lmpy.inference.serial import newey_west
 from lmpy.inference.side_by_side import ModelTable
 from lmpy.inference.summaries import Summaries
 from lmpy.inference.summary import Summary

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from lmpy.common.errors import LmpyError
 from lmpy.common.options import AnovaType, Change, FilePath, Formula, Level, Method, NaAction, Names, Tolerance, checked
-from lmpy.design.clusters import cluster_options
 from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, terms_for
 from lmpy.design.variables import Variables
+from lmpy.design.vcov import cluster_options
 from lmpy.fit import refit
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame

@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 
 from lmpy.common.habits import missing_attribute
 from lmpy.common.options import AnovaType, Change, Count, FilePath, Level, Names, Panel, Penalty, Scope, Test, checked
-from lmpy.design.clusters import cluster_labels
+from lmpy.covariance.choice import choose_covariance, names_own_covariance
+from lmpy.covariance.clusters import cluster_labels
+from lmpy.covariance.covariance import Covariance
+from lmpy.covariance.saved import warn_of_cluster_df
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.vcov import refuse_given_matrix
 from lmpy.diagnostics import added_variables, broom, collinearity, panels, partial_residuals
@@ -26,11 +29,8 @@ from lmpy.formula.syntax import label
 from lmpy.formula.update import updated
 from lmpy.inference import coefficients, dummy, prediction
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.inference.choice import choose_covariance, names_own_covariance
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.model import Model
-from lmpy.inference.saved import warn_of_cluster_df
 from lmpy.inference.summaries import Summaries
 from lmpy.inference.summary import Summary, absorbed_levels, absorbed_lines, call_text, summarise
 from lmpy.inference.term_prediction import predict_terms

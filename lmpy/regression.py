@@ -10,11 +10,11 @@ from lmpy.common.options import AnovaType, Formula, Method, NaAction, Test, Tole
 from lmpy.data.convert import to_value
 from lmpy.data.table import Table
 from lmpy.design.bare import as_matrix, bare_problem, column_of_ones
-from lmpy.design.clusters import cluster_options
 from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, terms_for, with_arrays
 from lmpy.design.variables import Variables
+from lmpy.design.vcov import cluster_options
 from lmpy.diagnostics import collinearity
 from lmpy.fit import components
 from lmpy.fit.fit import Solver

@@ -9,8 +9,8 @@ from lmpy.common.errors import LmpyError
 from lmpy.common.options import Change, Formula, Method, NaAction, Rule, Tolerance, checked
 from lmpy.data.table import Table
 from lmpy.design.snapshot import Snapshot
-from lmpy.design.specification import WAYS, specify, terms_for
-from lmpy.design.vcov import is_classical
+from lmpy.design.specification import specify, terms_for
+from lmpy.design.vcov import WAYS, is_classical
 from lmpy.fit.fit import Solver, rows_not_kept
 from lmpy.fit.refit import as_classical, options_of, refuse_robust_without_rows
 from lmpy.formula.update import updated

@@ -24,7 +24,7 @@ from lmpy.design.variables import (
     why_not_found,
     with_callers,
 )
-from lmpy.design.vcov import is_classical, read_vcov, refuse_clusters
+from lmpy.design.vcov import WAYS, is_classical, read_vcov, refuse_clusters
 from lmpy.formula.evaluate import CONSTANTS, built_in, capture, no_such_column
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, backticks_hint, name_node, names_in, spell_name, walk
@@ -32,8 +32,6 @@ from lmpy.formula.terms import Terms, expand, has_dot, refuse_strata
 from lmpy.typing import NeweyWest, VcovChoice, VcovOption
 
 NA_ACTIONS = ("omit", "exclude", "fail")
-# Ways of clustering combine by inclusion and exclusion, so each one more would double the work.
-WAYS = ("cluster 1", "cluster 2", "cluster 3")
 ROW_OPTIONS = ("subset", "weights", "offset", *WAYS)
 ARRAY_OPTIONS = [f"({option})" for option in ROW_OPTIONS]
 

@@ -1,12 +1,15 @@
 """The option `vcov=` as a fit keeps it, and which of its choices go with clusters."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.common.errors import DataError, LmpyError
+from lmpy.common.errors import DataError, LmpyError, count
+from lmpy.data.convert import is_instance
 from lmpy.data.table import Table
+from lmpy.formula.syntax import spell_name
 from lmpy.typing import GivenMatrix, NeweyWest, VcovChoice
 
 
@@ -51,3 +54,37 @@ def refuse_given_matrix(vcov: VcovChoice) -> None:
             "vcov was a matrix for this fit's coefficients, and does not hold for another fit. "
             "Give update() a new vcov=, or start from fit.update(vcov=None)."
         )
+
+
+# Ways of clustering combine by inclusion and exclusion, so each one more would double the work.
+WAYS = ("cluster 1", "cluster 2", "cluster 3")
+
+
+def cluster_ways(cluster: Any) -> list[Any]:
+    """A column's name, or the labels, for each way of clustering."""
+    if isinstance(cluster, list | tuple):
+        is_labels = not all(hasattr(each, "__len__") for each in cluster)
+        is_labels |= len(cluster) > len(WAYS) and isinstance(cluster[0], str)
+        ways = [cluster] if is_labels else list(cluster)
+    elif isinstance(cluster, np.ndarray) and cluster.ndim == 2:
+        ways = list(cluster.T)
+    elif isinstance(cluster, pd.DataFrame | Mapping):
+        ways = [column for _, column in cluster.items()]
+    elif is_instance(cluster, "polars", "DataFrame") or is_instance(cluster, "pyarrow", "Table", "RecordBatch"):
+        ways = [cluster[name] for name in Table(cluster).names]
+    else:
+        ways = [cluster]
+    if any(way is None for way in ways):
+        raise DataError("Each way of clustering is a column's name or a label for each row, not None.")
+    if not 0 < len(ways) <= len(WAYS):
+        raise DataError(
+            f"cluster has {count(len(ways), 'column')}, but clustering is in one, two or three ways. "
+            "Pass only the columns that label the clusters."
+        )
+    return ways
+
+
+def cluster_options(cluster: Any) -> dict[str, Any]:
+    """For a fit's own clusters, which are read, copied and checked for gaps as its weights are."""
+    ways = [] if cluster is None else cluster_ways(cluster)
+    return {option: spell_name(way) if isinstance(way, str) else way for option, way in zip(WAYS, ways)}

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.common.blas import Array, norms
+from lmpy.covariance.covariance import Covariance, classical
 from lmpy.data.table import to_pandas
 from lmpy.design.newdata import new_response
 from lmpy.diagnostics.influence import Influence
@@ -14,7 +15,6 @@ from lmpy.fit import likelihood
 from lmpy.fit.components import model_frame
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, positive
-from lmpy.inference.covariance import Covariance, classical
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import coefficient_estimates
 from lmpy.inference.prediction import Request, predict

@@ -7,13 +7,13 @@ import pandas as pd
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, count
+from lmpy.covariance.clusters import named_column
+from lmpy.covariance.time_order import require_time_order
 from lmpy.data.convert import to_value
 from lmpy.data.table import row_vector
 from lmpy.data.values import Factor, Numbers, Value, as_factor, describe
-from lmpy.design.clusters import named_column
 from lmpy.design.frame import ModelFrame
 from lmpy.design.snapshot import Snapshot
-from lmpy.design.time_order import require_time_order
 from lmpy.fit.fit import Fit
 from lmpy.formula.syntax import spell_name
 from lmpy.typing import NeweyWest, RowOption

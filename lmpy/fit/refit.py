@@ -12,13 +12,12 @@ from lmpy.common.errors import DataError, LmpyError
 from lmpy.data.convert import to_value
 from lmpy.data.table import Columns, Table
 from lmpy.data.values import Numbers
-from lmpy.design.clusters import cluster_options
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import FittedTable, Snapshot
-from lmpy.design.specification import ROW_OPTIONS, WAYS, Specification, read, specify
-from lmpy.design.vcov import refuse_given_matrix, takes_clusters
+from lmpy.design.specification import ROW_OPTIONS, Specification, read, specify
+from lmpy.design.vcov import WAYS, cluster_options, refuse_given_matrix, takes_clusters
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.fit.residuals import positive

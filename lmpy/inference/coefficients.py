@@ -10,12 +10,12 @@ from lmpy.common.blas import matmul
 from lmpy.common.errors import DataError, LmpyError, did_you_mean
 from lmpy.common.limits import MAX_COLUMNS
 from lmpy.common.options import Names, refuse_alpha
+from lmpy.covariance.covariance import Covariance
+from lmpy.covariance.responses import Sandwiches
+from lmpy.covariance.saved import SavedSandwiches
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import refuse_too_many_responses, residual_factor
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates, coefficient_estimates, coefficient_factor
-from lmpy.inference.robust_responses import Sandwiches
-from lmpy.inference.saved import SavedSandwiches
 from lmpy.plots import drawing
 
 

@@ -4,7 +4,7 @@ Coefficients, predictions, hypotheses, marginal means and contrasts differ only 
 Temp after insulation, which is the sum of the last two coefficients:
 
 >>> from lmpy import datasets, lm
->>> from lmpy.inference.covariance import classical
+>>> from lmpy.covariance.covariance import classical
 >>> fit = lm("Gas ~ Insul * Temp", datasets.load("whiteside"))._fit
 >>> slope = Estimates.of(fit.solution, classical(fit), np.array([[0.0, 0, 1, 1]]))
 >>> np.round([slope.value, slope.error, slope.df, *slope.interval(0.95)], 3).ravel().tolist()
@@ -18,8 +18,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lmpy.common.blas import Array, matmul, norms
+from lmpy.covariance.covariance import Covariance
 from lmpy.fit.fit import Fit
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value, t_multiplier, t_p_value
 from lmpy.linalg.matrix import BLOCK_CELLS
 

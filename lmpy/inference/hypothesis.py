@@ -14,12 +14,12 @@ import pandas as pd
 from lmpy.common.blas import Array, norms, triangulate
 from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few, warn
 from lmpy.common.numerals import format_number
+from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, quote
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import Estimates
 from lmpy.report.layout import Title, wrap_code

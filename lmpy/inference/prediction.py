@@ -10,6 +10,7 @@ import pandas as pd
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, count, warn
 from lmpy.common.options import is_number
+from lmpy.covariance.covariance import Covariance, Sandwich
 from lmpy.data.table import row_vector
 from lmpy.data.values import TIMES, Factor, Numbers, as_vector
 from lmpy.design.design import Design
@@ -19,7 +20,6 @@ from lmpy.fit.leverage import absorbed_variance
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, predict_encoded, solver_matrix
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, name_node, names_in
-from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.matrix import LazyMatrix

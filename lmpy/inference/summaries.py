@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from lmpy.covariance.covariance import Covariance
 from lmpy.fit.fit import Fit
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.summary import Summary, summarise
 from lmpy.report.fits import more_responses, responses_shown
 from lmpy.report.layout import Part, Title

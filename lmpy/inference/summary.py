@@ -8,13 +8,13 @@ import pandas as pd
 
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import count, first_few, warn
+from lmpy.covariance.covariance import Covariance
 from lmpy.design.time_units import slope_units
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import weighted_residuals
 from lmpy.formula.functions.summaries import QUARTILES, quantiles
 from lmpy.formula.syntax import label, spell_name
 from lmpy.inference.coefficients import coefficient_table
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates, FStatistic, coefficient_estimates
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.report import fits, tables

@@ -7,11 +7,11 @@ import pandas as pd
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
+from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels
 from lmpy.fit.contributions import Contribution, constant
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import on_data_rows
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.inference.prediction import Request, predict_new, requested_columns
 from lmpy.typing import NewData

@@ -20,8 +20,8 @@ import numpy as np
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, first_few
+from lmpy.covariance.covariance import Covariance, Sandwich
 from lmpy.design.recode import absorbed_columns
-from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.absorb.effects import proportional_effect
 from lmpy.linalg.absorb.solution import AbsorbedSolution

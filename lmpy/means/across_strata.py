@@ -22,7 +22,7 @@ import scipy.linalg
 
 from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import first_few, warn
-from lmpy.inference.covariance import Sandwich
+from lmpy.covariance.covariance import Sandwich
 from lmpy.linalg.projection import Grouped
 from lmpy.linalg.rank import set_aside_aliased
 from lmpy.linalg.solution import Solution

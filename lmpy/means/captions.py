@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
+from lmpy.covariance.covariance import Covariance
 from lmpy.data.values import PLAIN_NUMBERS, Numbers, Value, as_factor
-from lmpy.inference.covariance import Covariance
 from lmpy.means.grid import ReferenceGrid
 
 NOT_ESTIMABLE = "The fit cannot estimate these means, because some of its terms are aliased."

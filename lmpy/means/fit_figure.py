@@ -8,9 +8,9 @@ import numpy as np
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
+from lmpy.covariance.covariance import Covariance
 from lmpy.data.values import as_vector
 from lmpy.fit.fit import Fit
-from lmpy.inference.covariance import Covariance
 from lmpy.means import line_points
 from lmpy.means.band_weights import band_weights
 from lmpy.means.captions import NOT_ESTIMABLE, band_caption, held_caption

@@ -12,10 +12,10 @@ import numpy as np
 
 from lmpy.common.errors import LmpyError, warn
 from lmpy.common.options import Names
+from lmpy.covariance.covariance import Covariance, Sandwich, classical
 from lmpy.data.values import Numbers, as_vector
 from lmpy.design.data_summary import seasons
 from lmpy.fit.fit import Fit
-from lmpy.inference.covariance import Covariance, Sandwich, classical
 from lmpy.means import line_points
 from lmpy.means.fit_figure import FitPlot
 from lmpy.means.fitted_surface import plot_surface

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from lmpy.common.errors import LmpyError
+from lmpy.covariance.covariance import classical
 from lmpy.data.values import as_vector
 from lmpy.fit.fit import Fit
-from lmpy.inference.covariance import classical
 from lmpy.means.captions import NOT_ESTIMABLE, held_caption
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.groups import is_continuous

@@ -12,11 +12,11 @@ from typing import Literal, TypeAlias
 
 from lmpy.common.errors import LmpyError
 from lmpy.common.options import Names
+from lmpy.covariance.covariance import Covariance
 from lmpy.design.data_summary import seasons
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Name, Node
-from lmpy.inference.covariance import Covariance
 from lmpy.linalg.solution import Solution
 from lmpy.means.absorbed import means_of
 from lmpy.means.averaging import MeanWeights

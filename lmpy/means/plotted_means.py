@@ -11,9 +11,9 @@ from scipy import sparse
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
+from lmpy.covariance.covariance import Covariance, classical
 from lmpy.design.cells import Cells
 from lmpy.fit.fit import Fit
-from lmpy.inference.covariance import Covariance, classical
 from lmpy.inference.estimates import Coefficients, Estimates
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.means.absorbed import ALIASED, WithAverageEffect, average_effect

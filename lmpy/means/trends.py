@@ -10,12 +10,12 @@ import numpy as np
 
 from lmpy.common.errors import FormulaError, LmpyError
 from lmpy.common.options import Names
+from lmpy.covariance.covariance import Covariance
 from lmpy.data.times import time_unit
 from lmpy.data.values import TIMES, Factor, Numbers, as_numbers, as_vector
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, label, name_node, names_in, walk
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
 from lmpy.means.absorbed import shared_axes

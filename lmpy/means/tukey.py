@@ -13,9 +13,9 @@ import pandas as pd
 from lmpy.common.errors import LmpyError, did_you_mean, first_few
 from lmpy.common.numerals import format_number, format_numbers
 from lmpy.common.options import Names, checked
+from lmpy.covariance.covariance import Covariance
 from lmpy.design.design import crossed, factor_of
 from lmpy.fit.fit import Fit
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
 from lmpy.means.absorbed import means_of

@@ -20,10 +20,10 @@ import scipy.linalg
 
 from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import count, first_few, warn
+from lmpy.covariance.covariance import Covariance, Sandwich
 from lmpy.data.values import Factor, as_numbers
 from lmpy.fit.fit import Fit
 from lmpy.fit.fitting import fit_frame, problem
-from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.linalg.solution import Solution
 from lmpy.means.across_strata import StrataCovariance, estimating_maps, strata_estimator
 from lmpy.variance.strata import INTERCEPT, WITHIN, Strata, grouped, positive_rows, stratify

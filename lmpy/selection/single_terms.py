@@ -20,14 +20,14 @@ from lmpy.common.blas import Array, norms
 from lmpy.common.errors import DataError, LmpyError, did_you_mean
 from lmpy.common.limits import MAX_COLUMNS
 from lmpy.common.options import Scope
+from lmpy.covariance.covariance import Covariance
+from lmpy.covariance.given import Given
 from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.fit.likelihood import log_mean_square
 from lmpy.formula.terms import Terms
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value
-from lmpy.inference.given import Given
 from lmpy.report.layout import Title, wrap_code
 from lmpy.selection.candidates import (
     Candidates,

@@ -10,8 +10,8 @@ from lmpy.data.values import Factor, Value
 from lmpy.design.absorbed import AbsorbedFactor
 from lmpy.design.design import LOGICAL_LEVELS, ONE_COLUMN, Categories, Covariate, Design, Variable
 from lmpy.design.learning import NO_CODES
-from lmpy.design.specification import WAYS, Contrasts, MatrixColumn, Specification
-from lmpy.design.vcov import refuse_clusters
+from lmpy.design.specification import Contrasts, MatrixColumn, Specification
+from lmpy.design.vcov import WAYS, refuse_clusters
 from lmpy.formula.syntax import label, name_node
 from lmpy.formula.terms import Terms
 from lmpy.storage.fields import Field, Record, unless_none

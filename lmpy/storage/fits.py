@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.common.errors import LmpyError, first_few
+from lmpy.covariance.covariance import Covariance, classical
 from lmpy.design.design import Design
 from lmpy.design.snapshot import is_same
 from lmpy.fit.fit import Fit, Solver
 from lmpy.formula.evaluate import capture
 from lmpy.formula.syntax import spell_name
-from lmpy.inference.covariance import Covariance, classical
 from lmpy.linalg.state import state_of
 from lmpy.storage import files
 from lmpy.storage.designs import read_design, write_design

@@ -8,7 +8,8 @@ from lmpy.data.values import Value
 from lmpy.design.design import Design
 from lmpy.design.learning import template_of
 from lmpy.design.newdata import nodes_to_predict
-from lmpy.design.specification import ARRAY_OPTIONS, WAYS
+from lmpy.design.specification import ARRAY_OPTIONS
+from lmpy.design.vcov import WAYS
 from lmpy.fit.fit import Fit
 from lmpy.formula.evaluate import REASONS
 from lmpy.formula.learned import Learned

@@ -7,12 +7,12 @@ import numpy as np
 
 from lmpy.common.blas import Array
 from lmpy.common.limits import MAX_SAVED_VCOV
+from lmpy.covariance.covariance import Covariance, Sandwich
+from lmpy.covariance.given import Given
+from lmpy.covariance.saved import SavedCR2, SavedSandwiches
+from lmpy.covariance.support import Support
 from lmpy.fit.fit import Fit
-from lmpy.inference.covariance import Covariance, Sandwich
 from lmpy.inference.estimates import coefficient_factor
-from lmpy.inference.given import Given
-from lmpy.inference.saved import SavedCR2, SavedSandwiches
-from lmpy.inference.support import Support
 from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_number, write_vector
 
 

@@ -18,10 +18,10 @@ import pandas as pd
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, warn
+from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.inference.covariance import Covariance
 from lmpy.report.fits import brief
 from lmpy.report.layout import wrap_code
 from lmpy.variance import multivariate

@@ -19,6 +19,7 @@ import scipy.linalg
 from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import LmpyError
 from lmpy.common.limits import MAX_GRID_VALUES
+from lmpy.covariance.singletons import lies_within
 from lmpy.data.values import Factor, Numbers, Value, as_vector
 from lmpy.design.design import Covariate, Design
 from lmpy.design.recode import change_of_coding, change_within
@@ -26,7 +27,6 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
-from lmpy.inference.singletons import lies_within
 from lmpy.linalg.absorb.effects import projection_on_dummies
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.matrix import LazyMatrix

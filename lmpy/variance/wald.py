@@ -21,11 +21,11 @@ import scipy.linalg
 
 from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import DataError, LmpyError
+from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels
 from lmpy.design.recode import change_of_coding, change_within
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.inference.covariance import Covariance
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import coefficient_factor
 from lmpy.inference.summary import warn_if_perfect

@@ -17,10 +17,10 @@ from scipy import sparse
 
 from lmpy.common.blas import Array, matmul, triangulate
 from lmpy.common.errors import DataError, first_few
+from lmpy.covariance.covariance import Sandwich
+from lmpy.covariance.singletons import lies_within
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive, solver_matrix
-from lmpy.inference.covariance import Sandwich
-from lmpy.inference.singletons import lies_within
 from lmpy.linalg.absorb.solve import absorbed_least_squares
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.products import Coded

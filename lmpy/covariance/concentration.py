@@ -12,13 +12,13 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from lmpy.common.blas import Array, matmul, norms, triangulate, upper_cross_product
+from lmpy.covariance.cr2 import MAX_CLUSTER_CELLS, MAX_CROSSING_LEVELS, cluster_axes
+from lmpy.covariance.singletons import lies_within
+from lmpy.covariance.support import NEGLIGIBLE, Shares, Support, few_clusters
 from lmpy.data.values import Factor
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import regress_indicators
 from lmpy.fit.residuals import positive, solver_matrix
-from lmpy.inference.cr2 import MAX_CLUSTER_CELLS, MAX_CROSSING_LEVELS, cluster_axes
-from lmpy.inference.singletons import lies_within
-from lmpy.inference.support import NEGLIGIBLE, Shares, Support, few_clusters
 from lmpy.linalg.absorb.solve import absorbed_least_squares
 from lmpy.linalg.matrix import LazyMatrix
 

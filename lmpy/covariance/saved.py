@@ -11,8 +11,8 @@ import numpy as np
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import warn
+from lmpy.covariance.covariance import Covariance, Sandwich
 from lmpy.fit.fit import Fit, rows_not_kept
-from lmpy.inference.covariance import Covariance, Sandwich
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import DataError, lm
-from lmpy.inference import cr2
-from lmpy.inference.singletons import without_singletons
+from lmpy.covariance import cr2
+from lmpy.covariance.singletons import without_singletons
 
 PANEL = pd.read_csv(Path(__file__).parents[1] / "data/panel.csv").dropna()
 REPEATED = PANEL[PANEL.groupby("id")["y"].transform("size") > 1]

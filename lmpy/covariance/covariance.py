@@ -12,8 +12,8 @@ import scipy.linalg
 
 from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import count, warn
+from lmpy.covariance.support import Support
 from lmpy.fit.fit import Fit
-from lmpy.inference.support import Support
 
 
 @dataclass(frozen=True)

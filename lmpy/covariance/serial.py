@@ -18,17 +18,17 @@ from scipy import sparse
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, count
 from lmpy.common.options import Rule, checked, whole_number
+from lmpy.covariance.clusters import named_column
+from lmpy.covariance.covariance import Sandwich
+from lmpy.covariance.periods import count_periods
+from lmpy.covariance.robust import PURPOSE, row_scores, score_noise, unit_residuals
+from lmpy.covariance.time_order import require_time_order
 from lmpy.data.table import row_vector
 from lmpy.data.values import Value, as_factor
-from lmpy.design.clusters import named_column
 from lmpy.design.frame import ModelFrame
-from lmpy.design.periods import count_periods
 from lmpy.design.snapshot import Snapshot
-from lmpy.design.time_order import require_time_order
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
-from lmpy.inference.covariance import Sandwich
-from lmpy.inference.robust import PURPOSE, row_scores, score_noise, unit_residuals
 from lmpy.linalg.matrix import BLOCK_CELLS
 from lmpy.linalg.reduce import triangulate_blocks
 from lmpy.typing import ColumnLike, NeweyWest

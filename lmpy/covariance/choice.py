@@ -4,17 +4,17 @@ To add a covariance, write a function that returns a `Sandwich`, as those in `ro
 `lmpy.typing.CovarianceKind`, and call it here. Every test and interval then has it, since all are `Estimates`.
 """
 
+from lmpy.covariance.clusters import UNNAMED
+from lmpy.covariance.covariance import Covariance, classical
+from lmpy.covariance.given import given_covariance
+from lmpy.covariance.responses import sandwich, sandwiches
+from lmpy.covariance.robust import Clusters
+from lmpy.covariance.serial import time_windows
 from lmpy.data.values import as_factor
-from lmpy.design.clusters import UNNAMED
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.vcov import read_vcov, refuse_clusters, takes_clusters
 from lmpy.fit.fit import Fit
 from lmpy.formula.syntax import label
-from lmpy.inference.covariance import Covariance, classical
-from lmpy.inference.given import given_covariance
-from lmpy.inference.robust import Clusters
-from lmpy.inference.robust_responses import sandwich, sandwiches
-from lmpy.inference.serial import time_windows
 from lmpy.typing import GivenMatrix, NeweyWest, VcovOption
 
 

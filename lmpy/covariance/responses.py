@@ -20,12 +20,10 @@ import numpy as np
 from scipy import sparse
 
 from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
-from lmpy.fit.fit import Fit
-from lmpy.fit.residuals import solver_matrix, weighted_residuals
-from lmpy.inference.concentration import row_support
-from lmpy.inference.covariance import Covariance, Sandwich, robust_errors
-from lmpy.inference.cr2 import BATCH_CELLS, ClusterAxes, crossing_columns
-from lmpy.inference.robust import (
+from lmpy.covariance.concentration import row_support
+from lmpy.covariance.covariance import Covariance, Sandwich, robust_errors
+from lmpy.covariance.cr2 import BATCH_CELLS, ClusterAxes, crossing_columns
+from lmpy.covariance.robust import (
     INFLATION,
     PURPOSE,
     Clusters,
@@ -35,7 +33,9 @@ from lmpy.inference.robust import (
     score_noise,
     unit_residuals,
 )
-from lmpy.inference.serial import Windows, autocorrelated
+from lmpy.covariance.serial import Windows, autocorrelated
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.linalg.projection import cross_codes
 from lmpy.linalg.separate import batches
 

@@ -14,14 +14,14 @@ import pandas as pd
 
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import DataError, count, first_few
+from lmpy.covariance.concentration import Grouping, cluster_support, row_support, whole_clusters
+from lmpy.covariance.covariance import Sandwich
+from lmpy.covariance.cr2 import BellMcCaffrey, cluster_axes
+from lmpy.covariance.singletons import count_levels, counted_effects, without_singletons
 from lmpy.data.values import Factor
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import leverages
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
-from lmpy.inference.concentration import Grouping, cluster_support, row_support, whole_clusters
-from lmpy.inference.covariance import Sandwich
-from lmpy.inference.cr2 import BellMcCaffrey, cluster_axes
-from lmpy.inference.singletons import count_levels, counted_effects, without_singletons
 from lmpy.linalg.reduce import triangulate_blocks
 
 Clusters: TypeAlias = Sequence[tuple[str, Factor]]

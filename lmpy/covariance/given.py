@@ -11,8 +11,8 @@ import scipy.linalg
 
 from lmpy.common.blas import EPSILON, Array, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import DataError, first_few
+from lmpy.covariance.covariance import Sandwich
 from lmpy.fit.fit import Fit
-from lmpy.inference.covariance import Sandwich
 from lmpy.typing import GivenMatrix
 
 # How far a correlation may be off, as when the matrix was saved with eight digits.

@@ -1,0 +1,1 @@
+"""Covariances: classical, robust, clustered, CR2, serial or given, and the choice among them."""
