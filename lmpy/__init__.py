@@ -17,8 +17,7 @@ from lmpy.experiments import AovModel, StrataModel, aov
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.dummy import DummyCoef
 from lmpy.inference.side_by_side import ModelTable
-from lmpy.inference.summaries import Summaries
-from lmpy.inference.summary import Summary
+from lmpy.inference.summary import Summaries, Summary
 from lmpy.linear_model import LinearModel
 from lmpy.loading import load
 from lmpy.local.model import LocalModel

@@ -18,27 +18,26 @@ from lmpy.covariance.covariance import Covariance
 from lmpy.covariance.saved import warn_of_cluster_df
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.vcov import refuse_given_matrix
-from lmpy.diagnostics import added_variables, broom, collinearity, panels, partial_residuals
-from lmpy.diagnostics.influence import Influence
-from lmpy.diagnostics.residual_types import ResidualType, residuals
+from lmpy.diagnostics import added_variables, collinearity, panels, partial_residuals
+from lmpy.diagnostics import influence as influence_
+from lmpy.diagnostics.influence import Influence, ResidualType, residuals
 from lmpy.fit import components, likelihood, refit
 from lmpy.fit.fit import Fit
 from lmpy.fit.fitting import warn_of_absorbing
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.formula.syntax import label
 from lmpy.formula.update import updated
-from lmpy.inference import coefficients, dummy, prediction
+from lmpy.inference import broom, coefficients, dummy, prediction
 from lmpy.inference.anova_table import AnovaTable
+from lmpy.inference.contributions import predict_terms
 from lmpy.inference.hypothesis import linear_hypothesis
-from lmpy.inference.model import Model
-from lmpy.inference.summaries import Summaries
-from lmpy.inference.summary import Summary, absorbed_levels, absorbed_lines, call_text, summarise
-from lmpy.inference.term_prediction import predict_terms
+from lmpy.inference.summary import Summaries, Summary, absorbed_levels, absorbed_lines, call_text, summarise
 from lmpy.means import fitted_lines
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
+from lmpy.model import Model
 from lmpy.plots import drawing
 from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
@@ -772,7 +771,7 @@ class LinearModel(Model):
         >>> fit.augment().columns.tolist()[3:]
         ['.fitted', '.resid', '.hat', '.sigma', '.cooksd', '.std.resid']
         """
-        return broom.augment(self._fit) if newdata is None else broom.augment_new(self._fit, newdata)
+        return influence_.augment(self._fit) if newdata is None else broom.augment_new(self._fit, newdata)
 
     # Plots. Each needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
 

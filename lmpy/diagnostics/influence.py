@@ -8,20 +8,26 @@ row has e = 6 − 3, and without it the mean is 2, so its residual would be 4:
 >>> influence = Influence(lm("y ~ 1", {"y": [1.0, 2, 3, 6]})._fit, "an example")
 >>> influence.leverage.round(2).tolist(), influence.left_out_residuals[-1].round(2).tolist()
 ([0.25, 0.25, 0.25, 0.25], [4.0])
+
+`fit.residuals(type)`: R's kinds of residual. Most of the names come from generalised linear models.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import count, warn
+from lmpy.data.labels import labels
+from lmpy.fit.components import model_frame
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import CANCELLED, leverages, regress_indicators
-from lmpy.fit.residuals import on_data_rows, positive, solver_matrix, weighted_residuals
+from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, positive, solver_matrix, weighted_residuals
+from lmpy.inference.contributions import Contribution
 
 
 def _ratio(numerator: Array, denominator: Array | float) -> Array:
@@ -147,3 +153,33 @@ class Influence:
         values, index = on_data_rows(fit, values, positive(fit.frame()), fill=0.0)
         table = pd.DataFrame(values, index.copy(deep=True), fit.names[fit.solution.kept], copy=False)
         return table.iloc[:, fit.shown_order(fit.solution.kept)]
+
+
+def augment(fit: Fit) -> pd.DataFrame:
+    """The model frame with ŷ, y − ŷ, leverage, σ without the row, Cook's distance and the standardized residual."""
+    fitted, residuals = fitted_and_residuals(fit.univariate("augment()"), "augment()")
+    influence, used = Influence(fit, "augment()"), positive(fit.frame())
+    table = model_frame(fit).reset_index(drop=True)
+    table[".fitted"], table[".resid"], table[".hat"] = fitted[:, 0], residuals[:, 0], influence.leverage
+    table[".sigma"] = np.where(used, fit.sigma * influence.sigma_ratio, fit.sigma)
+    table[".cooksd"], table[".std.resid"] = influence.cooks_distance, influence.standardized
+    places, index = on_data_rows(fit, np.arange(len(table)), fill=-1)
+    return table.reindex(places.astype(int)).set_axis(index)
+
+
+ResidualType: TypeAlias = Literal["working", "response", "deviance", "pearson", "partial"]
+
+
+def residuals(fit: Fit, type: ResidualType) -> Any:
+    """e = y − ŷ; or √w·e for "pearson" and "deviance"; or e + (xⱼ − x̄ⱼ)·βⱼ for each term j, for "partial"."""
+    if type in ("pearson", "deviance"):
+        return fit.by_response(*on_data_rows(fit, weighted_residuals(fit, "residuals()")))
+    plain = fitted_and_residuals(fit, "residuals()")[1]
+    if type != "partial":
+        return fit.by_response(*on_data_rows(fit, plain))
+    names = labels(fit.univariate('residuals("partial")').design.terms.labels)
+    encoded, partial = fit.design.encode(fit.frame().variables), np.repeat(plain, len(names), axis=1)
+    for term in range(len(names)):
+        partial[:, term] += Contribution(fit, [term]).values(encoded, len(plain))
+    partial, index = on_data_rows(fit, partial)
+    return pd.DataFrame(partial, index.copy(deep=True), names)

@@ -18,12 +18,12 @@ from lmpy.common.errors import LmpyError, did_you_mean, warn
 from lmpy.common.options import Names
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.values import Factor, Numbers, Value, as_vector
-from lmpy.fit.contributions import Contribution
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import label, names_in
+from lmpy.inference.contributions import Contribution
 from lmpy.inference.estimates import Estimates
 from lmpy.means.captions import covariance_caption
 from lmpy.plots import drawing, labels

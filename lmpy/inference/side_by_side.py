@@ -12,10 +12,10 @@ from lmpy.common.errors import first_few
 from lmpy.common.options import Names, checked, choose, rule_for
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels as as_index
-from lmpy.design.time_units import slope_units
 from lmpy.fit import likelihood
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import grouping
+from lmpy.inference.coefficients import slope_units
 from lmpy.inference.estimates import FStatistic, coefficient_estimates
 from lmpy.inference.summary import overall_test, r_squared, within_r_squared
 from lmpy.inference.table_rows import check_labels, chosen_rows, shared_rows

@@ -1,6 +1,10 @@
-"""The summary of a fit: its coefficient table, R² and overall F test."""
+"""The summary of a fit: its coefficient table, R² and overall F test.
+
+The summaries of a fit with several responses.
+"""
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -9,17 +13,17 @@ import pandas as pd
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import count, first_few, warn
 from lmpy.covariance.covariance import Covariance
-from lmpy.design.time_units import slope_units
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import weighted_residuals
 from lmpy.formula.functions.summaries import QUARTILES, quantiles
 from lmpy.formula.syntax import label, spell_name
-from lmpy.inference.coefficients import coefficient_table
+from lmpy.inference.coefficients import coefficient_table, slope_units
 from lmpy.inference.estimates import Estimates, FStatistic, coefficient_estimates
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.report import fits, tables
+from lmpy.report.fits import more_responses, responses_shown
 from lmpy.report.layout import Aside, Part, Title
-from lmpy.report.printable import Result
+from lmpy.report.printable import Printable, Result
 
 
 @dataclass(repr=False, eq=False)
@@ -287,3 +291,46 @@ def call_text(fit: Fit, function: str | None = None) -> str:
         arguments.append(f'method = "{solver.method}"')
     function = "lm_fit" if specification.matrix_columns else function or specification.function
     return f"{function}({', '.join(arguments)})"
+
+
+class Summaries(Printable, Mapping[str, Summary]):
+    """A `Summary` for each of several responses, by name. Each is made when it is first asked for.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm
+    >>> mtcars = datasets.load("mtcars")
+    >>> summaries = lm("cbind(mpg, qsec) ~ wt", mtcars).summary()
+    >>> round(summaries["mpg"].r_squared, 4)
+    0.7528
+    """
+
+    def __init__(self, fit: Fit, covariance: Covariance, correlation: bool = False) -> None:
+        self._fit, self._covariance, self._correlation = fit, covariance, correlation
+        self._made: dict[str, Summary] = {}
+        self._places: dict[str, int] = {}
+        for j, name in enumerate(fit.design.response_names):
+            while name in self._places:
+                name = f"{name}.{j + 1}"
+            self._places[name] = j
+
+    def __getitem__(self, name: str) -> Summary:
+        if name not in self._made:
+            j = self._places[name]
+            one = self._fit.response(j)
+            self._made[name] = summarise(one, self._covariance.of_response(one, j), self._correlation)
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def _report(self, digits: int | None) -> list[Part]:
+        shown = list(self)[: responses_shown(len(self))]
+        parts = [part for name in shown for part in (Title(f"Response {name} :"), *self[name]._report(digits), "")]
+        return [*parts, *more_responses(len(self))]

@@ -17,10 +17,10 @@ from lmpy.fit.residuals import on_data_rows, predict_encoded
 from lmpy.formula.syntax import Node
 from lmpy.inference import prediction
 from lmpy.inference.estimates import Estimates
-from lmpy.inference.model import Model
 from lmpy.local import figures
 from lmpy.local.kernel import LocalEstimates
 from lmpy.local.smoother import FitStatistics, LocalProblem, as_coordinates
+from lmpy.model import Model
 from lmpy.plots import drawing
 from lmpy.report.fits import DIGITS, kernel_block, smoother_lines
 from lmpy.report.layout import Part

@@ -24,9 +24,8 @@ from scipy import special
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
 from lmpy.common.numerals import format_number
-from lmpy.inference.distributions import f_p_value, for_each_df, range_p_value, range_quantile, t_multiplier
+from lmpy.inference.distributions import LargestT, f_p_value, for_each_df, range_p_value, range_quantile, t_multiplier
 from lmpy.inference.estimates import Estimates
-from lmpy.inference.multivariate_t import LargestT
 from lmpy.means.contrasts import Contrasts
 
 Adjustment: TypeAlias = Literal["tukey", "dunnett", "mvt", "sidak", "scheffe", "holm", "bonferroni", "fdr", "none"]

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import LmpyError, biglm, lm, model_matrix
-from lmpy.design.time_units import slope_units
+from lmpy.inference.coefficients import slope_units
 
 TIMES = pd.date_range("2021-03-31 23:30", periods=120, freq="10D", tz="America/Lima")
 DATA = pd.DataFrame({"t": TIMES, "y": np.sin(np.arange(120.0)) + np.arange(120) / 30, "g": list("abb") * 40})

@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from lmpy.inference.distributions import range_p_value
-from lmpy.inference.multivariate_t import LargestT
+from lmpy.inference.distributions import LargestT, range_p_value
 
 T = np.array([0, 0.5, 1, 2, 3, 4, 8])
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from lmpy.inference.multivariate_t import LargestT
+from lmpy.inference.distributions import LargestT
 
 
 def test_two_nearly_collinear_comparisons_against_mvtnorm():

@@ -10,11 +10,8 @@ from lmpy.common.blas import Array, norms
 from lmpy.covariance.covariance import Covariance, classical
 from lmpy.data.table import to_pandas
 from lmpy.design.newdata import new_response
-from lmpy.diagnostics.influence import Influence
 from lmpy.fit import likelihood
-from lmpy.fit.components import model_frame
 from lmpy.fit.fit import Fit
-from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, positive
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import coefficient_estimates
 from lmpy.inference.prediction import Request, predict
@@ -93,18 +90,6 @@ def _glance_at_each(fit: Fit, covariance: Covariance) -> pd.DataFrame:
             "nobs": n,
         }
     return pd.DataFrame(columns)
-
-
-def augment(fit: Fit) -> pd.DataFrame:
-    """The model frame with ŷ, y − ŷ, leverage, σ without the row, Cook's distance and the standardized residual."""
-    fitted, residuals = fitted_and_residuals(fit.univariate("augment()"), "augment()")
-    influence, used = Influence(fit, "augment()"), positive(fit.frame())
-    table = model_frame(fit).reset_index(drop=True)
-    table[".fitted"], table[".resid"], table[".hat"] = fitted[:, 0], residuals[:, 0], influence.leverage
-    table[".sigma"] = np.where(used, fit.sigma * influence.sigma_ratio, fit.sigma)
-    table[".cooksd"], table[".std.resid"] = influence.cooks_distance, influence.standardized
-    places, index = on_data_rows(fit, np.arange(len(table)), fill=-1)
-    return table.reindex(places.astype(int)).set_axis(index)
 
 
 def augment_new(fit: Fit, newdata: NewData) -> pd.DataFrame:
