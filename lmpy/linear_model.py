@@ -18,7 +18,7 @@ from lmpy.covariance.covariance import Covariance
 from lmpy.covariance.saved import warn_of_cluster_df
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.vcov import refuse_given_matrix
-from lmpy.diagnostics import added_variables, collinearity, panels, partial_residuals
+from lmpy.diagnostics import collinearity
 from lmpy.diagnostics import influence as influence_
 from lmpy.diagnostics.influence import Influence, ResidualType, residuals
 from lmpy.fit import components, likelihood, refit
@@ -32,13 +32,15 @@ from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.contributions import predict_terms
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.summary import Summaries, Summary, absorbed_levels, absorbed_lines, call_text, summarise
-from lmpy.means import fitted_lines
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
 from lmpy.model import Model
-from lmpy.plots import drawing
+from lmpy.plots import added_variables, drawing, panels
+from lmpy.plots import fit as fitted_lines
+from lmpy.plots import intervals as intervals_
+from lmpy.plots import terms as partial_residuals
 from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
 from lmpy.selection import single_terms, stepwise
@@ -860,7 +862,7 @@ class LinearModel(Model):
         >>> len(fit.plot_coef().axes[0].get_yticks())
         3
         """
-        return coefficients.plot_coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
+        return intervals_.plot_coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
 
     def plot_terms(
         self, terms: Names | None = None, *, residuals: bool = True, level: Level = 0.95, ax: AxesLike = None

@@ -25,7 +25,7 @@ from lmpy.common.options import checked
 from lmpy.data.values import TIMES
 from lmpy.diagnostics.auxiliary import Residuals, covariance_notes
 from lmpy.fit.fit import Fit
-from lmpy.plots.profile import profile_likelihood
+from lmpy.plots.intervals import profile_likelihood
 from lmpy.report import checks
 from lmpy.report.layout import Part
 from lmpy.report.printable import Result

@@ -11,7 +11,6 @@ The unit of the slope of a time, which the name of its coefficient does not show
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +29,6 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import refuse_too_many_responses, residual_factor
 from lmpy.formula.syntax import Call, Chain, Name, Node
 from lmpy.inference.estimates import Estimates, coefficient_estimates, coefficient_factor
-from lmpy.plots import drawing
 
 
 def coefficient_table(estimates: Estimates, names: pd.Index) -> pd.DataFrame:
@@ -80,19 +78,6 @@ def _percents(level: float) -> list[str]:
     tails = 50 * (1 - level), 50 * (1 + level)
     decimals = max(len(f"{float(f'{tail:.3g}'):.12f}".rstrip("0").partition(".")[2]) for tail in tails)
     return [f"{tail:.{decimals}f} %" for tail in tails]
-
-
-def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any) -> "drawing.Figure":
-    """A point for each coefficient, on a line for its interval."""
-    shown = fit.univariate("plot_coef()").determined.copy()
-    if fit.solution.intercept and not intercept and shown.sum() > 1:
-        shown[0] = False
-    shown = shown[fit.design.order]
-    if not shown.any():
-        raise LmpyError("The model has no coefficient to plot.")
-    lower, upper = confint(fit, covariance, level, None).to_numpy()[shown].T
-    names, values = list(fit.shown_names[shown]), fit.coef[fit.design.order][shown, 0]
-    return drawing.labelled_intervals(names, values, lower, upper, f"Estimate and {100 * level:g}% interval", ax)
 
 
 KEEP_THE_UNIT = frozenset({"I", "(", "as.numeric", "as.double", "as.integer", "pmin", "pmax"})

@@ -12,11 +12,12 @@ from lmpy.common.errors import LmpyError
 from lmpy.data.values import Numbers, as_vector
 from lmpy.formula.syntax import Node, names_in
 from lmpy.local.smoother import LocalProblem
-from lmpy.means.captions import held_caption
 from lmpy.means.grid import ReferenceGrid
-from lmpy.means.groups import MOST_GROUPS, levels_along
-from lmpy.plots import drawing, labels, surfaces
-from lmpy.plots.colours import POINTS, colours
+from lmpy.plots import drawing, surfaces
+from lmpy.plots import drawing as labels
+from lmpy.plots.captions import held_caption
+from lmpy.plots.drawing import POINTS, colours
+from lmpy.plots.groups import MOST_GROUPS, levels_along
 
 # Each row on a map needs a fit of its own.
 MOST_MAPPED = 30_000

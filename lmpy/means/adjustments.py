@@ -11,10 +11,18 @@ For m contrasts that can be tested, each with its own t, df and unadjusted p:
     dunnett, mvt  P(max |T| > |t|), for a multivariate t with the correlations of the contrasts
 
 Holm's method and the false discovery rate have no intervals, so they take Bonferroni's.
+
+The compact letter display: two means share a letter exactly when their difference is not significant.
+
+Of three means in order, only the first and the last differ:
+
+>>> letters_of(np.array([[True, True, False], [True, True, True], [False, True, True]]))
+['a', 'ab', 'b']
 """
 
 import math
 from collections.abc import Sequence
+from string import ascii_letters
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -110,3 +118,29 @@ def adjustment_notes(adjust: Adjustment, families: Sequence[Family]) -> tuple[li
         )
         limits, tests = f"{method} method for {number} estimates", f"{adjust} method for {number} tests"
     return [f"Conf-level adjustment: {limits} "], [f"P value adjustment: {tests} "]
+
+
+def letters_of(alike: Array) -> list[str]:
+    """Each mean's letters, given whether each two are alike. A mean that is not alike to itself gets none.
+
+    Each letter starts from a pair that is alike and shares no letter yet, and takes in every further mean that is
+    alike to all who have it.
+    """
+    waiting, groups = alike.copy(), []
+    for i in range(len(alike)):
+        while waiting[i].any():
+            j = np.flatnonzero(waiting[i])[-1]
+            members = alike[i] & alike[j]
+            for k in np.flatnonzero(members):
+                if members[k]:
+                    members &= alike[k]
+            waiting[np.ix_(members, members)] = False
+            groups.append(members)
+    groups.sort(key=lambda members: np.flatnonzero(members).tolist())
+    return ["".join(_letter(n) for n, members in enumerate(groups) if members[i]) for i in range(len(alike))]
+
+
+def _letter(number: int) -> str:
+    """a to z, A to Z, and then a1, b1 and so on."""
+    turn, place = divmod(number, len(ascii_letters))
+    return f"{ascii_letters[place]}{turn or ''}"

@@ -7,10 +7,25 @@ the combinations that the data have.
 >>> data = {"school": list("AAAABB"), "teacher": list("ppqqrr"), "y": [1, 2, 4, 3, 7, 9]}
 >>> ReferenceGrid.of(lm("y ~ school / teacher", data)._fit).labels(["teacher", "school"]).to_numpy().tolist()
 [['p', 'A'], ['q', 'A'], ['r', 'B']]
+
+Seasons as factors of their own in the reference grid.
+
+The grid has an axis for each column. In y ~ t + month(t) that would hold t at its mean, and so every mean would be
+for the one month that the mean falls in. Here month(t) is made a column, so it is compared or averaged over as any
+factor is, while t stays at its mean.
+
+>>> import pandas as pd
+>>> from lmpy import lm
+>>> from lmpy.means.grid import ReferenceGrid
+>>> from lmpy.means.grid import seasons_apart
+>>> data = {"t": pd.period_range("2020Q1", periods=8, freq="Q"), "y": [1, 4, 3, 2, 3, 7, 4, 4]}
+>>> grid = ReferenceGrid.of(seasons_apart(lm("y ~ t + quarter(t)", data)._fit))
+>>> {name: len(values) for name, values in grid.axes.items()}
+{'t': 1, 'quarter(t)': 4}
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -23,14 +38,15 @@ from lmpy.common.limits import MAX_CELL_VALUES, MAX_SEQUENCE
 from lmpy.data.convert import to_value
 from lmpy.data.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, as_numbers, as_vector
 from lmpy.design.cells import Cells
-from lmpy.design.data_summary import DataSummary, source_columns
+from lmpy.design.data_summary import DataSummary, seasons, source_columns
 from lmpy.design.design import Design
+from lmpy.design.learning import NO_CODES
 from lmpy.design.newdata import conform
 from lmpy.design.recode import absorbed_columns
 from lmpy.fit.fit import Fit
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
-from lmpy.formula.syntax import Node, names_in
+from lmpy.formula.syntax import Name, Node, names_in
 from lmpy.means.averaging import MeanWeights, Shares
 from lmpy.means.nested import find_nesting
 
@@ -238,3 +254,44 @@ def _check_combinations(names: Sequence[str], size: int) -> None:
             f"{', '.join(names)} have too many combinations for a grid: the limit is {MAX_SEQUENCE:,}. "
             "Choose some with at=."
         )
+
+
+def value_names(values: Value, digits: int = 6) -> list[str]:
+    """Each value as short text."""
+    if isinstance(values, Numbers) and values.kind in PLAIN_NUMBERS:
+        return [f"{value:.{max(digits, len(f'{abs(value):.0f}'))}g}" for value in values.values]
+    factor = as_factor(values)
+    return [factor.levels[code] for code in factor.codes]
+
+
+def held_values(grid: ReferenceGrid, shown: Collection[str], given: Collection[str]) -> list[str]:
+    """Write "x = 3.2" for each axis that has one value and is not `shown`. Those `given` get more digits."""
+    held = []
+    for name, axis in grid.axes.items():
+        if name in shown or len(axis) > 1:
+            continue
+        if isinstance(axis, Numbers) and axis.width > 1:
+            held.append(f"{name} = its means")
+        else:
+            held.append(f"{name} = {value_names(axis, 6 if name in given else 4)[0]}")
+    if "offset" in grid.design.specification.row_options:
+        held.append("offset = its mean")
+    return held
+
+
+def seasons_apart(fit: Fit, named: Collection[str] = ()) -> Fit:
+    """The same fit without its rows, as if each season had been a column of the data.
+
+    `named` has what the user asked about. Naming a time, and none of its seasons, asks for the means on those very
+    dates, so its seasons still follow it.
+    """
+    design, found = fit.design, seasons(fit.design)
+    followed = set(named) - {column for text, column in found.items() if text in named}
+    apart = [text for text, column in found.items() if column not in followed]
+    if not apart:
+        return fit
+    variables = design.terms.variables
+    as_columns = {text: Name(text, variables[text].span, (), text) for text in apart}
+    templates = design.templates | {text: Factor(NO_CODES, design.factors[text].levels) for text in apart}
+    new = replace(design, templates=templates).with_terms(replace(design.terms, variables=variables | as_columns))
+    return replace(fit, design=new, rows=replace(fit.totals, data_summary=fit.data_summary.carried_over(design, new)))

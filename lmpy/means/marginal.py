@@ -20,13 +20,11 @@ from lmpy.formula.syntax import Name, Node
 from lmpy.linalg.solution import Solution
 from lmpy.means.absorbed import means_of
 from lmpy.means.averaging import MeanWeights
-from lmpy.means.captions import held_values
-from lmpy.means.grid import ReferenceGrid
+from lmpy.means.grid import ReferenceGrid, held_values, seasons_apart
 from lmpy.means.marginal_rows import marginal_rows
 from lmpy.means.nested import nesting_note
 from lmpy.means.results import MarginalMeans
 from lmpy.means.scale import Scale, scale_name
-from lmpy.means.seasons import seasons_apart
 
 MeanType: TypeAlias = Literal["link", "response"]
 

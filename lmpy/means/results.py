@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,16 +12,16 @@ from lmpy.common.errors import LmpyError, first_few
 from lmpy.common.numerals import format_number
 from lmpy.common.options import Label, Level, checked
 from lmpy.inference.estimates import Estimates
-from lmpy.means.adjustments import Adjustment, adjusted, adjustment_notes
+from lmpy.means.adjustments import Adjustment, adjusted, adjustment_notes, letters_of
 from lmpy.means.contrasts import ContrastMethod, Differences, NamedWeights, check_pairs, contrasts_of, groups_of
-from lmpy.means.figures import plot_comparisons, plot_means
-from lmpy.means.letters import letters_of
+from lmpy.means.printout import estimate_name, means_report
 from lmpy.means.scale import Scale
-from lmpy.plots import drawing
 from lmpy.report.layout import Part
-from lmpy.report.means import estimate_name, means_report
 from lmpy.report.printable import Result
 from lmpy.typing import AxesLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 RESULT_COLUMNS = {"emmean", "SE", "df", "lower.CL", "upper.CL", "contrast", "estimate", "t.ratio", "p.value", ".group"}
 
@@ -69,7 +70,7 @@ class Comparisons(Result):
     def _markup(self, digits: int | None) -> list[Part]:
         return means_report(self.table, [], self.notes, digits)
 
-    def plot(self, *, ax: AxesLike = None) -> "drawing.Figure":
+    def plot(self, *, ax: AxesLike = None) -> "Figure":
         """Draw each contrast with its adjusted interval, beside a line at zero, or at 1 for ratios.
 
         Parameters
@@ -87,6 +88,8 @@ class Comparisons(Result):
         >>> fit = lmpy.lm("breaks ~ wool + tension", lmpy.datasets.load("warpbreaks"))
         >>> figure = fit.emmeans("tension").pairs().plot()
         """
+        from lmpy.plots.intervals import plot_comparisons
+
         return plot_comparisons(self.table, self.by, ax)
 
 
@@ -245,7 +248,7 @@ class MarginalMeans(Comparisons):
         """
         return _with_letters(self, adjust, level or self._level)
 
-    def plot(self, *, ax: AxesLike = None) -> "drawing.Figure":
+    def plot(self, *, ax: AxesLike = None) -> "Figure":
         """Draw the means with their intervals, and their letters if they have any.
 
         The first column of the means goes along the x axis. Means that agree in the other columns, such as those
@@ -267,6 +270,8 @@ class MarginalMeans(Comparisons):
         >>> figure = fit.emmeans("tension", by="wool").plot()
         """
         columns = [*self._levels.columns.drop(list(self.by)), *self.by]
+        from lmpy.plots.intervals import plot_means
+
         return plot_means(self.table.sort_index(), columns, self._level, ax)
 
 

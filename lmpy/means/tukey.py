@@ -21,10 +21,9 @@ from lmpy.linalg.solution import Solution
 from lmpy.means.absorbed import means_of
 from lmpy.means.adjustments import adjusted
 from lmpy.means.contrasts import MOST_COMPARISONS, Differences
-from lmpy.means.grid import ReferenceGrid
+from lmpy.means.grid import ReferenceGrid, seasons_apart
 from lmpy.means.marginal import chosen_axes
 from lmpy.means.marginal_rows import marginal_rows
-from lmpy.means.seasons import seasons_apart
 from lmpy.plots import drawing
 from lmpy.report.layout import Aside, Grid, Part, Title, wrap_code
 from lmpy.report.printable import Result

@@ -1,12 +1,79 @@
-"""Drawing one panel of an added-variable plot."""
+"""Drawing one panel of an added-variable plot.
+
+Added-variable plots: the simple regression that lies behind each coefficient of a multiple one.
+
+Regress the column xⱼ and the response on all the other columns. The line through the two sets of residuals has
+the slope βⱼ and leaves the residuals e of the whole fit, so a row that sways βⱼ stands out.
+
+No refit is needed. With C = (X'WX)⁻¹, what the others leave of xⱼ is u = X·Cⱼ / Cⱼⱼ, and of the response βⱼ·u + e.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from lmpy.common.blas import Array
+from lmpy.common.blas import Array, norms
+from lmpy.common.errors import LmpyError, did_you_mean
+from lmpy.common.options import Names
+from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import fitted_and_residuals, positive, solver_matrix
 from lmpy.plots import drawing
+
+PURPOSE = "plot_added_variables()"
+MOST_PANELS = 30
+
+
+def _chosen_columns(fit: Fit, chosen: Names | None) -> list[int]:
+    """The columns of X with these names or in these terms; by default all but the intercept."""
+    design = fit.design
+    known = {name: [j] for j, name in enumerate(design.names)}
+    if not design.specification.matrix_columns:
+        known |= {name: design.columns_of(term).tolist() for term, name in enumerate(design.terms.labels)}
+    if chosen is None:
+        return np.flatnonzero((design.assign > 0) & fit.determined).tolist()
+    columns = []
+    for name in [chosen] if isinstance(chosen, str) else chosen:
+        if name in design.terms.absorbed_labels:
+            raise LmpyError(f"{name} is absorbed, so it has no panel. fit.fixef() has its effects.")
+        if name not in known:
+            raise LmpyError(f"{name!r} is not a term or a coefficient of the model.{did_you_mean(name, known)}")
+        if not fit.determined[known[name]].any():
+            raise LmpyError(f"{name} is aliased: the other columns leave nothing of it to plot. See fit.alias().")
+        columns += [j for j in known[name] if fit.determined[j]]
+    return columns
+
+
+def _unexplained(fit: Fit, columns: list[int]) -> Array:
+    """u = X·Cⱼ / Cⱼⱼ for each column j."""
+    solution = fit.solution
+    factor = solution.padded(solution.covariance_factor)[columns]
+    lengths = norms(factor, axis=1)
+    return solution.q_times(solver_matrix(fit, PURPOSE, weighted=False), factor.T / lengths) / lengths
+
+
+def _largest(values: Array, count: int) -> Array:
+    return np.argsort(-np.abs(values), kind="stable")[:count]
+
+
+def plot_added_variables(fit: Fit, chosen: Names | None, labelled: int, ax: Any) -> "drawing.Figure":
+    """A panel for each coefficient, which names the rows with the largest residuals and those furthest along it."""
+    frame = fit.univariate(PURPOSE).frame(PURPOSE)
+    columns = _chosen_columns(fit, chosen)
+    if not columns:
+        raise LmpyError("There is no coefficient to plot, other than an intercept.")
+    if chosen is None and len(columns) > MOST_PANELS:
+        raise LmpyError(f"The fit has {len(columns)} coefficients to plot, which is too many. Choose some with terms=.")
+    used = positive(frame)
+    residuals, index = fitted_and_residuals(fit, PURPOSE)[1][used, 0], frame.index[used]
+    outliers = _largest(residuals if frame.weights is None else residuals * np.sqrt(frame.weights[used]), labelled)
+    response = fit.design.responses[0] + ("" if frame.offset is None else " − offset")
+    figure, axes = drawing.panels(len(columns), ax)
+    for j, x, each in zip(columns, _unexplained(fit, columns)[used].T, axes):
+        slope, named = float(fit.coef[j, 0]), np.union1d(outliers, _largest(x, labelled))
+        names = dict(zip(named.tolist(), map(str, index[named])))
+        added_variable_panel(each, x, slope * x + residuals, slope, names, fit.design.names[j], response)
+    return figure
 
 
 def added_variable_panel(

@@ -1,10 +1,16 @@
 """Drawing, with matplotlib. It is imported only in this folder, and only when a plot is asked for.
 
 Users' names and levels are always drawn with `parse_math=False`, so that a $ in one stays a $.
+
+The colours of the plots.
+
+The words around a panel: its legend, its caption, and why it is empty.
 """
 
 import math
+import textwrap
 from collections.abc import Sequence
+from colorsys import hls_to_rgb
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +22,23 @@ from lmpy.common.errors import LmpyError
 from lmpy.data.convert import is_instance
 from lmpy.data.times import wall_clock
 from lmpy.data.values import TIMES, Numbers, Value
-from lmpy.plots.colours import GUIDE, LINE, POINTS
+
+POINTS, LINE, GUIDE, PALE = "#4a5a6a", "#d1495b", "#999999", "#cfcfcf"
+LIGHT_POINTS = "#aab4be"  # For points that estimates must stand out from.
+
+# More lines than this cannot be told apart.
+MOST_COLOURS = 40
+
+
+def colours(count: int) -> list[str]:
+    """A different colour for each line. Beyond ten, the hues go round the wheel and neighbours differ in lightness."""
+    from matplotlib import colormaps
+    from matplotlib.colors import to_hex
+
+    if count <= 10:
+        return [LINE] if count == 1 else [to_hex(colormaps["tab10"](i)) for i in range(count)]
+    return [to_hex(hls_to_rgb(i / count, (0.45, 0.27, 0.65)[i % 3], 0.75)) for i in range(count)]
+
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -260,3 +282,43 @@ def name_points(ax: Any, x: Array, y: Array, names: Sequence[str]) -> None:
 def jittered(codes: Array, width: float) -> Array:
     """The codes plus uniform noise within ±width, so that points do not overlap. The noise is seeded."""
     return codes + np.random.default_rng(0).uniform(-width, width, len(codes))
+
+
+LETTER_WIDTH = 0.062  # In inches, on average, for small text.
+
+
+def _wrapped(ax: Any, text: str) -> str:
+    inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    return textwrap.fill(text, max(20, int(inches / LETTER_WIDTH)))
+
+
+def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
+    """A legend beside the panel, where it covers nothing. It has as many columns as it needs to be no taller."""
+    columns = math.ceil(len(names) / max(3, int(ax.bbox.height / ax.figure.dpi / 0.19) - 1))
+    style = {"frameon": False, "fontsize": "small", "ncols": columns, "columnspacing": 1, "handlelength": 1.4}
+    # The names are set afterwards, since matplotlib would hide one that starts with _.
+    box = ax.legend(handles, ["?"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), **style)
+    box.set_title(title)
+    for line in box.get_lines():  # A dense line is too faint to show its colour in so short a piece.
+        line.set(linewidth=1.6, alpha=1)
+    for text, name in zip([box.get_title(), *box.get_texts()], [title, *names]):
+        text.set(text=textwrap.fill(name, 24), parse_math=False)
+    if ax.figure.figure.get_layout_engine() is None:  # Nothing else will make room, so the panel gives up some.
+        left, bottom, width, height = ax.get_position().bounds
+        share = min(0.5, box.get_window_extent().width / ax.bbox.width)
+        ax.set_position((left, bottom, width * (1 - share), height))
+        ax.set_in_layout(True)
+
+
+def caption(ax: Any, sentences: Sequence[str]) -> None:
+    """Small print above the panel. It is the title, so a title of the user's own replaces it."""
+    ax.set_title(_wrapped(ax, " ".join(sentences)), fontsize="small", parse_math=False)
+
+
+def explain(ax: Any, reason: str) -> None:
+    """Say, in the middle of a panel, why it lacks what it was meant to show."""
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85}
+    place = {"transform": ax.transAxes, "ha": "center", "va": "center", "in_layout": False}
+    ax.text(0.5, 0.5, _wrapped(ax, reason), fontsize="small", bbox=box, parse_math=False, **place)
+    if not ax.has_data():
+        ax.set(xticks=[], yticks=[])

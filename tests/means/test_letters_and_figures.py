@@ -6,7 +6,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from lmpy import datasets, lm
-from lmpy.means.letters import letters_of
+from lmpy.means.adjustments import letters_of
 
 WARPBREAKS = datasets.load("warpbreaks")
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import lmpy
-from lmpy.diagnostics.lowess import lowess
+from lmpy.plots.lowess import lowess
 from lmpy.report.fits import dummy_report, fit_report
 from lmpy.report.layout import to_text
 

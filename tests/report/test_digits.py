@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 import lmpy
+from lmpy.means.printout import means_report
 from lmpy.report.layout import to_text
-from lmpy.report.means import means_report
 from lmpy.report.printable import Printable
 
 RECORDED = list(map(json.loads, (Path(__file__).parents[1] / "data/digits.jsonl").read_text("utf-8").splitlines()))

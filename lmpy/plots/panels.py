@@ -13,10 +13,11 @@ from scipy import special
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
 from lmpy.diagnostics.influence import Influence
-from lmpy.diagnostics.lowess import lowess
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, positive, weighted_residuals
-from lmpy.plots import drawing, labels
+from lmpy.plots import drawing
+from lmpy.plots import drawing as labels
+from lmpy.plots.lowess import lowess
 
 SMOOTHED_ROWS = 20_000  # With more rows, the smoother is fitted to a random sample of this many.
 

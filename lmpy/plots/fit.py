@@ -16,17 +16,14 @@ from lmpy.covariance.covariance import Covariance, Sandwich, classical
 from lmpy.data.values import Numbers, as_vector
 from lmpy.design.data_summary import seasons
 from lmpy.fit.fit import Fit
-from lmpy.means import line_points
-from lmpy.means.fit_figure import FitPlot
-from lmpy.means.fitted_surface import plot_surface
-from lmpy.means.grid import ReferenceGrid
-from lmpy.means.groups import MOST_GROUPS, Groups, is_continuous, with_few_values
-from lmpy.means.line_points import Rows, fitted_column
+from lmpy.means.grid import ReferenceGrid, seasons_apart
 from lmpy.means.marginal import MeanType
-from lmpy.means.plotted_means import Points
-from lmpy.means.plotted_scale import PlottedScale
-from lmpy.means.seasons import seasons_apart
 from lmpy.plots import drawing
+from lmpy.plots import points as line_points
+from lmpy.plots.groups import MOST_GROUPS, Groups, is_continuous, with_few_values
+from lmpy.plots.lines import FitPlot
+from lmpy.plots.points import PlottedScale, Points, Rows, fitted_column
+from lmpy.plots.surfaces import plot_surface
 from lmpy.typing import Interval, NewData
 
 

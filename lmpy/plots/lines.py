@@ -11,16 +11,14 @@ from lmpy.common.errors import LmpyError
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.values import as_vector
 from lmpy.fit.fit import Fit
-from lmpy.means import line_points
-from lmpy.means.band_weights import band_weights
-from lmpy.means.captions import NOT_ESTIMABLE, band_caption, held_caption
 from lmpy.means.grid import ReferenceGrid
-from lmpy.means.groups import Groups, is_continuous, levels_along
-from lmpy.means.line_points import Rows, fitted_column
-from lmpy.means.plotted_means import Points
-from lmpy.means.plotted_scale import PlottedScale
-from lmpy.plots import drawing, labels
-from lmpy.plots.colours import PALE, POINTS, colours
+from lmpy.plots import drawing
+from lmpy.plots import drawing as labels
+from lmpy.plots import points as line_points
+from lmpy.plots.captions import NOT_ESTIMABLE, band_caption, held_caption
+from lmpy.plots.drawing import PALE, POINTS, colours
+from lmpy.plots.groups import Groups, band_weights, is_continuous, levels_along
+from lmpy.plots.points import PlottedScale, Points, Rows, fitted_column
 from lmpy.typing import Interval
 
 

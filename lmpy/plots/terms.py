@@ -25,9 +25,10 @@ from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import label, names_in
 from lmpy.inference.contributions import Contribution
 from lmpy.inference.estimates import Estimates
-from lmpy.means.captions import covariance_caption
-from lmpy.plots import drawing, labels
-from lmpy.plots.colours import LIGHT_POINTS
+from lmpy.plots import drawing
+from lmpy.plots import drawing as labels
+from lmpy.plots.captions import covariance_caption
+from lmpy.plots.drawing import LIGHT_POINTS
 
 
 class Effect(NamedTuple):

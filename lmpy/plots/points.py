@@ -1,25 +1,89 @@
-"""The points that the lines of `plot_fit` pass through, along a numeric x.
+"""The marginal means that `plot_fit` draws, at any points of the reference grid.
+
+The predictors that are not plotted are averaged over the grid, and so are absorbed factors. A nested factor has
+means only within the levels that it occurs in.
+
+The points that the lines of `plot_fit` pass through, along a numeric x.
 
 Most lines are smooth, and evenly spaced points do. A seasonal line is not: in sales ~ date + month, the month changes
 with the date. So it passes through the rows themselves, first those that were fitted and then the new ones.
+
+The scale that `plot_fit` shows the response on: as it was fitted, such as log(y), or as y itself.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, first_few
+from lmpy.covariance.covariance import Covariance, classical
 from lmpy.data.table import Table, to_pandas
 from lmpy.data.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, as_vector
 from lmpy.design.cells import Cells
 from lmpy.design.newdata import conform
 from lmpy.design.recode import absorbed_columns
 from lmpy.fit.fit import Fit
+from lmpy.inference.estimates import Coefficients, Estimates
+from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.means.absorbed import ALIASED, WithAverageEffect, average_effect
+from lmpy.means.averaging import MeanWeights
 from lmpy.means.grid import ReferenceGrid
-from lmpy.means.plotted_means import Points
+from lmpy.means.marginal import MeanType
+from lmpy.means.marginal_rows import marginal_rows
+from lmpy.means.scale import Scale, varying_columns
 from lmpy.typing import NewData
+
+
+@dataclass
+class Points:
+    """Where means are wanted: some `cells` of the grid, which name the plotted axes."""
+
+    grid: ReferenceGrid
+    cells: Cells
+
+    def within_nesting(self) -> tuple[Cells, Array]:
+        """Each point within every level that it occurs in, and which point each of those is."""
+        nesting = self.grid.nesting
+        linked = (each for name in self.cells.codes if name in nesting for each in (name, *nesting[name]))
+        return self.cells.join(self.grid.cells(list(dict.fromkeys(linked))))[:2]
+
+    def rows(self) -> tuple[Array, Array]:
+        """The average row of X and offset at each point, or NaN where nesting rules it out.
+
+        A level that occurs within several levels of a factor that is not plotted, as in a/b, is averaged over those.
+        """
+        (cells, owners), size = self.within_nesting(), self.cells.size
+        rows, offset = marginal_rows(self.grid, list(cells.codes), cells=cells)
+        counts = np.bincount(owners, minlength=size)
+        averaging = sparse.csr_array((1 / counts[owners], (owners, np.arange(len(rows)))), (size, len(rows)))
+        if self.grid.design.absorbed:  # Each row has the whole of their average effect.
+            rows = np.column_stack([rows, np.ones(len(rows))])
+        return np.where(counts[:, None] > 0, averaging @ rows, np.nan), averaging @ offset
+
+    def means(self, fit: Fit, covariance: Covariance) -> Estimates:
+        """Lβ + offset, where L is `rows`."""
+        matrix, offset = self.rows()
+        coefficients: Coefficients = fit.solution
+        if isinstance(fit.solution, AbsorbedSolution):
+            coefficients = self._with_average_effect(fit, fit.solution, matrix)
+        return Estimates.of(coefficients, covariance, matrix, offset)
+
+    def _with_average_effect(self, fit: Fit, solution: AbsorbedSolution, matrix: Array) -> Coefficients:
+        """At the equal average of the absorbed effects, or failing that at their average over the rows."""
+        choices: tuple[MeanWeights, ...] = "equal", "proportional"
+        for weights in choices:
+            average, reason = average_effect(self.grid, solution, classical(fit), weights)
+            if average is not None:
+                coefficients = WithAverageEffect(solution, average)
+                if np.isfinite(coefficients.evaluate(matrix)[0]).any():
+                    return coefficients
+        raise LmpyError(
+            f"The lines cannot be estimated, because {reason or ALIASED}. Use plot_terms() or plot_coef() instead."
+        )
+
 
 Rows = Mapping[str, Value]
 
@@ -116,3 +180,33 @@ def along_x(fit: Fit, grid: ReferenceGrid, x: str, by: str | None, spans: Sequen
     values, places = np.unique(np.concatenate(lines), return_inverse=True)
     groups = {by: np.repeat(np.arange(len(lines)), [len(line) for line in lines])} if by else {}
     return Points(grid.with_values(x, values), Cells({x: places} | groups, len(places)))
+
+
+@dataclass(frozen=True)
+class PlottedScale:
+    """The `name` and `observed` values of the response as drawn, and the transformation that is `undone` for it."""
+
+    name: str
+    observed: Array
+    undone: Scale | None = None
+
+    @classmethod
+    def of(cls, fit: Fit, type: MeanType) -> "PlottedScale":
+        response = fit.design.terms.response
+        if type == "response" and response and (scale := Scale.of(response, fit.design)):
+            (name,) = varying_columns(response, fit.design)
+            return cls(name, as_vector(fitted_column(fit, name)), scale)
+        return cls(fit.design.responses[0], as_vector(fit.frame().response))
+
+    def band(self, means: Estimates, level: float | None = None) -> Array:
+        """Three rows: each mean and the two ends of its interval, or g⁻¹ of those if a transformation g is undone."""
+        value, limits = means.value, (means.value, means.value) if level is None else means.interval(level)
+        if self.undone:
+            value, _, limits = self.undone.undo(means, limits)
+        return np.array([value, *limits])
+
+    def caption(self) -> list[str]:
+        """A curved transformation keeps the order of values, and so their median, but not their mean."""
+        if self.undone is None or all(step.operation in ("times", "plus") for step in self.undone.steps):
+            return []
+        return [f"The fit is back-transformed from the {self.undone.name} scale, so it is like a median, not a mean."]

@@ -1,15 +1,23 @@
-"""The plots of marginal means and of their comparisons, drawn from their tables."""
+"""The plots of marginal means and of their comparisons, drawn from their tables.
+
+The drawing of a profile log-likelihood.
+"""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.common.errors import LmpyError
+from lmpy.covariance.covariance import Covariance
+from lmpy.fit.fit import Fit
+from lmpy.inference.coefficients import confint
 from lmpy.means.contrasts import groups_of, level_text
-from lmpy.plots import drawing, labels
-from lmpy.plots.colours import MOST_COLOURS, colours
-from lmpy.report.means import estimate_name
+from lmpy.means.printout import estimate_name
+from lmpy.plots import drawing
+from lmpy.plots import drawing as labels
+from lmpy.plots.drawing import MOST_COLOURS, colours
 from lmpy.typing import AxesLike
 
 
@@ -66,3 +74,38 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
         labels.legend(axes, handles, [", ".join(map(_shown, row)) for row in firsts], ", ".join(others))
     drawing.name_axes(axes, along, f"{estimate_name(table)} and {100 * level:g}% interval")
     return figure
+
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def profile_likelihood(
+    profile: "pd.Series[float]", best: float, interval: tuple[float, float], level: float, height: float, ax: AxesLike
+) -> "Figure":
+    """The curve, a line at its peak, and a band over the interval in which it is above `height`."""
+    figure, (axes,) = drawing.panels(1, ax)
+    powers = profile.index.to_numpy()
+    drawing.curve(axes, powers, profile.to_numpy())
+    low, high = np.where(np.isnan(interval), powers[[0, -1]], interval)
+    axes.axvspan(low, high, color=drawing.GUIDE, alpha=0.2, linewidth=0)
+    axes.axvline(best, color=drawing.POINTS, linewidth=0.9)
+    axes.axhline(height, color=drawing.GUIDE, linestyle="--", linewidth=0.9, zorder=1)
+    start = f"below {low:.3g}" if np.isnan(interval[0]) else f"{low:.3g}"
+    end = f"above {high:.3g}" if np.isnan(interval[1]) else f"{high:.3g}"
+    title = f"Best λ = {best:.3g}\n{100 * level:g}% interval: {start} to {end}"
+    drawing.name_axes(axes, "λ", "Log-likelihood", title)
+    return figure
+
+
+def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any) -> "drawing.Figure":
+    """A point for each coefficient, on a line for its interval."""
+    shown = fit.univariate("plot_coef()").determined.copy()
+    if fit.solution.intercept and not intercept and shown.sum() > 1:
+        shown[0] = False
+    shown = shown[fit.design.order]
+    if not shown.any():
+        raise LmpyError("The model has no coefficient to plot.")
+    lower, upper = confint(fit, covariance, level, None).to_numpy()[shown].T
+    names, values = list(fit.shown_names[shown]), fit.coef[fit.design.order][shown, 0]
+    return drawing.labelled_intervals(names, values, lower, upper, f"Estimate and {100 * level:g}% interval", ax)
