@@ -7,27 +7,36 @@
 """
 
 from lmpy import datasets
-from lmpy.assumptions import bgtest, boxcox, bptest, dwtest, levene_test, outlier_test, resettest, shapiro_test
+from lmpy.assumptions.box_cox import BoxCox
+from lmpy.assumptions.functions import (
+    bgtest,
+    boxcox,
+    bptest,
+    dwtest,
+    levene_test,
+    outlier_test,
+    resettest,
+    shapiro_test,
+)
+from lmpy.assumptions.results import HypothesisTest, LeveneTest, OutlierTest
 from lmpy.big.model import BigModel, biglm
 from lmpy.common.errors import DataError, FormulaError, LmpyError, LmpyWarning
 from lmpy.covariance.serial import newey_west
-from lmpy.diagnostics.box_cox import BoxCox
-from lmpy.diagnostics.results import HypothesisTest, LeveneTest, OutlierTest
-from lmpy.experiments import AovModel, StrataModel, aov
+from lmpy.experiments.follow_up import effect_sizes, tukey_hsd
+from lmpy.experiments.model import AovModel, StrataModel, aov
+from lmpy.experiments.sphericity import Sphericity
+from lmpy.experiments.tables import AovSummary
+from lmpy.experiments.tukey import TukeyHSD
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.dummy import DummyCoef
-from lmpy.inference.side_by_side import ModelTable
 from lmpy.inference.summary import Summaries, Summary
 from lmpy.linear_model import LinearModel
 from lmpy.loading import load
 from lmpy.local.model import LocalModel
 from lmpy.local.regression import local_lm
 from lmpy.means.results import Comparisons, MarginalMeans
-from lmpy.means.tukey import TukeyHSD
 from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix
-from lmpy.tools import effect_sizes, model_table, tukey_hsd
-from lmpy.variance.sphericity import Sphericity
-from lmpy.variance.strata_tables import AovSummary
+from lmpy.tables.side_by_side import ModelTable, model_table
 
 __version__ = "0.2.0"
 

@@ -18,8 +18,7 @@ from lmpy.covariance.covariance import Covariance
 from lmpy.covariance.saved import warn_of_cluster_df
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.vcov import refuse_given_matrix
-from lmpy.diagnostics import collinearity
-from lmpy.diagnostics import influence as influence_
+from lmpy.diagnostics import collinearity, influence
 from lmpy.diagnostics.influence import Influence, ResidualType, residuals
 from lmpy.fit import components, likelihood, refit
 from lmpy.fit.fit import Fit
@@ -37,9 +36,8 @@ from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
 from lmpy.model import Model
-from lmpy.plots import added_variables, drawing, panels
+from lmpy.plots import added_variables, drawing, intervals, panels
 from lmpy.plots import fit as fitted_lines
-from lmpy.plots import intervals as intervals_
 from lmpy.plots import terms as partial_residuals
 from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
@@ -773,7 +771,7 @@ class LinearModel(Model):
         >>> fit.augment().columns.tolist()[3:]
         ['.fitted', '.resid', '.hat', '.sigma', '.cooksd', '.std.resid']
         """
-        return influence_.augment(self._fit) if newdata is None else broom.augment_new(self._fit, newdata)
+        return influence.augment(self._fit) if newdata is None else broom.augment_new(self._fit, newdata)
 
     # Plots. Each needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
 
@@ -862,7 +860,7 @@ class LinearModel(Model):
         >>> len(fit.plot_coef().axes[0].get_yticks())
         3
         """
-        return intervals_.plot_coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
+        return intervals.plot_coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
 
     def plot_terms(
         self, terms: Names | None = None, *, residuals: bool = True, level: Level = 0.95, ax: AxesLike = None

@@ -5,7 +5,7 @@ from pathlib import Path
 from lmpy.big.model import BigModel
 from lmpy.common.options import FilePath, checked
 from lmpy.design.snapshot import Snapshot
-from lmpy.experiments import AovModel
+from lmpy.experiments.model import AovModel
 from lmpy.storage.fits import load_fit
 from lmpy.typing import Env
 

@@ -14,7 +14,6 @@ from lmpy.formula.syntax import Node, names_in
 from lmpy.local.smoother import LocalProblem
 from lmpy.means.grid import ReferenceGrid
 from lmpy.plots import drawing, surfaces
-from lmpy.plots import drawing as labels
 from lmpy.plots.captions import held_caption
 from lmpy.plots.drawing import POINTS, colours
 from lmpy.plots.groups import MOST_GROUPS, levels_along
@@ -42,7 +41,7 @@ def maps(problem: LocalProblem, cholesky: Array, by: Sequence[str], ax: Any) -> 
         if np.isfinite(values).any():
             surfaces.colour_map(each, across, up, values, diverging=title == "Residuals")
         else:
-            labels.explain(each, TOO_FEW)
+            drawing.explain(each, TOO_FEW)
         drawing.name_axes(each, by[0], by[1], title)
     return figure
 
@@ -78,11 +77,11 @@ def curves(
         centre, lower, upper = band[["fit", "lwr", "upr"]].to_numpy().T
         handles.append(drawing.smoother(ax, along, centre, lower, upper, colour))
     if by:
-        labels.legend(ax, handles, names, by)
+        drawing.legend(ax, handles, names, by)
     drawing.name_axes(ax, x, fit.design.responses[0])
     if not any(np.isfinite(line.get_ydata()).any() for line in handles):
-        labels.explain(ax, TOO_FEW)
+        drawing.explain(ax, TOO_FEW)
     firsts = {name: axis.take(slice(1)) for name, axis in grid.axes.items() if name not in (x, by)}
     held = held_caption(replace(grid, axes=firsts), ())
-    labels.caption(ax, [f"Band: {100 * level:g}% confidence interval.", *held])
+    drawing.caption(ax, [f"Band: {100 * level:g}% confidence interval.", *held])
     return figure

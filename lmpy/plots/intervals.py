@@ -16,7 +16,6 @@ from lmpy.inference.coefficients import confint
 from lmpy.means.contrasts import groups_of, level_text
 from lmpy.means.printout import estimate_name
 from lmpy.plots import drawing
-from lmpy.plots import drawing as labels
 from lmpy.plots.drawing import MOST_COLOURS, colours
 from lmpy.typing import AxesLike
 
@@ -71,7 +70,7 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
             drawing.write_above(axes, x[rows], tops, table[".group"].iloc[rows].tolist(), colour)
     if others:
         firsts = table[others].to_numpy()[[rows[0] for rows in lines]]
-        labels.legend(axes, handles, [", ".join(map(_shown, row)) for row in firsts], ", ".join(others))
+        drawing.legend(axes, handles, [", ".join(map(_shown, row)) for row in firsts], ", ".join(others))
     drawing.name_axes(axes, along, f"{estimate_name(table)} and {100 * level:g}% interval")
     return figure
 

@@ -13,7 +13,6 @@ from lmpy.data.values import as_vector
 from lmpy.fit.fit import Fit
 from lmpy.means.grid import ReferenceGrid
 from lmpy.plots import drawing
-from lmpy.plots import drawing as labels
 from lmpy.plots import points as line_points
 from lmpy.plots.captions import NOT_ESTIMABLE, band_caption, held_caption
 from lmpy.plots.drawing import PALE, POINTS, colours
@@ -153,12 +152,12 @@ class FitPlot:
             notes.append(f"Points have the colour of the nearest {self.by}.")
         band = band_caption(shape, self.interval, self.level, self.fit.df_residual, self.covariance)
         if np.isnan(means).all():
-            labels.explain(ax, NOT_ESTIMABLE)
+            drawing.explain(ax, NOT_ESTIMABLE)
             band = []
         elif np.isnan(means).any():
             notes.append("Means that the fit cannot estimate are left out.")
         drawing.name_axes(ax, self.x, self.scale.name)
         if self.by:
-            labels.legend(ax, handles, self.groups.names, self.by)
+            drawing.legend(ax, handles, self.groups.names, self.by)
         held = held_caption(self.grid, points.cells.codes, self.given)
-        labels.caption(ax, [*band, *self.scale.caption(), *held, *notes])
+        drawing.caption(ax, [*band, *self.scale.caption(), *held, *notes])

@@ -16,7 +16,6 @@ from lmpy.diagnostics.influence import Influence
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import fitted_and_residuals, positive, weighted_residuals
 from lmpy.plots import drawing
-from lmpy.plots import drawing as labels
 from lmpy.plots.lowess import lowess
 
 SMOOTHED_ROWS = 20_000  # With more rows, the smoother is fitted to a random sample of this many.
@@ -160,6 +159,6 @@ def diagnostics(fit: Fit, which: int | Sequence[int], labelled: int, ax: Any) ->
         if number == 1 or np.nan_to_num(panels.standardized).any():
             PANELS[number](panels, each)
         else:
-            labels.explain(each, panels.why_empty())
+            drawing.explain(each, panels.why_empty())
             drawing.name_axes(each, "", "", TITLES[number])
     return figure

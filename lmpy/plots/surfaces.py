@@ -16,7 +16,6 @@ from lmpy.data.values import as_vector
 from lmpy.fit.fit import Fit
 from lmpy.means.grid import ReferenceGrid
 from lmpy.plots import drawing
-from lmpy.plots import drawing as labels
 from lmpy.plots.captions import NOT_ESTIMABLE, held_caption
 from lmpy.plots.drawing import GUIDE
 from lmpy.plots.groups import is_continuous
@@ -47,13 +46,13 @@ def plot_surface(
     notes = []
     if np.isfinite(means).mean() < 0.1:  # As when the columns are collinear, and only a diagonal is estimable.
         drawing.scatter(ax, x, y)
-        labels.explain(ax, NOT_ESTIMABLE)
+        drawing.explain(ax, NOT_ESTIMABLE)
     else:
         across, up = (drawing.coordinates(axis, as_vector(grid.axes[name]), column) for axis, name, column in sides)
         contours(ax, across, up, means, (x, y, scale.observed), scale.name)
         notes = [f"Contours: fitted {scale.name}. Points: the data, on the same scale.", *scale.caption()]
     drawing.name_axes(ax, names[0], names[1])
-    labels.caption(ax, [*notes, *held_caption(grid, names, given)])
+    drawing.caption(ax, [*notes, *held_caption(grid, names, given)])
     return figure
 
 

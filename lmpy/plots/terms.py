@@ -26,7 +26,6 @@ from lmpy.formula.syntax import label, names_in
 from lmpy.inference.contributions import Contribution
 from lmpy.inference.estimates import Estimates
 from lmpy.plots import drawing
-from lmpy.plots import drawing as labels
 from lmpy.plots.captions import covariance_caption
 from lmpy.plots.drawing import LIGHT_POINTS
 
@@ -116,7 +115,7 @@ def _panel(fit: Fit, covariance: Covariance, effect: Effect, residuals: Array | 
     contribution, title = Contribution(fit, terms), " + ".join(design.terms.labels[term] for term in terms)
     drawing.name_axes(ax, name, textwrap.fill(f"Partial for {title}", 40))
     if not fit.determined[contribution.columns].any() and not np.nan_to_num(fit.coef[contribution.columns]).any():
-        labels.explain(ax, f"{title} is aliased with other terms, so it has no effect of its own.")
+        drawing.explain(ax, f"{title} is aliased with other terms, so it has no effect of its own.")
         return
     encoded = design.encode(frame.variables, [design.terms.terms[term][0] for term in terms])
     along, rows = _along_axis(fit, effect, encoded)
@@ -136,4 +135,4 @@ def _panel(fit: Fit, covariance: Covariance, effect: Effect, residuals: Array | 
     else:
         drawing.curve(ax, drawing.coordinates(ax.xaxis, along, axis), line, *limits)
     drawing.zero_line(ax)
-    labels.caption(ax, covariance_caption(covariance))
+    drawing.caption(ax, covariance_caption(covariance))

@@ -8,9 +8,9 @@ import numpy as np
 from lmpy.common.blas import Array
 from lmpy.common.errors import first_few, warn
 from lmpy.data.values import Factor
+from lmpy.experiments.strata import WITHIN, Strata, Stratum, positive_rows
+from lmpy.experiments.subjects import Subjects, level_codes
 from lmpy.linalg.projection import cross_codes
-from lmpy.variance.strata import WITHIN, Strata, Stratum, positive_rows
-from lmpy.variance.subjects import Subjects, level_codes
 
 
 def warn_of_layout(strata: Strata) -> None:

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from lmpy.assumptions.auxiliary import Residuals, covariance_notes
+from lmpy.assumptions.results import HypothesisTest, OutlierTest
 from lmpy.common.errors import DataError, count
-from lmpy.diagnostics.auxiliary import Residuals, covariance_notes
 from lmpy.diagnostics.influence import Influence
-from lmpy.diagnostics.results import HypothesisTest, OutlierTest
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import leverages
 

@@ -17,9 +17,9 @@ from lmpy.common.blas import Array, matmul, norms
 from lmpy.covariance.singletons import lies_within
 from lmpy.data.values import Factor, Value
 from lmpy.design.design import factor_of
+from lmpy.experiments.strata import INTERCEPT, WITHIN, Strata, Stratum, grouped, positive_rows
 from lmpy.formula.syntax import names_in
 from lmpy.linalg.projection import cross_codes
-from lmpy.variance.strata import INTERCEPT, WITHIN, Strata, Stratum, grouped, positive_rows
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,11 @@ from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, terms_for
 from lmpy.design.variables import Variables
 from lmpy.design.vcov import cluster_options
+from lmpy.experiments.balance import warn_of_layout
+from lmpy.experiments.sphericity import Sphericity, sphericity
+from lmpy.experiments.strata import Strata, stratify
+from lmpy.experiments.tables import AovSummary, describe_fit, describe_strata, summarise_fit, summarise_strata
+from lmpy.experiments.within_subjects import follow_up_estimator
 from lmpy.fit import refit
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
@@ -26,14 +31,9 @@ from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
-from lmpy.means.within_subjects import follow_up_estimator
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
 from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, RowOption, TableLike, VcovOption
-from lmpy.variance.sphericity import Sphericity, sphericity
-from lmpy.variance.strata import Strata, stratify
-from lmpy.variance.strata_balance import warn_of_layout
-from lmpy.variance.strata_tables import AovSummary, describe_fit, describe_strata, summarise_fit, summarise_strata
 from lmpy.variance.wald import refuse_sequential
 
 # What to use in place of each attribute of LinearModel that needs a single residual. The rest get ROW_BY_ROW.

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Annotated, TypeAlias
 
+from lmpy.assumptions import box_cox, equal_variance, linearity, normality, serial_correlation
+from lmpy.assumptions.box_cox import BoxCox
+from lmpy.assumptions.equal_variance import Center
+from lmpy.assumptions.results import HypothesisTest, LeveneTest, OutlierTest
+from lmpy.assumptions.serial_correlation import Alternative, Distribution
 from lmpy.common.errors import LmpyError
 from lmpy.common.options import Level, Rule, Size, checked, is_number, whole_number
-from lmpy.diagnostics import box_cox, equal_variance, linearity, normality, serial_correlation
-from lmpy.diagnostics.box_cox import BoxCox
-from lmpy.diagnostics.equal_variance import Center
-from lmpy.diagnostics.results import HypothesisTest, LeveneTest, OutlierTest
-from lmpy.diagnostics.serial_correlation import Alternative, Distribution
-from lmpy.experiments import StrataModel
+from lmpy.experiments.model import StrataModel
 from lmpy.fit.fit import Fit
 from lmpy.linear_model import LinearModel
 from lmpy.typing import RowOption

@@ -25,14 +25,14 @@ from lmpy.common.blas import Array, matmul, norms, solve_triangle
 from lmpy.common.errors import DataError, LmpyError, count, first_few
 from lmpy.common.numerals import format_numbers
 from lmpy.data.labels import labels
+from lmpy.experiments.strata import Strata, Stratum, positive_rows
+from lmpy.experiments.subjects import Subjects
+from lmpy.experiments.tables import of_type
 from lmpy.fit.fitting import problem
 from lmpy.inference.distributions import f_p_value
 from lmpy.report.layout import Grid, Part, Title
 from lmpy.report.printable import Result
 from lmpy.report.tables import format_p_values
-from lmpy.variance.strata import Strata, Stratum, positive_rows
-from lmpy.variance.strata_tables import of_type
-from lmpy.variance.subjects import Subjects
 
 COLUMNS = ["Mauchly W", "p-value", "GG eps", "Pr(>F[GG])", "HF eps", "Pr(>F[HF])"]
 

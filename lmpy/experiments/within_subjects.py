@@ -22,12 +22,12 @@ from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import count, first_few, warn
 from lmpy.covariance.covariance import Covariance, Sandwich
 from lmpy.data.values import Factor, as_numbers
+from lmpy.experiments.across_strata import StrataCovariance, estimating_maps, strata_estimator
+from lmpy.experiments.strata import INTERCEPT, WITHIN, Strata, grouped, positive_rows, stratify
+from lmpy.experiments.subjects import Subjects
 from lmpy.fit.fit import Fit
 from lmpy.fit.fitting import fit_frame, problem
 from lmpy.linalg.solution import Solution
-from lmpy.means.across_strata import StrataCovariance, estimating_maps, strata_estimator
-from lmpy.variance.strata import INTERCEPT, WITHIN, Strata, grouped, positive_rows, stratify
-from lmpy.variance.subjects import Subjects
 
 OWN_ERRORS = "Each estimate has its own error, so sphericity is not assumed "
 

@@ -27,13 +27,13 @@ from lmpy.common.errors import warn
 from lmpy.data.labels import labels
 from lmpy.design.data_summary import source_columns
 from lmpy.design.recode import absorbed_columns
+from lmpy.experiments.strata import INTERCEPT, WITHIN, Strata, Stratum
+from lmpy.experiments.subjects import Subjects
+from lmpy.experiments.tables import of_type
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.variance.by_term import term_effects, type_number
-from lmpy.variance.strata import INTERCEPT, WITHIN, Strata, Stratum
-from lmpy.variance.strata_tables import of_type
-from lmpy.variance.subjects import Subjects
 
 
 def _sums_of_squares(effects: dict[str, Array], unit: float) -> tuple[Array, Array]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from lmpy.assumptions.auxiliary import Residuals, covariance_notes, f_ratio
+from lmpy.assumptions.results import HypothesisTest
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError
-from lmpy.diagnostics.auxiliary import Residuals, covariance_notes, f_ratio
-from lmpy.diagnostics.results import HypothesisTest
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix
 

@@ -19,14 +19,14 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
+from lmpy.assumptions import results as checks
+from lmpy.assumptions.auxiliary import Residuals, covariance_notes
 from lmpy.common.blas import Array, all_finite, norms
 from lmpy.common.errors import DataError, count
 from lmpy.common.options import checked
 from lmpy.data.values import TIMES
-from lmpy.diagnostics.auxiliary import Residuals, covariance_notes
 from lmpy.fit.fit import Fit
 from lmpy.plots.intervals import profile_likelihood
-from lmpy.report import checks
 from lmpy.report.layout import Part
 from lmpy.report.printable import Result
 from lmpy.typing import AxesLike

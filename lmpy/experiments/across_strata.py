@@ -23,10 +23,10 @@ import scipy.linalg
 from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import first_few, warn
 from lmpy.covariance.covariance import Sandwich
+from lmpy.experiments.strata import INTERCEPT, WITHIN, Strata, Stratum, grouped, positive_rows
 from lmpy.linalg.projection import Grouped
 from lmpy.linalg.rank import set_aside_aliased
 from lmpy.linalg.solution import Solution
-from lmpy.variance.strata import INTERCEPT, WITHIN, Strata, Stratum, grouped, positive_rows
 
 # A contrast of length 1 has no part in a stratum where it is shorter than this.
 NEGLIGIBLE = 1e-7

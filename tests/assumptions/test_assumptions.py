@@ -3,13 +3,22 @@
 import numpy as np
 import pandas as pd
 import pytest
+from lmpy.assumptions_.functions import (
+    bgtest,
+    boxcox,
+    bptest,
+    dwtest,
+    levene_test,
+    outlier_test,
+    resettest,
+    shapiro_test,
+)
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import lmpy
 from lmpy import DataError, LmpyError, datasets, lm
-from lmpy.assumptions import bgtest, boxcox, bptest, dwtest, levene_test, outlier_test, resettest, shapiro_test
-from lmpy.diagnostics.durbin_watson import probability_negative
+from lmpy.assumptions.serial_correlation import probability_negative
 from tests.support import peak_mb, simulated
 
 CARS, BREAKS, DATA = datasets.load("mtcars"), datasets.load("warpbreaks"), simulated().eval("y = y + 12")

@@ -1,15 +1,27 @@
 """Several fits in one table, as a paper shows them."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
-from lmpy.common.errors import first_few
-from lmpy.common.options import Names, checked, choose, rule_for
+from lmpy.common.errors import LmpyError, first_few
+from lmpy.common.options import (
+    Digits,
+    Label,
+    Level,
+    Names,
+    Rule,
+    checked,
+    choose,
+    is_number,
+    list_of,
+    rule_for,
+)
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels as as_index
 from lmpy.fit import likelihood
@@ -18,10 +30,13 @@ from lmpy.formula.terms import grouping
 from lmpy.inference.coefficients import slope_units
 from lmpy.inference.estimates import FStatistic, coefficient_estimates
 from lmpy.inference.summary import overall_test, r_squared, within_r_squared
-from lmpy.inference.table_rows import check_labels, chosen_rows, shared_rows
+from lmpy.linear_model import LinearModel
+from lmpy.regression import linear_models
 from lmpy.report.layout import Part
-from lmpy.report.paper import Cell, Line, PaperTable, estimate_cells, statistic_cell
 from lmpy.report.printable import PrintDigits, Result
+from lmpy.tables.paper import Cell, Line, PaperTable, estimate_cells, statistic_cell
+from lmpy.tables.rows import check_labels, chosen_rows, shared_rows
+from lmpy.typing import ClusterOption, VcovOption
 
 # The columns of `glance`.
 StatisticName: TypeAlias = Literal[
@@ -304,4 +319,133 @@ def side_by_side(
         _conf_int=conf_int,
         _row_labels=tuple(row_labels[row.name] for row in rows),
         _labels=dict(labels),
+    )
+
+
+_P_VALUES = list_of(Rule(lambda p: is_number(p) and 0 < p < 1, "a p-value"))
+
+
+StarLevels: TypeAlias = Annotated[
+    Sequence[float],
+    Rule(lambda x: _P_VALUES.accepts(x) and len(set(x)) == len(x), "different p-values, such as [0.1, 0.05, 0.01]"),
+]
+
+
+# LaTeX has no way to escape a character in the key of a \label.
+LatexLabel: TypeAlias = Annotated[
+    str,
+    Rule(
+        lambda x: isinstance(x, str) and bool(re.fullmatch(r"[\w:./+ -]+", x)),
+        "made of letters, digits, spaces and :._-+/, such as 'tab:wages'",
+    ),
+]
+
+
+def _by_heading(
+    fits: Sequence[LinearModel | Mapping[str, LinearModel]], names: Sequence[str] | None
+) -> dict[str, LinearModel]:
+    if len(fits) == 1 and isinstance(by_name := fits[0], Mapping):
+        if names is not None:
+            raise LmpyError("The keys of a dict of fits are its headings. Leave out names=.")
+        fits, names = list(by_name.values()), list(by_name)
+    models = linear_models(cast(Sequence[LinearModel], fits), "model_table")
+    headings = [f"({i})" for i, _ in enumerate(models, 1)] if names is None else list(map(str, names))
+    if not len(set(headings)) == len(headings) == len(models):
+        raise LmpyError(f"names must be {len(models)} different headings, one for each fit.")
+    return dict(zip(headings, models))
+
+
+def _for_each_fit(vcov: VcovOption | Sequence[VcovOption], fits: int) -> list[VcovOption]:
+    if isinstance(vcov, list | tuple | range) or getattr(vcov, "ndim", None) == 1:
+        kinds = list(cast(Sequence[VcovOption], vcov))
+        if len(kinds) != fits:
+            raise LmpyError(f"A list for vcov must have an entry for each fit: {fits}, not {len(kinds)}.")
+        return kinds
+    if fits > 1 and hasattr(vcov, "shape"):
+        raise LmpyError("A matrix is the covariance of one fit. Give vcov a list, with an entry for each fit.")
+    return [cast(VcovOption, vcov)] * fits
+
+
+@checked
+def model_table(
+    *fits: LinearModel | Mapping[str, LinearModel],
+    names: Sequence[Label] | None = None,
+    keep: Names | None = None,
+    drop: Names | None = None,
+    labels: Mapping[str, str] | None = None,
+    statistics: StatisticNames | None = None,
+    stars: bool | StarLevels = True,
+    conf_int: bool = False,
+    level: Level | None = None,
+    digits: Digits = 3,
+    caption: str | None = None,
+    label: LatexLabel | None = None,
+    vcov: VcovOption | Sequence[VcovOption] = None,
+    cluster: ClusterOption = None,
+) -> ModelTable:
+    r"""Several fits side by side, to print or to export with `to_markdown`, `to_latex` or `to_html`.
+
+    Parameters
+    ----------
+    *fits : fits from `lm`, `aov` or `biglm`
+        Or one dict of them, whose keys are the headings.
+    names : list of str, optional
+        The heading of each column.
+    keep, drop : str or list of str, optional
+        The coefficients to show, in this order, and those to leave out. A term's name stands for all its coefficients.
+    labels : dict, optional
+        The text to show for a coefficient, a term, a variable, a response or an absorbed factor.
+    statistics : str or list of str, optional
+        The rows at the foot, named as the columns of `LinearModel.glance`. By default "nobs", "r.squared",
+        "adj.r.squared" and "sigma", with "within.r.squared" if a fit absorbs factors.
+    stars : bool or list of float
+        An estimate gets a star for each of these that its p-value is below. True is [0.05, 0.01, 0.001].
+    conf_int : bool
+        Whether to show confidence intervals in place of standard errors.
+    level : float, optional
+        The confidence of those intervals, by default 0.95.
+    digits : int
+        Decimals.
+    caption : str, optional
+    label : str, optional
+        The key for LaTeX's ``\ref``. It needs a caption.
+    vcov, cluster
+        As for `LinearModel.vcov`. `vcov` may be a list, with an entry for each fit.
+
+    Returns
+    -------
+    ModelTable
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, model_table
+    >>> whiteside = datasets.load("whiteside")
+    >>> fits = {"Pooled": lm("Gas ~ Temp", whiteside), "By period": lm("Gas ~ Insul * Temp", whiteside)}
+    >>> model_table(fits, keep="Temp", labels={"Temp": "Temperature"}, statistics="nobs").cells
+                     Pooled  By period
+    Response            Gas        Gas
+    Temperature   -0.290***  -0.393***
+                    (0.042)    (0.022)
+    Observations         56         56
+    """
+    models = _by_heading(fits, names)
+    kinds = _for_each_fit(vcov, len(models))
+    if level is not None and not conf_int:
+        raise LmpyError("level is the confidence of intervals. Add conf_int=True, or set the stars' levels in stars=.")
+    if label and not caption:
+        raise LmpyError("LaTeX numbers only a table that has a caption, so label= needs caption=. Rows take labels=.")
+    if isinstance(stars, bool | np.bool_):
+        stars = (0.05, 0.01, 0.001) if stars else ()
+    return side_by_side(
+        {name: (fit._fit, fit._covariance(kind, cluster)) for (name, fit), kind in zip(models.items(), kinds)},
+        keep=keep,
+        drop=drop,
+        labels=labels or {},
+        statistics=statistics,
+        stars=stars,
+        conf_int=conf_int,
+        level=level or 0.95,
+        digits=digits,
+        caption=caption,
+        label=label,
     )

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from lmpy.assumptions.auxiliary import Residuals, f_ratio
+from lmpy.assumptions.results import HypothesisTest, LeveneTest
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, first_few
 from lmpy.design.recode import variable_names
-from lmpy.diagnostics.auxiliary import Residuals, f_ratio
-from lmpy.diagnostics.results import HypothesisTest, LeveneTest
 from lmpy.fit.fit import Fit
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solve import least_squares

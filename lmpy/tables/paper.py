@@ -29,7 +29,7 @@ def _in_one_notation(values: Sequence[float], error: float, digits: int) -> list
 
     In scientific notation a value has the figures to reach its error's first, so that an interval's limits differ.
 
-    >>> from lmpy.report.paper import _in_one_notation
+    >>> from lmpy.tables.paper import _in_one_notation
     >>> _in_one_notation([0.0004, 0.5], 0.5, 3), _in_one_notation([5.2, 0.0004], 0.0004, 3)
     (['0.000', '0.500'], ['5.2000e+00', '4.00e-04'])
     """

@@ -1,4 +1,7 @@
-"""The print-out and the summary of an `aov` fit, with a table for each stratum. A fit without Error() is one."""
+"""The print-out and the summary of an `aov` fit, with a table for each stratum. A fit without Error() is one.
+
+The lines and tables that R prints for an `aov` fit and for its summary.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,18 +11,40 @@ import pandas as pd
 
 from lmpy.common.blas import EPSILON, Array, matmul, norms, triangulate
 from lmpy.common.errors import warn
+from lmpy.common.numerals import format_number, format_numbers, zap_small
 from lmpy.data.labels import labels
+from lmpy.experiments.balance import warn_if_sequential
+from lmpy.experiments.strata import INTERCEPT, Strata, Stratum, unstratified
 from lmpy.fit.fit import Fit
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.rank import needed_length, set_aside_aliased
-from lmpy.report import strata as report
-from lmpy.report.fits import more_responses, responses_shown
-from lmpy.report.layout import Part, Title
+from lmpy.report.fits import brief, more_responses, responses_shown
+from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
 from lmpy.report.printable import Result
+from lmpy.report.tables import anova_table
 from lmpy.variance.by_response import f_columns, long_table
 from lmpy.variance.by_term import not_containing, type_3_coding, type_number
-from lmpy.variance.strata import INTERCEPT, Strata, Stratum, unstratified
-from lmpy.variance.strata_balance import warn_if_sequential
+
+
+@dataclass
+class FTables:
+    """A stratum's table for each response. They are `tested` if they have residuals."""
+
+    responses: Sequence[str]
+    tables: Sequence[pd.DataFrame]
+    tested: bool
+    intercept: bool
+
+    def report(self, digits: int | None) -> list[Part]:
+        parts: list[Part] = []
+        for response, table in zip(self.responses, self.tables):
+            table = table if self.tested else table.iloc[:, :3]
+            if self.intercept:  # R leaves room for the intercept's row, though it does not show it.
+                table = table.rename(lambda label: label.ljust(len("(Intercept)")))
+            if len(self.tables) == 1:
+                return anova_table(table, table.isna().to_numpy(), digits or 4)
+            parts += [Title(f" Response {response} :"), *anova_table(table, table.isna().to_numpy(), digits), ""]
+        return parts
 
 
 @dataclass(repr=False, eq=False)
@@ -40,12 +65,12 @@ class AovSummary(Result):
     """
 
     table: pd.DataFrame
-    _parts: Sequence[Part | report.FTables] = ()
+    _parts: Sequence[Part | FTables] = ()
 
     def _report(self, digits: int | None) -> list[Part]:
         parts: list[Part] = []
         for part in self._parts:
-            parts += part.report(digits) if isinstance(part, report.FTables) else [part]
+            parts += part.report(digits) if isinstance(part, FTables) else [part]
         return parts
 
 
@@ -58,7 +83,7 @@ def _sources(stratum: Stratum) -> tuple[list[str], Array, Array]:
     return [row[0] for row in rows], np.array([row[1] for row in rows], int), lengths
 
 
-def _summarise(fit: Fit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part | report.FTables]]:
+def _summarise(fit: Fit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part | FTables]]:
     """The F tests against the stratum's own residual, and their print-out."""
     sources, df, lengths = _sources(stratum)
     names = [name or str(j) for j, name in enumerate(fit.design.responses, 1)]
@@ -66,7 +91,7 @@ def _summarise(fit: Fit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part | re
     shown = [
         table.iloc[j * rows : (j + 1) * rows].set_axis(labels(sources)) for j in range(responses_shown(len(names)))
     ]
-    tests = report.FTables(names, shown, stratum.residual_df > 0, INTERCEPT in stratum.effects)
+    tests = FTables(names, shown, stratum.residual_df > 0, INTERCEPT in stratum.effects)
     return table if fit.is_multivariate else shown[0], [tests, *more_responses(len(names))]
 
 
@@ -78,7 +103,7 @@ def summarise_fit(fit: Fit) -> AovSummary:
     """The sequential tests of a fit without strata."""
     warn_if_perfect(fit)
     table, parts = _summarise(fit, unstratified(fit))
-    return AovSummary(table, [*parts, *report.dropped_note(fit.totals.dropped)])
+    return AovSummary(table, [*parts, *dropped_note(fit.totals.dropped)])
 
 
 def of_type(strata: Strata, kind: int | str) -> Strata:
@@ -113,7 +138,7 @@ def summarise_strata(strata: Strata, kind: int | str = 1) -> AovSummary:
     _warn_if_exact(strata)
     number = type_number(kind)
     tables: dict[str, pd.DataFrame] = {}
-    parts: list[Part | report.FTables] = [] if number == 1 else [Title(f"Anova Table (Type {'I' * number} tests)")]
+    parts: list[Part | FTables] = [] if number == 1 else [Title(f"Anova Table (Type {'I' * number} tests)")]
     for stratum in _shown(strata):
         tables[stratum.name], own = _summarise(strata.fit, stratum)
         parts += ["", Title(f"Error: {stratum.name}"), *own]
@@ -135,29 +160,70 @@ def _warn_if_exact(strata: Strata) -> None:
 def _describe(fit: Fit, stratum: Stratum, digits: int) -> list[Part]:
     names, df, lengths = _sources(stratum)
     lengths = lengths[:, : responses_shown(lengths.shape[1])]
-    parts = report.sums_of_squares(names, df, lengths**2, fit.design.response_names[: lengths.shape[1]], digits)
+    parts = sums_of_squares(names, df, lengths**2, fit.design.response_names[: lengths.shape[1]], digits)
     if stratum.residual_df:
-        parts.append(report.standard_errors(lengths[-1] / np.sqrt(stratum.residual_df), digits))
+        parts.append(standard_errors(lengths[-1] / np.sqrt(stratum.residual_df), digits))
     if stratum.effects.keys() - {INTERCEPT}:
         r = np.abs(stratum.r[:, stratum.kept])
         is_orthogonal = np.triu(r, 1).sum() <= np.sqrt(EPSILON) * np.trace(r)
-        parts += report.effect_notes(len(r), stratum.columns, is_orthogonal)
+        parts += effect_notes(len(r), stratum.columns, is_orthogonal)
     return [*parts, *more_responses(len(fit.design.responses))]
 
 
 def describe_fit(fit: Fit, call: str, digits: int | None = None) -> list[Part]:
     """What `print` shows of a fit without strata."""
-    terms = _describe(fit, unstratified(fit), digits or report.DIGITS)
-    return [report.indented_call(call), *terms, *report.dropped_note(fit.totals.dropped)]
+    terms = _describe(fit, unstratified(fit), digits or DIGITS)
+    return [indented_call(call), *terms, *dropped_note(fit.totals.dropped)]
 
 
 def describe_strata(strata: Strata, call: str, digits: int | None = None) -> list[Part]:
     """What `print` shows of a fit with strata."""
-    fit, parts, digits = strata.fit, [report.plain_call(call)], digits or report.DIGITS
+    fit, parts, digits = strata.fit, [plain_call(call)], digits or DIGITS
     if strata.terms.intercept:
         top = strata.strata[0].triangle[0]
         shown = fit.design.response_names[: responses_shown(len(fit.design.responses))]
-        parts += report.grand_means(top[fit.solution.predictors :][: len(shown)] / top[0], shown, digits)
+        parts += grand_means(top[fit.solution.predictors :][: len(shown)] / top[0], shown, digits)
     for number, stratum in enumerate(_shown(strata), 1):
         parts += ["", Title(f"Stratum {number}: {stratum.name}"), "", *_describe(fit, stratum, digits)]
     return parts
+
+
+DIGITS = 7
+
+
+def indented_call(call: str) -> Part:
+    return Aside([Title("Call:"), "   " + wrap_code(brief(call), 70), ""])
+
+
+def plain_call(call: str) -> Part:
+    return Aside(["", Title("Call:"), wrap_code(brief(call), 70)])
+
+
+def grand_means(means: Array, responses: Sequence[str], digits: int) -> list[Part]:
+    texts = format_numbers(means, digits)
+    return ["", f"Grand Mean: {texts[0]}"] if len(texts) == 1 else ["", Title("Grand Means:"), Strip(responses, texts)]
+
+
+def sums_of_squares(sources: Sequence[str], df: Array, ss: Array, responses: Sequence[str], digits: int) -> list[Part]:
+    """A column for each source of variation, which is a row of `ss`."""
+    if list(sources) == ["Residuals"]:  # R then gives each response its own digits.
+        cells = [[format_number(value, digits)] for value in ss[0]]
+    else:
+        cells = [format_numbers(row, digits) for row in np.reshape(zap_small(ss.ravel(), digits), ss.shape).T]
+    columns = list(zip(*cells, map(str, df)))
+    rows = [*(responses if len(responses) > 1 else ["Sum of Squares"]), "Deg. of Freedom"]
+    return [Aside([Title("Terms:")]), Grid(sources, rows, columns), ""]
+
+
+def standard_errors(sigmas: Array, digits: int) -> str:
+    texts = [format_number(sigma, digits) for sigma in sigmas]
+    return f"Residual standard error{'s' * (len(texts) > 1)}: {' '.join(texts)}"
+
+
+def effect_notes(rank: int, columns: int, is_orthogonal: bool) -> list[str]:
+    aliased = [f"{columns - rank} out of {columns} effects not estimable"] if rank < columns else []
+    return [*aliased, f"Estimated effects {'are balanced' if is_orthogonal else 'may be unbalanced'}"]
+
+
+def dropped_note(dropped: int) -> list[str]:
+    return [f"{dropped} observation{'s' * (dropped > 1)} deleted due to missingness"] if dropped else []
