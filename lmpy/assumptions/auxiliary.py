@@ -19,8 +19,6 @@ from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import DataError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
-from lmpy.linalg.absorb.effects import projection_on_dummies
-from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.matrix import LazyMatrix
 
 # As in `lm`, a column adds nothing if the others leave less than this part of it.
@@ -68,14 +66,9 @@ class Residuals:
 
     def unexplained(self, columns: Array) -> Array:
         """(I − H)c for each column c: its residuals from √w·X and any absorbed factors."""
-        solution, left = self.fit.solution, np.zeros((len(self.used), columns.shape[1]))
-        left[self.used] = columns
-        for _ in range(2):  # The second regression takes out the rounding error of the first.
-            if isinstance(solution, AbsorbedSolution):
-                left -= projection_on_dummies(solution, self.fit.absorbed_codes, self.roots, left)
-            if solution.rank:
-                left -= solution.q_times(self.matrix, solution.q_transpose_times(self.matrix, left))
-        return left[self.used]
+        padded = np.zeros((len(self.used), columns.shape[1]))
+        padded[self.used] = columns
+        return self.fit.solution.unexplained(self.matrix, padded)[self.used]
 
     def spans_constant(self) -> bool:
         """Whether the model has an intercept, or columns that add up to one, such as a factor's in y ~ 0 + a."""

@@ -22,21 +22,24 @@ class Covariance:
 
     Attributes
     ----------
-    sigma : the residual standard error, or an array with one for each response.
-    df : the degrees of freedom of a joint test; and of each t test too, unless `df_varies`.
+    sigma : the square root of the dispersion, or an array with one for each response.
+    df : the degrees of freedom of a joint test; and of each t test too, unless `df_varies`. They are infinite where
+        the dispersion is known.
     notes : lines that name the covariance in a print-out.
     clusters : the least number of clusters in any way, if there are clusters.
     support : which estimates rest on one cluster or row, and so have no test, or on few clusters.
+    is_robust : whether M is estimated or given, in place of coming from the model's own assumptions.
     why_no_matrix : the reason that `vcov()` is undefined, though some estimates have standard errors.
     """
 
     sigma: float | Array
-    df: int
+    df: float
     notes: tuple[str, ...] = ()
     clusters: int | None = None
     support: Support = field(default=Support(), kw_only=True)
     why_no_matrix: str | None = field(default=None, kw_only=True)
     df_varies: ClassVar[bool] = False
+    is_robust: ClassVar[bool] = False
 
     def of_coefficients(self) -> "Covariance":
         """The covariance to ask about the coefficients themselves, of which a loaded fit may know more."""
@@ -52,6 +55,10 @@ class Covariance:
 
     def degrees_of_freedom(self, factor: Array) -> Array:
         return np.full(len(factor), float(self.df))
+
+    def joint_df(self, factor: Array) -> float:
+        """Return the denominator df of the test that all these estimates are zero."""
+        return self.df
 
     def matrix(self, factor: Array) -> Array:
         """F·M·Fᵀ."""
@@ -78,7 +85,7 @@ class Covariance:
 
 
 def classical(fit: Fit) -> Covariance:
-    return Covariance(fit.sigmas if fit.is_multivariate else fit.sigma, fit.df_residual)
+    return Covariance(fit.sigmas if fit.is_multivariate else fit.sigma, fit.test_df)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +100,7 @@ class Sandwich(Covariance):
 
     parts: tuple[tuple[float, Array], ...]
     noise: float = 0.0
+    is_robust: ClassVar[bool] = True
 
     def standard_errors(self, factor: Array) -> Array:
         lengths = norms(factor, axis=1)

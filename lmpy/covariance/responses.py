@@ -14,7 +14,7 @@ True
 
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -87,6 +87,7 @@ class Sandwiches(Covariance):
     ways: tuple[Way, ...]
     residuals: Array
     noise: Array
+    is_robust: ClassVar[bool] = True
 
     def of_response(self, one: Fit, j: int) -> Sandwich:
         return sandwich(one, self.kind, self.labels)

@@ -68,6 +68,7 @@ class SavedSandwiches(Covariance):
     errors: Array
     whole: Array | None
     is_of_coefficients: bool = False
+    is_robust: ClassVar[bool] = True
 
     def of_coefficients(self) -> Covariance:
         each = tuple(own.of_coefficients() for own in self.each)

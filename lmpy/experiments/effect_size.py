@@ -32,7 +32,6 @@ from lmpy.experiments.subjects import Subjects
 from lmpy.experiments.tables import of_type
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.fitting import fit_frame
-from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.variance.by_term import term_effects, type_number
 
 
@@ -54,10 +53,10 @@ def _without_factor(fit: Fit, place: int) -> Fit:
 
 def _absorbed_share(fit: Fit, kind: int | str, unit: float) -> float:
     """The sum of the SS that the absorbed factors would have in the table, over unit²."""
-    if not isinstance(fit.solution, AbsorbedSolution):
+    if not fit.design.absorbed:
         return 0.0
     if type_number(kind) == 1:
-        return float((fit.solution.total_lengths[0] / unit) ** 2 - 1)
+        return float((fit.solution.null_lengths[0] / unit) ** 2 - 1)
     if not fit.has_rows or set(absorbed_columns(fit.design)) & source_columns(fit.design).keys():
         warn(
             "eta2 is NaN: it needs the absorbed factors' own sums of squares, and those of types 2 and 3 are known "

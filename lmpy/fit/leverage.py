@@ -16,9 +16,8 @@ from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import LmpyError
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive, solver_matrix
-from lmpy.linalg.absorb.effects import projection_on_dummies
 from lmpy.linalg.absorb.links import EXACT_LEVELS
-from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.linalg.solution import Solution
 
 # A difference that is less than this part of its terms has lost four digits, and is found another way.
 CANCELLED = 1e-4
@@ -27,7 +26,7 @@ CANCELLED = 1e-4
 CELLS = 4_000_000
 
 
-def absorbed_variance(solution: AbsorbedSolution, codes: Sequence[Array], purpose: str) -> Array:
+def absorbed_variance(solution: Solution, codes: Sequence[Array], purpose: str) -> Array:
     """d(D'WD)⁺d' for each row's dummies d: the variance of its absorbed effects, over σ²."""
     variance = solution.absorbed_variance(codes)
     if variance is None:
@@ -49,14 +48,11 @@ def leverages(fit: Fit, purpose: str) -> tuple[Array, Array]:
     if not fit.df_residual and fit.df_is_exact:
         h = positive(frame).astype(float)
         return h, 1 - h
-    h, alone = np.zeros(z.rows), np.zeros(z.rows, bool)
-    if isinstance(solution, AbsorbedSolution):
-        h += absorbed_variance(solution, frame.absorbed_codes, purpose) * (
-            1 if frame.weights is None else frame.weights
-        )
-        # There may be very many singletons, and each is known to be fitted exactly.
-        for codes in frame.absorbed_codes:
-            alone |= positive(frame) & (np.bincount(codes, positive(frame)) == 1)[codes]
+    weights = np.ones(z.rows) if frame.weights is None else frame.weights
+    h = absorbed_variance(solution, frame.absorbed_codes, purpose) * weights
+    alone = np.zeros(z.rows, bool)
+    for codes in frame.absorbed_codes:  # There may be very many singletons, and each is known to be fitted exactly.
+        alone |= positive(frame) & (np.bincount(codes, positive(frame)) == 1)[codes]
     for rows, q in solution.factors(z):
         h[rows] += np.einsum("ij,ij->i", q, q)
     h[alone] = 1.0
@@ -84,9 +80,7 @@ def regress_indicators(fit: Fit, chosen: Array) -> Iterator[tuple[Array, Array, 
         coef, residuals = matmul(solution.covariance_factor, effects), solution.q_times(z, -effects)
         residuals[batch, np.arange(len(batch))] += 1.0
         for _ in range(2):  # Each regression takes out the rounding error of the one before.
-            if isinstance(solution, AbsorbedSolution):
-                roots = fit.frame().root_weights
-                residuals -= projection_on_dummies(solution, fit.absorbed_codes, roots, residuals)
+            residuals -= solution.absorbed_projection(z, residuals)
             effects = solution.q_transpose_times(z, residuals)
             coef += matmul(solution.covariance_factor, effects)
             residuals -= solution.q_times(z, effects)

@@ -13,7 +13,6 @@ from lmpy.common.errors import DataError
 from lmpy.common.limits import MAX_JOINT_RESPONSES
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Fit
-from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.matrix import LazyMatrix
 
 
@@ -22,7 +21,7 @@ def _matrix(
 ) -> LazyMatrix:
     solution = fit.solution
     z = solution.matrix(fit.design.products(encoded), size, root_weights)
-    return solution.within(z, codes) if isinstance(solution, AbsorbedSolution) else z
+    return solution.within(z, codes)
 
 
 def solver_matrix(fit: Fit, purpose: str, weighted: bool, rows: Array | None = None) -> LazyMatrix:
@@ -58,7 +57,7 @@ def _fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
 def fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
     """ŷ = X·β + offset, and e = y − ŷ. They are NaN for a row of no weight whose absorbed effects are unknown."""
     fitted, residuals = _fitted_and_residuals(fit, purpose)
-    if isinstance(fit.solution, AbsorbedSolution) and fit.nobs < len(fitted):
+    if fit.nobs < len(fitted):
         unknown = ~positive(fit.frame()) & ~fit.solution.connected(fit.absorbed_codes)
         fitted[unknown], residuals[unknown] = np.nan, np.nan
     return fitted, residuals

@@ -20,8 +20,6 @@ from lmpy.common.errors import DataError, LmpyError, did_you_mean
 from lmpy.common.limits import MAX_COLUMNS
 from lmpy.common.options import Names, refuse_alpha
 from lmpy.covariance.covariance import Covariance
-from lmpy.covariance.responses import Sandwiches
-from lmpy.covariance.saved import SavedSandwiches
 from lmpy.data.times import time_unit
 from lmpy.data.values import Numbers
 from lmpy.design.design import Design
@@ -47,7 +45,7 @@ def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
         if (size := len(factor) * len(fit.design.responses)) > MAX_COLUMNS:
             raise DataError(f"vcov() would have {size:,} columns, and the limit is {MAX_COLUMNS:,}. {instead}")
     with np.errstate(over="ignore", invalid="ignore"):
-        if fit.is_multivariate and not isinstance(covariance, Sandwiches | SavedSandwiches):
+        if fit.is_multivariate and not covariance.is_robust:
             residual = residual_factor(fit)
             values = np.kron(matmul(residual.T, residual) / (fit.df_residual or np.nan), matmul(factor, factor.T))
         else:

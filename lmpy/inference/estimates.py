@@ -29,7 +29,7 @@ class FStatistic(NamedTuple):
 
     value: float
     numdf: int
-    dendf: int
+    dendf: float
 
     @property
     def p_value(self) -> float:
@@ -125,7 +125,8 @@ class Estimates:
 
         It is NaN if their covariance is singular, or if any of them rests on one cluster.
         """
-        return FStatistic(covariance.quadratic_form(value.ravel(), factor) / len(value), len(value), covariance.df)
+        f = covariance.quadratic_form(value.ravel(), factor) / len(value)
+        return FStatistic(f, len(value), covariance.joint_df(factor))
 
     def take(self, rows: Array | slice) -> "Estimates":
         own, factor = self.functions, None if self.factor is None else self.factor[rows]

@@ -127,7 +127,7 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
 
     test = Estimates.wald_test(estimates.value, factor, covariance)
     df = estimates.df[0] if covariance.df_varies and test.numdf == 1 else test.dendf  # One equation is a t test.
-    if covariance.notes and np.isnan(test.value) and not covariance.support.rests_on_one(factor).any():
+    if covariance.is_robust and np.isnan(test.value) and not covariance.support.rests_on_one(factor).any():
         warn(f"There is no F test, since {covariance.why_untestable(test.numdf)}. Test fewer at a time.")
     extra = test.value * test.numdf * fit.sigma * fit.sigma
     columns = {
@@ -141,6 +141,6 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
     table = pd.DataFrame(columns, labels(["1", "2"]))
     heading = ["", Title("Linear hypothesis test:"), *equations, ""]
     heading += ["Model 1: restricted model", f"Model 2: {wrap_code(fit.design.terms.text)}", ""]
-    if covariance.notes:
+    if covariance.is_robust:
         return AnovaTable(table.drop(columns=["RSS", "Sum of Sq"]), [*heading, *covariance.notes, ""])
     return AnovaTable(table, heading)

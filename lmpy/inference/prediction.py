@@ -10,7 +10,7 @@ import pandas as pd
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, count, warn
 from lmpy.common.options import is_number
-from lmpy.covariance.covariance import Covariance, Sandwich
+from lmpy.covariance.covariance import Covariance
 from lmpy.data.table import row_vector
 from lmpy.data.values import TIMES, Factor, Numbers, as_vector
 from lmpy.design.design import Design
@@ -21,7 +21,6 @@ from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, predict_encod
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, name_node, names_in
 from lmpy.inference.estimates import Estimates
-from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.typing import Interval, NewData
 
@@ -31,7 +30,7 @@ def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array
 
     The absorbed effects of the levels in `codes` are uncorrelated with the rest, so their variance adds to its.
     """
-    if fit.design.absorbed and isinstance(covariance, Sandwich):
+    if fit.design.absorbed and covariance.is_robust:
         raise LmpyError(
             "The absorbed effects have no robust or clustered standard errors, so nor do predictions. "
             'For classical ones, predict from fit.update(vcov="iid").'
@@ -41,9 +40,10 @@ def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array
         factor[np.isnan(values[rows, 0])] = np.nan
         block = Estimates.from_factor(values[rows], factor, covariance)
         error[rows], df[rows] = block.error, block.df
-    if isinstance(fit.solution, AbsorbedSolution):
-        variance = absorbed_variance(fit.solution, codes, "The standard error of a prediction")
-        error = np.where(np.isnan(values[:, 0]), np.nan, np.hypot(error, fit.sigma * np.sqrt(variance)))
+    variance = absorbed_variance(fit.solution, codes, "The standard error of a prediction")
+    if variance.any():
+        error = np.hypot(error, fit.sigma * np.sqrt(variance))
+    error[np.isnan(values[:, 0])] = np.nan
     return Estimates(values[:, 0], error, df)
 
 
@@ -181,15 +181,15 @@ def _unseen_rows(fit: Fit, new: NewRows) -> Array:
 
 
 def _warn_of_inestimable(fit: Fit, codes: Sequence[Array], inestimable: Array) -> None:
-    if isinstance(fit.solution, AbsorbedSolution):
-        connected = fit.solution.connected(codes)
-        if apart := int(np.sum(inestimable & ~connected)):
-            warn(
-                f"The absorbed levels of {count(apart, 'row')} are not connected by any fitted rows, so the sum of "
-                "their effects is unknown and the prediction is NaN."
-            )
-        inestimable = inestimable & connected
-    if rows := int(np.sum(inestimable)):
+    if not inestimable.any():
+        return
+    connected = fit.solution.connected(codes)
+    if apart := int(np.sum(inestimable & ~connected)):
+        warn(
+            f"The absorbed levels of {count(apart, 'row')} are not connected by any fitted rows, so the sum of "
+            "their effects is unknown and the prediction is NaN."
+        )
+    if rows := int(np.sum(inestimable & connected)):
         warn(f"The fit is rank-deficient and cannot estimate {count(rows, 'row')}, so the prediction is NaN.")
 
 

@@ -238,7 +238,7 @@ def summarise(fit: Fit, covariance: Covariance, correlation: bool = False) -> Su
     covariance, quartiles = covariance.of_coefficients(), fit.residual_summary.quartiles
     estimates, test = coefficient_estimates(fit, covariance), overall_test(fit, covariance)
     df = pd.Series(estimates.df, fit.shown_names)
-    untestable = test and covariance.notes and math.isnan(test.value)
+    untestable = test and covariance.is_robust and math.isnan(test.value)
     return Summary(
         call_text(fit),
         coefficient_table(estimates, fit.shown_names),

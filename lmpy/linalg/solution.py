@@ -150,9 +150,66 @@ class Solution:
         return np.hypot(self.explained_lengths, self.residual_lengths)
 
     @property
+    def model_lengths(self) -> Array:
+        """√(TSS − RSS) for each response, found without the subtraction."""
+        return norms(self.effects[int(self.intercept) :])
+
+    @property
+    def null_lengths(self) -> Array:
+        """√TSS for each response: about its mean if the model `has_constant`, and otherwise about zero."""
+        return np.hypot(self.model_lengths, self.residual_lengths)
+
+    @property
     def collinearity(self) -> Array:
         """For each kept column, its length over that of what the others leave of it."""
         return norms(self.r[:, self.kept]) * norms(self.covariance_factor, axis=1)
+
+    # Absorbed factors. These are the answers where there are none, and `AbsorbedSolution` has the others.
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the model has an intercept, or absorbed factors in place of one."""
+        return self.intercept
+
+    @property
+    def absorbed_rank(self) -> int:
+        """The rank of the absorbed factors' dummies; or an upper bound, unless `rank_is_exact`."""
+        return 0
+
+    @property
+    def rank_is_exact(self) -> bool:
+        """Whether `absorbed_rank` is exact."""
+        return True
+
+    @property
+    def absorbed_levels(self) -> list[int]:
+        """The number of levels of each absorbed factor, without those whose rows have no weight."""
+        return []
+
+    def within(self, z: LazyMatrix, codes: Sequence[Array]) -> LazyMatrix:
+        """Return rows from `matrix` less their projection on the absorbed factors, whose levels are in `codes`."""
+        return z
+
+    def connected(self, codes: Sequence[Array]) -> Array:
+        """Return whether each row's combination of absorbed levels is estimable. One value stands for all the rows."""
+        return np.ones(1, bool)
+
+    def absorbed_variance(self, codes: Sequence[Array]) -> Array | None:
+        """Return the variance of each row's absorbed effects over σ², or None if it is too costly to find."""
+        return np.zeros(1)
+
+    def absorbed_projection(self, z: LazyMatrix, columns: Array) -> Array | float:
+        """Return the projection of weighted columns on the absorbed factors' dummies, on the fitted rows `z`."""
+        return 0.0
+
+    def unexplained(self, z: LazyMatrix, columns: Array) -> Array:
+        """Return (I − H)c for each column c: its residuals from the weighted fitted rows `z` and any absorbed factors."""
+        left = columns.copy()
+        for _ in range(2):  # The second regression takes out the rounding error of the first.
+            left -= self.absorbed_projection(z, left)
+            if self.rank:
+                left -= self.q_times(z, self.q_transpose_times(z, left))
+        return left
 
     def moved_by(self, effects: Array) -> "Solution":
         """With R⁻¹·effects added to the coefficients."""

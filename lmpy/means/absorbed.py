@@ -20,7 +20,7 @@ import numpy as np
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, first_few
-from lmpy.covariance.covariance import Covariance, Sandwich
+from lmpy.covariance.covariance import Covariance
 from lmpy.design.recode import absorbed_columns
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.absorb.effects import proportional_effect
@@ -91,7 +91,7 @@ def average_effect(
     """The average of the absorbed effects that the means need; or None, with the reason that there is none."""
     if shared := shared_axes(grid):
         return None, f"{first_few(shared)} is both absorbed and in the other terms"
-    if isinstance(covariance, Sandwich):
+    if covariance.is_robust:
         return (
             None,
             'the absorbed effects have no robust or clustered standard errors (vcov="iid" gives classical ones)',

@@ -12,7 +12,7 @@ import numpy as np
 
 from lmpy.common.errors import LmpyError, warn
 from lmpy.common.options import Names
-from lmpy.covariance.covariance import Covariance, Sandwich, classical
+from lmpy.covariance.covariance import Covariance, classical
 from lmpy.data.values import Numbers, as_vector
 from lmpy.design.data_summary import seasons
 from lmpy.fit.fit import Fit
@@ -68,7 +68,7 @@ def plot_fit(
         raise LmpyError(f"newdata needs numbers or times on the x axis, and {x} has levels. Choose those with at=.")
     new = {} if newdata is None else line_points.read_rows(grid, newdata, x, set(given) - {by})
     series, by = _series(fit, grid, x, by, given, new)
-    if fit.design.absorbed and isinstance(covariance, Sandwich):
+    if fit.design.absorbed and covariance.is_robust:
         if interval:
             warn(
                 "The absorbed effects have no robust or clustered standard errors, so there is no band. "

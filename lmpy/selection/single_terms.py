@@ -42,7 +42,7 @@ from lmpy.selection.candidates import (
 )
 from lmpy.variance.by_term import absorbed_notes
 from lmpy.variance.nesting import restrictions
-from lmpy.variance.wald import WALD_NOTE, Restrictions, WaldTest, is_classical, only_columns, wald_test
+from lmpy.variance.wald import WALD_NOTE, Restrictions, WaldTest, only_columns, wald_test
 
 # Narrow candidates share a pass over the rows, up to this many columns at a time.
 SHARED_COLUMNS = 100
@@ -155,7 +155,7 @@ def _report(
 ) -> AnovaTable:
     """The table under its heading. With a robust covariance, the `wald_tests` are made, and replace its F tests."""
     notes = absorbed_notes(fit)
-    if not is_classical(covariance):
+    if covariance.is_robust:
         tests = list(wald_tests)
         table["F value"] = [np.nan, *(test.f[0] for test in tests)]
         table["Pr(>F)"] = [np.nan, *(test.p_value[0] for test in tests)]
@@ -198,7 +198,7 @@ def add1(
             "vcov is a matrix for this fit's coefficients, and does not hold for a larger fit. "
             'Give add1() another vcov=, such as "HC3", or "iid" for the classical tests.'
         )
-    if not is_classical(covariance):
+    if covariance.is_robust:
         fit.frame('add1(), unless it has vcov="iid",')
     terms, upper = fit.univariate("add1()").design.terms, upper_model(fit, scope)
     candidates = addable(terms, upper)

@@ -28,7 +28,7 @@ from lmpy.variance import multivariate
 from lmpy.variance.by_response import ResponseTests, compare_each, long_table
 from lmpy.variance.by_term import TITLE, bound_notes, refuse_test
 from lmpy.variance.nesting import is_nested, restrictions
-from lmpy.variance.wald import WALD_NOTE, is_classical, refuse_multivariate, wald_test
+from lmpy.variance.wald import WALD_NOTE, refuse_multivariate, wald_test
 
 
 def _same_labels(a: pd.Index, b: pd.Index) -> bool:
@@ -91,9 +91,9 @@ def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
 def _robust_covariances(fits: Sequence[Fit], covariance_of: Callable[[int], Covariance]) -> dict[int, Covariance]:
     """Return the covariance of the larger fit of each pair, by its position, or none if the tests are classical."""
     covariances = {large: covariance_of(large) for _, large in _pairs(fits)}
-    if not any(map(is_classical, covariances.values())):
+    if all(each.is_robust for each in covariances.values()):
         return covariances
-    if not all(is_classical(covariance_of(i)) for i in range(len(fits))):
+    if any(covariance_of(i).is_robust for i in range(len(fits))):
         raise LmpyError(
             "Some of these fits have a robust or clustered covariance, but a larger one, which gives a test, does not. "
             'Pass that vcov= or cluster= to anova(), or vcov="iid" for the classical tests.'

@@ -27,8 +27,6 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
-from lmpy.linalg.absorb.effects import projection_on_dummies
-from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.separate import triangulate_separately
 from lmpy.variance.wald import Restrictions
@@ -105,13 +103,7 @@ def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
 
 def _unexplained(fit: Fit, columns: Array) -> Array:
     """Return the residuals of these columns from the fit's √w·X and any absorbed factors."""
-    z = solver_matrix(fit, "anova()", weighted=True)
-    left = columns.copy()
-    for _ in range(2):  # The second regression takes out the rounding error of the first.
-        if isinstance(fit.solution, AbsorbedSolution):
-            left -= projection_on_dummies(fit.solution, fit.absorbed_codes, fit.frame().root_weights, left)
-        left -= fit.solution.q_times(z, fit.solution.q_transpose_times(z, left))
-    return left
+    return fit.solution.unexplained(solver_matrix(fit, "anova()", weighted=True), columns)
 
 
 def _weighted_offset(fit: Fit) -> Array:

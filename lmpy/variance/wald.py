@@ -144,13 +144,9 @@ def _df_of_t(fit: Fit, tested: Array, given: Array, covariance: Covariance) -> f
     return float(covariance.degrees_of_freedom(added)[0])
 
 
-def is_classical(covariance: Covariance) -> bool:
-    return type(covariance) is Covariance
-
-
 def refuse_sequential(covariance: Covariance) -> None:
     """Raise an error unless the covariance is the classical one, which alone has a sequential table."""
-    if not is_classical(covariance):
+    if covariance.is_robust:
         raise LmpyError(
             "Sequential (type 1) tests split a sum of squares, so they cannot use a robust or clustered covariance. "
             'Use anova(type=2) or anova(type=3) for Wald tests with it, or pass vcov="iid" for the classical table.'
@@ -169,7 +165,7 @@ def refuse_multivariate(fit: Fit, test: str | None) -> None:
 
 def wald_anova(fit: Fit, kind: int | str, test: str | None, covariance: Covariance) -> AnovaTable:
     """The table of type `kind`. It has no sums of squares, unless the covariance is the classical one."""
-    if is_classical(covariance):
+    if not covariance.is_robust:
         return by_term.anova(fit, kind, test)
     if (number := by_term.type_number(kind)) == 1:
         refuse_sequential(covariance)

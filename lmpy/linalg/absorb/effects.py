@@ -8,17 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lmpy.common.blas import Array
-from lmpy.linalg.absorb.equations import Equations
 from lmpy.linalg.absorb.normalise import as_treatment
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-
-
-def projection_on_dummies(solution: AbsorbedSolution, codes: Sequence[Array], roots: Array, columns: Array) -> Array:
-    """√w·D·(D'WD)⁺·D'·√w·c for each column c, where `roots` is √w."""
-    tables, weighted = solution.tables, columns.T * roots
-    totals = [np.column_stack([np.bincount(own, c, size) for c in weighted]) for own, size in zip(codes, tables.sizes)]
-    effects = Equations(tables, solution.links.redundant, solution.rank_is_exact).solve(np.vstack(totals))
-    return sum(effects[place][own] for place, own in zip(tables.places, codes)) * roots[:, None]
 
 
 def effects_in_order(solution: AbsorbedSolution, orders: Sequence[Array]) -> list[Array]:

@@ -66,6 +66,23 @@ class AbsorbedSolution(Solution):
         return self.links.is_exact
 
     @property
+    def has_constant(self) -> bool:
+        return True
+
+    @property
+    def absorbed_levels(self) -> list[int]:
+        return [int(np.count_nonzero(self.tables.counts[place])) for place in self.tables.places]
+
+    @property
+    def null_lengths(self) -> Array:
+        return self.total_lengths
+
+    @property
+    def model_lengths(self) -> Array:
+        gap = np.maximum(self.total_lengths - self.residual_lengths, 0.0)
+        return np.sqrt(gap) * np.sqrt(self.total_lengths + self.residual_lengths)
+
+    @property
     def has_exact_aliases(self) -> bool:
         return bool(np.all(self.pivoted.ignored_length <= 1e-13 * self.x_lengths[0]))
 
@@ -121,6 +138,16 @@ class AbsorbedSolution(Solution):
         """Rows from `matrix` less their projection on the factors. The methods that take a Z need this one."""
         shifted = LazyMatrix(z.terms, z.rows, shift=self.shift[: self.predictors])
         return WithinMatrix(WithinColumns(shifted, codes, self._effects_of(slice(self.predictors))), z.sqrt_weights)
+
+    def absorbed_projection(self, z: LazyMatrix, columns: Array) -> Array:
+        """Return √w·D·(D'WD)⁺·D'·√w·c for each column c."""
+        assert isinstance(z, WithinMatrix)
+        roots = np.ones(z.rows) if z.sqrt_weights is None else z.sqrt_weights
+        weighted = columns.T * roots
+        factors = zip(z.codes, self.tables.sizes)
+        totals = [np.column_stack([np.bincount(codes, c, size) for c in weighted]) for codes, size in factors]
+        effects = self._equations().solve(np.vstack(totals))
+        return sum(effects[place][codes] for place, codes in zip(self.tables.places, z.codes)) * roots[:, None]
 
     def _absorbed_parts(self, z: LazyMatrix) -> list[Array]:
         """What each factor adds to the rows' predictions."""
