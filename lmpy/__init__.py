@@ -35,6 +35,7 @@ from lmpy.loading import load
 from lmpy.local.model import LocalModel
 from lmpy.local.regression import local_lm
 from lmpy.means.results import Comparisons, MarginalMeans
+from lmpy.model import Model
 from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix
 from lmpy.tables.side_by_side import ModelTable, model_table
 
@@ -57,6 +58,7 @@ __all__ = [
     "LmpyWarning",
     "LocalModel",
     "MarginalMeans",
+    "Model",
     "ModelTable",
     "OutlierTest",
     "Sphericity",

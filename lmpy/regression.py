@@ -18,7 +18,7 @@ from lmpy.design.vcov import cluster_options
 from lmpy.diagnostics import collinearity
 from lmpy.fit import components
 from lmpy.fit.fit import Solver
-from lmpy.fit.fitting import fit_frame
+from lmpy.fit.least_squares import fit_frame
 from lmpy.formula.terms import refuse_absorbed
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.linalg.matrix import LazyMatrix

@@ -14,32 +14,40 @@ from lmpy.formula.functions import FUNCTIONS
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *[
-        "errors",
-        "habits",
-        "options",
-        "typing",
-        "limits",
-        "numerals",
-        "linalg",
-        "contrasts",
-        "columns",
-        "formula",
-        "design",
-        "fit",
-    ],
-    *["report", "plots", "inference", "variance", "means", "diagnostics", "selection", "storage"],
-    *["linear_model", "regression", "experiments", "tools", "assumptions", "big", "loading", "local", "datasets"],
-    *["__init__", "sklearn"],
+    *["common", "typing", "linalg", "data", "formula", "design", "fit", "covariance", "report", "inference"],
+    *["variance", "means", "diagnostics", "selection", "plots", "storage", "model", "linear_model", "regression"],
+    *["tables", "experiments", "assumptions", "big", "local", "loading", "datasets", "__init__", "sklearn"],
 ]
 
 
+def imported_layers(node, inside=None):
+    """Each layer that the code imports in any way, with the name of the function that does so."""
+    if isinstance(node, ast.Import):
+        names = [alias.name for alias in node.names]
+    elif isinstance(node, ast.ImportFrom):
+        assert not node.level, "Imports are absolute."
+        names = [f"{node.module}.{alias.name}" for alias in node.names]
+    else:
+        names = []
+    for package, layer, *_ in (f"{name}.".split(".") for name in names):
+        if package == "lmpy":
+            yield layer if layer in LAYERS else "__init__", inside
+    for child in ast.iter_child_nodes(node):
+        yield from imported_layers(child, node.name if isinstance(node, ast.FunctionDef) else inside)
+
+
 def test_imports_go_one_way():
-    place = {layer: i for i, layer in enumerate(LAYERS)}
+    """The one exception is that a result's `plot` method imports its figure when it is called."""
     for path in (ROOT / "lmpy").rglob("*.py"):
-        own = place[path.relative_to(ROOT / "lmpy").parts[0].removesuffix(".py")]
-        imported = re.findall(r"(?m)^\s*from lmpy\.(\w+)", path.read_text("utf-8"))
-        assert [layer for layer in imported if place[layer] > own] == [], path
+        own = LAYERS.index(path.relative_to(ROOT / "lmpy").parts[0].removesuffix(".py"))
+        imported = set(imported_layers(ast.parse(path.read_text("utf-8")))) - {("plots", "plot")}
+        assert [layer for layer, _ in imported if LAYERS.index(layer) > own] == [], path
+
+
+def test_every_spelling_of_an_import_is_seen():
+    source = "import lmpy.fit.fit as f\nfrom lmpy import means, lm\nimport lmpy\ndef g():\n from lmpy.big import model"
+    expected = {("fit", None), ("means", None), ("__init__", None), ("big", "g")}
+    assert set(imported_layers(ast.parse(source))) == expected
 
 
 def test_only_the_plots_use_matplotlib():

@@ -17,7 +17,7 @@ import scipy.linalg
 
 from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import DataError
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
 from lmpy.linalg.matrix import LazyMatrix
 
@@ -37,14 +37,14 @@ class Residuals:
     matrix : the solver's form of √w·X.
     """
 
-    fit: Fit
+    fit: LeastSquaresFit
     used: Array
     values: Array
     roots: Array
     matrix: LazyMatrix
 
     @classmethod
-    def of(cls, fit: Fit, purpose: str) -> "Residuals":
+    def of(cls, fit: LeastSquaresFit, purpose: str) -> "Residuals":
         frame = fit.univariate(purpose).frame(purpose)
         if not fit.df_residual:
             raise DataError(f"{purpose} needs residuals, but the fit has a coefficient for every row. Use fewer terms.")
@@ -92,7 +92,7 @@ def f_ratio(explained: float, left: float, df1: int, df2: int) -> float:
     return explained / df1 / (left / df2) if left else np.inf
 
 
-def covariance_notes(fit: Fit) -> tuple[str, ...]:
+def covariance_notes(fit: LeastSquaresFit) -> tuple[str, ...]:
     """For a test that takes the errors to be independent and alike, when the fit's own tests do not."""
     is_robust = fit.design.specification.is_robust
     return ("This is the classical test. It does not use the fit's robust covariance.",) if is_robust else ()

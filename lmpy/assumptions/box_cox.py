@@ -25,7 +25,7 @@ from lmpy.common.blas import Array, all_finite, norms
 from lmpy.common.errors import DataError, count
 from lmpy.common.options import checked
 from lmpy.data.values import TIMES
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.plots.intervals import profile_likelihood
 from lmpy.report.layout import Part
 from lmpy.report.printable import Result
@@ -142,7 +142,7 @@ def _end(excess: Callable[[float], float], best: float, powers: Array) -> float:
     return math.nan if outside is None else float(optimize.brentq(excess, best, outside, xtol=1e-15, maxiter=500))
 
 
-def box_cox(fit: Fit, level: float) -> BoxCox:
+def box_cox(fit: LeastSquaresFit, level: float) -> BoxCox:
     """The λ that maximises ℓ, and the interval in which 2(ℓ(best) − ℓ(λ)) is below χ²₁'s quantile."""
     residuals = Residuals.of(fit, "boxcox()")
     residuals.require_df(2, "boxcox()")

@@ -11,14 +11,14 @@ from lmpy.assumptions.results import HypothesisTest, LeveneTest
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, first_few
 from lmpy.design.recode import variable_names
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solve import least_squares
 
 Center: TypeAlias = Literal["median", "mean"]
 
 
-def breusch_pagan(fit: Fit, studentize: bool) -> HypothesisTest:
+def breusch_pagan(fit: LeastSquaresFit, studentize: bool) -> HypothesisTest:
     """Regress u = w·e² / mean(w·e²) on a constant and X. BP is n·R², or if not studentized, half the explained SS."""
     residuals = Residuals.of(fit, "bptest()")
     fit.without_absorbed("bptest()", "the residuals of small groups differ in variance even when the errors do not")
@@ -41,7 +41,7 @@ def breusch_pagan(fit: Fit, studentize: bool) -> HypothesisTest:
     return HypothesisTest(method, statistic, (df,), float(special.chdtrc(df, statistic)), "BP", design.terms.text)
 
 
-def _cells(fit: Fit, used: Array) -> Array:
+def _cells(fit: LeastSquaresFit, used: Array) -> Array:
     """A number for each combination of the factors' levels that occurs."""
     design = fit.without_absorbed("levene_test()", "it compares the cells of the factors before the bar").design
     if numeric := [text for text in design.variables if text not in design.factors]:
@@ -57,7 +57,7 @@ def _cells(fit: Fit, used: Array) -> Array:
     return cells
 
 
-def levene(fit: Fit, center: Center) -> LeveneTest:
+def levene(fit: LeastSquaresFit, center: Center) -> LeveneTest:
     """The F of a one-way analysis of |r − the centre of r in its cell|, where r = √w·(y − the cell's mean)."""
     residuals = Residuals.of(fit, "levene_test()")
     cells, roots = _cells(fit, residuals.used), residuals.roots[residuals.used]

@@ -11,7 +11,7 @@ from lmpy.assumptions.serial_correlation import Alternative, Distribution
 from lmpy.common.errors import LmpyError
 from lmpy.common.options import Level, Rule, Size, checked, is_number, whole_number
 from lmpy.experiments.model import StrataModel
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.linear_model import LinearModel
 from lmpy.typing import RowOption
 
@@ -19,7 +19,7 @@ Power: TypeAlias = Annotated[int, whole_number(2, 10)]
 Cutoff: TypeAlias = Annotated[float, Rule(lambda x: is_number(x) and 0 < x <= 1, "a probability, such as 0.05")]
 
 
-def _fit_of(fit: object, function: str) -> Fit:
+def _fit_of(fit: object, function: str) -> LeastSquaresFit:
     if isinstance(fit, StrataModel):
         raise LmpyError(
             f"{function}() needs one set of residuals, and a fit with Error() has one for each stratum. To check the "

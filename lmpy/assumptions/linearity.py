@@ -9,7 +9,7 @@ from lmpy.assumptions.auxiliary import Residuals, covariance_notes, f_ratio
 from lmpy.assumptions.results import HypothesisTest
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import solver_matrix
 
 
@@ -31,7 +31,7 @@ def _powers(residuals: Residuals, powers: Array) -> Array:
     return f * z ** (powers - 1) if powers[-1] == len(powers) + 1 else f**powers
 
 
-def reset(fit: Fit, power: int | Sequence[int]) -> HypothesisTest:
+def reset(fit: LeastSquaresFit, power: int | Sequence[int]) -> HypothesisTest:
     """The F test for adding powers of X·β to the model."""
     residuals, powers = Residuals.of(fit, "resettest()"), np.unique(power)
     if not len(powers):

@@ -8,14 +8,14 @@ from lmpy.assumptions.auxiliary import Residuals, covariance_notes
 from lmpy.assumptions.results import HypothesisTest, OutlierTest
 from lmpy.common.errors import DataError, count
 from lmpy.diagnostics.influence import Influence
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.leverage import leverages
 
 # Royston's approximation to the distribution of W is for no more rows than this.
 MOST_SHAPIRO = 5000
 
 
-def shapiro_wilk(fit: Fit) -> HypothesisTest:
+def shapiro_wilk(fit: LeastSquaresFit) -> HypothesisTest:
     """W = (Σ a·e₍ᵢ₎)² / Σ (e − ē)², for the sorted weighted residuals and weights a from normal order statistics."""
     from scipy import stats  # It is slow to import.
 
@@ -37,7 +37,7 @@ def shapiro_wilk(fit: Fit) -> HypothesisTest:
     return HypothesisTest("Shapiro-Wilk normality test", float(w), (), float(p), "W", formula, notes)
 
 
-def bonferroni_outliers(fit: Fit, cutoff: float) -> OutlierTest:
+def bonferroni_outliers(fit: LeastSquaresFit, cutoff: float) -> OutlierTest:
     """Each studentized residual is t on n − p − 1 df. Its two-sided p-value is multiplied by the number tested."""
     residuals = Residuals.of(fit, "outlier_test()")
     residuals.require_df(2, "outlier_test()")

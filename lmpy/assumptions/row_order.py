@@ -14,13 +14,13 @@ from lmpy.data.table import row_vector
 from lmpy.data.values import Factor, Numbers, Value, as_factor, describe
 from lmpy.design.frame import ModelFrame
 from lmpy.design.snapshot import Snapshot
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.formula.syntax import spell_name
 from lmpy.typing import NeweyWest, RowOption
 
 
 def row_order(
-    fit: Fit, used: Array, snapshot: Snapshot, order_by: RowOption, reversible: bool
+    fit: LeastSquaresFit, used: Array, snapshot: Snapshot, order_by: RowOption, reversible: bool
 ) -> tuple[Array, tuple[str, ...]]:
     """What sorts the `used` rows of the frame, and a note if rows of the data are left out between them.
 
@@ -71,7 +71,7 @@ def _ranks(value: Value) -> Array:
     return np.where(value.missing(), np.nan, codes)
 
 
-def _units(fit: Fit, snapshot: Snapshot) -> Factor | None:
+def _units(fit: LeastSquaresFit, snapshot: Snapshot) -> Factor | None:
     """Each fitted row's series, if the fit's own covariance names them."""
     frame, own = fit.frame(), fit.design.specification.vcov
     if not isinstance(own, NeweyWest) or own.unit is None:
@@ -79,7 +79,7 @@ def _units(fit: Fit, snapshot: Snapshot) -> Factor | None:
     return as_factor(frame.column(_read(frame, snapshot, own.unit)))
 
 
-def _refuse_unordered(fit: Fit, used: Array, times: Array, name: str) -> None:
+def _refuse_unordered(fit: LeastSquaresFit, used: Array, times: Array, name: str) -> None:
     if missing := int(np.isnan(times).sum()):
         raise DataError(f"{name} is missing in {count(missing, 'fitted row')}. Fit without those rows.")
     if not (repeats := len(times) - len(np.unique(times))):
@@ -96,7 +96,7 @@ def _refuse_unordered(fit: Fit, used: Array, times: Array, name: str) -> None:
     )
 
 
-def _one_series(fit: Fit, units: Factor, used: Array, name: str | None) -> str:
+def _one_series(fit: LeastSquaresFit, units: Factor, used: Array, name: str | None) -> str:
     """How to fit the first series alone. A factor that has only one level there must leave the formula."""
     terms, variables, first = fit.design.terms, fit.frame().variables, units.codes[used][0]
     rows = used & (units.codes == first)

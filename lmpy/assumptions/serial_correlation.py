@@ -27,7 +27,7 @@ from lmpy.assumptions.row_order import row_order
 from lmpy.common.blas import Array, matmul
 from lmpy.common.errors import DataError, LmpyError
 from lmpy.design.snapshot import Snapshot
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.typing import RowOption
 
 Alternative: TypeAlias = Literal["greater", "two.sided", "less"]
@@ -37,14 +37,14 @@ Distribution: TypeAlias = Literal["Chisq", "F"]
 EXACT_BY_DEFAULT, MOST_EXACT = 100, 2000
 
 
-def _series(fit: Fit, purpose: str) -> Residuals:
+def _series(fit: LeastSquaresFit, purpose: str) -> Residuals:
     residuals = Residuals.of(fit, purpose)
     fit.without_absorbed(purpose, "it is for one series, and taking out group means itself correlates the residuals")
     return residuals
 
 
 def durbin_watson(
-    fit: Fit, snapshot: Snapshot, order_by: RowOption, alternative: Alternative, exact: bool | None
+    fit: LeastSquaresFit, snapshot: Snapshot, order_by: RowOption, alternative: Alternative, exact: bool | None
 ) -> HypothesisTest:
     """d = Σ (eₜ − eₜ₋₁)² / Σ eₜ², for the weighted residuals e."""
     residuals = _series(fit, "dwtest()")
@@ -69,7 +69,9 @@ def durbin_watson(
     return HypothesisTest("Durbin-Watson test", d, (), p, "DW", fit.design.terms.text, notes)
 
 
-def breusch_godfrey(fit: Fit, snapshot: Snapshot, lags: int, order_by: RowOption, kind: Distribution) -> HypothesisTest:
+def breusch_godfrey(
+    fit: LeastSquaresFit, snapshot: Snapshot, lags: int, order_by: RowOption, kind: Distribution
+) -> HypothesisTest:
     """Regress eₜ on X and eₜ₋₁, …, eₜ₋ₖ, with zeros before the first row. The statistic is n·R², or the lags' F."""
     residuals = _series(fit, "bgtest()")
     residuals.require_df(lags + 1, f"bgtest() of order {lags}")

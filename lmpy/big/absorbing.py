@@ -23,9 +23,9 @@ from lmpy.data.values import Factor, Numbers, concatenate
 from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
-from lmpy.fit.fitting import problem
+from lmpy.fit.least_squares import problem
 from lmpy.linalg.absorb.links import EXACT_LEVELS
-from lmpy.linalg.absorb.merge import Part, merge_parts, reduce_part
+from lmpy.linalg.absorb.merge import AbsorbedRows, merge_parts, reduce_part
 from lmpy.linalg.triangle import Recoding
 
 
@@ -33,7 +33,7 @@ class Labelled(NamedTuple):
     """Some reduced rows, and the levels that their numbers stand for."""
 
     factors: tuple[AbsorbedFactor, ...]
-    part: Part
+    part: AbsorbedRows
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from lmpy.design.learning import with_levels
 from lmpy.design.newdata import conform
 from lmpy.design.recode import change_of_coding
 from lmpy.design.specification import Specification
-from lmpy.fit.fit import Fit, Solver
-from lmpy.fit.fitting import change_beside_ones, fit_part, fit_triangle, problem
+from lmpy.fit.fit import Solver
+from lmpy.fit.least_squares import LeastSquaresFit, change_beside_ones, fit_part, fit_triangle, problem
 from lmpy.fit.totals import RowTotals
 from lmpy.formula.functions.calendar import CALENDAR
 from lmpy.formula.learned import Learned, Stage
@@ -129,7 +129,7 @@ def _recoded(triangle: Reduced, old: Design, new: Design) -> Reduced:
     return triangle.recoded(change, new.terms.intercept) if isinstance(triangle, Triangle) else triangle.recoded(change)
 
 
-def _finish(design: Design, reduced: PartialFit, solver: Solver) -> Fit:
+def _finish(design: Design, reduced: PartialFit, solver: Solver) -> LeastSquaresFit:
     """Drop any declared level that no row had, as `lm` does, and solve."""
     if reduced.triangle is None:
         raise no_rows_in_chunks(reduced.size)
@@ -151,7 +151,7 @@ def _check_same_size(surveyed: int | None, read: int) -> None:
         )
 
 
-def _fit_rereadable(source: Source, reader: ChunkReader, solver: Solver) -> Fit:
+def _fit_rereadable(source: Source, reader: ChunkReader, solver: Solver) -> LeastSquaresFit:
     """Survey until the design is settled, and then fit."""
     work = partial(survey_chunk, reader, Stage.SURVEY)
     survey = source.first(reader.columns, work)
@@ -187,7 +187,7 @@ def _fit_rereadable(source: Source, reader: ChunkReader, solver: Solver) -> Fit:
         return _finish(design, reduced, solver)
 
 
-def _fit_once(source: Source, reader: ChunkReader, solver: Solver) -> Fit:
+def _fit_once(source: Source, reader: ChunkReader, solver: Solver) -> LeastSquaresFit:
     """The design comes from the first chunk that has a row to fit."""
     skipped, chunks = PartialFit(), source.chunks(reader.columns)
     for chunk in chunks:
@@ -200,7 +200,7 @@ def _fit_once(source: Source, reader: ChunkReader, solver: Solver) -> Fit:
     raise no_rows_in_chunks(skipped.size)
 
 
-def fit_source(specification: Specification, source: Source, solver: Solver) -> Fit:
+def fit_source(specification: Specification, source: Source, solver: Solver) -> LeastSquaresFit:
     """Learn the design from the source, reduce its rows to a triangle, and solve."""
     known = (*source.names, *source.index_names)
     columns = [name for name in specification.names if name in known and name not in specification.env]
@@ -218,7 +218,7 @@ def _with_declared_levels(design: Design) -> Design:
     return declared if all(_change(*pair) is not None for pair in pairs) else design
 
 
-def _refuse_more_rows(fit: Fit) -> None:
+def _refuse_more_rows(fit: LeastSquaresFit) -> None:
     """For what only a loaded fit from `lm` can have."""
     specification = fit.design.specification
     for option in filter(specification.is_array, specification.row_options):
@@ -239,7 +239,7 @@ def _refuse_more_rows(fit: Fit) -> None:
         level_counts(fit.design.absorbed)
 
 
-def add_source(fit: Fit, source: Source) -> Fit:
+def add_source(fit: LeastSquaresFit, source: Source) -> LeastSquaresFit:
     """Merge more rows into a fit, which is left as it is. They may bring levels that were declared or absorbed."""
     _refuse_more_rows(fit)
     fitted, specification = replace(fit.design, absorbed=()), fit.design.specification  # Workers need no levels.

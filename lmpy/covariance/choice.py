@@ -51,5 +51,6 @@ def choose_covariance(fit: Fit, vcov: VcovOption, clusters: Clusters, snapshot: 
         return classical(fit)
     if isinstance(kind, GivenMatrix):
         return given_covariance(fit, kind)
-    how = time_windows(fit, snapshot or Snapshot(), kind) if isinstance(kind, NeweyWest) else kind
-    return sandwiches(fit, how, clusters) if fit.is_multivariate else sandwich(fit, how, clusters)
+    step = fit.weighted_step("A robust covariance")
+    how = time_windows(step, snapshot or Snapshot(), kind) if isinstance(kind, NeweyWest) else kind
+    return sandwiches(step, how, clusters) if fit.is_multivariate else sandwich(step, how, clusters)

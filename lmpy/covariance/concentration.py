@@ -16,7 +16,7 @@ from lmpy.covariance.cr2 import MAX_CLUSTER_CELLS, MAX_CROSSING_LEVELS, cluster_
 from lmpy.covariance.singletons import lies_within
 from lmpy.covariance.support import NEGLIGIBLE, Shares, Support, few_clusters
 from lmpy.data.values import Factor
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.leverage import regress_indicators
 from lmpy.fit.residuals import positive, solver_matrix
 from lmpy.linalg.absorb.solve import absorbed_least_squares
@@ -38,7 +38,7 @@ def _span(axes: Sequence[Array]) -> Array | None:
     return np.asarray(q.T[np.abs(r.diagonal()) > NEGLIGIBLE])
 
 
-def row_support(fit: Fit, residuals: Array) -> Support:
+def row_support(fit: LeastSquaresFit, residuals: Array) -> Support:
     """Find the rows that the fit passes through whatever their response. Only one with no residual can be such."""
     rounding = 1e-10 * fit.solution.response_lengths[0] / (fit.sigma or 1.0)
     suspects = np.flatnonzero(~(np.abs(residuals) > NEGLIGIBLE + rounding) & positive(fit.frame()))
@@ -56,7 +56,9 @@ def row_support(fit: Fit, residuals: Array) -> Support:
     return Support(_span(axes))
 
 
-def whole_clusters(fit: Fit, groups: Array, rows: Array | None = None) -> Iterator[tuple[Array, Array, Array]]:
+def whole_clusters(
+    fit: LeastSquaresFit, groups: Array, rows: Array | None = None
+) -> Iterator[tuple[Array, Array, Array]]:
     """Yield Q in blocks of whole clusters: the rows, their rows of Q, and the place where each cluster starts."""
     rows = np.arange(len(groups)) if rows is None else rows
     # numpy sorts narrow integers much faster.
@@ -104,7 +106,7 @@ class Grouping:
     suspects : the clusters that may alone determine an axis, which factors that cross the clusters have blurred.
     """
 
-    def __init__(self, fit: Fit, groups: Array) -> None:
+    def __init__(self, fit: LeastSquaresFit, groups: Array) -> None:
         self.fit = fit
         self.groups = groups
         self.weights = fit.frame().weights
@@ -208,7 +210,7 @@ class Grouping:
         return Shares(np.vstack(roots), starts, triangulate(np.vstack(leading)), self.clusters)
 
 
-def _cluster_dummies(fit: Fit, groupings: Sequence[Array]) -> tuple[int, ...]:
+def _cluster_dummies(fit: LeastSquaresFit, groupings: Sequence[Array]) -> tuple[int, ...]:
     """Return the places, as shown, of the columns of a factor that is nested in the clusters, and of the intercept."""
     design, frame = fit.design, fit.frame()
     used, is_dummy = positive(frame), np.zeros(fit.solution.predictors, bool)
@@ -219,7 +221,7 @@ def _cluster_dummies(fit: Fit, groupings: Sequence[Array]) -> tuple[int, ...]:
     return tuple(np.flatnonzero(is_dummy[design.order]).tolist())
 
 
-def cluster_support(fit: Fit, groupings: Sequence[Grouping], is_corrected: bool) -> Support:
+def cluster_support(fit: LeastSquaresFit, groupings: Sequence[Grouping], is_corrected: bool) -> Support:
     """Gather what each way of clustering found. Where CR2 corrects for few clusters, they are not counted."""
     lone = _span([axes for each in groupings for axes in each.lone_axes()])
     shares = () if is_corrected else tuple(filter(None, (each.shares(lone) for each in groupings)))

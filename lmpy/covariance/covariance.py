@@ -14,6 +14,7 @@ from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import count, warn
 from lmpy.covariance.support import Support
 from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Covariance:
         """The covariance to ask about the coefficients themselves, of which a loaded fit may know more."""
         return self
 
-    def of_response(self, one: Fit, j: int) -> "Covariance":
+    def of_response(self, one: LeastSquaresFit, j: int) -> "Covariance":
         """That of response j of several, whose fit is `one`."""
         return replace(self, sigma=one.sigma)
 
@@ -133,6 +134,9 @@ class Sandwich(Covariance):
         if len(sizes) < len(z) or sizes[-1] <= self.noise or shares[0] <= 1e-10:
             return np.nan
         return float(np.sum(matmul(axes.T, matmul(right, z) / sizes[:, None])[:, 0] ** 2 / shares))
+
+    def quadratic_forms(self, values: Array, factor: Array) -> Array:
+        return np.array([self.quadratic_form(values[:, 0], factor)])
 
 
 def robust_errors(sigma: float | Array, lengths: Array, squares: Array, noise: float | Array) -> Array:

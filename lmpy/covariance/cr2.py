@@ -19,7 +19,7 @@ from lmpy.common.blas import Array, matmul, triangulate
 from lmpy.common.errors import DataError, first_few
 from lmpy.covariance.covariance import Sandwich
 from lmpy.covariance.singletons import lies_within
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive, solver_matrix
 from lmpy.linalg.absorb.solve import absorbed_least_squares
 from lmpy.linalg.matrix import LazyMatrix
@@ -48,7 +48,7 @@ class ClusterAxes(NamedTuple):
         return np.where(self.leverage > FULL_LEVERAGE, np.inf, 1 - self.leverage) ** -power
 
 
-def crossing_columns(fit: Fit, groups: Array) -> Array:
+def crossing_columns(fit: LeastSquaresFit, groups: Array) -> Array:
     """Orthonormal columns for what the absorbed factors that cross the clusters add to those nested in them."""
     frame = fit.frame()
     used, factors = positive(frame), list(zip(fit.design.absorbed, frame.absorbed_codes))
@@ -72,7 +72,7 @@ def crossing_columns(fit: Fit, groups: Array) -> Array:
     return q if nested else np.column_stack([q, roots / np.linalg.norm(roots)])
 
 
-def cluster_axes(fit: Fit, groups: Array, residuals: Array) -> Iterator[tuple[ClusterAxes, Array]]:
+def cluster_axes(fit: LeastSquaresFit, groups: Array, residuals: Array) -> Iterator[tuple[ClusterAxes, Array]]:
     """The axes of every cluster, a batch at a time, with its total score Qgᵀeg along each."""
     solution, z = fit.solution, solver_matrix(fit, "A clustered covariance", weighted=True)
     crossing = crossing_columns(fit, groups)

@@ -23,7 +23,7 @@ LOST = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
-class Given(Sandwich):
+class GivenCovariance(Sandwich):
     """The entries of V were rounded, so a small variance that is the difference of large ones may be lost.
 
     Attributes
@@ -120,4 +120,4 @@ def given_covariance(fit: Fit, given: GivenMatrix) -> Sandwich:
         triangle = np.linalg.solve(units, _square_root(matrix) / lengths).T / sigma
         rounding = np.linalg.solve(units, np.diag(np.sqrt(len(matrix) * EPSILON * matrix.diagonal())) / lengths)
     notes, noise = ("Standard errors: from the given covariance matrix",), 1e-10 * np.abs(triangle).max(initial=0.0)
-    return Given(sigma, fit.df_residual, notes, parts=((1.0, triangle),), noise=noise, rounding=rounding)
+    return GivenCovariance(sigma, fit.df_residual, notes, parts=((1.0, triangle),), noise=noise, rounding=rounding)

@@ -34,7 +34,7 @@ from lmpy.covariance.robust import (
     unit_residuals,
 )
 from lmpy.covariance.serial import Windows, autocorrelated
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.linalg.projection import cross_codes
 from lmpy.linalg.separate import batches
@@ -89,7 +89,7 @@ class Sandwiches(Covariance):
     noise: Array
     is_robust: ClassVar[bool] = True
 
-    def of_response(self, one: Fit, j: int) -> Sandwich:
+    def of_response(self, one: LeastSquaresFit, j: int) -> Sandwich:
         return sandwich(one, self.kind, self.labels)
 
     def degrees_of_freedom(self, factor: Array) -> Array:
@@ -142,14 +142,14 @@ class Sandwiches(Covariance):
         return forms
 
 
-def sandwich(fit: Fit, kind: str | Windows, clusters: Clusters) -> Sandwich:
+def sandwich(fit: LeastSquaresFit, kind: str | Windows, clusters: Clusters) -> Sandwich:
     """The robust covariance of a fit with one response."""
     if isinstance(kind, Windows):
         return replace(autocorrelated(fit, kind), support=row_support(fit, unit_residuals(fit)))
     return clustered(fit, kind, clusters) if clusters else heteroskedastic(fit, kind)
 
 
-def sandwiches(fit: Fit, kind: str | Windows, clusters: Clusters) -> Sandwiches:
+def sandwiches(fit: LeastSquaresFit, kind: str | Windows, clusters: Clusters) -> Sandwiches:
     """The same for each of several responses."""
     first, residuals, sigmas = sandwich(fit.response(0), kind, clusters), weighted_residuals(fit, PURPOSE), fit.sigmas
     residuals /= np.where(sigmas == 0, 1.0, sigmas)
@@ -169,7 +169,7 @@ def sandwiches(fit: Fit, kind: str | Windows, clusters: Clusters) -> Sandwiches:
     return Sandwiches(sigmas, first.df, first.notes, first.clusters, kind=kind, labels=clusters, **own)
 
 
-def _inflated(fit: Fit, q: Array, groups: Array, power: float) -> Array:
+def _inflated(fit: LeastSquaresFit, q: Array, groups: Array, power: float) -> Array:
     """(I − Hg)^−power·Qg for each cluster. With Qg = U·D·Vᵀ, that stretches D as `cr2.py` explains."""
     if not power or not q.size:
         return q

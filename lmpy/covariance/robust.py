@@ -19,7 +19,7 @@ from lmpy.covariance.covariance import Sandwich
 from lmpy.covariance.cr2 import BellMcCaffrey, cluster_axes
 from lmpy.covariance.singletons import count_levels, counted_effects, without_singletons
 from lmpy.data.values import Factor
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.leverage import leverages
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
 from lmpy.linalg.reduce import triangulate_blocks
@@ -35,12 +35,12 @@ FEW_CLUSTERS = 20
 PURPOSE = "A robust covariance"
 
 
-def unit_residuals(fit: Fit) -> Array:
+def unit_residuals(fit: LeastSquaresFit) -> Array:
     """√w·e / σ."""
     return weighted_residuals(fit.univariate(PURPOSE), PURPOSE)[:, 0] / (fit.sigma or 1.0)
 
 
-def row_scores(fit: Fit, residuals: Array, order: Array | None = None) -> Iterator[tuple[slice, Array]]:
+def row_scores(fit: LeastSquaresFit, residuals: Array, order: Array | None = None) -> Iterator[tuple[slice, Array]]:
     """Each row's score, a block at a time, with the rows in the given order."""
     z, residuals = solver_matrix(fit, PURPOSE, True, order), residuals if order is None else residuals[order]
     return ((rows, q * residuals[rows, None]) for rows, q in fit.solution.factors(z))
@@ -54,7 +54,7 @@ class Sample(NamedTuple):
     df: float
 
 
-def _sample(fit: Fit, kind: str, clusters: Clusters) -> Sample:
+def _sample(fit: LeastSquaresFit, kind: str, clusters: Clusters) -> Sample:
     rows = positive(fit.frame())
     if not fit.design.absorbed:
         return Sample(rows, fit.nobs, fit.df_residual or np.nan)
@@ -69,19 +69,19 @@ def _sample(fit: Fit, kind: str, clusters: Clusters) -> Sample:
     return Sample(rows, size, size - parameters if fit.df_residual else np.nan)
 
 
-def _singleton_notes(fit: Fit, sample: Sample) -> tuple[str, ...]:
+def _singleton_notes(fit: LeastSquaresFit, sample: Sample) -> tuple[str, ...]:
     singletons = fit.nobs - sample.size
     return (f"  ({count(singletons, 'singleton')} left out of the standard errors)",) if singletons else ()
 
 
-def score_noise(fit: Fit) -> Array:
+def score_noise(fit: LeastSquaresFit) -> Array:
     """The rounding error in each response's scores, over its σ. It grows with the response and X's collinearity."""
     with np.errstate(all="ignore"):
         collinearity, response = fit.solution.collinearity, fit.solution.response_lengths / fit.sigmas
     return np.fmin(1e-7, 1e-14 * collinearity.max(initial=1.0) * response)
 
 
-def row_deflation(fit: Fit, kind: str) -> Array:
+def row_deflation(fit: LeastSquaresFit, kind: str) -> Array:
     """What each residual is divided by: a power of 1 − h. It is 0 where the fit passes through the row."""
     h, remainder = leverages(fit, f"{kind}, unlike HC1,")
     power: Array | float = INFLATION[kind]
@@ -90,7 +90,7 @@ def row_deflation(fit: Fit, kind: str) -> Array:
     return np.asarray(remainder**power)
 
 
-def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
+def heteroskedastic(fit: LeastSquaresFit, kind: str) -> Sandwich:
     """M = Σ ωᵢ·eᵢ²·qᵢqᵢᵀ, where ω is 1 for HC0, n / (n − p) for HC1, 1 / (1 − h) for HC2 and its square for HC3.
 
     HC4 has 1 / (1 − h) to the power min(4, n·h / p).
@@ -116,7 +116,9 @@ def heteroskedastic(fit: Fit, kind: str) -> Sandwich:
     return Sandwich(fit.sigma, fit.df_residual, notes, support=support, why_no_matrix=why_no_matrix, **middle)
 
 
-def _cluster_totals(fit: Fit, residuals: Array, groups: Array, grouping: Grouping | None) -> Iterator[Array]:
+def _cluster_totals(
+    fit: LeastSquaresFit, residuals: Array, groups: Array, grouping: Grouping | None
+) -> Iterator[Array]:
     """Yield each cluster's total score. A `grouping` examines the rows of Q while they are at hand."""
     for rows, q, starts in whole_clusters(fit, groups):
         if grouping is not None:
@@ -126,7 +128,7 @@ def _cluster_totals(fit: Fit, residuals: Array, groups: Array, grouping: Groupin
 
 
 def _corrected_totals(
-    fit: Fit, residuals: Array, groups: Array, kind: str, kept: list[tuple[Array, Array, Array]]
+    fit: LeastSquaresFit, residuals: Array, groups: Array, kind: str, kept: list[tuple[Array, Array, Array]]
 ) -> Iterator[Array]:
     """The same, with the residuals inflated by (I − Hg) to the power −½ for HC2, and −1 for HC3."""
     for batch, scores in cluster_axes(fit, groups, residuals):
@@ -143,7 +145,7 @@ def _intersection(factors: Iterable[Factor]) -> Array:
     return groups
 
 
-def clustered(fit: Fit, kind: str, clusters: Clusters) -> Sandwich:
+def clustered(fit: LeastSquaresFit, kind: str, clusters: Clusters) -> Sandwich:
     """M = Σ sg·sgᵀ over the clusters' total scores sg. Tests have G − 1 degrees of freedom, for G clusters.
 
     HC0 multiplies M by G / (G − 1), and HC1 by (n − 1) / (n − p) too. Several ways combine by inclusion and

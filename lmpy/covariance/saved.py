@@ -12,7 +12,8 @@ import numpy as np
 from lmpy.common.blas import Array
 from lmpy.common.errors import warn
 from lmpy.covariance.covariance import Covariance, Sandwich
-from lmpy.fit.fit import Fit, rows_not_kept
+from lmpy.fit.fit import rows_not_kept
+from lmpy.fit.least_squares import LeastSquaresFit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +75,7 @@ class SavedSandwiches(Covariance):
         each = tuple(own.of_coefficients() for own in self.each)
         return replace(self, each=each, notes=each[0].notes, is_of_coefficients=True)
 
-    def of_response(self, one: Fit, j: int) -> Covariance:
+    def of_response(self, one: LeastSquaresFit, j: int) -> Covariance:
         return self.each[j]
 
     def degrees_of_freedom(self, factor: Array) -> Array:

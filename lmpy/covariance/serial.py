@@ -27,7 +27,7 @@ from lmpy.data.table import row_vector
 from lmpy.data.values import Value, as_factor
 from lmpy.design.frame import ModelFrame
 from lmpy.design.snapshot import Snapshot
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive
 from lmpy.linalg.matrix import BLOCK_CELLS
 from lmpy.linalg.reduce import triangulate_blocks
@@ -103,7 +103,7 @@ def _column(frame: ModelFrame, snapshot: Snapshot, given: Any, option: str) -> t
     return name, value
 
 
-def _units_and_periods(fit: Fit, snapshot: Snapshot, choice: NeweyWest) -> tuple[Array, Array, str]:
+def _units_and_periods(fit: LeastSquaresFit, snapshot: Snapshot, choice: NeweyWest) -> tuple[Array, Array, str]:
     """Each fitted row's unit and period, and how they were counted, in words."""
     frame = fit.frame()
     size, within = frame.columns.size, ""
@@ -142,7 +142,7 @@ def _repeated_time(frame: ModelFrame, snapshot: Snapshot, choice: NeweyWest, row
     return DataError(f"Newey-West needs one row for each time, but {' and '.join(shared)} in more than one. {mend}")
 
 
-def time_windows(fit: Fit, snapshot: Snapshot, choice: NeweyWest) -> Windows:
+def time_windows(fit: LeastSquaresFit, snapshot: Snapshot, choice: NeweyWest) -> Windows:
     """Put the rows in order of unit and time, and find where each enters and leaves the window."""
     frame, width = fit.frame(PURPOSE), choice.lag + 1
     if choice.time is None and isinstance(own := fit.design.specification.vcov, NeweyWest):
@@ -166,7 +166,7 @@ def time_windows(fit: Fit, snapshot: Snapshot, choice: NeweyWest) -> Windows:
     return Windows(order, starts, stops, np.sqrt(np.diff(changes) / width), note)
 
 
-def autocorrelated(fit: Fit, windows: Windows) -> Sandwich:
+def autocorrelated(fit: LeastSquaresFit, windows: Windows) -> Sandwich:
     """M = Σ t·tᵀ / (lag + 1) over the windows' total scores t. Each is the difference of two running totals."""
     order, starts, stops, scales, note = windows
     rank = fit.solution.rank

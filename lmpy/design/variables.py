@@ -168,7 +168,8 @@ def why_not_found(name: str, variables: Mapping[str, object]) -> str:
             f"{wanted!r} may be a variable of an outer function that has returned, or is in another thread. A formula "
             f"cannot reach those, and takes no global in their place. Pass env={{{wanted!r}: {wanted}}}.{OR_PASS_DATA}"
         )
-    usable = [other for other, value in variables.items() if other[:1] != "_" and (is_data(value) or is_table(value))]
+    public = {other: value for other, value in variables.items() if isinstance(other, str) and other[:1] != "_"}
+    usable = [other for other, value in public.items() if is_data(value) or is_table(value)]
     hint = did_you_mean(wanted, usable)
     return f"There is no variable named {wanted!r}.{hint}{OR_PASS_DATA}"
 

@@ -7,7 +7,7 @@ from lmpy.common.blas import Array, triangulate
 from lmpy.common.errors import DataError, LmpyError, first_few, warn
 from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
-from lmpy.fit.fitting import problem
+from lmpy.fit.least_squares import problem
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.rank import condition_number
 from lmpy.linalg.solution import Solution

@@ -24,7 +24,7 @@ from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import count, warn
 from lmpy.data.labels import labels
 from lmpy.fit.components import model_frame
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.leverage import CANCELLED, leverages, regress_indicators
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, positive, solver_matrix, weighted_residuals
 from lmpy.inference.contributions import Contribution
@@ -41,7 +41,7 @@ def _ratio(numerator: Array, denominator: Array | float) -> Array:
 class Influence:
     """The influence measures, each with a value for every fitted row. `purpose` names the caller in errors."""
 
-    fit: Fit
+    fit: LeastSquaresFit
     purpose: str
 
     @cached_property
@@ -155,7 +155,7 @@ class Influence:
         return table.iloc[:, fit.shown_order(fit.solution.kept)]
 
 
-def augment(fit: Fit) -> pd.DataFrame:
+def augment(fit: LeastSquaresFit) -> pd.DataFrame:
     """The model frame with ŷ, y − ŷ, leverage, σ without the row, Cook's distance and the standardized residual."""
     fitted, residuals = fitted_and_residuals(fit.univariate("augment()"), "augment()")
     influence, used = Influence(fit, "augment()"), positive(fit.frame())
@@ -170,7 +170,7 @@ def augment(fit: Fit) -> pd.DataFrame:
 ResidualType: TypeAlias = Literal["working", "response", "deviance", "pearson", "partial"]
 
 
-def residuals(fit: Fit, type: ResidualType) -> Any:
+def residuals(fit: LeastSquaresFit, type: ResidualType) -> Any:
     """e = y − ŷ; or √w·e for "pearson" and "deviance"; or e + (xⱼ − x̄ⱼ)·βⱼ for each term j, for "partial"."""
     if type in ("pearson", "deviance"):
         return fit.by_response(*on_data_rows(fit, weighted_residuals(fit, "residuals()")))

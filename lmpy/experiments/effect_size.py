@@ -30,8 +30,8 @@ from lmpy.design.recode import absorbed_columns
 from lmpy.experiments.strata import INTERCEPT, WITHIN, Strata, Stratum
 from lmpy.experiments.subjects import Subjects
 from lmpy.experiments.tables import of_type
-from lmpy.fit.fit import Fit, Solver
-from lmpy.fit.fitting import fit_frame
+from lmpy.fit.fit import Solver
+from lmpy.fit.least_squares import LeastSquaresFit, fit_frame
 from lmpy.variance.by_term import term_effects, type_number
 
 
@@ -41,7 +41,7 @@ def _sums_of_squares(effects: dict[str, Array], unit: float) -> tuple[Array, Arr
     return (lengths / unit) ** 2, np.array([len(each) for each in effects.values()])
 
 
-def _without_factor(fit: Fit, place: int) -> Fit:
+def _without_factor(fit: LeastSquaresFit, place: int) -> LeastSquaresFit:
     """The fit without one of its absorbed factors."""
     design, frame = fit.design, fit.frame()
     others = [j for j in range(len(design.absorbed)) if j != place]
@@ -51,7 +51,7 @@ def _without_factor(fit: Fit, place: int) -> Fit:
     return fit_frame(design, replace(frame, absorbed_codes=codes), Solver(tol=fit.solver.tol))
 
 
-def _absorbed_share(fit: Fit, kind: int | str, unit: float) -> float:
+def _absorbed_share(fit: LeastSquaresFit, kind: int | str, unit: float) -> float:
     """The sum of the SS that the absorbed factors would have in the table, over unit²."""
     if not fit.design.absorbed:
         return 0.0
@@ -67,7 +67,7 @@ def _absorbed_share(fit: Fit, kind: int | str, unit: float) -> float:
     return float(np.sum((lengths / unit) ** 2 - (fit.residual_lengths[0] / unit) ** 2))
 
 
-def effect_sizes(fit: Fit, kind: int | str) -> pd.DataFrame:
+def effect_sizes(fit: LeastSquaresFit, kind: int | str) -> pd.DataFrame:
     """With one stratum, partial ω² = (SS − df·MSE) / (SS + (n − df)·MSE)."""
     effects = term_effects(fit.univariate("effect_sizes()"), kind)
     effects.pop(INTERCEPT, None)

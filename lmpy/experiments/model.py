@@ -21,8 +21,8 @@ from lmpy.experiments.strata import Strata, stratify
 from lmpy.experiments.tables import AovSummary, describe_fit, describe_strata, summarise_fit, summarise_strata
 from lmpy.experiments.within_subjects import follow_up_estimator
 from lmpy.fit import refit
-from lmpy.fit.fit import Fit, Solver
-from lmpy.fit.fitting import fit_frame
+from lmpy.fit.fit import Solver
+from lmpy.fit.least_squares import LeastSquaresFit, fit_frame
 from lmpy.formula.terms import Terms, refuse_absorbed
 from lmpy.formula.update import updated
 from lmpy.inference.summary import call_text
@@ -316,7 +316,7 @@ class StrataModel(Printable):
         return _model(terms, *refit.update(self._strata.fit, self._snapshot, terms.fixed, data, options))
 
 
-def _model(terms: Terms, fit: Fit, snapshot: Snapshot) -> AovModel | StrataModel:
+def _model(terms: Terms, fit: LeastSquaresFit, snapshot: Snapshot) -> AovModel | StrataModel:
     """The model of `terms`, from the fit of `terms.fixed`."""
     refuse_absorbed(terms, "aov has a row for every term, so it absorbs none. To absorb, use lm and its anova().")
     if not terms.error:

@@ -28,7 +28,7 @@ from lmpy.data.labels import labels
 from lmpy.experiments.strata import Strata, Stratum, positive_rows
 from lmpy.experiments.subjects import Subjects
 from lmpy.experiments.tables import of_type
-from lmpy.fit.fitting import problem
+from lmpy.fit.least_squares import problem
 from lmpy.inference.distributions import f_p_value
 from lmpy.report.layout import Grid, Part, Title
 from lmpy.report.printable import Result

@@ -21,8 +21,7 @@ from lmpy.common.errors import DataError, warn
 from lmpy.data.values import Factor, Numbers, Value
 from lmpy.design.design import Design, factor_of
 from lmpy.design.learning import is_categorical
-from lmpy.fit.fit import Fit
-from lmpy.fit.fitting import problem
+from lmpy.fit.least_squares import LeastSquaresFit, problem
 from lmpy.formula.syntax import Name, names_in
 from lmpy.formula.terms import Terms
 from lmpy.linalg.projection import Grouped, cross_codes, successive_triangles
@@ -81,7 +80,7 @@ class Strata:
     strata : in order, without any of dimension 0.
     """
 
-    fit: Fit
+    fit: LeastSquaresFit
     terms: Terms
     variables: dict[str, Value]
     strata: list[Stratum]
@@ -92,7 +91,7 @@ class Strata:
         return self.terms.error_terms
 
 
-def stratify(fit: Fit, terms: Terms) -> Strata:
+def stratify(fit: LeastSquaresFit, terms: Terms) -> Strata:
     """Split the fit of `terms.fixed` into the strata of `terms.error`."""
     fit = replace(fit, design=fit.design.with_terms(replace(fit.design.terms, carried=())))
     frame, error = fit.frame(), terms.error_terms
@@ -117,7 +116,7 @@ def stratify(fit: Fit, terms: Terms) -> Strata:
     return Strata(fit, terms, variables, strata)
 
 
-def positive_rows(fit: Fit) -> Array | slice:
+def positive_rows(fit: LeastSquaresFit) -> Array | slice:
     """The rows of the frame that count. One of zero weight has no degree of freedom."""
     weights = fit.frame().weights
     return slice(None) if weights is None else np.flatnonzero(weights)
@@ -132,7 +131,7 @@ def grouped(values: list[Value], rows: int) -> Grouped:
     return Grouped(codes, reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(rows, -1), numbers))
 
 
-def _error_variable(fit: Fit, error: Terms, text: str) -> Value:
+def _error_variable(fit: LeastSquaresFit, error: Terms, text: str) -> Value:
     """A number in Error() labels groups, unless the fixed terms also use it as a number."""
     node, value, design = error.variables[text], fit.frame().variables[text], fit.design
     covariates = [each for key, each in design.terms.predictors.items() if key not in design.factors]
@@ -148,7 +147,7 @@ def _error_variable(fit: Fit, error: Terms, text: str) -> Value:
     return value
 
 
-def _needed_lengths(fit: Fit) -> Array:
+def _needed_lengths(fit: LeastSquaresFit) -> Array:
     """What each column of X must add in a stratum to count there.
 
     It is judged by what it adds in the whole fit, since all of its part in one stratum may be rounding error.
@@ -159,7 +158,9 @@ def _needed_lengths(fit: Fit) -> Array:
     return needed_length(norms(r), added, max(fit.solver.tol, 1e-12))
 
 
-def _regress(fit: Fit, name: str, term: tuple[str, ...], dimension: int, r: Array, needed: Array) -> Stratum:
+def _regress(
+    fit: LeastSquaresFit, name: str, term: tuple[str, ...], dimension: int, r: Array, needed: Array
+) -> Stratum:
     predictors = len(needed)
     absent = np.flatnonzero(norms(r[:, :predictors]) <= needed)
     r[:, absent] = 0.0
@@ -169,7 +170,7 @@ def _regress(fit: Fit, name: str, term: tuple[str, ...], dimension: int, r: Arra
     return Stratum(name, term, dimension, r, kept, rows, norms(residual), predictors - len(absent), effects)
 
 
-def unstratified(fit: Fit) -> Stratum:
+def unstratified(fit: LeastSquaresFit) -> Stratum:
     """An ordinary fit as one stratum, which has the intercept too."""
     solution = fit.solution
     r, lengths = np.hstack([solution.r, solution.effects]), solution.residual_lengths

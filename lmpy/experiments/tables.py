@@ -15,7 +15,7 @@ from lmpy.common.numerals import format_number, format_numbers, zap_small
 from lmpy.data.labels import labels
 from lmpy.experiments.balance import warn_if_sequential
 from lmpy.experiments.strata import INTERCEPT, Strata, Stratum, unstratified
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.rank import needed_length, set_aside_aliased
 from lmpy.report.fits import brief, more_responses, responses_shown
@@ -83,7 +83,7 @@ def _sources(stratum: Stratum) -> tuple[list[str], Array, Array]:
     return [row[0] for row in rows], np.array([row[1] for row in rows], int), lengths
 
 
-def _summarise(fit: Fit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part | FTables]]:
+def _summarise(fit: LeastSquaresFit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part | FTables]]:
     """The F tests against the stratum's own residual, and their print-out."""
     sources, df, lengths = _sources(stratum)
     names = [name or str(j) for j, name in enumerate(fit.design.responses, 1)]
@@ -99,7 +99,7 @@ def _shown(strata: Strata) -> list[Stratum]:
     return [each for each in strata.strata if each.name != INTERCEPT]
 
 
-def summarise_fit(fit: Fit) -> AovSummary:
+def summarise_fit(fit: LeastSquaresFit) -> AovSummary:
     """The sequential tests of a fit without strata."""
     warn_if_perfect(fit)
     table, parts = _summarise(fit, unstratified(fit))
@@ -157,7 +157,7 @@ def _warn_if_exact(strata: Strata) -> None:
             )
 
 
-def _describe(fit: Fit, stratum: Stratum, digits: int) -> list[Part]:
+def _describe(fit: LeastSquaresFit, stratum: Stratum, digits: int) -> list[Part]:
     names, df, lengths = _sources(stratum)
     lengths = lengths[:, : responses_shown(lengths.shape[1])]
     parts = sums_of_squares(names, df, lengths**2, fit.design.response_names[: lengths.shape[1]], digits)
@@ -170,7 +170,7 @@ def _describe(fit: Fit, stratum: Stratum, digits: int) -> list[Part]:
     return [*parts, *more_responses(len(fit.design.responses))]
 
 
-def describe_fit(fit: Fit, call: str, digits: int | None = None) -> list[Part]:
+def describe_fit(fit: LeastSquaresFit, call: str, digits: int | None = None) -> list[Part]:
     """What `print` shows of a fit without strata."""
     terms = _describe(fit, unstratified(fit), digits or DIGITS)
     return [indented_call(call), *terms, *dropped_note(fit.totals.dropped)]

@@ -15,7 +15,7 @@ from lmpy.common.numerals import format_number, format_numbers
 from lmpy.common.options import Names, checked
 from lmpy.covariance.covariance import Covariance
 from lmpy.design.design import crossed, factor_of
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
 from lmpy.means.absorbed import means_of
@@ -108,7 +108,7 @@ def _grid(rows: pd.DataFrame, digits: int) -> Grid:
     return Grid(list(rows.columns), list(rows.index), [format_numbers(rounded[name], digits) for name in rows.columns])
 
 
-def _chosen_terms(fit: Fit, which: Names | None) -> dict[str, tuple[str, ...]]:
+def _chosen_terms(fit: LeastSquaresFit, which: Names | None) -> dict[str, tuple[str, ...]]:
     """The terms to compare, by name. Only those made of factors alone have levels."""
     design = fit.design
     terms = dict(zip(design.terms.labels, design.terms.terms))
@@ -140,7 +140,7 @@ def _spelling(term: str) -> frozenset[str]:
     return frozenset(part.strip().strip("`") for part in term.split(":"))
 
 
-def _term_means(fit: Fit, term: Sequence[str], solution: Solution, covariance: Covariance) -> Estimates:
+def _term_means(fit: LeastSquaresFit, term: Sequence[str], solution: Solution, covariance: Covariance) -> Estimates:
     """The marginal mean of each cell of a term, with the first factor's levels varying fastest."""
     grid = ReferenceGrid.of(seasons_apart(fit))
     design = grid.design
@@ -170,7 +170,7 @@ def _term_means(fit: Fit, term: Sequence[str], solution: Solution, covariance: C
 
 
 def tukey_hsd(
-    fit: Fit, solution: Solution, covariance: Covariance, call: str, which: Names | None, level: float
+    fit: LeastSquaresFit, solution: Solution, covariance: Covariance, call: str, which: Names | None, level: float
 ) -> TukeyHSD:
     """For each pair of a term's levels i < j, the mean of j less that of i. Each term is a family of its own."""
     tables = {}

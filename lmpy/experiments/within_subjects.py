@@ -25,8 +25,7 @@ from lmpy.data.values import Factor, as_numbers
 from lmpy.experiments.across_strata import StrataCovariance, estimating_maps, strata_estimator
 from lmpy.experiments.strata import INTERCEPT, WITHIN, Strata, grouped, positive_rows, stratify
 from lmpy.experiments.subjects import Subjects
-from lmpy.fit.fit import Fit
-from lmpy.fit.fitting import fit_frame, problem
+from lmpy.fit.least_squares import LeastSquaresFit, fit_frame, problem
 from lmpy.linalg.solution import Solution
 
 OWN_ERRORS = "Each estimate has its own error, so sphericity is not assumed "
@@ -58,7 +57,7 @@ class UnstructuredCovariance(Sandwich):
         return np.where((df > 0) & needs.any(axis=0), df, np.nan)
 
 
-def follow_up_estimator(strata: Strata, pooled: bool) -> tuple[Fit, Solution, Covariance]:
+def follow_up_estimator(strata: Strata, pooled: bool) -> tuple[LeastSquaresFit, Solution, Covariance]:
     """Return the fit, coefficients and covariance for marginal means, with their own errors for repeated measures."""
     strata.fit.univariate("emmeans()")
     subjects = Subjects.of(strata)

@@ -12,6 +12,7 @@ from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import NewRows
 from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive, solver_matrix, weighted_residuals
 from lmpy.formula.syntax import label
 from lmpy.linalg.matrix import LazyMatrix
@@ -42,7 +43,7 @@ class QR(NamedTuple):
     rank: int
 
 
-def qr(fit: Fit) -> QR:
+def qr(fit: LeastSquaresFit) -> QR:
     solution = fit.without_absorbed("qr", "it would have a column for each of their dummies").solution
     pivot = np.concatenate([solution.kept, solution.aliased])
     r = solution.r[:, pivot]
@@ -52,7 +53,7 @@ def qr(fit: Fit) -> QR:
     return QR(r + 0.0, np.argsort(np.arange(len(pivot))[fit.design.order])[pivot], solution.rank)
 
 
-def effects(fit: Fit) -> Any:
+def effects(fit: LeastSquaresFit) -> Any:
     """√w·y after the reflections that make X triangular: a value for each kept column, then the rest."""
     fit.without_absorbed("effects", "it would need a reflection for each of their dummies")
     solution, used = fit.solution, positive(fit.frame("effects"))

@@ -1,23 +1,34 @@
-"""A fit: a design, the solution of its least-squares problem, and its rows where they were kept."""
+"""`Fit`: the few answers that every tool asks of a fit, whatever its kind.
 
-import math
-from dataclasses import dataclass, replace
+Tables, intervals, hypotheses, predictions and marginal means need the design, the solution, the dispersion with its
+df, and the scale. Comparing and choosing models need the deviance, the likelihood and a refit. Robust errors and
+influence need the weighted step. A kind of fit inherits nothing of least squares: `least_squares.py` is one kind.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from lmpy.common.blas import Array
-from lmpy.common.errors import LmpyError, RowsNotKept
+from lmpy.common.errors import LmpyError, RowsNotKept, first_few, warn
 from lmpy.data.labels import labels
+from lmpy.design.absorbed import warn_of_instruments
 from lmpy.design.data_summary import DataSummary
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
+from lmpy.fit.scale import Scale, scale_name
 from lmpy.fit.totals import ResidualSummary, RowTotals
-from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.formula.syntax import Name
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import minimum_norm
+
+if TYPE_CHECKING:
+    from lmpy.fit.least_squares import LeastSquaresFit
+
 
 NO_SUMMARY = ResidualSummary()
 
@@ -32,11 +43,13 @@ class Solver:
 
 
 @dataclass
-class Fit:
-    """What every later stage works from.
+class Fit(ABC):
+    """What a tool may ask of a fit of any kind.
 
     Attributes
     ----------
+    design : what turns any rows into rows of X.
+    solution : that of a weighted least-squares problem whose coefficients are the fit's.
     rows : the model frame; or for a fit to chunks or from a file, only their totals.
     """
 
@@ -45,44 +58,66 @@ class Fit:
     solver: Solver
     rows: ModelFrame | RowTotals
     residual_summary: ResidualSummary = NO_SUMMARY
+    # If the deviance is a sum of squares, a classical Wald test also gives its exact change.
+    deviance_is_rss: ClassVar[bool] = False
+
+    # What each kind of fit must supply. An array has a value for each response.
 
     @property
-    def has_rows(self) -> bool:
-        return isinstance(self.rows, ModelFrame)
+    @abstractmethod
+    def sigmas(self) -> Array:
+        """The square root of the dispersion φ, where the coefficients have the covariance φ·(X'WX)⁻¹."""
 
-    def frame(self, purpose: str = "This") -> ModelFrame:
-        """The model frame. `purpose` names what needs it, for the error if the rows were not kept."""
-        if isinstance(self.rows, RowTotals):
-            raise rows_not_kept(purpose)
-        return self.rows
+    @property
+    @abstractmethod
+    def test_df(self) -> float:
+        """The degrees of freedom of the dispersion, and so of classical tests. They are infinite if it is known."""
+
+    @property
+    @abstractmethod
+    def deviances(self) -> Array:
+        """The measure of misfit that the coefficients make least."""
+
+    @property
+    @abstractmethod
+    def logliks(self) -> Array:
+        """The log-likelihood at its maximum."""
+
+    @property
+    @abstractmethod
+    def variance_parameters(self) -> int:
+        """The number of parameters that the likelihood has besides the coefficients."""
+
+    @abstractmethod
+    def refit(self, design: Design, frame: ModelFrame | None, solver: Solver) -> Self:
+        """Fit another design in the same way. With no `frame`, it is for this fit's rows, which were not kept."""
+
+    @abstractmethod
+    def weighted_step(self, purpose: str) -> "LeastSquaresFit":
+        """Return the least-squares fit whose scores and leverages are this fit's, or refuse `purpose`."""
+
+    @property
+    def scale(self) -> Scale | None:
+        """The transformation that takes the response to the scale of X·β, or None if that is the response's own."""
+        return Scale.of(self.design.terms.response, self.design)
+
+    @property
+    def scale_name(self) -> str | None:
+        """What a print-out calls that scale, even if `scale` cannot undo it."""
+        response = self.design.terms.response
+        return None if response is None or isinstance(response, Name) else scale_name(response)
+
+    # What follows from those.
 
     @cached_property
-    def totals(self) -> RowTotals:
-        return self.rows if isinstance(self.rows, RowTotals) else RowTotals.of(self.rows)
-
-    @cached_property
-    def data_summary(self) -> DataSummary:
-        return self.rows.data_summary if isinstance(self.rows, RowTotals) else DataSummary.of(self.design, self.rows)
-
-    @property
-    def nobs(self) -> int:
-        return self.solution.nobs
-
-    @property
-    def absorbed_codes(self) -> tuple[Array, ...]:
-        """For each absorbed factor, the level of each fitted row."""
-        return self.frame("This, with absorbed factors,").absorbed_codes
+    def sigma(self) -> float:
+        """The square root of the dispersion of a fit with one response."""
+        return float(self.sigmas[0])
 
     @property
     def parameters(self) -> int:
         """p: the rank of X, together with the dummies of any absorbed factors."""
-        solution = self.solution
-        return solution.rank + solution.absorbed_rank if isinstance(solution, AbsorbedSolution) else solution.rank
-
-    @property
-    def df_is_exact(self) -> bool:
-        """If not, `parameters` may count some absorbed levels that repeat others, so the df are a lower bound."""
-        return not isinstance(self.solution, AbsorbedSolution) or self.solution.rank_is_exact
+        return self.solution.rank + self.solution.absorbed_rank
 
     @property
     def df_residual(self) -> int:
@@ -90,52 +125,15 @@ class Fit:
         return max(self.nobs - self.parameters, 0)
 
     @property
-    def is_weighted(self) -> bool:
-        return "weights" in self.design.specification.row_options
+    def df_is_exact(self) -> bool:
+        """Whether `df_residual` is exact. If not, some absorbed levels may repeat others, and it is a lower bound."""
+        return self.solution.rank_is_exact
 
-    @property
-    def is_multivariate(self) -> bool:
-        return len(self.design.responses) > 1
+    def criterion(self, penalty: float) -> Array:
+        """Return −2·loglik + penalty × the number of parameters. AIC has the penalty 2, and BIC log(n)."""
+        return -2 * self.logliks + penalty * (self.parameters + self.variance_parameters)
 
-    def univariate(self, purpose: str) -> "Fit":
-        """The fit itself, after refusing one with several responses."""
-        if self.is_multivariate:
-            raise LmpyError(f"{purpose} is for one response, and this fit has several. Fit each by itself.")
-        return self
-
-    def without_absorbed(self, purpose: str, reason: str) -> "Fit":
-        """The fit itself, after refusing one with absorbed factors."""
-        if self.design.absorbed:
-            raise LmpyError(
-                f"{purpose} is not available with absorbed factors, because {reason}. "
-                "If they have few levels, write them before the | with factor()."
-            )
-        return self
-
-    @property
-    def residual_lengths(self) -> Array:
-        """√RSS for each response. Its square may overflow where it does not."""
-        return self.solution.residual_lengths
-
-    @property
-    def sigmas(self) -> Array:
-        """σ = √(RSS / (n − p)), for each response."""
-        return self.residual_lengths / (math.sqrt(self.df_residual) or math.nan)
-
-    @cached_property
-    def sigma(self) -> float:
-        return float(self.sigmas[0])
-
-    @property
-    def rss(self) -> float:
-        """Σ w·e²."""
-        length = float(self.residual_lengths[0])
-        return length * length
-
-    @property
-    def is_perfect(self) -> bool:
-        """Whether the residuals of some response are only rounding error."""
-        return bool((self.residual_lengths <= 1e-15 * self.solution.explained_lengths).any())
+    # The coefficients.
 
     @property
     def is_minimum_norm(self) -> bool:
@@ -180,6 +178,54 @@ class Fit:
         """What puts these columns of X in that order."""
         return np.argsort(np.argsort(np.arange(self.solution.predictors)[self.design.order])[columns])
 
+    # The rows.
+
+    @property
+    def has_rows(self) -> bool:
+        return isinstance(self.rows, ModelFrame)
+
+    def frame(self, purpose: str = "This") -> ModelFrame:
+        """The model frame. `purpose` names what needs it, for the error if the rows were not kept."""
+        if isinstance(self.rows, RowTotals):
+            raise rows_not_kept(purpose)
+        return self.rows
+
+    @cached_property
+    def totals(self) -> RowTotals:
+        return self.rows if isinstance(self.rows, RowTotals) else RowTotals.of(self.rows)
+
+    @cached_property
+    def data_summary(self) -> DataSummary:
+        return self.rows.data_summary if isinstance(self.rows, RowTotals) else DataSummary.of(self.design, self.rows)
+
+    @property
+    def nobs(self) -> int:
+        return self.solution.nobs
+
+    @property
+    def is_weighted(self) -> bool:
+        return "weights" in self.design.specification.row_options
+
+    @property
+    def absorbed_codes(self) -> tuple[Array, ...]:
+        """For each absorbed factor, the level of each fitted row."""
+        return self.frame("This, with absorbed factors,").absorbed_codes
+
+    def without_absorbed(self, purpose: str, reason: str) -> Self:
+        """Return the fit itself, after refusing one with absorbed factors."""
+        if self.design.absorbed:
+            raise LmpyError(
+                f"{purpose} is not available with absorbed factors, because {reason}. "
+                "If they have few levels, write them before the | with factor()."
+            )
+        return self
+
+    # The responses. One is the case of one column.
+
+    @property
+    def is_multivariate(self) -> bool:
+        return len(self.design.responses) > 1
+
     @property
     def stacked_names(self) -> pd.Index:
         """Of the coefficients of every response, one response after another."""
@@ -197,13 +243,11 @@ class Fit:
             return pd.DataFrame(values, index, labels(self.design.responses), copy=False)
         return pd.Series(values[:, 0], index, copy=False)
 
-    def response(self, j: int) -> "Fit":
-        """The fit of one of several responses."""
-        rows = self.rows
-        if isinstance(rows, ModelFrame) and rows.response is not None:
-            rows = replace(rows, response=replace(rows.response, values=rows.response.matrix[:, j], names=None))
-        design = replace(self.design, responses=self.design.response_names[j : j + 1])
-        return Fit(design, self.solution.response(j), self.solver, rows, self.residual_summary.response(j))
+    def univariate(self, purpose: str) -> Self:
+        """Return the fit itself, after refusing one with several responses."""
+        if self.is_multivariate:
+            raise LmpyError(f"{purpose} is for one response, and this fit has several. Fit each by itself.")
+        return self
 
 
 def rows_not_kept(purpose: str) -> LmpyError:
@@ -214,3 +258,19 @@ def rows_not_kept(purpose: str) -> LmpyError:
 
 
 _labels_of = lru_cache(maxsize=32)(labels)  # Building an index is a tenth of the time of a small fit.
+
+
+def warn_of_absorbing(fit: Fit) -> None:
+    """Warn if the bar may have been meant for instruments, or if the absorbed factors leave coefficients unknown."""
+    design = fit.design
+    if not design.absorbed:
+        return
+    warn_of_instruments(design.terms, design.absorbed, design.variables.keys() - design.factors.keys())
+    dependent, aliased = fit.dependence()
+    if len(dependent):
+        warn(
+            f"The data do not determine the coefficients of {first_few(fit.names[dependent], 30)}. With the absorbed "
+            f"factors, those columns make up {first_few(fit.names[aliased])}, so their values and tests depend on "
+            "which column is set aside. Choose that yourself: leave out a term, merge levels, or write an "
+            "interaction with * in place of : to keep its baseline."
+        )

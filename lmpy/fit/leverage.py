@@ -14,7 +14,7 @@ import numpy as np
 
 from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import LmpyError
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive, solver_matrix
 from lmpy.linalg.absorb.links import EXACT_LEVELS
 from lmpy.linalg.solution import Solution
@@ -37,7 +37,7 @@ def absorbed_variance(solution: Solution, codes: Sequence[Array], purpose: str) 
     return variance
 
 
-def leverages(fit: Fit, purpose: str) -> tuple[Array, Array]:
+def leverages(fit: LeastSquaresFit, purpose: str) -> tuple[Array, Array]:
     """h = w·x(X'WX)⁻¹x' for each fitted row x, and 1 − h.
 
     1 − h is exactly 0 for a row that the fit passes through whatever its response, such as the only row of a
@@ -64,7 +64,7 @@ def leverages(fit: Fit, purpose: str) -> tuple[Array, Array]:
     return h, one_minus_h
 
 
-def regress_indicators(fit: Fit, chosen: Array) -> Iterator[tuple[Array, Array, Array]]:
+def regress_indicators(fit: LeastSquaresFit, chosen: Array) -> Iterator[tuple[Array, Array, Array]]:
     """Regress the indicator of each `chosen` row on √w·X and any absorbed factors, a few at a time.
 
     Yields

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,12 @@ from lmpy.design.snapshot import FittedTable, Snapshot
 from lmpy.design.specification import ROW_OPTIONS, Specification, read, specify
 from lmpy.design.vcov import WAYS, cluster_options, refuse_given_matrix, takes_clusters
 from lmpy.fit.fit import Fit, Solver
-from lmpy.fit.fitting import fit_frame
 from lmpy.fit.residuals import positive
 from lmpy.formula.syntax import Name
 from lmpy.formula.terms import Terms
 from lmpy.typing import ModelOptions, NeweyWest, TableLike
+
+AnyFit = TypeVar("AnyFit", bound=Fit)
 
 
 def refuse_robust_without_rows(fit: Fit, purpose: str) -> None:
@@ -34,7 +35,7 @@ def refuse_robust_without_rows(fit: Fit, purpose: str) -> None:
         )
 
 
-def as_classical(fit: Fit) -> Fit:
+def as_classical(fit: AnyFit) -> AnyFit:
     """The same fit to the same rows, with vcov="iid" in place of its own covariance."""
     old = fit.design.specification
     options = {option: node for option, node in old.row_options.items() if option not in (*WAYS, "time", "unit")}
@@ -98,8 +99,8 @@ def _on_table_rows(frame: ModelFrame, option: str, given: Any) -> Any:
 
 
 def update(
-    fit: Fit, snapshot: Snapshot, terms: Terms, data: TableLike | None, changes: ModelOptions
-) -> tuple[Fit, Snapshot]:
+    fit: AnyFit, snapshot: Snapshot, terms: Terms, data: TableLike | None, changes: ModelOptions
+) -> tuple[AnyFit, Snapshot]:
     if "vcov" not in changes and changes.get("cluster") is None:
         refuse_given_matrix(fit.design.specification.vcov)
     options, old = options_of(fit, snapshot, terms, changes), fit.frame("update()").columns
@@ -118,7 +119,7 @@ def update(
             if not columns.labels().equals(old.labels()):
                 raise DataError(f"{option} was an array for the rows of the old data. Pass vcov= again.")
     (design, frame), env = design_and_frame(specification, columns.copied(), table.names), dict(options["env"] or {})
-    new = fit_frame(design, frame, Solver(options["method"], options["tol"], options["singular_ok"]))
+    new = fit.refit(design, frame, Solver(options["method"], options["tol"], options["singular_ok"]))
     return new, replace(snapshot, env=env) if data is None else Snapshot.of(data, env, frame.columns)
 
 

@@ -13,6 +13,7 @@ from lmpy.common.errors import DataError
 from lmpy.common.limits import MAX_JOINT_RESPONSES
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.linalg.matrix import LazyMatrix
 
 
@@ -45,7 +46,7 @@ def predict_encoded(
     return solution.predict(z), z, solution.estimable_rows(z, root_weight)
 
 
-def _fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
+def _fitted_and_residuals(fit: LeastSquaresFit, purpose: str) -> tuple[Array, Array]:
     frame, solution = fit.frame(purpose), fit.solution
     offset = 0.0 if frame.offset is None else frame.offset[:, None]
     fitted, residuals = solution.fitted_and_residuals(solver_matrix(fit, purpose, weighted=False), frame.target)
@@ -54,7 +55,7 @@ def _fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
     return fitted + offset, residuals
 
 
-def fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
+def fitted_and_residuals(fit: LeastSquaresFit, purpose: str) -> tuple[Array, Array]:
     """ŷ = X·β + offset, and e = y − ŷ. They are NaN for a row of no weight whose absorbed effects are unknown."""
     fitted, residuals = _fitted_and_residuals(fit, purpose)
     if fit.nobs < len(fitted):
@@ -63,7 +64,7 @@ def fitted_and_residuals(fit: Fit, purpose: str) -> tuple[Array, Array]:
     return fitted, residuals
 
 
-def weighted_residuals(fit: Fit, purpose: str) -> Array:
+def weighted_residuals(fit: LeastSquaresFit, purpose: str) -> Array:
     """√w·e, whose variance is the same on every row."""
     residuals, weights = _fitted_and_residuals(fit, purpose)[1], fit.frame().weights
     return residuals if weights is None else residuals * np.sqrt(weights)[:, None]
@@ -96,10 +97,19 @@ def refuse_too_many_responses(fit: Fit, purpose: str, instead: str) -> None:
         )
 
 
-def residual_factor(fit: Fit) -> Array:
+def residual_factor(fit: LeastSquaresFit) -> Array:
     """The triangle T with T'T = E'E, for the weighted residuals E. If the solution lacks it, it comes from the rows."""
     if fit.solution.has_residual_factor:
         return fit.solution.residual_factor
     if fit.residual_summary.triangle is not None:
         return fit.residual_summary.triangle
     return triangulate(weighted_residuals(fit, "The cross-products of the responses"))
+
+
+def linear_predictor(fit: Fit, z: LazyMatrix) -> Array:
+    """Return X·β + offset on the fitted rows `z`. It is NaN where the absorbed effects are unknown."""
+    frame = fit.frame()
+    values = fit.solution.predict(z) + (0.0 if frame.offset is None else frame.offset[:, None])
+    if fit.nobs < frame.size:
+        values[~positive(frame) & ~fit.solution.connected(fit.absorbed_codes)] = np.nan
+    return values

@@ -46,7 +46,7 @@ def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
             raise DataError(f"vcov() would have {size:,} columns, and the limit is {MAX_COLUMNS:,}. {instead}")
     with np.errstate(over="ignore", invalid="ignore"):
         if fit.is_multivariate and not covariance.is_robust:
-            residual = residual_factor(fit)
+            residual = residual_factor(fit.weighted_step("vcov()"))
             values = np.kron(matmul(residual.T, residual) / (fit.df_residual or np.nan), matmul(factor, factor.T))
         else:
             values = covariance.of_coefficients().matrix(factor)

@@ -23,15 +23,15 @@ from lmpy.common.errors import LmpyError, RowsNotKept
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels
 from lmpy.design.frame import ModelFrame
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.inference.estimates import Estimates
-from lmpy.inference.prediction import Request, predict_new, requested_columns
+from lmpy.inference.prediction import PredictionOptions, predict_new, requested_columns
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.typing import NewData
 
 
-def _fitted_rows(fit: Fit) -> ModelFrame:
+def _fitted_rows(fit: LeastSquaresFit) -> ModelFrame:
     """For the means of a fit whose triangle has only weighted ones, or has lost them to absorbed factors."""
     if not fit.has_rows:
         raise RowsNotKept(
@@ -41,11 +41,11 @@ def _fitted_rows(fit: Fit) -> ModelFrame:
     return fit.frame()
 
 
-def _is_centred(fit: Fit) -> bool:
+def _is_centred(fit: LeastSquaresFit) -> bool:
     return bool(fit.design.terms.intercept or fit.design.absorbed)
 
 
-def constant(fit: Fit) -> float:
+def constant(fit: LeastSquaresFit) -> float:
     """x̄·β, which is the mean of the fitted values without their offset. It is 0 if the terms are not centred."""
     if not _is_centred(fit):
         return 0.0
@@ -61,7 +61,7 @@ class Contribution:
     The methods take `size` rows as `Design.encode` gives them. As in R, an aliased column contributes nothing.
     """
 
-    def __init__(self, fit: Fit, terms: Sequence[int]) -> None:
+    def __init__(self, fit: LeastSquaresFit, terms: Sequence[int]) -> None:
         self.fit, self.terms = fit, terms
         self.columns = np.concatenate([fit.design.columns_of(term) for term in terms])
         self.means = self._means() if _is_centred(fit) else np.zeros(len(self.columns))
@@ -114,7 +114,9 @@ def _estimates(term: Contribution, covariance: Covariance, encoded: Mapping[str,
     return Estimates(values, np.where(np.isnan(values), np.nan, error), np.where(error == 0, covariance.df, df))
 
 
-def predict_terms(fit: Fit, covariance: Callable[[], Covariance], newdata: NewData, request: Request) -> pd.DataFrame:
+def predict_terms(
+    fit: LeastSquaresFit, covariance: Callable[[], Covariance], newdata: NewData, request: PredictionOptions
+) -> pd.DataFrame:
     """(xⱼ − x̄ⱼ)·βⱼ for each row x and each term j. A row that has no prediction is NaN throughout."""
     purpose = 'predict(type="terms")'
     names = labels(fit.univariate(purpose).design.terms.labels)

@@ -132,7 +132,7 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
     extra = test.value * test.numdf * fit.sigma * fit.sigma
     columns = {
         "Res.Df": [df + test.numdf, df],
-        "RSS": [fit.rss + extra, fit.rss],
+        "RSS": [fit.deviances[0] + extra, fit.deviances[0]],
         "Df": [np.nan, test.numdf],
         "Sum of Sq": [np.nan, extra],
         "F": [np.nan, test.value],
@@ -141,6 +141,6 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
     table = pd.DataFrame(columns, labels(["1", "2"]))
     heading = ["", Title("Linear hypothesis test:"), *equations, ""]
     heading += ["Model 1: restricted model", f"Model 2: {wrap_code(fit.design.terms.text)}", ""]
-    if covariance.is_robust:
+    if covariance.is_robust or not fit.deviance_is_rss:
         return AnovaTable(table.drop(columns=["RSS", "Sum of Sq"]), [*heading, *covariance.notes, ""])
     return AnovaTable(table, heading)

@@ -17,7 +17,7 @@ from lmpy.design.design import Design
 from lmpy.design.newdata import NewRows, offset_nodes, read_new
 from lmpy.fit.fit import Fit
 from lmpy.fit.leverage import absorbed_variance
-from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, predict_encoded, solver_matrix
+from lmpy.fit.residuals import linear_predictor, on_data_rows, predict_encoded, solver_matrix
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Node, name_node, names_in
 from lmpy.inference.estimates import Estimates
@@ -72,7 +72,7 @@ def _refuse_bare_values(design: Design, newdata: object, also: Sequence[Node]) -
     raise DataError(f"The new rows must be a table or a dict that names each variable, as in fit.predict({example}).")
 
 
-class Request(NamedTuple):
+class PredictionOptions(NamedTuple):
     """What to give beside the predictions. `weights` are those of the new observations."""
 
     interval: Interval | None = None
@@ -143,7 +143,7 @@ def as_result(fit: Fit, new: NewRows | None, values: Array, names: list[str] | N
 
 
 def requested_columns(
-    fit: Fit, new: NewRows | None, means: Sequence[Estimates], sigma: float, request: Request
+    fit: Fit, new: NewRows | None, means: Sequence[Estimates], sigma: float, request: PredictionOptions
 ) -> dict[str, Array]:
     """`fit`, `lwr`, `upr` and `se_fit` as asked, each with a column for each of `means`.
 
@@ -163,7 +163,9 @@ def requested_columns(
     return {name: np.column_stack(values) for name, values in columns.items()}
 
 
-def with_errors(fit: Fit, new: NewRows | None, means: Estimates, sigma: float, request: Request) -> pd.DataFrame:
+def with_errors(
+    fit: Fit, new: NewRows | None, means: Estimates, sigma: float, request: PredictionOptions
+) -> pd.DataFrame:
     columns = requested_columns(fit, new, [means], sigma, request)
     return as_result(fit, new, np.hstack(list(columns.values())), list(columns))
 
@@ -204,12 +206,12 @@ def predict_new(fit: Fit, new: NewRows) -> tuple[Array, LazyMatrix, tuple[Array,
     return values, x, codes
 
 
-def predict(fit: Fit, covariance: Callable[[], Covariance], newdata: NewData, request: Request) -> Any:
+def predict(fit: Fit, covariance: Callable[[], Covariance], newdata: NewData, request: PredictionOptions) -> Any:
     """x·β for each row x. A robust `covariance` takes a pass over the rows, so it is asked for only if needed."""
     wanted, new = request.needs_errors(fit), request.read(fit, newdata)
     if new is None:
-        purpose = "predict() without newdata"
-        values, x = fitted_and_residuals(fit, purpose)[0], solver_matrix(fit, purpose, weighted=False)
+        x = solver_matrix(fit, "predict() without newdata", weighted=False)
+        values = linear_predictor(fit, x)
         codes = fit.absorbed_codes
     else:
         values, x, codes = predict_new(fit, new)

@@ -10,16 +10,16 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 import pandas as pd
 
-from lmpy.common.blas import Array, norms
+from lmpy.common.blas import Array
 from lmpy.common.errors import count, first_few, warn
 from lmpy.covariance.covariance import Covariance
 from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import weighted_residuals
 from lmpy.formula.functions.summaries import QUARTILES, quantiles
 from lmpy.formula.syntax import label, spell_name
 from lmpy.inference.coefficients import coefficient_table, slope_units
 from lmpy.inference.estimates import Estimates, FStatistic, coefficient_estimates
-from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.report import fits, tables
 from lmpy.report.fits import more_responses, responses_shown
 from lmpy.report.layout import Aside, Part, Title
@@ -144,38 +144,12 @@ class Summary(Result):
 
 def absorbed_levels(fit: Fit) -> dict[str, int]:
     """How many levels of each absorbed factor were fitted, without those whose rows have no weight."""
-    if not isinstance(fit.solution, AbsorbedSolution):
-        return {}
-    counts, places = fit.solution.tables.counts, fit.solution.tables.places
-    return {factor.name: int(np.count_nonzero(counts[place])) for factor, place in zip(fit.design.absorbed, places)}
+    return {factor.name: levels for factor, levels in zip(fit.design.absorbed, fit.solution.absorbed_levels)}
 
 
 def absorbed_lines(levels: dict[str, int]) -> list[Part]:
     factors = ", ".join(f"{name} ({count(size, 'level')})" for name, size in levels.items())
     return [f"Absorbed: {factors}"] if levels else []
-
-
-def within_r_squared(fit: Fit) -> float:
-    """1 − RSS / (the RSS of the absorbed factors alone)."""
-    explained = norms(fit.solution.effects)[0] if fit.solution.rank else np.float64(0)
-    with np.errstate(invalid="ignore"):
-        return float((explained / np.hypot(explained, fit.residual_lengths[0])) ** 2)
-
-
-def r_squared(fit: Fit) -> tuple[float, float]:
-    """R² = 1 − RSS / TSS, and the same with each over its df. TSS is about zero where there is no intercept."""
-    if isinstance(fit.solution, AbsorbedSolution):
-        with np.errstate(divide="ignore", invalid="ignore"):
-            unexplained = float(np.minimum(fit.residual_lengths[0] / fit.solution.total_lengths[0], 1.0)) ** 2
-        return 1 - unexplained, 1 - unexplained * (fit.nobs - 1) / (fit.df_residual or math.nan)
-    first = int(fit.solution.intercept)
-    if fit.solution.rank <= first:
-        return 0.0, 0.0
-    explained, residual = norms(fit.solution.effects[first:])[0], fit.residual_lengths[0]
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        total = np.hypot(explained, residual)
-        adjusted = 1 - (residual / total) ** 2 * (fit.nobs - first) / (fit.df_residual or math.nan)
-        return float((explained / total) ** 2), float(adjusted)
 
 
 def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
@@ -186,7 +160,7 @@ def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
     return Estimates.wald_test(*solution.overall, covariance)
 
 
-def warn_if_perfect(fit: Fit) -> None:
+def warn_if_perfect(fit: LeastSquaresFit) -> None:
     if fit.df_residual and fit.solution.rank and fit.is_perfect:
         warn("The fit is essentially perfect, so its tests reflect only rounding error.")
 
@@ -209,7 +183,7 @@ def has_uneven_weights(fit: Fit) -> bool:
     return (weights := fit.frame().weights) is not None and bool(np.ptp(weights))
 
 
-def residual_quartiles(fit: Fit) -> Array | None:
+def residual_quartiles(fit: LeastSquaresFit) -> Array | None:
     """Of √w·e, with a column for each response; or None where a summary would list every residual."""
     if not fit.has_rows:
         return fit.residual_summary.quartiles
@@ -232,7 +206,7 @@ def _untested_lines(estimates: Estimates, covariance: Covariance, names: pd.Inde
     return lines
 
 
-def summarise(fit: Fit, covariance: Covariance, correlation: bool = False) -> Summary:
+def summarise(fit: LeastSquaresFit, covariance: Covariance, correlation: bool = False) -> Summary:
     warn_if_perfect(fit)
     residuals = pd.Series(weighted_residuals(fit, "")[:, 0], fit.frame().index) if fit.has_rows else None
     covariance, quartiles = covariance.of_coefficients(), fit.residual_summary.quartiles
@@ -243,7 +217,8 @@ def summarise(fit: Fit, covariance: Covariance, correlation: bool = False) -> Su
         call_text(fit),
         coefficient_table(estimates, fit.shown_names),
         fit.sigma,
-        *r_squared(fit),
+        float(fit.r_squared[0]),
+        float(fit.adj_r_squared[0]),
         test,
         fit.df_residual,
         fit.totals.dropped,
@@ -254,7 +229,7 @@ def summarise(fit: Fit, covariance: Covariance, correlation: bool = False) -> Su
             *_untested_lines(estimates, covariance, fit.shown_names),
             *(fits.df_block(df) if covariance.df_varies else ()),
         ],
-        within_r_squared=within_r_squared(fit) if fit.design.absorbed else None,
+        within_r_squared=float(fit.within_r_squared[0]) if fit.design.absorbed else None,
         correlation=correlation_table(estimates, covariance, fit.shown_names) if correlation else None,
         _absorbed=tuple(absorbed_levels(fit).items()),
         _df_is_exact=fit.df_is_exact,
@@ -305,7 +280,7 @@ class Summaries(Printable, Mapping[str, Summary]):
     0.7528
     """
 
-    def __init__(self, fit: Fit, covariance: Covariance, correlation: bool = False) -> None:
+    def __init__(self, fit: LeastSquaresFit, covariance: Covariance, correlation: bool = False) -> None:
         self._fit, self._covariance, self._correlation = fit, covariance, correlation
         self._made: dict[str, Summary] = {}
         self._places: dict[str, int] = {}

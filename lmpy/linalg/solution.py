@@ -203,7 +203,7 @@ class Solution:
         return 0.0
 
     def unexplained(self, z: LazyMatrix, columns: Array) -> Array:
-        """Return (I − H)c for each column c: its residuals from the weighted fitted rows `z` and any absorbed factors."""
+        """Return (I − H)c for each column c: its residuals from the weighted rows `z` and any absorbed factors."""
         left = columns.copy()
         for _ in range(2):  # The second regression takes out the rounding error of the first.
             left -= self.absorbed_projection(z, left)

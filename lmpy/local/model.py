@@ -13,6 +13,7 @@ from lmpy.common.options import FilePath, Level, checked
 from lmpy.data.labels import labels
 from lmpy.design.frame import refuse_infinite
 from lmpy.design.newdata import NewRows, read_new
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import on_data_rows, predict_encoded
 from lmpy.formula.syntax import Node
 from lmpy.inference import prediction
@@ -20,7 +21,7 @@ from lmpy.inference.estimates import Estimates
 from lmpy.local import figures
 from lmpy.local.kernel import LocalEstimates
 from lmpy.local.smoother import FitStatistics, LocalProblem, as_coordinates
-from lmpy.model import Model
+from lmpy.model import Regression
 from lmpy.plots import drawing
 from lmpy.report.fits import DIGITS, kernel_block, smoother_lines
 from lmpy.report.layout import Part
@@ -29,7 +30,7 @@ from lmpy.typing import AxesLike, NewData
 
 @checked
 @dataclass(repr=False, eq=False)
-class LocalModel(Model):
+class LocalModel(Regression):
     """A local regression, from `local_lm`. Each result is worked out when it is first asked for.
 
     `predict` gives each row the value of the fit centred on it. Its standard errors are those of a weighted sum of
@@ -52,7 +53,7 @@ class LocalModel(Model):
     _chosen: bool
 
     def __post_init__(self) -> None:
-        self._fit = self._problem.fit
+        self._fit: LeastSquaresFit = self._problem.fit
 
     def save(self, path: FilePath) -> NoReturn:
         """Refused, since a file holds no rows.
@@ -164,7 +165,7 @@ class LocalModel(Model):
         _warn_of_undetermined(values[complete])
         return values, variance
 
-    def _predict(self, newdata: NewData, request: prediction.Request) -> object:
+    def _predict(self, newdata: NewData, request: prediction.PredictionOptions) -> object:
         fit = self._fit
         with_errors, new = request.needs_errors(fit), request.read(fit, newdata, self._nodes)
         if new is None:

@@ -10,7 +10,7 @@ from lmpy.common.options import Count, Formula, Label, NaAction, Size, Tolerance
 from lmpy.design.learning import design_and_frame
 from lmpy.design.specification import read, specify, terms_for
 from lmpy.fit.fit import Solver
-from lmpy.fit.fitting import fit_frame
+from lmpy.fit.least_squares import fit_frame
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import label, spell_name
 from lmpy.formula.terms import refuse_absorbed

@@ -17,7 +17,7 @@ from lmpy.common.progress import progress_bar
 from lmpy.data.values import Numbers, Value, describe
 from lmpy.design.data_summary import source_columns
 from lmpy.diagnostics.influence import Influence
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive
 from lmpy.formula.syntax import Node, name_node
 from lmpy.local.kernel import LocalEstimates, Smoother
@@ -29,7 +29,7 @@ ISOLATED = 0.99
 FULL_LEVERAGE = 1 - 1e-10
 
 
-def default_coordinates(fit: Fit) -> list[Node]:
+def default_coordinates(fit: LeastSquaresFit) -> list[Node]:
     """The numeric columns behind the formula's numeric variables: x, for log(x) + I(x^2)."""
     design = fit.design
     names = [
@@ -76,7 +76,7 @@ class FitStatistics(NamedTuple):
 class LocalProblem:
     """A global fit, which supplies the design and the rows, and the coordinates of those rows."""
 
-    fit: Fit
+    fit: LeastSquaresFit
     coordinates: Array
     progress: bool
 

@@ -24,7 +24,6 @@ from lmpy.means.grid import ReferenceGrid, held_values, seasons_apart
 from lmpy.means.marginal_rows import marginal_rows
 from lmpy.means.nested import nesting_note
 from lmpy.means.results import MarginalMeans
-from lmpy.means.scale import Scale, scale_name
 
 MeanType: TypeAlias = Literal["link", "response"]
 
@@ -105,10 +104,7 @@ def averaging_notes(
 
 def scale_notes(fit: Fit) -> list[str]:
     """The line that says that the response is transformed, if it is."""
-    response = fit.design.terms.response
-    if response is None or isinstance(response, Name):
-        return []
-    return [f"Results are given on the {scale_name(response)} (not the response) scale. "]
+    return [f"Results are given on the {fit.scale_name} (not the response) scale. "] if fit.scale_name else []
 
 
 def emmeans(
@@ -129,7 +125,7 @@ def emmeans(
     grid = grid_for(fit.univariate("emmeans()"), specs, by, at)
     compared, groups = chosen_axes(grid, specs, by)
     kept = compared + groups
-    scale = Scale.of(fit.design.terms.response, fit.design) if type == "response" else None
+    scale = fit.scale if type == "response" else None
     estimates, reason = means_of(grid, solution, covariance, kept, weights, marginal_rows(grid, kept, weights))
     notes = [*averaging_notes(grid, kept, weights), *(scale_notes(fit) if type == "link" else ()), *covariance.notes]
     return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes + reason, scale=scale)

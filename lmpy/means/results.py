@@ -11,11 +11,11 @@ from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, first_few
 from lmpy.common.numerals import format_number
 from lmpy.common.options import Label, Level, checked
+from lmpy.fit.scale import Scale
 from lmpy.inference.estimates import Estimates
 from lmpy.means.adjustments import Adjustment, adjusted, adjustment_notes, letters_of
 from lmpy.means.contrasts import ContrastMethod, Differences, NamedWeights, check_pairs, contrasts_of, groups_of
 from lmpy.means.printout import estimate_name, means_report
-from lmpy.means.scale import Scale
 from lmpy.report.layout import Part
 from lmpy.report.printable import Result
 from lmpy.typing import AxesLike
@@ -285,7 +285,7 @@ def estimate_columns(
 ) -> dict[str, Array]:
     """The columns that tables of means and of contrasts share."""
     value, error, (lower, upper) = (
-        scale.undo(estimates, limits) if scale else (estimates.value, estimates.error, limits)
+        scale.undo(estimates.value, estimates.error, limits) if scale else (estimates.value, estimates.error, limits)
     )
     return {name: value, "SE": error, "df": estimates.df, "lower.CL": lower, "upper.CL": upper}
 

@@ -16,7 +16,7 @@ import numpy as np
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import LmpyError, did_you_mean
 from lmpy.common.options import Names
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import fitted_and_residuals, positive, solver_matrix
 from lmpy.plots import drawing
 
@@ -24,7 +24,7 @@ PURPOSE = "plot_added_variables()"
 MOST_PANELS = 30
 
 
-def _chosen_columns(fit: Fit, chosen: Names | None) -> list[int]:
+def _chosen_columns(fit: LeastSquaresFit, chosen: Names | None) -> list[int]:
     """The columns of X with these names or in these terms; by default all but the intercept."""
     design = fit.design
     known = {name: [j] for j, name in enumerate(design.names)}
@@ -44,7 +44,7 @@ def _chosen_columns(fit: Fit, chosen: Names | None) -> list[int]:
     return columns
 
 
-def _unexplained(fit: Fit, columns: list[int]) -> Array:
+def _unexplained(fit: LeastSquaresFit, columns: list[int]) -> Array:
     """u = X·Cⱼ / Cⱼⱼ for each column j."""
     solution = fit.solution
     factor = solution.padded(solution.covariance_factor)[columns]
@@ -56,7 +56,7 @@ def _largest(values: Array, count: int) -> Array:
     return np.argsort(-np.abs(values), kind="stable")[:count]
 
 
-def plot_added_variables(fit: Fit, chosen: Names | None, labelled: int, ax: Any) -> "drawing.Figure":
+def plot_added_variables(fit: LeastSquaresFit, chosen: Names | None, labelled: int, ax: Any) -> "drawing.Figure":
     """A panel for each coefficient, which names the rows with the largest residuals and those furthest along it."""
     frame = fit.univariate(PURPOSE).frame(PURPOSE)
     columns = _chosen_columns(fit, chosen)

@@ -13,7 +13,7 @@ from scipy import special
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
 from lmpy.diagnostics.influence import Influence
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import fitted_and_residuals, positive, weighted_residuals
 from lmpy.plots import drawing
 from lmpy.plots.lowess import lowess
@@ -33,7 +33,7 @@ TITLES = {
 class Panels:
     """A method for each panel. Rows of zero weight are left out, and the `labelled` most extreme are named."""
 
-    def __init__(self, fit: Fit, labelled: int) -> None:
+    def __init__(self, fit: LeastSquaresFit, labelled: int) -> None:
         self.fit, self.labelled = fit, labelled
         self.used = positive(fit.frame("plot()"))
         self.influence = Influence(fit, "Each panel of plot() but the first")
@@ -146,7 +146,7 @@ PANELS = {
 }
 
 
-def diagnostics(fit: Fit, which: int | Sequence[int], labelled: int, ax: Any) -> "drawing.Figure":
+def diagnostics(fit: LeastSquaresFit, which: int | Sequence[int], labelled: int, ax: Any) -> "drawing.Figure":
     """Draw the panels numbered in `which`."""
     numbers = np.atleast_1d(which).tolist()
     if not numbers:

@@ -26,6 +26,7 @@ from lmpy.design.cells import Cells
 from lmpy.design.newdata import conform
 from lmpy.design.recode import absorbed_columns
 from lmpy.fit.fit import Fit
+from lmpy.fit.scale import Scale, varying_columns
 from lmpy.inference.estimates import Coefficients, Estimates
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.means.absorbed import ALIASED, WithAverageEffect, average_effect
@@ -33,7 +34,6 @@ from lmpy.means.averaging import MeanWeights
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal import MeanType
 from lmpy.means.marginal_rows import marginal_rows
-from lmpy.means.scale import Scale, varying_columns
 from lmpy.typing import NewData
 
 
@@ -193,7 +193,7 @@ class PlottedScale:
     @classmethod
     def of(cls, fit: Fit, type: MeanType) -> "PlottedScale":
         response = fit.design.terms.response
-        if type == "response" and response and (scale := Scale.of(response, fit.design)):
+        if type == "response" and response and (scale := fit.scale):
             (name,) = varying_columns(response, fit.design)
             return cls(name, as_vector(fitted_column(fit, name)), scale)
         return cls(fit.design.responses[0], as_vector(fit.frame().response))
@@ -202,7 +202,7 @@ class PlottedScale:
         """Three rows: each mean and the two ends of its interval, or g⁻¹ of those if a transformation g is undone."""
         value, limits = means.value, (means.value, means.value) if level is None else means.interval(level)
         if self.undone:
-            value, _, limits = self.undone.undo(means, limits)
+            value, _, limits = self.undone.undo(means.value, means.error, limits)
         return np.array([value, *limits])
 
     def caption(self) -> list[str]:

@@ -18,7 +18,7 @@ from lmpy.common.errors import LmpyError, did_you_mean, warn
 from lmpy.common.options import Names
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.values import Factor, Numbers, Value, as_vector
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import fitted_and_residuals
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
@@ -38,7 +38,7 @@ class Effect(NamedTuple):
     terms: list[int]
 
 
-def _term_axis(fit: Fit, text: str) -> tuple[str, Value] | None:
+def _term_axis(fit: LeastSquaresFit, text: str) -> tuple[str, Value] | None:
     """A main effect's x axis, as a name and values: its levels, its one data column, or its one column of X."""
     frame, design = fit.frame("plot_terms()"), fit.design
     node, value = design.terms.variables[text], frame.variables[text]
@@ -51,7 +51,7 @@ def _term_axis(fit: Fit, text: str) -> tuple[str, Value] | None:
     return (label(node), value) if isinstance(value, Numbers) and value.width == 1 else None
 
 
-def _effects(fit: Fit) -> dict[str, Effect]:
+def _effects(fit: LeastSquaresFit) -> dict[str, Effect]:
     """The panel of each main effect that can be plotted. Those in the same numeric column share one."""
     effects, curves = {}, dict[str, Effect]()
     for number, term in enumerate(fit.design.terms.terms):
@@ -63,7 +63,12 @@ def _effects(fit: Fit) -> dict[str, Effect]:
 
 
 def plot_terms(
-    fit: Fit, covariance: Covariance, chosen: Names | None, level: float, ax: Any, with_residuals: bool = True
+    fit: LeastSquaresFit,
+    covariance: Covariance,
+    chosen: Names | None,
+    level: float,
+    ax: Any,
+    with_residuals: bool = True,
 ) -> "drawing.Figure":
     """A panel for each `chosen` main effect or column, or by default for all that can be plotted."""
     all_terms, effects = fit.univariate("plot_terms()").design.terms.terms, _effects(fit)
@@ -87,7 +92,7 @@ def plot_terms(
     return figure
 
 
-def _along_axis(fit: Fit, effect: Effect, encoded: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
+def _along_axis(fit: LeastSquaresFit, effect: Effect, encoded: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
     """Where the line is drawn, and the `encoded` variables there: at each level, or in small steps along a number."""
     design, (name, axis, _) = fit.design, effect
     x = axis.codes if isinstance(axis, Factor) else as_vector(axis)
@@ -109,7 +114,9 @@ def _along_axis(fit: Fit, effect: Effect, encoded: dict[str, Array]) -> tuple[Ar
     return x[rows], {text: each[rows] for text, each in encoded.items()}
 
 
-def _panel(fit: Fit, covariance: Covariance, effect: Effect, residuals: Array | None, level: float, ax: Any) -> None:
+def _panel(
+    fit: LeastSquaresFit, covariance: Covariance, effect: Effect, residuals: Array | None, level: float, ax: Any
+) -> None:
     """Draw Lβⱼ with its confidence band, and the points Lβⱼ + e, for L = Xⱼ − mean(Xⱼ)."""
     frame, design, (name, axis, terms) = fit.frame(), fit.design, effect
     contribution, title = Contribution(fit, terms), " + ".join(design.terms.labels[term] for term in terms)

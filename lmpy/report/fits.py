@@ -95,7 +95,7 @@ def r_squared_line(r_squared: float, adjusted: float, digits: int) -> str:
     )
 
 
-def f_line(f: tuple[float, int, int], p: float, digits: int) -> str:
+def f_line(f: tuple[float, int, float], p: float, digits: int) -> str:
     shown = "NA" if math.isnan(p) else format_p_values([p], digits)[0]
     return f"F-statistic: {_statistic(f[0], digits)} on {f[1]} and {f[2]} DF,  p-value: {shown}"
 

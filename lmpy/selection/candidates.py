@@ -14,9 +14,8 @@ from lmpy.common.errors import LmpyError, warn
 from lmpy.common.options import Scope
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
-from lmpy.design.recode import change_of_coding
-from lmpy.fit.fit import Fit, Solver, rows_not_kept
-from lmpy.fit.fitting import fit_frame, fit_triangle, refit_merged
+from lmpy.fit.fit import Solver
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.formula.terms import Terms
 from lmpy.formula.update import updated
 
@@ -28,7 +27,7 @@ def term_keys(terms: Terms) -> set[frozenset[str]]:
     return set(map(frozenset, terms.terms))
 
 
-def scope_terms(fit: Fit, scope: Scope) -> Terms:
+def scope_terms(fit: LeastSquaresFit, scope: Scope) -> Terms:
     """The terms of a scope, given as a formula or a list of terms. A dot stands for the fit's terms."""
     text = scope if isinstance(scope, str) else " + ".join(scope) or "1"
     terms = updated(fit.design.terms, text if "~" in text else f"~ {text}")
@@ -57,7 +56,7 @@ def addable(terms: Terms, upper: Terms) -> list[Term]:
     return [t for t in upper.terms if frozenset(t) in absent and not any(other < frozenset(t) for other in absent)]
 
 
-def upper_model(fit: Fit, scope: Scope) -> Terms:
+def upper_model(fit: LeastSquaresFit, scope: Scope) -> Terms:
     """The largest model of a search: the fit's terms and offsets, plus the scope."""
     asked = scope_terms(fit, scope)
     return with_added(fit.design.terms, asked, asked.terms)
@@ -73,10 +72,10 @@ class Candidates:
 
     design: Design
     frame: ModelFrame | None
-    start: Fit
+    start: LeastSquaresFit
 
     @classmethod
-    def of(cls, fit: Fit, upper: Terms, read_variables: VariableReader) -> "Candidates":
+    def of(cls, fit: LeastSquaresFit, upper: Terms, read_variables: VariableReader) -> "Candidates":
         """The candidates up to the model `upper`. The data is read again only if `upper` has new variables."""
         if upper.predictors.keys() <= fit.design.variables.keys():
             return cls(fit.design, fit.frame() if fit.has_rows else None, fit)
@@ -88,24 +87,13 @@ class Candidates:
             )
         return cls(design, frame, fit)
 
-    def starting_fit(self) -> Fit:
+    def starting_fit(self) -> LeastSquaresFit:
         """The model that the search starts from, on the rows that every model can use."""
         fewer_rows = self.frame is not None and self.frame.size < self.start.totals.rows
         return self.fit(self.start.design.terms) if fewer_rows else self.start
 
-    def fit(self, terms: Terms, solver: Solver | None = None) -> Fit:
+    def fit(self, terms: Terms, solver: Solver | None = None) -> LeastSquaresFit:
         """Fit these terms: to the rows if they were kept, and otherwise from the starting fit's triangular factor."""
         design = self.design.with_terms(terms)
         solver = solver or Solver(tol=self.start.solver.tol)  # A candidate may be aliased, whatever was asked.
-        if self.frame is not None:
-            return fit_frame(design, self.frame, solver)
-        if design.absorbed:
-            return refit_merged(self.start, design, solver)
-        change = change_of_coding(self.start.design, design)
-        if change is None:
-            raise rows_not_kept("A term that the fit does not span")
-        totals = replace(
-            self.start.totals, data_summary=self.start.data_summary.carried_over(self.start.design, design)
-        )
-        triangle = self.start.solution.triangle.recoded(change, terms.intercept)
-        return fit_triangle(design, triangle, solver, totals)
+        return self.start.refit(design, self.frame, solver)

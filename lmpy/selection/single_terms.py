@@ -10,6 +10,7 @@ Sums of squares are carried as their square roots, the norms of the residuals, w
 So dropping hp has F = (278.3 − 195.0) / (195.0 / 29) = 12.4. With a robust covariance, F is a Wald test.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
@@ -21,10 +22,9 @@ from lmpy.common.errors import DataError, LmpyError, did_you_mean
 from lmpy.common.limits import MAX_COLUMNS
 from lmpy.common.options import Scope
 from lmpy.covariance.covariance import Covariance
-from lmpy.covariance.given import Given
+from lmpy.covariance.given import GivenCovariance
 from lmpy.data.labels import labels
-from lmpy.fit.fit import Fit
-from lmpy.fit.likelihood import log_mean_square
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.formula.terms import Terms
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
@@ -56,7 +56,9 @@ def extract_aic(rows: int, norm: float, rank: int, k: float) -> float:
     return rows * log_mean_square(norm, rows) + k * rank
 
 
-def _table(fit: Fit, names: Sequence[str], new_norms: Array, ranks: Array, root_ss: Array, k: float) -> pd.DataFrame:
+def _table(
+    fit: LeastSquaresFit, names: Sequence[str], new_norms: Array, ranks: Array, root_ss: Array, k: float
+) -> pd.DataFrame:
     """A row for the fit and for each change, with F = (SS / Δrank) / (RSS / df) of the larger of the two models.
 
     `new_norms` and `ranks` are the √RSS and rank after each change, and `root_ss` is √SS = √|ΔRSS|.
@@ -76,7 +78,7 @@ def _table(fit: Fit, names: Sequence[str], new_norms: Array, ranks: Array, root_
     return pd.DataFrame(columns, labels(["<none>", *names]))
 
 
-def deletions(fit: Fit, candidates: Sequence[int], k: float) -> pd.DataFrame:
+def deletions(fit: LeastSquaresFit, candidates: Sequence[int], k: float) -> pd.DataFrame:
     """The table for dropping each of these terms. SS is the sum of its squared effects after all other terms."""
     design = fit.design
     others = (np.flatnonzero(design.assign != i + 1) for i in candidates)
@@ -87,7 +89,9 @@ def deletions(fit: Fit, candidates: Sequence[int], k: float) -> pd.DataFrame:
     return _table(fit, names, np.hypot(fit.residual_lengths[0], root_ss), ranks, root_ss, k)
 
 
-def additions(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[Term], k: float) -> pd.DataFrame:
+def additions(
+    models: Candidates, fit: LeastSquaresFit, upper: Terms, candidates: Sequence[Term], k: float
+) -> pd.DataFrame:
     """The table for adding each of these terms, with SS = RSS before − RSS after.
 
     Each RSS comes from fitting the larger model. Finding it as RSS before − SS would lose digits when it is small.
@@ -104,7 +108,9 @@ def additions(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[T
     )
 
 
-def _batches(models: Candidates, fit: Fit, upper: Terms, candidates: Sequence[Term]) -> Iterator[list[Term]]:
+def _batches(
+    models: Candidates, fit: LeastSquaresFit, upper: Terms, candidates: Sequence[Term]
+) -> Iterator[list[Term]]:
     """Sets of candidates to fit together, so that memory follows the largest candidate and not their number."""
     terms, design = fit.design.terms, models.design.with_terms(with_added(fit.design.terms, upper, candidates))
     widths = dict(zip(map(frozenset, design.terms.terms), design.widths))
@@ -151,7 +157,7 @@ def _fit_batch(models: Candidates, terms: Terms, upper: Terms, batch: list[Term]
 
 
 def _report(
-    fit: Fit, title: str, table: pd.DataFrame, covariance: Covariance, wald_tests: Iterator[WaldTest]
+    fit: LeastSquaresFit, title: str, table: pd.DataFrame, covariance: Covariance, wald_tests: Iterator[WaldTest]
 ) -> AnovaTable:
     """The table under its heading. With a robust covariance, the `wald_tests` are made, and replace its F tests."""
     notes = absorbed_notes(fit)
@@ -163,17 +169,17 @@ def _report(
     return AnovaTable(table, [Title(title), "", "Model:", wrap_code(fit.design.terms.text)], notes)
 
 
-def _test_deletion(fit: Fit, term: int, covariance: Covariance) -> WaldTest:
+def _test_deletion(fit: LeastSquaresFit, term: int, covariance: Covariance) -> WaldTest:
     hypothesis = only_columns(fit, np.flatnonzero(fit.design.assign != term + 1))
     return wald_test(fit, fit.design.terms.labels[term], Restrictions.of(fit, hypothesis), covariance)
 
 
-def _test_addition(small: Fit, large: Fit, term: Term, covariance: Covariance) -> WaldTest:
+def _test_addition(small: LeastSquaresFit, large: LeastSquaresFit, term: Term, covariance: Covariance) -> WaldTest:
     tested = restrictions(small, large) if large.parameters > small.parameters else None
     return wald_test(large, ":".join(term), tested or Restrictions(np.empty((0, 1)), np.empty((0, 0))), covariance)
 
 
-def drop1(fit: Fit, scope: Scope | None, k: float, covariance: Covariance) -> AnovaTable:
+def drop1(fit: LeastSquaresFit, scope: Scope | None, k: float, covariance: Covariance) -> AnovaTable:
     """Test dropping each term of `scope`, or by default each term that no interaction contains."""
     terms = fit.univariate("drop1()").design.terms
     candidates = droppable(terms)
@@ -190,10 +196,14 @@ def drop1(fit: Fit, scope: Scope | None, k: float, covariance: Covariance) -> An
 
 
 def add1(
-    fit: Fit, scope: Scope, k: float, read_variables: VariableReader, covariance_of: Callable[[Fit], Covariance]
+    fit: LeastSquaresFit,
+    scope: Scope,
+    k: float,
+    read_variables: VariableReader,
+    covariance_of: Callable[[LeastSquaresFit], Covariance],
 ) -> AnovaTable:
     """Test adding each term of `scope` whose margins are in the model, with the covariance of the larger fit."""
-    if isinstance(covariance := covariance_of(fit), Given):
+    if isinstance(covariance := covariance_of(fit), GivenCovariance):
         raise LmpyError(
             "vcov is a matrix for this fit's coefficients, and does not hold for a larger fit. "
             'Give add1() another vcov=, such as "HC3", or "iid" for the classical tests.'
@@ -210,3 +220,8 @@ def add1(
     tests = (_test_addition(start, large, term, covariance_of(large)) for term, large in zip(candidates, larger))
     table = additions(models, start, upper, candidates, k)
     return _report(fit, "Single term additions", table, covariance if start is fit else covariance_of(start), tests)
+
+
+def log_mean_square(length: float, rows: int) -> float:
+    """log(RSS / n), from √RSS."""
+    return 2 * math.log(length) - math.log(rows) if length > 0 else -math.inf

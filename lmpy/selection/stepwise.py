@@ -12,7 +12,7 @@ import pandas as pd
 
 from lmpy.common.errors import DataError, LmpyError, warn
 from lmpy.common.options import Scope
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.formula.terms import Terms, expand
 from lmpy.selection.candidates import (
     Candidates,
@@ -27,14 +27,19 @@ from lmpy.selection.candidates import (
 from lmpy.selection.single_terms import additions, deletions, extract_aic
 
 
-def _aic(fit: Fit, k: float) -> float:
+def _aic(fit: LeastSquaresFit, k: float) -> float:
     """n·log(RSS/n) + k·rank."""
     return extract_aic(fit.nobs, fit.residual_lengths[0], fit.parameters, k)
 
 
 def step(
-    fit: Fit, scope: Scope | None, lower: Scope | None, direction: str | None, k: float, read_variables: VariableReader
-) -> tuple[Fit, pd.DataFrame]:
+    fit: LeastSquaresFit,
+    scope: Scope | None,
+    lower: Scope | None,
+    direction: str | None,
+    k: float,
+    read_variables: VariableReader,
+) -> tuple[LeastSquaresFit, pd.DataFrame]:
     """The chosen fit, and a table of the steps. `scope` is the largest model and `lower` the smallest."""
     terms = fit.univariate("step()").design.terms
     direction = direction or ("backward" if scope is None else "both")
@@ -76,7 +81,7 @@ def step(
 
 
 def _best_move(
-    models: Candidates, fit: Fit, upper: Terms, protected: set[frozenset[str]], direction: str, k: float
+    models: Candidates, fit: LeastSquaresFit, upper: Terms, protected: set[frozenset[str]], direction: str, k: float
 ) -> tuple[str, Terms] | None:
     """The best change, as a label such as "- disp" and the terms after it, or None if none lowers AIC."""
     terms = fit.design.terms

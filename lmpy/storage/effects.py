@@ -7,10 +7,10 @@ from scipy import sparse
 
 from lmpy.common.blas import Array
 from lmpy.design.design import Covariate, Design
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive
 from lmpy.linalg.absorb.links import Links, find_links
-from lmpy.linalg.absorb.merge import MergedSolution, Part
+from lmpy.linalg.absorb.merge import AbsorbedRows, MergedSolution
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.absorb.tables import Tables, cross_tabulate, diagonal_matrix
 from lmpy.linalg.origin import Layout, Origin, derivatives
@@ -43,8 +43,8 @@ def _in_products(design: Design) -> list[str]:
     return [text for text in design.terms.predictors if text in crossed and text not in design.factors]
 
 
-def _for_more_rows(fit: Fit) -> tuple[Tables | None, list[Array]]:
-    """The unweighted tables and the ranges that a `Part` has, and a solution from `lm` has not."""
+def _for_more_rows(fit: LeastSquaresFit) -> tuple[Tables | None, list[Array]]:
+    """The unweighted tables and the ranges that a `AbsorbedRows` has, and a solution from `lm` has not."""
     design = fit.design
     if isinstance(fit.solution, MergedSolution):
         return fit.solution.part.unweighted, [fit.solution.part.ranges[text] for text in _in_products(design)]
@@ -55,7 +55,7 @@ def _for_more_rows(fit: Fit) -> tuple[Tables | None, list[Array]]:
     return tables, [np.array([values.min(axis=0), values.max(axis=0)]) for values in columns]
 
 
-def levels_with_weight(fit: Fit) -> list[Array]:
+def levels_with_weight(fit: LeastSquaresFit) -> list[Array]:
     """Return, for each absorbed factor, which levels have any weight. The others have no effect, and are not saved."""
     if not isinstance(fit.solution, AbsorbedSolution):
         return []
@@ -74,7 +74,9 @@ def _tables_of(tables: Tables, used: Array) -> Tables:
     return replace(new, cross=by_rest[first], among_rest=by_rest[rest])
 
 
-def _without_empty_levels(fit: Fit, solution: AbsorbedSolution) -> tuple[AbsorbedSolution, Tables | None, list[Array]]:
+def _without_empty_levels(
+    fit: LeastSquaresFit, solution: AbsorbedSolution
+) -> tuple[AbsorbedSolution, Tables | None, list[Array]]:
     """Return the solution for the levels that have weight, with its unweighted tables and its ranges."""
     unweighted, ranges = _for_more_rows(fit)
     used = solution.tables.counts > 0
@@ -91,7 +93,7 @@ def _without_empty_levels(fit: Fit, solution: AbsorbedSolution) -> tuple[Absorbe
     return replace(solution, tables=tables, links=links, column_effects=effects), unweighted, ranges
 
 
-def write_effects(fit: Fit) -> Record | None:
+def write_effects(fit: LeastSquaresFit) -> Record | None:
     solution = fit.solution
     if not isinstance(solution, AbsorbedSolution):
         return None
@@ -144,5 +146,5 @@ def read_effects(field: Field, design: Design, within: Solution, method: str) ->
         x_lengths=field["column_lengths"].matrix(2, p),
         total_lengths=field["response_lengths"].lengths(m),
         is_minimum_norm=method == "svd" and within.rank < p,
-        part=Part(tables, links, unweighted, effects, shift, triangle, layout, origins, ranges),
+        part=AbsorbedRows(tables, links, unweighted, effects, shift, triangle, layout, origins, ranges),
     )

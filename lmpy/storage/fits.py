@@ -10,7 +10,8 @@ from lmpy.common.errors import LmpyError, first_few
 from lmpy.covariance.covariance import Covariance, classical
 from lmpy.design.design import Design
 from lmpy.design.snapshot import is_same
-from lmpy.fit.fit import Fit, Solver
+from lmpy.fit.fit import Solver
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.formula.evaluate import capture
 from lmpy.formula.syntax import spell_name
 from lmpy.linalg.state import state_of
@@ -27,12 +28,12 @@ from lmpy.storage.totals import read_residuals, read_totals, write_residuals, wr
 
 
 class Loaded(NamedTuple):
-    fit: Fit
+    fit: LeastSquaresFit
     covariance: Covariance
     is_aov: bool
 
 
-def _write_fit(fit: Fit, covariance: Covariance, is_aov: bool) -> Record:
+def _write_fit(fit: LeastSquaresFit, covariance: Covariance, is_aov: bool) -> Record:
     # The solution alone shows that most large fits are too large, before any time goes on writing them.
     refuse_too_many(sum(each.size for each in state_of(fit.solution).values() if isinstance(each, np.ndarray)))
     solver = fit.solver
@@ -69,7 +70,7 @@ def _read_fit(field: Field, env: Mapping[str, object]) -> Loaded:
         solution = read_effects(field["absorbed"], design, solution, method)
         is_enough = solution.nobs >= solution.rank + solution.absorbed_rank or not solution.rank_is_exact
         field["solution"]["observations"].require(is_enough, "at least the rank, with that of the absorbed factors")
-    fit = Fit(design, solution, solver, read_totals(field["rows"], design, solution.nobs))
+    fit = LeastSquaresFit(design, solution, solver, read_totals(field["rows"], design, solution.nobs))
     fit.residual_summary = read_residuals(field["residuals"], len(design.responses), fit.df_residual)
     is_robust = design.specification.is_robust
     field["absorbed"].require(design.absorbed or field["absorbed"].value is None, "null where nothing is absorbed")
@@ -77,7 +78,7 @@ def _read_fit(field: Field, env: Mapping[str, object]) -> Loaded:
     return Loaded(fit, read_covariance(field["covariance"], fit) if is_robust else classical(fit), function == "aov")
 
 
-def save_fit(path: Path, fit: Fit, covariance: Covariance, is_aov: bool) -> None:
+def save_fit(path: Path, fit: LeastSquaresFit, covariance: Covariance, is_aov: bool) -> None:
     """The text is read back first, so that no file is written which could not be loaded."""
     try:
         content = files.encode(_write_fit(fit, covariance, is_aov))

@@ -14,7 +14,7 @@ from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, warn
 from lmpy.data.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, strings
 from lmpy.design.design import Design
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
@@ -44,7 +44,7 @@ def _calls(design: Design) -> Iterator[Call]:
                 yield node
 
 
-def _candidates(fit: Fit, name: str, template: Value, modelled: Mapping[str, Value]) -> Value:
+def _candidates(fit: LeastSquaresFit, name: str, template: Value, modelled: Mapping[str, Value]) -> Value:
     """Return values of one column to try: its categories, or else numbers across its range."""
     summary = fit.data_summary.columns.get(name)
     low, high = (summary.low, summary.high) if summary else (np.inf, -np.inf)
@@ -73,7 +73,9 @@ def _candidates(fit: Fit, name: str, template: Value, modelled: Mapping[str, Val
     return replace(template, values=np.append(numbers if has_fractions else ends, np.round(numbers)))
 
 
-def _points(fit: Fit, design: Design, call: Call, modelled: Mapping[str, Value]) -> tuple[dict[str, Value], int]:
+def _points(
+    fit: LeastSquaresFit, design: Design, call: Call, modelled: Mapping[str, Value]
+) -> tuple[dict[str, Value], int]:
     """Return made-up columns for a call, in which each candidate occurs, and their length."""
     names = [name for name in dict.fromkeys(names_in(call)) if name in design.templates]
     candidates = {name: _candidates(fit, name, design.templates[name], modelled) for name in names}
@@ -110,7 +112,7 @@ def _is_same(saved: Value | None, found: Value | None) -> bool:
     return saved is not None and found is not None and same_values(saved, found)
 
 
-def write_function_values(fit: Fit, design: Design, modelled: Mapping[str, Value]) -> list[Record]:
+def write_function_values(fit: LeastSquaresFit, design: Design, modelled: Mapping[str, Value]) -> list[Record]:
     records = []
     for call in _calls(design):
         columns, size = _points(fit, design, call, modelled)

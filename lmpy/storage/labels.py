@@ -21,7 +21,7 @@ from lmpy.data.values import Factor, Numbers, Value, as_factor, as_labels, parse
 from lmpy.design.absorbed import AbsorbedFactor
 from lmpy.design.data_summary import source_columns
 from lmpy.design.design import Design
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Key, Learned, Stage
@@ -31,7 +31,7 @@ from lmpy.storage.effects import levels_with_weight
 from lmpy.storage.needed import evaluated, saved_expressions
 
 
-def identifiers(fit: Fit) -> set[str]:
+def identifiers(fit: LeastSquaresFit) -> set[str]:
     """Return the columns of labels that are not fitted level by level, as in I(id == "x"), and must not be listed.
 
     Either they all but name the rows, or some of their labels have no weight.
@@ -51,7 +51,7 @@ def identifiers(fit: Fit) -> set[str]:
     return found
 
 
-def modelled_labels(fit: Fit, hidden: Collection[str]) -> dict[str, Value]:
+def modelled_labels(fit: LeastSquaresFit, hidden: Collection[str]) -> dict[str, Value]:
     """Return the values of each column that the model has levels for, before the bar or after it."""
     design = fit.design
     found: dict[str, Value] = {}
@@ -65,7 +65,7 @@ def modelled_labels(fit: Fit, hidden: Collection[str]) -> dict[str, Value]:
     return found
 
 
-def without_unused_labels(fit: Fit, design: Design, hidden: Collection[str]) -> Design:
+def without_unused_labels(fit: LeastSquaresFit, design: Design, hidden: Collection[str]) -> Design:
     """Return the design with only the labels that it needs to predict for the fitted levels."""
     modelled = modelled_labels(fit, hidden)
     templates = dict(design.templates)
@@ -98,7 +98,7 @@ def _labels(values: Iterable[Value]) -> set[str]:
     return {level for value in values for level in as_labels(value).without_unused().levels}
 
 
-def _fitted_labels(fit: Fit, node: Node, modelled: dict[str, Value]) -> set[str]:
+def _fitted_labels(fit: LeastSquaresFit, node: Node, modelled: dict[str, Value]) -> set[str]:
     """Return the labels that an expression's columns are known to have in the rows with weight."""
     names = [name for name in names_in(node) if name in fit.design.templates]
     if not fit.has_rows:
@@ -115,7 +115,7 @@ def _source(node: Node) -> list[str]:
     return [node.name] if isinstance(node, Name) else []
 
 
-def _absorbed(fit: Fit) -> tuple[AbsorbedFactor, ...]:
+def _absorbed(fit: LeastSquaresFit) -> tuple[AbsorbedFactor, ...]:
     """Return the absorbed factors with only the levels that have an effect."""
     factors = []
     for factor, used in zip(fit.design.absorbed, levels_with_weight(fit)):
@@ -157,7 +157,7 @@ def _folded(design: Design, nodes: Iterable[Node]) -> Iterator[tuple[Key, Statis
 
 
 def _statistics(
-    fit: Fit, design: Design, absorbed: Iterable[AbsorbedFactor], modelled: dict[str, Value]
+    fit: LeastSquaresFit, design: Design, absorbed: Iterable[AbsorbedFactor], modelled: dict[str, Value]
 ) -> dict[Key, Statistic]:
     """Return what the formula learned, without the labels that only the other rows gave it."""
     statistics = design.learned.statistics | dict(_folded(design, saved_expressions(design)))
@@ -214,7 +214,7 @@ def _without_unused_constants(design: Design) -> Design:
     return replace(design, specification=replace(specification, env=env, contrasts=contrasts))
 
 
-def _without_lists_of_rows(fit: Fit, design: Design, modelled: dict[str, Value]) -> Design:
+def _without_lists_of_rows(fit: LeastSquaresFit, design: Design, modelled: dict[str, Value]) -> Design:
     """Drop a list that only chooses or weights the rows, as in !(id %in% withdrawn), unless all on it were fitted.
 
     Only `add_data` would read it, and that is refused instead.

@@ -10,7 +10,7 @@ from lmpy.design.learning import template_of
 from lmpy.design.newdata import nodes_to_predict
 from lmpy.design.specification import ARRAY_OPTIONS
 from lmpy.design.vcov import WAYS
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.formula.evaluate import REASONS
 from lmpy.formula.learned import Learned
 from lmpy.formula.statistics import Constant
@@ -46,7 +46,7 @@ def saved_expressions(design: Design) -> list[Node]:
     return [*design.terms.nodes, *(node for key, node in options.items() if key not in (*WAYS, "time", "unit"))]
 
 
-def needed_design(fit: Fit) -> Design:
+def needed_design(fit: LeastSquaresFit) -> Design:
     """The design without what a search left behind, and without the vectors that only the fitted rows had a use for."""
     design, specification = fit.design, fit.design.specification
     _refuse_unpredictable(design)

@@ -8,10 +8,10 @@ import numpy as np
 from lmpy.common.blas import Array
 from lmpy.common.limits import MAX_SAVED_VCOV
 from lmpy.covariance.covariance import Covariance, Sandwich
-from lmpy.covariance.given import Given
+from lmpy.covariance.given import GivenCovariance
 from lmpy.covariance.saved import SavedCR2, SavedSandwiches
 from lmpy.covariance.support import Support
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.inference.estimates import coefficient_factor
 from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_number, write_vector
 
@@ -21,7 +21,7 @@ def _write_sandwich(sandwich: Any) -> Record:
         "sigma": write_number(sandwich.sigma),
         "parts": [{"weight": write_number(weight), "root": write_matrix(root)} for weight, root in sandwich.parts],
         "noise": write_number(sandwich.noise),
-        "rounding": write_matrix(sandwich.rounding) if isinstance(sandwich, Given) else None,
+        "rounding": write_matrix(sandwich.rounding) if isinstance(sandwich, GivenCovariance) else None,
     }
 
 
@@ -35,7 +35,7 @@ def _read_sandwich(field: Field, rank: int, shared: dict[str, Any], coefficient_
     }
     field["noise"].require(0 <= own["noise"] * abs(own["noise"]) < math.inf, "zero or more, with a finite square")
     if (rounding := field["rounding"].optional(Field.matrix, rank, rank)) is not None:
-        return Given(**own, rounding=rounding)
+        return GivenCovariance(**own, rounding=rounding)
     return Sandwich(**own) if coefficient_df is None else SavedCR2.of(Sandwich(**own), coefficient_df)
 
 
@@ -48,7 +48,7 @@ def _write_support(support: Support, factor: Array) -> Record:
     }
 
 
-def _read_support(field: Field, fit: Fit, unit: str) -> Support:
+def _read_support(field: Field, fit: LeastSquaresFit, unit: str) -> Support:
     p = fit.solution.predictors
     return Support(
         field["lone_axes"].optional(Field.matrix, None, fit.solution.rank),
@@ -58,7 +58,7 @@ def _read_support(field: Field, fit: Fit, unit: str) -> Support:
     )
 
 
-def write_covariance(fit: Fit, covariance: Covariance) -> Record | None:
+def write_covariance(fit: LeastSquaresFit, covariance: Covariance) -> Record | None:
     if not fit.design.specification.is_robust:
         return None
     covariance, factor, responses = covariance.of_coefficients(), coefficient_factor(fit), len(fit.design.responses)
@@ -77,7 +77,7 @@ def write_covariance(fit: Fit, covariance: Covariance) -> Record | None:
     }
 
 
-def read_covariance(field: Field, fit: Fit) -> Covariance:
+def read_covariance(field: Field, fit: LeastSquaresFit) -> Covariance:
     p, m = fit.solution.predictors, len(fit.design.responses)
     notes, clusters = field["notes"].texts(), field["clusters"].optional(Field.integer, 2)
     field["notes"].require(notes, "a list of one or more")

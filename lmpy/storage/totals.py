@@ -8,7 +8,7 @@ from lmpy.data.values import Factor, Numbers
 from lmpy.design.cells import CellCounts, Cells
 from lmpy.design.data_summary import ColumnSummary, DataSummary, seasons, source_columns
 from lmpy.design.design import Design
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import residual_factor
 from lmpy.fit.totals import ResidualSummary, RowTotals
 from lmpy.inference.summary import has_uneven_weights, residual_quartiles
@@ -64,7 +64,7 @@ def _read_cells(field: Field, columns: dict[str, ColumnSummary]) -> CellCounts:
     return CellCounts(levels, Cells(codes, len(weights)), weights)
 
 
-def write_totals(fit: Fit, hidden: Collection[str]) -> Record:
+def write_totals(fit: LeastSquaresFit, hidden: Collection[str]) -> Record:
     totals, summary = fit.totals, fit.data_summary.without_levels(hidden).bounded()
     return {
         "fitted": int(totals.rows),
@@ -86,7 +86,7 @@ def read_totals(field: Field, design: Design, nobs: int) -> RowTotals:
     return RowTotals(rows, field["dropped"].integer(), field["sum_log_weights"].number(), checksum, summary)
 
 
-def write_residuals(fit: Fit) -> Record:
+def write_residuals(fit: LeastSquaresFit) -> Record:
     is_lost = not fit.solution.has_residual_factor and len(fit.design.responses) <= MAX_JOINT_RESPONSES
     triangle = residual_factor(fit) if is_lost and fit.has_rows else fit.residual_summary.triangle
     return {

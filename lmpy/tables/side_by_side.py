@@ -24,12 +24,11 @@ from lmpy.common.options import (
 )
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels as as_index
-from lmpy.fit import likelihood
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.formula.terms import grouping
 from lmpy.inference.coefficients import slope_units
 from lmpy.inference.estimates import FStatistic, coefficient_estimates
-from lmpy.inference.summary import overall_test, r_squared, within_r_squared
+from lmpy.inference.summary import overall_test
 from lmpy.linear_model import LinearModel
 from lmpy.regression import linear_models
 from lmpy.report.layout import Part
@@ -60,29 +59,29 @@ StatisticNames: TypeAlias = Annotated[StatisticName | Sequence[StatisticName], r
 
 class Statistic(NamedTuple):
     label: str
-    of: Callable[[Fit, Covariance], float]
+    of: Callable[[LeastSquaresFit, Covariance], float]
     is_count: bool = False
 
 
-def _of_f_test(part: Callable[[FStatistic], float]) -> Callable[[Fit, Covariance], float]:
+def _of_f_test(part: Callable[[FStatistic], float]) -> Callable[[LeastSquaresFit, Covariance], float]:
     return lambda fit, covariance: part(test) if (test := overall_test(fit, covariance)) else math.nan
 
 
 STATISTICS: dict[str, Statistic] = {
     "nobs": Statistic("Observations", lambda fit, _: fit.nobs, is_count=True),
-    "r.squared": Statistic("R-squared", lambda fit, _: r_squared(fit)[0]),
-    "adj.r.squared": Statistic("Adj. R-squared", lambda fit, _: r_squared(fit)[1]),
+    "r.squared": Statistic("R-squared", lambda fit, _: fit.r_squared[0]),
+    "adj.r.squared": Statistic("Adj. R-squared", lambda fit, _: fit.adj_r_squared[0]),
     "within.r.squared": Statistic(
-        "Within R-squared", lambda fit, _: within_r_squared(fit) if fit.design.absorbed else math.nan
+        "Within R-squared", lambda fit, _: fit.within_r_squared[0] if fit.design.absorbed else math.nan
     ),
     "sigma": Statistic("Residual SE", lambda fit, _: fit.sigma),
     "statistic": Statistic("F statistic", _of_f_test(lambda test: test.value)),
     "p.value": Statistic("F p-value", _of_f_test(lambda test: test.p_value)),
     "df": Statistic("Model df", _of_f_test(lambda test: test.numdf), is_count=True),
     "df.residual": Statistic("Residual df", lambda fit, _: fit.df_residual, is_count=True),
-    "logLik": Statistic("Log likelihood", lambda fit, _: likelihood.loglik(fit)),
-    "AIC": Statistic("AIC", lambda fit, _: likelihood.criterion(fit, 2)),
-    "BIC": Statistic("BIC", lambda fit, _: likelihood.criterion(fit, math.log(fit.nobs))),
+    "logLik": Statistic("Log likelihood", lambda fit, _: fit.logliks[0]),
+    "AIC": Statistic("AIC", lambda fit, _: fit.criterion(2)[0]),
+    "BIC": Statistic("BIC", lambda fit, _: fit.criterion(math.log(fit.nobs))[0]),
     "deviance": Statistic("Residual SS", lambda fit, _: fit.rss),
 }
 COUNTS = {each.label for each in STATISTICS.values() if each.is_count}
@@ -210,7 +209,7 @@ def _statistic_cell(name: str, value: float, decimals: int) -> Cell:
     return statistic_cell(value, name in COUNTS, decimals)
 
 
-def _absorbed(fits: Mapping[str, Fit]) -> pd.DataFrame:
+def _absorbed(fits: Mapping[str, LeastSquaresFit]) -> pd.DataFrame:
     """Which fits absorb each factor. a:b and b:a are one row, and so are a and factor(a)."""
     names: dict[frozenset[str], str] = {}
     keys = {}
@@ -222,7 +221,7 @@ def _absorbed(fits: Mapping[str, Fit]) -> pd.DataFrame:
     return pd.DataFrame(columns, as_index(list(names.values())), dtype=bool)
 
 
-def _statistics(fits: Mapping[str, tuple[Fit, Covariance]], names: Names | None) -> pd.DataFrame:
+def _statistics(fits: Mapping[str, tuple[LeastSquaresFit, Covariance]], names: Names | None) -> pd.DataFrame:
     if names is None:
         absorbs = any(fit.design.absorbed for fit, _ in fits.values())
         names = ["nobs", "r.squared", "adj.r.squared", "within.r.squared", "sigma"]
@@ -239,7 +238,7 @@ def _legend(stars: Sequence[float], conf_int: bool, level: float) -> str:
     return f"{under} {', '.join(reversed(marks))}".strip()
 
 
-def _covariance_notes(fits: Mapping[str, tuple[Fit, Covariance]]) -> list[str]:
+def _covariance_notes(fits: Mapping[str, tuple[LeastSquaresFit, Covariance]]) -> list[str]:
     """Each note once, with the headings of the fits that it is about, unless it is about them all."""
     headings: dict[str, list[str]] = {}
     for heading, (_, covariance) in fits.items():
@@ -252,7 +251,7 @@ def _covariance_notes(fits: Mapping[str, tuple[Fit, Covariance]]) -> list[str]:
 
 
 def _aliasing_note(
-    heading: str, fit: Fit, names: Sequence[str], labels: Mapping[str, str], shown: pd.Index
+    heading: str, fit: LeastSquaresFit, names: Sequence[str], labels: Mapping[str, str], shown: pd.Index
 ) -> list[str]:
     """Say which of the `shown` coefficients the data do not determine. `names` are the fit's rows in the table."""
     dependent, aliased = fit.dependence(pd.Index(names).isin(shown))
@@ -263,7 +262,7 @@ def _aliasing_note(
     return [f"In {heading}, the data do not determine {these}: the values depend on the aliased {others}."]
 
 
-def _cautions(fits: Sequence[Fit], statistics: pd.DataFrame) -> list[str]:
+def _cautions(fits: Sequence[LeastSquaresFit], statistics: pd.DataFrame) -> list[str]:
     """The unit of any time's slope, and which statistics cannot be compared along their rows."""
     notes = list(dict.fromkeys(note for fit in fits for note in slope_units(fit.design)))
     likelihoods = [STATISTICS[name].label for name in ("logLik", "AIC", "BIC", "deviance")]
@@ -274,7 +273,7 @@ def _cautions(fits: Sequence[Fit], statistics: pd.DataFrame) -> list[str]:
 
 
 def side_by_side(
-    fits: Mapping[str, tuple[Fit, Covariance]],
+    fits: Mapping[str, tuple[LeastSquaresFit, Covariance]],
     *,
     keep: Names | None,
     drop: Names | None,

@@ -20,7 +20,7 @@ from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, warn
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.report.fits import brief
 from lmpy.report.layout import wrap_code
@@ -35,7 +35,7 @@ def _same_labels(a: pd.Index, b: pd.Index) -> bool:
     return a.equals(b) or bool(a.isin(b).all())
 
 
-def check_same_rows(fits: Sequence[Fit]) -> None:
+def check_same_rows(fits: Sequence[LeastSquaresFit]) -> None:
     """Raise an error unless all the fits have the same rows, responses and weights."""
     for (i, a), (j, b) in combinations(enumerate(fits, 1), 2):
         both = f"Models {i} and {j}"
@@ -49,18 +49,18 @@ def check_same_rows(fits: Sequence[Fit]) -> None:
             raise DataError(f"{both} have different responses or weights, so their sums of squares do not compare.")
 
 
-def _difference_in_df_is_exact(a: Fit, b: Fit) -> bool:
+def _difference_in_df_is_exact(a: LeastSquaresFit, b: LeastSquaresFit) -> bool:
     """Where the df are only bounds, their difference is still exact if the same factors are absorbed."""
     same_factors = set(a.design.terms.absorbed_labels) == set(b.design.terms.absorbed_labels)
     return same_factors or (a.df_is_exact and b.df_is_exact)
 
 
-def _pairs(fits: Sequence[Fit]) -> list[list[int]]:
+def _pairs(fits: Sequence[LeastSquaresFit]) -> list[list[int]]:
     """Return the positions of each two neighbours, with the smaller model first."""
     return [sorted(pair, key=lambda i: -fits[i].df_residual) for pair in pairwise(range(len(fits)))]
 
 
-def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
+def _untestable(fits: Sequence[LeastSquaresFit], largest: LeastSquaresFit) -> tuple[Array, list[str]]:
     """Which rows of a comparison have no F test, and why.
 
     A test needs one of its two fits to be nested in the other, and both in the largest, which gives the variance.
@@ -88,7 +88,9 @@ def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
     return untestable, notes
 
 
-def _robust_covariances(fits: Sequence[Fit], covariance_of: Callable[[int], Covariance]) -> dict[int, Covariance]:
+def _robust_covariances(
+    fits: Sequence[LeastSquaresFit], covariance_of: Callable[[int], Covariance]
+) -> dict[int, Covariance]:
     """Return the covariance of the larger fit of each pair, by its position, or none if the tests are classical."""
     covariances = {large: covariance_of(large) for _, large in _pairs(fits)}
     if all(each.is_robust for each in covariances.values()):
@@ -102,7 +104,7 @@ def _robust_covariances(fits: Sequence[Fit], covariance_of: Callable[[int], Cova
 
 
 def _wald_tests(
-    fits: Sequence[Fit], covariances: dict[int, Covariance], untestable: Array
+    fits: Sequence[LeastSquaresFit], covariances: dict[int, Covariance], untestable: Array
 ) -> tuple[Array, Array, list[str]]:
     """Return F and its p-value for each fit against the one before and for each response, and the notes on them."""
     f, p = np.full((2, len(fits), len(fits[0].design.responses)), np.nan)
@@ -120,7 +122,9 @@ def _wald_tests(
     return f, p, notes
 
 
-def compare(fits: Sequence[Fit], test: str | None, covariance_of: Callable[[int], Covariance]) -> AnovaTable:
+def compare(
+    fits: Sequence[LeastSquaresFit], test: str | None, covariance_of: Callable[[int], Covariance]
+) -> AnovaTable:
     """Test each fit against the one before: F = (ΔRSS / Δdf) / σ², with σ from the largest fit.
 
     `covariance_of` gives the covariance of the fit at a position. A robust one makes F a Wald test.

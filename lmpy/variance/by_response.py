@@ -14,7 +14,7 @@ import pandas as pd
 
 from lmpy.common.blas import Array
 from lmpy.data.labels import labels
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
 from lmpy.report.fits import more_responses, responses_shown
@@ -58,7 +58,7 @@ def long_table(
     return pd.DataFrame({name: np.broadcast_to(each, shape).ravel("F") for name, each in columns.items()}, index)
 
 
-def compare_each(fits: Sequence[Fit], largest: Fit, untestable: Array) -> dict[str, Array]:
+def compare_each(fits: Sequence[LeastSquaresFit], largest: LeastSquaresFit, untestable: Array) -> dict[str, Array]:
     """Each fit against the one before, for each response: F = (ΔRSS / Δdf) / σ², with σ from the largest fit."""
     df, rss = np.array([[fit.df_residual] for fit in fits]), np.array([fit.residual_lengths**2 for fit in fits])
     extra_df, extra_ss = (0.0 - np.diff(each, axis=0, prepend=np.nan) for each in (df, rss))

@@ -33,7 +33,7 @@ from lmpy.data.labels import labels
 from lmpy.data.values import Numbers
 from lmpy.design.design import Categories, Design, crossed
 from lmpy.design.recode import change_of_coding, change_within
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
@@ -54,18 +54,18 @@ LACKS_MARGINS = (
 )
 
 
-def bound_notes(*fits: Fit) -> list[str]:
+def bound_notes(*fits: LeastSquaresFit) -> list[str]:
     is_exact = all(fit.df_is_exact for fit in fits)
     return [] if is_exact else ["The residual df are a lower bound: some absorbed levels may repeat others."]
 
 
-def absorbed_notes(fit: Fit) -> list[str]:
+def absorbed_notes(fit: LeastSquaresFit) -> list[str]:
     names = ", ".join(factor.name for factor in fit.design.absorbed)
     absorbed = [f"Each term is tested after the absorbed factors: {names}"] if names else []
     return [*absorbed, *bound_notes(fit)]
 
 
-def _type_1_effects(fit: Fit) -> dict[str, Array]:
+def _type_1_effects(fit: LeastSquaresFit) -> dict[str, Array]:
     """Each term's elements of Q'y, with the columns in the formula's order."""
     effects, terms = fit.solution.effects, fit.design.assign[fit.solution.kept]
     names = ("(Intercept)", *fit.design.terms.labels)
@@ -78,7 +78,7 @@ def not_containing(design: Design, term: int) -> Array:
     return np.flatnonzero(~np.isin(design.assign, [j + 1 for j, other in enumerate(terms) if terms[term] <= other]))
 
 
-def _type_2_effects(fit: Fit) -> dict[str, Array]:
+def _type_2_effects(fit: LeastSquaresFit) -> dict[str, Array]:
     """Each term's effects after all the terms that do not contain it."""
     design = fit.design
     return {
@@ -96,7 +96,7 @@ def _summing_to_zero(factor: Categories) -> Categories:
     return replace(factor, contrast=Contrast("custom", custom=matrix - matrix.mean(axis=0)))
 
 
-def _values_of_number(fit: Fit, text: str) -> Array:
+def _values_of_number(fit: LeastSquaresFit, text: str) -> Array:
     """The values of a numeric variable: on the fitted rows, or without them along the range of its one column."""
     design = fit.design
     if fit.has_rows:
@@ -114,7 +114,7 @@ def _values_of_number(fit: Fit, text: str) -> Array:
     return design.encode({text: value}, [text])[text]
 
 
-def warn_if_tested_at_zero(fit: Fit) -> None:
+def warn_if_tested_at_zero(fit: LeastSquaresFit) -> None:
     """Warn where type 3 tests a term at the zero of an interacting number, and zero is outside that number's range."""
     design = fit.design
     terms = dict(zip(design.terms.labels, map(set, design.terms.terms)))
@@ -131,7 +131,7 @@ def warn_if_tested_at_zero(fit: Fit) -> None:
             )
 
 
-def type_3_design(fit: Fit) -> Design:
+def type_3_design(fit: LeastSquaresFit) -> Design:
     """The design in which each factor's effects sum to zero. Every type 3 test starts here."""
     design = fit.design
     if fit.solution.rank < fit.solution.predictors:
@@ -141,7 +141,7 @@ def type_3_design(fit: Fit) -> Design:
     return replace(design, variables=design.variables | recoded)
 
 
-def type_3_coding(fit: Fit) -> tuple[Design, Recoding | None]:
+def type_3_coding(fit: LeastSquaresFit) -> tuple[Design, Recoding | None]:
     """That design, and the change to it if there are any factors."""
     design = type_3_design(fit)
     if not design.factors:
@@ -151,7 +151,7 @@ def type_3_coding(fit: Fit) -> tuple[Design, Recoding | None]:
     return design, change
 
 
-def _type_3_coefficients(fit: Fit) -> tuple[Design, Array, Array]:
+def _type_3_coefficients(fit: LeastSquaresFit) -> tuple[Design, Array, Array]:
     """That design, with its coefficients and their covariance factor."""
     solution = fit.solution
     if fit.design.absorbed and fit.design.factors:
@@ -167,7 +167,7 @@ def _type_3_coefficients(fit: Fit) -> tuple[Design, Array, Array]:
     return design, solution.coef, solution.covariance_factor
 
 
-def _type_3_effects(fit: Fit) -> dict[str, Array]:
+def _type_3_effects(fit: LeastSquaresFit) -> dict[str, Array]:
     """For a term's coefficients b, with covariance σ²TᵀT, the effects are T⁻ᵀb. So SS = bᵀ(TᵀT)⁻¹b."""
     design, coef, factor = _type_3_coefficients(fit)
     effects = {}
@@ -178,7 +178,7 @@ def _type_3_effects(fit: Fit) -> dict[str, Array]:
     return effects
 
 
-def _why_aliased(fit: Fit) -> str:
+def _why_aliased(fit: LeastSquaresFit) -> str:
     """The cause of aliasing for an error message: empty cells if there are any, or else the columns."""
     design = fit.design
     sets = {tuple(text for text in term if text in design.factors) for term in design.terms.terms}
@@ -188,7 +188,7 @@ def _why_aliased(fit: Fit) -> str:
     return f"these are aliased: {first_few(design.names[j] for j in fit.solution.aliased)}"
 
 
-def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
+def _empty_cells(fit: LeastSquaresFit, factors: tuple[str, ...]) -> list[str]:
     """The combinations of levels with no rows. Without the rows, they are the indicator columns of norm 0."""
     design = fit.design
     cells: Design = design.with_terms(replace(design.terms, terms=(factors,), intercept=False))
@@ -208,12 +208,12 @@ def type_number(kind: int | str) -> int:
     return int(kind) if str(kind).isdigit() else len(str(kind))  # "III" is 3.
 
 
-def term_effects(fit: Fit, kind: int | str) -> dict[str, Array]:
+def term_effects(fit: LeastSquaresFit, kind: int | str) -> dict[str, Array]:
     """Each term's effects, whose squares add up to its sum of squares of this type."""
     return (_type_1_effects, _type_2_effects, _type_3_effects)[type_number(kind) - 1](fit)
 
 
-def anova(fit: Fit, kind: int | str, test: str | None) -> AnovaTable:
+def anova(fit: LeastSquaresFit, kind: int | str, test: str | None) -> AnovaTable:
     """The table of type `kind`. Each term has F = (SS / df) / σ², where SS = Σ effects²."""
     number, effects = type_number(kind), term_effects(fit, kind)
     title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")

@@ -22,7 +22,7 @@ from lmpy.common.blas import Array, matmul, norms, solve_triangle
 from lmpy.common.errors import DataError
 from lmpy.common.options import choose
 from lmpy.data.labels import labels
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import refuse_too_many_responses, residual_factor
 from lmpy.inference.distributions import f_p_value
 
@@ -67,7 +67,7 @@ def roy(eigenvalues: Array, df: int, df_residual: int) -> Test:
 TESTS = {"Pillai": pillai, "Wilks": wilks, "Hotelling-Lawley": hotelling_lawley, "Roy": roy}
 
 
-def _error_factor(fit: Fit) -> Array:
+def _error_factor(fit: LeastSquaresFit) -> Array:
     """R with E = RᵀR, after refusing an E that is too large or has no inverse."""
     instead = 'For a test of each response, pass test="F".'
     refuse_too_many_responses(fit, "MANOVA", instead)
@@ -88,7 +88,7 @@ def _whitened(residual: Array, rows: Array) -> Array:
     return matmul(whitened, whitened.T)
 
 
-def _tests(fit: Fit, hypotheses: list[tuple[Array, int] | None], test: str) -> dict[str, Array]:
+def _tests(fit: LeastSquaresFit, hypotheses: list[tuple[Array, int] | None], test: str) -> dict[str, Array]:
     """The table's test columns. Each hypothesis is a whitened H and its df, or None for a row with no test."""
     statistic = TESTS[choose("test", test, TESTS)]
     rows = [
@@ -101,7 +101,7 @@ def _tests(fit: Fit, hypotheses: list[tuple[Array, int] | None], test: str) -> d
     return {test: value, "approx F": f, "num Df": df1, "den Df": df2, "Pr(>F)": f_p_value(f, df1, df2)}
 
 
-def by_term(fit: Fit, effects: dict[str, Array], test: str) -> pd.DataFrame:
+def by_term(fit: LeastSquaresFit, effects: dict[str, Array], test: str) -> pd.DataFrame:
     """A test of each term, with H the cross-product of the term's effects."""
     error = _error_factor(fit)
     tests = _tests(fit, [*((_whitened(error, each), len(each)) for each in effects.values()), None], test)
@@ -109,7 +109,7 @@ def by_term(fit: Fit, effects: dict[str, Array], test: str) -> pd.DataFrame:
     return pd.DataFrame({"Df": df} | tests, labels([*effects, "Residuals"]))
 
 
-def by_model(fits: Sequence[Fit], largest: Fit, test: str, untestable: Array) -> pd.DataFrame:
+def by_model(fits: Sequence[LeastSquaresFit], largest: LeastSquaresFit, test: str, untestable: Array) -> pd.DataFrame:
     """A test of each fit against the one before, with H = E₀ − E₁. The generalised variance is det(E)^(1/p) / v."""
     df = np.array([fit.df_residual for fit in fits])
     error = _error_factor(largest)

@@ -23,7 +23,7 @@ from lmpy.covariance.singletons import lies_within
 from lmpy.data.values import Factor, Numbers, Value, as_vector
 from lmpy.design.design import Covariate, Design
 from lmpy.design.recode import change_of_coding, change_within
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
@@ -35,7 +35,7 @@ from lmpy.variance.wald import Restrictions
 TOLERANCE = 1e-5
 
 
-def is_nested(small: Fit, large: Fit) -> bool | None:
+def is_nested(small: LeastSquaresFit, large: LeastSquaresFit) -> bool | None:
     """Whether `small` is nested in `large`, for fits to the same rows. None if that needs rows that were not kept."""
     order = _row_order(small, large)
     if order is not None:
@@ -43,7 +43,7 @@ def is_nested(small: Fit, large: Fit) -> bool | None:
     return any(_gives_same_rss(small, large, *each) for each in _candidate_maps(small, large)) or None
 
 
-def restrictions(small: Fit, large: Fit) -> Restrictions | None:
+def restrictions(small: LeastSquaresFit, large: LeastSquaresFit) -> Restrictions | None:
     """Return the restrictions that turn `large` into `small`, which is nested in it.
 
     They say that the effects are zero in the directions that the larger fit has and the smaller lacks. The answer is
@@ -70,7 +70,7 @@ def restrictions(small: Fit, large: Fit) -> Restrictions | None:
     return Restrictions(matmul(directions, matmul(q.T, weighted_residuals(small, "anova()"))), directions)
 
 
-def _row_order(small: Fit, large: Fit) -> Array | None:
+def _row_order(small: LeastSquaresFit, large: LeastSquaresFit) -> Array | None:
     """The position in `small` of each row of `large`, or None if the rows cannot be matched."""
     if not (small.has_rows and large.has_rows):
         return None
@@ -81,7 +81,7 @@ def _row_order(small: Fit, large: Fit) -> Array | None:
     return order if np.array_equal(a.response.matrix[order], b.response.matrix) else None
 
 
-def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
+def _nested_on_rows(small: LeastSquaresFit, large: LeastSquaresFit, order: Array) -> bool:
     """Whether regressing X₀ and the difference of the offsets on X₁ leaves no residual."""
     # A random combination of the smaller fit's columns is outside the larger space if any one of them is.
     rng = np.random.default_rng(0)
@@ -101,18 +101,18 @@ def _nested_on_rows(small: Fit, large: Fit, order: Array) -> bool:
     return bool(np.all(norms(_unexplained(large, columns)) <= allowed))
 
 
-def _unexplained(fit: Fit, columns: Array) -> Array:
+def _unexplained(fit: LeastSquaresFit, columns: Array) -> Array:
     """Return the residuals of these columns from the fit's √w·X and any absorbed factors."""
     return fit.solution.unexplained(solver_matrix(fit, "anova()", weighted=True), columns)
 
 
-def _weighted_offset(fit: Fit) -> Array:
+def _weighted_offset(fit: LeastSquaresFit) -> Array:
     """√w × offset."""
     offset = fit.frame().offset
     return fit.frame().root_weights * (0.0 if offset is None else offset)
 
 
-def _gives_same_rss(small: Fit, large: Fit, change: Array, offset: Array) -> bool:
+def _gives_same_rss(small: LeastSquaresFit, large: LeastSquaresFit, change: Array, offset: Array) -> bool:
     """Whether regressing y − X₁·offset on X₁·change leaves the residuals of `small`."""
     r, effects, rank = large.solution.r, large.solution.effects, small.solution.rank
     rows = np.hstack([matmul(r, change[:, small.solution.kept]), effects - matmul(r, offset)])
@@ -120,7 +120,7 @@ def _gives_same_rss(small: Fit, large: Fit, change: Array, offset: Array) -> boo
     return bool(np.all(np.abs(lengths - small.residual_lengths) <= 1e-9 * lengths + 1e-13 * norms(effects)))
 
 
-def _candidate_maps(small: Fit, large: Fit) -> Iterator[tuple[Array, Array]]:
+def _candidate_maps(small: LeastSquaresFit, large: LeastSquaresFit) -> Iterator[tuple[Array, Array]]:
     """Candidates for M and m: from the terms, and then by least squares on randomly generated rows."""
     old, new = large.design, small.design
     same_variables = _levels_and_widths(new).items() <= _levels_and_widths(old).items()
@@ -152,7 +152,7 @@ def _levels_and_widths(design: Design) -> dict[str, set[str] | int]:
     return {text: len(each.suffixes) if isinstance(each, Covariate) else set(each.levels) for text, each in variables}
 
 
-def _random_columns(small: Fit, large: Fit, size: int) -> dict[str, Value]:
+def _random_columns(small: LeastSquaresFit, large: LeastSquaresFit, size: int) -> dict[str, Value]:
     """Random levels, and numbers on several scales about each column's mean."""
     rng = np.random.default_rng(0)
     columns: dict[str, Value] = {}

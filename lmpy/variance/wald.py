@@ -24,7 +24,7 @@ from lmpy.common.errors import DataError, LmpyError
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels
 from lmpy.design.recode import change_of_coding, change_within
-from lmpy.fit.fit import Fit
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import coefficient_factor
@@ -37,7 +37,7 @@ from lmpy.variance.by_response import ResponseTests, long_table
 WALD_NOTE = "Each F is a Wald test with the larger model's covariance, and not a ratio of sums of squares."
 
 
-def only_columns(fit: Fit, columns: Array) -> Array:
+def only_columns(fit: LeastSquaresFit, columns: Array) -> Array:
     """L, on the kept coefficients, for the hypothesis that these columns of X are enough."""
     solution = fit.solution
     others = np.setdiff1d(np.arange(solution.predictors), columns)
@@ -50,14 +50,14 @@ def only_columns(fit: Fit, columns: Array) -> Array:
     return matmul(directions[:, solution.rank - number :].T, r[:, solution.kept])
 
 
-def _type_2_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
+def _type_2_hypotheses(fit: LeastSquaresFit) -> Iterator[tuple[str, Array, Array]]:
     """Each term's name, its L with the terms that contain it, and the L of those alone."""
     for term, name in enumerate(fit.design.terms.labels):
         before = by_term.not_containing(fit.design, term)
         yield name, only_columns(fit, before), only_columns(fit, np.union1d(before, fit.design.columns_of(term)))
 
 
-def _type_3_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
+def _type_3_hypotheses(fit: LeastSquaresFit) -> Iterator[tuple[str, Array, Array]]:
     """The same, where X = X₃·back for the design X₃ whose effects sum to zero, so that β₃ = back·β."""
     design = by_term.type_3_design(fit)
     back: Array | None = np.eye(fit.solution.rank)
@@ -78,7 +78,7 @@ class Restrictions(NamedTuple):
     factor: Array
 
     @classmethod
-    def of(cls, fit: Fit, matrix: Array) -> "Restrictions":
+    def of(cls, fit: LeastSquaresFit, matrix: Array) -> "Restrictions":
         return cls(matmul(matrix, fit.solution.coef), matmul(matrix, fit.solution.covariance_factor))
 
     def statistics(self, covariance: Covariance) -> Array:
@@ -100,7 +100,7 @@ class WaldTest(NamedTuple):
 
 
 def wald_test(
-    fit: Fit, name: str, tested: Restrictions, covariance: Covariance, given: Restrictions | None = None
+    fit: LeastSquaresFit, name: str, tested: Restrictions, covariance: Covariance, given: Restrictions | None = None
 ) -> WaldTest:
     """Test some restrictions on a fit, or what they add to the `given` ones, which they must imply."""
     given = given or Restrictions(tested.values[:0], tested.factor[:0])
@@ -120,7 +120,7 @@ def _are_set_to_zero(coefficients: Array, tested: Array) -> Array:
     return within > (1 - 1e-9) * norms(coefficients, axis=1)
 
 
-def _warn_of_support(fit: Fit, name: str, tested: Array, covariance: Covariance) -> None:
+def _warn_of_support(fit: LeastSquaresFit, name: str, tested: Array, covariance: Covariance) -> None:
     """Warn once if one cluster or few inform any of the restrictions, or any coefficient that they set to zero."""
     support = covariance.support
     coefficients = coefficient_factor(fit)
@@ -133,7 +133,7 @@ def _warn_of_support(fit: Fit, name: str, tested: Array, covariance: Covariance)
     support.warn_of(np.array([on_one]), np.array([on_few and not on_one]), [name])
 
 
-def _df_of_t(fit: Fit, tested: Array, given: Array, covariance: Covariance) -> float:
+def _df_of_t(fit: LeastSquaresFit, tested: Array, given: Array, covariance: Covariance) -> float:
     """Return the df of the one restriction that `tested` adds to `given`. Its F is t², and under CR2 t has its own."""
     basis = np.linalg.qr(tested.T)[0]
     added = matmul(basis, np.linalg.qr(matmul(basis.T, given.T), "complete")[0][:, -1:]).T
@@ -153,7 +153,7 @@ def refuse_sequential(covariance: Covariance) -> None:
         )
 
 
-def refuse_multivariate(fit: Fit, test: str | None) -> None:
+def refuse_multivariate(fit: LeastSquaresFit, test: str | None) -> None:
     """Raise an error unless the test is F, which is the only one that has a robust form."""
     if fit.is_multivariate and test != "F":
         raise LmpyError(
@@ -163,7 +163,7 @@ def refuse_multivariate(fit: Fit, test: str | None) -> None:
     by_term.refuse_test(test)
 
 
-def wald_anova(fit: Fit, kind: int | str, test: str | None, covariance: Covariance) -> AnovaTable:
+def wald_anova(fit: LeastSquaresFit, kind: int | str, test: str | None, covariance: Covariance) -> AnovaTable:
     """The table of type `kind`. It has no sums of squares, unless the covariance is the classical one."""
     if not covariance.is_robust:
         return by_term.anova(fit, kind, test)

@@ -3,7 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from lmpy.assumptions_.functions import (
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import lmpy
+from lmpy import DataError, LmpyError, datasets, lm
+from lmpy.assumptions.functions import (
     bgtest,
     boxcox,
     bptest,
@@ -13,11 +18,6 @@ from lmpy.assumptions_.functions import (
     resettest,
     shapiro_test,
 )
-from numpy.testing import assert_allclose
-from scipy import special, stats
-
-import lmpy
-from lmpy import DataError, LmpyError, datasets, lm
 from lmpy.assumptions.serial_correlation import probability_negative
 from tests.support import peak_mb, simulated
 

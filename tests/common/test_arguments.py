@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from lmpy import DataError, FormulaError, LmpyError, datasets, lm
-
-from .support import simulated
+from tests.support import simulated
 
 DATA = simulated().assign(
     gap=[np.nan] * 3 + [1.5] * 77, far=[np.inf] + [1.0] * 79, count=np.arange(80), same="only", gone=np.nan

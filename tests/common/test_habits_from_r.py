@@ -5,8 +5,7 @@ import re
 import pytest
 
 from lmpy import LmpyError, biglm, lm
-
-from .support import simulated
+from tests.support import simulated
 
 DATA = simulated(rows=120)
 

@@ -9,8 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import FormulaError, lm
-
-from .support import simulated
+from tests.support import simulated
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,7 @@ from numpy.testing import assert_allclose
 
 import lmpy
 from lmpy import LmpyError, lm
-
-from .support import simulated
+from tests.support import simulated
 
 DATA = simulated(rows=30)
 FIT = lm("y ~ x + a", DATA)

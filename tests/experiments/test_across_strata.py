@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import LmpyWarning, aov, datasets, lm
-from tests.variance.obrien_kaiser import FORMULA, SCORES
+from tests.experiments.obrien_kaiser import FORMULA, SCORES
 
 pytestmark = pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")
 OATS = datasets.load("oats")

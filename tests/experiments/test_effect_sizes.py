@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import LmpyError, aov, biglm, datasets, effect_sizes, lm
-from tests.variance.obrien_kaiser import FORMULA, SCORES
+from tests.experiments.obrien_kaiser import FORMULA, SCORES
 
 CARS = datasets.load("mtcars")
 BY_TYPE = {

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from lmpy import LmpyError, LmpyWarning, aov, datasets, effect_sizes
-from tests.variance.obrien_kaiser import FORMULA, SCORES
+from tests.experiments.obrien_kaiser import FORMULA, SCORES
 
 pytestmark = pytest.mark.filterwarnings("error")
 TRIALS = pd.MultiIndex.from_product([range(8), ["a", "b"], range(20)], names=["id", "cond", "trial"]).to_frame(False)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmpy import LmpyWarning, aov, datasets, lm, tukey_hsd
-from tests.variance.obrien_kaiser import FORMULA, SCORES
+from tests.experiments.obrien_kaiser import FORMULA, SCORES
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:These levels of id", "ignore:The groups are of unequal")
 PRETEST = SCORES.query("phase == 'pre'").reset_index(drop=True)

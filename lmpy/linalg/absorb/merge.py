@@ -45,7 +45,7 @@ from lmpy.linalg.triangle import Recoding, Triangle
 
 
 @dataclass(frozen=True)
-class Part:
+class AbsorbedRows:
     """All that least squares needs of some rows of [Z, Y] and their dummies.
 
     Attributes
@@ -73,7 +73,7 @@ class Part:
         """About how many numbers it holds."""
         return int(self.effects.size + self.tables.cross.size + self.triangle.r.size)
 
-    def _times(self, m: Array) -> "Part":
+    def _times(self, m: Array) -> "AbsorbedRows":
         """The part for the predictors [1, Z]·M. Multiples of the ones go into the shift, where they round nothing."""
         p = self.triangle.predictors
 
@@ -87,7 +87,7 @@ class Part:
         )
         return replace(self, effects=changed(self.effects), shift=shift, triangle=triangle)
 
-    def measured_from(self, origins: Origins) -> "Part":
+    def measured_from(self, origins: Origins) -> "AbsorbedRows":
         """The part for other origins. Moving one down by c multiplies [1, Z] by I + c·D."""
         if not origins and not self.origins:
             return self
@@ -97,7 +97,7 @@ class Part:
             m[:, columns] += (before - after) * matmul(m, margins)
         return replace(self._times(m[:, 1:]), origins=origins)
 
-    def recoded(self, change: Recoding) -> "Part":
+    def recoded(self, change: Recoding) -> "AbsorbedRows":
         """The part for another coding of [1, X]. An origin stays if the new terms have its margins before it."""
         in_products = {name for term in change.new if len(term) > 1 for name in term}
         ranges, origins = {name: ends for name, ends in self.ranges.items() if name in in_products}, {}
@@ -146,7 +146,7 @@ class Part:
 class MergedSolution(AbsorbedSolution):
     """A solution that keeps its `part`, so that it can take in more rows, or be solved for fewer terms."""
 
-    part: Part
+    part: AbsorbedRows
 
     def response(self, j: int) -> "MergedSolution":
         part, columns = self.part, np.append(np.arange(self.predictors), self.predictors + j)
@@ -156,7 +156,9 @@ class MergedSolution(AbsorbedSolution):
         return replace(cast(MergedSolution, super().response(j)), part=own)
 
 
-def reduce_part(matrix: LazyMatrix, responses: int, codes: Sequence[Array], sizes: Sequence[int], method: str) -> Part:
+def reduce_part(
+    matrix: LazyMatrix, responses: int, codes: Sequence[Array], sizes: Sequence[int], method: str
+) -> AbsorbedRows:
     """Reduce some rows of √w·[X, Y], which has no intercept, given each factor's levels in them."""
     root = matrix.sqrt_weights
     used = slice(None) if root is None or root.all() else np.flatnonzero(root)
@@ -167,7 +169,9 @@ def reduce_part(matrix: LazyMatrix, responses: int, codes: Sequence[Array], size
     if not len(used_codes[0]):
         shift = np.zeros(matrix.columns)
         nothing = Triangle(np.zeros((0, len(shift))), shift, 0, responses, False)
-        return Part(tables, links, unweighted, np.zeros((sum(sizes), len(shift))), shift, nothing, layout, {}, {})
+        return AbsorbedRows(
+            tables, links, unweighted, np.zeros((sum(sizes), len(shift))), shift, nothing, layout, {}, {}
+        )
     with np.errstate(over="ignore", invalid="ignore"):
         z, origins = centred(matrix)
     effects, triangle = reduce_within(z, root, responses, codes, Equations(tables, links.redundant), method)
@@ -178,7 +182,7 @@ def reduce_part(matrix: LazyMatrix, responses: int, codes: Sequence[Array], size
         if len(names) > 1 and not isinstance(values, Coded)
     }
     assert z.shift is not None
-    return Part(tables, links, unweighted, effects, z.shift, triangle, layout, origins, ranges)
+    return AbsorbedRows(tables, links, unweighted, effects, z.shift, triangle, layout, origins, ranges)
 
 
 @dataclass
@@ -189,7 +193,7 @@ class _Differences:
     be large along the null space of the part's own dummies, so δ₂ loses that first, and its redundant levels are zero.
     """
 
-    part: Part
+    part: AbsorbedRows
     places: Array
 
     def _split(self, common: Array) -> tuple[Array, Array]:
@@ -226,7 +230,7 @@ class _Differences:
         return np.vstack([means, matmul(r, rest[free])])
 
 
-def merge_parts(parts: Sequence[Part], places: Sequence[Array], sizes: Sequence[int]) -> Part:
+def merge_parts(parts: Sequence[AbsorbedRows], places: Sequence[Array], sizes: Sequence[int]) -> AbsorbedRows:
     """The part for all the rows. `places` numbers each part's levels among all those of factors with these `sizes`."""
     heaviest = max(parts, key=lambda part: part.tables.total_weight)
     tables = _added([part.tables for part in parts], places, sizes)
@@ -244,10 +248,12 @@ def merge_parts(parts: Sequence[Part], places: Sequence[Array], sizes: Sequence[
     triangle = heaviest.triangle if r is None else replace(heaviest.triangle, r=r, nobs=nobs)
     ends = {name: np.vstack([own.part.ranges[name] for own in each]) for name in heaviest.ranges}
     ranges = {name: np.array([values.min(axis=0), values.max(axis=0)]) for name, values in ends.items()}
-    return Part(tables, links, unweighted, effects, heaviest.shift, triangle, heaviest.layout, heaviest.origins, ranges)
+    return AbsorbedRows(
+        tables, links, unweighted, effects, heaviest.shift, triangle, heaviest.layout, heaviest.origins, ranges
+    )
 
 
-def _centred_as(model: Part, part: Part) -> Part:
+def _centred_as(model: AbsorbedRows, part: AbsorbedRows) -> AbsorbedRows:
     """The part with the origins and the shift of another. Any one factor can take up a constant."""
     part = part.measured_from(model.origins)
     effects = part.effects.copy("C")  # The merge picks out whole rows.

@@ -5,8 +5,8 @@ halved and then squared. Its standard error is multiplied by the slope of each s
 
 >>> from lmpy import datasets, lm
 >>> design = lm("2 * sqrt(breaks) ~ wool", datasets.load("warpbreaks"))._fit.design
->>> six = Estimates(value=np.array([6.0]), error=np.array([0.5]), df=np.array([52.0]))
->>> value, error, limits = Scale.of(design.terms.response, design).undo(six, (np.array([-1.0]), np.array([8.0])))
+>>> mean, error, limits = np.array([6.0]), np.array([0.5]), (np.array([-1.0]), np.array([8.0]))
+>>> value, error, limits = Scale.of(design.terms.response, design).undo(mean, error, limits)
 >>> np.ravel([value, error, *limits]).tolist()
 [9.0, 1.5, 0.0, 16.0]
 """
@@ -26,7 +26,6 @@ from lmpy.design.design import Design
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import Call, Chain, Name, Node, name_node
-from lmpy.inference.estimates import Estimates
 
 
 class Inverse(NamedTuple):
@@ -96,12 +95,13 @@ class Scale:
             steps += outer
         return cls(scale_name(response), tuple(steps)) if response and steps else None
 
-    def undo(self, estimates: Estimates, limits: tuple[Array, Array]) -> tuple[Array, Array, tuple[Array, Array]]:
+    def undo(self, means: Array, error: Array, limits: tuple[Array, Array]) -> tuple[Array, Array, tuple[Array, Array]]:
         """g⁻¹(value), its standard error |dg⁻¹/dx|·error, and g⁻¹ of each limit, for the transformation g.
 
         A limit that g cannot give, such as a negative square root, moves to the nearest value that it can.
         """
-        value, error, ends = estimates.value, estimates.error, np.array(limits)
+        value = means
+        ends = np.array(limits)
         with np.errstate(all="ignore"):
             for step in self.steps:
                 inverse = step.inverse()
@@ -112,7 +112,7 @@ class Scale:
                 value = np.where((value < inverse.least) | (value > inverse.greatest), np.nan, value)
                 value, error = inverse.value(value), error * np.abs(inverse.slope(value))
                 ends = inverse.value(np.clip(ends, inverse.least, inverse.greatest))
-        if lost := int(np.sum(np.isnan(value) & ~np.isnan(estimates.value))):
+        if lost := int(np.sum(np.isnan(value) & ~np.isnan(means))):
             warn(
                 f"No response gives the value of {count(lost, 'mean')} on the {self.name} scale, so the result is "
                 "NaN. Leave out type='response' to see them."
