@@ -53,13 +53,15 @@ class WithAverageEffect:
         if self.average is None:
             value, factor = solution.evaluate(rows)
             unknown = ~(np.abs(shares) < 1e-12).all(axis=1)
-            value[unknown], factor[unknown] = np.nan, np.nan
+            value[unknown] = np.nan
+            factor[unknown] = np.nan
             return value, factor
         effects, variance = self.average
         within = rows - shares * effects[:-1]
         # The subtraction leaves rounding error as large as the columns' own. An aliased column that misses its
         # combination of the kept ones by no more than that is set to it, or it would pass for not estimable.
-        kept, aliased = solution.kept, solution.aliased
+        kept = solution.kept
+        aliased = solution.aliased
         rounding = 1e-12 * solution.x_lengths[0] / math.sqrt(solution.tables.total_weight)
         slack = np.abs(shares) * (rounding[aliased] + rounding[kept] @ np.abs(solution.aliases))
         exact = within[:, kept] @ solution.aliases
@@ -76,7 +78,8 @@ def shared_axes(grid: ReferenceGrid) -> list[str]:
 
 def _shares(grid: ReferenceGrid, kept: Sequence[str], weights: MeanWeights) -> Array:
     """Each mean's share of each combination of the shared axes, which has its own average of the absorbed effects."""
-    shared, cells = shared_axes(grid), grid.cells(kept)
+    shared = shared_axes(grid)
+    cells = grid.cells(kept)
     points, owners, shares = spread(cells, needed_for(grid.shares(kept, weights), shared))
     distinct, places = points.only(name for name in shared if name in points.codes).distinct()
     check_size(cells.size, distinct.size)

@@ -53,7 +53,9 @@ class Family(NamedTuple):
 def adjusted(means: Estimates, contrasts: Contrasts, adjust: Adjustment, level: float) -> Family:
     """Estimate the contrasts of these means, and adjust them as one family."""
     estimates = contrasts.estimate(means)
-    p, t, df = estimates.p_value, np.abs(estimates.t), estimates.df
+    p = estimates.p_value
+    t = np.abs(estimates.t)
+    df = estimates.df
     tested = np.flatnonzero(~np.isnan(estimates.value))
     tests = len(tested)
     # As in R's emmeans, Tukey's k is the number of means that would have as many pairs as can be estimated.
@@ -66,7 +68,8 @@ def adjusted(means: Estimates, contrasts: Contrasts, adjust: Adjustment, level: 
         multiplier = for_each_df(lambda each: range_quantile(level, size, each), df) / math.sqrt(2)
     elif adjust == "scheffe":
         size = _rank(means.combine(contrasts.weights()[tested]))
-        p, multiplier = f_p_value(t**2 / size, size, df), np.sqrt(size * special.fdtri(size, df, level))
+        p = f_p_value(t**2 / size, size, df)
+        multiplier = np.sqrt(size * special.fdtri(size, df, level))
     elif adjust in ("dunnett", "mvt"):
         if tests > MOST_CORRELATED:
             raise LmpyError(
@@ -78,16 +81,19 @@ def adjusted(means: Estimates, contrasts: Contrasts, adjust: Adjustment, level: 
         p[tested] = [largest.p_value(t[i], df[i]) for i in tested]
         multiplier = for_each_df(lambda each: largest.quantile(level, each), df)
     elif adjust == "sidak":
-        p, multiplier = -np.expm1(special.xlog1py(tests, -p)), t_multiplier(level ** (1 / tests), df)
+        p = -np.expm1(special.xlog1py(tests, -p))
+        multiplier = t_multiplier(level ** (1 / tests), df)
     else:
-        p, multiplier = _multiplied(p, tests, adjust), t_multiplier(1 - (1 - level) / tests, df)
+        p = _multiplied(p, tests, adjust)
+        multiplier = t_multiplier(1 - (1 - level) / tests, df)
     return Family(estimates, p, estimates.within(multiplier), size)
 
 
 def _multiplied(p: Array, tests: int, adjust: Adjustment) -> Array:
     """Bonferroni's p-values, or those of the two methods that multiply each p by a number that its rank sets."""
     order = np.argsort(p)[: np.sum(~np.isnan(p))]
-    rank, result = np.arange(1, len(order) + 1), p * tests
+    rank = np.arange(1, len(order) + 1)
+    result = p * tests
     if adjust == "holm":
         result[order] = np.maximum.accumulate(p[order] * (tests - rank + 1))
     elif adjust == "fdr":
@@ -105,18 +111,18 @@ def adjustment_notes(adjust: Adjustment, families: Sequence[Family]) -> tuple[li
     """The line that names the adjustment of the intervals, and that of the p-values. Single tests have neither."""
     if adjust == "none" or all(len(each.p_value) == 1 or (adjust, each.size) == ("scheffe", 1) for each in families):
         return [], []
-    varying, size = len({family.size for family in families}) > 1, format_number(families[0].size)
+    varying = len({family.size for family in families}) > 1
+    size = format_number(families[0].size)
     if adjust == "tukey":
         family = "varying family sizes" if varying else f"comparing a family of {size} estimates"
         limits = tests = f"tukey method for {family}"
     elif adjust == "scheffe":
         limits = tests = f"scheffe method with {'varying rank' if varying else f'rank {size}'}"
     else:
-        number, method = (
-            "varying numbers of" if varying else size,
-            "bonferroni" if adjust in ("holm", "fdr") else adjust,
-        )
-        limits, tests = f"{method} method for {number} estimates", f"{adjust} method for {number} tests"
+        number = "varying numbers of" if varying else size
+        method = "bonferroni" if adjust in ("holm", "fdr") else adjust
+        limits = f"{method} method for {number} estimates"
+        tests = f"{adjust} method for {number} tests"
     return [f"Conf-level adjustment: {limits} "], [f"P value adjustment: {tests} "]
 
 
@@ -126,7 +132,8 @@ def letters_of(alike: Array) -> list[str]:
     Each letter starts from a pair that is alike and shares no letter yet, and takes in every further mean that is
     alike to all who have it.
     """
-    waiting, groups = alike.copy(), []
+    waiting = alike.copy()
+    groups = []
     for i in range(len(alike)):
         while waiting[i].any():
             j = np.flatnonzero(waiting[i])[-1]

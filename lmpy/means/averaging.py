@@ -34,13 +34,15 @@ class Shares:
     def of(cls, cells: Cells, weights: Array, given: list[str], over: list[str]) -> "Shares":
         """In proportion to the total weight of the cells that have each combination."""
         distinct, positions = cells.only([*given, *over]).distinct()
-        totals, groups = np.bincount(positions, weights), distinct.only(given).groups()
+        totals = np.bincount(positions, weights)
+        groups = distinct.only(given).groups()
         return cls(given, over, distinct, totals / np.bincount(groups, totals)[groups])
 
 
 def needed_for(tables: Sequence[Shares], axes: Iterable[str]) -> list[Shares]:
     """The tables that bear on these axes, each summed over the axes that do not matter."""
-    wanted, needed = set(axes), []
+    wanted = set(axes)
+    needed = []
     for table in reversed(tables):
         if over := [name for name in table.over if name in wanted]:
             needed.append(table if over == table.over else Shares.of(table.cells, table.shares, table.given, over))
@@ -50,8 +52,11 @@ def needed_for(tables: Sequence[Shares], axes: Iterable[str]) -> list[Shares]:
 
 def spread(start: Cells, tables: Sequence[Shares]) -> tuple[Cells, Array, Array]:
     """The points of the grid that each cell in `start` averages, with the position of that cell, and their weights."""
-    points, owners, weights = start, np.arange(start.size), np.ones(start.size)
+    points = start
+    owners = np.arange(start.size)
+    weights = np.ones(start.size)
     for table in tables:
         points, left, right = points.join(table.cells)
-        owners, weights = owners[left], weights[left] * table.shares[right]
+        owners = owners[left]
+        weights = weights[left] * table.shares[right]
     return points, owners, weights

@@ -114,7 +114,8 @@ def _control(levels: pd.DataFrame, ref: object) -> int:
 
 def contrasts_of(levels: pd.DataFrame, method: ContrastMethod | NamedWeights, ref: object = None) -> Contrasts:
     """The contrasts among the means of one group, which has a row of `levels` for each."""
-    size, labels = len(levels), mean_labels(levels)
+    size = len(levels)
+    labels = mean_labels(levels)
     if isinstance(method, Mapping):
         rows = [_given_weights(levels, name, weights) for name, weights in method.items()]
         return WeightedSums(list(map(str, method)), np.array(rows))
@@ -155,7 +156,8 @@ def mean_labels(levels: pd.DataFrame) -> list[str]:
 
 def _positions(levels: pd.DataFrame, keys: Sequence[object], where: str) -> list[int]:
     """The means that these name, by their levels or by their labels in a contrast. A number is never a position."""
-    texts, labels = list(map(level_text, levels.itertuples(index=False))), mean_labels(levels)
+    texts = list(map(level_text, levels.itertuples(index=False)))
+    labels = mean_labels(levels)
     positions = []
     for key in keys:
         spellings = {level_text(key), level_text(float(key)) if type(key) is int else str(key)}
@@ -195,7 +197,8 @@ def _polynomials(levels: pd.DataFrame) -> WeightedSums:
     if levels.shape[1] > 1:
         raise LmpyError(f"'poly' needs the levels of one column, not of {first_few(levels)}. Move the others to by=.")
     values = pd.to_numeric(levels.iloc[:, 0], errors="coerce").to_numpy(float)
-    steps, names = np.diff(values), list(DEGREES[: len(levels) - 1])
+    steps = np.diff(values)
+    names = list(DEGREES[: len(levels) - 1])
     if not np.isfinite(values).all() or (steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-8, atol=0)):
         rows = _orthogonal(np.arange(len(levels)), len(names))
         # The reciprocal of the greatest common divisor of some fractions makes them the smallest whole numbers.

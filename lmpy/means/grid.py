@@ -62,7 +62,8 @@ class ReferenceGrid:
     @classmethod
     def of(cls, fit: Fit, at: Mapping[str, object] | None = None) -> "ReferenceGrid":
         """The grid of each factor's levels and each covariate's mean, except where `at` gives other values."""
-        design, summary = fit.design, fit.data_summary
+        design = fit.design
+        summary = fit.data_summary
         if withheld := [name for name in source_columns(design) if not summary.columns[name].most_levels]:
             raise DataError(
                 f"This needs the labels of {first_few(withheld)}, which the file left out because they identify rows. "
@@ -107,7 +108,8 @@ class ReferenceGrid:
         """Every combination of these axes, the first varying fastest."""
         size = math.prod(len(self.axes[name]) for name in names)
         _check_combinations(names, size)
-        rest, codes = np.arange(size), {}
+        rest = np.arange(size)
+        codes = {}
         for name in names:
             rest, codes[name] = np.divmod(rest, len(self.axes[name]))
         return Cells(codes, size)
@@ -118,7 +120,8 @@ class ReferenceGrid:
         if not nested:
             return self.crossed(names)
         linked = {each for name in nested for each in (name, *self.nesting[name])}
-        cells, free = Cells({}, 1), self.crossed([name for name in names if name not in linked])
+        cells = Cells({}, 1)
+        free = self.crossed([name for name in names if name not in linked])
         for others in (*map(self._occurring, nested), free):
             own, theirs = np.split(cells.stacked(others).groups(), [cells.size])
             _check_combinations(names, int(np.bincount(theirs, minlength=len(own) + len(theirs))[own].sum()) or 1)
@@ -154,7 +157,8 @@ class ReferenceGrid:
                 continue  # A number that is held at one value is a covariate.
             both = axis.with_values([*column.numbers, *axis.to_list()])
             keys = self.shown(name, both).codes.tolist() if self.is_binned(name) else both.to_list()
-            levels, wanted = dict(zip(keys, column.levels)), keys[len(column.levels) :]
+            levels = dict(zip(keys, column.levels))
+            wanted = keys[len(column.levels) :]
             if all(key in levels for key in wanted):
                 named[name] = [levels[key] for key in wanted]
         return named
@@ -172,11 +176,13 @@ class ReferenceGrid:
         levels = {name: list(dict.fromkeys(self._counted_levels[name])) for name in names}
         cells = Cells({name: counts.codes_in(name, each) for name, each in levels.items()}, counts.cells.size)
         rows = np.flatnonzero(reduce(np.logical_and, (codes >= 0 for codes in cells.codes.values())))
-        cells, weights = cells.take(rows), counts.weights[rows]
+        cells = cells.take(rows)
+        weights = counts.weights[rows]
         for name in levels:
             if len(each := self._counted_levels[name]) > len(levels[name]):  # `at` has a level more than once.
                 rows, along = cells.matches(Cells({name: np.array([*map(levels[name].index, each)])}, len(each)))
-                cells, weights = Cells(cells.take(rows).codes | {name: along}, len(rows)), weights[rows]
+                cells = Cells(cells.take(rows).codes | {name: along}, len(rows))
+                weights = weights[rows]
         if not cells.size:
             raise DataError("No fitted row has the combination of levels that at= chooses. Choose others.")
         return cells, weights
@@ -285,7 +291,8 @@ def seasons_apart(fit: Fit, named: Collection[str] = ()) -> Fit:
     `named` has what the user asked about. Naming a time, and none of its seasons, asks for the means on those very
     dates, so its seasons still follow it.
     """
-    design, found = fit.design, seasons(fit.design)
+    design = fit.design
+    found = seasons(fit.design)
     followed = set(named) - {column for text, column in found.items() if text in named}
     apart = [text for text, column in found.items() if column not in followed]
     if not apart:

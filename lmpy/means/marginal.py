@@ -52,7 +52,8 @@ def _from_formula(text: str, by: list[str], whole: Collection[str]) -> tuple[lis
 
 def grid_for(fit: Fit, specs: Names, by: Names | None, at: Mapping[str, object] | None) -> ReferenceGrid:
     """The reference grid, with an axis for each season unless these ask about the dates themselves."""
-    design, named = fit.design, _listed(specs)
+    design = fit.design
+    named = _listed(specs)
     if (found := seasons(design)) and isinstance(specs, str) and specs not in (*design.templates, *design.factors):
         named = [name for names in _from_formula(specs, [], found) for name in names]
     return ReferenceGrid.of(seasons_apart(fit, [*named, *_listed(by), *(at or ())]), at)
@@ -93,7 +94,8 @@ def averaging_notes(
         notes.append("NOTE: The fit has too many cells to look for nesting, so all its factors are taken as crossed")
 
     # A term such as a:b in a/b is the main effect of the nested factor, and no interaction.
-    terms, shown = grid.design.terms, {*kept, *([slope_in] if slope_in else [])}
+    terms = grid.design.terms
+    shown = {*kept, *([slope_in] if slope_in else [])}
     within = [{name, *outer} for name, outer in grid.nesting.items()]
     for term in terms.terms:  # One variable of several columns, as in interaction(a, b), counts too.
         used = set(grid.axes_in(*(terms.variables[text] for text in term)))

@@ -64,7 +64,9 @@ def marginal_rows(
     """
     for name in (name for name, value in grid.axes.items() if value.missing().any()):
         raise DataError(f"The fit has no typical value of {name!r}. Give it with at=.")
-    design, cells, tables = grid.design, grid.cells(kept) if cells is None else cells, grid.shares(kept, weights)
+    design = grid.design
+    cells = grid.cells(kept) if cells is None else cells
+    tables = grid.shares(kept, weights)
     check_size(cells.size, len(design.assign))
 
     def average(parts: list[Part]) -> Array | float:
@@ -116,7 +118,8 @@ def _term_means(grid: ReferenceGrid, parts: list[Part], cells: Cells, tables: Se
         distinct, places = points.only(name for name in names if name in points.codes).distinct()
         variables.append((_variable_means(grid, part, distinct), places))
     width = int(np.prod([part.width for part in parts]))
-    means, step = np.zeros((start.size, width)), max(1, 16 * BLOCK_CELLS // max(1, width))
+    means = np.zeros((start.size, width))
+    step = max(1, 16 * BLOCK_CELLS // max(1, width))
     for block in (slice(first, first + step) for first in range(0, points.size, step)):
         rows = np.ones((1, 1))
         for values, places in variables:  # As in X, the first variable varies fastest.
@@ -136,11 +139,14 @@ def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Any:
 
     A large factor's are sparse. They are NaN for a level that no fitted row had, as in an empty cell of interaction().
     """
-    design, node, text = grid.design, part.node, part.node.text
+    design = grid.design
+    node = part.node
+    text = part.node.text
     others = grid.crossed([name for name in grid.axes_in(node) if name not in cells.codes])
     check_size(cells.size * others.size, 1 if part.coding else part.width)
     points, owners, _ = cells.join(others)
-    scope, shares = grid.scope_at(points), np.full(points.size, 1 / others.size)
+    scope = grid.scope_at(points)
+    shares = np.full(points.size, 1 / others.size)
     value = _require_finite(scope.variable(node))
     if not part.coding:
         if part.slope:
@@ -152,7 +158,8 @@ def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Any:
             raise DataError(f"{text} was fitted with a width of {part.width}, but here it has {columns.width}.")
         return columns.matrix.reshape(cells.size, others.size, part.width).mean(axis=1)
 
-    levels, unseen = design.factors[text].levels, np.zeros(points.size, bool)
+    levels = design.factors[text].levels
+    unseen = np.zeros(points.size, bool)
     if isinstance(value, Factor) and len(set(names_in(node))) > 1:
         value = as_factor(value).with_levels(levels)
         value, unseen = replace(value, codes=np.maximum(value.codes, 0)), value.missing()

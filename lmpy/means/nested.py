@@ -38,22 +38,26 @@ def find_nesting(design: Design, factors: Sequence[str], cells: Cells) -> dict[s
 
 def _in_data(factors: Sequence[str], cells: Cells) -> dict[str, set[str]]:
     """For each factor, the others that are constant within each of its levels."""
-    table, found = np.array([cells.codes[name] for name in factors], np.int16), {}
+    table = np.array([cells.codes[name] for name in factors], np.int16)
+    found = {}
     for i, codes in enumerate(table):
         example = np.zeros(int(codes.max(initial=0)) + 2, int)
         example[codes] = np.arange(cells.size)
-        others, start = np.delete(np.arange(len(factors)), i), 0
+        others = np.delete(np.arange(len(factors)), i)
+        start = 0
         while len(others) and start < cells.size:  # A few cells are enough to rule out most.
             rows = np.arange(start, min(2 * start + 32, cells.size))
             same = table[np.ix_(others, rows)] == table[np.ix_(others, example[codes[rows]])]
-            others, start = others[same.all(axis=1)], start + len(rows)
+            others = others[same.all(axis=1)]
+            start = start + len(rows)
         found[factors[i]] = {factors[j] for j in others.tolist()}
     return found
 
 
 def _in_formula(design: Design, factors: Sequence[str]) -> dict[str, set[str]]:
     """For each factor with no main effect, those that its lowest terms put it within, as a + a:b puts b within a."""
-    terms, found = design.terms, {name: set[str]() for name in factors}
+    terms = design.terms
+    found = {name: set[str]() for name in factors}
     columns = {text: set(names_in(node)).intersection(factors) for text, node in terms.predictors.items()}
     first: dict[str, int] = {}
     companions: dict[str, set[str]] = {}

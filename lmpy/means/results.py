@@ -139,7 +139,8 @@ class MarginalMeans(Comparisons):
         the estimates. With a `scale` they are back-transformed, and headed "response". The lines about the
         confidence level and the back-transformation are added to `notes` here.
         """
-        name, levels = "response" if scale else name, levels.reset_index(drop=True)
+        name = "response" if scale else name
+        levels = levels.reset_index(drop=True)
         _refuse_clash(levels, RESULT_COLUMNS | {name})
         table = levels.assign(**estimate_columns(estimates, name, estimates.interval(level), scale))
         shown = (*notes, level_note(level), *back_transformed_note(scale))
@@ -302,7 +303,8 @@ def _compare(
     means: MarginalMeans, method: ContrastMethod | NamedWeights, adjust: Adjustment, ref: object, level: float
 ) -> Comparisons:
     """The table of contrasts. With nesting a group may have one mean, and so nothing to compare."""
-    shared, compared = means._levels[list(means.by)], means._levels.drop(columns=list(means.by))
+    shared = means._levels[list(means.by)]
+    compared = means._levels.drop(columns=list(means.by))
     groups = [rows for rows in groups_of(shared, means.by) if len(rows) > 1 or not isinstance(method, str)]
     if not groups:
         raise LmpyError("Comparisons need two or more means in a group, and there is one. Choose values with at=.")
@@ -337,11 +339,14 @@ def _tested_note(scale: Scale | None) -> list[str]:
 
 def _with_letters(means: MarginalMeans, adjust: Adjustment, level: float) -> MarginalMeans:
     """The table is sorted, and its index keeps the positions of the means."""
-    table, groups = means.table.sort_index(), groups_of(means._levels, means.by)
+    table = means.table.sort_index()
+    groups = groups_of(means._levels, means.by)
     check_pairs(groups)
-    values, known = table[estimate_name(table)].to_numpy(), table["SE"].notna().to_numpy()
+    values = table[estimate_name(table)].to_numpy()
+    known = table["SE"].notna().to_numpy()
     groups = [rows[np.argsort(values[rows], kind="stable")] for rows in groups]
-    letters, families = [], []
+    letters = []
+    families = []
     for rows in groups:
         alike = np.outer(known[rows], known[rows])
         if len(rows) > 1:

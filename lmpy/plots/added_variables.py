@@ -65,12 +65,14 @@ def plot_added_variables(fit: LeastSquaresFit, chosen: Names | None, labelled: i
     if chosen is None and len(columns) > MOST_PANELS:
         raise LmpyError(f"The fit has {len(columns)} coefficients to plot, which is too many. Choose some with terms=.")
     used = positive(frame)
-    residuals, index = fitted_and_residuals(fit, PURPOSE)[1][used, 0], frame.index[used]
+    residuals = fitted_and_residuals(fit, PURPOSE)[1][used, 0]
+    index = frame.index[used]
     outliers = _largest(residuals if frame.weights is None else residuals * np.sqrt(frame.weights[used]), labelled)
     response = fit.design.responses[0] + ("" if frame.offset is None else " − offset")
     figure, axes = drawing.panels(len(columns), ax)
     for j, x, each in zip(columns, _unexplained(fit, columns)[used].T, axes):
-        slope, named = float(fit.coef[j, 0]), np.union1d(outliers, _largest(x, labelled))
+        slope = float(fit.coef[j, 0])
+        named = np.union1d(outliers, _largest(x, labelled))
         names = dict(zip(named.tolist(), map(str, index[named])))
         added_variable_panel(each, x, slope * x + residuals, slope, names, fit.design.names[j], response)
     return figure
@@ -80,7 +82,8 @@ def added_variable_panel(
     ax: Any, x: Array, y: Array, slope: float, names: Mapping[int, str], column: str, response: str
 ) -> None:
     """The points, a line through the origin, and the `names` of some points, by their places."""
-    ends, named = np.array([x.min(), x.max()]), np.array(list(names), int)
+    ends = np.array([x.min(), x.max()])
+    named = np.array(list(names), int)
     drawing.scatter(ax, x, y)
     drawing.curve(ax, ends, slope * ends)
     drawing.zero_line(ax)

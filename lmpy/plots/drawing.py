@@ -63,7 +63,8 @@ def panels(count: int, ax: Any, size: tuple[float, float] = (4.6, 3.6)) -> tuple
     except ImportError as error:
         raise ImportError("Plots need matplotlib. Install it with: pip install matplotlib") from error
     columns = count if count <= 3 else 2 if count == 4 else 3
-    rows, scale = math.ceil(count / columns), 1.4 if count == 1 else 1.0
+    rows = math.ceil(count / columns)
+    scale = 1.4 if count == 1 else 1.0
     figure = pyplot.figure(figsize=(scale * size[0] * columns, scale * size[1] * rows), layout="constrained")
     axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
     for each in axes:
@@ -149,7 +150,9 @@ def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS, behind: bool = Fa
     from matplotlib.colors import to_rgba_array
 
     shown = np.isfinite(x) & np.isfinite(y)
-    x, y, layer = x[shown], y[shown], 0.5 if behind else 1
+    x = x[shown]
+    y = y[shown]
+    layer = 0.5 if behind else 1
     if len(x) <= MOST_POINTS:
         few = len(x) <= 500
         ax.scatter(x, y, s=18 if few else 7, color=colour, alpha=0.75 if few else 0.4, linewidths=0, zorder=layer)
@@ -248,8 +251,10 @@ def reference_line(ax: Any, x: Sequence[float] | Array, y: Sequence[float] | Arr
     inside = [(a, b) for a, b in zip(x, y) if left <= a <= right and bottom <= b <= top]
     if name and inside:
         # The name ends at the line's end, so it is clear above a rising line and below a falling one.
-        rising, at_top = y[-1] > y[0], inside[-1][1] > top - 0.07 * (top - bottom)
-        above, after = rising and not at_top, rising and at_top
+        rising = y[-1] > y[0]
+        at_top = inside[-1][1] > top - 0.07 * (top - bottom)
+        above = rising and not at_top
+        after = rising and at_top
         place = {"ha": "left" if after else "right", "va": "bottom" if above else "top", "textcoords": "offset points"}
         style = {"color": GUIDE, "fontsize": "small", "bbox": {"color": "white", "pad": 0}, "zorder": 0.9}
         ax.annotate(name, inside[-1], (3 if after else -3, 3 if above else -3), **place, **style)
@@ -269,7 +274,8 @@ def name_points(ax: Any, x: Array, y: Array, names: Sequence[str]) -> None:
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     taken: list[tuple[float, float]] = []
     for a, b, name in sorted(zip(x, y, names), key=lambda point: -point[1]):
-        across, height = (a - left) / (right - left), (b - bottom) / (top - bottom)
+        across = (a - left) / (right - left)
+        height = (b - bottom) / (top - bottom)
         for other_across, other_height in taken:
             if abs(across - other_across) < 0.025 * (len(name) + 1) and height > other_height - 0.05:
                 height = other_height - 0.05

@@ -49,7 +49,8 @@ def plot_fit(
     # A season such as month(t) is a factor of its own, unless t is plotted or new rows may give it.
     named = [*chosen, by or "", *(at or ()), *(() if newdata is None else seasons(fit.design).values())]
     grid = ReferenceGrid.of(seasons_apart(fit, named), at)
-    given, by = [grid.axis(key) for key in at or ()], grid.axis(by) if by else None
+    given = [grid.axis(key) for key in at or ()]
+    by = grid.axis(by) if by else None
     across = [grid.axis(name) for name in chosen] or [_default_x(grid, by, given)]
     grid = ReferenceGrid.of(seasons_apart(fit, [*named, *across]), at)
     if len(across) > 1:
@@ -74,7 +75,8 @@ def plot_fit(
                 "The absorbed effects have no robust or clustered standard errors, so there is no band. "
                 "plot_terms() has one. Pass interval=None to draw only the lines."
             )
-        covariance, interval = classical(fit), None
+        covariance = classical(fit)
+        interval = None
     plot = FitPlot(fit, covariance, grid, given, x, by, Groups.of(grid, fit, by), interval, level, weights, scale)
     return plot.lines(new, series, ax) if is_continuous(grid, x) else plot.levels(ax)
 

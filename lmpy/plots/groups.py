@@ -98,7 +98,8 @@ def _evaluate(weights: Node, points: Points) -> Array:
 
 def band_weights(fit: Fit, points: Points, groups: dict[str, Array], given: float | str | None) -> Array:
     """The weight at each of the `points`, or one for all. `groups` has each fitted row's place on the discrete axes."""
-    frame, plotted = fit.frame(), list(points.cells.codes)
+    frame = fit.frame()
+    plotted = list(points.cells.codes)
 
     def other_columns(node: Node) -> list[str]:
         return [name for name in names_in(node) if name in frame.columns.values and name not in plotted]

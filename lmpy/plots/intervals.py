@@ -58,7 +58,8 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
         drawing.name_ticks(axes.xaxis, list(map(_shown, names)))
     # The lines are set a little apart, so that their intervals do not hide each other.
     dodge = min(np.diff(np.unique(x)), default=1) * min(0.06, 0.5 / len(lines))
-    x, handles = x.astype(float), []
+    x = x.astype(float)
+    handles = []
     for i, (rows, colour) in enumerate(zip(lines, colours(len(lines)))):
         rows = rows[np.argsort(x[rows])]
         x[rows] += dodge * (i - (len(lines) - 1) / 2)
@@ -106,5 +107,6 @@ def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept:
     if not shown.any():
         raise LmpyError("The model has no coefficient to plot.")
     lower, upper = confint(fit, covariance, level, None).to_numpy()[shown].T
-    names, values = list(fit.shown_names[shown]), fit.coef[fit.design.order][shown, 0]
+    names = list(fit.shown_names[shown])
+    values = fit.coef[fit.design.order][shown, 0]
     return drawing.labelled_intervals(names, values, lower, upper, f"Estimate and {100 * level:g}% interval", ax)

@@ -39,10 +39,13 @@ class FitPlot:
 
     def lines(self, new: Rows, series: Points | None, ax: Any) -> "drawing.Figure":
         """Along a numeric x. New rows that the lines do not pass through are drawn as points with intervals."""
-        x, by, column = self.x, self.by, fitted_column(self.fit, self.x)
+        x = self.x
+        by = self.by
+        column = fitted_column(self.fit, self.x)
         observed = as_vector(column)
         points = series or line_points.along_x(self.fit, self.grid, x, by, self._spans(observed, new))
-        band, notes = self._band(points), []
+        band = self._band(points)
+        notes = []
         apart = None
         if series is None and any(name != x and (name != by or is_continuous(self.grid, name)) for name in new):
             apart = line_points.at_rows(self.grid, new)
@@ -56,7 +59,9 @@ class FitPlot:
         def place(at: Points) -> Array:
             return drawing.coordinates(axes.xaxis, as_vector(at.grid.axes[x])[at.cells.codes[x]], column)
 
-        spots, along, handles = drawing.coordinates(axes.xaxis, observed, column), place(points), []
+        spots = drawing.coordinates(axes.xaxis, observed, column)
+        along = place(points)
+        handles = []
         for group, colour in enumerate(colours(len(self.groups.names))):
             self._scatter(axes, spots, group, colour)
             line = np.flatnonzero(self._group_of(points) == group)
@@ -80,7 +85,8 @@ class FitPlot:
         points = Points(self.grid, self.grid.crossed([self.x, self.by] if self.by else [self.x]))
         band = self._band(points, observed).reshape(3, -1, len(names))
         occurs = np.isin(np.arange(points.cells.size), points.within_nesting()[1]).reshape(-1, len(names))
-        places, sharing = occurs.cumsum(axis=0) - 1, occurs.sum(axis=0)
+        places = occurs.cumsum(axis=0) - 1
+        sharing = occurs.sum(axis=0)
         width = 0.6 / sharing.max()
         dodges = width * (places - (sharing - 1) / 2)
         spots = drawing.jittered(observed, width / 4) + dodges[self.groups.codes, observed]
@@ -99,7 +105,10 @@ class FitPlot:
 
     def _spans(self, observed: Array, new: Rows) -> list[Array]:
         """For each group, the values of x that its line must reach: those of its rows, or of `at`, and the new."""
-        x, by, groups, spans = self.x, self.by, self.groups, []
+        x = self.x
+        by = self.by
+        groups = self.groups
+        spans = []
         if x in self.given and len(self.grid.axes[x]) < 2:
             raise LmpyError(f"{x} is on the x axis, so at[{x!r}] must have the two ends of the lines.")
         if x in self.given and line_points.is_seasonal(self.fit, self.grid, x):

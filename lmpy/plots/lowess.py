@@ -41,7 +41,8 @@ def lowess(x: Array, y: Array) -> tuple[Array, Array]:
 
 def _spaced_rows(x: Array) -> list[int]:
     """The rows of sorted x to fit at: each is the farthest within 1% of the range, or else the next value."""
-    step, rows = 0.01 * (x[-1] - x[0]), [0]
+    step = 0.01 * (x[-1] - x[0])
+    rows = [0]
     while x[rows[-1]] < x[-1]:
         next_value, beyond_step = np.searchsorted(x, [x[rows[-1]], x[rows[-1]] + step], side="right")
         rows.append(int(max(next_value, beyond_step - 1)))

@@ -34,7 +34,8 @@ class Panels:
     """A method for each panel. Rows of zero weight are left out, and the `labelled` most extreme are named."""
 
     def __init__(self, fit: LeastSquaresFit, labelled: int) -> None:
-        self.fit, self.labelled = fit, labelled
+        self.fit = fit
+        self.labelled = labelled
         self.used = positive(fit.frame("plot()"))
         self.influence = Influence(fit, "Each panel of plot() but the first")
 
@@ -84,7 +85,8 @@ class Panels:
         """The i-th smallest r against Φ⁻¹((i − a) / (n + 1 − 2a)), with a = 3/8 up to n = 10 and 1/2 beyond."""
         residuals = self.standardized
         n = int(np.isfinite(residuals).sum())
-        offset, expected = 3 / 8 if n <= 10 else 0.5, np.full(len(residuals), np.nan)
+        offset = 3 / 8 if n <= 10 else 0.5
+        expected = np.full(len(residuals), np.nan)
         expected[np.argsort(residuals)[:n]] = special.ndtri((np.arange(1, n + 1) - offset) / (n + 1 - 2 * offset))
         self.scatter(ax, expected, residuals, residuals, smooth=False)
         if n:  # The line through the quartiles.
@@ -126,7 +128,8 @@ class Panels:
 
     def cooks_by_leverage(self, ax: Any) -> None:
         """D against h / (1 − h), with the lines of slope r² / rank for |r| = 1, 2 and 3."""
-        leverage, complement = self.influence.leverage[self.used], self.influence.one_minus_leverage[self.used]
+        leverage = self.influence.leverage[self.used]
+        complement = self.influence.one_minus_leverage[self.used]
         self.scatter(ax, leverage / np.where(complement > 0, complement, np.nan), self.cooks, self.cooks)
         drawing.x_from_zero(ax)
         drawing.y_from_zero(ax)

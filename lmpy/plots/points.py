@@ -136,15 +136,18 @@ def at_rows(grid: ReferenceGrid, *tables: Rows) -> Points:
     """A point for each complete row of these tables, which have the same columns."""
     codes = {}
     for name in tables[0]:
-        axis, parts = grid.axes[name], [table[name] for table in tables]
+        axis = grid.axes[name]
+        parts = [table[name] for table in tables]
         if isinstance(axis, Factor):
             known = [axis.levels[code] for code in axis.codes]
             codes[name] = np.concatenate([as_factor(part).with_levels(known).codes for part in parts])
         else:
             values = np.concatenate([as_numbers(part).values for part in parts])
-            known_rows, codes[name] = ~Numbers(values).missing(), np.full(len(values), -1)
+            known_rows = ~Numbers(values).missing()
+            codes[name] = np.full(len(values), -1)
             distinct, places = np.unique(values[known_rows], return_inverse=True, axis=0 if values.ndim > 1 else None)
-            grid, codes[name][known_rows] = grid.with_values(name, distinct), places.ravel()
+            grid = grid.with_values(name, distinct)
+            codes[name][known_rows] = places.ravel()
     complete = np.all([each >= 0 for each in codes.values()], axis=0)
     return Points(grid, Cells(codes, len(complete)).take(np.flatnonzero(complete)))
 
@@ -166,7 +169,8 @@ def along_x(fit: Fit, grid: ReferenceGrid, x: str, by: str | None, spans: Sequen
     """Points for each group, from the least to the greatest of its values in `spans`."""
     column = fitted_column(fit, x)
     own = np.unique(as_vector(column))
-    own, seasonal = own[np.isfinite(own)], is_seasonal(fit, grid, x)
+    own = own[np.isfinite(own)]
+    seasonal = is_seasonal(fit, grid, x)
     # A cycle such as sin(t) needs more points than a curve does.
     size = int(np.clip(4 * len(own), 100, 4000)) if is_series(column) else 100
     lines = []
@@ -200,7 +204,8 @@ class PlottedScale:
 
     def band(self, means: Estimates, level: float | None = None) -> Array:
         """Three rows: each mean and the two ends of its interval, or g⁻¹ of those if a transformation g is undone."""
-        value, limits = means.value, (means.value, means.value) if level is None else means.interval(level)
+        value = means.value
+        limits = (means.value, means.value) if level is None else means.interval(level)
         if self.undone:
             value, _, limits = self.undone.undo(means.value, means.error, limits)
         return np.array([value, *limits])

@@ -40,8 +40,10 @@ class Effect(NamedTuple):
 
 def _term_axis(fit: LeastSquaresFit, text: str) -> tuple[str, Value] | None:
     """A main effect's x axis, as a name and values: its levels, its one data column, or its one column of X."""
-    frame, design = fit.frame("plot_terms()"), fit.design
-    node, value = design.terms.variables[text], frame.variables[text]
+    frame = fit.frame("plot_terms()")
+    design = fit.design
+    node = design.terms.variables[text]
+    value = frame.variables[text]
     if text in design.factors:
         return label(node), Factor(design.encode(frame.variables, [text])[text], design.factors[text].levels)
     sources = {name: frame.columns.values[name] for name in names_in(node) if name in design.templates}
@@ -53,7 +55,8 @@ def _term_axis(fit: LeastSquaresFit, text: str) -> tuple[str, Value] | None:
 
 def _effects(fit: LeastSquaresFit) -> dict[str, Effect]:
     """The panel of each main effect that can be plotted. Those in the same numeric column share one."""
-    effects, curves = {}, dict[str, Effect]()
+    effects = {}
+    curves = dict[str, Effect]()
     for number, term in enumerate(fit.design.terms.terms):
         if len(term) == 1 and (axis := _term_axis(fit, term[0])):
             effect = Effect(*axis, [])
@@ -71,7 +74,8 @@ def plot_terms(
     with_residuals: bool = True,
 ) -> "drawing.Figure":
     """A panel for each `chosen` main effect or column, or by default for all that can be plotted."""
-    all_terms, effects = fit.univariate("plot_terms()").design.terms.terms, _effects(fit)
+    all_terms = fit.univariate("plot_terms()").design.terms.terms
+    effects = _effects(fit)
     names = list(effects) if chosen is None else [chosen] if isinstance(chosen, str) else list(chosen)
     effects = {effect.name: effect for effect in effects.values()} | effects
     for name in (name for name in names if name not in effects):
@@ -119,7 +123,8 @@ def _panel(
 ) -> None:
     """Draw Lβⱼ with its confidence band, and the points Lβⱼ + e, for L = Xⱼ − mean(Xⱼ)."""
     frame, design, (name, axis, terms) = fit.frame(), fit.design, effect
-    contribution, title = Contribution(fit, terms), " + ".join(design.terms.labels[term] for term in terms)
+    contribution = Contribution(fit, terms)
+    title = " + ".join(design.terms.labels[term] for term in terms)
     drawing.name_axes(ax, name, textwrap.fill(f"Partial for {title}", 40))
     if not fit.determined[contribution.columns].any() and not np.nan_to_num(fit.coef[contribution.columns]).any():
         drawing.explain(ax, f"{title} is aliased with other terms, so it has no effect of its own.")
