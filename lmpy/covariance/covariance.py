@@ -58,7 +58,9 @@ class Covariance:
         return np.full(len(factor), float(self.df))
 
     def joint_df(self, factor: Array) -> float:
-        """Return the denominator df of the test that all these estimates are zero."""
+        """Return the denominator df of the test that all these estimates are zero. For one, F is t² with t's df."""
+        if self.df_varies and len(factor) == 1:
+            return float(self.degrees_of_freedom(factor)[0])
         return self.df
 
     def matrix(self, factor: Array) -> Array:

@@ -26,12 +26,20 @@ from lmpy.design.design import Design
 from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import refuse_too_many_responses, residual_factor
 from lmpy.formula.syntax import Call, Chain, Name, Node
+from lmpy.inference.distributions import t_or_z
 from lmpy.inference.estimates import Estimates, coefficient_estimates, coefficient_factor
 
 
 def coefficient_table(estimates: Estimates, names: pd.Index) -> pd.DataFrame:
-    columns = {"Estimate": estimates.value, "Std. Error": estimates.error, "t value": estimates.t}
-    return pd.DataFrame(columns | {"Pr(>|t|)": estimates.p_value}, names)
+    """Return each estimate with its standard error and its t test, which is a z test if the df are infinite."""
+    letter = t_or_z(estimates.df if estimates.covariance is None else estimates.covariance.df)
+    columns = {
+        "Estimate": estimates.value,
+        "Std. Error": estimates.error,
+        f"{letter} value": estimates.t,
+        f"Pr(>|{letter}|)": estimates.p_value,
+    }
+    return pd.DataFrame(columns, names)
 
 
 def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:

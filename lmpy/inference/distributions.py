@@ -1,14 +1,10 @@
-"""Tail probabilities and quantiles of t, F and the studentized range.
+"""Tail probabilities and quantiles of t, F, the studentized range and the multivariate t.
 
-The largest of several correlated |t| statistics, which Dunnett's test refers to.
+Each divides a normal statistic by an estimate s of its spread, which has some degrees of freedom. If they are
+infinite, the spread is known: then t is a z, and F is a χ² over its own degrees of freedom.
 
-Each T = Z/s, for correlated normal Z and one estimate s of their spread. So P(max |T| > t) is the average over s
-of P(max |Z| > t·s). That normal tail is found once, at a few dozen points, and then serves every t and every df.
-
-Dunnett's table has 2.57 for two treatments and a control of equal sizes, with 10 df:
-
->>> round(LargestT(np.array([[1, 0.5], [0.5, 1]])).quantile(0.95, 10), 2)
-2.57
+>>> round(float(t_multiplier(0.95, 10)), 2), round(float(t_multiplier(0.95, math.inf)), 2)
+(2.23, 1.96)
 """
 
 import math
@@ -26,28 +22,44 @@ MOST_INTEGRALS = 2000
 
 
 def t_p_value(t: Array, df: Array) -> Array:
-    """P(|T| > |t|)."""
+    """Return P(|T| > |t|)."""
     return 2 * special.stdtr(np.where(df > 0, df, np.nan), -np.abs(t))
 
 
 def f_p_value(f: Any, df1: Any, df2: Any) -> Any:
-    """P(F > f), for numbers or arrays."""
-    return np.where((np.asarray(df1) > 0) & (np.asarray(df2) > 0), special.fdtrc(df1, df2, f), np.nan)
+    """Return P(F > f), for numbers or arrays. If df2 is infinite, that is P(χ² > df1·f)."""
+    tail = np.where(np.isinf(df2), special.chdtrc(df1, np.multiply(df1, f)), special.fdtrc(df1, df2, f))
+    return np.where((np.asarray(df1) > 0) & (np.asarray(df2) > 0), tail, np.nan)
+
+
+def t_or_z(df: Array | float) -> str:
+    """Return the letter for an estimate over its standard error: "z" if all the known df are infinite, or else "t"."""
+    return "z" if np.isinf(df).any() and not np.isfinite(df).any() else "t"
+
+
+def f_columns(f: Any, df1: Any, df2: Any, name: str = "F") -> dict[str, Any]:
+    """Return a table's columns for F tests and their p-values. If df2 is infinite, they are those of χ² = df1·F."""
+    p_value = f_p_value(f, df1, df2)
+    if t_or_z(df2) == "z":
+        return {"Chisq": np.multiply(df1, f), "Pr(>Chisq)": p_value}
+    return {name: f, "Pr(>F)": p_value}
 
 
 def for_each_df(quantile: Callable[[float], float], df: Array | float) -> Array:
-    """A quantile is slow, and most estimates share their degrees of freedom."""
+    """Apply `quantile` once to each distinct df, since it is slow and most estimates share their df."""
     distinct, places = np.unique(df, return_inverse=True)
-    return np.array([quantile(each) if each > 0 else np.nan for each in distinct])[places].reshape(np.shape(df))
+    return np.array([quantile(value) if value > 0 else np.nan for value in distinct])[places].reshape(np.shape(df))
 
 
 def t_multiplier(level: float, df: Array | float) -> Array:
-    """The standard errors on each side of an estimate that make an interval of this level."""
-    return for_each_df(lambda each: -special.stdtrit(each, (1 - level) / 2), df)
+    """Return the number of standard errors on each side of an estimate that make an interval of this level."""
+    return for_each_df(lambda value: -special.stdtrit(value, (1 - level) / 2), df)
 
 
 def spread_distribution(df: float) -> tuple[Array, Array]:
-    """Values of s = √(χ²/df), evenly spaced in log s, and their probabilities, for an integral over s."""
+    """Return values of s = √(χ²/df), evenly spaced in log s, and their probabilities, for an integral over s."""
+    if math.isinf(df):
+        return np.ones(1), np.ones(1)
     step = min(0.1, 0.4 / math.sqrt(2 * df))
     reach = 9 / math.sqrt(2 * df)
     log_s = np.arange(-reach - 36 / df, min(reach, 2.5), step)
@@ -56,7 +68,7 @@ def spread_distribution(df: float) -> tuple[Array, Array]:
 
 
 def range_p_value(q: Array, means: float, df: float) -> Array:
-    """The chance that the range of `means` normal values exceeds q times an estimate s of their spread.
+    """Return the chance that the range of `means` normal values exceeds q times an estimate s of their spread.
 
     It is an integral over s, and over the largest value z, of the chance that another lies below z − qs.
     Both integrands are smooth and die away, so plain sums converge fast. scipy's adaptive version takes
@@ -83,12 +95,12 @@ def range_p_value(q: Array, means: float, df: float) -> Array:
 
 
 def range_quantile(level: float, means: float, df: float) -> float:
-    """The q whose `range_p_value` is 1 − level."""
+    """Return the q whose `range_p_value` is 1 − level."""
     from scipy.optimize import brentq  # Slow to import.
 
     # Comparing one pair is a bound on one side, and Bonferroni's on the other.
     pairs = means * (means - 1) / 2
-    low, high = (math.sqrt(2) * t_multiplier(each, df) for each in (level, 1 - (1 - level) / pairs))
+    low, high = (math.sqrt(2) * t_multiplier(bound, df) for bound in (level, 1 - (1 - level) / pairs))
     return float(brentq(lambda q: range_p_value(np.array([q]), means, df)[0] - (1 - level), 0.9 * low, 1.1 * high))
 
 
@@ -97,7 +109,16 @@ NEAR_ZERO = (0, 0.002, 0.005, 0.01, 0.02, 0.035)
 
 
 class LargestT:
-    """The distribution of max |T|, for a multivariate t with this correlation matrix, which may be singular."""
+    """The distribution of max |T|, for a multivariate t with this correlation matrix, which may be singular.
+
+    Each T = Z/s, for correlated normal Z and one estimate s of their spread. So P(max |T| > t) is the average over s
+    of P(max |Z| > t·s). That normal tail is found once, at a few dozen points, and then serves every t and every df.
+
+    Dunnett's table has 2.57 for two treatments and a control of equal sizes, with 10 df:
+
+    >>> round(LargestT(np.array([[1, 0.5], [0.5, 1]])).quantile(0.95, 10), 2)
+    2.57
+    """
 
     def __init__(self, correlation: Array) -> None:
         from scipy.interpolate import CubicSpline  # Slow to import.
@@ -113,25 +134,26 @@ class LargestT:
         self._log_ratio = CubicSpline(points, np.log(tails / (2 * special.ndtr(-points))))
 
     def p_value(self, t: float, df: float) -> float:
-        """P(max |T| > |t|)."""
+        """Return P(max |T| > |t|)."""
         s, density = spread_distribution(df)
         z = abs(t) * s
         single = special.ndtr(-z)
         ratio = np.clip(np.exp(self._log_ratio(np.minimum(z, self._log_ratio.x[-1]))), 1, self.tests)
         # As a multiple of the exact tail of one t, it stays right where the sum over s has too few points.
-        multiple = (density @ (ratio * single)) / total if (total := density @ single) > 0 else ratio[0]
+        total = density @ single
+        multiple = (density @ (ratio * single)) / total if total > 0 else ratio[0]
         return float(min(multiple * 2 * special.stdtr(df, -abs(t)), 1.0))
 
     def quantile(self, level: float, df: float) -> float:
-        """The t whose `p_value` is 1 − level. It lies between that of one test and Bonferroni's."""
+        """Return the t whose `p_value` is 1 − level. It lies between that of one test and Bonferroni's."""
         from scipy.optimize import brentq  # Slow to import.
 
-        low, high = (t_multiplier(each, df) for each in (level, 1 - (1 - level) / self.tests))
+        low, high = (t_multiplier(bound, df) for bound in (level, 1 - (1 - level) / self.tests))
         return float(brentq(lambda t: self.p_value(t, df) - (1 - level), 0.9 * low, 1.1 * high))
 
 
 def _loadings(correlation: Array) -> Array | None:
-    """The λ for which each correlation is λᵢλⱼ, as when independent means are compared with one control."""
+    """Return the λ for which each correlation is λᵢλⱼ, if any, as when means are compared with one control."""
     with np.errstate(all="ignore"):
         if len(correlation) <= 2:
             loadings = np.full(len(correlation), abs(np.triu(correlation, 1).sum()) ** 0.5)
@@ -144,7 +166,7 @@ def _loadings(correlation: Array) -> Array | None:
 
 
 def _integrated_tails(loadings: Array, points: Array) -> Array:
-    """P(max |Z| > c) for Zᵢ = λᵢU + √(1 − λᵢ²)·Eᵢ. Given U they are independent, which leaves one integral."""
+    """Return P(max |Z| > c) for Zᵢ = λᵢU + √(1 − λᵢ²)·Eᵢ. Given U they are independent, which leaves one integral."""
     spread = np.sqrt(1 - loadings**2)[:, None]
     u = np.arange(-28, 28, spread.min() / 4)
     density, centre = np.exp(-u * u / 2), np.outer(loadings, u)
@@ -158,7 +180,7 @@ def _integrated_tails(loadings: Array, points: Array) -> Array:
 
 
 def _sampled_tails(correlation: Array, points: Array) -> Array:
-    """P(max |Z| > c) for any correlations, as an average over a fixed, evenly spread (Sobol) sample of Z.
+    """Return P(max |Z| > c) for any correlations, as an average over a fixed, evenly spread (Sobol) sample of Z.
 
     Where the event is common, Z is a direction times a length, and the length is integrated exactly, as a χ².
     Where it is rare, each draw has one Zᵢ forced past c. Then P = m·P(|Zᵢ| > c)·mean(1 / the number past c) for

@@ -90,7 +90,7 @@ def anova_table(table: pd.DataFrame, absent: Array, digits: int | None = None) -
     values, cells = [], []
     for name, is_absent in zip(table.columns, absent.T):
         column = table[name].to_numpy(float)
-        if name in ("F", "F value"):
+        if name in ("F", "F value", "Chisq"):
             values.append(column[:0])
             cells.append(_format(column, is_absent, digits, _test_digits(digits)))
         elif not name.startswith("Pr("):
