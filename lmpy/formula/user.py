@@ -12,6 +12,7 @@ from lmpy.common.errors import DataError
 from lmpy.data.convert import to_value
 from lmpy.data.times import time_index
 from lmpy.data.values import Factor, Numbers, Value
+from lmpy.formula.functions.calendar import refuse_beyond_calendar
 
 
 def _labels(factor: Factor) -> Array:
@@ -25,6 +26,8 @@ def _to_python(value: Value | None, varies: bool) -> Any:
     array = _labels(value) if isinstance(value, Factor) else value.to_pandas()
     if isinstance(value, Numbers) and value.kind == "date":
         array = time_index(value.values, value.kind, value.zone)
+    if isinstance(value, Numbers) and isinstance(array, pd.Index):
+        refuse_beyond_calendar(value, array)
     if varies or len(value) != 1:
         return array
     scalar = array[0] if isinstance(array, pd.Index) else np.asarray(array).tolist()[0]

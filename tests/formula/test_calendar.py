@@ -104,3 +104,25 @@ def test_a_function_gets_times(column):
 def test_the_unit_of_a_slope(right, sentences):
     fit = lm(f"y ~ {right}", DATA.assign(p=TIMES.tz_localize(None).to_period("M")))
     assert slope_units(fit._fit.design) == sentences
+
+
+@pytest.mark.parametrize(
+    "column", [TIMES, TIMES.tz_localize(None), list(TIMES.date), TIMES.tz_localize(None).to_period("D")]
+)
+@pytest.mark.parametrize("function", ["year", "quarter", "month", "weekday", "as.Date", "as.POSIXct", "day"])
+@pytest.mark.parametrize("infinity", [np.inf, -np.inf])
+def test_an_infinite_time_is_refused_and_a_missing_one_is_dropped(column, function, infinity):
+    formula = f"y ~ {function}(t + shift)"
+    env = {"day": lambda t: t.day.where(t.notna())}  # pandas gives -1 for the day of a missing period.
+    good = DATA.assign(t=column, shift=[np.nan] + [0.0] * 119)
+    bad = good.assign(shift=[np.nan, infinity] + [0.0] * 118)
+    fit = lm(formula, good, env=env)
+    assert fit.nobs == 119
+    for door in (lambda: lm(formula, bad, env=env), lambda: biglm(formula, [bad], env=env), lambda: fit.predict(bad)):
+        with pytest.raises(LmpyError, match=r"infinite.* in 1 row"):
+            door()
+
+
+def test_a_time_beyond_the_calendar_is_refused():
+    with pytest.raises(LmpyError, match="too far off for a calendar, in 2 rows"):
+        lm("y ~ month(t + shift)", DATA.assign(shift=[1e18] * 2 + [0.0] * 118))

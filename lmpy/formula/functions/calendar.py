@@ -11,9 +11,10 @@
 """
 
 import numpy as np
+import pandas as pd
 
 from lmpy.common.blas import Array
-from lmpy.common.errors import DataError
+from lmpy.common.errors import DataError, count
 from lmpy.data.times import PERIOD_UNITS, time_index, time_unit, wall_clock
 from lmpy.data.values import TIMES, Factor, Numbers, Value, as_vector, describe
 from lmpy.formula.functions.registry import register
@@ -28,6 +29,22 @@ CALENDAR = ("year", *SEASONS)
 LONGEST_FIRST = list(PERIOD_UNITS.values())
 
 
+def refuse_beyond_calendar(x: Numbers, times: pd.Index) -> None:
+    """Refuse values of x that pandas made NaT in `times`, since they would pass for missing."""
+    if rows := int(times.isna().sum() - np.isnan(x.values).sum()):
+        raise DataError(
+            f"The time is infinite, or too far off for a calendar, in {count(rows, 'row')}. "
+            "Replace those times with NaN, or leave those rows out of the data."
+        )
+
+
+def on_calendar(x: Numbers) -> pd.DatetimeIndex:
+    """Return what a clock and a calendar in the zone of x would show. A period gives its start."""
+    times = wall_clock(as_vector(x), x.kind, x.zone)
+    refuse_beyond_calendar(x, times)
+    return times
+
+
 def _part(x: Value, part: str, longest: str) -> Array:
     """One of pandas' fields of each time. A period has it only if its unit is no longer than `longest`."""
     if x.missing().all():  # A chunk of nothing but NA has no kind.
@@ -40,13 +57,15 @@ def _part(x: Value, part: str, longest: str) -> Array:
         )
     field = "day_of_week" if part == "weekday" else part
     if x.kind != "period":
-        return np.asarray(getattr(wall_clock(as_vector(x), x.kind, x.zone), field), float)
+        return np.asarray(getattr(on_calendar(x), field), float)
     unit = time_unit(x.kind, x.zone)
     if unit in LONGEST_FIRST[: LONGEST_FIRST.index(longest)]:
         raise DataError(f"Each of these periods is a {unit}, so it has no one {part}.")
     # The year of 2024Q1 is 2024, even where that is a fiscal year that began in 2023.
     field = "qyear" if (part, unit) == ("year", "quarter") else field
-    return np.where(x.missing(), np.nan, getattr(time_index(as_vector(x), x.kind, x.zone), field))
+    periods = time_index(as_vector(x), x.kind, x.zone)
+    refuse_beyond_calendar(x, periods)
+    return np.where(x.missing(), np.nan, getattr(periods, field))
 
 
 def _season(name: str, places: Array) -> Factor:

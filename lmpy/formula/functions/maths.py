@@ -12,7 +12,6 @@ from lmpy.common.blas import Array, all_finite
 from lmpy.common.errors import DataError, first_few, warn
 from lmpy.common.numerals import round_decimal, signif
 from lmpy.data.convert import to_value
-from lmpy.data.times import wall_clock
 from lmpy.data.values import (
     Factor,
     Numbers,
@@ -24,6 +23,7 @@ from lmpy.data.values import (
     logical,
     parse_number,
 )
+from lmpy.formula.functions.calendar import on_calendar
 from lmpy.formula.functions.operators import aligned, on_one_scale, parse_times
 from lmpy.formula.functions.registry import flag, recycled, register, scalar, whole, word
 from lmpy.formula.learned import Context
@@ -202,7 +202,7 @@ def as_date(context: Context, x: Value) -> Numbers:
     if isinstance(x, Factor):
         return parse_times(x, Numbers(np.empty(0), "date"))
     if x.zone is not None:  # The date on the column's own clock, or the first day of a period.
-        return as_date(context, to_value(wall_clock(as_vector(x), x.kind, x.zone)))
+        return as_date(context, to_value(on_calendar(x)))
     if x.kind in ("number", "integer") and np.any(x.values > 30_000):  # After 2052, but 1982 in a spreadsheet.
         days = context.node.children[0].text
         warn(
@@ -210,7 +210,9 @@ def as_date(context: Context, x: Value) -> Numbers:
             f'dates, write I(as.Date("1899-12-30") + {days}). '
             f'If it is right, write I(as.Date("1970-01-01") + {days}).'
         )
-    return Numbers(x.values // 86400 if x.kind == "datetime" else x.values, "date")
+    if x.kind == "datetime":  # Floor division alone would turn an infinite time into a missing one.
+        return Numbers(np.where(np.isinf(x.values), x.values, x.values // 86400), "date")
+    return Numbers(x.values, "date")
 
 
 @register("as.POSIXct")
@@ -221,7 +223,7 @@ def as_datetime(x: Value, tz: Value | None = None) -> Numbers:
     except (LookupError, ValueError, OSError):
         raise DataError(f"There is no time zone named {like.zone!r}.") from None
     if isinstance(x, Numbers) and x.kind == "period":
-        return parse_times(as_factor(to_value(wall_clock(as_vector(x), x.kind, x.zone))), like)
+        return parse_times(as_factor(to_value(on_calendar(x))), like)
     if isinstance(x, Numbers):
         return replace(like, values=x.values * (86400 if x.kind == "date" else 1), zone=like.zone or x.zone)
     return parse_times(x, like)
