@@ -71,7 +71,7 @@ class RowsNotKept(LmpyError, AttributeError):
 
 
 class NoSuchAttribute(LmpyError, AttributeError):
-    """A name that another library's fits have. The message gives lmpy's."""
+    """A name that only another library's fits, or another kind of fit, have. The message says what to write."""
 
 
 class LmpyWarning(UserWarning):

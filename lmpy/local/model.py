@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from lmpy.common.blas import Array, norms
-from lmpy.common.errors import LmpyError, count, warn
+from lmpy.common.errors import LmpyError, NoSuchAttribute, count, warn
 from lmpy.common.options import FilePath, Level, checked
 from lmpy.data.labels import labels
 from lmpy.design.frame import refuse_infinite
@@ -18,6 +18,7 @@ from lmpy.fit.residuals import on_data_rows, predict_encoded
 from lmpy.formula.syntax import Node
 from lmpy.inference import prediction
 from lmpy.inference.estimates import Estimates
+from lmpy.linear_model import LinearModel
 from lmpy.local import figures
 from lmpy.local.kernel import LocalEstimates
 from lmpy.local.smoother import FitStatistics, LocalProblem, as_coordinates
@@ -54,6 +55,16 @@ class LocalModel(Regression):
 
     def __post_init__(self) -> None:
         self._fit: LeastSquaresFit = self._problem.fit
+
+    if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> object:
+            if name.startswith("_") or hasattr(LocalModel, name) or not hasattr(LinearModel, name):
+                return object.__getattribute__(self, name)
+            raise NoSuchAttribute(
+                f"A local regression has no {name}, because it is another fit at each point. "
+                "Use coef_at(), predict(), plot() or summary(), or fit the model with lm()."
+            )
 
     def save(self, path: FilePath) -> NoReturn:
         """Refused, since a file holds no rows.
