@@ -18,7 +18,8 @@ from lmpy.formula.syntax import label
 from lmpy.typing import GivenMatrix, NeweyWest, VcovOption
 
 
-def _own_clusters(fit: Fit) -> Clusters:
+def _fitted_clusters(fit: Fit) -> Clusters:
+    """Return the clusters that the fit itself was given."""
     specification = fit.design.specification
     names = {way: label(specification.row_options[way]) for way in specification.ways}
     names |= {way: UNNAMED for way in names if specification.is_array(way)}
@@ -26,24 +27,25 @@ def _own_clusters(fit: Fit) -> Clusters:
 
 
 def names_own_covariance(fit: Fit, vcov: VcovOption) -> bool:
-    """Whether this is the choice that the fit itself was given, which a loaded fit can answer without its rows."""
+    """Return whether `vcov` is the choice that the fit was given, which a loaded fit can answer without rows."""
     specification = fit.design.specification
-    own = specification.vcov or ("HC1" if specification.ways else None)
+    default = specification.vcov or ("HC1" if specification.ways else None)
     if isinstance(vcov, NeweyWest):
-        return all(isinstance(each, str) for each in vcov.columns.values()) and repr(vcov) == repr(own)
-    return isinstance(vcov, str) and vcov == own
+        return all(isinstance(column, str) for column in vcov.columns.values()) and repr(vcov) == repr(default)
+    return isinstance(vcov, str) and vcov == default
 
 
 def choose_covariance(fit: Fit, vcov: VcovOption, clusters: Clusters, snapshot: Snapshot | None = None) -> Covariance:
-    """Each option falls back on the fit's own, so that asking for "HC2" never loses the clusters.
+    """Return the chosen covariance. Each option falls back on the fit's own, so "HC2" never loses the clusters.
 
     The `snapshot` has the columns that the fit did not use, which `newey_west` may name.
     """
-    kind, own = read_vcov(vcov), fit.design.specification.vcov
-    if kind is None and (not clusters or takes_clusters(own)):
-        kind = read_vcov(own)
+    kind = read_vcov(vcov)
+    default = fit.design.specification.vcov
+    if kind is None and (not clusters or takes_clusters(default)):
+        kind = read_vcov(default)
     if not clusters and (kind is None or (isinstance(kind, str) and kind != "iid")):
-        clusters = _own_clusters(fit)
+        clusters = _fitted_clusters(fit)
     if clusters:
         refuse_clusters(kind)
         kind = kind or "HC1"
@@ -53,4 +55,5 @@ def choose_covariance(fit: Fit, vcov: VcovOption, clusters: Clusters, snapshot: 
         return given_covariance(fit, kind)
     step = fit.weighted_step("A robust covariance")
     how = time_windows(step, snapshot or Snapshot(), kind) if isinstance(kind, NeweyWest) else kind
-    return sandwiches(step, how, clusters) if fit.is_multivariate else sandwich(step, how, clusters)
+    estimate = sandwiches if fit.is_multivariate else sandwich
+    return estimate(step, how, clusters, fit.test_df)

@@ -24,7 +24,7 @@ LOST = 0.01
 
 @dataclass(frozen=True, kw_only=True)
 class GivenCovariance(Sandwich):
-    """The entries of V were rounded, so a small variance that is the difference of large ones may be lost.
+    """A given matrix V. Its entries were rounded, so a small variance that is a difference of large ones may be lost.
 
     Attributes
     ----------
@@ -43,7 +43,8 @@ class GivenCovariance(Sandwich):
         return errors
 
     def quadratic_form(self, values: Array, factor: Array) -> float:
-        if np.isnan(form := super().quadratic_form(values, factor)):
+        form = super().quadratic_form(values, factor)
+        if np.isnan(form):
             return form
         r = triangulate(matmul(self.parts[0][1], self.sigma * factor.T))
         errors = solve_triangle(r, matmul(factor, self.rounding), transpose=True)
@@ -54,7 +55,7 @@ class GivenCovariance(Sandwich):
 
 
 def _places(labels: tuple[str, ...] | None, size: int, names: list[str], kept: Array) -> Array:
-    """For each row or column of the matrix, the place of its coefficient among the `names`."""
+    """Return, for each row or column of the matrix, the place of its coefficient among the `names`."""
     for places in (np.arange(len(names)), np.flatnonzero(kept)):
         if size == len(places) and labels in (None, tuple(names[j] for j in places)):
             return places
@@ -73,8 +74,9 @@ def _places(labels: tuple[str, ...] | None, size: int, names: list[str], kept: A
 
 
 def _aligned(fit: Fit, given: GivenMatrix) -> Array:
-    """V for the kept columns of X, in their order."""
-    names, (height, width) = list(fit.shown_names), given.values.shape
+    """Return V for the kept columns of X, in their order."""
+    names = list(fit.shown_names)
+    height, width = given.values.shape
     if height != width:
         raise DataError(f"vcov is {height} by {width}, but must have a row and a column for each coefficient.")
     shown = np.arange(len(names))[fit.design.order]
@@ -92,7 +94,7 @@ def _aligned(fit: Fit, given: GivenMatrix) -> Array:
 
 
 def _square_root(matrix: Array) -> Array:
-    """C with C·Cᵀ = V. It comes from the correlations, so that the units of the coefficients do not matter."""
+    """Return C with C·Cᵀ = V. It comes from the correlations, so the units of the coefficients do not matter."""
     if not np.isfinite(matrix).all():
         raise DataError("vcov has missing or infinite entries. Only those of an aliased coefficient may be NaN.")
     errors = np.sqrt(np.abs(matrix.diagonal()))
@@ -111,7 +113,7 @@ def _square_root(matrix: Array) -> Array:
 
 
 def given_covariance(fit: Fit, given: GivenMatrix) -> Sandwich:
-    """Tests have the residual degrees of freedom."""
+    """Return the given matrix as a `Sandwich`, whose tests have the df of the fit's classical ones."""
     matrix, sigma = _aligned(fit.univariate("A matrix as vcov="), given), fit.sigma if fit.sigma > 0 else 1.0
     triangle = rounding = matrix
     if len(matrix):
@@ -120,4 +122,4 @@ def given_covariance(fit: Fit, given: GivenMatrix) -> Sandwich:
         triangle = np.linalg.solve(units, _square_root(matrix) / lengths).T / sigma
         rounding = np.linalg.solve(units, np.diag(np.sqrt(len(matrix) * EPSILON * matrix.diagonal())) / lengths)
     notes, noise = ("Standard errors: from the given covariance matrix",), 1e-10 * np.abs(triangle).max(initial=0.0)
-    return GivenCovariance(sigma, fit.df_residual, notes, parts=((1.0, triangle),), noise=noise, rounding=rounding)
+    return GivenCovariance(sigma, fit.test_df, notes, parts=((1.0, triangle),), noise=noise, rounding=rounding)

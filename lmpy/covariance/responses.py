@@ -12,15 +12,13 @@ the inflation of HC2 or HC3 moved onto it from the residual. For all the respons
 True
 """
 
-from dataclasses import dataclass, replace
-from itertools import combinations
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
-from lmpy.covariance.concentration import row_support
 from lmpy.covariance.covariance import Covariance, Sandwich, robust_errors
 from lmpy.covariance.cr2 import BATCH_CELLS, ClusterAxes, crossing_columns
 from lmpy.covariance.robust import (
@@ -28,10 +26,10 @@ from lmpy.covariance.robust import (
     PURPOSE,
     Clusters,
     clustered,
+    crossings,
     heteroskedastic,
     row_deflation,
     score_noise,
-    unit_residuals,
 )
 from lmpy.covariance.serial import Windows, autocorrelated
 from lmpy.fit.least_squares import LeastSquaresFit
@@ -40,8 +38,8 @@ from lmpy.linalg.projection import cross_codes
 from lmpy.linalg.separate import batches
 
 
-class Way(NamedTuple):
-    """One term of the middle of a sandwich: its weight, each row's q̃, and each row's cluster, from 0.
+class ScoreSums(NamedTuple):
+    """How one term of a sandwich's middle adds up scores: its weight, each row's q̃, and each row's cluster, from 0.
 
     For Newey-West each row is its own cluster, and `windows` is the sparse matrix that adds them up.
     """
@@ -52,7 +50,7 @@ class Way(NamedTuple):
     windows: Any = None
 
     def totaller(self, factor: Array) -> Any:
-        """The sparse matrix that takes residuals to total scores. It has each cluster's estimates in turn."""
+        """Return the sparse matrix that takes residuals to total scores, with each cluster's estimates in turn."""
         along, k = matmul(self.q, factor.T), len(factor)
         places = self.groups[:, None] * k + np.arange(k)
         shape = (int(self.groups.max()) + 1) * k, len(along)
@@ -60,7 +58,7 @@ class Way(NamedTuple):
         return totaller if self.windows is None else sparse.kron(self.windows, sparse.identity(k), "csr") @ totaller
 
     def squares(self, factor: Array, residuals: Array) -> Array:
-        """The sum of the squares of the total scores, for each estimate and each response."""
+        """Return the sum of the squares of the total scores, for each estimate and each response."""
         if self.windows is None and self.groups.max() + 1 == len(self.q):  # Each row is its own cluster.
             return matmul(matmul(factor, self.q.T) ** 2, residuals**2)
         totaller, sums = self.totaller(factor), np.empty((len(factor), residuals.shape[1]))
@@ -77,62 +75,67 @@ class Sandwiches(Covariance):
     Attributes
     ----------
     kind, labels : the options that it was made from.
-    first : the first response's own.
+    first : the sandwich of the first response.
+    sums : how each term of the middle adds up the scores.
     residuals : √w·e / σ, with a column for each response.
     """
 
     kind: str | Windows
     labels: Clusters
     first: Sandwich
-    ways: tuple[Way, ...]
+    sums: tuple[ScoreSums, ...]
     residuals: Array
     noise: Array
     is_robust: ClassVar[bool] = True
 
     def of_response(self, one: LeastSquaresFit, j: int) -> Sandwich:
-        return sandwich(one, self.kind, self.labels)
+        return sandwich(one, self.kind, self.labels, self.df)
 
     def degrees_of_freedom(self, factor: Array) -> Array:
         return self.first.degrees_of_freedom(factor)
 
+    def joint_df(self, factor: Array) -> float:
+        return self.first.joint_df(factor)
+
     def standard_errors(self, factor: Array) -> Array:
         lengths = norms(factor, axis=1)[:, None]
-        if not factor.size or not self.ways[0].q.size:
+        if not factor.size or not self.sums[0].q.size:
             return lengths * self.sigma
         units = factor / np.where(lengths > 0, lengths, 1.0)
-        squares = np.array([way.weight * way.squares(units, self.residuals) for way in self.ways])
+        squares = np.array([term.weight * term.squares(units, self.residuals) for term in self.sums])
         lengths[self.support.rests_on_one(factor)] = np.nan
         return robust_errors(self.sigma, lengths, squares, self.noise)
 
     def matrix(self, factor: Array) -> Array:
-        """Of the estimates of every response, one response after another: Σ sg·sgᵀ, with their scores side by side."""
+        """Return Σ sg·sgᵀ, the covariance of the estimates of every response, one response after another."""
         k, size = len(factor), len(factor) * self.residuals.shape[1]
-        if not size or not self.ways[0].q.size:
+        if not size or not self.sums[0].q.size:
             return np.full((size, size), np.nan)
         total, step = np.zeros((size, size)), k * max(BATCH_CELLS // size, 256)
-        for way in self.ways:
-            totaller = way.totaller(factor).tocsr()
+        for term in self.sums:
+            totaller = term.totaller(factor).tocsr()
             for start in range(0, totaller.shape[0], step):
                 totals = (totaller[start : start + step] @ self.residuals) * self.sigma
                 scores = totals.reshape(-1, k, size // k).transpose(0, 2, 1).reshape(-1, size)
-                total += matmul(way.weight * scores.T, scores)
+                total += matmul(term.weight * scores.T, scores)
         return total
 
     def quadratic_forms(self, values: Array, factor: Array) -> Array:
-        """As `Sandwich.quadratic_form` does for one response, on a stack of small matrices."""
-        (k, responses), r = values.shape, triangulate(factor.T)
+        """Return v'(F·M·Fᵀ)⁻¹v for each response, by the steps of `Sandwich.quadratic_form` on stacked matrices."""
+        k, responses = values.shape
+        r = triangulate(factor.T)
         forms = np.full(responses, np.nan)
         if (self.clusters and k >= self.clusters) or not self.first.df or self.support.rests_on_one(factor).any():
             return forms
         with np.errstate(all="ignore"):
             z = (solve_triangle(r, values, transpose=True) / self.sigma).T[:, :, None]
-        totallers = [way.totaller(solve_triangle(r, factor, transpose=True)) for way in self.ways]
-        for batch in batches(responses, sum(each.shape[0] for each in totallers) // 16):
+        totallers = [term.totaller(solve_triangle(r, factor, transpose=True)) for term in self.sums]
+        for batch in batches(responses, sum(totaller.shape[0] for totaller in totallers) // 16):
             residuals, roots, signs = self.residuals[:, batch], [], []
-            for way, totaller in zip(self.ways, totallers):
+            for term, totaller in zip(self.sums, totallers):
                 totals = (totaller @ residuals).T.reshape(residuals.shape[1], -1, k)
-                roots.append(abs(way.weight) ** 0.5 * np.linalg.qr(totals, "r"))
-                signs += [np.sign(way.weight)] * roots[-1].shape[1]
+                roots.append(abs(term.weight) ** 0.5 * np.linalg.qr(totals, "r"))
+                signs += [np.sign(term.weight)] * roots[-1].shape[1]
             left, sizes, right = np.linalg.svd(np.nan_to_num(np.concatenate(roots, axis=1)), full_matrices=False)
             shares, axes = np.linalg.eigh((left.transpose(0, 2, 1) * signs) @ left)
             with np.errstate(all="ignore"):
@@ -142,35 +145,57 @@ class Sandwiches(Covariance):
         return forms
 
 
-def sandwich(fit: LeastSquaresFit, kind: str | Windows, clusters: Clusters) -> Sandwich:
-    """The robust covariance of a fit with one response."""
+def sandwich(fit: LeastSquaresFit, kind: str | Windows, clusters: Clusters, df: float) -> Sandwich:
+    """Return the robust covariance of a fit with one response. Its tests have these `df`, unless there are clusters."""
     if isinstance(kind, Windows):
-        return replace(autocorrelated(fit, kind), support=row_support(fit, unit_residuals(fit)))
-    return clustered(fit, kind, clusters) if clusters else heteroskedastic(fit, kind)
+        return autocorrelated(fit, kind, df)
+    return clustered(fit, kind, clusters) if clusters else heteroskedastic(fit, kind, df)
 
 
-def sandwiches(fit: LeastSquaresFit, kind: str | Windows, clusters: Clusters) -> Sandwiches:
-    """The same for each of several responses."""
-    first, residuals, sigmas = sandwich(fit.response(0), kind, clusters), weighted_residuals(fit, PURPOSE), fit.sigmas
+def sandwiches(fit: LeastSquaresFit, kind: str | Windows, clusters: Clusters, df: float) -> Sandwiches:
+    """Return the robust covariances of several responses. Their tests have these `df`, unless there are clusters."""
+    first = sandwich(fit.response(0), kind, clusters, df)
+    sigmas = fit.sigmas
+    residuals = weighted_residuals(fit, PURPOSE)
     residuals /= np.where(sigmas == 0, 1.0, sigmas)
+    return Sandwiches(
+        sigmas,
+        first.df,
+        first.notes,
+        first.clusters,
+        support=first.support,
+        why_no_matrix=first.why_no_matrix,
+        kind=kind,
+        labels=clusters,
+        first=first,
+        sums=_score_sums(fit, kind, clusters, [weight for weight, _ in first.parts]),
+        residuals=residuals,
+        noise=score_noise(fit),
+    )
+
+
+def _score_sums(
+    fit: LeastSquaresFit, kind: str | Windows, clusters: Clusters, weights: list[float]
+) -> tuple[ScoreSums, ...]:
+    """Return how each term of the middle adds up the scores, given the terms' `weights`."""
     q = np.vstack([block for _, block in fit.solution.factors(solver_matrix(fit, PURPOSE, weighted=True))])
-    chosen = [each for number in range(1, len(clusters) + 1) for each in combinations(clusters, number)]
-    groupings = [cross_codes([factor.codes for _, factor in each], len(q)) for each in chosen] or [np.arange(len(q))]
-    power, windows = (0.0, kind.matrix(len(q))) if isinstance(kind, Windows) else (INFLATION[kind], None)
-    if isinstance(kind, str) and power and not clusters:
+    rows = np.arange(len(q))
+    if isinstance(kind, Windows):
+        return (ScoreSums(weights[0], q, rows, kind.matrix(len(q))),)
+    if clusters:
+        groupings = (cross_codes([factor.codes for factor in ways], len(q)) for ways in crossings(clusters))
+        return tuple(
+            ScoreSums(weight, _inflated(fit, q, groups, INFLATION[kind]), groups)
+            for weight, groups in zip(weights, groupings, strict=True)
+        )
+    if INFLATION[kind]:
         remainder = row_deflation(fit, kind)
         q /= np.where(remainder > 0, remainder, np.inf)[:, None]
-    ways = tuple(
-        Way(weight, _inflated(fit, q, groups, power) if clusters else q, groups, windows)
-        for (weight, _), groups in zip(first.parts, groupings, strict=True)
-    )
-    own: dict[str, Any] = {"first": first, "ways": ways, "residuals": residuals, "noise": score_noise(fit)}
-    own |= {"support": first.support, "why_no_matrix": first.why_no_matrix}
-    return Sandwiches(sigmas, first.df, first.notes, first.clusters, kind=kind, labels=clusters, **own)
+    return (ScoreSums(weights[0], q, rows),)
 
 
 def _inflated(fit: LeastSquaresFit, q: Array, groups: Array, power: float) -> Array:
-    """(I − Hg)^−power·Qg for each cluster. With Qg = U·D·Vᵀ, that stretches D as `cr2.py` explains."""
+    """Return (I − Hg)^−power·Qg for each cluster. With Qg = U·D·Vᵀ, that stretches D as `cr2.py` explains."""
     if not power or not q.size:
         return q
     rank, q = q.shape[1], np.hstack([q, crossing_columns(fit, groups)])

@@ -26,6 +26,9 @@ class CoefficientCR2(Sandwich):
     def degrees_of_freedom(self, factor: Array) -> Array:
         return self.coefficient_df.copy()
 
+    def joint_df(self, factor: Array) -> float:
+        return self.df
+
 
 @dataclass(frozen=True, kw_only=True)
 class SavedCR2(Sandwich):
@@ -35,19 +38,20 @@ class SavedCR2(Sandwich):
 
     @classmethod
     def of(cls, sandwich: Sandwich, coefficient_df: Array) -> "SavedCR2":
-        own: dict[str, Any] = vars(sandwich)
+        """Return a loaded sandwich together with the df that CR2 gave each coefficient."""
+        fields: dict[str, Any] = vars(sandwich)
         notes = (
             *sandwich.notes[:-1],
             f"Tests on {sandwich.df} df: a saved fit has Bell-McCaffrey df only for coefficients",
         )
-        return replace(cls(**own, coefficients=CoefficientCR2(**own, coefficient_df=coefficient_df)), notes=notes)
+        return replace(cls(**fields, coefficients=CoefficientCR2(**fields, coefficient_df=coefficient_df)), notes=notes)
 
     def of_coefficients(self) -> Covariance:
         return self.coefficients
 
 
 def warn_of_cluster_df(covariance: Covariance) -> None:
-    """For intervals that are shown without the covariance's notes."""
+    """Warn that a loaded fit's intervals lack CR2's df, where they are shown without the covariance's notes."""
     if isinstance(covariance, SavedCR2):
         warn(
             f"These intervals have {covariance.df} df, the clusters less one, and may be too narrow. A saved fit has "
@@ -72,7 +76,7 @@ class SavedSandwiches(Covariance):
     is_robust: ClassVar[bool] = True
 
     def of_coefficients(self) -> Covariance:
-        each = tuple(own.of_coefficients() for own in self.each)
+        each = tuple(sandwich.of_coefficients() for sandwich in self.each)
         return replace(self, each=each, notes=each[0].notes, is_of_coefficients=True)
 
     def of_response(self, one: LeastSquaresFit, j: int) -> Covariance:
@@ -84,7 +88,7 @@ class SavedSandwiches(Covariance):
     def standard_errors(self, factor: Array) -> Array:
         if self.is_of_coefficients:
             return self.errors.copy()
-        return np.column_stack([own.standard_errors(factor) for own in self.each])
+        return np.column_stack([sandwich.standard_errors(factor) for sandwich in self.each])
 
     def matrix(self, factor: Array) -> Array:
         if self.whole is None or not self.is_of_coefficients:
@@ -92,4 +96,4 @@ class SavedSandwiches(Covariance):
         return self.whole.copy()
 
     def quadratic_forms(self, values: Array, factor: Array) -> Array:
-        return np.array([own.quadratic_form(column, factor) for own, column in zip(self.each, values.T)])
+        return np.array([sandwich.quadratic_form(column, factor) for sandwich, column in zip(self.each, values.T)])

@@ -19,6 +19,7 @@ from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, count
 from lmpy.common.options import Rule, checked, whole_number
 from lmpy.covariance.clusters import named_column
+from lmpy.covariance.concentration import row_support
 from lmpy.covariance.covariance import Sandwich
 from lmpy.covariance.periods import count_periods
 from lmpy.covariance.robust import PURPOSE, row_scores, score_noise, unit_residuals
@@ -82,7 +83,7 @@ class Windows(NamedTuple):
     note: str
 
     def matrix(self, rows: int) -> Any:
-        """The sparse matrix that takes the scores of the rows to the scaled totals of the windows."""
+        """Return the sparse matrix that takes the scores of the rows to the scaled totals of the windows."""
         sizes = self.stops - self.starts
         ends = np.cumsum(sizes)
         members = self.order[np.arange(ends[-1]) + np.repeat(self.stops - ends, sizes)]
@@ -90,7 +91,7 @@ class Windows(NamedTuple):
 
 
 def _column(frame: ModelFrame, snapshot: Snapshot, given: Any, option: str) -> tuple[str, Value]:
-    """The name of the time or the unit, and its values on all the table's rows."""
+    """Return the name of the time or the unit, and its values on all the table's rows."""
     if isinstance(given, str):
         name, value = given, named_column(frame, snapshot, given, f"Pass the values themselves as {option}=.")
     else:
@@ -98,13 +99,14 @@ def _column(frame: ModelFrame, snapshot: Snapshot, given: Any, option: str) -> t
             str(getattr(given, "name", None) or f"the given {option}"),
             row_vector(frame.columns, given, option),
         )
-    if missing := int(frame.column(value).missing().sum()):
+    missing = int(frame.column(value).missing().sum())
+    if missing:
         raise DataError(f"The {option} is missing in {count(missing, 'fitted row')}. Fit without those rows.")
     return name, value
 
 
 def _units_and_periods(fit: LeastSquaresFit, snapshot: Snapshot, choice: NeweyWest) -> tuple[Array, Array, str]:
-    """Each fitted row's unit and period, and how they were counted, in words."""
+    """Return each fitted row's unit and period, and how they were counted, in words."""
     frame = fit.frame()
     size, within = frame.columns.size, ""
     units, fitted = np.zeros(size, int), slice(None) if frame.kept is None else frame.kept
@@ -129,7 +131,7 @@ def _units_and_periods(fit: LeastSquaresFit, snapshot: Snapshot, choice: NeweyWe
 
 
 def _repeated_time(frame: ModelFrame, snapshot: Snapshot, choice: NeweyWest, row: int) -> DataError:
-    """The error for a fitted row that shares its period with another."""
+    """Return the error for a fitted row that shares its period with another."""
     if choice.time is None:
         return DataError("Newey-West needs one row for each time, but the subset repeats a row.")
     shared = []
@@ -145,8 +147,9 @@ def _repeated_time(frame: ModelFrame, snapshot: Snapshot, choice: NeweyWest, row
 def time_windows(fit: LeastSquaresFit, snapshot: Snapshot, choice: NeweyWest) -> Windows:
     """Put the rows in order of unit and time, and find where each enters and leaves the window."""
     frame, width = fit.frame(PURPOSE), choice.lag + 1
-    if choice.time is None and isinstance(own := fit.design.specification.vcov, NeweyWest):
-        choice = NeweyWest(choice.lag, own.time, own.unit if choice.unit is None else choice.unit)
+    default = fit.design.specification.vcov
+    if choice.time is None and isinstance(default, NeweyWest):
+        choice = NeweyWest(choice.lag, default.time, default.unit if choice.unit is None else choice.unit)
     units, periods, counted = _units_and_periods(fit, snapshot, choice)
     order = np.lexsort((periods, units))
     order = order[positive(frame)[order]]
@@ -161,21 +164,23 @@ def time_windows(fit: LeastSquaresFit, snapshot: Snapshot, choice: NeweyWest) ->
         )
     enters = np.append(0, np.cumsum(gaps))
     changes = np.union1d(enters, enters + width)
-    starts, stops = (np.searchsorted(each, changes[:-1], "right") for each in (enters + width, enters))
+    starts = np.searchsorted(enters + width, changes[:-1], "right")
+    stops = np.searchsorted(enters, changes[:-1], "right")
     note = f"Standard errors: Newey-West, lag {choice.lag}, {counted}"
     return Windows(order, starts, stops, np.sqrt(np.diff(changes) / width), note)
 
 
-def autocorrelated(fit: LeastSquaresFit, windows: Windows) -> Sandwich:
-    """M = Σ t·tᵀ / (lag + 1) over the windows' total scores t. Each is the difference of two running totals."""
+def autocorrelated(fit: LeastSquaresFit, windows: Windows, df: float) -> Sandwich:
+    """Estimate M = Σ t·tᵀ / (lag + 1) from the windows' total scores t, each a difference of running totals."""
     order, starts, stops, scales, note = windows
     rank = fit.solution.rank
+    residuals = unit_residuals(fit)
     running = np.zeros((len(order) + 1, rank))
-    for rows, scores in row_scores(fit, unit_residuals(fit), order):
+    for rows, scores in row_scores(fit, residuals, order):
         running[1:][rows] = scores
     np.cumsum(running, axis=0, out=running)
     step = max(1, BLOCK_CELLS // max(1, rank))
     blocks = (slice(first, first + step) for first in range(0, len(scales), step))
     totals = ((running[stops[block]] - running[starts[block]]) * scales[block, None] for block in blocks)
     parts = ((1.0, triangulate_blocks(totals, rank)),)
-    return Sandwich(fit.sigma, fit.df_residual, (note,), parts=parts, noise=score_noise(fit)[0])
+    return Sandwich(fit.sigma, df, (note,), parts=parts, noise=score_noise(fit)[0], support=row_support(fit, residuals))

@@ -77,6 +77,11 @@ class Support:
     dummies: tuple[int, ...] = ()
     few: tuple[int, ...] = ()
 
+    @property
+    def can_be_few(self) -> bool:
+        """Whether few of the clusters may inform some estimate."""
+        return bool(self.shares or self.few)
+
     def rests_on_one(self, factor: Array) -> Array:
         """Return whether each estimate cannot be made without one particular cluster."""
         if self.lone is None:
@@ -93,17 +98,21 @@ class Support:
                 few[tested] |= shares.are_few(factor[tested] / lengths[tested, None])
         return few
 
+    def few_coefficients(self, factor: Array) -> Array:
+        """Return whether few clusters inform each coefficient, given the covariance factor of them all."""
+        few = self.rests_on_few(factor)
+        few[list(self.few)] = True
+        return few
+
     def check(self, factor: Array, names: Sequence[str] | None = None) -> None:
         """Warn of the estimates that rest on one cluster, and of those that rest on few."""
         self.warn_of(self.rests_on_one(factor), self.rests_on_few(factor), names)
 
     def check_coefficients(self, factor: Array, names: Sequence[str]) -> None:
-        """Warn as `check` does of the coefficients, but not of the clusters' own dummies, which nobody tests."""
+        """Warn of the coefficients that rest on one cluster or few, but not of the clusters' own dummies."""
         one = self.rests_on_one(factor)
         one[list(self.dummies)] = False
-        few = self.rests_on_few(factor)
-        few[list(self.few)] = True
-        self.warn_of(one, few, names)
+        self.warn_of(one, self.few_coefficients(factor), names)
 
     def warn_of(self, one: Array, few: Array, names: Sequence[str] | None) -> None:
         """Warn of the estimates that are marked as resting on `one` cluster, and of those marked as on `few`."""

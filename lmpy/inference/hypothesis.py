@@ -1,4 +1,4 @@
-"""Tests of linear hypotheses Lβ = c, written as text or as a matrix.
+"""Tests of linear hypotheses Lβ = c, written as text or as a matrix, and the overall test of a fit.
 
 In text, a coefficient is named as it prints, so `"factor(cyl)6 = 2 * wt"` works with no quoting.
 """
@@ -20,13 +20,13 @@ from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, quote
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.inference.distributions import f_p_value
-from lmpy.inference.estimates import Estimates
+from lmpy.inference.distributions import f_columns
+from lmpy.inference.estimates import Estimates, FStatistic, coefficient_factor
 from lmpy.report.layout import Title, wrap_code
 
 
 def _linear_form(node: Node, names: Sequence[str]) -> Array:
-    """The multiple of each coefficient in an expression, and last its constant."""
+    """Return the multiple of each coefficient in an expression, and last its constant."""
     form = np.zeros(len(names) + 1)
     if isinstance(node, Literal) and isinstance(node.value, int | float) and np.isfinite(node.value):
         form[-1] = node.value
@@ -57,7 +57,7 @@ def _linear_form(node: Node, names: Sequence[str]) -> Array:
 
 
 def _equations(text: str, names: Sequence[str]) -> list[Array]:
-    """`a = b = 0` is two equations, and `a` alone means `a = 0`."""
+    """Return the linear forms that the text sets to zero. `a = b = 0` has two, and `a` alone means `a = 0`."""
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
     sides = [""]
     for i, piece in enumerate(re.split(rf"(?<![\w.])({longest_first})(?![\w.:(])", text)):
@@ -74,6 +74,7 @@ def _equations(text: str, names: Sequence[str]) -> list[Array]:
 
 
 def _restrictions(hypothesis: Any, rhs: Any, names: Sequence[str]) -> tuple[Array, Array]:
+    """Return the L and c of Lβ = c, from equations in text or from a matrix and its right side."""
     texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
         if rhs is not None:
@@ -83,7 +84,8 @@ def _restrictions(hypothesis: Any, rhs: Any, names: Sequence[str]) -> tuple[Arra
     if isinstance(hypothesis, pd.Series):
         hypothesis = hypothesis.to_frame().T
     if isinstance(hypothesis, pd.DataFrame) and not isinstance(hypothesis.columns, pd.RangeIndex):
-        if unknown := [name for name in hypothesis.columns if name not in names]:
+        unknown = [name for name in hypothesis.columns if name not in names]
+        if unknown:
             raise LmpyError(f"There is no coefficient named {first_few(unknown)}.")
         hypothesis = hypothesis.reindex(columns=list(names), fill_value=0.0)
     try:
@@ -99,6 +101,7 @@ def _restrictions(hypothesis: Any, rhs: Any, names: Sequence[str]) -> tuple[Arra
 
 
 def _describe(row: Array, value: float, names: Sequence[str]) -> str:
+    """Return one row of Lβ = c as an equation in text."""
     text = ""
     for multiple, name in zip(row, names):
         if multiple:
@@ -107,40 +110,86 @@ def _describe(row: Array, value: float, names: Sequence[str]) -> str:
     return f"{text.removeprefix(' + ').strip() or '0'} = {format_number(value)}"
 
 
-def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covariance) -> AnovaTable:
-    """The Wald test of Lβ = c. Classically it is the F test of the fit against the one restricted so."""
-    names = list(fit.univariate("linear_hypothesis()").shown_names)
-    matrix, values = _restrictions(hypothesis, rhs, names)
-    equations = [_describe(row, value, names) for row, value in zip(matrix, values)]
-    matrix = matrix[:, np.argsort(np.arange(len(names))[fit.design.order])]
-    estimates = Estimates.of(fit.solution, covariance, matrix, -values, equations)
-    if np.any(unknown := np.isnan(estimates.value)):
+def _refuse_untestable(fit: Fit, values: Array, factor: Array, equations: list[str]) -> None:
+    """Raise an error if an equation cannot be estimated, or adds nothing to those before it."""
+    unknown = np.isnan(values)
+    if unknown.any():
         advice = "fit.alias() shows which coefficients can be estimated only together."
         if fit.design.absorbed:
             advice = "The absorbed factors and the earlier columns determine those whose coefficients are NaN."
         raise DataError(
             f"The fit is rank-deficient, and cannot test {first_few(np.array(equations)[unknown].tolist())}. {advice}"
         )
-    factor = np.asarray(estimates.factor)
-    if np.any(repeated := triangulate(factor.T).diagonal() <= 1e-12 * norms(factor, axis=1)):
+    repeated = triangulate(factor.T).diagonal() <= 1e-12 * norms(factor, axis=1)
+    if repeated.any():
         raise LmpyError(f"{equations[int(repeated.argmax())]!r} repeats or contradicts the rest. Leave it out.")
 
-    test = Estimates.wald_test(estimates.value, factor, covariance)
-    df = estimates.df[0] if covariance.df_varies and test.numdf == 1 else test.dendf  # One equation is a t test.
-    if covariance.is_robust and np.isnan(test.value) and not covariance.support.rests_on_one(factor).any():
-        warn(f"There is no F test, since {covariance.why_untestable(test.numdf)}. Test fewer at a time.")
+
+def _comparison(fit: Fit, test: FStatistic, covariance: Covariance) -> pd.DataFrame:
+    """Return the test as R shows it, with a row for the restricted model and a row for the fit."""
     extra = test.value * test.numdf * fit.sigma * fit.sigma
     columns = {
-        "Res.Df": [df + test.numdf, df],
+        "Res.Df": [test.dendf + test.numdf, test.dendf],
         "RSS": [fit.deviances[0] + extra, fit.deviances[0]],
         "Df": [np.nan, test.numdf],
         "Sum of Sq": [np.nan, extra],
-        "F": [np.nan, test.value],
-        "Pr(>F)": [np.nan, float(f_p_value(test.value, test.numdf, df))],
+        **f_columns([np.nan, test.value], test.numdf, test.dendf),
     }
-    table = pd.DataFrame(columns, labels(["1", "2"]))
+    if covariance.is_robust or not fit.deviance_is_rss:
+        del columns["RSS"], columns["Sum of Sq"]
+    if np.isinf(test.dendf):
+        del columns["Res.Df"]
+    return pd.DataFrame(columns, labels(["1", "2"]))
+
+
+def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covariance) -> AnovaTable:
+    """Return the Wald test of Lβ = c. Classically it is the F test of the fit against the one restricted so."""
+    names = list(fit.univariate("linear_hypothesis()").shown_names)
+    matrix, values = _restrictions(hypothesis, rhs, names)
+    equations = [_describe(row, value, names) for row, value in zip(matrix, values)]
+    matrix = matrix[:, np.argsort(np.arange(len(names))[fit.design.order])]  # Into the order of X.
+    estimates = Estimates.of(fit.solution, covariance, matrix, -values, equations)
+    factor = np.asarray(estimates.factor)
+    _refuse_untestable(fit, estimates.value, factor, equations)
+
+    test = Estimates.wald_test(estimates.value, factor, covariance)
+    if covariance.is_robust and np.isnan(test.value) and not covariance.support.rests_on_one(factor).any():
+        warn(f"There is no F test, since {covariance.why_untestable(test.numdf)}. Test fewer at a time.")
     heading = ["", Title("Linear hypothesis test:"), *equations, ""]
     heading += ["Model 1: restricted model", f"Model 2: {wrap_code(fit.design.terms.text)}", ""]
-    if covariance.is_robust or not fit.deviance_is_rss:
-        return AnovaTable(table.drop(columns=["RSS", "Sum of Sq"]), [*heading, *covariance.notes, ""])
-    return AnovaTable(table, heading)
+    if covariance.notes:
+        heading += [*covariance.notes, ""]
+    return AnovaTable(_comparison(fit, test, covariance), heading)
+
+
+def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
+    """Test that every coefficient but the intercept and any absorbed effects is zero. Return None if there is none."""
+    values, factor = fit.solution.overall
+    if not len(values):
+        return None
+    f = covariance.quadratic_form(values.ravel(), factor) / len(values)
+    return FStatistic(f, len(values), overall_df(fit, covariance))
+
+
+def overall_df(fit: Fit, covariance: Covariance) -> float:
+    """Return the denominator df of the overall test, which for a single slope are those of its t test."""
+    factor = fit.solution.overall[1]
+    saved = covariance.of_coefficients()
+    if len(factor) == 1 and saved is not covariance:  # A loaded fit has CR2's df only for its coefficients.
+        is_slope = np.arange(fit.solution.predictors)[fit.design.order] == fit.solution.kept[-1]
+        return float(saved.degrees_of_freedom(coefficient_factor(fit))[is_slope][0])
+    return covariance.joint_df(factor)
+
+
+def check_overall_test(fit: Fit, covariance: Covariance, beside_coefficients: bool) -> None:
+    """Warn if few clusters inform the overall test, unless the coefficients beside it have given that warning."""
+    support = covariance.support
+    if not support.can_be_few:
+        return
+    few = support.few_coefficients(coefficient_factor(fit))
+    factor = fit.solution.overall[1]
+    if (beside_coefficients and few.any()) or support.rests_on_one(factor).any():
+        return
+    is_tested = fit.design.assign[fit.design.order] > 0
+    if few[is_tested].any() or support.rests_on_few(factor).any():
+        support.warn_of(np.array([False]), np.array([True]), ["the overall F test"])

@@ -1,6 +1,7 @@
-"""The summary of a fit: its coefficient table, R² and overall F test.
+"""The summary of a least-squares fit: its coefficient table, R² and overall F test.
 
-The summaries of a fit with several responses.
+`summarise` gathers the numbers, and `Summary._report` prints them in R's order. The functions at the end take a fit
+of any kind, and give the parts that every summary has.
 """
 
 import math
@@ -20,9 +21,9 @@ from lmpy.formula.functions.summaries import QUARTILES, quantiles
 from lmpy.formula.syntax import label, spell_name
 from lmpy.inference.coefficients import coefficient_table, slope_units
 from lmpy.inference.estimates import Estimates, FStatistic, coefficient_estimates
-from lmpy.report import fits, tables
-from lmpy.report.fits import more_responses, responses_shown
-from lmpy.report.layout import Aside, Part, Title
+from lmpy.inference.hypothesis import check_overall_test, overall_test
+from lmpy.report import fits
+from lmpy.report.layout import Part, Title
 from lmpy.report.printable import Printable, Result
 
 
@@ -87,185 +88,135 @@ class Summary(Result):
 
     @property
     def covariance(self) -> str | None:
+        """The line that names the robust, clustered or given covariance, or None for the classical one."""
         return str(self._notes[0]) if self._notes else None
 
     @property
     def absorbed(self) -> dict[str, int]:
+        """The number of levels of each absorbed factor, by its name. It is empty if none is absorbed."""
         return dict(self._absorbed)
 
     @property
     def f_p_value(self) -> float:
+        """The p-value of the overall F test, or NaN if there is no such test."""
         return math.nan if self.fstatistic is None else self.fstatistic.p_value
 
     def _report(self, digits: int | None) -> list[Part]:
         digits = digits or fits.DIGITS
-        parts = [fits.call_block(self.call)]
-        quartiles = self._quartiles if self.residuals is None else quantiles(self.residuals.to_numpy(), QUARTILES)
-        if quartiles is not None:
-            parts.append(
-                fits.residual_block(self.residuals, quartiles, self._rank, self.df_residual, self._weighted, digits)
-            )
-        parts += [
-            *self._coefficient_block(digits),
+        return [
+            fits.call_block(self.call),
+            *self._residual_block(digits),
+            *fits.coefficient_block(self.coefficients, self._determined, self._minimum_norm, digits),
             "",
             *self._slope_units,
             *absorbed_lines(self.absorbed),
             *self._notes,
+            *self._sigma_lines(digits),
+            *self._r_squared_lines(digits),
+            *self._f_line(digits),
+            *self._correlation_block(),
+            "",
         ]
-        parts.append(fits.sigma_line(self.sigma, self.df_residual, digits))
+
+    def _residual_block(self, digits: int) -> list[Part]:
+        residuals = self.residuals
+        quartiles = self._quartiles if residuals is None else quantiles(residuals.to_numpy(), QUARTILES)
+        if quartiles is None:
+            return []
+        return [fits.residual_block(residuals, quartiles, self._rank, self.df_residual, self._weighted, digits)]
+
+    def _sigma_lines(self, digits: int) -> list[Part]:
+        lines: list[Part] = [fits.sigma_line(self.sigma, self.df_residual, digits)]
         if not self._df_is_exact:
-            parts.append("  (the degrees of freedom are a lower bound: some absorbed levels may repeat others)")
-        parts += fits.dropped_note(self.dropped) if len(self.coefficients) or self._absorbed else []
-        if self.fstatistic is not None or self._absorbed:
-            parts.append(fits.r_squared_line(self.r_squared, self.adj_r_squared, digits))
-        if self.fstatistic is not None:
-            if self.within_r_squared is not None:
-                parts.append(f"Within R-squared:  {fits.significant(self.within_r_squared, digits)}")
-            test = fits.f_line(self.fstatistic, self.f_p_value, digits)
-            test = f"F-statistic: none, since {self._untestable}" if self._untestable else test
-            parts.append(test.replace(":", " (terms not absorbed):", 1) if self._absorbed else test)
-        if self.correlation is not None:
-            parts += fits.correlation_block(self.correlation.loc[self._determined, self._determined])
-        return [*parts, ""]
+            lines.append("  (the degrees of freedom are a lower bound: some absorbed levels may repeat others)")
+        if len(self._determined) or self._absorbed:  # R says nothing of dropped rows for an empty model.
+            lines += fits.dropped_note(self.dropped)
+        return lines
 
-    def _coefficient_block(self, digits: int) -> list[Part]:
-        if not len(self.coefficients):
-            return ["No Coefficients"]
-        unknown = int(np.sum(~self._determined))
-        absent = np.repeat(~self._determined[:, None], 4, axis=1)
-        title: Part = Aside([Title("Coefficients:")])
-        if self._minimum_norm:
-            absent[:, 0] = False
-            title = Title(f"Coefficients: ({unknown} not estimable; shown is the minimum-norm solution)")
-        elif unknown:
-            title = Title(f"Coefficients: ({unknown} not defined because of singularities)")
-        return [title, *tables.coefficient_table(self.coefficients, absent, digits)]
+    def _r_squared_lines(self, digits: int) -> list[Part]:
+        if self.fstatistic is None and not self._absorbed:
+            return []
+        lines: list[Part] = [fits.r_squared_line(self.r_squared, self.adj_r_squared, digits)]
+        if self.fstatistic is not None and self.within_r_squared is not None:
+            lines.append(f"Within R-squared:  {fits.significant(self.within_r_squared, digits)}")
+        return lines
 
+    def _f_line(self, digits: int) -> list[Part]:
+        if self.fstatistic is None:
+            return []
+        scope = " (terms not absorbed)" if self._absorbed else ""
+        if self._untestable:
+            return [f"F-statistic{scope}: none, since {self._untestable}"]
+        return [fits.f_line(self.fstatistic, self.f_p_value, digits, scope)]
 
-def absorbed_levels(fit: Fit) -> dict[str, int]:
-    """How many levels of each absorbed factor were fitted, without those whose rows have no weight."""
-    return {factor.name: levels for factor, levels in zip(fit.design.absorbed, fit.solution.absorbed_levels)}
-
-
-def absorbed_lines(levels: dict[str, int]) -> list[Part]:
-    factors = ", ".join(f"{name} ({count(size, 'level')})" for name, size in levels.items())
-    return [f"Absorbed: {factors}"] if levels else []
-
-
-def overall_test(fit: Fit, covariance: Covariance) -> FStatistic | None:
-    """That every coefficient but the intercept and any absorbed effects is zero."""
-    solution, first = fit.solution, int(fit.solution.intercept)
-    if solution.rank <= first:
-        return None
-    return Estimates.wald_test(*solution.overall, covariance)
-
-
-def warn_if_perfect(fit: LeastSquaresFit) -> None:
-    if fit.df_residual and fit.solution.rank and fit.is_perfect:
-        warn("The fit is essentially perfect, so its tests reflect only rounding error.")
-
-
-def correlation_table(estimates: Estimates, covariance: Covariance, names: pd.Index) -> pd.DataFrame:
-    """Cov(a, b) / (SE(a)·SE(b)) for each two coefficients, and NaN where either has no standard error."""
-    assert estimates.factor is not None
-    known = np.flatnonzero(estimates.error > 0)
-    values = np.full((len(names), len(names)), np.nan)
-    if len(known):
-        # Dividing first keeps very small or very large units from underflowing or overflowing.
-        values[np.ix_(known, known)] = covariance.matrix(estimates.factor[known] / estimates.error[known, None])
-        values[known, known] = 1.0
-    return pd.DataFrame(values, names, names)
-
-
-def has_uneven_weights(fit: Fit) -> bool:
-    if not fit.has_rows:
-        return fit.residual_summary.weighted
-    return (weights := fit.frame().weights) is not None and bool(np.ptp(weights))
-
-
-def residual_quartiles(fit: LeastSquaresFit) -> Array | None:
-    """Of √w·e, with a column for each response; or None where a summary would list every residual."""
-    if not fit.has_rows:
-        return fit.residual_summary.quartiles
-    if 0 < fit.df_residual <= 5:
-        return None
-    return np.column_stack([quantiles(column, QUARTILES) for column in weighted_residuals(fit, "").T])
-
-
-def _untested_lines(estimates: Estimates, covariance: Covariance, names: pd.Index) -> list[Part]:
-    """Return the lines that say which coefficients rest on one cluster or row."""
-    assert estimates.factor is not None
-    support, dummies = covariance.support, list(covariance.support.dummies)
-    untested = support.rests_on_one(estimates.factor)
-    lines: list[Part] = []
-    if untested[dummies].any():
-        lines.append("No tests of the clusters' own dummies, or an intercept beside them: each rests on one cluster")
-    untested[dummies] = False
-    if untested.any():
-        lines.append(f"No test of what rests on one {support.unit}: {first_few(names[untested])}")
-    return lines
+    def _correlation_block(self) -> list[Part]:
+        if self.correlation is None:
+            return []
+        return fits.correlation_block(self.correlation.loc[self._determined, self._determined])
 
 
 def summarise(fit: LeastSquaresFit, covariance: Covariance, correlation: bool = False) -> Summary:
+    """Return the summary of a fit with one response."""
     warn_if_perfect(fit)
-    residuals = pd.Series(weighted_residuals(fit, "")[:, 0], fit.frame().index) if fit.has_rows else None
-    covariance, quartiles = covariance.of_coefficients(), fit.residual_summary.quartiles
-    estimates, test = coefficient_estimates(fit, covariance), overall_test(fit, covariance)
-    df = pd.Series(estimates.df, fit.shown_names)
-    untestable = test and covariance.is_robust and math.isnan(test.value)
+    names = fit.shown_names
+    estimates = coefficient_estimates(fit, covariance)
+    f_test = overall_test(fit, covariance)
+    check_overall_test(fit, covariance, beside_coefficients=True)
+    saved_quartiles = fit.residual_summary.quartiles
     return Summary(
-        call_text(fit),
-        coefficient_table(estimates, fit.shown_names),
-        fit.sigma,
-        float(fit.r_squared[0]),
-        float(fit.adj_r_squared[0]),
-        test,
-        fit.df_residual,
-        fit.totals.dropped,
-        residuals,
-        df,
-        _notes=[
-            *covariance.notes,
-            *_untested_lines(estimates, covariance, fit.shown_names),
-            *(fits.df_block(df) if covariance.df_varies else ()),
-        ],
+        call=call_text(fit),
+        coefficients=coefficient_table(estimates, names),
+        sigma=fit.sigma,
+        r_squared=float(fit.r_squared[0]),
+        adj_r_squared=float(fit.adj_r_squared[0]),
+        fstatistic=f_test,
+        df_residual=fit.df_residual,
+        dropped=fit.totals.dropped,
+        residuals=pd.Series(weighted_residuals(fit, "")[:, 0], fit.frame().index) if fit.has_rows else None,
+        df=pd.Series(estimates.df, fit.shown_names),
         within_r_squared=float(fit.within_r_squared[0]) if fit.design.absorbed else None,
         correlation=correlation_table(estimates, covariance, fit.shown_names) if correlation else None,
         _absorbed=tuple(absorbed_levels(fit).items()),
         _df_is_exact=fit.df_is_exact,
+        _notes=covariance_notes(estimates, covariance, names),
         _slope_units=slope_units(fit.design),
         _rank=fit.parameters,
         _determined=fit.determined[fit.design.order],
         _minimum_norm=fit.is_minimum_norm,
         _weighted=has_uneven_weights(fit),
-        _quartiles=None if quartiles is None else quartiles[:, 0],
-        _untestable=covariance.why_untestable(test.numdf) if test and untestable else None,
+        _quartiles=None if saved_quartiles is None else saved_quartiles[:, 0],
+        _untestable=_why_untestable(f_test, covariance),
     )
 
 
-def call_text(fit: Fit, function: str | None = None) -> str:
-    """The call as R would show it. A table has no name in Python, so `data` is left out."""
-    specification, solver, terms = fit.design.specification, fit.solver, fit.design.terms
-    formula = terms.text
-    if terms.response and not fit.is_multivariate and fit.design.responses[0] != label(terms.response):
-        formula = spell_name(fit.design.responses[0]) + formula.removeprefix(terms.response.text)
-    arguments = [f"formula = {formula}"] if not specification.matrix_columns else ["X", "y"]
-    options = specification.row_options
-    given = {key: "<array>" if specification.is_array(key) else node.text for key, node in options.items()}
-    given = {key: text for key, text in given.items() if key not in ("time", "unit")}  # These show in vcov.
-    ways = [given.pop(way) for way in specification.ways]
-    arguments += [f"{option} = {text}" for option, text in given.items()]
-    if vcov := specification.vcov:
-        arguments.append(f'vcov = "{vcov}"' if isinstance(vcov, str) else f"vcov = {vcov}")
-    arguments += [f"cluster = ~{' + '.join(ways)}"] if ways else []
-    if specification.na_action == "exclude":
-        arguments.append("na.action = na.exclude")
-    if contrasts := specification.contrasts.text:
-        arguments.append(f"contrasts = {contrasts}")
-    if solver.method != "auto":
-        arguments.append(f'method = "{solver.method}"')
-    function = "lm_fit" if specification.matrix_columns else function or specification.function
-    return f"{function}({', '.join(arguments)})"
+def warn_if_perfect(fit: LeastSquaresFit) -> None:
+    """Warn if the residuals are only rounding error."""
+    if fit.df_residual and fit.solution.rank and fit.is_perfect:
+        warn("The fit is essentially perfect, so its tests reflect only rounding error.")
+
+
+def _why_untestable(test: FStatistic | None, covariance: Covariance) -> str | None:
+    """Return the reason that a robust covariance gives no overall test, or None if it gives one."""
+    if test is not None and covariance.is_robust and math.isnan(test.value):
+        return covariance.why_untestable(test.numdf)
+    return None
+
+
+def has_uneven_weights(fit: Fit) -> bool:
+    """Return whether the user's weights differ among the rows, so that a summary calls its residuals weighted."""
+    if not fit.has_rows:
+        return fit.residual_summary.weighted
+    weights = fit.frame().weights
+    return weights is not None and bool(np.ptp(weights))
+
+
+def residual_quartiles(fit: LeastSquaresFit) -> Array | None:
+    """Return the quartiles of √w·e for each response, or None where a summary would list every residual."""
+    if not fit.has_rows:
+        return fit.residual_summary.quartiles
+    if 0 < fit.df_residual <= 5:
+        return None
+    return np.column_stack([quantiles(column, QUARTILES) for column in weighted_residuals(fit, "").T])
 
 
 class Summaries(Printable, Mapping[str, Summary]):
@@ -292,8 +243,8 @@ class Summaries(Printable, Mapping[str, Summary]):
     def __getitem__(self, name: str) -> Summary:
         if name not in self._made:
             j = self._places[name]
-            one = self._fit.response(j)
-            self._made[name] = summarise(one, self._covariance.of_response(one, j), self._correlation)
+            fit = self._fit.response(j)
+            self._made[name] = summarise(fit, self._covariance.of_response(fit, j), self._correlation)
         return self._made[name]
 
     def __contains__(self, name: object) -> bool:
@@ -306,6 +257,84 @@ class Summaries(Printable, Mapping[str, Summary]):
         return len(self._places)
 
     def _report(self, digits: int | None) -> list[Part]:
-        shown = list(self)[: responses_shown(len(self))]
+        shown = list(self)[: fits.responses_shown(len(self))]
         parts = [part for name in shown for part in (Title(f"Response {name} :"), *self[name]._report(digits), "")]
-        return [*parts, *more_responses(len(self))]
+        return [*parts, *fits.more_responses(len(self))]
+
+
+# The parts that the summary of any kind of fit has. `report/fits.py` prints the call, coefficients and dropped rows.
+
+
+def call_text(fit: Fit, function: str | None = None) -> str:
+    """Return the call as R would show it. A table has no name in Python, so `data` is left out."""
+    specification = fit.design.specification
+    if specification.matrix_columns:
+        return f"lm_fit({', '.join(['X', 'y', *_option_texts(fit)])})"
+    terms = fit.design.terms
+    formula = terms.text
+    if terms.response and not fit.is_multivariate and fit.design.responses[0] != label(terms.response):
+        formula = spell_name(fit.design.responses[0]) + formula.removeprefix(terms.response.text)
+    return f"{function or specification.function}({', '.join([f'formula = {formula}', *_option_texts(fit)])})"
+
+
+def _option_texts(fit: Fit) -> list[str]:
+    """Return each option that the fit was given, as an argument of its call."""
+    specification = fit.design.specification
+    given = {
+        option: "<array>" if specification.is_array(option) else node.text
+        for option, node in specification.row_options.items()
+        if option not in ("time", "unit")  # These show in vcov.
+    }
+    ways = [given.pop(way) for way in specification.ways]
+    arguments = [f"{option} = {text}" for option, text in given.items()]
+    if vcov := specification.vcov:
+        arguments.append(f'vcov = "{vcov}"' if isinstance(vcov, str) else f"vcov = {vcov}")
+    if ways:
+        arguments.append(f"cluster = ~{' + '.join(ways)}")
+    if specification.na_action == "exclude":
+        arguments.append("na.action = na.exclude")
+    if contrasts := specification.contrasts.text:
+        arguments.append(f"contrasts = {contrasts}")
+    if fit.solver.method != "auto":
+        arguments.append(f'method = "{fit.solver.method}"')
+    return arguments
+
+
+def absorbed_levels(fit: Fit) -> dict[str, int]:
+    """Return how many levels of each absorbed factor were fitted, without those whose rows have no weight."""
+    return {factor.name: levels for factor, levels in zip(fit.design.absorbed, fit.solution.absorbed_levels)}
+
+
+def absorbed_lines(levels: dict[str, int]) -> list[Part]:
+    """Return the line that names the absorbed factors, if there are any."""
+    factors = ", ".join(f"{name} ({count(size, 'level')})" for name, size in levels.items())
+    return [f"Absorbed: {factors}"] if levels else []
+
+
+def covariance_notes(estimates: Estimates, covariance: Covariance, names: pd.Index) -> list[Part]:
+    """Return the lines that name the covariance, the coefficients that it cannot test, and any df of their own."""
+    assert estimates.factor is not None
+    covariance = covariance.of_coefficients()
+    lines: list[Part] = list(covariance.notes)
+    untested = covariance.support.rests_on_one(estimates.factor)
+    dummies = list(covariance.support.dummies)
+    if untested[dummies].any():
+        lines.append("No tests of the clusters' own dummies, or an intercept beside them: each rests on one cluster")
+    untested[dummies] = False
+    if untested.any():
+        lines.append(f"No test of what rests on one {covariance.support.unit}: {first_few(names[untested])}")
+    if covariance.df_varies:
+        lines += fits.df_block(pd.Series(estimates.df, names))
+    return lines
+
+
+def correlation_table(estimates: Estimates, covariance: Covariance, names: pd.Index) -> pd.DataFrame:
+    """Return Cov(a, b) / (SE(a)·SE(b)) for each two coefficients, and NaN where either has no standard error."""
+    assert estimates.factor is not None
+    known = np.flatnonzero(estimates.error > 0)
+    values = np.full((len(names), len(names)), np.nan)
+    if len(known):
+        # Dividing first keeps very small or very large units from underflowing or overflowing.
+        values[np.ix_(known, known)] = covariance.matrix(estimates.factor[known] / estimates.error[known, None])
+        values[known, known] = 1.0
+    return pd.DataFrame(values, names, names)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import count
 from lmpy.common.numerals import format_general, format_number, format_numbers, round_decimal, zap_small
 from lmpy.report.layout import Aside, Grid, Part, Strip, Title, widest, wrap_code
-from lmpy.report.tables import format_p_values
+from lmpy.report.tables import coefficient_table, format_p_values
 
 DIGITS = 4
 
@@ -67,6 +68,21 @@ def residual_block(
     return Aside([Title("Weighted Residuals:" if weighted else "Residuals:"), body, ""])
 
 
+def coefficient_block(table: pd.DataFrame, determined: Array, is_minimum_norm: bool, digits: int) -> list[Part]:
+    """Return the table of coefficients, under a title that counts those that are not `determined`."""
+    if not len(table):
+        return ["No Coefficients"]
+    unknown = int(np.sum(~determined))
+    absent = np.repeat(~determined[:, None], 4, axis=1)
+    title: Part = Aside([Title("Coefficients:")])
+    if is_minimum_norm:
+        absent[:, 0] = False
+        title = Title(f"Coefficients: ({unknown} not estimable; shown is the minimum-norm solution)")
+    elif unknown:
+        title = Title(f"Coefficients: ({unknown} not defined because of singularities)")
+    return [title, *coefficient_table(table, absent, digits)]
+
+
 def significant(value: float, digits: int) -> str:
     """The value to so many significant digits, without cutting short its whole part."""
     return format_number(float(f"{value:.{digits - 1}e}"), max(7, digits), "NaN")
@@ -95,9 +111,13 @@ def r_squared_line(r_squared: float, adjusted: float, digits: int) -> str:
     )
 
 
-def f_line(f: tuple[float, int, float], p: float, digits: int) -> str:
+def f_line(test: tuple[float, int, float], p: float, digits: int, scope: str = "") -> str:
+    """Return the line of the overall test, which is a χ² if the denominator's df are infinite."""
+    f, df1, df2 = test
     shown = "NA" if math.isnan(p) else format_p_values([p], digits)[0]
-    return f"F-statistic: {_statistic(f[0], digits)} on {f[1]} and {f[2]} DF,  p-value: {shown}"
+    if math.isinf(df2):
+        return f"Chi-squared{scope}: {_statistic(f * df1, digits)} on {df1} DF,  p-value: {shown}"
+    return f"F-statistic{scope}: {_statistic(f, digits)} on {df1} and {round(df2, 2):.15g} DF,  p-value: {shown}"
 
 
 def correlation_block(correlation: pd.DataFrame) -> list[Part]:

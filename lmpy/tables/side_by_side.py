@@ -28,7 +28,7 @@ from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.formula.terms import grouping
 from lmpy.inference.coefficients import slope_units
 from lmpy.inference.estimates import FStatistic, coefficient_estimates
-from lmpy.inference.summary import overall_test
+from lmpy.inference.hypothesis import overall_test
 from lmpy.linear_model import LinearModel
 from lmpy.regression import linear_models
 from lmpy.report.layout import Part
