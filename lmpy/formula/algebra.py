@@ -26,12 +26,9 @@ from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, names_in
 
 TermSet: TypeAlias = OrderedSet[Term]
 
-
 _BINARY = {op.symbol: op.to_terms for op in DefaultOperatorResolver().operators if op.arity == 2}
-
-
-_without, _interact = _BINARY["-"], _BINARY[":"]
-
+_without = _BINARY["-"]
+_interact = _BINARY[":"]
 
 ALGEBRA = frozenset({"+", "-", "*", "/", ":", "^", "%in%"})
 
@@ -41,6 +38,17 @@ def is_dot(node: Node) -> bool:
 
 
 class Expander:
+    """The expansion of one right side, and what it has met on the way.
+
+    Attributes
+    ----------
+    dot : the columns that `.` stands for.
+    variables : every variable met, by its text, in the order of writing.
+    intercept : whether the intercept is still in.
+    products : how many products of terms have been formed, which is limited.
+    absent : the terms that were subtracted, but were not there.
+    """
+
     def __init__(self, dot: list[Name]) -> None:
         self.dot = dot
         self.variables: dict[str, Node] = {}
@@ -48,8 +56,13 @@ class Expander:
         self.products = 0
         self.absent: list[Term] = []
 
+    @property
+    def absent_labels(self) -> tuple[str, ...]:
+        """The labels of the terms that were subtracted, but were not there."""
+        return tuple(":".join(factor.expr for factor in term.factors) for term in self.absent)
+
     def expand(self, node: Node, adding: bool = True) -> TermSet:
-        """The terms of `node`. On the right of a minus, `adding` is false and 1 takes the intercept away."""
+        """Return the terms of `node`. On the right of a minus, `adding` is false and 1 takes the intercept away."""
         if isinstance(node, Literal):
             if node.value is not None and node.value not in (0, 1):
                 raise node.span.error("A constant in a formula can only be 0 or 1. Put arithmetic in I().")
@@ -77,6 +90,7 @@ class Expander:
         return self.checked(OrderedSet(Term([Factor(variable.text)]) for variable in variables), node)
 
     def sum(self, node: Chain, adding: bool) -> TermSet:
+        """Return the terms of a chain of + and -, taken from left to right."""
         terms: dict[Term, None] = {}
         for operator, operand in zip(("+", *node.operators), node.children):
             if operator == "+":
@@ -87,6 +101,7 @@ class Expander:
         return OrderedSet(terms)
 
     def difference(self, terms: TermSet, operand: Node, adding: bool) -> TermSet:
+        """Return `terms` without those of `operand`, and note any that were not there to subtract."""
         removed = self.expand(operand, not adding)
         absent = [term for term in removed if term not in terms]
         if len(absent) < len(removed):  # In a + b - a * b, the a:b that is missing is not a mistake.
@@ -95,6 +110,7 @@ class Expander:
         return _without(terms, removed)
 
     def product(self, operator: str, left: TermSet, right: TermSet, node: Node) -> TermSet:
+        """Return the terms of left * right, left : right, left / right or left %in% right."""
         if not left:
             return left
         if operator == "%in%":
@@ -108,6 +124,7 @@ class Expander:
         return self.checked(OrderedSet(chain(kept, crossed)), node)
 
     def power(self, node: Chain, adding: bool) -> TermSet:
+        """Return the terms of (a + b + ...)^k: the interactions of up to k of those in the brackets."""
         base, exponent = node.children
         order = exponent.value if isinstance(exponent, Literal) else None
         terms = self.expand(base, adding)
@@ -123,6 +140,7 @@ class Expander:
         return result
 
     def checked(self, terms: TermSet | dict[Term, None], node: Node) -> TermSet:
+        """Return the terms, after refusing more than a model may have."""
         if len(terms) > MAX_COLUMNS:
             raise self.too_many(node)
         return terms
@@ -136,6 +154,7 @@ class Expander:
 
 
 def _bar_error(node: Chain) -> FormulaError:
+    """Return the error for a | among the terms, which was meant either as a random effect or to absorb."""
     group = node.children[-1].text
     if node.span.source[: node.span.start].rstrip().endswith("("):
         # Inside factor(), a/b would be a division.
@@ -150,7 +169,7 @@ def _bar_error(node: Chain) -> FormulaError:
 
 
 def self_crossed(right: Node) -> tuple[str, ...]:
-    """The variables that are written on both sides of a * or a :, outside any function."""
+    """Return the variables that are written on both sides of a * or a :, outside any function."""
     found: dict[str, None] = {}
 
     def variables(node: Node) -> set[str]:
@@ -160,10 +179,10 @@ def self_crossed(right: Node) -> tuple[str, ...]:
             return {node.text}
         seen: set[str] = set()
         for operator, operand in zip(("+", *node.operators), node.children):
-            these = variables(operand)
+            in_operand = variables(operand)
             if operator in ("*", ":"):
-                found.update(dict.fromkeys(sorted(seen & these)))
-            seen |= these
+                found.update(dict.fromkeys(sorted(seen & in_operand)))
+            seen |= in_operand
         return seen
 
     variables(right)
@@ -171,5 +190,5 @@ def self_crossed(right: Node) -> tuple[str, ...]:
 
 
 def _as_one(terms: TermSet) -> TermSet:
-    """The one term that has every variable of `terms`."""
+    """Return the one term that has every variable of `terms`."""
     return OrderedSet([Term(factor for term in terms for factor in term.factors)])

@@ -58,7 +58,7 @@ class Operand(NamedTuple):
 
 
 def derivative(node: Node, scope: Scope, variable: str, spread: float) -> Array | None:
-    """d node / d variable, with a row for each of the scope's, or None if it is zero everywhere.
+    """Return d node / d variable, with a row for each of the scope's, or None if it is zero everywhere.
 
     `variable` is a column's name or the text of an expression, and `spread` is the range of its fitted values. At a
     corner, as of abs(x) at 0, this is the slope to the right. A condition such as x > 0 keeps the value that it has.
@@ -69,8 +69,9 @@ def derivative(node: Node, scope: Scope, variable: str, spread: float) -> Array 
 
 
 def _differentiate(node: Node, scope: Scope, variable: str, spread: float) -> Operand:
+    """Apply the chain rule: add up, over the operands, the partial derivative in each times its slope."""
     value, varies = scope.evaluate(node)
-    if not varies or not isinstance(value, Numbers) or all(label(each) != variable for each in walk(node)):
+    if not varies or not isinstance(value, Numbers) or all(label(part) != variable for part in walk(node)):
         return Operand(value, None)
     if label(node) == variable:
         return Operand(value, np.ones((scope.size, 1)))
@@ -84,7 +85,8 @@ def _differentiate(node: Node, scope: Scope, variable: str, spread: float) -> Op
     for place, (_, slope) in enumerate(operands):
         if slope is None:
             continue
-        if (exact := _by_rule(node, operands, place, scope)) is not None:
+        exact = _by_rule(node, operands, place, scope)
+        if exact is not None:
             parts.append(exact * slope)
             continue
         for j in range(slope.shape[1]):
@@ -94,11 +96,11 @@ def _differentiate(node: Node, scope: Scope, variable: str, spread: float) -> Op
 
 
 def _by_rule(node: Node, operands: list[Operand], place: int, scope: Scope) -> Array | float | None:
-    """The partial derivative in one operand, if there is a rule for it."""
+    """Return the partial derivative in one operand, or None if there is no rule for it."""
     numbers = [value for value, _ in operands if isinstance(value, Numbers)]
     if len(numbers) < len(operands):
         return None
-    mixed_units = {each.kind for each in numbers} == {"date", "duration"}  # Days and seconds.
+    mixed_units = {operand.kind for operand in numbers} == {"date", "duration"}  # Days and seconds.
     if isinstance(node, Chain) and node.operators[0] in OPERATOR_RULES and not mixed_units:
         return OPERATOR_RULES[node.operators[0]][place](numbers[0].matrix, numbers[1].matrix)
     if isinstance(node, Call) and len(numbers) == 1 and node.function not in scope.env:
@@ -108,16 +110,13 @@ def _by_rule(node: Node, operands: list[Operand], place: int, scope: Scope) -> A
 
 
 def _numerically(node: Node, scope: Scope, place: int, column: int, widths: Array) -> Array:
-    """The partial derivative in one column of one operand, whose values range over about `widths`."""
+    """Estimate the partial derivative in one column of one operand, whose values range over about `widths`."""
     operand = as_numbers(scope.evaluate(node.children[place]).value)
     u = operand.matrix[:, column]
-    # The steps are powers of two, which add to u without rounding, from far below its range to beyond its size.
-    least = np.maximum(widths * 2.0**-40, np.abs(u) * 4 * EPSILON)
-    count = int(np.log2(np.maximum(widths, np.abs(u)) / least).max()) + EXTRAPOLATIONS + 2
-    steps = 2.0 ** (np.ceil(np.log2(least)) + np.arange(count)[:, None])
-    moved = np.vstack([u, u + steps])
+    moved = np.vstack([u, u + _steps(u, widths)])
 
-    rows = np.tile(np.arange(scope.size), count + 1)
+    # One evaluation serves every step, on a copy of the rows for each.
+    rows = np.tile(np.arange(scope.size), len(moved))
     trial = operand.take(rows)
     trial = replace(trial, exact=None, kind="number" if trial.kind in PLAIN_NUMBERS else trial.kind)
     trial.matrix[:, column] = moved.ravel()
@@ -125,7 +124,7 @@ def _numerically(node: Node, scope: Scope, place: int, column: int, widths: Arra
     columns = {name: value.take(rows) for name, value in scope.columns.items()} | {stand_in.name: trial}
     call = replace(node, children=(*node.children[:place], stand_in, *node.children[place + 1 :]))
     values = as_numbers(replace(scope, columns=columns, size=len(rows)).variable(call)).matrix
-    slope, settled = _limit(values.reshape(count + 1, scope.size, -1), (moved[1:] - u)[:, :, None], widths[:, None])
+    slope, settled = _limit(values.reshape(len(moved), scope.size, -1), (moved[1:] - u)[:, :, None], widths[:, None])
     if not settled:
         raise DataError(
             f"{node.text} has no slope at this point, where it jumps or is undefined. Choose another with at=."
@@ -133,11 +132,22 @@ def _numerically(node: Node, scope: Scope, place: int, column: int, widths: Arra
     return slope
 
 
-def _limit(values: Array, steps: Array, widths: Array) -> tuple[Array, bool]:
-    """The limit of (f(u + h) − f(u))/h as h → 0, and whether there is one. `values` has f(u), then f at each step.
+def _steps(u: Array, widths: Array) -> Array:
+    """Return a row of steps for each power of two, from far below the range of u to beyond its size.
 
-    Richardson's extrapolation removes the terms in h, h², and so on. A longer step has less rounding error, so it
-    is preferred for as long as it agrees with the shorter ones. One that crosses a knot does not.
+    Powers of two add to u without rounding.
+    """
+    least = np.maximum(widths * 2.0**-40, np.abs(u) * 4 * EPSILON)
+    count = int(np.log2(np.maximum(widths, np.abs(u)) / least).max()) + EXTRAPOLATIONS + 2
+    return 2.0 ** (np.ceil(np.log2(least)) + np.arange(count)[:, None])
+
+
+def _limit(values: Array, steps: Array, widths: Array) -> tuple[Array, bool]:
+    """Return the limit of (f(u + h) − f(u))/h as h → 0, and whether there is one.
+
+    `values` has f(u), then f at each step. Richardson's extrapolation removes the terms in h, h², and so on. A longer
+    step has less rounding error, so it is preferred for as long as it agrees with the shorter ones. One that crosses
+    a knot does not.
     """
     slopes = (values[1:] - values[0]) / steps
     rounding = 16 * EPSILON * (np.abs(values[1:]) + np.abs(values[0]) + np.abs(slopes) * widths) / steps
@@ -146,9 +156,11 @@ def _limit(values: Array, steps: Array, widths: Array) -> tuple[Array, bool]:
     changes = np.abs(np.diff(slopes, axis=0))
     # The columns of a basis share their knots and their rounding, so each row takes one step for them all.
     errors = (changes + rounding[: len(changes)]).max(axis=2, keepdims=True)
-    best, least = slopes[0], errors[0]
+    best = slopes[0]
+    least = errors[0]
     for slope, error in zip(slopes[1:], errors[1:]):
         better = (error < least) & (np.abs(slope - best).max(axis=1, keepdims=True) <= 4 * least)
-        best, least = np.where(better, slope, best), np.where(better, error, least)
+        best = np.where(better, slope, best)
+        least = np.where(better, error, least)
     jumps = np.abs(values[1] - values[0]) > 0.9 * np.abs(values[3] - values[0]) + 1e-6 * np.abs(values[3])
     return best, bool(np.isfinite(best).all() and not jumps.any())

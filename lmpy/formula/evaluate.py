@@ -59,6 +59,7 @@ class Result(NamedTuple):
 
 
 def _constant(value: Any) -> Value | None:
+    """Return the value of a literal or of a named constant. NULL stays None."""
     if value is None:
         return None
     if isinstance(value, str):
@@ -96,11 +97,12 @@ class Scope:
         return value
 
     def evaluate(self, node: Node) -> Result:
+        """Evaluate any expression, whether it gives a column or a constant."""
         with np.errstate(all="ignore"):
             return self._evaluate(node)
 
     def require_fitted_rows(self, node: Node, reason: Reason) -> None:
-        """For an expression that is defined only on the fitted rows: record that in the fit, and raise elsewhere."""
+        """Record in the fit that an expression has values only for its rows, or on other rows refuse it."""
         if self.stage is not Stage.ALL:
             because = REASONS[reason].format(getattr(node, "function", ""))
             raise node.span.error(
@@ -117,7 +119,8 @@ class Scope:
         assert isinstance(node, Call | Chain)
         if node.text in self.learned.fitted_only:
             self.require_fitted_rows(node, self.learned.fitted_only[node.text])
-        if isinstance(constant := self.learned.statistics.get((node.text, "constant")), Constant):
+        constant = self.learned.statistics.get((node.text, "constant"))
+        if isinstance(constant, Constant):
             return Result(constant.value, False)
         try:
             return self._call(node) if isinstance(node, Call) else self._chain(node)
@@ -125,6 +128,7 @@ class Scope:
             raise node.span.error(str(error)) from error.__cause__
 
     def _look_up(self, node: Name) -> Result:
+        """Find a name among the columns, else in `env`, else among the constants."""
         name = node.name
         if name in self.columns:
             return Result(self.columns[name], True)
@@ -139,9 +143,11 @@ class Scope:
             )
         raise no_such_column(node, self.known)
 
-    def _all(self, nodes: Iterable[Node]) -> list[Result]:
+    def _evaluate_all(self, nodes: Iterable[Node]) -> list[Result]:
         """Evaluate every node, even after one is pending, so that one pass over the chunks serves them all."""
-        results, pending, constants = [], False, 0
+        results = []
+        pending = False
+        constants = 0
         for node in nodes:
             try:
                 results.append(self._evaluate(node))
@@ -158,7 +164,8 @@ class Scope:
         return results
 
     def _chain(self, node: Chain) -> Result:
-        left, *others = self._all(node.children)
+        """Apply a chain's operators from left to right."""
+        left, *others = self._evaluate_all(node.children)
         for operator, right in zip(node.operators, others):
             if operator not in FUNCTIONS:
                 raise DataError(f"{operator} has no meaning here.")
@@ -166,6 +173,7 @@ class Scope:
         return left
 
     def _call(self, node: Call) -> Result:
+        """Call the user's function of this name, or else the built-in one."""
         name = node.function
         if callable(self.env.get(name)):
             return self._call_user(node)
@@ -173,23 +181,25 @@ class Scope:
             return self._index(node)
         function = built_in(name)
         if function is None:
-            if hint := backticks_hint(node.span.source, self.known, node.span.start):
-                raise node.span.error(hint)
-            span = node.span._replace(end=node.span.start + len(name))
-            raise span.error(no_such_function(name))
-        for coding in node.children[1:2] if name == "C" else ():  # As in patsy's C(g, Sum).
-            if (
-                isinstance(coding, Name)
-                and coding.name not in self.env
-                and (hint := habits.advice("function", coding.name))
-            ):
-                raise coding.span.error(f"There is no contrast named {coding.name!r}.{hint}")
-        if not function.summary:
-            children = (*node.children[:1], *map(_quoted, node.children[1:])) if name == "C" else node.children
-            return self._apply(function, node, self._all(children), node.keywords)
+            raise _unknown_function(node, self.known)
+        if function.summary:
+            return self._summarise(function, node)
+        children = self._contrast_arguments(node) if name == "C" else node.children
+        return self._apply(function, node, self._evaluate_all(children), node.keywords)
 
+    def _contrast_arguments(self, node: Call) -> tuple[Node, ...]:
+        """Return the arguments of C(), in which a contrast may be named without quotes, as in C(a, sum)."""
+        coding = node.children[1] if len(node.children) > 1 else None
+        if isinstance(coding, Name) and coding.name not in self.env:
+            hint = habits.advice("function", coding.name)  # As for patsy's C(g, Sum).
+            if hint:
+                raise coding.span.error(f"There is no contrast named {coding.name!r}.{hint}")
+        return (*node.children[:1], *map(_quoted, node.children[1:]))
+
+    def _summarise(self, function: Function, node: Call) -> Result:
+        """Evaluate a call such as mean(x), and remember its value if that came from the data."""
         before = set(self.learned.statistics)
-        arguments = self._all(node.children)
+        arguments = self._evaluate_all(node.children)
         value = self._apply(function, node, arguments, node.keywords).value
         # A summary of a summary counts too, so length(unique(x)) keeps one number and not the values of x.
         from_data = any(argument.varies for argument in arguments) or len(self.learned.statistics) > len(before)
@@ -206,25 +216,32 @@ class Scope:
     def _apply(
         self, function: Function, node: Node, arguments: list[Result], keywords: tuple[str | None, ...]
     ) -> Result:
+        """Match evaluated arguments to a built-in function's parameters, and call it."""
         varies = any(argument.varies for argument in arguments)
         parameters = function.parameters_for(keywords)
-        for parameter, (value, from_data) in zip(parameters, arguments) if varies else ():
+        if varies:
+            self._check_columns(function, node, parameters, arguments)
+        context = Context(node, self.learned, self.stage, [argument.varies for argument in arguments])
+        return Result(function.call(context, parameters, [argument.value for argument in arguments]), varies)
+
+    def _check_columns(self, function: Function, node: Node, parameters: list[str], arguments: list[Result]) -> None:
+        """Refuse a column in place of an option, and note a call that has values only for the fitted rows."""
+        for parameter, (value, from_data) in zip(parameters, arguments):
             if from_data and parameter not in function.by_row:
                 hint = habits.advice("function", node.function) if isinstance(node, Call) else ""
                 raise DataError(f"The argument {parameter!r} must be a constant, not a column.{hint}")
             from_outside = not from_data and value is not None and len(value) == self.size > 1
             if from_outside and parameter in function.by_row and not function.summary:
                 self.require_fitted_rows(node, "outside_vector")
-        if varies and function.whole_column:
+        if function.whole_column:
             self.require_fitted_rows(node, "whole_column")
-        context = Context(node, self.learned, self.stage, [argument.varies for argument in arguments])
-        return Result(function.call(context, parameters, [argument.value for argument in arguments]), varies)
 
     def _index(self, node: Call) -> Result:
+        """Evaluate x[i] or X[i, j]."""
         before = set(self.learned.statistics)
         if any(node.keywords):
             raise DataError("An index takes no named arguments.")
-        target, *indices = self._all(node.children)
+        target, *indices = self._evaluate_all(node.children)
         values = [index.value for index in indices]
         first = indices[0] if indices else Result(None, False)
         is_filter = first.varies and isinstance(first.value, Numbers) and first.value.kind == "logical"
@@ -236,8 +253,9 @@ class Scope:
         return self._remember(node, pick(target.value, *values), before)
 
     def _call_user(self, node: Call) -> Result:
+        """Call a function from `env`, and find whether it is a summary, works by row, or needs the whole column."""
         before = set(self.learned.statistics)
-        arguments = self._all(node.children)
+        arguments = self._evaluate_all(node.children)
         call = user.UserCall(self.env[node.function], node.keywords, arguments)
         value = call.on(slice(None))
         if not any(argument.varies for argument in arguments):
@@ -250,11 +268,22 @@ class Scope:
 
 
 def built_in(name: str) -> Function | None:
+    """Return the function of this name, with or without a package such as splines::, or None if there is none."""
     return FUNCTIONS.get(name.partition("::")[2] if name.startswith(PACKAGES) else name)
 
 
+def _unknown_function(node: Call, columns: Iterable[str]) -> FormulaError:
+    """Return the error for a call of no known function, which may be a column's name such as Weight (lb)."""
+    if hint := backticks_hint(node.span.source, columns, node.span.start):
+        return node.span.error(hint)
+    name = node.span._replace(end=node.span.start + len(node.function))
+    return name.error(no_such_function(node.function))
+
+
 def no_such_column(node: Name, columns: Iterable[str], advice: str = "") -> FormulaError:
-    name, known = node.name, list(columns)
+    """Return the error for a name that is not a column, with what may have been meant."""
+    name = node.name
+    known = list(columns)
     if hint := backticks_hint(node.span.source, known, node.span.start):
         return node.span.error(f"There is no column named {name!r}. {hint}")
     column, is_accessor, part = name.partition(".dt.")  # As pandas has it.
@@ -267,21 +296,24 @@ def no_such_column(node: Name, columns: Iterable[str], advice: str = "") -> Form
 
 
 def _quoted(node: Node) -> Node:
-    """C(a, sum) names its contrast without quotes."""
+    """Turn the bare name of a contrast into a string, and return any other node as it is."""
     if isinstance(node, Name) and node.name.removeprefix("contr.") in contrasts.NAMES:
         return Literal(node.text, node.span, (), node.name)
     return node
 
 
 def capture(env: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """The entries of `env` that a formula names: functions as they are, and copies of the constants."""
+    """Return the entries of `env` that a formula names: functions as they are, and copies of the constants."""
     captured = {}
     for name in names:
-        if name in env and env[name] is not None:
+        given = env.get(name)
+        if callable(given):
+            captured[name] = given
+        elif given is not None:
             try:
-                given = env[name]  # A string, such as a sep, keeps its spaces as a literal does.
-                value = given if callable(given) else strings([given]) if isinstance(given, str) else to_value(given)
+                # A string, such as a sep, keeps its spaces as a literal does.
+                value = strings([given]) if isinstance(given, str) else to_value(given)
             except DataError as error:
                 raise DataError(f"env[{name!r}] cannot be used. {error}") from None
-            captured[name] = value.take(np.arange(len(value))) if isinstance(value, Value) else value
+            captured[name] = value.take(np.arange(len(value)))
     return captured

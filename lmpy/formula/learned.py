@@ -74,6 +74,7 @@ class Context:
 
     @property
     def varies(self) -> bool:
+        """Whether any argument depends on the data."""
         return any(self.from_data)
 
     @property
@@ -82,7 +83,7 @@ class Context:
         return self.stage is Stage.ALL or not self.varies
 
     def sees_levels(self, factor: Factor) -> bool:
-        """Whether these are all the levels that the fit will have."""
+        """Say whether a factor already has all the levels that it will have in the fit."""
         return self.sees_all or (self.stage is Stage.FIRST and factor.order == "declared")
 
     def require_all_rows(self, what: str, advice: str) -> None:
@@ -91,10 +92,14 @@ class Context:
             raise DataError(f"The {what} cannot be found exactly from chunks. {advice}")
 
     def learn(self, kind: Kind, compute: Callable[[], S], what: str, advice: str) -> S:
-        """A statistic of all the fitted rows. `what` and `advice` word the error for a source read only once."""
+        """Return a statistic of all the fitted rows, which is computed in the fit and looked up afterwards.
+
+        `what` and `advice` word the error for a source that can be read only once.
+        """
         if not self.varies:
             return compute()
-        key, statistics = (self.node.text, kind), self.learned.statistics
+        key = (self.node.text, kind)
+        statistics = self.learned.statistics
         if key not in statistics and self.stage is Stage.ALL:
             statistics[key] = compute()
         if key in statistics:
@@ -108,7 +113,7 @@ class Context:
         raise Pending
 
     def with_fitted_levels(self, factor: Factor) -> Factor:
-        """The factor with its levels in the positions that they have over all the fitted rows."""
+        """Return the factor with its levels in the positions that they have over all the fitted rows."""
         advice = "Declare them, as in factor(x, levels = c(...))."
         if factor.derived and (self.node.text, "levels") not in self.learned.statistics:
             self.require_all_rows("levels", advice)

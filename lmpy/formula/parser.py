@@ -62,12 +62,15 @@ class Token(NamedTuple):
 
 
 def _unexpected(text: str, span: Span, otherwise: str = "") -> FormulaError:
+    """Return the error for a stray token, with the advice for that token if there is any, or else `otherwise`."""
     advice = ADVICE.get("%" if text.startswith("%") else text, otherwise)
     return span.error(f"Unexpected {repr(text[:40]) if text else 'end of the text'}. {advice}".strip())
 
 
 def _tokenize(source: str) -> list[Token]:
-    tokens, position = [], 0
+    """Cut the text into tokens, drop the spaces and comments, and add a token for the end."""
+    tokens = []
+    position = 0
     while position < len(source):
         match = TOKEN.match(source, position)
         if match is None or match.lastgroup is None:
@@ -81,6 +84,8 @@ def _tokenize(source: str) -> list[Token]:
 
 
 def _unquote(text: str) -> str:
+    """Return the text between a pair of quotes or backticks, with its escapes undone."""
+
     def unescape(match: re.Match[str]) -> str:
         code = match[1]
         return chr(int(code[1:], 16)) if len(code) > 1 else {"n": "\n", "t": "\t", "r": "\r"}.get(code, code)
@@ -89,6 +94,7 @@ def _unquote(text: str) -> str:
 
 
 def _number(token: Token) -> Literal:
+    """Return the node for a numeral, which holds an integer if it ends in L or is too long for a float."""
     digits = token.text.removesuffix("L")
     value = float(int(digits, 16)) if digits[:2] in ("0x", "0X") else float(digits)
     if digits != token.text and value.is_integer():
@@ -101,6 +107,8 @@ def _number(token: Token) -> Literal:
 
 
 class _Parser:
+    """A place in the tokens, with a method to read each form of the grammar from there."""
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.tokens = _tokenize(source)
@@ -115,9 +123,11 @@ class _Parser:
         return self.tokens[self.position - 1]
 
     def since(self, start: int) -> Span:
+        """Return the span from `start` to the end of the last token read."""
         return Span(self.source, start, self.tokens[self.position - 1].span.end)
 
     def expect(self, text: str, opened: Token | None = None) -> None:
+        """Read a token that must come next. `opened` is the bracket that it would close."""
         if self.token.text == text:
             self.advance()
         elif opened and self.token.kind == "end":
@@ -130,8 +140,10 @@ class _Parser:
         """Parse for as long as the operators bind tighter than `above`."""
         start = self.token.span.start
         node = self.operand(depth)
-        while (precedence := BINARY.get(self.token.text, 0)) > above:
-            operands, text = [node], [node.text]
+        while BINARY.get(self.token.text, 0) > above:
+            precedence = BINARY[self.token.text]
+            operands = [node]
+            text = [node.text]
             operators: list[str] = []
             while BINARY.get(self.token.text) == precedence:
                 if operators and precedence == COMPARISON:
@@ -145,6 +157,7 @@ class _Parser:
         return node
 
     def operand(self, depth: int) -> Node:
+        """Parse one operand, with any prefix operator before it and any indices after it."""
         token = self.advance()
         start = token.span.start
         if depth > MAX_NESTING:
@@ -162,6 +175,7 @@ class _Parser:
         return node
 
     def primary(self, token: Token, depth: int) -> Node:
+        """Parse the literal, name, call or bracketed expression that starts with `token`."""
         start = token.span.start
         if token.kind == "number":
             return _number(token)
@@ -188,15 +202,17 @@ class _Parser:
         return Call(f"{name}({text})", self.since(start), children, name, keywords)
 
     def table_column(self, table: str, start: int) -> TableColumn | None:
-        """The $y or [["y"]] after a name, if one is there."""
+        """Parse the $y or [["y"]] after a name, or return None if neither is there."""
         ahead = self.tokens[self.position : self.position + 5]
         shape = [token.text if token.kind == "operator" else token.kind for token in ahead]
         if shape[0] == "$" and shape[1] in ("name", "backticked", "string"):
             column = ahead[1].text if shape[1] == "name" else _unquote(ahead[1].text)
-            ending, length = f"${spell_name(column)}", 2
+            ending = f"${spell_name(column)}"
+            length = 2
         elif shape == ["[", "[", "string", "]", "]"]:
             column = _unquote(ahead[2].text)
-            ending, length = "[[" + quote(column, '"') + "]]", 5
+            ending = "[[" + quote(column, '"') + "]]"
+            length = 5
         else:
             return None
         self.position += length
@@ -204,6 +220,7 @@ class _Parser:
         return TableColumn(text, self.since(start), (), text, table, column)
 
     def arguments(self, opened: Token, close: str, depth: int) -> tuple[tuple[Node, ...], tuple[str | None, ...], str]:
+        """Parse arguments up to the closing bracket, and return their nodes, their keywords and their text."""
         children: list[Node] = []
         keywords: list[str | None] = []
         while self.token.text != close or children:
@@ -231,6 +248,7 @@ def _too_deep(span: Span) -> FormulaError:
 
 @lru_cache(maxsize=256)
 def parse(source: str) -> Node:
+    """Return the tree of an expression or a formula."""
     if len(source) > MAX_FORMULA_LENGTH:
         raise FormulaError(f"The text has more than {MAX_FORMULA_LENGTH:,} characters. Use `.` or a matrix.")
     parser = _Parser(source)

@@ -34,6 +34,7 @@ class Moments:
 
     @classmethod
     def of(cls, values: Array) -> "Moments":
+        """Summarise some values, with a second pass that corrects the mean for rounding."""
         x = values[~np.isnan(values)]
         if not len(x):
             return cls(0, values.size, 0.0, math.nan, 0.0, math.inf, -math.inf)
@@ -46,13 +47,17 @@ class Moments:
 
     @property
     def sd(self) -> float:
-        """√(Σ(x − mean)² / (n − 1))."""
+        """The standard deviation, √(Σ(x − mean)² / (n − 1))."""
         return self.spread / math.sqrt(self.count - 1) if self.count > 1 else math.nan
 
     def merge(self, other: "Moments") -> "Moments":
-        """The sums of squares add, with a term for the gap between the means: S = S₁ + S₂ + (m₂ − m₁)²·n₁n₂ / n."""
+        """Combine the moments of two sets of values.
+
+        The sums of squares add, with a term for the gap between the means: S = S₁ + S₂ + (m₂ − m₁)²·n₁n₂ / n.
+        """
         count = self.count + other.count
-        mean, between = (self.mean if self.count else other.mean), 0.0
+        mean = self.mean if self.count else other.mean
+        between = 0.0
         if self.count and other.count:
             gap = other.mean - self.mean
             mean += gap * other.count / count
@@ -80,6 +85,7 @@ class Recurrence:
 
     @classmethod
     def of(cls, x: Array, degree: int, weights: Array | None = None, origin: float = 0.0) -> "Recurrence":
+        """Find the recurrence for the values origin + x, by making each polynomial orthogonal to those before it."""
         if not len(x):
             return cls(degree, 0.0, 0.0, 1.0, np.empty(0), np.empty(0))
         weights = np.ones(len(x)) if weights is None else weights
@@ -91,7 +97,8 @@ class Recurrence:
 
         basis = np.empty((len(x), degree + 1), order="F")
         basis[:, 0] = np.sqrt(weights / count)
-        alpha, beta = [], []
+        alpha = []
+        beta = []
         for k in range(degree + 1):
             column = (u * basis[:, k])[:, None]
             alpha.append(float(np.sum(column[:, 0] * basis[:, k])))
@@ -107,11 +114,13 @@ class Recurrence:
         return cls(degree, count, middle, unit, np.array(alpha), np.array(beta))
 
     def _quadrature(self, origin: float) -> tuple[Array, Array]:
+        """Return the points, measured from `origin`, and the weights that stand for all the values."""
         jacobi = np.diag(self.alpha) + np.diag(self.beta, -1)
         points, vectors = scipy.linalg.eigh(jacobi)
         return points * self.unit + (self.origin - origin), self.count * vectors[0] ** 2
 
     def merge(self, other: "Recurrence") -> "Recurrence":
+        """Return the recurrence for both sets of values together."""
         if not (self.count and other.count):
             return self if self.count else other
         points, weights = np.hstack([self._quadrature(self.origin), other._quadrature(self.origin)])
@@ -132,9 +141,11 @@ class Levels:
         return cls(factor.levels, factor.order, factor.ordered, factor.text)
 
     def as_factor(self) -> Factor:
+        """Return a factor that has these levels and no rows."""
         return Factor(np.empty(0, int), self.labels, self.order, self.ordered, self.text)
 
     def merge(self, other: "Levels") -> "Levels":
+        """Return the levels of both factors together."""
         return Levels.of(as_factor(concatenate([self.as_factor(), other.as_factor()])))
 
 

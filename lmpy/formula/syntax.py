@@ -29,11 +29,13 @@ class Span(NamedTuple):
 
     @property
     def typed(self) -> str:
+        """The text of the span, exactly as the user typed it."""
         return self.source[self.start : self.end]
 
     def show(self) -> str:
-        """The neighbourhood of the span, with carets under it."""
-        first, last = max(0, self.start - 50), min(self.end, self.start + 60)
+        """Return the text around the span, with carets under the span itself."""
+        first = max(0, self.start - 50)
+        last = min(self.end, self.start + 60)
         before = ("..." if first else "") + self.source[first : self.start]
         after = self.source[last : last + 30] + ("..." if len(self.source) > last + 30 else "")
         marked = self.source[self.start : last]
@@ -41,11 +43,14 @@ class Span(NamedTuple):
         return f"\n    {line}\n    {' ' * display_width(before)}{'^' * max(1, display_width(marked))}"
 
     def error(self, message: str) -> FormulaError:
+        """Return an error that gives the message and points at the span."""
         return FormulaError(message + self.show())
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Node:
+    """A part of an expression, with its text as R writes it, its place in what was typed, and its own parts."""
+
     text: str
     span: Span
     children: tuple["Node", ...]
@@ -53,12 +58,14 @@ class Node:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Name(Node):
+    """The name of a column or a constant."""
+
     name: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TableColumn(Name):
-    """d$y or d[["y"]]. It is one variable, whose name is the whole text."""
+    """A column written with its table, as d$y or d[["y"]]. It is one variable, whose name is the whole text."""
 
     table: str
     column: str
@@ -93,7 +100,7 @@ class Chain(Node):
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """A node and all under it, from left to right."""
+    """Yield a node and all the nodes under it, from left to right."""
     stack = [node]
     while stack:
         node = stack.pop()
@@ -102,16 +109,18 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def names_in(node: Node) -> list[str]:
-    return [each.name for each in walk(node) if isinstance(each, Name)]
+    """Return the names that an expression looks up, with any repeats."""
+    return [part.name for part in walk(node) if isinstance(part, Name)]
 
 
 def quote(text: str, mark: str) -> str:
+    """Put text between two of this quotation mark, with R's escapes."""
     return mark + "".join("\\" + c if c == mark else ESCAPES.get(c, c) for c in text) + mark
 
 
 @lru_cache(maxsize=4096)
 def spell_name(name: str) -> str:
-    """A name as a formula must have it: in backticks, unless it is plain."""
+    """Return a name as a formula must have it: in backticks, unless it is plain."""
     plain = (
         all(c in "._" or unicodedata.category(c)[0] in "LM" or c.isdecimal() for c in name)
         and re.match(r"[^\W\d_]|\.(?!\d)", name)
@@ -121,18 +130,21 @@ def spell_name(name: str) -> str:
 
 
 def name_node(name: str) -> Name:
-    """The node for a column that the user did not have to type."""
+    """Return the node for a column that the user did not have to type."""
     text = spell_name(name)
     return Name(text, Span(text, 0, len(text)), (), name)
 
 
 def label(node: Node) -> str:
-    """What a variable is called in a model frame, where a bare name needs no backticks."""
+    """Return what a variable is called in a model frame, where a bare name needs no backticks."""
     return node.name if isinstance(node, Name) else node.text
 
 
 def backticks_hint(source: str, columns: Iterable[str], at: int | None = None) -> str:
-    """How to write a column, such as Weight (lb), that `source` has without the backticks it needs, over place `at`."""
+    """Return advice if `source` names a column, such as Weight (lb), without the backticks that it needs.
+
+    With `at`, only a name that covers that place in the source counts.
+    """
     unquoted = re.sub(r"`[^`]*`", lambda quoted: "`" * len(quoted[0]), source)
     for name in sorted((name for name in columns if name.strip() and name in unquoted), key=len, reverse=True):
         places = re.finditer(rf"(?<![\w.]){re.escape(name)}(?![\w.])", unquoted)
@@ -142,7 +154,7 @@ def backticks_hint(source: str, columns: Iterable[str], at: int | None = None) -
 
 
 def display_width(text: str) -> int:
-    """The columns that text takes in a terminal."""
+    """Count the columns that text takes in a terminal."""
     if text.isascii():
         return len(text)
     marks = sum(unicodedata.category(c) in ("Mn", "Me", "Cf") for c in text)

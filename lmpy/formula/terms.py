@@ -68,11 +68,12 @@ class Terms:
 
     @property
     def absorbed_labels(self) -> tuple[str, ...]:
+        """The labels of the terms after the bar."""
         return tuple(":".join(node.text for node in term) for term in self.absorbed)
 
     @cached_property
     def groupings(self) -> dict[str, Node]:
-        """What is evaluated for the absorbed terms, by its text."""
+        """The expressions that are evaluated for the absorbed terms, by their text."""
         return {node.text: node for node in map(grouping, chain(*self.absorbed))}
 
     @cached_property
@@ -83,11 +84,12 @@ class Terms:
 
     @property
     def fixed(self) -> "Terms":
-        """Without Error(), but carrying its variables, so that a row which lacks one is dropped."""
+        """The formula without Error(). It still carries those variables, so that a row which lacks one is dropped."""
         return replace(self, error=None, carried=self.error_terms.nodes) if self.error else self
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
+        """The terms' labels, such as "a:b", in order."""
         return tuple(":".join(term) for term in self.terms)
 
     @cached_property
@@ -107,17 +109,19 @@ class Terms:
         for absorbed in self.absorbed:
             groupings = {grouping(node).text for node in absorbed}
             earlier.add(frozenset(text for text, node in self.variables.items() if grouping(node).text in groupings))
+
+        def is_spanned(margin: frozenset[str]) -> bool:
+            return margin in earlier or any(margin <= other for other in earlier)
+
         covered = []
         for term in map(frozenset, self.terms):
-            margins = {text: term - {text} for text in term}
-            covered.append(
-                frozenset(t for t, m in margins.items() if m in earlier or any(m <= other for other in earlier))
-            )
+            covered.append(frozenset(text for text in term if is_spanned(term - {text})))
             earlier.add(term)
         return tuple(covered)
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
+        """Every expression that the model frame must evaluate, with the response first."""
         right = (*self.variables.values(), *self.offsets, *self.carried, *self.groupings.values())
         return (self.response, *right) if self.response else right
 
@@ -127,11 +131,11 @@ class Terms:
         return tuple(dict.fromkeys(name for node in self.nodes for name in names_in(node)))
 
     def spell(self, term: Iterable[str]) -> str:
-        """A term as it was typed, which keeps every digit of its numbers."""
+        """Write a term as it was typed, which keeps every digit of its numbers."""
         return ":".join(as_operand(self.variables[variable]) for variable in term)
 
     def right_side(self, terms: Iterable[tuple[str, ...]] | None = None) -> str:
-        """The formula's own terms, or others of its variables, as a plain sum. It stops before any bar."""
+        """Write the formula's terms, or other terms of its variables, as a plain sum that stops before any bar."""
         parts = [self.spell(term) for term in (self.terms if terms is None else terms)]
         parts += [call.span.typed for call in (*self.offsets, self.error) if call]
         return (" + ".join(parts) or "1") + ("" if self.intercept or self.absorbed else " - 1")
@@ -142,17 +146,19 @@ class Terms:
         return " + ".join(":".join(map(as_operand, term)) for term in self.absorbed)
 
     def simplified(self, terms: Iterable[tuple[str, ...]] | None = None) -> str:
+        """Write the whole formula with its terms, or with other terms of its variables, as a plain sum."""
         formula = f"{self.response.span.typed if self.response else ''} ~ {self.right_side(terms)}"
         return f"{formula} | {self.after_bar}" if self.absorbed else formula
 
 
 def as_operand(node: Node) -> str:
+    """Return an expression as it was typed, in brackets if an operator beside it would split it."""
     is_operation = isinstance(node, Chain) or (isinstance(node, Call) and node.function == "!")
     return f"({node.span.typed})" if is_operation else node.span.typed
 
 
 def grouping(node: Node) -> Node:
-    """The x of factor(x), which groups the rows in the same way without naming every level."""
+    """Return the x of factor(x), which groups the rows alike without naming every level, or else the node itself."""
     is_labelling = isinstance(node, Call) and node.function in ("factor", "as.factor", "C") and node.keywords == (None,)
     return node.children[0] if is_labelling else node
 
@@ -166,7 +172,9 @@ def is_error(node: Node) -> TypeGuard[Call]:
 
 
 def sides(formula: str) -> tuple[Node | None, Node]:
-    if "~" not in formula and (equals := re.match(r"([^=<>!]+)=([^=].*)", formula, re.DOTALL)):
+    """Return the trees on the left and the right of a formula's ~. The left is None if there is no response."""
+    equals = None if "~" in formula else re.match(r"([^=<>!]+)=([^=].*)", formula, re.DOTALL)
+    if equals:
         mended = f"{equals[1].strip()} ~ {equals[2].strip()}"
         raise Span(formula, equals.end(1), equals.start(2)).error(
             f"A formula has ~ in place of =. Write {mended!r:.80}."
@@ -186,7 +194,7 @@ def _is_bar(node: Node) -> TypeGuard[Chain]:
 
 
 def split_at_bar(right: Node) -> tuple[Node, Node | None]:
-    """The parts of a right side before and after its bar, if it has one."""
+    """Return the parts of a right side before and after its bar. The second is None if it has no bar."""
     if not _is_bar(right):
         return right, None
     for node in walk(right):
@@ -202,6 +210,7 @@ def split_at_bar(right: Node) -> tuple[Node, Node | None]:
 
 @lru_cache(maxsize=256)
 def has_dot(formula: str) -> bool:
+    """Say whether a formula's right side has a `.`, so that its terms depend on the table's columns."""
     return "." in names_in(sides(formula)[1])
 
 
@@ -232,8 +241,8 @@ def _with_absorbed(terms: Terms, right: Node, after_bar: Node) -> Terms:
     expander = Expander([])
     found = expander.expand(after_bar)
     written = [tuple(expander.variables[factor.expr] for factor in term.factors) for term in found]
-    terms = replace(terms, absent=terms.absent + tuple(":".join(f.expr for f in t.factors) for t in expander.absent))
-    if not (expander.intercept and (terms.intercept or not written)):
+    terms = replace(terms, absent=terms.absent + expander.absent_labels)
+    if not expander.intercept or (written and not terms.intercept):
         raise (right if expander.intercept else after_bar).span.error(
             "The absorbed factors take the place of the intercept, so it cannot be removed. Leave out the - 1 or 0."
         )
@@ -248,6 +257,7 @@ def _with_absorbed(terms: Terms, right: Node, after_bar: Node) -> Terms:
 
 
 def _refuse_other_than_factors(node: Node) -> None:
+    """Refuse anything after the bar that is not a factor to absorb or a combination of them."""
     if is_dot(node):
         raise node.span.error("A dot cannot come after the |. Name the factors to absorb.")
     if is_offset(node) or is_error(node):
@@ -266,6 +276,7 @@ def _refuse_other_than_factors(node: Node) -> None:
 
 
 def _expanded(text: str, response: Node | None, right: Node, expander: Expander) -> Terms:
+    """Expand a right side that has no bar, and sort what it holds into terms, offsets and Error()."""
     if response:
         expander.variables[response.text] = response  # It comes first in any interaction that has it.
     found = expander.expand(right)
@@ -274,14 +285,14 @@ def _expanded(text: str, response: Node | None, right: Node, expander: Expander)
     offsets = {text: node for text, node in expander.variables.items() if is_offset(node)}
     errors = {text: node for text, node in expander.variables.items() if is_error(node)}
     special = offsets.keys() | errors.keys()
-    written = [tuple(sorted((f.expr for f in term.factors), key=place.__getitem__)) for term in found]
+    written = [tuple(sorted((factor.expr for factor in term.factors), key=place.__getitem__)) for term in found]
     terms = sorted((term for term in written if special.isdisjoint(term)), key=len)
     kept = [term for term in terms if not response or term != (response.text,)]
+
     used = set(chain(*kept))
     unused = (node for text, node in expander.variables.items() if text not in used and text not in special)
     # In y ~ . - y the response is taken out twice, which does no harm.
     taken = {*map(spell_name, names_in(response)), response.text} if response else set()
-    absent = (":".join(factor.expr for factor in term.factors) for term in expander.absent)
     return Terms(
         text,
         response,
@@ -290,7 +301,7 @@ def _expanded(text: str, response: Node | None, right: Node, expander: Expander)
         tuple(offsets.values()),
         expander.intercept,
         subtracted=tuple(node for node in unused if node is not response),
-        absent=tuple(label for label in absent if label not in offsets and label not in taken),
+        absent=tuple(label for label in expander.absent_labels if label not in offsets and label not in taken),
         self_crossed=self_crossed(right),
         response_on_right=len(kept) < len(terms),
         error=_error_call(errors, written) if errors else None,
@@ -298,7 +309,7 @@ def _expanded(text: str, response: Node | None, right: Node, expander: Expander)
 
 
 def _error_call(calls: dict[str, Call], terms: list[tuple[str, ...]]) -> Call | None:
-    """The one Error() among the terms, or None if it was subtracted."""
+    """Return the one Error() among the terms, or None if it was subtracted."""
     found = [(calls[text], term) for term in terms for text in term if text in calls]
     for call, term in found:
         if len(term) > 1:
@@ -315,11 +326,13 @@ def _error_call(calls: dict[str, Call], terms: list[tuple[str, ...]]) -> Call | 
 
 
 def refuse_strata(terms: Terms) -> None:
+    """Refuse a formula with Error(), which only `aov` fits."""
     if terms.error:
         raise terms.error.span.error("Error() names error strata, which only aov fits. Call lmpy.aov(formula, data).")
 
 
 def refuse_absorbed(terms: Terms, reason: str) -> None:
+    """Refuse a formula with a bar for this reason, and show how to write its factors as dummies."""
     if terms.absorbed:
         dummies = " + ".join(":".join(f"factor({grouping(node).text})" for node in term) for term in terms.absorbed)
         raise terms.absorbed[0][0].span.error(f"{reason} For their dummies, write + {dummies} in place of the |.")
@@ -337,7 +350,10 @@ def warn_of_idle_terms(terms: Terms) -> None:
 
 
 def replace_dots(node: Node, replacement: str) -> str:
-    source, position, pieces = node.span.source, node.span.start, []
+    """Return an expression as it was typed, with this text in place of each `.`."""
+    source = node.span.source
+    position = node.span.start
+    pieces = []
     for dot in filter(is_dot, walk(node)):
         pieces += [source[position : dot.span.start], replacement]
         position = dot.span.end

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from lmpy.formula.algebra import is_dot, self_crossed
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Chain, names_in, spell_name, walk
+from lmpy.formula.syntax import Chain, Node, names_in, spell_name, walk
 from lmpy.formula.terms import (
     Terms,
     as_operand,
@@ -27,9 +27,9 @@ from lmpy.formula.terms import (
 
 
 def updated(old: Terms, change: str, allow_strata: bool = False) -> Terms:
-    """R's `update.formula`: on each side of `change`, `.` stands for that side of the old formula.
+    """Change a formula. On each side of `change`, `.` stands for that side of the old formula.
 
-    So it does on each side of a bar. A change with no bar keeps the absorbed factors.
+    A dot works in the same way on each side of a bar. A change with no bar keeps the absorbed factors.
     """
     left, whole = sides(change)
     right, after_bar = split_at_bar(whole)
@@ -44,9 +44,16 @@ def updated(old: Terms, change: str, allow_strata: bool = False) -> Terms:
     if not allow_strata:
         refuse_strata(new)
     # R keeps an offset even where it is subtracted, which here would leave no way to remove one.
-    operands = zip(right.operators, right.children[1:]) if isinstance(right, Chain) else ()
-    removed = {n.text for operator, node in operands if operator == "-" for n in walk(node) if is_offset(n)}
+    removed = _subtracted_offsets(right)
     kept = tuple(offset for offset in new.offsets if offset.text not in removed)
     warn_of_idle_terms(new)
     simplified = expand(replace(new, offsets=kept).simplified())
     return replace(simplified, self_crossed=self_crossed(right), retyped=tuple(names_in(parse(change))))
+
+
+def _subtracted_offsets(right: Node) -> set[str]:
+    """Return the text of each offset() that a right side subtracts."""
+    if not isinstance(right, Chain):
+        return set()
+    subtracted = [node for operator, node in zip(right.operators, right.children[1:]) if operator == "-"]
+    return {part.text for node in subtracted for part in walk(node) if is_offset(part)}

@@ -16,11 +16,12 @@ from lmpy.formula.functions.calendar import refuse_beyond_calendar
 
 
 def _labels(factor: Factor) -> Array:
+    """Return each row's label, or None where it is missing."""
     return factor.spread(np.array(factor.levels, object), None)
 
 
 def _to_python(value: Value | None, varies: bool) -> Any:
-    """A column as an array of its own, times as a pandas index, and a constant as the scalar that Python expects."""
+    """Convert an argument: a column to a fresh array, times to a pandas index, and a constant to a scalar."""
     if value is None:
         return None
     array = _labels(value) if isinstance(value, Factor) else value.to_pandas()
@@ -35,7 +36,7 @@ def _to_python(value: Value | None, varies: bool) -> Any:
 
 
 def same_values(a: Value, b: Value) -> bool:
-    """Whether two results of a function agree, but for rounding."""
+    """Say whether two results of a function agree, but for rounding."""
     if isinstance(a, Factor) and isinstance(b, Factor):
         return _labels(a).tolist() == _labels(b).tolist()
     if isinstance(a, Numbers) and isinstance(b, Numbers) and a.matrix.shape == b.matrix.shape:
@@ -54,7 +55,7 @@ class UserCall:
     arguments: Sequence[tuple[Value | None, bool]]
 
     def on(self, rows: slice | Array, stretch: Array | None = None) -> Value:
-        """The function of these rows, with their numbers multiplied by `stretch` if that is given."""
+        """Call the function on these rows, with their numbers multiplied by `stretch` if that is given."""
 
         def argument(value: Value | None, varies: bool) -> Any:
             if varies and value is not None:
@@ -63,7 +64,7 @@ class UserCall:
                     value = value.with_values((value.values.T * stretch).T)
             return _to_python(value, varies)
 
-        values = [argument(*each) for each in self.arguments]
+        values = [argument(value, varies) for value, varies in self.arguments]
         positional = [value for keyword, value in zip(self.keywords, values) if keyword is None]
         named = {keyword: value for keyword, value in zip(self.keywords, values) if keyword}
         try:
@@ -75,25 +76,26 @@ class UserCall:
         return result.take(np.arange(len(result)))
 
     def is_by_row(self, whole: Value, size: int) -> bool:
-        """Whether the function gives a row the same value alone as it does in the whole column.
+        """Say whether the function gives a row the same value alone as it does in the whole column.
 
         A function that centres, ranks or accumulates would silently give wrong values for new rows.
         The first, last, smallest and largest rows are the most likely to reveal it.
         """
         if len(whole) != size or not size:
             return len(whole) == size
-        probes, constant = {0, size - 1}, False
+        probes = {0, size - 1}
+        has_constant_column = False
         for value, varies in self.arguments:
             if varies and isinstance(value, Numbers):
                 filled = np.nan_to_num(value.matrix[:, 0])
                 probes |= {int(filled.argmin()), int(filled.argmax())}
-                constant |= bool(filled.min() == filled.max())
+                has_constant_column |= bool(filled.min() == filled.max())
         try:
             if not all(same_values(self.on(slice(i, i + 1)), whole.take(slice(i, i + 1))) for i in probes):
                 return False
         except DataError:
             return False
-        if not constant:
+        if not has_constant_column:
             return True
         try:  # A constant column reveals nothing, so try its first row among different values.
             return same_values(self.on(np.zeros(3, int), np.array([1, 0.5, 2])).take(slice(1)), whole.take(slice(1)))

@@ -1,7 +1,7 @@
 """The functions and operators that a formula may call.
 
 To add one, write it in the module for its subject and decorate it with `register`. Then list it in
-docs/formulas.md. A function takes and returns `Numbers` or a `Factor` (see `columns/values.py`):
+docs/formulas.md. A function takes and returns `Numbers` or a `Factor` (see `data/values.py`):
 
     @register("logit")
     def logit(x: Value) -> Numbers:

@@ -27,6 +27,7 @@ from lmpy.formula.statistics import Knots, Moments, Recurrence
 
 
 def _numbered(basis: Array) -> Numbers:
+    """Name the columns of a basis 1, 2, and so on."""
     return Numbers(basis, names=tuple(str(j) for j in range(1, basis.shape[1] + 1)))
 
 
@@ -37,19 +38,20 @@ def _refuse_infinite(values: Array) -> None:
 
 @register("scale")
 def scale(context: Context, x: Value, center: Value | bool = True, scale: Value | bool = True) -> Numbers:
-    """(x − c) / s for each column. Unless they are given, c is the mean and s = √(Σ(x − c)² / (n − 1))."""
+    """Return (x − c) / s for each column. Unless they are given, c is the mean and s = √(Σ(x − c)² / (n − 1))."""
     x = as_numbers(x)
     _refuse_infinite(x.values)
     width = x.width
 
-    def given(option: Value | bool, name: str) -> Array | bool:
+    def flag_or_numbers(option: Value | bool, name: str) -> Array | bool:
         if isinstance(option, bool) or as_numbers(option).kind == "logical":
             return flag(option, name)
         if len(option) != width:
             raise DataError(f"{name} must be TRUE, FALSE or a number for each column.")
         return as_vector(option)
 
-    centres, units = given(center, "center"), given(scale, "scale")
+    centres = flag_or_numbers(center, "center")
+    units = flag_or_numbers(scale, "scale")
     if centres is True or units is True:
         advice = "Give the numbers, as in scale(x, center = 10, scale = 2)."
         columns = context.learn("moments", lambda: tuple(map(Moments.of, x.matrix.T)), "mean and spread", advice)
@@ -65,7 +67,7 @@ def scale(context: Context, x: Value, center: Value | bool = True, scale: Value 
 
 
 def _orthogonal(x: Array, recurrence: Recurrence) -> Array:
-    """The orthonormal polynomials at x, from the three-term recurrence that `Recurrence` describes."""
+    """Evaluate the orthonormal polynomials at x, by the three-term recurrence that `Recurrence` describes."""
     if len(recurrence.alpha) <= recurrence.degree:
         raise DataError(f"The degree must be less than the number of distinct values, {len(recurrence.alpha)}.")
     squared_lengths = recurrence.count * np.cumprod(np.append(1.0, recurrence.beta**2))
@@ -76,10 +78,11 @@ def _orthogonal(x: Array, recurrence: Recurrence) -> Array:
 
 @register("poly", "polym", columns=2)
 def poly(context: Context, x: Value, *more: Value, degree: Value | int = 1, raw: Value | bool = False) -> Numbers:
-    """Polynomials in one variable or several, orthogonal over the fitted rows unless `raw`."""
+    """Return polynomials in one variable or several, which are orthogonal over the fitted rows unless `raw`."""
     constants = len(more) + 1 - sum(context.from_data) if context.varies else len(more)
     if len(more) == constants == 1:  # poly(x, 2)
-        degree, more = more[0], ()
+        degree = more[0]
+        more = ()
     elif constants:
         raise DataError("Name the options, as in poly(x, z, degree = 2, raw = TRUE).")
     most = whole(degree, "degree", 1, MAX_DEGREE)
@@ -98,14 +101,18 @@ def poly(context: Context, x: Value, *more: Value, degree: Value | int = 1, raw:
 
         learned = context.learn("recurrences", recurrences, "orthogonal basis", "Use raw = TRUE.")
         bases = list(map(_orthogonal, columns, learned))
-    if len(bases) == 1:
-        return _numbered(bases[0])
-    powers = [each[::-1] for each in product(range(most + 1), repeat=len(bases)) if 0 < sum(each) <= most]
-    crossed = [math.prod(basis[:, k - 1] for basis, k in zip(bases, each) if k) for each in powers]
-    return Numbers(np.column_stack(crossed), names=tuple(".".join(map(str, each)) for each in powers))
+    return _numbered(bases[0]) if len(bases) == 1 else _crossed(bases, most)
+
+
+def _crossed(bases: list[Array], degree: int) -> Numbers:
+    """Return the products of several variables' polynomials up to a total degree, named by their powers."""
+    monomials = [powers[::-1] for powers in product(range(degree + 1), repeat=len(bases)) if 0 < sum(powers) <= degree]
+    columns = [math.prod(basis[:, k - 1] for basis, k in zip(bases, powers) if k) for powers in monomials]
+    return Numbers(np.column_stack(columns), names=tuple(".".join(map(str, powers)) for powers in monomials))
 
 
 def _quantile_knots(x: Array, number: int, low: float, high: float) -> Array:
+    """Place a number of knots at evenly spaced quantiles of the values from `low` to `high`."""
     inside = x[(x >= low) & (x <= high)]
     if not len(inside):
         raise DataError("No value lies between the Boundary.knots.")
@@ -121,7 +128,7 @@ def _quantile_knots(x: Array, number: int, low: float, high: float) -> Array:
 def _knots(
     context: Context, x: Array, df: Value | None, knots: Value | None, boundary: Value | None, least_df: int
 ) -> tuple[Array, float, float]:
-    """The inner knots and the two ends. Each degree of freedom past `least_df` is a knot at a quantile."""
+    """Return the inner knots and the two ends. Each degree of freedom past `least_df` is a knot at a quantile."""
     _refuse_infinite(x)
     number = 0 if df is None or knots is not None else whole(df, "df", 1, MAX_BASIS) - least_df
     if number < 0:
@@ -155,8 +162,10 @@ def b_splines(
     intercept: Value | bool = False,
     Boundary_knots: Value | None = None,
 ) -> Numbers:
-    """B-splines: polynomials of `degree` between the knots, joined smoothly. The outer ones extrapolate."""
-    values, power, full = as_vector(x), whole(degree, "degree", 1, MAX_DEGREE), flag(intercept, "intercept")
+    """Return B-splines: polynomials of `degree` between the knots, joined smoothly. The outer ones extrapolate."""
+    values = as_vector(x)
+    power = whole(degree, "degree", 1, MAX_DEGREE)
+    full = flag(intercept, "intercept")
     inner, low, high = _knots(context, values, df, knots, Boundary_knots, power + full)
     if np.any((values < low) | (values > high)):
         warn(f"{context.node.text} extrapolates beyond its boundary knots, {low:g} and {high:g}.")
@@ -182,10 +191,11 @@ def natural_splines(
     intercept: Value | bool = False,
     Boundary_knots: Value | None = None,
 ) -> Numbers:
-    """Natural splines: cubic splines with f″ = 0 at the boundary knots, and linear beyond them."""
+    """Return natural splines: cubic splines with f″ = 0 at the boundary knots, and linear beyond them."""
     from scipy.interpolate import BSpline  # Slow to import, and only this needs it.
 
-    values, full = as_vector(x), flag(intercept, "intercept")
+    values = as_vector(x)
+    full = flag(intercept, "intercept")
     inner, low, high = _knots(context, values, df, knots, Boundary_knots, 1 + full)
     all_knots = (np.concatenate([[low] * 4, inner, [high] * 4]) - low) / (high - low)
     cubics = np.eye(len(inner) + 4)[:, 1 - full :]

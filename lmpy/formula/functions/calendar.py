@@ -31,7 +31,7 @@ LONGEST_FIRST = list(PERIOD_UNITS.values())
 
 def refuse_beyond_calendar(x: Numbers, times: pd.Index) -> None:
     """Refuse values of x that pandas made NaT in `times`, since they would pass for missing."""
-    if rows := int(times.isna().sum() - np.isnan(x.values).sum()):
+    if rows := int(np.count_nonzero(times.isna()) - np.count_nonzero(np.isnan(x.values))):
         raise DataError(
             f"The time is infinite, or too far off for a calendar, in {count(rows, 'row')}. "
             "Replace those times with NaN, or leave those rows out of the data."
@@ -46,7 +46,7 @@ def on_calendar(x: Numbers) -> pd.DatetimeIndex:
 
 
 def _part(x: Value, part: str, longest: str) -> Array:
-    """One of pandas' fields of each time. A period has it only if its unit is no longer than `longest`."""
+    """Return one part of each time, such as its month. A period has it only if its unit is no longer than `longest`."""
     if x.missing().all():  # A chunk of nothing but NA has no kind.
         return np.full(len(x), np.nan)
     if isinstance(x, Factor) or x.kind not in TIMES:
@@ -69,7 +69,7 @@ def _part(x: Value, part: str, longest: str) -> Array:
 
 
 def _season(name: str, places: Array) -> Factor:
-    """All the levels are declared, so that every chunk and every new row numbers them alike."""
+    """Return a factor of seasons with all its levels declared, so that every chunk and new row numbers them alike."""
     return Factor(np.nan_to_num(places, nan=-1).astype(np.intp), SEASONS[name])
 
 

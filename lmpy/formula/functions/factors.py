@@ -1,8 +1,7 @@
-"""Functions that make factors and text, and that put levels in order.
+"""Functions that make factors and text.
 
-Choosing a factor's contrasts inside a formula: C() and the contr.* matrices.
-
-cut(), which turns numbers into a factor of intervals such as (0,10].
+First come factor() and those that rearrange or combine levels. Then C() and the contr.* matrices choose a factor's
+contrasts inside a formula. Last, cut() turns numbers into a factor of intervals such as (0,10].
 """
 
 import math
@@ -41,6 +40,7 @@ from lmpy.formula.syntax import quote
 
 
 def relabelled(factor: Factor, labels: Value) -> Factor:
+    """Give a factor's levels new labels. A single label is numbered for each level, as in R."""
     names = texts(labels)
     if len(names) == 1 and len(factor.levels) > 1:
         names = [f"{names[0]}{i}" for i in range(1, len(factor.levels) + 1)]
@@ -60,6 +60,7 @@ def factor(
     exclude: Value | None = None,
     ordered: Value | None = None,
 ) -> Factor:
+    """Return x as a factor, with any given levels, labels and order."""
     if exclude is None and "exclude" in getattr(context.node, "keywords", ()):  # exclude = NULL keeps NA.
         return add_na(factor(replace(context, node=context.node.children[0]), x, levels, labels, None, ordered))
     result = replace(as_factor(x), text=False, contrast=None)
@@ -91,6 +92,7 @@ def ordered(context: Context, x: Value, levels: Value | None = None, labels: Val
 
 @register("as.factor")
 def as_categories(x: Value) -> Factor:
+    """Return x as a factor. One that is a factor already keeps its unused levels and its contrasts."""
     result = as_factor(x)
     return replace(result.without_unused(), text=False) if result.text else result
 
@@ -101,19 +103,21 @@ def drop_levels(context: Context, x: Value) -> Factor:
 
 
 def _rearranged(sources: list[Factor], codes: Array, levels: list[str]) -> Factor:
+    """Return a factor made from the levels of others. Its order is declared only if all of theirs are."""
     declared = all(source.order == "declared" for source in sources)
     return replace(from_labels(codes, levels, "declared" if declared else "observed"), derived=True)
 
 
 @register("addNA")
 def add_na(x: Value) -> Factor:
+    """Return x as a factor in which the missing values are a last level, "NA"."""
     source = as_categories(x).sorted()
     codes = np.where(source.missing(), len(source.levels), source.codes)
     return replace(_rearranged([source], codes, [*source.levels, "NA"]), ordered=source.ordered)
 
 
 def place_of(choice: Value, levels: Sequence[str], option: str) -> int:
-    """The index of the level that `ref` or `base` names, either by its label or by its position from 1."""
+    """Return the index of the level that `ref` or `base` names, either by its label or by its position from 1."""
     if isinstance(choice, Factor) or choice.kind not in PLAIN_NUMBERS:
         name = word(choice, option)
         name = name if name in levels else trimmed(name)
@@ -141,6 +145,7 @@ def place_of(choice: Value, levels: Sequence[str], option: str) -> int:
 
 @register("relevel")
 def relevel(context: Context, x: Value, ref: Value) -> Factor:
+    """Move the level `ref` to the front, which makes it the baseline."""
     source = as_categories(x).sorted()
     if source.ordered:
         raise DataError("An ordered factor has no reference level. Write relevel(factor(x, ordered = FALSE), ...).")
@@ -154,6 +159,7 @@ def relevel(context: Context, x: Value, ref: Value) -> Factor:
 def interaction(
     *factors: Value, drop: Value | bool = False, sep: Value | str = ".", lex_order: Value | bool = False
 ) -> Factor:
+    """Return a factor with a level for each combination of the factors' levels."""
     sources = [as_categories(value) for value in recycled(*factors)]
     if math.prod(len(source.levels) for source in sources) > MAX_SEQUENCE:
         raise DataError(f"This has more than {MAX_SEQUENCE:,} combinations of levels. Make it a column first.")
@@ -173,8 +179,9 @@ def interaction(
 
 @register("paste")
 def paste(*values: Value, sep: Value | str = " ") -> Factor:
-    """A missing value stays missing, where R would write "NA"."""
-    factors, separator = [as_factor(value) for value in recycled(*values)], word(sep, "sep")
+    """Join each row's values as text. A missing value stays missing, where R would write "NA"."""
+    factors = [as_factor(value) for value in recycled(*values)]
+    separator = word(sep, "sep")
     known = ~np.any([factor.missing() for factor in factors], axis=0)
     cells, places = np.unique([factor.codes[known] for factor in factors], axis=1, return_inverse=True)
     codes = np.full(len(known), -1)
@@ -187,8 +194,9 @@ register("paste0")(partial(paste, sep=""))
 
 
 def _completed(given: Numbers, columns: int) -> Contrast:
-    """If too few contrasts are given, add columns that are orthogonal to them and to the intercept."""
-    matrix, width = given.matrix, given.width
+    """Return a matrix as contrasts. If it has too few, add columns orthogonal to them and to the intercept."""
+    matrix = given.matrix
+    width = given.width
     if not np.isfinite(matrix).all() or not 2 <= len(matrix) <= MAX_BASIS:
         raise DataError("A contrast matrix must have a row of finite numbers for each level.")
     if width >= min(columns, len(matrix) - 1):
@@ -209,6 +217,7 @@ def with_contrast(
     how_many: Value | None = None,
     base: Value | None = None,
 ) -> Factor:
+    """Return a factor that carries its own contrasts, given by name or as a matrix."""
     factor = as_categories(object)
     keep = None if how_many is None else whole(how_many, "how.many", 1, MAX_COLUMNS)
     if contr is None and base is None and keep is None:
@@ -230,6 +239,7 @@ def with_contrast(
 
 
 def _contrast_matrix(name: str, n: Value, base: Value | None = None) -> Numbers:
+    """Return the named contrasts as a matrix, for a number of levels or for their labels."""
     levels = tuple(texts(n) if len(n) > 1 else map(str, range(1, whole(n, "n", 2, MAX_BASIS) + 1)))
     if not 2 <= len(levels) <= MAX_BASIS or (base is not None and name != "treatment"):
         raise DataError(f"contr.{name}() takes 2 to {MAX_BASIS:,} levels. Only contr.treatment() has a base.")
@@ -244,7 +254,7 @@ for _name in NAMES:
 
 
 def _equal_breaks(context: Context, values: Array, intervals: int) -> Array:
-    """Equal intervals over the range, with the outer two a thousandth wider so that the ends are inside."""
+    """Cut the range into equal intervals, with the outer two a thousandth wider so that the ends are inside."""
     moments = context.learn(
         "moments", lambda: Moments.of(values), "range", "Give the breaks, as in cut(x, c(0, 10, 20))."
     )
@@ -257,7 +267,18 @@ def _equal_breaks(context: Context, values: Array, intervals: int) -> Array:
     return np.concatenate([[low - margin], np.linspace(low, high, intervals + 1)[1:-1], [high + margin]])
 
 
+def _interval_codes(values: Array, bounds: Array, right: bool, include_lowest: bool) -> Array:
+    """Return the interval that each value lies in, counted from 0, or -1 if it lies in none."""
+    codes = np.searchsorted(bounds, values, "left" if right else "right") - 1
+    if include_lowest:
+        codes[values == bounds[0]] = 0
+        codes[values == bounds[-1]] = len(bounds) - 2
+    codes[codes == len(bounds) - 1] = -1
+    return codes
+
+
 def _interval_names(edges: Array, digits: int, right: bool, include_lowest: bool) -> list[str]:
+    """Name each interval as R does, such as (0,10]."""
     for figures in range(digits, 18):  # More digits, until the ends differ.
         ends = [format_general(edge, figures) for edge in edges]
         if len(set(ends)) == len(ends):
@@ -283,19 +304,20 @@ def cut(
     dig_lab: Value | int = 3,
     ordered_result: Value | bool = False,
 ) -> Value:
-    values, edges = as_vector(x), np.sort(as_numbers(breaks).values, axis=None)
+    """Return the interval that each value lies in. `breaks` is either the intervals' ends or their number."""
+    values = as_vector(x)
+    edges = np.sort(as_numbers(breaks).values, axis=None)
     if len(edges) == 1:
         edges = bounds = _equal_breaks(context, values, whole(breaks, "The number of intervals", 2, MAX_COLUMNS))
     else:
         scaled, limits = on_one_scale(as_numbers(x), replace(as_numbers(breaks), values=edges))
-        values, bounds = as_vector(scaled), limits.values
+        values = as_vector(scaled)
+        bounds = limits.values
     if not 2 <= len(edges) <= MAX_COLUMNS or not np.all(edges[1:] > edges[:-1]):
         raise DataError(f"The breaks must be 2 to {MAX_COLUMNS:,} different numbers.")
-    closed_right, closed_end = flag(right, "right"), flag(include_lowest, "include.lowest")
-    codes = np.searchsorted(bounds, values, "left" if closed_right else "right") - 1
-    if closed_end:
-        codes[values == bounds[0]], codes[values == bounds[-1]] = 0, len(edges) - 2
-    codes[codes == len(edges) - 1] = -1
+    closed_right = flag(right, "right")
+    closed_end = flag(include_lowest, "include.lowest")
+    codes = _interval_codes(values, bounds, closed_right, closed_end)
     if np.any((codes < 0) & ~np.isnan(values)):
         warn(
             f"{context.node.text} has no bin for some values, which count as missing. To take them in, give breaks "

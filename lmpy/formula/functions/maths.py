@@ -81,8 +81,8 @@ def atan2(y: Value, x: Value) -> Numbers:
 @register("round", "np.round")
 def rounded(context: Context, x: Value, digits: Value | int = 0) -> Numbers:
     places = whole(digits, "digits", -308, 308)
-    each = np.vectorize(lambda value: round_decimal(value, places), otypes=[float])
-    return _mapped(each if places else np.rint, context, x)
+    to_places = np.vectorize(lambda value: round_decimal(value, places), otypes=[float])
+    return _mapped(to_places if places else np.rint, context, x)
 
 
 @register("signif")
@@ -113,7 +113,8 @@ def is_finite(x: Value) -> Numbers:
 @register("ifelse", "np.where", columns=3)
 def if_else(test: Value, yes: Value, no: Value) -> Value:
     test, yes, no = recycled(test, yes, no)
-    condition, rows = as_vector(test), np.arange(len(test))
+    condition = as_vector(test)
+    rows = np.arange(len(test))
     both = concatenate([as_plain(yes), as_plain(no)])
     chosen = both.take(np.where(condition != 0, rows, rows + len(rows)))
     if isinstance(chosen, Factor):
@@ -123,10 +124,12 @@ def if_else(test: Value, yes: Value, no: Value) -> Value:
 
 @register("as.vector")
 def as_plain(x: Value) -> Value:
+    """Return a factor as text, and numbers as a plain vector."""
     return as_character(x) if isinstance(x, Factor) else replace(x, values=as_vector(x))
 
 
 def _parallel(keep_na: np.ufunc, skip_na: np.ufunc, *values: Value, na_rm: Value | bool = False) -> Numbers:
+    """Return the least or the greatest of the arguments in each row, as pmin() and pmax() do."""
     operation = skip_na if flag(na_rm, "na.rm") else keep_na
 
     def pair(x: Numbers, y: Numbers) -> Numbers:
@@ -153,14 +156,14 @@ def row_means(x: Value, na_rm: Value | bool = False) -> Numbers:
 
 
 def _asks_for_positions(argument: Node) -> bool:
-    """as.numeric(factor(x)) is R's way to number the distinct values of x, and has no other purpose."""
+    """Say whether the argument is as in as.numeric(factor(x)), which is R's way to number x's values."""
     makers = ("factor", "as.factor", "ordered", "as.ordered")
     return isinstance(argument, Call) and argument.function in makers and "labels" not in argument.keywords
 
 
 @register("as.numeric", "as.double")
 def as_numeric(context: Context, x: Value) -> Numbers:
-    """Text, or categories whose labels are all numbers, are read as numbers. Others give their levels' positions."""
+    """Read text, or categories whose labels are all numbers, as numbers. Others give their levels' positions."""
     if isinstance(x, Numbers):
         kind = "float32" if x.kind == "float32" else "number"
         return Numbers(x.values[:, 0] if x.values.shape[1:] == (1,) else x.values, kind, x.names)
@@ -199,6 +202,7 @@ def as_character(x: Value) -> Factor:
 
 @register("as.Date")
 def as_date(context: Context, x: Value) -> Numbers:
+    """Return dates, from year-month-day text, from other times, or from a count of days since 1970."""
     if isinstance(x, Factor):
         return parse_times(x, Numbers(np.empty(0), "date"))
     if x.zone is not None:  # The date on the column's own clock, or the first day of a period.
@@ -217,6 +221,7 @@ def as_date(context: Context, x: Value) -> Numbers:
 
 @register("as.POSIXct")
 def as_datetime(x: Value, tz: Value | None = None) -> Numbers:
+    """Return datetimes, from year-month-day text, from other times, or from a count of seconds since 1970."""
     like = Numbers(np.empty(0), "datetime", zone=None if tz is None else word(tz, "tz"))
     try:
         pd.Timestamp(0, tz=like.zone)

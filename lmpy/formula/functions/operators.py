@@ -20,7 +20,7 @@ from lmpy.formula.syntax import Call
 
 
 def aligned(x: Value, y: Value) -> tuple[Array, Array, tuple[str, ...] | None]:
-    """Two operands in shapes that numpy combines as R would, and the names of the result's columns."""
+    """Return two operands in shapes that numpy combines as R would, and the names of the result's columns."""
     x, y = as_numbers(x), as_numbers(y)
     common_length(x, y)
     if x.values.ndim == y.values.ndim == 1:
@@ -32,6 +32,7 @@ def aligned(x: Value, y: Value) -> tuple[Array, Array, tuple[str, ...] | None]:
 
 
 def _check_same_clock(x: Numbers, y: Numbers) -> None:
+    """Refuse to combine times that are counted in different ways."""
     if x.kind in TIMES and y.kind in TIMES and describe(x) != describe(y):
         raise DataError(f"This mixes {describe(x)} with {describe(y)}. Convert one to the other's kind.")
     if {x.kind, y.kind} == {"period", "duration"}:
@@ -44,6 +45,7 @@ def _power(x: Array, y: Array) -> Array:
 
 
 def _arithmetic(symbol: str, operation: Callable[[Array, Array], Array], x: Value, y: Value) -> Numbers:
+    """Apply an arithmetic operator, and work out the kind of its result: a date plus a number is a date."""
     x, y = as_numbers(x), as_numbers(y)
     _check_same_clock(x, y)
     if symbol == "+" and y.kind in TIMES:
@@ -63,7 +65,8 @@ def _arithmetic(symbol: str, operation: Callable[[Array, Array], Array], x: Valu
     return result
 
 
-_add, _subtract = partial(_arithmetic, "+", np.add), partial(_arithmetic, "-", np.subtract)
+_add = partial(_arithmetic, "+", np.add)
+_subtract = partial(_arithmetic, "-", np.subtract)
 register("*", columns=2)(partial(_arithmetic, "*", np.multiply))
 register("/", columns=2)(partial(_arithmetic, "/", np.divide))
 register("^", "np.power", columns=2)(partial(_arithmetic, "^", _power))
@@ -97,7 +100,7 @@ def matrix_product(x: Value, y: Value) -> Numbers:
 
 
 def _parse_period(text: str, frequency: str) -> int:
-    """The number of the period that the text names, such as "2024Q1", or that it lies within."""
+    """Return the number of the period that the text names, such as "2024Q1", or that it lies within."""
     advice = f'Write one period as pandas prints it, such as "{pd.Period("2024-03-01", frequency)}", not {text!r}.'
     try:
         period = pd.Period(text, frequency)
@@ -126,8 +129,28 @@ def parse_times(text: Factor, like: Numbers) -> Numbers:
     return Numbers(values // 86400 if like.kind == "date" else values, like.kind, zone=like.zone)
 
 
+SECONDS_IN = {"secs": 1, "mins": 60, "hours": 3600, "days": 86400, "weeks": 604800}
+
+
+@register("difftime", columns=2)
+def difftime(time1: Value, time2: Value, *, units: Value) -> Numbers:
+    """Return time1 − time2. The units must be given, where R would choose them from the smallest difference."""
+    unit = word(units, "units")
+    seconds = [length for name, length in SECONDS_IN.items() if name.startswith(unit)]
+    if len(seconds) != 1:
+        raise DataError(f"units must be one of {first_few(SECONDS_IN)}, not {unit!r}.")
+    times = [time for time in (time1, time2) if isinstance(time, Numbers) and time.kind in TIMES]
+    like = times[0] if times else Numbers(np.empty(0), "datetime")
+    if like.kind == "period":
+        raise DataError("Subtract periods to count those between them, or write as.Date() around them.")
+    end, start = (parse_times(time, like) if isinstance(time, Factor) else time for time in (time1, time2))
+    if any(time.kind not in TIMES and not time.missing().all() for time in (end, start)):
+        raise DataError("This needs two dates or datetimes. Convert them with pd.to_datetime.")
+    return Numbers(_subtract(end, start).values * (86400 if like.kind == "date" else 1) / seconds[0])
+
+
 def on_one_scale(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
-    """Two sets of numbers, ready to compare. In single precision 0.2 is a little more than the double 0.2."""
+    """Make two sets of numbers ready to compare. In single precision 0.2 is a little more than the double 0.2."""
     _check_same_clock(x, y)
     for duration, other in ((x, y), (y, x)):
         if duration.kind == "duration" != other.kind and np.any(np.isfinite(other.values) & (other.values != 0)):
@@ -138,14 +161,15 @@ def on_one_scale(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
     if (x.kind == "period") != (y.kind == "period") and not (x.missing().all() or y.missing().all()):
         raise DataError('This compares periods with numbers. Write a period in quotes, as in "2024-03", or use year().')
     if "float32" in (x.kind, y.kind):
-        x, y = (Numbers(each.values.astype(np.float32).astype(float)) for each in (x, y))
+        x, y = (Numbers(side.values.astype(np.float32).astype(float)) for side in (x, y))
     return x, y
 
 
 def _warn_of_near_misses(context: Context, column: Factor, wanted: Factor) -> None:
     """Warn where g == "North" would miss rows that have "north"."""
     keys = set(map(folded, wanted.levels))
-    if near := [label for label in column.levels if folded(label) in keys and label not in wanted.levels]:
+    near = [label for label in column.levels if folded(label) in keys and label not in wanted.levels]
+    if near:
         warn(
             f"{context.node.text} does not match {first_few(near)}, which is almost the same. If it means the same, "
             "spell them alike in the data. If not, write factor() around the column."
@@ -153,11 +177,13 @@ def _warn_of_near_misses(context: Context, column: Factor, wanted: Factor) -> No
 
 
 def _check_season_names(context: Context, x: Value, y: Value) -> None:
-    """month(t) == 12 and month(t) == "December" would be false in every row."""
+    """Refuse month(t) == 12 or month(t) == "December", which would be false in every row."""
     for node, season, other in zip(context.node.children, (x, y), (y, x)):
         names = SEASONS.get(node.function) if isinstance(node, Call) else None
-        is_season = names and isinstance(season, Factor) and season.levels == names
-        if names and is_season and (unknown := [name for name in texts(as_labels(other)) if name not in names]):
+        if not (names and isinstance(season, Factor) and season.levels == names):
+            continue
+        unknown = [name for name in texts(as_labels(other)) if name not in names]
+        if unknown:
             raise DataError(
                 f"{node.text} is never {first_few(unknown)}: its levels are {first_few(names, 12)}. "
                 f"as.numeric({node.text}) numbers them from 1."
@@ -174,7 +200,7 @@ def _exact_ranks(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
 
 
 def _comparable(context: Context, x: Value, y: Value) -> tuple[Value, Value]:
-    """Prepare two operands. Text compared with a time is read as a time; other text is trimmed, as columns are."""
+    """Prepare two operands to compare. Text beside a time is read as a time; other text is trimmed, as columns are."""
     if isinstance(x, Numbers) and isinstance(y, Numbers):
         return _exact_ranks(*on_one_scale(x, y))
     _check_season_names(context, x, y)
@@ -190,49 +216,31 @@ def _comparable(context: Context, x: Value, y: Value) -> tuple[Value, Value]:
     return x, y
 
 
-SECONDS_IN = {"secs": 1, "mins": 60, "hours": 3600, "days": 86400, "weeks": 604800}
-
-
-@register("difftime", columns=2)
-def difftime(time1: Value, time2: Value, *, units: Value) -> Numbers:
-    """time1 − time2. The units must be given, where R would choose them from the smallest difference."""
-    unit = word(units, "units")
-    seconds = [length for name, length in SECONDS_IN.items() if name.startswith(unit)]
-    if len(seconds) != 1:
-        raise DataError(f"units must be one of {first_few(SECONDS_IN)}, not {unit!r}.")
-    times = [time for time in (time1, time2) if isinstance(time, Numbers) and time.kind in TIMES]
-    like = times[0] if times else Numbers(np.empty(0), "datetime")
-    if like.kind == "period":
-        raise DataError("Subtract periods to count those between them, or write as.Date() around them.")
-    end, start = (parse_times(time, like) if isinstance(time, Factor) else time for time in (time1, time2))
-    if any(time.kind not in TIMES and not time.missing().all() for time in (end, start)):
-        raise DataError("This needs two dates or datetimes. Convert them with pd.to_datetime.")
-    return Numbers(_subtract(end, start).values * (86400 if like.kind == "date" else 1) / seconds[0])
-
-
 def _identities(x: Factor, y: Factor) -> tuple[Array, Array]:
-    """Numbers that are equal where the labels are."""
+    """Return numbers for two factors' rows that are equal where the labels are."""
     if x.order == "numeric" and y.order != "numeric":
         return _identities(y, x)[::-1]
     return x.spread(np.arange(len(x.levels)), np.nan), y.spread(y.places_in(x.levels), np.nan)
 
 
 def _ranks(context: Context, x: Value, y: Value) -> tuple[Array, Array]:
-    """Numbers in the order of an ordered factor's levels, or for plain text in dictionary order."""
+    """Number two operands in the order of an ordered factor's levels, or for plain text in dictionary order."""
     if x.missing().all() or y.missing().all():  # A chunk of nothing but NA has no kind.
         return np.full(len(x), np.nan), np.full(len(y), np.nan)
-    ordered = next((f for f in (x, y) if isinstance(f, Factor) and f.ordered), None)
+    ordered = next((side for side in (x, y) if isinstance(side, Factor) and side.ordered), None)
     if ordered is not None:
         levels = context.with_fitted_levels(ordered).levels
     elif isinstance(x, Factor) and isinstance(y, Factor) and x.text and y.text:
         levels = tuple(sorted({*x.levels, *y.levels}, key=dictionary_order))
     else:
         raise DataError("Categories have no order unless they are ordered(), and text is not a number.")
-    left, right = (as_factor(f).conformed(levels, "This").spread(np.arange(len(levels)), np.nan) for f in (x, y))
+    places = np.arange(len(levels))
+    left, right = (as_factor(side).conformed(levels, "This").spread(places, np.nan) for side in (x, y))
     return left, right
 
 
 def _comparison(operation: np.ufunc, context: Context, x: Value, y: Value) -> Numbers:
+    """Compare numbers, times or labels. The result is NA where either side is."""
     x, y = _comparable(context, x, y)
     if isinstance(x, Numbers) and isinstance(y, Numbers):
         left, right, _ = aligned(x, y)
@@ -253,7 +261,7 @@ register(">=", columns=2)(partial(_comparison, np.greater_equal))
 
 @register("%in%")
 def is_in(context: Context, x: Value, table: Value) -> Numbers:
-    """Never NA: a missing value is in the table only if NA is."""
+    """Test whether each value is in the table. The result is never NA: a missing value is there only if NA is."""
     x, table = _comparable(context, x, table)
     if isinstance(x, Numbers) and isinstance(table, Numbers):
         found = np.isin(x.matrix[:, 0], table.values)
@@ -271,7 +279,7 @@ def negation(x: Value) -> Numbers:
 
 @register("&", columns=2)
 def conjunction(x: Value, y: Value) -> Numbers:
-    """FALSE & NA is FALSE, whichever value the NA stands for."""
+    """Return x & y. FALSE & NA is FALSE, whichever value the NA stands for."""
     left, right, _ = aligned(x, y)
     false = (left == 0) | (right == 0)
     return logical(~false, ~false & (np.isnan(left) | np.isnan(right)))

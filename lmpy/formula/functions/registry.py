@@ -27,7 +27,10 @@ class Function:
     """A Python function, with its parameters as R spells them. `register` explains the arguments."""
 
     def __init__(self, run: Callable[..., Any], columns: int, summary: bool, named_dots: bool, whole_column: bool):
-        self.run, self.summary, self.named_dots, self.whole_column = run, summary, named_dots, whole_column
+        self.run = run
+        self.summary = summary
+        self.named_dots = named_dots
+        self.whole_column = whole_column
         declared = list(inspect.signature(run).parameters.values())
         self.wants_context = bool(declared) and declared[0].name == "context"
         declared = declared[self.wants_context :]
@@ -40,7 +43,7 @@ class Function:
         self.by_row = {*self.names[:columns]}
 
     def parameters_for(self, keywords: Sequence[str | None]) -> list[str]:
-        """The parameter that each argument goes to: by name, by the start of a name, then by position."""
+        """Return the parameter that each argument goes to: by name, by the start of a name, then by position."""
         named = [keyword and self._parameter(keyword) for keyword in keywords]
         free = [name for name in self.positional if name not in named]
         parameters = [name or (free.pop(0) if free else DOTS) for name in named]
@@ -55,6 +58,7 @@ class Function:
         return parameters
 
     def _parameter(self, keyword: str) -> str:
+        """Return the parameter that a keyword names in full, or else the only one that it is the start of."""
         if keyword.replace("_", ".") in self.names:
             return keyword.replace("_", ".")
         if self.named_dots:
@@ -68,6 +72,7 @@ class Function:
         return f"The arguments are: {', '.join(self.names)}."
 
     def call(self, context: Context, parameters: list[str], values: list[Value | None]) -> Value:
+        """Run the function with each value as its parameter. An option that is NULL keeps its default."""
         given = list(zip(parameters, values))
         for name, value in given:
             if value is None and (name in self.required or name == DOTS):
@@ -84,7 +89,7 @@ FUNCTIONS: dict[str, Function] = {}
 def register(
     *names: str, columns: int = 1, summary: bool = False, named_dots: bool = False, whole_column: bool = False
 ) -> Callable[[F], F]:
-    """A decorator that lets formulas call a function by any of these names.
+    """Return a decorator that lets formulas call a function by any of these names.
 
     Parameters
     ----------
@@ -102,7 +107,7 @@ def register(
 
 
 def no_such_function(name: str) -> str:
-    """The error for a name that is not in the table, with lmpy's spelling if it is a habit from elsewhere."""
+    """Word the error for a name that is not in the table, with lmpy's spelling if it is a habit from elsewhere."""
     # One or two letters are a slip away from many a function that does something else.
     near = did_you_mean(name, (known for known in FUNCTIONS if known[0].isalpha())) if len(name) > 2 else ""
     hint = advice("function", name) or f"{near} Your own functions go in env=."
@@ -110,7 +115,7 @@ def no_such_function(name: str) -> str:
 
 
 def scalar(value: Value | float, name: str) -> float:
-    """An option that must be one number."""
+    """Read an option that must be one number."""
     if isinstance(value, int | float):
         return value
     if not isinstance(value, Numbers) or value.values.size != 1 or np.isnan(value.values).any():
@@ -119,7 +124,7 @@ def scalar(value: Value | float, name: str) -> float:
 
 
 def whole(value: Value | int, name: str, least: int, most: int) -> int:
-    """An option that must be a whole number from `least` to `most`."""
+    """Read an option that must be a whole number from `least` to `most`."""
     amount = scalar(value, name)
     if not least <= amount <= most or amount != int(amount):
         raise DataError(f"{name} must be a whole number from {least} to {most:,}, not {amount:g}.")
@@ -127,29 +132,31 @@ def whole(value: Value | int, name: str, least: int, most: int) -> int:
 
 
 def flag(value: Value | bool, name: str) -> bool:
-    """An option that must be TRUE or FALSE."""
-    if isinstance(value, Factor) or (amount := scalar(value, name)) not in (0, 1):
+    """Read an option that must be TRUE or FALSE."""
+    amount = None if isinstance(value, Factor) else scalar(value, name)
+    if amount not in (0, 1):
         raise DataError(f"{name} must be TRUE or FALSE.")
     return bool(amount)
 
 
 def texts(value: Value) -> list[str]:
-    """The elements as text, without the missing ones."""
+    """Return a value's elements as text, without the missing ones."""
     factor = as_factor(value)
     return [factor.levels[code] for code in factor.codes if code >= 0]
 
 
 def word(value: Value | str, name: str) -> str:
-    """An option that must be one string."""
+    """Read an option that must be one string."""
     if isinstance(value, str):
         return value
-    if len(found := texts(value)) != 1:
+    found = texts(value)
+    if len(found) != 1:
         raise DataError(f"{name} must be one string.")
     return found[0]
 
 
 def common_length(*values: Value) -> int:
-    """The length of the result. Only a single value is repeated to fit; R repeats any, as in `x == c(1, 2)`."""
+    """Return the length that the values share. Only a single value is repeated; R repeats any, as in x == c(1, 2)."""
     lengths = {len(value) for value in values} - {1}
     if len(lengths) > 1:
         shown = " and ".join(f"{length:,}" for length in sorted(lengths))
@@ -158,5 +165,6 @@ def common_length(*values: Value) -> int:
 
 
 def recycled(*values: Value) -> list[Value]:
+    """Return the values at one length, by repeating any that is a single value."""
     length = common_length(*values)
     return [value if len(value) == length else value.take(np.zeros(length, int)) for value in values]

@@ -35,12 +35,14 @@ QUANTILE_TYPES = (
 
 
 def _like(x: Value, values: float | list[float] | Array) -> Numbers:
-    """A summary in the units of x: the mean of dates is a date, and that of durations a duration."""
-    is_time = isinstance(x, Numbers) and x.kind in (*TIMES, "duration")
-    return Numbers(number(values).values, x.kind, zone=x.zone) if is_time else number(values)  # type: ignore[union-attr]
+    """Return a summary in the units of x: the mean of dates is a date, and that of durations a duration."""
+    if isinstance(x, Numbers) and x.kind in (*TIMES, "duration"):
+        return Numbers(number(values).values, x.kind, zone=x.zone)
+    return number(values)
 
 
 def _moments(context: Context, x: Value, na_rm: Value | bool) -> Moments:
+    """Learn the moments of x. As in R, they are NA if any value is missing, unless `na_rm`."""
     moments = context.learn("moments", lambda: Moments.of(as_numbers(x).values), "summary", AS_CONSTANT)
     if moments.missing and not flag(na_rm, "na.rm"):
         return Moments(moments.count, moments.missing, *[math.nan] * 5)
@@ -48,6 +50,7 @@ def _moments(context: Context, x: Value, na_rm: Value | bool) -> Moments:
 
 
 def _from_moments(fields: list[str], context: Context, *values: Value, na_rm: Value | bool = False) -> Numbers:
+    """Return these fields of the moments of all the arguments together, for sum(), min(), max() and range()."""
     if len(values) > 1 and not context.sees_all:
         raise DataError(f"With chunks, this takes one argument. {AS_CONSTANT}")
     numbers = [as_numbers(value) for value in values]
@@ -64,7 +67,7 @@ register("range", summary=True)(partial(_from_moments, ["low", "high"]))
 
 @register("mean", "np.mean", summary=True)
 def mean(context: Context, x: Value, trim: Value | float = 0.0, na_rm: Value | bool = False) -> Numbers:
-    """Σx / n, without the fraction `trim` of the values at each end."""
+    """Return Σx / n, without the fraction `trim` of the values at each end."""
     fraction = min(scalar(trim, "trim"), 0.5)
     if fraction <= 0:
         return _like(x, _moments(context, x, na_rm).mean)
@@ -78,13 +81,13 @@ def mean(context: Context, x: Value, trim: Value | float = 0.0, na_rm: Value | b
 
 @register("sd", summary=True)
 def sd(context: Context, x: Value, na_rm: Value | bool = False) -> Numbers:
-    """√(Σ(x − mean)² / (n − 1))."""
+    """Return the standard deviation, √(Σ(x − mean)² / (n − 1))."""
     return number(_moments(context, x, na_rm).sd)
 
 
 @register("var", summary=True)
 def var(context: Context, x: Value, *, na_rm: Value | bool = False) -> Numbers:
-    """Σ(x − mean)² / (n − 1)."""
+    """Return the variance, Σ(x − mean)² / (n − 1)."""
     return Numbers(sd(context, x, na_rm).values ** 2)
 
 
@@ -95,7 +98,7 @@ def length(context: Context, x: Value) -> Numbers:
 
 
 def _by_order(context: Context, x: Value, na_rm: Value | bool, statistic: Callable[[Array], float | Array]) -> Array:
-    """A statistic that needs the values sorted, and so all of them at once."""
+    """Compute a statistic that needs the values sorted, and so needs all of them at once."""
     context.require_all_rows("quantiles", AS_CONSTANT)
     values = as_numbers(x).values
     present = values[~np.isnan(values)]
@@ -110,7 +113,7 @@ def median(context: Context, x: Value, na_rm: Value | bool = False) -> Numbers:
 
 
 def quantiles(values: Array, probabilities: Array) -> Array:
-    """R's default quantiles: the sorted values, interpolated at position 1 + (n − 1)·p.
+    """Return R's default quantiles: the sorted values, interpolated at position 1 + (n − 1)·p.
 
     The arithmetic rounds as R's does, so that a value on a break of cut() falls on the same side.
     """
@@ -145,13 +148,13 @@ def quantile(
 
 @register("IQR", summary=True)
 def interquartile_range(context: Context, x: Value, na_rm: Value | bool = False) -> Numbers:
-    """The upper quartile less the lower."""
+    """Return the upper quartile less the lower."""
     return number(np.diff(quantile(context, x, number([0.25, 0.75]), na_rm).values))
 
 
 @register("mad", summary=True)
 def mad(context: Context, x: Value, *, constant: Value | float = 1.4826, na_rm: Value | bool = False) -> Numbers:
-    """constant · median|x − median(x)|. The default constant makes it estimate the sd of normal data."""
+    """Return constant · median|x − median(x)|. The default constant makes it estimate the sd of normal data."""
     deviation = _by_order(context, x, na_rm, lambda values: np.median(np.abs(values - np.median(values))))
     return number(scalar(constant, "constant") * deviation)
 

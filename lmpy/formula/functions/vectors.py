@@ -15,6 +15,7 @@ from lmpy.formula.syntax import Call, Name
 
 
 def _steps(start: float, end: float, step: float) -> Array:
+    """Count from `start` in steps as far as `end`, with a little allowed for rounding."""
     count = (end - start) / step if step else math.nan
     if not 0 <= count < MAX_SEQUENCE:
         raise DataError(f"A sequence must reach its end, in at most {MAX_SEQUENCE:,} steps.")
@@ -73,7 +74,7 @@ def difference(x: Value) -> Numbers:
 
 @register("rank", whole_column=True)
 def rank(x: Value) -> Numbers:
-    """Ties share their average rank. A missing value stays missing, where R would rank it last."""
+    """Rank the values, with ties at their average rank. A missing value stays missing, where R would rank it last."""
     return Numbers(pd.Series(as_vector(x)).rank().to_numpy(copy=True))
 
 
@@ -89,7 +90,7 @@ def places(x: Value) -> Numbers:
 
 @register("cbind", named_dots=True)
 def bind_columns(context: Context, *values: Value) -> Numbers:
-    """A column is named by its keyword, or by the variable that it is; any other has no name."""
+    """Join columns into a matrix. Each is named by its keyword, or by the variable that it is, or not at all."""
     assert isinstance(context.node, Call)
     parts = [as_numbers(value) for value in recycled(*values)]
     names: list[str] = []
@@ -113,7 +114,7 @@ def matrix(data: Value, nrow: Value | None = None, ncol: Value | None = None, by
 
 
 def positions(index: Value, size: int) -> Array:
-    """R's index as positions from 0, with -1 for NA: a mask, places from 1, or negative places to leave out."""
+    """Turn R's index (a mask, places from 1, or negative places to omit) into positions from 0, with -1 for NA."""
     values = as_vector(index)
     if as_numbers(index).kind == "logical":
         if len(values) not in (1, size):
@@ -132,6 +133,7 @@ def positions(index: Value, size: int) -> Array:
 
 @register("[")
 def pick(x: Value | None, *indices: Value | None) -> Value:
+    """Return x[i] or X[i, j]. An index that is left out picks everything."""
     if x is None or len(indices) not in (1, 2):
         raise DataError("Write x[i] for a vector, and X[, j] for a matrix.")
     is_matrix = isinstance(x, Numbers) and x.values.ndim == 2
@@ -156,6 +158,7 @@ def pick(x: Value | None, *indices: Value | None) -> Value:
 
 
 def _pick_columns(x: Numbers, index: Value) -> Numbers:
+    """Pick a matrix's columns by name or by place. A single column becomes a vector."""
     if isinstance(index, Factor):
         unknown = [name for name in texts(index) if name not in (x.names or ())]
         if unknown:
