@@ -35,8 +35,8 @@ def _in_order(bandwidth: Any, names: Sequence[str], expected: str) -> Any:
     return given.to_numpy()[np.ix_(*([list(map(str, axis)).index(name) for name in names] for axis in axes))]
 
 
-def bandwidth_cholesky(bandwidth: Any, names: Sequence[str]) -> Array:
-    """The lower triangle L of the kernel's covariance matrix H = LL', given H or standard deviations."""
+def _as_array(bandwidth: Any, names: Sequence[str]) -> Array:
+    """Read a bandwidth as one number, a number for each coordinate, or a square matrix."""
     size = len(names)
     expected = f"'cv', a standard deviation for each of {first_few(names)}, or their {size} × {size} covariance matrix"
     ordered = _in_order(bandwidth, names, expected)
@@ -51,8 +51,13 @@ def bandwidth_cholesky(bandwidth: Any, names: Sequence[str]) -> Array:
         )
     if given.shape not in ((), (size,), (size, size)):
         raise LmpyError(f"The bandwidth has the shape {given.shape}, but it must be {expected}.")
-    given = given.astype(float)
-    spreads = given.diagonal() if given.ndim == 2 else np.broadcast_to(given, size)
+    return given.astype(float)
+
+
+def bandwidth_cholesky(bandwidth: Any, names: Sequence[str]) -> Array:
+    """Return the lower triangle L of the kernel's covariance matrix H = LL', given H or standard deviations."""
+    given = _as_array(bandwidth, names)
+    spreads = given.diagonal() if given.ndim == 2 else np.broadcast_to(given, len(names))
     if given.ndim < 2 and np.all((spreads > 0) & np.isfinite(spreads)):
         return np.diag(spreads)
     if given.ndim == 2 and np.isfinite(given).all() and np.all(spreads > 0):
@@ -71,12 +76,13 @@ class Trial(NamedTuple):
 
 
 def _logged(scores: Array) -> float:
+    """Return the mean log of the responses' scores, or infinity if any is NaN."""
     score = float(np.log(np.maximum(scores, np.finfo(float).tiny)).mean())
     return math.inf if math.isnan(score) else score
 
 
 def _scale(coordinate: Array) -> tuple[float, int]:
-    """Its standard deviation, and the power below which a kernel reaches no neighbour."""
+    """Return a coordinate's standard deviation, and the power below which a kernel reaches no neighbour."""
     gaps = np.diff(np.unique(coordinate))
     if not len(gaps):
         return 1.0, WIDE
@@ -85,7 +91,7 @@ def _scale(coordinate: Array) -> tuple[float, int]:
 
 
 def cross_validate(problem: LocalProblem, rows: Array) -> Array:
-    """The standard deviations with the least leave-one-out error at these rows.
+    """Return the kernel's standard deviations that give the least leave-one-out error at these rows.
 
     One row far from the rest can be predicted only by a kernel too wide for all the others. So there is also a guarded
     score, in which the global fit predicts such rows. The exact score's choice is taken only if it makes the guarded
@@ -97,19 +103,19 @@ def cross_validate(problem: LocalProblem, rows: Array) -> Array:
     with progress_bar("Cross-validating", "bandwidths", problem.progress) as bar:
 
         def trial(powers: Array) -> Trial:
-            if (key := tuple(powers)) not in trials:
+            key = tuple(powers)
+            if key not in trials:
                 bar.update()
                 local = problem.at_rows(np.diag(spreads * 2.0**powers), rows, with_variance=False, quiet=True)
                 found = problem.statistics(rows, local)
                 trials[key] = Trial(_logged(found.rmse), _logged(found.guarded_rmse), found.edf > problem.fit.nobs / 2)
             return trials[key]
 
-        best = _search(trial, lambda each: each.guarded, narrowest)
+        best = _search(trial, lambda scores: scores.guarded, narrowest)
         if trial(best).exact != trial(best).guarded:
-            exact = _search(trial, lambda each: each.exact, narrowest)
-            if trial(exact).exact < math.inf and trial(exact).guarded < trial(best).guarded + math.log(
-                TOLERATED_GROWTH
-            ):
+            exact = _search(trial, lambda scores: scores.exact, narrowest)
+            tolerated = trial(best).guarded + math.log(TOLERATED_GROWTH)
+            if trial(exact).exact < math.inf and trial(exact).guarded < tolerated:
                 best = exact
         if trial(best).guarded == math.inf:
             raise DataError("There are too few rows to leave one out. Give the bandwidth yourself.")
@@ -117,13 +123,17 @@ def cross_validate(problem: LocalProblem, rows: Array) -> Array:
 
 
 def _search(trial: Callable[[Array], Trial], score: Callable[[Trial], float], narrowest: Array) -> Array:
-    """The score has plateaus and several dips, so scan along lines before refining the best point."""
+    """Return the powers of two, one for each coordinate, at which the score is least.
+
+    The score has plateaus and several dips, so this scans along lines before it refines the best point.
+    """
     from scipy.optimize import minimize  # Slow to import.
 
     def objective(powers: Array) -> float:
         return score(trial(powers))
 
     def scan(start: Array, moving: Array) -> Array:
+        """Narrow the `moving` coordinates together from wide, and return the best point on the way."""
         points = [start]
         for power in range(WIDE, narrowest[moving].min() - 1, -1):
             points.append(np.where(moving, np.maximum(power, narrowest), start))
@@ -131,7 +141,8 @@ def _search(trial: Callable[[Array], Trial], score: Callable[[Trial], float], na
                 break
         return min(points, key=objective)
 
-    wide, alone = np.full(len(narrowest), float(WIDE)), np.eye(len(narrowest), dtype=bool)
+    wide = np.full(len(narrowest), float(WIDE))
+    alone = np.eye(len(narrowest), dtype=bool)
     best = min((scan(wide, moving) for moving in (np.ones(len(wide), bool), *alone)), key=objective)
     for moving in alone:
         best = scan(best, moving)

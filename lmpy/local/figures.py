@@ -25,48 +25,58 @@ TOO_FEW = "No local fit can be estimated, because too few rows are near. Use a w
 
 
 def maps(problem: LocalProblem, cholesky: Array, by: Sequence[str], ax: Any) -> "drawing.Figure":
-    """The fit and the residuals over two coordinates."""
-    fit, rows = problem.fit, problem.sample(MOST_MAPPED, seed=0)
+    """Draw the fit and the residuals over two coordinates."""
+    fit = problem.fit
+    rows = problem.sample(MOST_MAPPED, seed=0)
     estimates = problem.at_rows(cholesky, rows, with_variance=False).estimates[:, 0, 0]
     frame = fit.frame()
-    offset, columns = frame.offset, frame.columns.values | frame.variables
+    offset = frame.offset
+    columns = frame.columns.values | frame.variables
     panels = {
         f"Fitted {fit.design.responses[0]}": estimates + (0.0 if offset is None else offset[rows]),
         "Residuals": problem.data[rows, -1] - estimates,
     }
     figure, axes = drawing.panels(2, ax, (5.4, 4.0))
-    for each, (title, values) in zip(axes, panels.items()):
-        across = drawing.coordinates(each.xaxis, problem.coordinates[rows, 0], columns.get(by[0]))
-        up = drawing.coordinates(each.yaxis, problem.coordinates[rows, 1], columns.get(by[1]))
+    for panel, (title, values) in zip(axes, panels.items()):
+        across = drawing.coordinates(panel.xaxis, problem.coordinates[rows, 0], columns.get(by[0]))
+        up = drawing.coordinates(panel.yaxis, problem.coordinates[rows, 1], columns.get(by[1]))
         if np.isfinite(values).any():
-            surfaces.colour_map(each, across, up, values, diverging=title == "Residuals")
+            surfaces.colour_map(panel, across, up, values, diverging=title == "Residuals")
         else:
-            drawing.explain(each, TOO_FEW)
-        drawing.name_axes(each, by[0], by[1], title)
+            drawing.explain(panel, TOO_FEW)
+        drawing.name_axes(panel, by[0], by[1], title)
     return figure
+
+
+def _source_column(problem: LocalProblem, node: Node) -> tuple[str, Numbers]:
+    """Return the name and the values of the one numeric column that a coordinate is made from."""
+    frame = problem.fit.frame()
+    columns = frame.columns.values
+    sources = {name: frame.column(columns[name]) for name in names_in(node) if name in columns}
+    (name, column), *others = sources.items()
+    if others or not isinstance(column, Numbers) or "offset" in problem.fit.design.specification.row_options:
+        raise LmpyError("plot() needs a coordinate made from one numeric column, and any offset in the formula.")
+    return name, column
 
 
 def curves(
     problem: LocalProblem, node: Node, predict: Callable[..., pd.DataFrame], level: float, ax: Any
 ) -> "drawing.Figure":
-    """The data along one coordinate, with a curve for each level of the first factor.
+    """Draw the data along one coordinate, with a curve for each level of the first factor.
 
     Any other predictor is held at its mean, or at its first level.
     """
-    fit, frame = problem.fit, problem.fit.frame()
+    fit = problem.fit
+    frame = problem.fit.frame()
     assert frame.response is not None
-    sources = {
-        name: frame.column(frame.columns.values[name]) for name in names_in(node) if name in frame.columns.values
-    }
-    (x, column), *others = sources.items()
-    if others or not isinstance(column, Numbers) or "offset" in fit.design.specification.row_options:
-        raise LmpyError("plot() needs a coordinate made from one numeric column, and any offset in the formula.")
+    x, column = _source_column(problem, node)
     grid = ReferenceGrid.of(fit)
     by = next((name for name, axis in grid.axes.items() if name != x and 1 < len(axis) <= MOST_GROUPS), None)
     groups, names = levels_along(grid, fit, by) if by else (np.zeros(frame.size, int), [""])
 
     figure, (ax,) = drawing.panels(1, ax)
-    across, handles = as_vector(column), []
+    across = as_vector(column)
+    handles = []
     for group, colour in enumerate(colours(len(names))):
         rows = groups == group
         at = np.linspace(across[rows].min(), across[rows].max(), 200)

@@ -77,7 +77,7 @@ def _runs(columns: Array, length: int) -> Array:
 
 
 def _triangle(columns: Array) -> Array:
-    """R, from the triangles of runs of rows that are too short for OpenBLAS to thread."""
+    """Return the R of these columns, from the triangles of runs of rows too short for OpenBLAS to thread."""
     runs = _runs(columns, max(2 * len(columns), 4096 // len(columns))).transpose(0, 2, 1)
     return np.asarray(np.linalg.qr(np.concatenate(np.linalg.qr(runs, mode="r")), mode="r"))
 
@@ -86,7 +86,7 @@ def _triangle(columns: Array) -> Array:
 class Smoother:
     """The rows of positive weight: their scaled coordinates, [X, Y] with X of full rank, and prior weights.
 
-    The first two are transposed, since every operation runs along the rows.
+    The coordinates and the columns are transposed, since every operation runs along the rows.
     """
 
     coordinates: Array
@@ -103,17 +103,20 @@ class Smoother:
 
         `combinations` holds the rows l: either a stack with one row of X for each point, or one matrix for all points.
         """
-        p, is_prediction = self.predictors, combinations.ndim == 3
+        p = self.predictors
+        is_prediction = combinations.ndim == 3
         combinations = np.broadcast_to(combinations, (len(points), *combinations.shape[-2:]))
         shape = combinations.shape[:2]
         result = LocalEstimates(np.full((*shape, len(self.columns) - p), np.nan), np.zeros(shape), np.zeros(shape))
 
         def solve(block: Array) -> int:
+            """Fill in one block's results, by cross-products where they can be trusted, and count its points."""
             near, distances = self._near(points[block])
             trusted, found = self._by_cross_products(points[block], combinations[block], near, distances, with_variance)
             for whole, part in zip(result, found):
                 whole[block[trusted]] = part[trusted]
-            rest, step = block[~trusted], max(1, CELLS // max(1, len(near) * len(self.columns)))
+            rest = block[~trusted]
+            step = max(1, CELLS // max(1, len(near) * len(self.columns)))
             for start in range(0, len(rest) if len(near) else 0, step):
                 batch = rest[start : start + step]
                 found = self._by_gram_schmidt(points[batch], combinations[batch], near, is_prediction)
@@ -128,7 +131,7 @@ class Smoother:
         return result
 
     def _near(self, points: Array) -> tuple[Array, Array]:
-        """The rows within reach of the box around some points, and their squared distances from it."""
+        """Return the rows within reach of the box around some points, and their squared distances from it."""
         distances = np.zeros(len(self.weights))
         for along, low, high in zip(self.coordinates, points.min(axis=0), points.max(axis=0)):
             distances += np.minimum(np.abs(along - np.clip(along, low, high)), UNDERFLOW) ** 2
@@ -136,13 +139,13 @@ class Smoother:
         return near, distances[near]
 
     def _origin(self, nearest: Array) -> Array:
-        """The row to measure the columns from. The intercept absorbs the change."""
+        """Return the row to measure the columns from, or zeros if there is no intercept to absorb the change."""
         origin = self.columns[:, nearest].T * self.intercept
         origin[..., 0] = 0.0
         return origin
 
     def _needed(self, r: Array, origin: Array, j: int | slice) -> Array:
-        """The length that column j must add, given its column of the triangle of the rows less `origin`."""
+        """Return the length that column j must add not to be aliased, given the R of the rows less `origin`."""
         if not self.intercept:
             return needed_length(np.hypot.reduce(r[..., j], axis=1), None, self.tol)
         about_mean = np.hypot.reduce(r[:, 1:, j], axis=1, initial=0.0)
@@ -152,16 +155,17 @@ class Smoother:
     def _by_cross_products(
         self, points: Array, combinations: Array, near: Array, distances: Array, with_variance: bool
     ) -> tuple[Array, LocalEstimates | tuple[()]]:
-        """Which of the points this route can be trusted with, and its results."""
-        p, none = self.predictors, np.zeros(len(points), bool)
+        """Solve at each point from X'KW[X, Y]. Return which points can be trusted, and the results."""
+        p = self.predictors
+        none_trusted = np.zeros(len(points), bool)
         if len(near) < p or np.ptp(points, axis=0).max() > BLOCK_WIDTH:
-            return none, ()
+            return none_trusted, ()
         origin = self._origin(near[distances.argmin()])
         basis = self.columns.take(near, axis=1) - origin[:, None]
         envelope = self.weights[near] * np.exp(-distances / 2)  # No point in the box weighs a row more.
         r = _triangle(basis[:p] * np.sqrt(envelope))
         if np.any(np.abs(r.diagonal()) <= 100 * self._needed(r[None], origin[None], slice(p))):
-            return none, ()
+            return none_trusted, ()
         to_basis = np.linalg.inv(r)
         basis[:p] = np.einsum("jk,ji->ki", to_basis, basis[:p])
         # The rows' leverages in the neighbourhood add up to p, so the others are below rounding error.
@@ -180,18 +184,19 @@ class Smoother:
         return trusted, LocalEstimates(estimates, influence, np.sum(solved @ squared[:, :, :p] * solved, axis=2))
 
     def _moments(self, points: Array, rows: Array, basis: Array, with_squares: bool) -> tuple[Array, Array]:
-        """For each point, X'KW[X, Y]; and the same with K², from which a variance follows."""
+        """Return X'KW[X, Y] for each point, and X'K²W[X, Y], from which a variance follows."""
         p = self.predictors
         left, right = np.triu_indices(p, m=len(basis))
         # −|v − u|²/2 is itself a matrix product. About the block's middle, little cancels in it.
         middle = points.mean(axis=0)
-        u, v = points - middle, self.coordinates.take(rows, axis=1) - middle[:, None]
+        u = points - middle
+        v = self.coordinates.take(rows, axis=1) - middle[:, None]
         u = np.column_stack([u, -0.5 * np.sum(u * u, axis=1), np.ones(len(u))])
         v = np.vstack([v, np.ones(len(rows)), -0.5 * np.sum(v * v, axis=0)])
 
         # The rows go in stacks of short runs, so that one call of matmul is many small products.
         run = max(32, SINGLE_THREADED // (len(points) * max(len(left), len(v))))
-        v, weighted, plain = (_runs(each, run) for each in (v, basis * self.weights[rows], basis))
+        v, weighted, plain = (_runs(array, run) for array in (v, basis * self.weights[rows], basis))
         sums = np.zeros((2, len(left), len(points)))
         step = max(1, CELLS // 8 // (run * max(len(points), len(left))))
         for start in range(0, len(v), step):
@@ -209,7 +214,7 @@ class Smoother:
         return moments[0], moments[1]
 
     def _by_gram_schmidt(self, points: Array, combinations: Array, near: Array, is_prediction: bool) -> LocalEstimates:
-        """A QR for each point. The combinations go through the same steps, as rows of no weight."""
+        """Solve by a QR for each point. The combinations go through the same steps, as rows of no weight."""
         p = self.predictors
         distances = sum((along[near] - at[:, None]) ** 2 for along, at in zip(self.coordinates, points.T))
         nearest = np.min(distances, axis=1, keepdims=True)

@@ -67,7 +67,7 @@ class LocalModel(Regression):
             )
 
     def save(self, path: FilePath) -> NoReturn:
-        """Refused, since a file holds no rows.
+        """Refuse to save the fit, since it needs its rows and a file holds none.
 
         Examples
         --------
@@ -84,10 +84,12 @@ class LocalModel(Regression):
 
     @cached_property
     def _on_rows(self) -> LocalEstimates:
+        """The local fits at all the fitted rows."""
         return self._problem.at_rows(self._cholesky, slice(None), with_variance=True)
 
     @cached_property
     def _statistics(self) -> FitStatistics:
+        """The statistics of the fit, from the rows that are scored."""
         rows = self._scored
         if len(rows) < self.nobs:
             return self._problem.statistics(rows, self._problem.at_rows(self._cholesky, rows, with_variance=True))
@@ -115,7 +117,7 @@ class LocalModel(Regression):
 
     @property
     def df_residual(self) -> float:
-        """n − 2·tr(S) + tr(S'S), for the smoother matrix S."""
+        """The residual degrees of freedom: n − 2·tr(S) + tr(S'S), for the smoother matrix S."""
         return self._statistics.df_residual
 
     @property
@@ -136,7 +138,7 @@ class LocalModel(Regression):
         return self._fit.by_response(*on_data_rows(self._fit, residuals))
 
     def summary(self) -> "LocalModel":
-        """The fit itself, which prints as its summary.
+        """Return the fit itself, which prints as its summary.
 
         Examples
         --------
@@ -149,7 +151,9 @@ class LocalModel(Regression):
         return self
 
     def _report(self, digits: int | None) -> list[Part]:
-        found, fit, digits = self._statistics, self._fit, digits or DIGITS
+        found = self._statistics
+        fit = self._fit
+        digits = digits or DIGITS
         scores = dict(zip(fit.design.responses, zip(found.rmse**2, found.guarded_rmse**2, found.sigma)))
         sampled = found.rows if found.rows < self.nobs else None
         sd = norms(self._cholesky, axis=1)  # The kernel's covariance is LLᵀ.
@@ -160,27 +164,34 @@ class LocalModel(Regression):
         return [*kernel_block(self.formula, self.by, sd, correlations, self._chosen, digits), *lines]
 
     def _locate(self, new: NewRows) -> Array:
+        """Return the coordinates of new rows."""
         values = [new.scope.variable(node) for node in self._nodes]
         for value, node in zip(values, self._nodes):
             refuse_infinite(value, node.text)
         return as_coordinates(values, self._nodes)
 
     def _predict_new(self, new: NewRows, with_variance: bool) -> tuple[Array, Array]:
-        points, size = self._locate(new), new.columns.size
+        """Return the predictions for new rows, without any offset, and their variances over σ²."""
+        points = self._locate(new)
+        size = new.columns.size
         complete = ~new.missing & ~np.isnan(points).any(axis=1)
         usable = complete & predict_encoded(self._fit, new.encoded, size)[2]
         x = self._problem.x(new.encoded, size)
         local = self._problem.smooth(self._cholesky, points[usable], x[usable], with_variance)
-        values, variance = np.full((size, local.estimates.shape[2]), np.nan), np.full(size, np.nan)
-        values[usable], variance[usable] = local.estimates[:, 0], local.variance[:, 0]
+        values = np.full((size, local.estimates.shape[2]), np.nan)
+        variance = np.full(size, np.nan)
+        values[usable] = local.estimates[:, 0]
+        variance[usable] = local.variance[:, 0]
         _warn_of_undetermined(values[complete])
         return values, variance
 
     def _predict(self, newdata: NewData, request: prediction.PredictionOptions) -> object:
         fit = self._fit
-        with_errors, new = request.needs_errors(fit), request.read(fit, newdata, self._nodes)
+        with_errors = request.needs_errors(fit)
+        new = request.read(fit, newdata, self._nodes)
         if new is None:
-            values, variance = self._on_rows.estimates[:, 0], self._on_rows.variance[:, 0]
+            values = self._on_rows.estimates[:, 0]
+            variance = self._on_rows.variance[:, 0]
             _warn_of_undetermined(values)
         else:
             values, variance = self._predict_new(new, with_errors)
@@ -193,7 +204,7 @@ class LocalModel(Regression):
         return prediction.with_errors(fit, new, means, self.sigma, request)
 
     def coef_at(self, newdata: NewData = None) -> pd.DataFrame:
-        """The local coefficients, with a row for each point. `newdata` needs only the coordinates.
+        """Return the local coefficients, with a row for each point. `newdata` needs only the coordinates.
 
         Examples
         --------
@@ -203,7 +214,8 @@ class LocalModel(Regression):
            (Intercept)  times
         0         76.9   -9.2
         """
-        fit, solution = self._fit, self._fit.solution
+        fit = self._fit
+        solution = self._fit.solution
         new = None if newdata is None else read_new(fit.design.without_predictors(), newdata, self._nodes)
         points = self._problem.coordinates if new is None else self._locate(new)
         known = np.flatnonzero(~np.isnan(points).any(axis=1))
@@ -215,7 +227,7 @@ class LocalModel(Regression):
         return prediction.as_result(fit, new, values, list(fit.stacked_names))
 
     def plot(self, *, level: Level = 0.95, ax: AxesLike = None) -> "drawing.Figure":
-        """With one coordinate, the data with the curve and its band; with two, maps of the fit and residuals.
+        """Draw the data with the curve and its band, or for two coordinates, maps of the fit and residuals.
 
         It needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
 
@@ -235,6 +247,7 @@ class LocalModel(Regression):
 
 
 def _warn_of_undetermined(values: Array) -> None:
+    """Warn of the points whose values are NaN because their neighbours do not determine the fit."""
     if points := int(np.isnan(values).any(axis=1).sum()):
         where = count(points, "point")
         warn(f"The neighbours of {where} do not determine the fit there, so it is NaN. Widen the bandwidth.")

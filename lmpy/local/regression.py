@@ -7,12 +7,13 @@ import numpy as np
 
 from lmpy.common.errors import DataError, LmpyError
 from lmpy.common.options import Count, Formula, Label, NaAction, Size, Tolerance, checked
+from lmpy.data.values import Value, as_numbers
 from lmpy.design.learning import design_and_frame
 from lmpy.design.specification import read, specify, terms_for
 from lmpy.fit.fit import Solver
 from lmpy.fit.least_squares import fit_frame
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import label, spell_name
+from lmpy.formula.syntax import Node, label, spell_name
 from lmpy.formula.terms import refuse_absorbed
 from lmpy.local.bandwidth import bandwidth_cholesky, cross_validate
 from lmpy.local.model import LocalModel
@@ -93,11 +94,17 @@ def local_lm(
     problem = LocalProblem(fit, as_coordinates(values, nodes), progress)
     if not np.isfinite(problem.coordinates).all():
         raise DataError("Some fitted rows have a missing or infinite coordinate. Name the coordinates with by=.")
-    widths = [getattr(value, "width", 1) for value in values]
-    names = [
-        label(node) + (str(j + 1) if width > 1 else "") for node, width in zip(nodes, widths) for j in range(width)
-    ]
+    names = _coordinate_names(values, nodes)
 
     chosen = isinstance(bandwidth, str) and bandwidth == "cv"
     cholesky = bandwidth_cholesky(cross_validate(problem, problem.sample(sample, seed)) if chosen else bandwidth, names)
     return LocalModel(problem, nodes, names, cholesky, problem.sample(sample and 10 * sample, seed), chosen)
+
+
+def _coordinate_names(values: Sequence[Value], nodes: Sequence[Node]) -> list[str]:
+    """Name each coordinate by its expression, with a number for each column of a matrix."""
+    names = []
+    for value, node in zip(values, nodes):
+        width = as_numbers(value).width
+        names += [label(node) + (str(j + 1) if width > 1 else "") for j in range(width)]
+    return names

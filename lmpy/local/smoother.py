@@ -30,7 +30,7 @@ FULL_LEVERAGE = 1 - 1e-10
 
 
 def default_coordinates(fit: LeastSquaresFit) -> list[Node]:
-    """The numeric columns behind the formula's numeric variables: x, for log(x) + I(x^2)."""
+    """Return the numeric columns behind the formula's numeric variables: x, for log(x) + I(x^2)."""
     design = fit.design
     names = [
         name
@@ -45,6 +45,7 @@ def default_coordinates(fit: LeastSquaresFit) -> list[Node]:
 
 
 def as_coordinates(values: Sequence[Value], nodes: Sequence[Node]) -> Array:
+    """Join the coordinates' values into one matrix, after refusing any that are not numbers."""
     for value, node in zip(values, nodes):
         if not isinstance(value, Numbers):
             raise DataError(f"A coordinate must be numbers, but {node.text} is {describe(value)}. Leave it out of by=.")
@@ -57,7 +58,7 @@ class FitStatistics(NamedTuple):
     Attributes
     ----------
     rmse : the square root of the mean squared leave-one-out error, for each response.
-    guarded_rmse : the same, but an `isolated` row counts with the global fit's error in place of its own.
+    guarded_rmse : as `rmse`, but an `isolated` row counts with the global fit's error in place of its own.
     edf : the trace of the smoother matrix S.
     df_residual : n − 2·tr(S) + tr(S'S), which makes σ² unbiased.
     sigma : √(RSS / df_residual), for each response.
@@ -81,18 +82,19 @@ class LocalProblem:
     progress: bool
 
     def x(self, encoded: dict[str, Array], size: int) -> Array:
-        """Rows of X as the global fit centred them, so that a variable far from zero costs no digits."""
+        """Return rows of X as the global fit centred them, so that a variable far from zero costs no digits."""
         solution = self.fit.solution
         return solution.matrix(self.fit.design.products(encoded), size).dense()[:, solution.kept]
 
     @cached_property
     def data(self) -> Array:
-        """[X, y − offset]."""
+        """The matrix [X, y − offset] of the fitted rows."""
         frame = self.fit.frame()
         return np.hstack([self.x(self.fit.design.encode(frame.variables), frame.size), frame.target])
 
     @cached_property
     def weights(self) -> Array:
+        """The user's weights, or ones if there are none."""
         frame = self.fit.frame()
         return np.ones(frame.size) if frame.weights is None else frame.weights
 
@@ -103,8 +105,10 @@ class LocalProblem:
 
         `cholesky` is the L of the kernel's covariance matrix H = LL'.
         """
-        fit, used = self.fit, positive(self.fit.frame())
-        middle, scaling = self.coordinates[used].mean(axis=0), np.linalg.inv(cholesky).T
+        fit = self.fit
+        used = positive(self.fit.frame())
+        middle = self.coordinates[used].mean(axis=0)
+        scaling = np.linalg.inv(cholesky).T
         coordinates = np.einsum("ij,jk->ki", self.coordinates[used] - middle, scaling, order="C")
         columns = self.data.T.compress(used, axis=1)
         smoother = Smoother(
@@ -120,6 +124,7 @@ class LocalProblem:
         return self.smooth(cholesky, self.coordinates[rows], x, with_variance, quiet)
 
     def sample(self, size: int | None, seed: int) -> Array:
+        """Draw this many of the rows of positive weight, in order. With None, return them all."""
         rows = np.flatnonzero(self.weights > 0)
         if size is None or size >= len(rows):
             return rows
@@ -127,16 +132,24 @@ class LocalProblem:
 
     @cached_property
     def _global_errors(self) -> Array:
-        """The global fit's leave-one-out errors. They are NaN where it passes through a row, such as a level's only
-        one, which no bandwidth can predict."""
+        """The global fit's leave-one-out errors.
+
+        They are NaN where it passes through a row, such as a level's only one, which no bandwidth can predict.
+        """
         return Influence(self.fit, "").left_out_residuals
 
     def statistics(self, rows: Array, local: LocalEstimates) -> FitStatistics:
-        """The leave-one-out error √(Σ w·(e / (1 − h))² / Σ w) and the rest, given `at_rows` for these rows."""
-        weights, n = self.weights[rows], self.fit.nobs
+        """Return the leave-one-out error and the other statistics, given `at_rows` for these rows.
+
+        That error is √(Σ w·(e / (1 − h))² / Σ w).
+        """
+        weights = self.weights[rows]
+        n = self.fit.nobs
         residuals = (self.data[rows, self.fit.solution.rank :] - local.estimates[:, 0]) * np.sqrt(weights)[:, None]
-        hat, fallback = weights * local.influence[:, 0], self._global_errors[rows]
-        scored, isolated = ~np.isnan(fallback[:, 0]), ~(hat < ISOLATED) | np.isnan(residuals[:, 0])
+        hat = weights * local.influence[:, 0]
+        fallback = self._global_errors[rows]
+        scored = ~np.isnan(fallback[:, 0])
+        isolated = ~(hat < ISOLATED) | np.isnan(residuals[:, 0])
         with np.errstate(divide="ignore", invalid="ignore"):
             left_out = residuals / np.where(hat < FULL_LEVERAGE, 1 - hat, np.nan)[:, None]
             guarded = np.where(isolated[:, None], fallback, left_out)
