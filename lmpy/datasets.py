@@ -16,12 +16,13 @@ BUMPUS_URL = (
     "64ea03bb7721081f58d3aa5f627e1d4d635dfa0b/LabData/Data/bumpus.csv"
 )
 
+# The data sets whose first column names the rows.
 ROW_NAMES = {"bumpus_covariance", "mtcars"}
 
 
 @checked
 def names() -> list[str]:
-    """The data sets that `load` knows.
+    """List the data sets that `load` knows.
 
     Examples
     --------
@@ -34,7 +35,7 @@ def names() -> list[str]:
 
 @checked
 def load(name: str) -> pd.DataFrame:
-    """A data set as a DataFrame. Each factor is a categorical whose first level is the baseline.
+    """Return a data set as a DataFrame. Each factor is a categorical whose first level is the baseline.
 
     All come with lmpy but "bumpus". That is read from `bumpus.csv` in the folder that the environment variable
     `LMPY_DATA` names, or where that is not set, downloaded.
@@ -64,7 +65,7 @@ def load(name: str) -> pd.DataFrame:
 
 @checked
 def describe(name: str) -> pd.DataFrame:
-    """What each variable of a data set means, and its unit.
+    """Say what each variable of a data set means, and give its unit.
 
     Parameters
     ----------
@@ -86,17 +87,18 @@ def describe(name: str) -> pd.DataFrame:
 
 
 def _variables() -> pd.DataFrame:
-    """A row for each variable. A factor's `levels` are in order, with < between them if it is ordered."""
+    """Read the table of every variable. A factor's `levels` are in order, with < between them if it is ordered."""
     return pd.read_csv(_folder() / "variables.csv", index_col=[0, 1], keep_default_na=False)
 
 
 def _folder() -> Path:
-    """A wheel has the files inside the package, and a checkout has them beside it."""
+    """Return the folder of the data, which is inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).parent
     return package / "example_data" if (package / "example_data").is_dir() else package.parent / "datasets"
 
 
 def _bumpus() -> pd.DataFrame:
+    """Read Bumpus's sparrows from the folder that `LMPY_DATA` names, or else download them."""
     folder = os.environ.get("LMPY_DATA")
     try:
         if folder:

@@ -139,7 +139,7 @@ class FormulaRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Rows) -> NDArray[np.float64]:
-        """A prediction for every row of X, with a column for each response if y was 2-D.
+        """Predict every row of X, with a column for each response if y was 2-D.
 
         X must have the columns that it had in `fit`. A row that cannot be predicted is an error.
 
@@ -163,7 +163,7 @@ class FormulaRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return values.reshape(len(values), *self._response_shape)
 
     def _named_columns(self, X: Any, **checks: Any) -> pd.DataFrame | dict[str, Any]:
-        """X under the names that the formula knows. A table's columns keep their types, which an array would lose."""
+        """Return X under the names that the formula knows. A table's columns keep their types."""
         frame: Any = X if isinstance(X, pd.DataFrame) else nw.from_native(X, pass_through=True)
         if isinstance(frame, nw.LazyFrame) or type(X) is dict:
             raise DataError(
@@ -184,7 +184,7 @@ class FormulaRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
 
 def _names_in_formula(formula: str) -> Collection[str]:
-    """The names that a one-sided formula mentions. Any other formula is refused."""
+    """Return the names that a one-sided formula mentions, and refuse any other formula."""
     if not isinstance(formula, str) or "~" not in formula:
         raise FormulaError(f"formula must be text that starts with ~, such as '~ a + x', not {formula!r:.60}.")
     response, right = sides(formula)
@@ -197,9 +197,10 @@ def _names_in_formula(formula: str) -> Collection[str]:
 
 
 def _response_names(y: Any, values: NDArray[np.float64]) -> list[str]:
-    """y's own names where it has them, and otherwise y, or y0, y1, ..."""
+    """Return y's own names where it has them, and otherwise y, or y0, y1, ..."""
     if values.ndim == 1:
-        given, defaults = [getattr(y, "name", None)], ["y"]
+        given = [getattr(y, "name", None)]
+        defaults = ["y"]
     else:
         defaults = [f"y{j}" for j in range(values.shape[1])]
         given = list(getattr(y, "column_names" if hasattr(type(y), "column_names") else "columns", defaults))
@@ -207,7 +208,7 @@ def _response_names(y: Any, values: NDArray[np.float64]) -> list[str]:
 
 
 def _responses(y: Any, values: NDArray[np.float64], used: Columns, taken: set[str]) -> dict[str, NDArray[np.float64]]:
-    """The columns of y, each under a name that is not `taken`."""
+    """Return the columns of y, each under a name that is not `taken`."""
     responses = {}
     for name, column in zip(_response_names(y, values), values.reshape(used.size, -1).T):
         namesake = used.values.get(name)
@@ -223,15 +224,14 @@ def _responses(y: Any, values: NDArray[np.float64], used: Columns, taken: set[st
 
 
 def _unmasked(given: Any) -> Any:
-    """scikit-learn would read the values under a mask, which are missing."""
-    return (
-        np.where(np.ma.getmaskarray(given), np.nan, given.data)
-        if np.ma.isMaskedArray(given) and given.mask.any()
-        else given
-    )
+    """Put NaN in place of any masked values, since scikit-learn would read what is under the mask."""
+    if np.ma.isMaskedArray(given) and given.mask.any():
+        return np.where(np.ma.getmaskarray(given), np.nan, given.data)
+    return given
 
 
 def _numbers(given: Any, name: str, rows: int) -> NDArray[np.float64]:
+    """Return y or the weights as an array of floats, after checking that it has a row for each of X's."""
     if np.asarray(given).dtype.kind in "mMSU":
         raise DataError(f"{name} holds text or times. Give a number for each row of X.")
     values = check_array(_unmasked(given), dtype=float, ensure_2d=False, input_name=name)
@@ -241,6 +241,7 @@ def _numbers(given: Any, name: str, rows: int) -> NDArray[np.float64]:
 
 
 def _refuse_missing(columns: Columns) -> None:
+    """Refuse the first of these columns of X that has a missing value."""
     for name, value in columns.values.items():
         if rows := int(value.missing().sum()):
             raise DataError(

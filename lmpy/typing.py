@@ -45,7 +45,7 @@ Interval: TypeAlias = Literal["confidence", "prediction"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NeweyWest:
-    """What `lmpy.newey_west` returns."""
+    """A request for Newey-West errors, from `lmpy.newey_west`: the lag, and what orders and groups the rows."""
 
     lag: int
     time: str | ColumnLike | None

@@ -16,7 +16,7 @@ EPSILON = float(np.finfo(float).eps)
 
 
 def matmul(a: Array, b: Array) -> Array:
-    """a @ b for matrices in either memory order, without a copy."""
+    """Return a @ b for matrices in either memory order, without a copy."""
     if a.size == 0 or b.size == 0:
         return np.zeros((a.shape[0], b.shape[1]))
     flip_a, flip_b = not a.flags.f_contiguous, not b.flags.f_contiguous
@@ -24,12 +24,12 @@ def matmul(a: Array, b: Array) -> Array:
 
 
 def upper_cross_product(a: Array) -> Array:
-    """The upper triangle of a'a, which is half the work of the whole."""
+    """Return the upper triangle of a'a, which is half the work of the whole."""
     return blas.dsyrk(1.0, a, trans=1)
 
 
 def triangulate(a: Array, onto: Array | None = None) -> Array:
-    """The square R of a = QR, by Householder reflections, with no negative on its diagonal.
+    """Return the square R of a = QR, by Householder reflections, with no negative on its diagonal.
 
     With `onto`, it is the R of that triangle and these rows together.
     """
@@ -46,11 +46,12 @@ def triangulate(a: Array, onto: Array | None = None) -> Array:
 
 
 def invert_triangle(r: Array) -> Array:
+    """Return R⁻¹ for an upper triangle R."""
     return lapack.dtrtri(r)[0] if r.size else r
 
 
 def solve_triangle(r: Array, b: Array, transpose: bool = False) -> Array:
-    """R⁻¹b, or R⁻ᵀb, by substitution."""
+    """Return R⁻¹b, or with `transpose` R⁻ᵀb, by substitution."""
     if b.size >= 1024 and len(r) <= 32:  # OpenBLAS would wake its threads, which costs more than they give.
         step = 1023 // len(r)
         return np.hstack([solve_triangle(r, b[:, j : j + step], transpose) for j in range(0, b.shape[1], step)])
@@ -58,7 +59,7 @@ def solve_triangle(r: Array, b: Array, transpose: bool = False) -> Array:
 
 
 def norms(a: Array, axis: int = 0) -> Array:
-    """Euclidean lengths of the columns, or rows, even where their squares overflow or underflow."""
+    """Return the Euclidean lengths of the columns, or rows, even where their squares overflow or underflow."""
     if a.size < 400:
         return np.hypot.reduce(a, axis, initial=0.0)
     vectors = a.T if axis == 0 else a
@@ -70,7 +71,7 @@ def norms(a: Array, axis: int = 0) -> Array:
 
 
 def all_finite(a: Array) -> bool:
-    """Whether there is no NaN and no infinity, at the cost of one sum where there is none."""
+    """Say whether an array has no NaN and no infinity, at the cost of one sum where it has none."""
     if a.size > 65_536 and a.ndim == 2 and np.isfinite(np.einsum("ij->", a)):  # As quick as BLAS, with no threads.
         return True
     # BLAS counts in 32 bits, and would sum only some of a longer array.

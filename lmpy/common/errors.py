@@ -94,22 +94,24 @@ def warn(message: str) -> None:
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith(("lmpy.", "functools")):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, LmpyWarning, stacklevel=level)
 
 
 def first_few(items: Iterable[object], most: int = 5) -> str:
-    """The first few items, quoted."""
+    """List the first few items, quoted, for a message."""
     shown = [repr(item) for item in islice(items, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
 def count(number: int, noun: str) -> str:
+    """Write a number with its noun, as in "1 row" or "2,000 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _is_slip(typed: str, meant: str) -> bool:
-    """Whether two similar names differ by one letter, by the order of their letters, by an ending, or by a fifth."""
+    """Say whether two names differ only by one letter, by the order of their letters, by an ending, or by a fifth."""
     extra = Counter(typed) - Counter(meant)
     lacking = Counter(meant) - Counter(typed)
     return (
@@ -120,7 +122,7 @@ def _is_slip(typed: str, meant: str) -> bool:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest names, or nothing where none is near."""
+    """Return a space and a sentence that offers the nearest names, or nothing where none is near."""
     typed = name.casefold()[:200]
     by_folded = {other.casefold(): other for other in known}
     near = [other for other in difflib.get_close_matches(typed, by_folded, n=3) if _is_slip(typed, other)]

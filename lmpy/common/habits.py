@@ -89,12 +89,15 @@ _HABITS: dict[Place, dict[str, str]] = {
 
 
 def missing_attribute(owner: object, name: str, called: str) -> object:
-    """For `__getattr__`. A name that is no habit raises its first error again, such as a property's own."""
+    """Refuse a name for `__getattr__`, with lmpy's spelling if it is another library's.
+
+    Any other name raises its first error again, such as a property's own.
+    """
     if hint := advice("attribute", name):
         raise NoSuchAttribute(f"A {called} has no {name!r}.{hint}")
     return object.__getattribute__(owner, name)
 
 
 def advice(place: Place, name: str) -> str:
-    """A sentence with lmpy's spelling, after a space; or nothing, if the name is not a known habit."""
+    """Return a space and a sentence with lmpy's spelling, or nothing if the name is not a known habit."""
     return next((f" {text}" for names, text in _HABITS[place].items() if name in names.split()), "")

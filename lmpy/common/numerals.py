@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 
 
 def _significant(size: float, digits: int) -> tuple[int, int]:
-    """The decimal exponent of `size`, and how many of its first `digits` figures it needs."""
+    """Return the decimal exponent of `size`, and how many of its first `digits` figures it needs."""
     mantissa, exponent = f"{size:.{digits - 1}e}".split("e")
     shift = digits - 1 - int(exponent)
     if 23 <= abs(shift) <= 27 and digits < 15:  # R scales by these powers as doubles, which tips an exact tie.
@@ -28,7 +28,11 @@ def _significant(size: float, digits: int) -> tuple[int, int]:
 
 
 def _common_format(values: list[float], digits: int) -> str:
-    left, decimals, figures, exponent_width = 1, 0, 1, 4
+    """Return the format for all the values: fixed notation, unless scientific notation is narrower."""
+    left = 1
+    decimals = 0
+    figures = 1
+    exponent_width = 4
     for value in values:
         exponent, needed = _significant(abs(value), digits)
         # 99999.7 is 1e+05 to four figures, but has only five in fixed notation.
@@ -47,7 +51,7 @@ def _not_finite(value: float, nan: str) -> str:
 
 
 def format_numbers(values: Iterable[float], digits: int = 7, nan: str = "NA") -> list[str]:
-    """R's `format`: one notation and one width for all the values."""
+    """Write all the values in one notation and at one width, as R's `format` does."""
     numbers = [float(value) + 0.0 for value in values]  # Adding zero turns -0.0 into 0.0.
     spec = _common_format([x for x in numbers if math.isfinite(x)], digits)
     texts = [format(x, spec) if math.isfinite(x) else _not_finite(x, nan) for x in numbers]
@@ -56,31 +60,38 @@ def format_numbers(values: Iterable[float], digits: int = 7, nan: str = "NA") ->
 
 
 def format_number(value: float, digits: int = 15, nan: str = "NA") -> str:
-    """One number, by default as R spells it in a name or a level."""
+    """Write one number, by default as R spells it in a name or a level."""
     return format_numbers([value], digits, nan)[0].strip()
 
 
 def format_general(value: float, digits: int) -> str:
-    """R's `formatC`, which is C's %g."""
+    """Write one number as R's `formatC` does, which is C's %g."""
     return f"{value + 0.0:.{digits}g}" if math.isfinite(value) else _not_finite(value, "NaN")
 
 
 def _power_of_ten(exponent: int) -> float:
-    """By repeated squaring, as R has it. Past 1e22 that can differ in the last bit, which tips a tie in print."""
-    power, square = 1.0, 10.0
+    """Return a power of ten by repeated squaring, as R has it.
+
+    Past 1e22 that can differ in the last bit, which tips a tie in print.
+    """
+    power = 1.0
+    square = 10.0
     for bit in reversed(f"{abs(exponent):b}"):
-        power, square = power * square if bit == "1" else power, square * square
+        if bit == "1":
+            power *= square
+        square *= square
     return power if exponent >= 0 else 1 / power
 
 
 def round_decimal(value: float, decimals: int) -> float:
-    """R's `round`: the nearer of the two candidates as doubles, and the even one on a tie."""
+    """Round as R does: to the nearer of the two candidates as doubles, and to the even one on a tie."""
     value = float(value)
     if not math.isfinite(value) or value == 0:
         return value
     if abs(decimals) > 300 or decimals + math.log10(abs(value)) > 15:
         return round(value, decimals)
-    size, power = abs(value), _power_of_ten(decimals)
+    size = abs(value)
+    power = _power_of_ten(decimals)
     floor = math.floor(size * power)
     down, up = floor / power, math.ceil(size * power) / power
     take_down = size - down < up - size or (size - down == up - size and floor % 2 == 0)
@@ -88,15 +99,16 @@ def round_decimal(value: float, decimals: int) -> float:
 
 
 def signif(values: ArrayLike, figures: int) -> NDArray[np.float64]:
-    """R's `signif`: scale by a power of ten, and round to even."""
+    """Round to significant figures as R does: scale by a power of ten, and round to even."""
     with np.errstate(all="ignore"):
         places = np.nan_to_num(figures - 1 - np.floor(np.log10(np.abs(np.asarray(values)))), posinf=0, neginf=0)
-        up, down = 10.0 ** np.clip(places, 0, 308), 10.0 ** np.maximum(-places, 0)
+        up = 10.0 ** np.clip(places, 0, 308)
+        down = 10.0 ** np.maximum(-places, 0)
         return np.rint(np.multiply(values, up) / down) * down / up
 
 
 def zap_small(values: Iterable[float], digits: int) -> list[float]:
-    """R's `zapsmall`: round so that what is negligible beside the largest value becomes zero."""
+    """Round so that what is negligible beside the largest value becomes zero, as R's `zapsmall` does."""
     numbers = [float(value) for value in values]
     largest = max((abs(x) for x in numbers if math.isfinite(x)), default=0.0)
     decimals = math.floor(max(0.0, digits - math.log10(largest)) + 0.5) if largest else digits

@@ -41,6 +41,7 @@ class Rule:
     error: type[LmpyError] = LmpyError
 
     def check(self, name: str, value: object) -> None:
+        """Refuse a value that the rule does not accept for the option of this name."""
         if not self.accepts(value):
             plain = isinstance(value, str | Real | list | tuple | None)
             shown = f"{value!r:.60}" if plain else type(value).__name__
@@ -51,22 +52,35 @@ class Rule:
 
 
 def is_number(value: object) -> bool:
+    """Say whether a value is a real number other than True or False."""
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
+def _is_path(value: object) -> bool:
+    name = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return isinstance(name, str) and name != "" and "\0" not in name
+
+
 def whole_number(least: int, most: float = math.inf) -> Rule:
+    """Return the rule for a whole number from `least` to `most`."""
     expected = f"a whole number from {least} to {most:,}" if most < math.inf else f"a whole number, {least} or more"
     return Rule(lambda x: is_number(x) and isinstance(x, Integral) and least <= int(x) <= most, expected)
 
 
 def one_of(*choices: object) -> Rule:
+    """Return the rule for one of these strings or whole numbers."""
+
     def accepts(value: object) -> bool:
         return (isinstance(value, str) or (is_number(value) and isinstance(value, Integral))) and value in choices
 
-    return Rule(accepts, f"one of {first_few(choices, 12)}", tuple(each for each in choices if isinstance(each, str)))
+    return Rule(
+        accepts, f"one of {first_few(choices, 12)}", tuple(choice for choice in choices if isinstance(choice, str))
+    )
 
 
 def list_of(item: Rule) -> Rule:
+    """Return the rule for a list, or the like, in which every item passes the rule `item`."""
+
     def accepts(value: Any) -> bool:
         is_list = isinstance(value, list | tuple | range | pd.Index | pd.Series | np.ndarray)
         return is_list and getattr(value, "ndim", 1) == 1 and all(map(item.accepts, value))
@@ -92,11 +106,7 @@ Method: TypeAlias = Literal["auto", "qr", "cholesky", "svd", "inverse"]
 Formula: TypeAlias = Annotated[str, FORMULA]
 Change: TypeAlias = Annotated[str, replace(FORMULA, expected="text such as '. ~ . + x'", advice=" Rows go in data=.")]
 Label: TypeAlias = Annotated[str, Rule(lambda value: isinstance(value, str | Real), "text")]
-_PATH = Rule(
-    lambda x: isinstance(x, str | os.PathLike) and isinstance(name := os.fspath(x), str) and "\0" not in name != "",
-    "the name of a file, as text or a Path",
-)
-FilePath: TypeAlias = Annotated[str | os.PathLike[str], _PATH]
+FilePath: TypeAlias = Annotated[str | os.PathLike[str], Rule(_is_path, "the name of a file, as text or a Path")]
 Names: TypeAlias = str | Sequence[str]
 
 Test: TypeAlias = Literal["F", "Pillai", "Wilks", "Hotelling-Lawley", "Roy"]
@@ -117,14 +127,16 @@ PLAIN_RULES = {
 
 
 def rule_for(annotation: Any) -> Rule | None:
-    """None where the annotation alone cannot say what is allowed."""
-    origin, parts = get_origin(annotation), get_args(annotation)
+    """Return the rule that an annotation implies, or None where it alone cannot say what is allowed."""
+    origin = get_origin(annotation)
+    parts = get_args(annotation)
     if origin is Annotated:
         return cast(Rule | None, parts[1])
     if origin is Literal:
         return one_of(*parts)
     if origin is Sequence:
-        return list_of(item) if (item := rule_for(parts[0])) else None
+        item = rule_for(parts[0])
+        return list_of(item) if item else None
     if origin is Mapping:
         return Rule(lambda value: isinstance(value, Mapping), "a dict")
     if origin not in (Union, UnionType):
@@ -146,7 +158,7 @@ Scope: TypeAlias = Annotated[Names, Rule(_ACCEPTS, _SCOPE, advice=" The terms th
 
 
 def refuse_alpha(level: float) -> float:
-    """Other libraries take α in this place."""
+    """Return a confidence level, after refusing one below a half: other libraries take α in its place."""
     if level < 0.5:
         raise LmpyError(
             f"The level is the confidence, not α: for α = {level:g} pass {1 - level:g}. "
@@ -156,6 +168,7 @@ def refuse_alpha(level: float) -> float:
 
 
 def _no_such_option(function: str, name: str, known: Collection[str]) -> LmpyError:
+    """Return the error for an unknown option, with lmpy's name for it or the nearest one."""
     hint = advice("option", f"{function}.{name}") or advice("option", name)
     # Advice to write another option is only for a function that has that one.
     if not set(re.findall(r"(\w+)=", hint)) <= set(known):
@@ -185,7 +198,7 @@ def checked(function: F) -> F:
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     takes_any_number = any(p.kind is p.VAR_POSITIONAL for p in parameters)
     for more in (p.annotation for p in parameters if p.kind is p.VAR_KEYWORD):  # As **options: Unpack[a TypedDict].
-        rules |= {name: rule_for(each) for name, each in get_args(more)[0].__annotations__.items()}
+        rules |= {name: rule_for(annotation) for name, annotation in get_args(more)[0].__annotations__.items()}
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
@@ -194,19 +207,20 @@ def checked(function: F) -> F:
         for name, value in (*zip(positional, arguments), *options.items()):
             if name not in rules:
                 raise _no_such_option(function.__name__, name, rules)
-            if rule := rules.get(name):
+            if rule := rules[name]:
                 rule.check(name, value)
                 if name == "level" and value is not None and name not in options:
                     refuse_alpha(value)
-        for name in options.keys() & positional[: len(arguments)] if options else ():
-            raise LmpyError(f"{function.__name__}() was given {name} twice, by position and by name.")
+        for name in positional[: len(arguments)]:
+            if name in options:
+                raise LmpyError(f"{function.__name__}() was given {name} twice, by position and by name.")
         return function(*arguments, **options)
 
     return cast(F, call)
 
 
 def choose(option: str, value: object, choices: Collection[str]) -> str:
-    """For a choice that no annotation can list."""
+    """Return the value, after refusing one that is not among choices that no annotation can list."""
     if not (isinstance(value, str) and value in choices):  # Every fit comes here, and a rule takes time to word.
         one_of(*choices).check(option, value)
     return str(value)
