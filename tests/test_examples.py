@@ -55,5 +55,18 @@ def test_a_page_of_the_manual(page, capsys):
     for code, shown in re.findall(r"(?s)```python\n(.*?)```(?:\s*```text\n(.*?)```)?", text):
         exec(code, names)
         assert capsys.readouterr().out.split() == shown.split()
-    for target in re.findall(r"\]\(([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_the_links_of_the_manual(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], path
+
+
+def test_the_index_of_the_manual_lists_every_page():
+    listed = set(re.findall(r"\]\(([\w-]+\.md)", (ROOT / "docs/index.md").read_text("utf-8")))
+    assert listed | {"index.md"} == {page.name for page in (ROOT / "docs").glob("*.md")}
