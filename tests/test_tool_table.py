@@ -40,8 +40,8 @@ REASONS = {
     "absorbed": "absorb",
     "several responses": "response|absorb",
     "without rows": "rows|absorb",
-    "strata": r"Error\(\)|strat",
-    "local": "(?i)local",
+    "strata": r"Error\(\)|strat|has no option",
+    "local": "(?i)local|lm (or|and) biglm|has no option",
 }
 
 
@@ -49,7 +49,9 @@ def cells():
     """Yield each call in the table, with each kind of fit and what the table says of the two."""
     page = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
     table = re.search(r"(?ms)^\| tool \|.*?\n\n", page)[0]
-    (_, *kinds), _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in table.strip().split("\n"))
+    (_, *kinds), _, *rows = (
+        [cell.strip() for cell in line.strip("|").split("|")] for line in table.strip().split("\n")
+    )
     assert kinds == list(KINDS)
     for tools, *answers in rows:
         for call in re.findall("`(.*?)`", tools):
