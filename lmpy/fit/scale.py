@@ -55,6 +55,7 @@ class Step(NamedTuple):
     constant: float = 1.0
 
     def inverse(self) -> Inverse:
+        """Return the inverse of this operation."""
         c = self.constant
         if self.operation == "times":
             return Inverse(lambda x: x / c, lambda x: np.full_like(x, 1 / c))
@@ -80,23 +81,38 @@ STEPS = {name: [Step(name)] for name in INVERSES} | {
 
 @dataclass(frozen=True)
 class Scale:
-    """A transformation of the response: its name, and its steps from the outermost to the innermost."""
+    """The transformation that takes the response to the scale of X·β.
+
+    Attributes
+    ----------
+    name : what a print-out calls it.
+    steps : its operations, from the outermost to the innermost.
+    column : the column of the data that the formula transforms. It is None if only the mean is transformed.
+    """
 
     name: str
     steps: tuple[Step, ...]
+    column: str | None = None
 
     @classmethod
     def of(cls, response: Node | None, design: Design) -> "Scale | None":
-        """None if the response is not transformed. A transformation that cannot be undone is refused."""
+        """Read the transformation from the formula, or return None if there is none. One with no inverse is refused."""
         steps: list[Step] = []
         node = response
         while node is not None and not isinstance(node, Name):
             outer, node = _outermost(node, design)
             steps += outer
-        return cls(scale_name(response), tuple(steps)) if response and steps else None
+        if response is None or node is None or not steps:
+            return None
+        return cls(scale_name(response), tuple(steps), node.name)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the transformation is a straight line, which takes a mean to a mean."""
+        return all(step.operation in ("times", "plus") for step in self.steps)
 
     def undo(self, means: Array, error: Array, limits: tuple[Array, Array]) -> tuple[Array, Array, tuple[Array, Array]]:
-        """g⁻¹(value), its standard error |dg⁻¹/dx|·error, and g⁻¹ of each limit, for the transformation g.
+        """Return g⁻¹(mean), its standard error |dg⁻¹/dx|·error, and g⁻¹ of each limit, for the transformation g.
 
         A limit that g cannot give, such as a negative square root, moves to the nearest value that it can.
         """
@@ -110,7 +126,8 @@ class Scale:
                     if step.constant < 0:  # 1/y jumps at zero, so an interval that reaches zero has no end.
                         ends = np.where(ends * value < 0, np.copysign(0.0, value), ends)
                 value = np.where((value < inverse.least) | (value > inverse.greatest), np.nan, value)
-                value, error = inverse.value(value), error * np.abs(inverse.slope(value))
+                error = error * np.abs(inverse.slope(value))
+                value = inverse.value(value)
                 ends = inverse.value(np.clip(ends, inverse.least, inverse.greatest))
         if lost := int(np.sum(np.isnan(value) & ~np.isnan(means))):
             warn(
@@ -138,33 +155,35 @@ class Scale:
 
 
 def scale_name(response: Node) -> str:
-    """What a print-out calls the scale: "log" for log(y), and otherwise the whole expression."""
+    """Return what a print-out calls the scale: "log" for log(y), and otherwise the whole expression."""
     plain = isinstance(response, Call) and [type(child) for child in response.children] == [Name]
     function = response.text.partition("(")[0]
     return function if plain and function not in ("", "scale") else response.text
 
 
-def varying_columns(node: Node, design: Design) -> list[str]:
-    """The columns in an expression, apart from those in a constant such as mean(x)."""
+def _varying_columns(node: Node, design: Design) -> list[str]:
+    """Return the columns in an expression, apart from those in a constant such as mean(x)."""
     if (node.text, "constant") in design.learned.statistics:
         return []
     if isinstance(node, Name):
         return [node.name] if node.name in design.templates else []
-    return [name for child in node.children for name in varying_columns(child, design)]
+    return [name for child in node.children for name in _varying_columns(child, design)]
 
 
 def _evaluate(node: Node, design: Design, **columns: float) -> float:
+    """Return the one number that an expression gives at these values of its columns, or else NaN."""
     values = {name: number(value) for name, value in columns.items()}
     value = Scope(values, 1, design.specification.env, design.learned, Stage.NEW).evaluate(node).value
     return float(as_vector(value)[0]) if value is not None and len(value) == 1 else math.nan
 
 
 def _outermost(node: Node, design: Design) -> tuple[list[Step], Node]:
-    """The steps of the last operation in `node`, and the expression that it is applied to."""
-    varying = [i for i, child in enumerate(node.children) if varying_columns(child, design)]
+    """Return the steps of the last operation in `node`, and the expression that it is applied to."""
+    varying = [i for i, child in enumerate(node.children) if _varying_columns(child, design)]
     if len(varying) != 1:
         raise _refusal(node, "it does not use one column once")
-    (place,), steps = varying, None
+    place = varying[0]
+    steps = None
     if isinstance(node, Chain):
         steps = _chain_steps(node, place, design)
     elif isinstance(node, Call) and node.function not in design.specification.env:
@@ -187,6 +206,7 @@ def _refusal(node: Node, reason: str) -> LmpyError:
 
 
 def _call_steps(node: Call, place: int, design: Design) -> list[Step] | None:
+    """Return the steps of a function whose argument at `place` has the response, or None if it has no known inverse."""
     name = node.function.rpartition("::")[2].removeprefix("np.").removeprefix("math.").replace("arc", "a")
     if len(node.children) == 1 and name in STEPS:
         return STEPS[name]
@@ -202,6 +222,7 @@ def _call_steps(node: Call, place: int, design: Design) -> list[Step] | None:
 
 
 def _chain_steps(node: Chain, place: int, design: Design) -> list[Step] | None:
+    """Return the steps of arithmetic whose operand at `place` has the response, or None if it has no known inverse."""
     operators = set(node.operators)
 
     def at(y: float) -> float:

@@ -1,1 +1,1 @@
-"""What a model predicts on a grid of its predictors: marginal means, their comparisons, and fitted lines."""
+"""What a model predicts on a grid of its predictors: marginal means, their slopes, and their comparisons."""

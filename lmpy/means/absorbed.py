@@ -41,13 +41,36 @@ class WithAverageEffect:
     Attributes
     ----------
     average : a and d'(D'WD)⁺d, if there is one average. If None, only an L in which they cancel is estimable.
+    why_unknown : the reason to give for a mean that is not estimable.
     """
 
     solution: AbsorbedSolution
     average: tuple[Array, float] | None
+    why_unknown: str = ALIASED
+
+    @classmethod
+    def of(
+        cls, grid: ReferenceGrid, solution: AbsorbedSolution, covariance: Covariance, weights: MeanWeights
+    ) -> "WithAverageEffect":
+        """Average the absorbed effects with these weights, or record the reason that they have no one average."""
+        if shared := shared_axes(grid):
+            reason = f"{first_few(shared)} is both absorbed and in the other terms"
+        elif covariance.is_robust:
+            reason = (
+                'the absorbed effects have no robust or clustered standard errors (vcov="iid" gives classical ones)'
+            )
+        elif weights == "equal":
+            if average := solution.mean_effect():
+                return cls(solution, average)
+            reason = 'the absorbed levels are nested, unused or not connected (weights="proportional" allows for that)'
+        elif grid.nesting or grid.omits_levels:
+            reason = "the shares of the absorbed levels are known only for all the rows together"
+        else:
+            return cls(solution, proportional_effect(solution))
+        return cls(solution, None, reason)
 
     def evaluate(self, combinations: Array) -> tuple[Array, Array]:
-        """As `Solution.evaluate`. Where the average is known, the covariance factor has a column for it."""
+        """Return Lβ and its covariance factor, which has a column for the average effect if that is known."""
         solution = self.solution
         rows, shares = np.hsplit(combinations, [solution.predictors])
         if self.average is None:
@@ -67,17 +90,17 @@ class WithAverageEffect:
         exact = within[:, kept] @ solution.aliases
         within[:, aliased] = np.where(np.abs(within[:, aliased] - exact) < slack, exact, within[:, aliased])
         value, factor = solution.evaluate(within)
-        own = np.where(np.isnan(value), np.nan, shares * math.sqrt(variance))
-        return value + shares * effects[-1], np.hstack([factor, own])
+        effect_factor = np.where(np.isnan(value), np.nan, shares * math.sqrt(variance))
+        return value + shares * effects[-1], np.hstack([factor, effect_factor])
 
 
 def shared_axes(grid: ReferenceGrid) -> list[str]:
-    """The axes that are absorbed too, as year is in y ~ x:year | year."""
+    """Return the axes that are absorbed too, as year is in y ~ x:year | year."""
     return [name for name in absorbed_columns(grid.design) if name in grid.axes]
 
 
 def _shares(grid: ReferenceGrid, kept: Sequence[str], weights: MeanWeights) -> Array:
-    """Each mean's share of each combination of the shared axes, which has its own average of the absorbed effects."""
+    """Return each mean's share of each combination of the shared axes, which has its own average effect."""
     shared = shared_axes(grid)
     cells = grid.cells(kept)
     points, owners, shares = spread(cells, needed_for(grid.shares(kept, weights), shared))
@@ -88,25 +111,6 @@ def _shares(grid: ReferenceGrid, kept: Sequence[str], weights: MeanWeights) -> A
     return table
 
 
-def average_effect(
-    grid: ReferenceGrid, solution: AbsorbedSolution, covariance: Covariance, weights: MeanWeights
-) -> tuple[tuple[Array, float] | None, str]:
-    """The average of the absorbed effects that the means need; or None, with the reason that there is none."""
-    if shared := shared_axes(grid):
-        return None, f"{first_few(shared)} is both absorbed and in the other terms"
-    if covariance.is_robust:
-        return (
-            None,
-            'the absorbed effects have no robust or clustered standard errors (vcov="iid" gives classical ones)',
-        )
-    if weights == "equal":
-        reason = 'the absorbed levels are nested, unused or not connected (weights="proportional" allows for that)'
-        return (average := solution.mean_effect()), "" if average else reason
-    if grid.nesting or grid.omits_levels:
-        return None, "the shares of the absorbed levels are known only for all the rows together"
-    return proportional_effect(solution), ""
-
-
 def means_of(
     grid: ReferenceGrid,
     solution: Solution,
@@ -115,7 +119,7 @@ def means_of(
     weights: MeanWeights,
     rows: tuple[Array, Array],
 ) -> tuple[Estimates, list[str]]:
-    """The means for these `marginal_rows`, with a note of the reason if absorbing leaves some not estimable."""
+    """Estimate the means for these `marginal_rows`, with a note of the reason if absorbing leaves some unknown."""
     matrix, offset = rows
     if not isinstance(solution, AbsorbedSolution):
         return Estimates.of(solution, covariance, matrix, offset, grid.names(kept)), []
@@ -124,9 +128,27 @@ def means_of(
             "weights='cells' would give each mean its own mix of the absorbed levels, which is not supported. "
             "Use weights='proportional', or write the factors before the | with factor()."
         )
-    average, reason = average_effect(grid, solution, covariance, weights)
+    coefficients = WithAverageEffect.of(grid, solution, covariance, weights)
     matrix = np.hstack([matrix, _shares(grid, kept, weights)])
-    means = Estimates.of(WithAverageEffect(solution, average), covariance, matrix, offset, grid.names(kept))
+    means = Estimates.of(coefficients, covariance, matrix, offset, grid.names(kept))
     if not np.isnan(means.value).any():
         return means, []
-    return means, [f"{NOT_ESTIMABLE} {reason or ALIASED}"]
+    return means, [f"{NOT_ESTIMABLE} {coefficients.why_unknown}"]
+
+
+def means_for_plot(
+    grid: ReferenceGrid, solution: Solution, covariance: Covariance, rows: tuple[Array, Array]
+) -> Estimates:
+    """Estimate the means at the equal average of any absorbed effects, or failing that at the proportional one."""
+    matrix, offset = rows
+    if not isinstance(solution, AbsorbedSolution):
+        return Estimates.of(solution, covariance, matrix, offset)
+    matrix = np.column_stack([matrix, np.ones(len(matrix))])  # Each row has the whole of the average effect.
+    choices: tuple[MeanWeights, ...] = "equal", "proportional"
+    for weights in choices:
+        coefficients = WithAverageEffect.of(grid, solution, covariance, weights)
+        if np.isfinite(coefficients.evaluate(matrix)[0]).any():
+            return Estimates.of(coefficients, covariance, matrix, offset)
+    raise LmpyError(
+        f"The lines cannot be estimated, because {coefficients.why_unknown}. Use plot_terms() or plot_coef() instead."
+    )

@@ -10,11 +10,11 @@ For m contrasts that can be tested, each with its own t, df and unadjusted p:
     scheffe       P(F > t²/r), for F on r and df degrees of freedom, where the contrasts span r dimensions
     dunnett, mvt  P(max |T| > |t|), for a multivariate t with the correlations of the contrasts
 
-Holm's method and the false discovery rate have no intervals, so they take Bonferroni's.
+Holm's method and the false discovery rate have no intervals, so they take Bonferroni's. With infinite df, each t is
+a normal z, and r·F is a χ².
 
-The compact letter display: two means share a letter exactly when their difference is not significant.
-
-Of three means in order, only the first and the last differ:
+The adjusted tests of all pairs can be shown as letters: two means share one exactly when their difference is not
+significant. Of these three means in order, only the first and the last differ:
 
 >>> letters_of(np.array([[True, True, False], [True, True, True], [False, True, True]]))
 ['a', 'ab', 'b']
@@ -54,7 +54,6 @@ def adjusted(means: Estimates, contrasts: Contrasts, adjust: Adjustment, level: 
     """Estimate the contrasts of these means, and adjust them as one family."""
     estimates = contrasts.estimate(means)
     p = estimates.p_value
-    t = np.abs(estimates.t)
     df = estimates.df
     tested = np.flatnonzero(~np.isnan(estimates.value))
     tests = len(tested)
@@ -63,23 +62,13 @@ def adjusted(means: Estimates, contrasts: Contrasts, adjust: Adjustment, level: 
     if adjust == "none" or tests <= 1 or np.isnan(p).all():
         multiplier = t_multiplier(level, df)
     elif adjust == "tukey":
-        for each in np.unique(df[df > 0]):
-            p[df == each] = range_p_value(math.sqrt(2) * t[df == each], size, each)
-        multiplier = for_each_df(lambda each: range_quantile(level, size, each), df) / math.sqrt(2)
+        p, multiplier = _tukey(estimates, size, level)
     elif adjust == "scheffe":
-        size = _rank(means.combine(contrasts.weights()[tested]))
-        p = f_p_value(t**2 / size, size, df)
-        multiplier = np.sqrt(size * special.fdtri(size, df, level))
+        size = rank = _rank(means.combine(contrasts.weights()[tested]))
+        p, multiplier = _scheffe(estimates, rank, level)
     elif adjust in ("dunnett", "mvt"):
-        if tests > MOST_CORRELATED:
-            raise LmpyError(
-                f"The multivariate t takes at most {MOST_CORRELATED} contrasts in a family, not {tests:,}. "
-                "Use adjust='sidak', which is a little more cautious."
-            )
-        tested = np.flatnonzero(~np.isnan(p))
-        largest = LargestT(means.combine(contrasts.weights()[tested]).correlation())
-        p[tested] = [largest.p_value(t[i], df[i]) for i in tested]
-        multiplier = for_each_df(lambda each: largest.quantile(level, each), df)
+        _check_correlated(tests)
+        p, multiplier = _multivariate_t(estimates, means.combine(contrasts.weights()[~np.isnan(p)]), level)
     elif adjust == "sidak":
         p = -np.expm1(special.xlog1py(tests, -p))
         multiplier = t_multiplier(level ** (1 / tests), df)
@@ -89,8 +78,43 @@ def adjusted(means: Estimates, contrasts: Contrasts, adjust: Adjustment, level: 
     return Family(estimates, p, estimates.within(multiplier), size)
 
 
+def _tukey(pairs: Estimates, means: float, level: float) -> tuple[Array, Array]:
+    """Return the p-values and the intervals' multipliers from the studentized range of this many means."""
+    p = pairs.p_value
+    q = math.sqrt(2) * np.abs(pairs.t)
+    for df in np.unique(pairs.df[pairs.df > 0]):
+        p[pairs.df == df] = range_p_value(q[pairs.df == df], means, df)
+    return p, for_each_df(lambda df: range_quantile(level, means, df), pairs.df) / math.sqrt(2)
+
+
+def _scheffe(contrasts: Estimates, rank: int, level: float) -> tuple[Array, Array]:
+    """Return the p-values and the intervals' multipliers that hold for every contrast in `rank` dimensions."""
+
+    def quantile(df: float) -> float:
+        return float(special.chdtri(rank, 1 - level) if math.isinf(df) else rank * special.fdtri(rank, df, level))
+
+    return f_p_value(contrasts.t**2 / rank, rank, contrasts.df), np.sqrt(for_each_df(quantile, contrasts.df))
+
+
+def _check_correlated(tests: int) -> None:
+    if tests > MOST_CORRELATED:
+        raise LmpyError(
+            f"The multivariate t takes at most {MOST_CORRELATED} contrasts in a family, not {tests:,}. "
+            "Use adjust='sidak', which is a little more cautious."
+        )
+
+
+def _multivariate_t(contrasts: Estimates, tested: Estimates, level: float) -> tuple[Array, Array]:
+    """Return the p-values and the intervals' multipliers from the largest |t| of the `tested` contrasts."""
+    largest = LargestT(tested.correlation())
+    p = contrasts.p_value
+    known = ~np.isnan(p)
+    p[known] = [largest.p_value(t, df) for t, df in zip(np.abs(contrasts.t[known]), contrasts.df[known])]
+    return p, for_each_df(lambda df: largest.quantile(level, df), contrasts.df)
+
+
 def _multiplied(p: Array, tests: int, adjust: Adjustment) -> Array:
-    """Bonferroni's p-values, or those of the two methods that multiply each p by a number that its rank sets."""
+    """Return Bonferroni's p-values, or those of Holm or the false discovery rate, whose multipliers go by rank."""
     order = np.argsort(p)[: np.sum(~np.isnan(p))]
     rank = np.arange(1, len(order) + 1)
     result = p * tests
@@ -102,20 +126,21 @@ def _multiplied(p: Array, tests: int, adjust: Adjustment) -> Array:
 
 
 def _rank(contrasts: Estimates) -> int:
-    """The number of dimensions that these span. It can be less than that of their weights, as in an additive model."""
+    """Return the number of dimensions that the contrasts span. In an additive model, their weights may span more."""
     sizes = scipy.linalg.svdvals(contrasts.unit_factor())
     return int(np.sum(sizes > 1e-9 * sizes[0]))
 
 
 def adjustment_notes(adjust: Adjustment, families: Sequence[Family]) -> tuple[list[str], list[str]]:
-    """The line that names the adjustment of the intervals, and that of the p-values. Single tests have neither."""
-    if adjust == "none" or all(len(each.p_value) == 1 or (adjust, each.size) == ("scheffe", 1) for each in families):
+    """Return the lines that name the adjustments of the intervals and of the p-values. Single tests have neither."""
+    single = all(len(family.p_value) == 1 or (adjust == "scheffe" and family.size == 1) for family in families)
+    if adjust == "none" or single:
         return [], []
     varying = len({family.size for family in families}) > 1
     size = format_number(families[0].size)
     if adjust == "tukey":
-        family = "varying family sizes" if varying else f"comparing a family of {size} estimates"
-        limits = tests = f"tukey method for {family}"
+        sizes = "varying family sizes" if varying else f"comparing a family of {size} estimates"
+        limits = tests = f"tukey method for {sizes}"
     elif adjust == "scheffe":
         limits = tests = f"scheffe method with {'varying rank' if varying else f'rank {size}'}"
     else:
@@ -127,7 +152,7 @@ def adjustment_notes(adjust: Adjustment, families: Sequence[Family]) -> tuple[li
 
 
 def letters_of(alike: Array) -> list[str]:
-    """Each mean's letters, given whether each two are alike. A mean that is not alike to itself gets none.
+    """Return each mean's letters, given whether each two are alike. A mean that is not alike to itself gets none.
 
     Each letter starts from a pair that is alike and shares no letter yet, and takes in every further mean that is
     alike to all who have it.
@@ -148,6 +173,6 @@ def letters_of(alike: Array) -> list[str]:
 
 
 def _letter(number: int) -> str:
-    """a to z, A to Z, and then a1, b1 and so on."""
+    """Return the letter with this number, counting a to z, A to Z, and then a1, b1 and so on."""
     turn, place = divmod(number, len(ascii_letters))
     return f"{ascii_letters[place]}{turn or ''}"

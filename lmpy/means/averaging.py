@@ -32,7 +32,7 @@ class Shares:
 
     @classmethod
     def of(cls, cells: Cells, weights: Array, given: list[str], over: list[str]) -> "Shares":
-        """In proportion to the total weight of the cells that have each combination."""
+        """Give each combination a share in proportion to the total weight of the cells that have it."""
         distinct, positions = cells.only([*given, *over]).distinct()
         totals = np.bincount(positions, weights)
         groups = distinct.only(given).groups()
@@ -40,7 +40,7 @@ class Shares:
 
 
 def needed_for(tables: Sequence[Shares], axes: Iterable[str]) -> list[Shares]:
-    """The tables that bear on these axes, each summed over the axes that do not matter."""
+    """Return the tables that bear on these axes, each summed over the axes that do not matter."""
     wanted = set(axes)
     needed = []
     for table in reversed(tables):
@@ -51,7 +51,7 @@ def needed_for(tables: Sequence[Shares], axes: Iterable[str]) -> list[Shares]:
 
 
 def spread(start: Cells, tables: Sequence[Shares]) -> tuple[Cells, Array, Array]:
-    """The points of the grid that each cell in `start` averages, with the position of that cell, and their weights."""
+    """Return the points of the grid that the cells in `start` average, with each point's cell and its weight."""
     points = start
     owners = np.arange(start.size)
     weights = np.ones(start.size)

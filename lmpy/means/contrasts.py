@@ -86,12 +86,13 @@ Contrasts: TypeAlias = Differences | WeightedSums
 
 
 def groups_of(levels: pd.DataFrame, by: Sequence[str]) -> list[Array]:
-    """The positions of the rows in each `by` group, in the order in which the groups first appear."""
+    """Return the positions of the rows in each `by` group, in the order in which the groups first appear."""
     codes = levels.groupby(list(by), sort=False).ngroup().to_numpy() if by else np.zeros(len(levels), int)
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
 
 def check_pairs(groups: Sequence[Array]) -> None:
+    """Refuse groups of means that have too many pairs to compare."""
     if (pairs := sum(math.comb(len(rows), 2) for rows in groups)) > MOST_COMPARISONS:
         raise LmpyError(
             f"The limit is {MOST_COMPARISONS:,} comparisons, and these {sum(map(len, groups)):,} means have "
@@ -105,7 +106,7 @@ def _check_weights(contrasts: int, means: int) -> None:
 
 
 def _control(levels: pd.DataFrame, ref: object) -> int:
-    """As in `relevel`, a number is a position from 1 or else a level, and is refused where it could be both."""
+    """Return the control's position. As in `relevel`, a number is a position from 1 or a level, but never both."""
     if not is_number(ref):
         return 0 if ref is None else int(_positions(levels, [ref], "ref")[0])
     names = [" ".join(format_number(x) if isinstance(x, float) else x for x in row) for row in levels.to_numpy(object)]
@@ -113,7 +114,7 @@ def _control(levels: pd.DataFrame, ref: object) -> int:
 
 
 def contrasts_of(levels: pd.DataFrame, method: ContrastMethod | NamedWeights, ref: object = None) -> Contrasts:
-    """The contrasts among the means of one group, which has a row of `levels` for each."""
+    """Return the contrasts among the means of one group, which has a row of `levels` for each."""
     size = len(levels)
     labels = mean_labels(levels)
     if isinstance(method, Mapping):
@@ -135,7 +136,7 @@ def contrasts_of(levels: pd.DataFrame, method: ContrastMethod | NamedWeights, re
 
 
 def level_text(value: object) -> str:
-    """A level as R writes it. A tuple has a level of each of several columns."""
+    """Write a level as R does. A tuple has a level of each of several columns."""
     if isinstance(value, tuple):
         return " ".join(map(level_text, value))
     if isinstance(value, bool | np.bool_):
@@ -144,7 +145,7 @@ def level_text(value: object) -> str:
 
 
 def mean_labels(levels: pd.DataFrame) -> list[str]:
-    """What each mean is called in a contrast. A bare number would be unclear, so it gets its column's name."""
+    """Return what each mean is called in a contrast. A bare number would be unclear, so it gets its column's name."""
     columns = []
     for name, column in levels.items():
         texts = list(map(level_text, column))
@@ -155,7 +156,7 @@ def mean_labels(levels: pd.DataFrame) -> list[str]:
 
 
 def _positions(levels: pd.DataFrame, keys: Sequence[object], where: str) -> list[int]:
-    """The means that these name, by their levels or by their labels in a contrast. A number is never a position."""
+    """Find the means that `keys` name, by their levels or their labels in a contrast. A number is never a position."""
     texts = list(map(level_text, levels.itertuples(index=False)))
     labels = mean_labels(levels)
     positions = []
@@ -174,7 +175,7 @@ def _positions(levels: pd.DataFrame, keys: Sequence[object], where: str) -> list
 
 
 def _given_weights(levels: pd.DataFrame, name: str, given: Weights) -> Array:
-    """A weight for each mean, from a list in their order, or by level, where those left out have none."""
+    """Return a weight for each mean, from a list in their order, or by level, where those left out have none."""
     values = list(given.values()) if isinstance(given, Mapping) else given
     FINITE_NUMBERS.check(f"The weights of {name!r}", values)
     weights = np.zeros(len(levels))
@@ -193,7 +194,7 @@ def _given_weights(levels: pd.DataFrame, name: str, given: Weights) -> Array:
 
 
 def _polynomials(levels: pd.DataFrame) -> WeightedSums:
-    """Orthogonal polynomials: in whole numbers for even steps, and else of unit length at the levels' values."""
+    """Return orthogonal polynomials: in whole numbers for even steps, and else of unit length at the levels."""
     if levels.shape[1] > 1:
         raise LmpyError(f"'poly' needs the levels of one column, not of {first_few(levels)}. Move the others to by=.")
     values = pd.to_numeric(levels.iloc[:, 0], errors="coerce").to_numpy(float)
@@ -213,7 +214,7 @@ def _polynomials(levels: pd.DataFrame) -> WeightedSums:
 
 
 def _orthogonal(values: Array, degree: int) -> Array:
-    """Each polynomial is x times the last, less its projections on the last two. Fractions keep that exact."""
+    """Return exact orthogonal polynomials, each being x times the last, less its projections on the last two."""
     x = np.array([Fraction(value) for value in values.tolist()])
     rows = [x**0]
     for _ in range(degree):

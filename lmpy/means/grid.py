@@ -8,16 +8,10 @@ the combinations that the data have.
 >>> ReferenceGrid.of(lm("y ~ school / teacher", data)._fit).labels(["teacher", "school"]).to_numpy().tolist()
 [['p', 'A'], ['q', 'A'], ['r', 'B']]
 
-Seasons as factors of their own in the reference grid.
+A season has an axis of its own. In y ~ t + month(t), holding t at its mean would put every mean in the one month
+that the mean falls in. So month(t) is made a column, which is compared or averaged over as any factor is, while t
+stays at its mean.
 
-The grid has an axis for each column. In y ~ t + month(t) that would hold t at its mean, and so every mean would be
-for the one month that the mean falls in. Here month(t) is made a column, so it is compared or averaged over as any
-factor is, while t stays at its mean.
-
->>> import pandas as pd
->>> from lmpy import lm
->>> from lmpy.means.grid import ReferenceGrid
->>> from lmpy.means.grid import seasons_apart
 >>> data = {"t": pd.period_range("2020Q1", periods=8, freq="Q"), "y": [1, 4, 3, 2, 3, 7, 4, 4]}
 >>> grid = ReferenceGrid.of(seasons_apart(lm("y ~ t + quarter(t)", data)._fit))
 >>> {name: len(values) for name, values in grid.axes.items()}
@@ -61,7 +55,7 @@ class ReferenceGrid:
 
     @classmethod
     def of(cls, fit: Fit, at: Mapping[str, object] | None = None) -> "ReferenceGrid":
-        """The grid of each factor's levels and each covariate's mean, except where `at` gives other values."""
+        """Return the grid of each factor's levels and each covariate's mean, except where `at` gives other values."""
         design = fit.design
         summary = fit.data_summary
         if withheld := [name for name in source_columns(design) if not summary.columns[name].most_levels]:
@@ -83,11 +77,11 @@ class ReferenceGrid:
         return grid
 
     def with_values(self, name: str, values: Array) -> "ReferenceGrid":
-        """The grid with other numbers along one axis."""
+        """Return the grid with other numbers along one axis."""
         return replace(self, axes=self.axes | {name: as_numbers(self.axes[name]).with_values(values)})
 
     def axis(self, key: str) -> str:
-        """The name of the axis for `key`, which is a column or a factor made from one, such as factor(cyl)."""
+        """Return the name of the axis for `key`, which is a column or a factor made from one, such as factor(cyl)."""
         sources = set(names_in(self.design.terms.variables[key])) if key in self.design.factors else {key}
         found = [name for name in self.axes if name in sources]
         if not found and (key in absorbed_columns(self.design) or key in self.design.terms.absorbed_labels):
@@ -101,11 +95,11 @@ class ReferenceGrid:
         return found[0]
 
     def axes_in(self, *nodes: Node) -> list[str]:
-        """The axes that these expressions use."""
+        """Return the axes that these expressions use."""
         return list(dict.fromkeys(name for node in nodes for name in names_in(node) if name in self.axes))
 
     def crossed(self, names: Sequence[str]) -> Cells:
-        """Every combination of these axes, the first varying fastest."""
+        """Return every combination of these axes, the first varying fastest."""
         size = math.prod(len(self.axes[name]) for name in names)
         _check_combinations(names, size)
         rest = np.arange(size)
@@ -115,36 +109,37 @@ class ReferenceGrid:
         return Cells(codes, size)
 
     def cells(self, names: Sequence[str]) -> Cells:
-        """The same, less those that nesting rules out. With a nested axis, `names` has those that it is nested in."""
+        """Return the combinations of these axes that nesting allows. `names` must have those that any is nested in."""
         nested = [name for name in self.nesting if name in names]
         if not nested:
             return self.crossed(names)
-        linked = {each for name in nested for each in (name, *self.nesting[name])}
+        linked = {axis for name in nested for axis in (name, *self.nesting[name])}
         cells = Cells({}, 1)
         free = self.crossed([name for name in names if name not in linked])
         for others in (*map(self._occurring, nested), free):
-            own, theirs = np.split(cells.stacked(others).groups(), [cells.size])
-            _check_combinations(names, int(np.bincount(theirs, minlength=len(own) + len(theirs))[own].sum()) or 1)
+            left, right = np.split(cells.stacked(others).groups(), [cells.size])
+            matches = np.bincount(right, minlength=len(left) + len(right))[left]
+            _check_combinations(names, int(matches.sum()) or 1)
             cells = cells.join(others)[0]
         return cells.only(names).take(np.lexsort([cells.codes[name] for name in names]))
 
     def scope_at(self, cells: Cells) -> Scope:
-        """The columns at these cells, ready for evaluating an expression."""
+        """Return the columns at these cells, ready for evaluating an expression."""
         columns = {name: self.axes[name].take(along) for name, along in cells.codes.items()}
         return Scope(columns, cells.size, self.design.specification.env, self.design.learned, Stage.NEW)
 
     def scope(self, names: Sequence[str]) -> Scope:
-        """The same, at every combination of these axes."""
+        """Return the columns at every combination of these axes, ready for evaluating an expression."""
         return self.scope_at(self.crossed(names))
 
     @cached_property
     def users(self) -> dict[str, list[str]]:
-        """For each axis, the variables that use it."""
+        """The variables that use each axis."""
         return source_columns(self.design)
 
     @cached_property
     def _counted_levels(self) -> dict[str, list[str]]:
-        """For each axis whose values are all levels that the summary has, its names for them."""
+        """The summary's names for the values of each axis whose values are all levels that the summary has."""
         named = {}
         for name, axis in self.axes.items():
             column = self.summary.columns[name]
@@ -167,20 +162,24 @@ class ReferenceGrid:
     def omits_levels(self) -> bool:
         """Whether `at` left out some levels, and with them the rows that the counts would include."""
         columns = self.summary.columns
-        return any(sorted(own) != sorted(columns[name].levels or ()) for name, own in self._counted_levels.items())
+        return any(sorted(kept) != sorted(columns[name].levels or ()) for name, kept in self._counted_levels.items())
 
     def _counted(self, names: Iterable[str]) -> tuple[Cells, Array]:
-        """The cells of these axes that have fitted rows, with their weights. A cell may be listed more than once."""
+        """Return the cells of these axes that have fitted rows, with their weights.
+
+        A cell may be listed more than once.
+        """
         counts = self.summary.counts
         assert counts is not None
         levels = {name: list(dict.fromkeys(self._counted_levels[name])) for name in names}
-        cells = Cells({name: counts.codes_in(name, each) for name, each in levels.items()}, counts.cells.size)
+        cells = Cells({name: counts.codes_in(name, texts) for name, texts in levels.items()}, counts.cells.size)
         rows = np.flatnonzero(reduce(np.logical_and, (codes >= 0 for codes in cells.codes.values())))
         cells = cells.take(rows)
         weights = counts.weights[rows]
         for name in levels:
-            if len(each := self._counted_levels[name]) > len(levels[name]):  # `at` has a level more than once.
-                rows, along = cells.matches(Cells({name: np.array([*map(levels[name].index, each)])}, len(each)))
+            chosen = self._counted_levels[name]
+            if len(chosen) > len(levels[name]):  # `at` has a level more than once.
+                rows, along = cells.matches(Cells({name: np.array([*map(levels[name].index, chosen)])}, len(chosen)))
                 cells = Cells(cells.take(rows).codes | {name: along}, len(rows))
                 weights = weights[rows]
         if not cells.size:
@@ -188,7 +187,7 @@ class ReferenceGrid:
         return cells, weights
 
     def _occurring(self, name: str) -> Cells:
-        """The combinations that the data have, of an axis with any that it is nested in."""
+        """Return the combinations that the data have, of an axis with any that it is nested in."""
         names = [*self.nesting.get(name, ()), name]
         inner = [other for other, outer in self.nesting.items() if name in outer]  # `at` may leave a level none.
         return self._counted([*names, *inner])[0].only(names).distinct()[0]
@@ -201,9 +200,9 @@ class ReferenceGrid:
         return find_nesting(self.design, factors, counts.cells) if counts else {}
 
     def shares(self, kept: Sequence[str], weights: MeanWeights) -> list[Shares]:
-        """The tables of the weights with which the other axes are averaged, for each combination of those `kept`."""
+        """Return the tables of weights that average the other axes, for each combination of those `kept`."""
         nested = {name: outer for name, outer in self.nesting.items() if name not in kept}
-        outer = [name for name in self.axes if any(name in each for each in nested.values())]
+        outer = [name for name in self.axes if any(name in parents for parents in nested.values())]
         outermost = [name for name in outer if name not in kept and name not in nested]
         if weights == "equal":
             tables = ((name, self.nesting.get(name, []), self._occurring(name)) for name in (*outermost, *nested))
@@ -225,18 +224,18 @@ class ReferenceGrid:
         return [Shares.of(*self._counted(self._counted_levels), given, over) for given, over in stages if over]
 
     def is_binned(self, name: str) -> bool:
-        """Whether the formula uses this column only through cut()."""
+        """Return whether the formula uses this column only through cut()."""
         return all(text.startswith("cut(") for text in self.users[name])
 
     def shown(self, name: str, values: Value) -> Factor:
-        """A column's values as labels. A binned column is labelled by its intervals."""
+        """Return a column's values as labels. A binned column is labelled by its intervals."""
         if self.is_binned(name):
             scope = Scope({name: values}, len(values), self.design.specification.env, self.design.learned, Stage.NEW)
             values = scope.variable(self.design.terms.variables[self.users[name][0]])
         return as_factor(values)
 
     def labels(self, kept: Sequence[str]) -> pd.DataFrame:
-        """A column for each kept axis: numbers as they are, and anything else as text."""
+        """Return a column for each kept axis: numbers as they are, and anything else as text."""
         columns = {}
         for name, along in self.cells(kept).codes.items():
             value = self.axes[name].take(along)
@@ -263,7 +262,7 @@ def _check_combinations(names: Sequence[str], size: int) -> None:
 
 
 def value_names(values: Value, digits: int = 6) -> list[str]:
-    """Each value as short text."""
+    """Return each value as short text."""
     if isinstance(values, Numbers) and values.kind in PLAIN_NUMBERS:
         return [f"{value:.{max(digits, len(f'{abs(value):.0f}'))}g}" for value in values.values]
     factor = as_factor(values)
@@ -286,13 +285,13 @@ def held_values(grid: ReferenceGrid, shown: Collection[str], given: Collection[s
 
 
 def seasons_apart(fit: Fit, named: Collection[str] = ()) -> Fit:
-    """The same fit without its rows, as if each season had been a column of the data.
+    """Return the fit without its rows, as if each season had been a column of the data.
 
     `named` has what the user asked about. Naming a time, and none of its seasons, asks for the means on those very
     dates, so its seasons still follow it.
     """
     design = fit.design
-    found = seasons(fit.design)
+    found = seasons(design)
     followed = set(named) - {column for text, column in found.items() if text in named}
     apart = [text for text, column in found.items() if column not in followed]
     if not apart:

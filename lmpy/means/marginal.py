@@ -33,14 +33,14 @@ def _listed(names: Names | None) -> list[str]:
 
 
 def _names(node: Node, whole: Collection[str]) -> list[str]:
-    """The columns in an expression. A call that is among `whole`, such as month(t), counts as one."""
+    """Return the columns in an expression. A call that is among `whole`, such as month(t), counts as one."""
     if isinstance(node, Name):
         return [node.name]
     return [node.text] if node.text in whole else [name for child in node.children for name in _names(child, whole)]
 
 
 def _from_formula(text: str, by: list[str], whole: Collection[str]) -> tuple[list[str], list[str]]:
-    """R's "~ a * b | c", as the columns to compare and those to group by."""
+    """Read R's "~ a * b | c" as the columns to compare and those to group by."""
     if not re.search(r"[~|*:+]", text):
         return [text], by
     left, _, right = text.rpartition("~")
@@ -51,7 +51,7 @@ def _from_formula(text: str, by: list[str], whole: Collection[str]) -> tuple[lis
 
 
 def grid_for(fit: Fit, specs: Names, by: Names | None, at: Mapping[str, object] | None) -> ReferenceGrid:
-    """The reference grid, with an axis for each season unless these ask about the dates themselves."""
+    """Return the reference grid, with an axis for each season unless the request is about the dates themselves."""
     design = fit.design
     named = _listed(specs)
     if (found := seasons(design)) and isinstance(specs, str) and specs not in (*design.templates, *design.factors):
@@ -60,7 +60,7 @@ def grid_for(fit: Fit, specs: Names, by: Names | None, at: Mapping[str, object] 
 
 
 def chosen_axes(grid: ReferenceGrid, specs: Names, by: Names | None) -> tuple[list[str], list[str]]:
-    """The axes to compare and those to group by. A nested axis brings those that it is nested in."""
+    """Return the axes to compare and those to group by. A nested axis brings those that it is nested in."""
     overall = isinstance(specs, str) and specs not in grid.axes and re.fullmatch(r"\s*~?\s*1\s*", specs)
     if overall:
         specs = []
@@ -71,7 +71,7 @@ def chosen_axes(grid: ReferenceGrid, specs: Names, by: Names | None) -> tuple[li
     if not compared and (groups or not overall):
         raise LmpyError("Name a column to take the means of, other than those in by=.")
     for names in (groups, compared):
-        outer = dict.fromkeys(each for name in names for each in grid.nesting.get(name, ()))
+        outer = dict.fromkeys(parent for name in names for parent in grid.nesting.get(name, ()))
         names += [name for name in outer if name not in compared + groups]
     return compared, groups
 
@@ -99,13 +99,13 @@ def averaging_notes(
     within = [{name, *outer} for name, outer in grid.nesting.items()]
     for term in terms.terms:  # One variable of several columns, as in interaction(a, b), counts too.
         used = set(grid.axes_in(*(terms.variables[text] for text in term)))
-        if kept and shown < used and not any(used <= each for each in within):
+        if kept and shown < used and not any(used <= nest for nest in within):
             return [*notes, "NOTE: Results may be misleading due to involvement in interactions"]
     return notes
 
 
 def scale_notes(fit: Fit) -> list[str]:
-    """The line that says that the response is transformed, if it is."""
+    """Return the line that says that the response is transformed, if it is."""
     return [f"Results are given on the {fit.scale_name} (not the response) scale. "] if fit.scale_name else []
 
 
@@ -120,7 +120,7 @@ def emmeans(
     weights: MeanWeights = "equal",
     type: MeanType = "link",
 ) -> MarginalMeans:
-    """The means Lβ for each combination of `specs` and `by`. Each row of L is an average of the grid's rows of X.
+    """Estimate the means Lβ for each combination of `specs` and `by`. Each row of L averages the grid's rows of X.
 
     `fit` gives the grid. β comes from `solution`, which with `covariance` need not be the fit's own.
     """

@@ -57,13 +57,14 @@ def marginal_rows(
     slope: Slope | None = None,
     cells: Cells | None = None,
 ) -> tuple[Array, Array]:
-    """For each of the grid's combinations of the `kept` axes, the average row of X and the average offset.
+    """Return the average row of X and the average offset, for each of the grid's combinations of the `kept` axes.
 
     With `slope`, they are the averages of the derivatives, by the product rule (uv)′ = u′v + uv′. With `cells`,
     they are for only those combinations.
     """
-    for name in (name for name, value in grid.axes.items() if value.missing().any()):
-        raise DataError(f"The fit has no typical value of {name!r}. Give it with at=.")
+    for name, value in grid.axes.items():
+        if value.missing().any():
+            raise DataError(f"The fit has no typical value of {name!r}. Give it with at=.")
     design = grid.design
     cells = grid.cells(kept) if cells is None else cells
     tables = grid.shares(kept, weights)
@@ -86,23 +87,23 @@ def marginal_rows(
         rows[:, design.columns_of(i)] = average(parts)
     for node in design.terms.offsets:
         offset += average([Part(node, 1)])
-    for table in (table for table in tables if table.given and set(table.given) <= set(kept)):
-        rows[np.setdiff1d(np.arange(cells.size), cells.matches(table.cells.only(table.given).distinct()[0])[0])] = (
-            np.nan
-        )
+    for table in tables:
+        if table.given and set(table.given) <= set(kept):  # A cell that has no shares has nothing to average.
+            with_shares = cells.matches(table.cells.only(table.given).distinct()[0])[0]
+            rows[np.setdiff1d(np.arange(cells.size), with_shares)] = np.nan
     return rows, offset[:, 0]
 
 
 def _term_means(grid: ReferenceGrid, parts: list[Part], cells: Cells, tables: Sequence[Shares]) -> Array:
-    """A term's columns, averaged for each of the `cells`. They are NaN where there is nothing to average."""
+    """Return a term's columns, averaged for each of the `cells`. They are NaN where there is nothing to average."""
     used = [grid.axes_in(part.node) for part in parts]
-    own = [name for names in used for name in names]
-    tables = needed_for(tables, own)
+    axes = [name for names in used for name in names]
+    tables = needed_for(tables, axes)
     given = [name for table in tables for name in table.given]
-    fixed = [name for name in cells.codes if name in own or name in given]
+    fixed = [name for name in cells.codes if name in axes or name in given]
     placed = {*fixed, *(name for table in tables for name in table.over)}
     shared = [
-        name for name in dict.fromkeys(own + given) if name not in placed and (name in given or own.count(name) > 1)
+        name for name in dict.fromkeys(axes + given) if name not in placed and (name in given or axes.count(name) > 1)
     ]
 
     start, positions = cells.only(fixed).distinct()
@@ -110,7 +111,7 @@ def _term_means(grid: ReferenceGrid, parts: list[Part], cells: Cells, tables: Se
         crossed = grid.crossed(shared)
         tables = [Shares([], shared, crossed, np.full(crossed.size, 1 / crossed.size)), *tables]
     points, owners, weights = spread(start, tables)
-    points, places = points.only(name for name in points.codes if name in own).distinct()
+    points, places = points.only(name for name in points.codes if name in axes).distinct()
     averaging = sparse.csc_array((weights, (owners, places)), (start.size, points.size)) if tables else None
 
     variables = []
@@ -120,12 +121,9 @@ def _term_means(grid: ReferenceGrid, parts: list[Part], cells: Cells, tables: Se
     width = int(np.prod([part.width for part in parts]))
     means = np.zeros((start.size, width))
     step = max(1, 16 * BLOCK_CELLS // max(1, width))
-    for block in (slice(first, first + step) for first in range(0, points.size, step)):
-        rows = np.ones((1, 1))
-        for values, places in variables:  # As in X, the first variable varies fastest.
-            columns = values[places[block]]
-            columns = columns.toarray() if sparse.issparse(columns) else columns
-            rows = (columns[:, :, None] * rows[:, None, :]).reshape(len(columns), -1)
+    for first in range(0, points.size, step):
+        block = slice(first, first + step)
+        rows = _products([values[places[block]] for values, places in variables])
         if averaging is None:  # Each point is one of the cells.
             means[block] = rows
         else:
@@ -134,14 +132,23 @@ def _term_means(grid: ReferenceGrid, parts: list[Part], cells: Cells, tables: Se
     return means[positions]
 
 
+def _products(variables: Sequence[Any]) -> Array:
+    """Return every product of one column from each variable. As in X, the first variable varies fastest."""
+    rows = np.ones((1, 1))
+    for variable in variables:
+        columns = variable.toarray() if sparse.issparse(variable) else variable
+        rows = (columns[:, :, None] * rows[:, None, :]).reshape(len(columns), -1)
+    return rows
+
+
 def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Any:
-    """A variable's columns at each of the `cells`, averaged equally over any other axes that it uses.
+    """Return a variable's columns at each of the `cells`, averaged equally over any other axes that it uses.
 
     A large factor's are sparse. They are NaN for a level that no fitted row had, as in an empty cell of interaction().
     """
     design = grid.design
     node = part.node
-    text = part.node.text
+    text = node.text
     others = grid.crossed([name for name in grid.axes_in(node) if name not in cells.codes])
     check_size(cells.size * others.size, 1 if part.coding else part.width)
     points, owners, _ = cells.join(others)
@@ -154,7 +161,8 @@ def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Any:
             if slopes is not None and not np.isfinite(slopes).all():
                 raise DataError(f"{text} has no finite slope at this point. Choose another with at=.")
             value = Numbers(np.zeros((points.size, part.width)) if slopes is None else slopes)
-        if (columns := as_numbers(value)).width != part.width:
+        columns = as_numbers(value)
+        if columns.width != part.width:
             raise DataError(f"{text} was fitted with a width of {part.width}, but here it has {columns.width}.")
         return columns.matrix.reshape(cells.size, others.size, part.width).mean(axis=1)
 
@@ -162,7 +170,8 @@ def _variable_means(grid: ReferenceGrid, part: Part, cells: Cells) -> Any:
     unseen = np.zeros(points.size, bool)
     if isinstance(value, Factor) and len(set(names_in(node))) > 1:
         value = as_factor(value).with_levels(levels)
-        value, unseen = replace(value, codes=np.maximum(value.codes, 0)), value.missing()
+        unseen = value.missing()
+        value = replace(value, codes=np.maximum(value.codes, 0))
     codes = design.encode({text: value}, [text])[text]
     indicators = sparse.csr_array((np.where(unseen, np.nan, shares), (owners, codes)), (cells.size, len(levels)))
     means = indicators @ part.coding.matrix(levels)

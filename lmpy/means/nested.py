@@ -19,7 +19,7 @@ from lmpy.formula.syntax import names_in
 
 
 def find_nesting(design: Design, factors: Sequence[str], cells: Cells) -> dict[str, list[str]]:
-    """Each nested factor, with all those that it is nested in. The outermost come first."""
+    """Return each nested factor, with all those that it is nested in. The outermost come first."""
     in_formula = _in_formula(design, factors)
     direct = _in_data(factors, cells)
     for i, name in enumerate(factors):  # Of two names for one factor, the first is nested in the second.
@@ -30,14 +30,15 @@ def find_nesting(design: Design, factors: Sequence[str], cells: Cells) -> dict[s
             for parent in sorted(found[name], key=factors.index):
                 if name in outer[parent]:
                     continue
-                for inner in (each for each in factors if each == name or name in outer[each]):
-                    outer[inner] |= {parent} | outer[parent]
+                for inner in factors:
+                    if inner == name or name in outer[inner]:
+                        outer[inner] |= {parent} | outer[parent]
     nested = sorted((name for name in factors if outer[name]), key=lambda name: len(outer[name]))
     return {name: [other for other in factors if other in outer[name]] for name in nested}
 
 
 def _in_data(factors: Sequence[str], cells: Cells) -> dict[str, set[str]]:
-    """For each factor, the others that are constant within each of its levels."""
+    """Return, for each factor, the others that are constant within each of its levels."""
     table = np.array([cells.codes[name] for name in factors], np.int16)
     found = {}
     for i, codes in enumerate(table):
@@ -49,37 +50,35 @@ def _in_data(factors: Sequence[str], cells: Cells) -> dict[str, set[str]]:
             rows = np.arange(start, min(2 * start + 32, cells.size))
             same = table[np.ix_(others, rows)] == table[np.ix_(others, example[codes[rows]])]
             others = others[same.all(axis=1)]
-            start = start + len(rows)
+            start += len(rows)
         found[factors[i]] = {factors[j] for j in others.tolist()}
     return found
 
 
 def _in_formula(design: Design, factors: Sequence[str]) -> dict[str, set[str]]:
-    """For each factor with no main effect, those that its lowest terms put it within, as a + a:b puts b within a."""
+    """Return the factors that the formula puts each within, as a + a:b puts b, which has no main effect, within a."""
     terms = design.terms
     found = {name: set[str]() for name in factors}
     columns = {text: set(names_in(node)).intersection(factors) for text, node in terms.predictors.items()}
     first: dict[str, int] = {}
     companions: dict[str, set[str]] = {}
-    for i, term in sorted(enumerate(terms.terms), key=lambda each: len(each[1])):
+    for i, term in sorted(enumerate(terms.terms), key=lambda numbered: len(numbered[1])):
         for text in term:
             if len(term) == len(terms.terms[first.setdefault(text, i)]):
                 companions[text] = companions.get(text, set(term)) & set(term) - {text}
     main = {name for term in terms.terms if len(term) == 1 for name in columns[term[0]]}
     for text, i in first.items():
         # In a:b alone, neither is within the other.
-        outer = (
-            set()
-            if any(text in companions[other] for other in companions[text] if columns[other])
-            else companions[text]
-        )
+        mutual = any(text in companions[other] for other in companions[text] if columns[other])
+        outer = set() if mutual else companions[text]
         if text in terms.covered[i]:
             outer = outer | set(terms.terms[i]).difference(terms.covered[i])
         for name in columns[text] - main:
-            found[name] |= {each for other in outer for each in columns[other]} - {name}
+            found[name] |= {column for other in outer for column in columns[other]} - {name}
     return found
 
 
 def nesting_note(nesting: dict[str, list[str]]) -> str:
+    """Return the line of a print-out that says which factors are nested in which."""
     parts = (f"{name} %in% " + (f"({'*'.join(outer)})" if outer[1:] else outer[0]) for name, outer in nesting.items())
     return f"NOTE: A nesting structure was detected in the fitted model: {', '.join(parts)}"

@@ -9,14 +9,30 @@ import pandas as pd
 from lmpy.common.numerals import format_number, format_numbers, round_decimal, signif, zap_small
 from lmpy.report.layout import Grid, Part, Title, pad, widest
 
+# With infinite degrees of freedom a t is a z, and its interval is the asymptotic one.
+ASYMPTOTIC_HEADINGS = {"lower.CL": "asymp.LCL", "upper.CL": "asymp.UCL", "t.ratio": "z.ratio"}
+
+
+def headed_by_df(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with the asymptotic headings if all of its estimates have infinite degrees of freedom."""
+    df = table["df"].to_numpy()
+    is_asymptotic = np.isinf(df).any() and not np.isfinite(df).any()
+    return table.rename(columns=ASYMPTOTIC_HEADINGS) if is_asymptotic else table
+
+
+def limit_names(table: pd.DataFrame) -> list[str]:
+    """Return the headings of the two ends of the intervals, which stand after the degrees of freedom."""
+    place = list(table).index("df")
+    return list(table.columns[place + 1 : place + 3])
+
 
 def estimate_name(table: pd.DataFrame) -> str:
-    """The heading of the estimates, such as "emmean" or "ratio". They stand before their standard errors."""
+    """Return the heading of the estimates, such as "emmean" or "ratio". They stand before their standard errors."""
     return str(table.columns[list(table).index("SE") - 1])
 
 
 def _digits(estimate: pd.Series, error: pd.Series) -> int:
-    """The significant digits, from 3 to 7, that show each estimate to the precision of its standard error."""
+    """Return the significant digits, from 3 to 7, that show each estimate to the precision of its standard error."""
     with np.errstate(all="ignore"):
         needed = np.round(1.51 - np.log10(4 * error / (estimate.abs() + 2 * error)))
     needed = needed[np.isfinite(needed)]
@@ -24,20 +40,20 @@ def _digits(estimate: pd.Series, error: pd.Series) -> int:
 
 
 def _column(name: str, values: pd.Series, digits: int, is_estimate: bool) -> list[str]:
-    """A numeric column as text, by emmeans' rule for the column of that name."""
+    """Write a numeric column as text, by emmeans' rule for the column of that name."""
+    if name == "df":
+        return format_numbers([round_decimal(df, 2) for df in values], digits)
     numbers = zap_small(values, 7)
     if name == "p.value":
         return ["NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{round_decimal(p, 4):.4f}" for p in numbers]
-    if name == "t.ratio":
+    if name in ("t.ratio", "z.ratio"):
         return ["NA" if math.isnan(t) else f"{round_decimal(t, 3) + 0.0:.3f}" for t in numbers]
-    if name == "df":
-        return format_numbers([round_decimal(df, 2) for df in values], digits)
     texts = format_numbers(numbers, digits)
     return ["nonEst" if text.endswith("NA") else text for text in texts] if is_estimate else texts
 
 
 def means_report(table: pd.DataFrame, by: Sequence[str], notes: Sequence[str], digits: int | None) -> list[Part]:
-    """A table for each `by` group, all with the same digits. By default they follow the standard errors."""
+    """Lay out a table for each `by` group, all with the same digits. By default those follow the standard errors."""
     estimate = estimate_name(table)
     if digits is None:
         digits = _digits(table[estimate], table["SE"])

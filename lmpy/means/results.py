@@ -15,7 +15,7 @@ from lmpy.fit.scale import Scale
 from lmpy.inference.estimates import Estimates
 from lmpy.means.adjustments import Adjustment, adjusted, adjustment_notes, letters_of
 from lmpy.means.contrasts import ContrastMethod, Differences, NamedWeights, check_pairs, contrasts_of, groups_of
-from lmpy.means.printout import estimate_name, means_report
+from lmpy.means.printout import ASYMPTOTIC_HEADINGS, estimate_name, headed_by_df, means_report
 from lmpy.report.layout import Part
 from lmpy.report.printable import Result
 from lmpy.typing import AxesLike
@@ -23,7 +23,8 @@ from lmpy.typing import AxesLike
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-RESULT_COLUMNS = {"emmean", "SE", "df", "lower.CL", "upper.CL", "contrast", "estimate", "t.ratio", "p.value", ".group"}
+RESULT_COLUMNS = {"emmean", "SE", "df", "contrast", "estimate", "p.value", ".group"}
+RESULT_COLUMNS |= {*ASYMPTOTIC_HEADINGS, *ASYMPTOTIC_HEADINGS.values()}
 
 NOT_ESTIMABLE = "NOTE: Those marked nonEst cannot be estimated, because"
 
@@ -47,6 +48,7 @@ class Comparisons(Result):
     table : DataFrame
         `contrast`, any `by` columns, `estimate`, `SE`, `df`, `lower.CL`, `upper.CL`, `t.ratio` and `p.value`.
         Ratios have `ratio` in place of `estimate`, and `null`, the ratio of 1 that is tested.
+        With infinite `df`, the limits are `asymp.LCL` and `asymp.UCL`, and the statistic is `z.ratio`.
     by : tuple of str
         The columns that divide the table into groups.
     notes : tuple of str
@@ -103,6 +105,7 @@ class MarginalMeans(Comparisons):
     table : DataFrame
         The levels, then `emmean`, `SE`, `df`, `lower.CL` and `upper.CL`; NaN where not estimable.
         Back-transformed means are headed `response`, and slopes as in `x.trend`.
+        With infinite `df`, the limits are `asymp.LCL` and `asymp.UCL`.
     by : tuple of str
         The columns that divide the table into groups.
     notes : tuple of str
@@ -133,7 +136,7 @@ class MarginalMeans(Comparisons):
         name: str = "emmean",
         scale: Scale | None = None,
     ) -> "MarginalMeans":
-        """The result for these estimates. It serves `emmeans`, and is not part of the public interface.
+        """Return the result for these estimates. It serves `emmeans`, and is not part of the public interface.
 
         `levels` has a row for each estimate, and its `by` columns divide them into groups of any sizes. `name` heads
         the estimates. With a `scale` they are back-transformed, and headed "response". The lines about the
@@ -142,8 +145,8 @@ class MarginalMeans(Comparisons):
         name = "response" if scale else name
         levels = levels.reset_index(drop=True)
         _refuse_clash(levels, RESULT_COLUMNS | {name})
-        table = levels.assign(**estimate_columns(estimates, name, estimates.interval(level), scale))
-        shown = (*notes, level_note(level), *back_transformed_note(scale))
+        table = headed_by_df(levels.assign(**_estimate_columns(estimates, name, estimates.interval(level), scale)))
+        shown = (*notes, _level_note(level), *_back_transformed_note(scale))
         return cls(table, tuple(by), shown, estimates, level, levels, tuple(notes), scale)
 
     def pairs(self, adjust: Adjustment = "tukey", level: Level | None = None) -> Comparisons:
@@ -270,9 +273,9 @@ class MarginalMeans(Comparisons):
         >>> fit = lmpy.lm("breaks ~ wool * tension", lmpy.datasets.load("warpbreaks"))
         >>> figure = fit.emmeans("tension", by="wool").plot()
         """
-        columns = [*self._levels.columns.drop(list(self.by)), *self.by]
         from lmpy.plots.intervals import plot_means
 
+        columns = [*self._levels.columns.drop(list(self.by)), *self.by]
         return plot_means(self.table.sort_index(), columns, self._level, ax)
 
 
@@ -281,28 +284,30 @@ def _refuse_clash(levels: pd.DataFrame, names: set[str]) -> None:
         raise LmpyError(f"The column {first_few(clash)} has the name of a column of the result. Rename it.")
 
 
-def estimate_columns(
+def _estimate_columns(
     estimates: Estimates, name: str, limits: tuple[Array, Array], scale: Scale | None = None
 ) -> dict[str, Array]:
-    """The columns that tables of means and of contrasts share."""
-    value, error, (lower, upper) = (
-        scale.undo(estimates.value, estimates.error, limits) if scale else (estimates.value, estimates.error, limits)
-    )
+    """Return the columns that tables of means and of contrasts share."""
+    value = estimates.value
+    error = estimates.error
+    if scale:
+        value, error, limits = scale.undo(value, error, limits)
+    lower, upper = limits
     return {name: value, "SE": error, "df": estimates.df, "lower.CL": lower, "upper.CL": upper}
 
 
-def back_transformed_note(scale: Scale | None) -> list[str]:
+def _back_transformed_note(scale: Scale | None) -> list[str]:
     return [f"Intervals are back-transformed from the {scale.name} scale "] if scale else []
 
 
-def level_note(level: float) -> str:
+def _level_note(level: float) -> str:
     return f"Confidence level used: {format_number(level)} "
 
 
 def _compare(
     means: MarginalMeans, method: ContrastMethod | NamedWeights, adjust: Adjustment, ref: object, level: float
 ) -> Comparisons:
-    """The table of contrasts. With nesting a group may have one mean, and so nothing to compare."""
+    """Estimate and adjust the contrasts in each group. With nesting a group may have one mean, and is left out."""
     shared = means._levels[list(means.by)]
     compared = means._levels.drop(columns=list(means.by))
     groups = [rows for rows in groups_of(shared, means.by) if len(rows) > 1 or not isinstance(method, str)]
@@ -311,26 +316,26 @@ def _compare(
     if method in ("pairwise", "revpairwise"):
         check_pairs(groups)
     contrasts = [contrasts_of(compared.iloc[rows], method, ref) for rows in groups]
-    families = [adjusted(means._estimates.take(rows), each, adjust, level) for rows, each in zip(groups, contrasts)]
-    ratios = means._scale.for_ratios if means._scale and all(each.sum_to_zero for each in contrasts) else None
+    families = [adjusted(means._estimates.take(rows), sums, adjust, level) for rows, sums in zip(groups, contrasts)]
+    ratios = means._scale.for_ratios if means._scale and all(sums.sum_to_zero for sums in contrasts) else None
     if ratios:
         _refuse_clash(shared, {"ratio", "null"})
 
     tables = []
-    for rows, each, family in zip(groups, contrasts, families):
-        labels = {"contrast": each.names("/" if ratios else "-")} | {name: shared[name][rows[0]] for name in shared}
-        columns = estimate_columns(family.estimates, "ratio" if ratios else "estimate", family.limits, ratios)
+    for rows, sums, family in zip(groups, contrasts, families):
+        labels = {"contrast": sums.names("/" if ratios else "-")} | {name: shared[name][rows[0]] for name in shared}
+        columns = _estimate_columns(family.estimates, "ratio" if ratios else "estimate", family.limits, ratios)
         tests = ({"null": 1.0} if ratios else {}) | {"t.ratio": family.estimates.t, "p.value": family.p_value}
         tables.append(pd.DataFrame(labels | columns | tests))
 
-    notes = [*means._notes, *dict.fromkeys(note for each in contrasts for note in each.notes)]
+    notes = [*means._notes, *dict.fromkeys(note for sums in contrasts for note in sums.notes)]
     if not any(np.isnan(family.estimates.value).any() for family in families):
         notes = [note for note in notes if not note.startswith(NOT_ESTIMABLE)]
     if means._scale and not ratios:
         notes.append(f"Note: contrasts are still on the {means._scale.name} scale. ")
     of_limits, of_tests = adjustment_notes(adjust, families)
-    notes += [level_note(level), *of_limits, *back_transformed_note(ratios), *of_tests, *_tested_note(ratios)]
-    return Comparisons(pd.concat(tables, ignore_index=True), means.by, tuple(notes))
+    notes += [_level_note(level), *of_limits, *_back_transformed_note(ratios), *of_tests, *_tested_note(ratios)]
+    return Comparisons(headed_by_df(pd.concat(tables, ignore_index=True)), means.by, tuple(notes))
 
 
 def _tested_note(scale: Scale | None) -> list[str]:
@@ -338,7 +343,7 @@ def _tested_note(scale: Scale | None) -> list[str]:
 
 
 def _with_letters(means: MarginalMeans, adjust: Adjustment, level: float) -> MarginalMeans:
-    """The table is sorted, and its index keeps the positions of the means."""
+    """Return the means sorted and with their letters. The table's index keeps their first positions."""
     table = means.table.sort_index()
     groups = groups_of(means._levels, means.by)
     check_pairs(groups)
@@ -357,8 +362,8 @@ def _with_letters(means: MarginalMeans, adjust: Adjustment, level: float) -> Mar
         letters += letters_of(alike)
     notes = (
         *means._notes,
-        level_note(means._level),
-        *back_transformed_note(means._scale),
+        _level_note(means._level),
+        *_back_transformed_note(means._scale),
         *adjustment_notes(adjust, families)[1],
         *_tested_note(means._scale),
         f"significance level used: alpha = {1 - level:g} ",

@@ -37,7 +37,7 @@ def emtrends(
     level: float = 0.95,
     weights: MeanWeights = "equal",
 ) -> MarginalMeans:
-    """The slopes (dL/d var)·β for each combination of `specs` and `by`. The arguments are as for `emmeans`."""
+    """Estimate the slopes (dL/d var)·β for each combination of `specs` and `by`, where Lβ are the marginal means."""
     grid = grid_for(fit.univariate("emtrends()"), specs, by, at)
     node, column = _variable(grid, var)
     if column in shared_axes(grid):
@@ -55,33 +55,33 @@ def emtrends(
 
 
 def _variable(grid: ReferenceGrid, var: str) -> tuple[Node, str]:
-    """The column, or the expression such as log(x), that `var` names; and the one column that it uses."""
+    """Return the column, or the expression such as log(x), that `var` names; and the one column that it uses."""
     terms = grid.design.terms
     try:
         node = name_node(var) if var in grid.axes else parse(var)
     except FormulaError:
         node = name_node(var)
     variables = [*terms.predictors.values(), *terms.offsets]
-    if isinstance(node, Name) or all(each.text != node.text for variable in variables for each in walk(variable)):
+    if isinstance(node, Name) or all(part.text != node.text for variable in variables for part in walk(variable)):
         node = name_node(grid.axis(node.name if isinstance(node, Name) else var))
     columns = grid.axes_in(node)
     value = grid.scope(columns).variable(node)
     numeric = [
-        each for each in variables if each.text not in grid.design.factors and set(columns) & set(names_in(each))
+        part for part in variables if part.text not in grid.design.factors and set(columns) & set(names_in(part))
     ]
     if isinstance(value, Factor) or not numeric:
         raise LmpyError(f"The model treats {var} as a factor, so it has no slope. Compare its levels with emmeans().")
     if len(columns) != 1 or value.width != 1:
         raise LmpyError(f"var must be one numeric column, or a function of one such as log(x), and {var} is not.")
-    if others := [each.text for each in numeric if _uses_outside(each, columns[0], node)]:
+    if others := [part.text for part in numeric if _uses_outside(part, columns[0], node)]:
         raise LmpyError(f"{others[0]} cannot stay fixed while {var} changes. Use var={columns[0]!r}.")
-    if steps := [each.text for variable in numeric for each in walk(variable) if _jumps(grid, each, node, value)]:
+    if steps := [part.text for variable in numeric for part in walk(variable) if _jumps(grid, part, node, value)]:
         raise LmpyError(f"{steps[0]} changes in steps, so it has no slope in {var}. Use var={steps[0]!r}.")
     return node, columns[0]
 
 
 def _jumps(grid: ReferenceGrid, call: Node, node: Node, time: Numbers) -> bool:
-    """Whether a call sees only whole units of the time `node`, as year(t) does, so that its derivative is 0."""
+    """Return whether a call sees only whole units of the time `node`, as year(t) does, so that its derivative is 0."""
     if time.kind not in TIMES or not isinstance(call, Call) or call.text == node.text:
         return False
     rounds = call.function == "year" or (call.function == "as.Date" and time.kind != "date")
@@ -90,14 +90,14 @@ def _jumps(grid: ReferenceGrid, call: Node, node: Node, time: Numbers) -> bool:
 
 
 def _uses_outside(node: Node, column: str, inner: Node) -> bool:
-    """Whether an expression uses a column other than through `inner`."""
+    """Return whether an expression uses a column other than through `inner`."""
     if label(node) == label(inner):
         return False
     return label(node) == column or any(_uses_outside(child, column, inner) for child in node.children)
 
 
 def _spread(grid: ReferenceGrid, node: Node, column: str) -> float:
-    """About how far the variable ranges over the fitted rows, which sets the steps of a numerical derivative."""
+    """Return about how far the variable ranges over the fitted rows, which sets a numerical derivative's steps."""
     summary = grid.summary.columns[column]
     ends = grid.with_values(column, np.array([summary.low, summary.high]))
     spread = float(np.ptp(as_vector(ends.scope([column]).variable(node))))

@@ -1,1 +1,1 @@
-"""Arrays to drawings. This is the only use of matplotlib, and there are no statistics here."""
+"""Every figure. `drawing.py` has the marks and words that they share, and no other folder uses matplotlib."""

@@ -1,6 +1,4 @@
-"""Drawing one panel of an added-variable plot.
-
-Added-variable plots: the simple regression that lies behind each coefficient of a multiple one.
+"""Added-variable plots: the simple regression that lies behind each coefficient of a multiple one.
 
 Regress the column xⱼ and the response on all the other columns. The line through the two sets of residuals has
 the slope βⱼ and leaves the residuals e of the whole fit, so a row that sways βⱼ stands out.
@@ -25,7 +23,7 @@ MOST_PANELS = 30
 
 
 def _chosen_columns(fit: LeastSquaresFit, chosen: Names | None) -> list[int]:
-    """The columns of X with these names or in these terms; by default all but the intercept."""
+    """Return the columns of X with these names or in these terms; by default all but the intercept."""
     design = fit.design
     known = {name: [j] for j, name in enumerate(design.names)}
     if not design.specification.matrix_columns:
@@ -45,7 +43,7 @@ def _chosen_columns(fit: LeastSquaresFit, chosen: Names | None) -> list[int]:
 
 
 def _unexplained(fit: LeastSquaresFit, columns: list[int]) -> Array:
-    """u = X·Cⱼ / Cⱼⱼ for each column j."""
+    """Return what the other columns leave of each column j, which is u = X·Cⱼ / Cⱼⱼ."""
     solution = fit.solution
     factor = solution.padded(solution.covariance_factor)[columns]
     lengths = norms(factor, axis=1)
@@ -53,11 +51,12 @@ def _unexplained(fit: LeastSquaresFit, columns: list[int]) -> Array:
 
 
 def _largest(values: Array, count: int) -> Array:
+    """Return the positions of the `count` values that are furthest from zero."""
     return np.argsort(-np.abs(values), kind="stable")[:count]
 
 
 def plot_added_variables(fit: LeastSquaresFit, chosen: Names | None, labelled: int, ax: Any) -> "drawing.Figure":
-    """A panel for each coefficient, which names the rows with the largest residuals and those furthest along it."""
+    """Draw a panel for each coefficient, naming the rows with the largest residuals and those furthest along it."""
     frame = fit.univariate(PURPOSE).frame(PURPOSE)
     columns = _chosen_columns(fit, chosen)
     if not columns:
@@ -70,18 +69,16 @@ def plot_added_variables(fit: LeastSquaresFit, chosen: Names | None, labelled: i
     outliers = _largest(residuals if frame.weights is None else residuals * np.sqrt(frame.weights[used]), labelled)
     response = fit.design.responses[0] + ("" if frame.offset is None else " − offset")
     figure, axes = drawing.panels(len(columns), ax)
-    for j, x, each in zip(columns, _unexplained(fit, columns)[used].T, axes):
+    for j, x, panel in zip(columns, _unexplained(fit, columns)[used].T, axes):
         slope = float(fit.coef[j, 0])
         named = np.union1d(outliers, _largest(x, labelled))
         names = dict(zip(named.tolist(), map(str, index[named])))
-        added_variable_panel(each, x, slope * x + residuals, slope, names, fit.design.names[j], response)
+        _panel(panel, x, slope * x + residuals, slope, names, fit.design.names[j], response)
     return figure
 
 
-def added_variable_panel(
-    ax: Any, x: Array, y: Array, slope: float, names: Mapping[int, str], column: str, response: str
-) -> None:
-    """The points, a line through the origin, and the `names` of some points, by their places."""
+def _panel(ax: Any, x: Array, y: Array, slope: float, names: Mapping[int, str], column: str, response: str) -> None:
+    """Draw the points, a line through the origin, and the `names` of some points, which are given by position."""
     ends = np.array([x.min(), x.max()])
     named = np.array(list(names), int)
     drawing.scatter(ax, x, y)

@@ -1,10 +1,8 @@
-"""Drawing, with matplotlib. It is imported only in this folder, and only when a plot is asked for.
+"""What the figures are drawn with: panels, axes, marks, guides and words.
+
+matplotlib is imported only in this folder, and only when a plot is asked for.
 
 Users' names and levels are always drawn with `parse_math=False`, so that a $ in one stays a $.
-
-The colours of the plots.
-
-The words around a panel: its legend, its caption, and why it is empty.
 """
 
 import math
@@ -23,15 +21,29 @@ from lmpy.data.convert import is_instance
 from lmpy.data.times import wall_clock
 from lmpy.data.values import TIMES, Numbers, Value
 
-POINTS, LINE, GUIDE, PALE = "#4a5a6a", "#d1495b", "#999999", "#cfcfcf"
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+POINTS = "#4a5a6a"
+LINE = "#d1495b"
+GUIDE = "#999999"
+PALE = "#cfcfcf"
 LIGHT_POINTS = "#aab4be"  # For points that estimates must stand out from.
 
 # More lines than this cannot be told apart.
 MOST_COLOURS = 40
+# More points than this are drawn as a density.
+MOST_POINTS = 5000
+# A line that turns more often than this would merge into a slab at the usual width.
+MOST_TURNS = 100
+
+# The size of small text, in inches: the average width of a letter, and the height of a line.
+LETTER_WIDTH = 0.062
+LINE_HEIGHT = 0.19
 
 
 def colours(count: int) -> list[str]:
-    """A different colour for each line. Beyond ten, the hues go round the wheel and neighbours differ in lightness."""
+    """Return a colour for each line. Beyond ten, the hues go round the wheel and neighbours differ in lightness."""
     from matplotlib import colormaps
     from matplotlib.colors import to_hex
 
@@ -40,20 +52,14 @@ def colours(count: int) -> list[str]:
     return [to_hex(hls_to_rgb(i / count, (0.45, 0.27, 0.65)[i % 3], 0.75)) for i in range(count)]
 
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-# More points than this are drawn as a density.
-MOST_POINTS = 5000
-# A line that turns more often than this would merge into a slab at the usual width.
-MOST_TURNS = 100
+# Panels and their axes.
 
 
 def panels(count: int, ax: Any, size: tuple[float, float] = (4.6, 3.6)) -> tuple["Figure", list[Any]]:
-    """A figure and `count` axes: those in `ax` if the user gave any, or else new ones."""
+    """Return a figure and `count` axes: those in `ax` if the user gave any, or else new ones."""
     if ax is not None:
         axes = list(np.ravel(np.array(ax, object)))
-        if not all(is_instance(each, "matplotlib.axes", "Axes") for each in axes):
+        if not all(is_instance(panel, "matplotlib.axes", "Axes") for panel in axes):
             raise LmpyError("ax must be matplotlib axes, one for each panel, as from plt.subplots().")
         if len(axes) != count:
             raise LmpyError(f"This plot has {count} panels, so ax needs {count} axes, not {len(axes)}.")
@@ -67,13 +73,13 @@ def panels(count: int, ax: Any, size: tuple[float, float] = (4.6, 3.6)) -> tuple
     scale = 1.4 if count == 1 else 1.0
     figure = pyplot.figure(figsize=(scale * size[0] * columns, scale * size[1] * rows), layout="constrained")
     axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
-    for each in axes:
-        each.spines[["top", "right"]].set_visible(False)
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
     return _shown_once(figure), axes
 
 
 def _shown_once(figure: "Figure") -> "Figure":
-    """A notebook shows a cell's result, and then every open figure. So a figure closes once it has been shown."""
+    """Make the figure close once a notebook has shown it, since a notebook then shows every open figure again."""
     from matplotlib import get_backend
 
     if figure.canvas.manager is not None and "inline" in get_backend():
@@ -103,7 +109,7 @@ def name_ticks(axis: Any, names: Sequence[str], most: int = 60) -> None:
 
 
 def coordinates(axis: Any, values: Array, like: Value | None) -> Array:
-    """The axis coordinates of values of the column `like`. Dates and times also make it a date axis."""
+    """Return the axis coordinates of values of the column `like`. Dates and times also make it a date axis."""
     if not isinstance(like, Numbers) or like.kind not in TIMES:
         return values
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -140,13 +146,28 @@ def y_from_zero(ax: Any) -> None:
     ax.set_ylim(bottom=0)
 
 
+def common_y_limits(axes: Sequence[Any]) -> None:
+    """Give the panels one vertical scale, so that heights can be compared between them."""
+    limits = [panel.get_ylim() for panel in axes]
+    for panel in axes:
+        panel.set_ylim(np.min(limits), np.max(limits))
+
+
+# Points, lines and intervals.
+
+
 def bins(values: Array, number: int) -> Array:
-    """The index of each value's bin, among `number` bins of equal width."""
+    """Return the index of each value's bin, among `number` bins of equal width."""
     return np.minimum(((values - values.min()) / (np.ptp(values) or 1.0) * number).astype(int), number - 1)
 
 
+def jittered(codes: Array, width: float) -> Array:
+    """Return the codes plus uniform noise within ±width, so that points do not overlap. The noise is seeded."""
+    return codes + np.random.default_rng(0).uniform(-width, width, len(codes))
+
+
 def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS, behind: bool = False) -> None:
-    """A scatter plot. With very many points, it draws one for each cell of a grid, darker where there are more."""
+    """Draw the points. With very many, draw one for each cell of a grid, darker where there are more."""
     from matplotlib.colors import to_rgba_array
 
     shown = np.isfinite(x) & np.isfinite(y)
@@ -169,7 +190,7 @@ def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS, behind: bool = Fa
 def curve(
     ax: Any, x: Array, y: Array, lower: Array | None = None, upper: Array | None = None, colour: str = LINE
 ) -> Any:
-    """A line, with a band from `lower` to `upper` if given. Returns its handle for a legend.
+    """Draw a line, with a band from `lower` to `upper` if given, and return its handle for a legend.
 
     A dense zigzag, such as years of a weekly cycle, is thin and light, and lies under the points.
     """
@@ -194,21 +215,14 @@ def smoother(
     return line
 
 
-def common_y_limits(axes: Sequence[Any]) -> None:
-    """Give the panels one vertical scale, so that heights can be compared between them."""
-    limits = [each.get_ylim() for each in axes]
-    for each in axes:
-        each.set_ylim(np.min(limits), np.max(limits))
-
-
 def stems(ax: Any, x: Array, y: Array) -> None:
-    """Vertical lines from zero up to y. Only the tallest 2,000 are drawn, since they hide the rest."""
+    """Draw vertical lines from zero up to y. Only the tallest 2,000 are drawn, since they hide the rest."""
     tallest = np.argsort(-np.nan_to_num(y))[:2000]
     ax.vlines(x[tallest], 0, y[tallest], color=POINTS, linewidth=0.8)
 
 
 def error_bars(ax: Any, x: Array, y: Array, lower: Array, upper: Array, colour: str = LINE) -> Any:
-    """Points with error bars from `lower` to `upper`. Returns their handle for a legend."""
+    """Draw points with error bars from `lower` to `upper`, and return their handle for a legend."""
     ax.vlines(x, np.where(np.isinf(lower), y, lower), np.where(np.isinf(upper), y, upper), color=colour, linewidth=2)
     for limits, edge in ((lower, 0), (upper, 1)):  # A bar with no end runs to the edge of the view.
         for point in np.column_stack([x, y])[np.isinf(limits)]:
@@ -218,11 +232,12 @@ def error_bars(ax: Any, x: Array, y: Array, lower: Array, upper: Array, colour: 
 
 
 def crossbars(ax: Any, x: Array, y: Array) -> None:
-    """A level line at each estimate, wider than the jittered points around it."""
+    """Draw a level line at each estimate, wider than the jittered points around it."""
     ax.hlines(y, x - 0.3, x + 0.3, color=LINE, linewidth=1.6, zorder=1.5)
 
 
 def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str], colour: str) -> None:
+    """Write each text just above its point."""
     ax.margins(y=0.1)
     style = {"ha": "center", "color": colour, "bbox": {"color": "white", "pad": 0}}  # It may lie on another bar.
     for a, b, text in zip(x, y, texts):
@@ -232,7 +247,7 @@ def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str], colour: str) 
 def labelled_intervals(
     names: Sequence[str], values: Array, lower: Array, upper: Array, label: str, ax: Any, null: float = 0.0
 ) -> "Figure":
-    """A named row for each value, from the top down, with its interval, and a dotted line at `null`."""
+    """Draw a named row for each value, from the top down, with its interval, and a dotted line at `null`."""
     places = np.arange(len(names))
     figure, (ax,) = panels(1, ax, (4.6, min(1.0 + 0.2 * len(places), 10)))
     ax.hlines(places, lower, upper, color=POINTS)
@@ -244,20 +259,37 @@ def labelled_intervals(
     return figure
 
 
-def reference_line(ax: Any, x: Sequence[float] | Array, y: Sequence[float] | Array, name: str = "") -> None:
-    """A dashed line for reference, which does not change the limits. Its name goes where it leaves the view."""
+# Guides, and the names of points.
+
+
+def line_height(ax: Any) -> float:
+    """Return the height of a line of small text, in the units of the y axis."""
+    return float(np.ptp(ax.get_ylim()) * LINE_HEIGHT * ax.figure.dpi / ax.bbox.height)
+
+
+def reference_line(ax: Any, x: Array, y: Array) -> None:
+    """Draw a dashed line for reference, which does not change the limits."""
     ax.plot(x, y, color=GUIDE, linestyle="--", linewidth=0.9, zorder=0.8, scalex=False, scaley=False)
-    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+
+
+def name_line(ax: Any, x: Array, y: Array, name: str) -> None:
+    """Name a line at the last of these points that is in view, unless that would cover another line's name."""
+    left, right = ax.get_xlim()
+    bottom, top = ax.get_ylim()
     inside = [(a, b) for a, b in zip(x, y) if left <= a <= right and bottom <= b <= top]
-    if name and inside:
-        # The name ends at the line's end, so it is clear above a rising line and below a falling one.
-        rising = y[-1] > y[0]
-        at_top = inside[-1][1] > top - 0.07 * (top - bottom)
-        above = rising and not at_top
-        after = rising and at_top
-        place = {"ha": "left" if after else "right", "va": "bottom" if above else "top", "textcoords": "offset points"}
-        style = {"color": GUIDE, "fontsize": "small", "bbox": {"color": "white", "pad": 0}, "zorder": 0.9}
-        ax.annotate(name, inside[-1], (3 if after else -3, 3 if above else -3), **place, **style)
+    if not inside:
+        return
+    # The name ends at the line's end, so it is clear above a rising line and below a falling one.
+    rising = y[-1] > y[0]
+    at_top = inside[-1][1] > top - 0.07 * (top - bottom)
+    above = rising and not at_top
+    after = rising and at_top
+    place = {"ha": "left" if after else "right", "va": "bottom" if above else "top", "textcoords": "offset points"}
+    style = {"color": GUIDE, "fontsize": "small", "bbox": {"color": "white", "pad": 0}, "zorder": 0.9, "gid": "guide"}
+    taken = [text.get_window_extent() for text in ax.texts if text.get_gid() == "guide"]
+    text = ax.annotate(name, inside[-1], (3 if after else -3, 3 if above else -3), **place, **style)
+    if text.get_window_extent().count_overlaps(taken):
+        text.remove()
 
 
 def zero_line(ax: Any) -> None:
@@ -269,9 +301,10 @@ def divider(ax: Any, x: float) -> None:
 
 
 def name_points(ax: Any, x: Array, y: Array, names: Sequence[str]) -> None:
-    """Each name goes on the side of its point towards the middle, and moves down to clear an earlier name."""
+    """Name each point on its side towards the middle, moving the name down to clear an earlier one."""
     ax.scatter(x, y, s=18, color=POINTS, linewidths=0)
-    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    left, right = ax.get_xlim()
+    bottom, top = ax.get_ylim()
     taken: list[tuple[float, float]] = []
     for a, b, name in sorted(zip(x, y, names), key=lambda point: -point[1]):
         across = (a - left) / (right - left)
@@ -285,12 +318,7 @@ def name_points(ax: Any, x: Array, y: Array, names: Sequence[str]) -> None:
         ax.text(*place, name, fontsize="small", va="center", ha="left" if side > 0 else "right", parse_math=False)
 
 
-def jittered(codes: Array, width: float) -> Array:
-    """The codes plus uniform noise within ±width, so that points do not overlap. The noise is seeded."""
-    return codes + np.random.default_rng(0).uniform(-width, width, len(codes))
-
-
-LETTER_WIDTH = 0.062  # In inches, on average, for small text.
+# Legends and captions.
 
 
 def _wrapped(ax: Any, text: str) -> str:
@@ -299,8 +327,8 @@ def _wrapped(ax: Any, text: str) -> str:
 
 
 def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
-    """A legend beside the panel, where it covers nothing. It has as many columns as it needs to be no taller."""
-    columns = math.ceil(len(names) / max(3, int(ax.bbox.height / ax.figure.dpi / 0.19) - 1))
+    """Put a legend beside the panel, where it covers nothing, in as many columns as keep it no taller."""
+    columns = math.ceil(len(names) / max(3, int(ax.bbox.height / ax.figure.dpi / LINE_HEIGHT) - 1))
     style = {"frameon": False, "fontsize": "small", "ncols": columns, "columnspacing": 1, "handlelength": 1.4}
     # The names are set afterwards, since matplotlib would hide one that starts with _.
     box = ax.legend(handles, ["?"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), **style)
@@ -317,7 +345,7 @@ def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str) ->
 
 
 def caption(ax: Any, sentences: Sequence[str]) -> None:
-    """Small print above the panel. It is the title, so a title of the user's own replaces it."""
+    """Put small print above the panel. It is the title, so a title of the user's own replaces it."""
     ax.set_title(_wrapped(ax, " ".join(sentences)), fontsize="small", parse_math=False)
 
 

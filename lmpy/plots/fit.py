@@ -2,7 +2,8 @@
 
 Each line is a series of marginal means, so the predictors that are not plotted are averaged over the reference grid.
 With new rows, the line of a series instead takes each row's own values of the columns that the new rows have.
-This module chooses the axes and the groups, and `fit_figure` draws them.
+This module chooses the axes and the groups. `points.py` finds the means, and `lines.py` or
+`surfaces.py` draws them.
 """
 
 from collections.abc import Collection, Mapping
@@ -40,61 +41,95 @@ def plot_fit(
     newdata: NewData = None,
     type: MeanType = "link",
 ) -> "drawing.Figure":
-    """The data and a line for each group. `weights` are those of the observations that a prediction band is for."""
-    if weights is not None and interval != "prediction":
-        raise LmpyError('weights are those of new observations, so they need interval="prediction".')
+    """Draw the data and a line for each group. `weights` are those of the observations in a prediction band."""
+    _check_interval(fit, interval, weights)
     fit.univariate("plot_fit()").frame("plot_fit()")
     scale = PlottedScale.of(fit, type)
-    chosen = [] if x is None else [x] if isinstance(x, str) else list(x)
-    # A season such as month(t) is a factor of its own, unless t is plotted or new rows may give it.
-    named = [*chosen, by or "", *(at or ()), *(() if newdata is None else seasons(fit.design).values())]
-    grid = ReferenceGrid.of(seasons_apart(fit, named), at)
+    grid, across = _grid_and_x(fit, x, by, at, has_new_rows=newdata is not None)
     given = [grid.axis(key) for key in at or ()]
     by = grid.axis(by) if by else None
-    across = [grid.axis(name) for name in chosen] or [_default_x(grid, by, given)]
-    grid = ReferenceGrid.of(seasons_apart(fit, [*named, *across]), at)
     if len(across) > 1:
         if by or newdata is not None or interval == "prediction":
             raise LmpyError("A contour plot has no by, newdata or prediction band. For those, give one column as x.")
         return plot_surface(fit, grid, across, given, scale, ax)
-    x = across[0]
-    if by == x:
-        raise LmpyError(f"by must be a column other than x, and both are {x!r}.")
-    if by and isinstance(axis := grid.axes[by], Numbers) and axis.width > 1:
-        raise LmpyError(f"by must be one column, and {by} is a matrix.")
-    if by and by not in given and is_continuous(grid, by) and not grid.is_binned(by):
-        grid = with_few_values(grid, fit, by)
 
+    x = across[0]
+    if by:
+        grid = _with_groups(fit, grid, x, by, given)
     if newdata is not None and not is_continuous(grid, x):
         raise LmpyError(f"newdata needs numbers or times on the x axis, and {x} has levels. Choose those with at=.")
     new = {} if newdata is None else line_points.read_rows(grid, newdata, x, set(given) - {by})
     series, by = _series(fit, grid, x, by, given, new)
-    if fit.design.absorbed and covariance.is_robust:
-        if interval:
-            warn(
-                "The absorbed effects have no robust or clustered standard errors, so there is no band. "
-                "plot_terms() has one. Pass interval=None to draw only the lines."
-            )
-        covariance = classical(fit)
-        interval = None
+    covariance, interval = _possible_band(fit, covariance, interval)
     plot = FitPlot(fit, covariance, grid, given, x, by, Groups.of(grid, fit, by), interval, level, weights, scale)
     return plot.lines(new, series, ax) if is_continuous(grid, x) else plot.levels(ax)
 
 
-def _default_x(grid: ReferenceGrid, by: str | None, given: Collection[str]) -> str:
-    """The first numeric column, or else the first factor. One that `at` does not hold is preferred."""
-    if not (names := [name for name in grid.axes if name != by]):
+def _check_interval(fit: Fit, interval: Interval | None, weights: float | str | None) -> None:
+    if weights is not None and interval != "prediction":
+        raise LmpyError('weights are those of new observations, so they need interval="prediction".')
+    if interval == "prediction" and not fit.deviance_is_rss:
+        raise LmpyError('A prediction band needs independent normal errors. Use interval="confidence".')
+
+
+def _grid_and_x(
+    fit: Fit, x: Names | None, by: str | None, at: Mapping[str, object] | None, has_new_rows: bool
+) -> tuple[ReferenceGrid, list[str]]:
+    """Return the reference grid, and the one or two of its axes to plot against.
+
+    A season such as month(t) is a factor of its own, unless t is plotted or new rows may give it.
+    """
+    times = seasons(fit.design).values()
+    chosen = [] if x is None else [x] if isinstance(x, str) else list(x)
+    named = [*chosen, by or "", *(at or ()), *(times if has_new_rows else ())]
+    grid = ReferenceGrid.of(seasons_apart(fit, named), at)
+    across = [grid.axis(name) for name in chosen] or [_default_x(grid, by, at or ())]
+    if any(name in times and name not in named for name in across):  # The default is a time, so its seasons follow it.
+        grid = ReferenceGrid.of(seasons_apart(fit, [*named, *across]), at)
+    return grid, across
+
+
+def _default_x(grid: ReferenceGrid, by: str | None, at: Collection[str]) -> str:
+    """Return the first numeric column, or else the first factor. One that `at` does not hold is preferred."""
+    given = [grid.axis(key) for key in at]
+    names = [name for name in grid.axes if not by or name != grid.axis(by)]
+    if not names:
         raise LmpyError("The model has no predictor to plot against.")
-    return min(
-        names,
-        key=lambda name: (name in given and len(grid.axes[name]) == 1, not is_continuous(grid, name), name in given),
-    )
+
+    def drawbacks(name: str) -> tuple[bool, bool, bool]:
+        return name in given and len(grid.axes[name]) == 1, not is_continuous(grid, name), name in given
+
+    return min(names, key=drawbacks)
+
+
+def _with_groups(fit: Fit, grid: ReferenceGrid, x: str, by: str, given: Collection[str]) -> ReferenceGrid:
+    """Return the grid with a value of `by` for each line. A number gets a few, unless the user has `given` some."""
+    if by == x:
+        raise LmpyError(f"by must be a column other than x, and both are {x!r}.")
+    axis = grid.axes[by]
+    if isinstance(axis, Numbers) and axis.width > 1:
+        raise LmpyError(f"by must be one column, and {by} is a matrix.")
+    if by not in given and is_continuous(grid, by) and not grid.is_binned(by):
+        return with_few_values(grid, fit, by)
+    return grid
+
+
+def _possible_band(fit: Fit, covariance: Covariance, interval: Interval | None) -> tuple[Covariance, Interval | None]:
+    """Return the covariance and the interval to draw. Absorbed effects with robust errors allow only the lines."""
+    if not (fit.design.absorbed and covariance.is_robust):
+        return covariance, interval
+    if interval:
+        warn(
+            "The absorbed effects have no robust or clustered standard errors, so there is no band. "
+            "plot_terms() has one. Pass interval=None to draw only the lines."
+        )
+    return classical(fit), None
 
 
 def _series(
     fit: Fit, grid: ReferenceGrid, x: str, by: str | None, given: Collection[str], new: Rows
 ) -> tuple[Points | None, str | None]:
-    """The rows to join, if the fitted and `new` ones are a series in each group; and the column that groups them."""
+    """Return the rows to join, if the fitted and `new` ones are a series in each group; and the grouping column."""
     # The factors that x is nested in come first, since they group its levels.
     names = [*reversed(grid.nesting.get(x, ())), *grid.axes]
     factors = [name for name in names if name != x and 1 < len(grid.axes[name]) <= MOST_GROUPS]
@@ -103,17 +138,17 @@ def _series(
         # A factor that the new rows lack has a line for each level. One that they have may be a season.
         choices = [by] if by else [*(name for name in factors if name not in new), None, *factors]
         for choice in choices:
-            own = {name: value for name, value in new.items() if name != choice or not is_continuous(grid, name)}
-            if own.keys() <= {x, choice}:
+            columns = {name: value for name, value in new.items() if name != choice or not is_continuous(grid, name)}
+            if columns.keys() <= {x, choice}:
                 return None, choice
-            points = line_points.through_rows(fit, grid, own)
+            points = line_points.through_rows(fit, grid, columns)
             if line_points.are_lines(points, x, choice):
                 return _in_each_group(points, grid, choice), choice
     return None, by or next(iter(factors), None)
 
 
 def _in_each_group(points: Points, grid: ReferenceGrid, by: str | None) -> Points:
-    """The points, with the axis `by` as in `grid`. They are repeated for each group if they do not name one."""
+    """Return the points, with the axis `by` as in `grid`. They are repeated for each group if they do not name one."""
     if by is None:
         return points
     if by not in points.cells.codes:

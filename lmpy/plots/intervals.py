@@ -1,28 +1,27 @@
-"""The plots of marginal means and of their comparisons, drawn from their tables.
-
-The drawing of a profile log-likelihood.
-"""
+"""Plots of estimates with their intervals: means, their comparisons, coefficients, and the power of Box and Cox."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
 from lmpy.covariance.covariance import Covariance
 from lmpy.fit.fit import Fit
 from lmpy.inference.coefficients import confint
 from lmpy.means.contrasts import groups_of, level_text
-from lmpy.means.printout import estimate_name
+from lmpy.means.printout import estimate_name, limit_names
 from lmpy.plots import drawing
 from lmpy.plots.drawing import MOST_COLOURS, colours
 from lmpy.typing import AxesLike
 
 
-def _values(table: pd.DataFrame) -> pd.DataFrame:
-    values = table[[estimate_name(table), "lower.CL", "upper.CL"]]
-    if values.iloc[:, 0].isna().all():
+def _values(table: pd.DataFrame) -> Array:
+    """Return three rows: the estimates, and the two ends of their intervals."""
+    values = table[[estimate_name(table), *limit_names(table)]].to_numpy().T
+    if np.isnan(values[0]).all():
         raise LmpyError("None of these can be estimated, so there is nothing to plot.")
     return values
 
@@ -32,19 +31,21 @@ def _shown(level: object) -> str:
 
 
 def plot_comparisons(table: pd.DataFrame, by: Sequence[str], ax: AxesLike) -> "drawing.Figure":
-    """A row for each contrast, with a line at no difference."""
+    """Draw a row for each contrast, with a line at no difference."""
     names = table["contrast"].tolist()
     if by:
         groups = (", ".join(f"{n} = {_shown(v)}" for n, v in zip(by, row)) for row in table[list(by)].to_numpy())
         names = [f"{group}:  {name}" for group, name in zip(groups, names)]
-    name, (values, lower, upper) = estimate_name(table), _values(table).to_numpy().T
+    name = estimate_name(table)
+    values, lower, upper = _values(table)
     label = f"{name.capitalize()} and confidence interval"
     return drawing.labelled_intervals(names, values, lower, upper, label, ax, null=float(name == "ratio"))
 
 
 def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: AxesLike) -> "drawing.Figure":
-    """The first of `columns` goes along the x axis, and each combination of the others has a line."""
-    (along, *others), (values, lower, upper) = columns, _values(table).to_numpy().T
+    """Draw the means along the first of `columns`, with a line for each combination of the others."""
+    along, *others = columns
+    values, lower, upper = _values(table)
     lines = groups_of(table, others)
     if len(lines) > MOST_COLOURS:
         raise LmpyError(
@@ -76,14 +77,24 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
     return figure
 
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any) -> "drawing.Figure":
+    """Draw a point for each coefficient, on a line for its interval."""
+    shown = fit.univariate("plot_coef()").determined.copy()
+    if fit.solution.intercept and not intercept and shown.sum() > 1:
+        shown[0] = False
+    shown = shown[fit.design.order]
+    if not shown.any():
+        raise LmpyError("The model has no coefficient to plot.")
+    lower, upper = confint(fit, covariance, level, None).to_numpy()[shown].T
+    names = list(fit.shown_names[shown])
+    values = fit.coef[fit.design.order][shown, 0]
+    return drawing.labelled_intervals(names, values, lower, upper, f"Estimate and {100 * level:g}% interval", ax)
 
 
 def profile_likelihood(
     profile: "pd.Series[float]", best: float, interval: tuple[float, float], level: float, height: float, ax: AxesLike
-) -> "Figure":
-    """The curve, a line at its peak, and a band over the interval in which it is above `height`."""
+) -> "drawing.Figure":
+    """Draw a profile log-likelihood, a line at its peak, and a band where it is above `height`."""
     figure, (axes,) = drawing.panels(1, ax)
     powers = profile.index.to_numpy()
     drawing.curve(axes, powers, profile.to_numpy())
@@ -96,17 +107,3 @@ def profile_likelihood(
     title = f"Best λ = {best:.3g}\n{100 * level:g}% interval: {start} to {end}"
     drawing.name_axes(axes, "λ", "Log-likelihood", title)
     return figure
-
-
-def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any) -> "drawing.Figure":
-    """A point for each coefficient, on a line for its interval."""
-    shown = fit.univariate("plot_coef()").determined.copy()
-    if fit.solution.intercept and not intercept and shown.sum() > 1:
-        shown[0] = False
-    shown = shown[fit.design.order]
-    if not shown.any():
-        raise LmpyError("The model has no coefficient to plot.")
-    lower, upper = confint(fit, covariance, level, None).to_numpy()[shown].T
-    names = list(fit.shown_names[shown])
-    values = fit.coef[fit.design.order][shown, 0]
-    return drawing.labelled_intervals(names, values, lower, upper, f"Estimate and {100 * level:g}% interval", ax)

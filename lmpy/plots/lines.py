@@ -1,22 +1,28 @@
 """The figure of `plot_fit`: each group's points, its line or bars, and the words around them."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from lmpy.common.blas import Array
-from lmpy.common.errors import LmpyError
+from lmpy.common.errors import LmpyError, first_few, warn
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.values import as_vector
+from lmpy.design.cells import Cells
 from lmpy.fit.fit import Fit
+from lmpy.formula.parser import parse
+from lmpy.formula.syntax import Node, names_in
 from lmpy.means.grid import ReferenceGrid
 from lmpy.plots import drawing
 from lmpy.plots import points as line_points
 from lmpy.plots.captions import NOT_ESTIMABLE, band_caption, held_caption
 from lmpy.plots.drawing import PALE, POINTS, colours
-from lmpy.plots.groups import Groups, band_weights, is_continuous, levels_along
+from lmpy.plots.groups import Groups, is_continuous, levels_along
 from lmpy.plots.points import PlottedScale, Points, Rows, fitted_column
 from lmpy.typing import Interval
 
@@ -38,10 +44,10 @@ class FitPlot:
     scale: PlottedScale
 
     def lines(self, new: Rows, series: Points | None, ax: Any) -> "drawing.Figure":
-        """Along a numeric x. New rows that the lines do not pass through are drawn as points with intervals."""
+        """Draw the fit along a numeric x. New rows that the lines do not pass through are points with intervals."""
         x = self.x
         by = self.by
-        column = fitted_column(self.fit, self.x)
+        column = fitted_column(self.fit, x)
         observed = as_vector(column)
         points = series or line_points.along_x(self.fit, self.grid, x, by, self._spans(observed, new))
         band = self._band(points)
@@ -51,8 +57,8 @@ class FitPlot:
             apart = line_points.at_rows(self.grid, new)
             bars = self._band(apart)
             notes.append("Diamonds: the new rows, at their own values.")
-        if series and (own := [name for name in series.cells.codes if name not in (x, by)]):
-            notes.append(f"The line follows each row's {', '.join(own)}.")
+        if series and (followed := [name for name in series.cells.codes if name not in (x, by)]):
+            notes.append(f"The line follows each row's {', '.join(followed)}.")
 
         figure, (axes,) = drawing.panels(1, ax)
 
@@ -80,7 +86,7 @@ class FitPlot:
         return figure
 
     def levels(self, ax: Any) -> "drawing.Figure":
-        """Along a discrete x, where the groups that occur at each level stand side by side."""
+        """Draw the fit along a discrete x, where the groups that occur at each level stand side by side."""
         observed, names = levels_along(self.grid, self.fit, self.x)
         points = Points(self.grid, self.grid.crossed([self.x, self.by] if self.by else [self.x]))
         band = self._band(points, observed).reshape(3, -1, len(names))
@@ -104,7 +110,7 @@ class FitPlot:
         return figure
 
     def _spans(self, observed: Array, new: Rows) -> list[Array]:
-        """For each group, the values of x that its line must reach: those of its rows, or of `at`, and the new."""
+        """Return the values of x that each group's line must reach: those of its rows, or of `at`, and the new."""
         x = self.x
         by = self.by
         groups = self.groups
@@ -115,8 +121,8 @@ class FitPlot:
             raise LmpyError(f"A seasonal line passes through rows, so give its values of {x} as newdata, not in at.")
         for group in range(len(groups.names)):
             rows = np.isfinite(observed) & ((groups.codes == group) | groups.nearest)
-            own = observed[rows if rows.any() else np.isfinite(observed)]
-            spans.append(as_vector(self.grid.axes[x]) if x in self.given else own)
+            reached = observed[rows if rows.any() else np.isfinite(observed)]
+            spans.append(as_vector(self.grid.axes[x]) if x in self.given else reached)
         if not new:
             return spans
         further = as_vector(new[x])
@@ -129,20 +135,20 @@ class FitPlot:
         return points.cells.codes[self.by] if self.by else np.zeros(points.cells.size, int)
 
     def _band(self, points: Points, levels: Array | None = None) -> Array:
-        """Three rows: the mean at each point, and the two ends of its interval."""
+        """Return three rows: the mean at each point, and the two ends of its interval."""
         means = points.means(self.fit, self.covariance)
         if self.interval == "prediction":  # A new observation of weight w has the variance σ²/w.
             # Each fitted row is labelled like the points, by its level of x and its group.
             codes = {} if levels is None else {self.x: levels}
             if self.by in points.cells.codes and points.grid.axes[self.by] is self.grid.axes[self.by]:
                 codes[self.by] = self.groups.codes
-            w = band_weights(self.fit, points, codes, self.weights)
-            means = means.with_noise(self.fit.sigma / np.sqrt(np.where(w > 0, w, np.nan)))
+            weights = _band_weights(self.fit, points, codes, self.weights)
+            means = means.with_noise(self.fit.sigma / np.sqrt(np.where(weights > 0, weights, np.nan)))
         return self.scale.band(means, self.level if self.interval else None)
 
     @cached_property
     def _chosen_rows(self) -> Array:
-        """Which fitted rows have a line, and levels that `at` keeps."""
+        """Whether each fitted row has a line, and levels that `at` keeps."""
         factors = [name for name in self.given if not is_continuous(self.grid, name)]
         return np.all([self.groups.codes >= 0, *(levels_along(self.grid, self.fit, n)[0] >= 0 for n in factors)], 0)
 
@@ -159,7 +165,7 @@ class FitPlot:
             notes.append("Pale points are at other levels.")
         if self.groups.nearest:
             notes.append(f"Points have the colour of the nearest {self.by}.")
-        band = band_caption(shape, self.interval, self.level, self.fit.df_residual, self.covariance)
+        band = band_caption(shape, self.interval, self.level, self.fit.test_df, self.covariance)
         if np.isnan(means).all():
             drawing.explain(ax, NOT_ESTIMABLE)
             band = []
@@ -170,3 +176,58 @@ class FitPlot:
             drawing.legend(ax, handles, self.groups.names, self.by)
         held = held_caption(self.grid, points.cells.codes, self.given)
         drawing.caption(ax, [*band, *self.scale.caption(), *held, *notes])
+
+
+def _weights_at(weights: Node, points: Points) -> Array:
+    """Evaluate an expression for weights at the points of a band."""
+    values = as_vector(points.grid.scope_at(points.cells).variable(weights))
+    if np.any(values < 0):
+        raise LmpyError(f"The weights {weights.text} are negative along the band. A weight must be zero or more.")
+    return values
+
+
+def _band_weights(fit: Fit, points: Points, groups: dict[str, Array], given: float | str | None) -> Array:
+    """Return the weight of a new observation at each of the `points`, or one weight for all.
+
+    `groups` has each fitted row's place on the discrete axes. The first of these that applies is used:
+
+    1. The weights that the user has `given`.
+    2. The fit's own expression, such as weights="1 / x", if it uses only plotted columns.
+    3. The fit's own weights, if they are constant within each plotted group.
+    4. A weight of 1, with a warning if the fit is weighted.
+    """
+    frame = fit.frame()
+    plotted = list(points.cells.codes)
+
+    def other_columns(node: Node) -> list[str]:
+        return [name for name in names_in(node) if name in frame.columns.values and name not in plotted]
+
+    if isinstance(given, str):
+        node = parse(given)
+        if others := other_columns(node):
+            raise LmpyError(
+                f"The weights of a band can use only {first_few(plotted)}, which it plots, not {first_few(others)}."
+            )
+        return _weights_at(node, points)
+    if given is not None:
+        if isinstance(given, bool) or not isinstance(given, Real) or not 0 < float(given) < math.inf:
+            raise LmpyError(f"weights must be a positive number, or an expression in {first_few(plotted)} as text.")
+        return np.array(float(given))
+    if frame.weights is None:
+        return np.array(1.0)
+
+    expression = fit.design.specification.row_options["weights"]
+    if not fit.design.specification.is_array("weights") and not other_columns(expression):
+        with suppress(LmpyError):  # Such as rank(x), which has no value for a new row.
+            return _weights_at(expression, points)
+
+    used = np.flatnonzero(np.all([frame.weights > 0, *(codes >= 0 for codes in groups.values())], axis=0))
+    rows = Cells(groups, frame.size).take(used)
+    of_rows, of_points = np.split(rows.stacked(points.cells.only(groups)).groups(), [rows.size])
+    by_group = np.full(rows.size + points.cells.size, np.nan)
+    by_group[of_rows] = frame.weights[used]
+    if np.allclose(by_group[of_rows], frame.weights[used], rtol=1e-12, atol=0):
+        return by_group[of_points]
+
+    warn("The fit is weighted, and this prediction band is for a weight of 1. Pass weights= for others.")
+    return np.array(1.0)

@@ -19,7 +19,7 @@ ROBUST_REFITS = 3
 
 
 def lowess(x: Array, y: Array) -> tuple[Array, Array]:
-    """Points on the curve of R's `lowess(x, y)`, which is straight between them.
+    """Return points on the curve of R's `lowess(x, y)`, which is straight between them.
 
     Row i has weight (1 − |dᵢ/h|³)³ · (1 − (eᵢ/6m)²)², where dᵢ = xᵢ − x₀, h is the distance to the farthest neighbour,
     eᵢ is the residual from the last curve, and m is the median of |e|.
@@ -40,7 +40,7 @@ def lowess(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def _spaced_rows(x: Array) -> list[int]:
-    """The rows of sorted x to fit at: each is the farthest within 1% of the range, or else the next value."""
+    """Return the rows of sorted x to fit at: each is the farthest within 1% of the range, or else the next value."""
     step = 0.01 * (x[-1] - x[0])
     rows = [0]
     while x[rows[-1]] < x[-1]:
@@ -50,7 +50,7 @@ def _spaced_rows(x: Array) -> list[int]:
 
 
 def _local_line(x: Array, y: Array, row: int, neighbours: int, robustness: Array) -> float:
-    """The height at x[row] of the weighted least squares line through its neighbours."""
+    """Return the height at x[row] of the weighted least squares line through its neighbours."""
     offsets = x - x[row]
     distances = np.abs(offsets)
     radius = np.partition(distances, neighbours - 1)[neighbours - 1]
@@ -67,6 +67,6 @@ def _local_line(x: Array, y: Array, row: int, neighbours: int, robustness: Array
 
 
 def _taper(distances: Array, limit: float, power: int) -> Array:
-    """(1 − uᵖ)ᵖ for u = distance / limit: the bisquare or tricube. As in R, u within 0.001 of 0 or 1 is rounded."""
+    """Return the bisquare or tricube (1 − uᵖ)ᵖ of u = distance / limit. As in R, u near 0 or 1 is rounded to it."""
     u = distances / limit
     return np.where(u <= 0.001, 1.0, (1 - np.where(u <= 0.999, u, 1.0) ** power) ** power)

@@ -41,21 +41,21 @@ class Panels:
 
     @cached_property
     def fitted(self) -> Array:
-        """ŷ = Xβ + offset."""
+        """The fitted values ŷ = Xβ + offset."""
         return fitted_and_residuals(self.fit, "plot()")[0][self.used, 0]
 
     @cached_property
     def standardized(self) -> Array:
-        """r = e / (σ√(1 − h))."""
+        """The standardized residuals r = e / (σ√(1 − h))."""
         return self.influence.standardized[self.used]
 
     @cached_property
     def cooks(self) -> Array:
-        """D = r²h / ((1 − h)·rank)."""
+        """Cook's distances D = r²h / ((1 − h)·rank)."""
         return self.influence.cooks_distance[self.used]
 
     def why_empty(self) -> str:
-        """Why the panels of standardized residuals have nothing to show."""
+        """Say why the panels of standardized residuals have nothing to show."""
         cause = "every residual is zero" if self.fit.df_residual else "the fit has no residual degrees of freedom"
         return f"There are no standardized residuals or Cook's distances, because {cause}."
 
@@ -74,7 +74,7 @@ class Panels:
         drawing.name_points(ax, x[top], y[top], list(map(str, names)))
 
     def residuals(self, ax: Any) -> None:
-        """√w·e against ŷ. A curve suggests that the mean is not linear in the terms."""
+        """Draw √w·e against ŷ. A curve suggests that the mean is not linear in the terms."""
         residuals = weighted_residuals(self.fit, "plot()")[self.used, 0]
         self.scatter(ax, self.fitted, residuals, residuals)
         drawing.zero_line(ax)
@@ -82,7 +82,7 @@ class Panels:
         drawing.name_axes(ax, "Fitted values", kind, TITLES[1])
 
     def quantiles(self, ax: Any) -> None:
-        """The i-th smallest r against Φ⁻¹((i − a) / (n + 1 − 2a)), with a = 3/8 up to n = 10 and 1/2 beyond."""
+        """Draw the i-th smallest r against Φ⁻¹((i − a) / (n + 1 − 2a)), with a = 3/8 up to n = 10, then 1/2."""
         residuals = self.standardized
         n = int(np.isfinite(residuals).sum())
         offset = 3 / 8 if n <= 10 else 0.5
@@ -96,13 +96,13 @@ class Panels:
         drawing.name_axes(ax, "Theoretical Quantiles", "Standardized residuals", TITLES[2])
 
     def scale_location(self, ax: Any) -> None:
-        """√|r| against ŷ. A trend suggests that the variance is not constant."""
+        """Draw √|r| against ŷ. A trend suggests that the variance is not constant."""
         self.scatter(ax, self.fitted, np.sqrt(np.abs(self.standardized)), self.standardized)
         drawing.y_from_zero(ax)
         drawing.name_axes(ax, "Fitted values", "√|Standardized residuals|", TITLES[3])
 
     def cooks_by_row(self, ax: Any) -> None:
-        """D against the row's number."""
+        """Draw D against the row's number."""
         places = np.flatnonzero(self.used) + 1.0
         drawing.stems(ax, places, self.cooks)
         self.scatter(ax, places, self.cooks, self.cooks, smooth=False)
@@ -110,7 +110,7 @@ class Panels:
         drawing.name_axes(ax, "Obs. number", "Cook's distance", TITLES[4])
 
     def leverage(self, ax: Any) -> None:
-        """r against h, with the contours r = ±√(D·rank·(1 − h) / h) for D = 0.5 and 1."""
+        """Draw r against h, with the contours r = ±√(D·rank·(1 − h) / h) for D = 0.5 and 1."""
         leverage = self.influence.leverage[self.used]
         constant = np.ptp(leverage) < 1e-10 * leverage.mean()  # As in a balanced design.
         self.scatter(ax, self.fitted if constant else leverage, self.standardized, self.cooks)
@@ -120,14 +120,17 @@ class Panels:
             return
         drawing.x_from_zero(ax)
         h = np.linspace(0, min(drawing.x_limits(ax)[1], 1), 200)[1:]
-        for distance in (0.5, 1):
-            contour = np.sqrt(distance * self.fit.parameters * (1 - h) / h)
+        contours = {distance: np.sqrt(distance * self.fit.parameters * (1 - h) / h) for distance in (0.5, 1)}
+        # The contours all meet at h = 1, so they are named where a line of text still fits between them.
+        apart = contours[1] - contours[0.5] > drawing.line_height(ax)
+        for distance, contour in contours.items():
             for sign in (1, -1):
-                drawing.reference_line(ax, h, sign * contour, f"Cook's {distance}")
+                drawing.reference_line(ax, h, sign * contour)
+                drawing.name_line(ax, h[apart], sign * contour[apart], f"Cook's {distance}")
         drawing.name_axes(ax, "Leverage", "Standardized residuals", TITLES[5])
 
     def cooks_by_leverage(self, ax: Any) -> None:
-        """D against h / (1 − h), with the lines of slope r² / rank for |r| = 1, 2 and 3."""
+        """Draw D against h / (1 − h), with the lines of slope r² / rank for |r| = 1, 2 and 3."""
         leverage = self.influence.leverage[self.used]
         complement = self.influence.one_minus_leverage[self.used]
         self.scatter(ax, leverage / np.where(complement > 0, complement, np.nan), self.cooks, self.cooks)
@@ -135,7 +138,9 @@ class Panels:
         drawing.y_from_zero(ax)
         odds = np.linspace(0, drawing.x_limits(ax)[1], 200)
         for residual in (1, 2, 3):  # The size of the standardized residual is constant along each.
-            drawing.reference_line(ax, odds, odds * residual**2 / self.fit.parameters, str(residual))
+            distances = odds * residual**2 / self.fit.parameters
+            drawing.reference_line(ax, odds, distances)
+            drawing.name_line(ax, odds, distances, str(residual))
         drawing.name_axes(ax, "Leverage h / (1 − h)", "Cook's distance", TITLES[6])
 
 
@@ -158,10 +163,10 @@ def diagnostics(fit: LeastSquaresFit, which: int | Sequence[int], labelled: int,
     if set(numbers) != {1}:  # If the leverages are refused, leave no empty figure.
         _ = panels.standardized
     figure, axes = drawing.panels(len(numbers), ax)
-    for number, each in zip(numbers, axes):
+    for number, panel in zip(numbers, axes):
         if number == 1 or np.nan_to_num(panels.standardized).any():
-            PANELS[number](panels, each)
+            PANELS[number](panels, panel)
         else:
-            drawing.explain(each, panels.why_empty())
-            drawing.name_axes(each, "", "", TITLES[number])
+            drawing.explain(panel, panels.why_empty())
+            drawing.name_axes(panel, "", "", TITLES[number])
     return figure

@@ -1,17 +1,14 @@
-"""The marginal means that `plot_fit` draws, at any points of the reference grid.
+"""The marginal means that `plot_fit` draws: the points that its lines pass through, and the scale that shows them.
 
 The predictors that are not plotted are averaged over the grid, and so are absorbed factors. A nested factor has
 means only within the levels that it occurs in.
 
-The points that the lines of `plot_fit` pass through, along a numeric x.
-
 Most lines are smooth, and evenly spaced points do. A seasonal line is not: in sales ~ date + month, the month changes
 with the date. So it passes through the rows themselves, first those that were fitted and then the new ones.
-
-The scale that `plot_fit` shows the response on: as it was fitted, such as log(y), or as y itself.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,18 +16,16 @@ from scipy import sparse
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, first_few
-from lmpy.covariance.covariance import Covariance, classical
+from lmpy.covariance.covariance import Covariance
 from lmpy.data.table import Table, to_pandas
 from lmpy.data.values import TIMES, Factor, Numbers, Value, as_factor, as_numbers, as_vector
 from lmpy.design.cells import Cells
 from lmpy.design.newdata import conform
 from lmpy.design.recode import absorbed_columns
 from lmpy.fit.fit import Fit
-from lmpy.fit.scale import Scale, varying_columns
-from lmpy.inference.estimates import Coefficients, Estimates
-from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.means.absorbed import ALIASED, WithAverageEffect, average_effect
-from lmpy.means.averaging import MeanWeights
+from lmpy.fit.scale import Scale
+from lmpy.inference.estimates import Estimates
+from lmpy.means.absorbed import means_for_plot
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal import MeanType
 from lmpy.means.marginal_rows import marginal_rows
@@ -45,70 +40,52 @@ class Points:
     cells: Cells
 
     def within_nesting(self) -> tuple[Cells, Array]:
-        """Each point within every level that it occurs in, and which point each of those is."""
+        """Return each point within every level that it occurs in, and which point each of those is."""
         nesting = self.grid.nesting
-        linked = (each for name in self.cells.codes if name in nesting for each in (name, *nesting[name]))
+        linked = (axis for name in self.cells.codes if name in nesting for axis in (name, *nesting[name]))
         return self.cells.join(self.grid.cells(list(dict.fromkeys(linked))))[:2]
 
     def rows(self) -> tuple[Array, Array]:
-        """The average row of X and offset at each point, or NaN where nesting rules it out.
+        """Return the average row of X and offset at each point, or NaN where nesting rules it out.
 
         A level that occurs within several levels of a factor that is not plotted, as in a/b, is averaged over those.
         """
-        (cells, owners), size = self.within_nesting(), self.cells.size
+        cells, owners = self.within_nesting()
+        size = self.cells.size
         rows, offset = marginal_rows(self.grid, list(cells.codes), cells=cells)
         counts = np.bincount(owners, minlength=size)
         averaging = sparse.csr_array((1 / counts[owners], (owners, np.arange(len(rows)))), (size, len(rows)))
-        if self.grid.design.absorbed:  # Each row has the whole of their average effect.
-            rows = np.column_stack([rows, np.ones(len(rows))])
         return np.where(counts[:, None] > 0, averaging @ rows, np.nan), averaging @ offset
 
     def means(self, fit: Fit, covariance: Covariance) -> Estimates:
-        """Lβ + offset, where L is `rows`."""
-        matrix, offset = self.rows()
-        coefficients: Coefficients = fit.solution
-        if isinstance(fit.solution, AbsorbedSolution):
-            coefficients = self._with_average_effect(fit, fit.solution, matrix)
-        return Estimates.of(coefficients, covariance, matrix, offset)
-
-    def _with_average_effect(self, fit: Fit, solution: AbsorbedSolution, matrix: Array) -> Coefficients:
-        """At the equal average of the absorbed effects, or failing that at their average over the rows."""
-        choices: tuple[MeanWeights, ...] = "equal", "proportional"
-        for weights in choices:
-            average, reason = average_effect(self.grid, solution, classical(fit), weights)
-            if average is not None:
-                coefficients = WithAverageEffect(solution, average)
-                if np.isfinite(coefficients.evaluate(matrix)[0]).any():
-                    return coefficients
-        raise LmpyError(
-            f"The lines cannot be estimated, because {reason or ALIASED}. Use plot_terms() or plot_coef() instead."
-        )
+        """Estimate the mean Lβ + offset at each point, where L is `rows`."""
+        return means_for_plot(self.grid, fit.solution, covariance, self.rows())
 
 
 Rows = Mapping[str, Value]
 
 
 def fitted_column(fit: Fit, name: str) -> Value:
-    """The fitted rows of an axis of the grid, which is a column of the data or a season such as month(t)."""
+    """Return the fitted rows of an axis of the grid, which is a column of the data or a season such as month(t)."""
     frame = fit.frame()
     return frame.column(frame.columns.values[name]) if name in frame.columns.values else frame.variables[name]
 
 
 def is_series(column: Value) -> bool:
-    """Whether these are times, or numbers at a regular step, such as years. A few may be skipped."""
+    """Return whether these are times, or numbers at a regular step, such as years. A few may be skipped."""
     values = as_vector(column)
     steps = np.diff(np.unique(values[np.isfinite(values)]))
     return as_numbers(column).kind in TIMES or (len(steps) > 1 and bool(np.median(steps) < 1.2 * steps.min()))
 
 
 def is_seasonal(fit: Fit, grid: ReferenceGrid, x: str) -> bool:
-    """Whether a factor such as month(x) changes along a series. Its line is known only at the times of rows."""
+    """Return whether a factor such as month(x) changes along a series. Its line is known only at the times of rows."""
     in_factor = any(text in grid.design.factors for text in grid.users[x])
     return in_factor and not grid.is_binned(x) and is_series(fitted_column(fit, x))
 
 
 def read_rows(grid: ReferenceGrid, newdata: NewData, x: str, held: Collection[str]) -> Rows:
-    """The predictors that `newdata` has, less those that are `held`."""
+    """Return the predictors that `newdata` has, less those that are `held`."""
     design = grid.design
     table = Table(to_pandas(newdata, design.templates))
     if x in held:
@@ -133,7 +110,7 @@ def read_rows(grid: ReferenceGrid, newdata: NewData, x: str, held: Collection[st
 
 
 def at_rows(grid: ReferenceGrid, *tables: Rows) -> Points:
-    """A point for each complete row of these tables, which have the same columns."""
+    """Return a point for each complete row of these tables, which have the same columns."""
     codes = {}
     for name in tables[0]:
         axis = grid.axes[name]
@@ -148,35 +125,34 @@ def at_rows(grid: ReferenceGrid, *tables: Rows) -> Points:
             distinct, places = np.unique(values[known_rows], return_inverse=True, axis=0 if values.ndim > 1 else None)
             grid = grid.with_values(name, distinct)
             codes[name][known_rows] = places.ravel()
-    complete = np.all([each >= 0 for each in codes.values()], axis=0)
+    complete = np.all([places >= 0 for places in codes.values()], axis=0)
     return Points(grid, Cells(codes, len(complete)).take(np.flatnonzero(complete)))
 
 
 def through_rows(fit: Fit, grid: ReferenceGrid, new: Rows) -> Points:
-    """The distinct rows, fitted and `new`, of the columns that `new` has."""
+    """Return the distinct rows, fitted and `new`, of the columns that `new` has."""
     points = at_rows(grid, {name: fitted_column(fit, name) for name in new}, new)
     return replace(points, cells=points.cells.distinct()[0])
 
 
 def are_lines(points: Points, x: str, by: str | None) -> bool:
-    """Whether each group has only one point at each x, so that they can be joined."""
-    return points.cells.only(name for name in points.cells.codes if name in (x, by)).distinct()[0].size == (
-        points.cells.size
-    )
+    """Return whether each group has only one point at each x, so that they can be joined."""
+    places = points.cells.only(name for name in points.cells.codes if name in (x, by))
+    return places.distinct()[0].size == places.size
 
 
 def along_x(fit: Fit, grid: ReferenceGrid, x: str, by: str | None, spans: Sequence[Array]) -> Points:
-    """Points for each group, from the least to the greatest of its values in `spans`."""
+    """Return points for each group, from the least to the greatest of its values in `spans`."""
     column = fitted_column(fit, x)
-    own = np.unique(as_vector(column))
-    own = own[np.isfinite(own)]
+    observed = np.unique(as_vector(column))
+    observed = observed[np.isfinite(observed)]
     seasonal = is_seasonal(fit, grid, x)
     # A cycle such as sin(t) needs more points than a curve does.
-    size = int(np.clip(4 * len(own), 100, 4000)) if is_series(column) else 100
+    size = int(np.clip(4 * len(observed), 100, 4000)) if is_series(column) else 100
     lines = []
     for span in spans:
         if seasonal:
-            lines.append(np.union1d(own[(own >= span.min()) & (own <= span.max())], span))
+            lines.append(np.union1d(observed[(observed >= span.min()) & (observed <= span.max())], span))
         elif as_numbers(column).kind == "period":
             lines.append(np.unique(np.linspace(span.min(), span.max(), size).round()))
         else:
@@ -196,14 +172,21 @@ class PlottedScale:
 
     @classmethod
     def of(cls, fit: Fit, type: MeanType) -> "PlottedScale":
-        response = fit.design.terms.response
-        if type == "response" and response and (scale := fit.scale):
-            (name,) = varying_columns(response, fit.design)
-            return cls(name, as_vector(fitted_column(fit, name)), scale)
-        return cls(fit.design.responses[0], as_vector(fit.frame().response))
+        """Choose the scale of X·β, such as log(y), or with type="response" that of y itself."""
+        name = fit.design.responses[0]
+        observed = as_vector(fit.frame().response)
+        if type == "response":
+            scale = fit.scale
+            if scale and scale.column:
+                return cls(scale.column, as_vector(fitted_column(fit, scale.column)), scale)
+            return cls(name, observed, scale)
+        with suppress(LmpyError):  # A transformation in the formula may have no inverse, and needs none here.
+            if fit.scale and not fit.scale.column:  # Only the mean is transformed, so the data have no place.
+                return cls(f"{fit.scale_name}({name})", np.full(len(observed), np.nan))
+        return cls(name, observed)
 
     def band(self, means: Estimates, level: float | None = None) -> Array:
-        """Three rows: each mean and the two ends of its interval, or g⁻¹ of those if a transformation g is undone."""
+        """Return three rows: each mean and the two ends of its interval, on the scale that is drawn."""
         value = means.value
         limits = (means.value, means.value) if level is None else means.interval(level)
         if self.undone:
@@ -211,7 +194,7 @@ class PlottedScale:
         return np.array([value, *limits])
 
     def caption(self) -> list[str]:
-        """A curved transformation keeps the order of values, and so their median, but not their mean."""
-        if self.undone is None or all(step.operation in ("times", "plus") for step in self.undone.steps):
+        """Return a warning if a curved transformation of the data is undone, which keeps a median but not a mean."""
+        if self.undone is None or self.undone.column is None or self.undone.is_linear:
             return []
         return [f"The fit is back-transformed from the {self.undone.name} scale, so it is like a median, not a mean."]

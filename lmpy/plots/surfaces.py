@@ -1,7 +1,4 @@
-"""Values over two coordinates, shown by colour.
-
-`plot_fit` with two numeric predictors: the contours of the fitted mean, under the data.
-"""
+"""Values over two coordinates, shown by colour: the contours of `plot_fit`, and the maps of a local regression."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -21,13 +18,14 @@ from lmpy.plots.drawing import GUIDE
 from lmpy.plots.groups import is_continuous
 from lmpy.plots.points import PlottedScale, Points, fitted_column
 
-STEPS = 60
+STEPS = 60  # Along each side of a surface.
+MOST_SHOWN = 2000  # More points than this would hide each other's colours.
 
 
 def plot_surface(
     fit: Fit, grid: ReferenceGrid, names: Sequence[str], given: Collection[str], scale: PlottedScale, ax: Any
 ) -> "drawing.Figure":
-    """The marginal means over the ranges of two columns, or over the ranges that the user has `given`."""
+    """Draw the marginal means over the ranges of two columns, or over the ranges that the user has `given`."""
     if len(names) != 2 or names[0] == names[1]:
         raise LmpyError("x must be one column, or two different ones for a contour plot.")
     columns = [fitted_column(fit, name) for name in names]
@@ -56,11 +54,8 @@ def plot_surface(
     return figure
 
 
-MOST_SHOWN = 2000
-
-
 def contours(ax: Any, x: Array, y: Array, heights: Array, data: tuple[Array, Array, Array], name: str) -> None:
-    """Filled contours of `heights`, which has a row for each y, under points (x, y, value) in the same colours."""
+    """Fill the contours of `heights`, which has a row for each y, under points (x, y, value) in the same colours."""
     from matplotlib.ticker import MaxNLocator
 
     low, high = np.nanmin(heights), np.nanmax(heights)
@@ -69,7 +64,7 @@ def contours(ax: Any, x: Array, y: Array, heights: Array, data: tuple[Array, Arr
     levels = MaxNLocator(12).tick_values(low, high)
     filled = ax.contourf(x, y, heights, levels, cmap="viridis")
     ax.contour(filled, colors="white", linewidths=0.4)
-    across, up, values = (each[:: math.ceil(len(each) / MOST_SHOWN)] for each in data)
+    across, up, values = (column[:: math.ceil(len(column) / MOST_SHOWN)] for column in data)
     style = {"s": 26 if len(values) <= 500 else 8, "edgecolors": "white", "linewidths": 0.6}
     ax.scatter(across, up, c=values, cmap="viridis", norm=filled.norm, zorder=3, **style)
     ax.use_sticky_edges = False
@@ -78,7 +73,7 @@ def contours(ax: Any, x: Array, y: Array, heights: Array, data: tuple[Array, Arr
 
 
 def colour_map(ax: Any, x: Array, y: Array, values: Array, diverging: bool) -> None:
-    """Values over two coordinates: as points where they are few, and otherwise as the means of small cells."""
+    """Draw values over two coordinates: as points where they are few, and otherwise as the means of small cells."""
     limit = np.nanquantile(np.abs(values), 0.99) or 1.0
     style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit} if diverging else {"cmap": "viridis"}
     known = np.isfinite(values)

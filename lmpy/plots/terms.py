@@ -39,7 +39,7 @@ class Effect(NamedTuple):
 
 
 def _term_axis(fit: LeastSquaresFit, text: str) -> tuple[str, Value] | None:
-    """A main effect's x axis, as a name and values: its levels, its one data column, or its one column of X."""
+    """Return a main effect's x axis, as a name and values: its levels, its one data column, or its one column of X."""
     frame = fit.frame("plot_terms()")
     design = fit.design
     node = design.terms.variables[text]
@@ -54,9 +54,9 @@ def _term_axis(fit: LeastSquaresFit, text: str) -> tuple[str, Value] | None:
 
 
 def _effects(fit: LeastSquaresFit) -> dict[str, Effect]:
-    """The panel of each main effect that can be plotted. Those in the same numeric column share one."""
+    """Return the panel of each main effect that can be plotted. Those in the same numeric column share one."""
     effects = {}
-    curves = dict[str, Effect]()
+    curves: dict[str, Effect] = {}
     for number, term in enumerate(fit.design.terms.terms):
         if len(term) == 1 and (axis := _term_axis(fit, term[0])):
             effect = Effect(*axis, [])
@@ -73,15 +73,16 @@ def plot_terms(
     ax: Any,
     with_residuals: bool = True,
 ) -> "drawing.Figure":
-    """A panel for each `chosen` main effect or column, or by default for all that can be plotted."""
+    """Draw a panel for each `chosen` main effect or column, or by default for all that can be plotted."""
     all_terms = fit.univariate("plot_terms()").design.terms.terms
     effects = _effects(fit)
     names = list(effects) if chosen is None else [chosen] if isinstance(chosen, str) else list(chosen)
     effects = {effect.name: effect for effect in effects.values()} | effects
-    for name in (name for name in names if name not in effects):
-        if name in fit.design.terms.absorbed_labels:
+    for name in names:
+        if name not in effects and name in fit.design.terms.absorbed_labels:
             raise LmpyError(f"{name} is absorbed, so it has no panel. fit.fixef() has its effects.")
-        raise LmpyError(f"{name!r} is not a main effect in one variable.{did_you_mean(name, effects)}")
+        if name not in effects:
+            raise LmpyError(f"{name!r} is not a main effect in one variable.{did_you_mean(name, effects)}")
     if not names:
         raise LmpyError("The model has no main effect to plot. plot_fit() shows interactions.")
     shown = list({effects[name].terms[0]: effects[name] for name in names}.values())
@@ -90,15 +91,16 @@ def plot_terms(
         warn("A main effect under an interaction depends on the contrasts. plot_fit() shows the whole model.")
     figure, axes = drawing.panels(len(shown), ax)
     residuals = fitted_and_residuals(fit, "plot_terms()")[1][:, 0] if with_residuals else None
-    for effect, each in zip(shown, axes):
-        _panel(fit, covariance, effect, residuals, level, each)
-    drawing.common_y_limits([each for each in axes if each.has_data()])
+    for effect, panel in zip(shown, axes):
+        _panel(fit, covariance, effect, residuals, level, panel)
+    drawing.common_y_limits([panel for panel in axes if panel.has_data()])
     return figure
 
 
 def _along_axis(fit: LeastSquaresFit, effect: Effect, encoded: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
-    """Where the line is drawn, and the `encoded` variables there: at each level, or in small steps along a number."""
-    design, (name, axis, _) = fit.design, effect
+    """Return where the line is drawn, at each level or in small steps, and the `encoded` variables there."""
+    design = fit.design
+    name, axis, _ = effect
     x = axis.codes if isinstance(axis, Factor) else as_vector(axis)
     known = np.flatnonzero(np.isfinite(x))
     bins = x[known] if isinstance(axis, Factor) else drawing.bins(x[known], 1000)
@@ -113,16 +115,18 @@ def _along_axis(fit: LeastSquaresFit, effect: Effect, encoded: dict[str, Array])
         with suppress(LmpyError):  # A term such as rank(x) has values only at the fitted rows.
             values = {text: scope.variable(design.terms.variables[text]) for text in encoded}
             between = design.encode(values, encoded)
-            if all(np.isfinite(each).all() for each in between.values()):
+            if all(np.isfinite(columns).all() for columns in between.values()):
                 return steps, between
-    return x[rows], {text: each[rows] for text, each in encoded.items()}
+    return x[rows], {text: columns[rows] for text, columns in encoded.items()}
 
 
 def _panel(
     fit: LeastSquaresFit, covariance: Covariance, effect: Effect, residuals: Array | None, level: float, ax: Any
 ) -> None:
     """Draw Lβⱼ with its confidence band, and the points Lβⱼ + e, for L = Xⱼ − mean(Xⱼ)."""
-    frame, design, (name, axis, terms) = fit.frame(), fit.design, effect
+    frame = fit.frame()
+    design = fit.design
+    name, axis, terms = effect
     contribution = Contribution(fit, terms)
     title = " + ".join(design.terms.labels[term] for term in terms)
     drawing.name_axes(ax, name, textwrap.fill(f"Partial for {title}", 40))
