@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.common.numerals import format_number, format_numbers, round_decimal, signif, zap_small
+from lmpy.inference.distributions import t_or_z
 from lmpy.report.layout import Grid, Part, Title, pad, widest
 
 # With infinite degrees of freedom a t is a z, and its interval is the asymptotic one.
@@ -15,9 +16,7 @@ ASYMPTOTIC_HEADINGS = {"lower.CL": "asymp.LCL", "upper.CL": "asymp.UCL", "t.rati
 
 def headed_by_df(table: pd.DataFrame) -> pd.DataFrame:
     """Return the table with the asymptotic headings if all of its estimates have infinite degrees of freedom."""
-    df = table["df"].to_numpy()
-    is_asymptotic = np.isinf(df).any() and not np.isfinite(df).any()
-    return table.rename(columns=ASYMPTOTIC_HEADINGS) if is_asymptotic else table
+    return table.rename(columns=ASYMPTOTIC_HEADINGS) if t_or_z(table["df"].to_numpy()) == "z" else table
 
 
 def limit_names(table: pd.DataFrame) -> list[str]:

@@ -7,10 +7,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from matplotlib.text import Text
+from numpy.testing import assert_allclose
+from scipy import stats
 
 from lmpy import LmpyError, lm, local_lm
 
 from ..support import simulated
+from .test_panels import all_points, points
 
 DATA = simulated()
 
@@ -20,7 +23,16 @@ def test_plots_draw_on_the_axes_that_they_are_given():
     figure, axes = plt.subplots(2, 3)
     assert fit.plot([1, 2], ax=axes[0, :2]) is fit.plot_fit(ax=axes[0, 2]) is fit.plot_coef(ax=axes[1, 0]) is figure
     assert fit.plot_terms(ax=axes[1, 1]) is local_lm("y ~ x", DATA, bandwidth=1).plot(ax=axes[1, 2]) is figure
-    assert all(ax.has_data() for ax in axes.flat)
+    slope, intercept = np.polyfit(DATA["x"], DATA["y"], 1)
+    fitted = intercept + slope * DATA["x"]
+    residuals, quantiles, lines, coefficients, terms, local = axes.flat
+    assert_allclose(points(residuals), [fitted, DATA["y"] - fitted])
+    assert_allclose(np.sort(points(quantiles)[0]), stats.norm.ppf((np.arange(80) + 0.5) / 80), atol=1e-12)
+    x, y = lines.lines[0].get_data()
+    assert_allclose(y, intercept + slope * x)
+    assert_allclose(coefficients.lines[0].get_xdata(), [slope])
+    assert_allclose(points(terms), [DATA["x"], DATA["y"] - DATA["y"].mean()])
+    assert_allclose([points(lines), points(local)], [DATA[["x", "y"]].T] * 2)
     assert plt.get_fignums() == [figure.number]
     with pytest.raises(LmpyError, match="needs 4 axes"):
         fit.plot(ax=axes[0, 0])
@@ -51,9 +63,30 @@ def test_names_are_never_read_as_mathematics():
 @pytest.mark.filterwarnings("ignore:A main effect")
 def test_awkward_fits_draw(formula, options):
     fit = lm(formula, DATA.assign(day=np.arange(80).astype("M8[D]"), x=DATA["x"].shift()), **options)
-    for figure in (fit.plot(range(1, 7)), fit.plot_fit(), fit.plot_coef(), fit.plot_terms()):
+    figures = fit.plot(range(1, 7)), fit.plot_fit(), fit.plot_coef(), fit.plot_terms()
+    for figure in figures:
         figure.canvas.draw()
-        assert all(ax.has_data() for ax in figure.axes)
+    panels, (lines,), (coefficients,), terms = (figure.axes for figure in figures)
+
+    # The rows are those with a weight, and a row of leverage 1 has no standardized residual.
+    rows = fit.resid.dropna().index
+    root_weights = np.sqrt(DATA["k"][rows] - 1) if "weights" in options else 1.0
+    residuals = (fit.resid[rows] * root_weights)[fit.hatvalues().reindex(rows) > 0]
+    standardized = fit.rstandard().dropna()
+    cooks = fit.cooks_distance().dropna()
+    assert_allclose(points(panels[0]), [fit.fitted[residuals.index], residuals], atol=1e-12)
+    heights = standardized, np.sqrt(standardized.abs()), cooks, standardized, cooks
+    for ax, expected in zip(panels[1:], heights, strict=True):
+        assert_allclose(points(ax)[1], expected)
+
+    assert_allclose(np.sort(all_points(lines)[1]), np.sort(DATA["y"][rows]))
+    assert_allclose(coefficients.lines[0].get_xdata(), fit.coef.dropna()[1:])
+    assert_allclose(np.array(coefficients.collections[0].get_segments())[:, :, 0], fit.confint().dropna()[1:])
+    for ax in terms:  # A partial residual is the height of the line plus the row's residual.
+        x, partial = points(ax)
+        along, line = ax.lines[0].get_data()
+        x = x.round() if ax.lines[0].get_marker() == "D" else x  # Levels are jittered.
+        assert_allclose(partial - np.interp(x, along, line), fit.resid[rows], atol=1e-9)
 
 
 def test_without_matplotlib(monkeypatch):

@@ -1,7 +1,10 @@
 """The diagnostic, coefficient and term plots draw the fit's own numbers."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
+from matplotlib.collections import PathCollection
 from numpy.testing import assert_allclose
 
 from lmpy import LmpyWarning, biglm, lm
@@ -11,8 +14,16 @@ from ..support import simulated
 DATA = simulated()
 
 
+def scatters(ax):
+    return [np.asarray(marks.get_offsets()).T for marks in ax.collections if isinstance(marks, PathCollection)]
+
+
 def points(ax):
-    return np.asarray(ax.collections[0].get_offsets()).T
+    return scatters(ax)[0]
+
+
+def all_points(ax):
+    return np.hstack(scatters(ax))
 
 
 def test_diagnostic_panels(mtcars):
@@ -26,6 +37,23 @@ def test_diagnostic_panels(mtcars):
     assert {text.get_text() for text in cooks.texts} == set(fit.cooks_distance().nlargest(3).index)
     h, standardized = leverage.lines[-1].get_data()
     assert_allclose(standardized**2 * h / (1 - h) / fit.rank, 1)
+
+
+@pytest.mark.parametrize("far", [5, 20, 100, 10_000])
+@pytest.mark.parametrize("miss", [0, 30])
+def test_the_names_of_contours_do_not_overlap_beside_a_leverage_near_one(far, miss):
+    data = DATA[:30].copy()
+    data.loc[0, ["x", "y"]] = far, far + miss
+    figure = lm("y ~ x", data).plot([5, 6], labelled=0)
+    figure.canvas.draw()
+    for ax in figure.axes:
+        boxes = [text.get_window_extent() for text in ax.texts]
+        assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    names = figure.axes[0].texts
+    assert {text.get_text() for text in names} == {"Cook's 0.5", "Cook's 1"}
+    for text in names:  # Each is on its own contour, D = r²h / ((1 − h)·rank).
+        h, r = text.xy
+        assert_allclose(r**2 * h / (1 - h) / 2, float(text.get_text().split()[1]))
 
 
 def test_the_coefficient_plot():
