@@ -50,12 +50,14 @@ class Residuals:
             raise DataError(f"{purpose} needs residuals, but the fit has a coefficient for every row. Use fewer terms.")
         if fit.is_perfect:
             raise DataError(f"{purpose} has nothing to check: the fit is perfect, so its residuals are rounding error.")
-        used, roots = positive(frame), frame.root_weights
+        used = positive(frame)
+        roots = frame.root_weights
         values = weighted_residuals(fit, purpose)[used, 0] / fit.sigma
         return cls(fit, used, values, roots, solver_matrix(fit, purpose, weighted=True))
 
     def require_df(self, least: int, purpose: str) -> None:
-        if (df := self.fit.df_residual) < least:
+        df = self.fit.df_residual
+        if df < least:
             raise DataError(
                 f"{purpose} needs at least {least} residual degrees of freedom, and the fit has {df}. "
                 "Use more rows or fewer terms."

@@ -23,17 +23,22 @@ def breusch_pagan(fit: LeastSquaresFit, studentize: bool) -> HypothesisTest:
     residuals = Residuals.of(fit, "bptest()")
     fit.without_absorbed("bptest()", "the residuals of small groups differ in variance even when the errors do not")
     residuals.require_df(2, "bptest()")
-    design, used = fit.design, residuals.used
+    design = fit.design
+    used = residuals.used
     u = np.zeros((len(used), 1))
     u[used, 0] = residuals.values**2 / np.mean(residuals.values**2) - 1
-    products, names = design.products(design.encode(fit.frame().variables)), variable_names(design)
+    products = design.products(design.encode(fit.frame().variables))
+    names = variable_names(design)
     if not design.terms.intercept:  # A variance is never zero on average, whatever the model says of the mean.
-        products, names = [(), *products], ((), *names)
+        products = [(), *products]
+        names = ((), *names)
     matrix = LazyMatrix([*products, (u,)], len(used), None if used.all() else used.astype(float), names=names)
     auxiliary = least_squares(matrix, 1, True, "auto", fit.solver.tol)
-    if not (df := auxiliary.rank - 1):
+    df = auxiliary.rank - 1
+    if not df:
         raise LmpyError("bptest() asks whether the variance depends on the predictors, and this model has none.")
-    explained, variance = float(np.sum(auxiliary.effects[1:] ** 2)), float(np.mean(u[used] ** 2))
+    explained = float(np.sum(auxiliary.effects[1:] ** 2))
+    variance = float(np.mean(u[used] ** 2))
     if studentize and variance < 1e-20:
         raise DataError("bptest() has nothing to explain, because all the residuals are of one size.")
     statistic = explained / (variance if studentize else 2)
@@ -44,7 +49,8 @@ def breusch_pagan(fit: LeastSquaresFit, studentize: bool) -> HypothesisTest:
 def _cells(fit: LeastSquaresFit, used: Array) -> Array:
     """A number for each combination of the factors' levels that occurs."""
     design = fit.without_absorbed("levene_test()", "it compares the cells of the factors before the bar").design
-    if numeric := [text for text in design.variables if text not in design.factors]:
+    numeric = [text for text in design.variables if text not in design.factors]
+    if numeric:
         raise LmpyError(
             f"levene_test() compares groups, so every predictor must be a factor, unlike {first_few(numeric)}. "
             "Use factor() if the numbers are labels, or else use bptest()."
@@ -60,14 +66,16 @@ def _cells(fit: LeastSquaresFit, used: Array) -> Array:
 def levene(fit: LeastSquaresFit, center: Center) -> LeveneTest:
     """The F of a one-way analysis of |r − the centre of r in its cell|, where r = √w·(y − the cell's mean)."""
     residuals = Residuals.of(fit, "levene_test()")
-    cells, roots = _cells(fit, residuals.used), residuals.roots[residuals.used]
+    cells = _cells(fit, residuals.used)
+    roots = residuals.roots[residuals.used]
     sizes = np.bincount(cells)
     # A cell's rows share a fitted value, so their residuals differ as their responses do.
     means = np.bincount(cells, roots * residuals.values) / np.bincount(cells, roots**2)
     r = pd.Series(residuals.values - roots * means[cells])
     distances = np.abs((r - r.groupby(cells).transform(center)).to_numpy())
     spreads = np.bincount(cells, distances) / sizes
-    between, within = sizes @ (spreads - distances.mean()) ** 2, np.sum((distances - spreads[cells]) ** 2)
+    between = sizes @ (spreads - distances.mean()) ** 2
+    within = np.sum((distances - spreads[cells]) ** 2)
     if sizes.max() < 3 or within <= 1e-20 * np.sum(distances**2):
         raise DataError(
             "levene_test() needs a cell whose rows lie at different distances from its centre, which takes three "

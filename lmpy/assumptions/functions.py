@@ -1,4 +1,4 @@
-"""Checks of a fit's assumptions, named as in R's lmtest and car. Each is a thin door to `diagnostics/`."""
+"""The public tests of a fit's assumptions. Each checks its arguments and calls the chapter that does the work."""
 
 from collections.abc import Sequence
 from typing import Annotated, TypeAlias

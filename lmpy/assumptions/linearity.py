@@ -25,7 +25,8 @@ def _powers(residuals: Residuals, powers: Array) -> Array:
     f = fitted[residuals.used]
     if np.ptp(f) <= 1e-14 * max(np.abs(f).max(), fit.sigma / residuals.roots.max()):
         raise DataError("resettest() needs fitted values that vary, and these are all the same. Add a predictor.")
-    z, f = (f - f.mean()) / np.ptp(f), f / np.abs(f).max()
+    z = (f - f.mean()) / np.ptp(f)
+    f = f / np.abs(f).max()
     if residuals.spans_constant():
         return z**powers
     return f * z ** (powers - 1) if powers[-1] == len(powers) + 1 else f**powers
@@ -33,7 +34,8 @@ def _powers(residuals: Residuals, powers: Array) -> Array:
 
 def reset(fit: LeastSquaresFit, power: int | Sequence[int]) -> HypothesisTest:
     """The F test for adding powers of X·β to the model."""
-    residuals, powers = Residuals.of(fit, "resettest()"), np.unique(power)
+    residuals = Residuals.of(fit, "resettest()")
+    powers = np.unique(power)
     if not len(powers):
         raise LmpyError("power needs at least one power, such as 2 or [2, 3].")
     residuals.require_df(len(powers) + 1, "resettest()")

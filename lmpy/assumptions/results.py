@@ -1,9 +1,5 @@
-"""The results of the tests of a fit's assumptions.
+"""The results of the tests of a fit's assumptions, which print as in R's stats, lmtest and car packages."""
 
-The print-outs of the checks of a fit, as R's stats, lmtest and car packages write them.
-"""
-
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +10,9 @@ from lmpy.common.numerals import format_number, format_numbers, signif
 from lmpy.report.layout import Aside, Grid, Part, Title
 from lmpy.report.printable import Result
 from lmpy.report.tables import anova_table, format_p_values
+
+# The most rows that the print-out of an outlier test lists.
+MOST_OUTLIERS = 10
 
 
 @dataclass(repr=False, eq=False)
@@ -60,7 +59,9 @@ class LeveneTest(HypothesisTest):
     """
 
     def _report(self, digits: int | None) -> list[Part]:
-        return levene(self.method, self.statistic, self.df, self.p_value, digits)
+        columns = {"Df": self.df, "F value": [self.statistic, np.nan], "Pr(>F)": [self.p_value, np.nan]}
+        table = pd.DataFrame(columns, ["group", ""])
+        return [Title(self.method), *anova_table(table, table.isna().to_numpy(), digits or 5)]
 
 
 @dataclass(repr=False, eq=False)
@@ -97,10 +98,7 @@ class OutlierTest(Result):
         return self.table.index[self.table["Bonferroni p"] < self._cutoff]
 
     def _report(self, digits: int | None) -> list[Part]:
-        return [*outliers(self.table, self.p_value < self._cutoff, self._cutoff, digits), *self._notes]
-
-
-MOST_OUTLIERS = 10
+        return [*_outlier_parts(self.table, self.p_value < self._cutoff, self._cutoff, digits), *self._notes]
 
 
 def statistic_line(symbol: str, statistic: float, df: Sequence[int], p: float, digits: int | None) -> str:
@@ -117,12 +115,7 @@ def hypothesis_test(method: str, formula: str, lines: Sequence[str]) -> list[Par
     return [Title(f"\t{method}"), Aside([""]), f"data:  {formula}", *lines]
 
 
-def levene(method: str, f: float, df: Sequence[int], p: float, digits: int | None) -> list[Part]:
-    table = pd.DataFrame({"Df": df, "F value": [f, np.nan], "Pr(>F)": [p, np.nan]}, ["group", ""])
-    return [Title(method), *anova_table(table, table.isna().to_numpy(), digits or 5)]
-
-
-def outliers(table: pd.DataFrame, found: bool, cutoff: float, digits: int | None) -> list[Part]:
+def _outlier_parts(table: pd.DataFrame, found: bool, cutoff: float, digits: int | None) -> list[Part]:
     shown = table[:MOST_OUTLIERS]
     t, *p_values = shown.to_numpy().T
     cells = [format_numbers(t, digits or 7), *(format_numbers(signif(p, digits or 5), digits or 7) for p in p_values)]
@@ -130,15 +123,3 @@ def outliers(table: pd.DataFrame, found: bool, cutoff: float, digits: int | None
     if not found:
         return [f"No Studentized residuals with Bonferroni p < {cutoff:g}", "Largest |rstudent|:", grid]
     return [grid, f"and {len(table) - len(shown):,} more in .table"] if len(shown) < len(table) else [grid]
-
-
-def box_cox(best: float, interval: Sequence[float], level: float, tests: pd.DataFrame, digits: int | None) -> list[str]:
-    digits = digits or 4
-    low, high = (format_number(end, digits) for end in interval)
-    lines = [f"lambda = {format_number(best, digits)}, {100 * level:g}% interval {low} to {high}"]
-    if math.isnan(sum(interval)):
-        lines.append("An end that is NA lies beyond the powers that were searched.")
-    for power, (ratio, p) in zip(tests.index, tests.to_numpy()):
-        name = "none" if power else "log"
-        lines.append(f"lambda = {power} ({name}): {statistic_line('LRT', ratio, [1], p, digits + 2)}")
-    return lines

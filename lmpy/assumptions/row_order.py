@@ -26,23 +26,27 @@ def row_order(
 
     A `reversible` test is the same with the rows read backwards.
     """
-    frame, own = fit.frame(), fit.design.specification.vcov
+    frame = fit.frame()
+    vcov = fit.design.specification.vcov
     places = (np.arange(frame.size) if frame.kept is None else frame.kept)[used]
-    if order_by is None and isinstance(own, NeweyWest):
-        order_by = own.time
-        if (units := _units(fit, snapshot)) is not None and np.ptp(units.codes[used]):
-            mend = _one_series(fit, units, used, spell_name(own.unit) if isinstance(own.unit, str) else None)
+    if order_by is None and isinstance(vcov, NeweyWest):
+        order_by = vcov.time
+        units = _units(fit, snapshot)
+        if units is not None and np.ptp(units.codes[used]):
+            mend = _one_series(fit, units, used, spell_name(vcov.unit) if isinstance(vcov.unit, str) else None)
             raise DataError(f"The test is for one series, and the unit of the fit's newey_west has several. {mend}")
     if order_by is None:
         require_time_order(fit.design.terms, frame, snapshot, places, "order_by", reversible)
-        order, times = np.arange(len(places)), np.arange(frame.columns.size, dtype=float)
+        order = np.arange(len(places))
+        times = np.arange(frame.columns.size, dtype=float)
     else:
         times = _ranks(_read(frame, snapshot, order_by))
         _refuse_unordered(fit, used, times[places], order_by if isinstance(order_by, str) else "The time")
         order = np.argsort(times[places])
     left_out = times if frame.chosen is None else times[frame.chosen]
     left_out = left_out[~np.isin(left_out, times[places])]
-    if gaps := int(np.sum((times[places].min() < left_out) & (left_out < times[places].max()))):
+    gaps = int(np.sum((times[places].min() < left_out) & (left_out < times[places].max())))
+    if gaps:
         return order, (f"The series lacks {count(gaps, 'row')}. Rows on either side of a gap count as neighbours.",)
     return order, ()
 
@@ -73,21 +77,26 @@ def _ranks(value: Value) -> Array:
 
 def _units(fit: LeastSquaresFit, snapshot: Snapshot) -> Factor | None:
     """Each fitted row's series, if the fit's own covariance names them."""
-    frame, own = fit.frame(), fit.design.specification.vcov
-    if not isinstance(own, NeweyWest) or own.unit is None:
+    frame = fit.frame()
+    vcov = fit.design.specification.vcov
+    if not isinstance(vcov, NeweyWest) or vcov.unit is None:
         return None
-    return as_factor(frame.column(_read(frame, snapshot, own.unit)))
+    return as_factor(frame.column(_read(frame, snapshot, vcov.unit)))
 
 
 def _refuse_unordered(fit: LeastSquaresFit, used: Array, times: Array, name: str) -> None:
-    if missing := int(np.isnan(times).sum()):
+    missing = int(np.isnan(times).sum())
+    if missing:
         raise DataError(f"{name} is missing in {count(missing, 'fitted row')}. Fit without those rows.")
-    if not (repeats := len(times) - len(np.unique(times))):
+    repeats = len(times) - len(np.unique(times))
+    if not repeats:
         return
     mend = "If some column, say store, tells several series apart, test each: fit.update(subset='store == \"A\"')."
     for text, value in fit.frame().variables.items():
-        is_factor = text in fit.design.terms.predictors and isinstance(value, Factor)
-        if is_factor and pd.MultiIndex.from_arrays([(units := as_factor(value)).codes[used], times]).is_unique:
+        if text not in fit.design.terms.predictors or not isinstance(value, Factor):
+            continue
+        units = as_factor(value)
+        if pd.MultiIndex.from_arrays([units.codes[used], times]).is_unique:
             mend = _one_series(fit, units, used, text)
             break
     raise DataError(
@@ -98,7 +107,9 @@ def _refuse_unordered(fit: LeastSquaresFit, used: Array, times: Array, name: str
 
 def _one_series(fit: LeastSquaresFit, units: Factor, used: Array, name: str | None) -> str:
     """How to fit the first series alone. A factor that has only one level there must leave the formula."""
-    terms, variables, first = fit.design.terms, fit.frame().variables, units.codes[used][0]
+    terms = fit.design.terms
+    variables = fit.frame().variables
+    first = units.codes[used][0]
     rows = used & (units.codes == first)
     factors = {text: value for text in terms.predictors if isinstance(value := variables[text], Factor)}
     constant = {text for text, factor in factors.items() if not np.ptp(factor.codes[rows])}

@@ -1,9 +1,8 @@
 """Tests of whether each row's error is correlated with those of the rows before it.
 
-The distribution of the Durbin–Watson statistic, which depends on X.
-
-d = e'Ae / e'e, where A = D'D and D takes the differences of neighbouring rows. The residuals lie in the n − p
-dimensions that X leaves. If A has the eigenvalues ν there, then for independent normal errors
+The Durbin–Watson statistic is d = e'Ae / e'e, where A = D'D and D takes the differences of neighbouring rows. Its
+distribution depends on X, because the residuals lie in the n − p dimensions that X leaves. If A has the eigenvalues
+ν there, then for independent normal errors
 
     P(d < c) = P(Σ (ν − c)·z² < 0), with each z standard normal.
 
@@ -33,8 +32,11 @@ from lmpy.typing import RowOption
 Alternative: TypeAlias = Literal["greater", "two.sided", "less"]
 Distribution: TypeAlias = Literal["Chisq", "F"]
 
-# R's p-value is exact for fewer rows than the first. It takes an n × n matrix, which the second keeps small.
-EXACT_BY_DEFAULT, MOST_EXACT = 100, 2000
+# R's p-value is exact for fewer rows than this.
+EXACT_BY_DEFAULT = 100
+
+# An exact p-value takes an n × n matrix, which this keeps small.
+MOST_EXACT = 2000
 
 
 def _series(fit: LeastSquaresFit, purpose: str) -> Residuals:
@@ -55,7 +57,8 @@ def durbin_watson(
             "the normal approximation is close."
         )
     order, notes = row_order(fit, residuals.used, snapshot, order_by, reversible=True)
-    e, solution = residuals.values[order], fit.solution
+    e = residuals.values[order]
+    solution = fit.solution
     d = float(np.sum(np.diff(e) ** 2) / np.sum(e**2))
     q = solution.q_times(residuals.matrix, np.eye(solution.rank))[np.flatnonzero(residuals.used)[order]]
     is_exact = fit.nobs < EXACT_BY_DEFAULT if exact is None else exact
@@ -85,12 +88,17 @@ def breusch_godfrey(
     df: tuple[int, ...]
     if kind == "F":
         df = rank, fit.df_residual - rank
-        p = special.fdtrc(*df, statistic := f_ratio(explained, left, *df))
+        statistic = f_ratio(explained, left, *df)
+        p = special.fdtrc(*df, statistic)
     else:
         df = (rank,)
-        p = special.chdtrc(rank, statistic := fit.nobs * explained)
+        statistic = fit.nobs * explained
+        p = special.chdtrc(rank, statistic)
     method = f"Breusch-Godfrey test for serial correlation of order up to {lags}"
     return HypothesisTest(method, statistic, df, float(p), "LM test", fit.design.terms.text, notes)
+
+
+# The distribution of the Durbin–Watson statistic.
 
 
 def probability_negative(weights: Array) -> float:
@@ -129,9 +137,11 @@ def normal_tails(d: float, q: Array) -> tuple[float, float]:
 
     The sums are the traces of MA and MAMA, for M = I − QQ'. They need only AQ, and no n × n matrix.
     """
-    n, m = len(q), len(q) - q.shape[1]
+    n = len(q)
+    m = len(q) - q.shape[1]
     aq = -np.diff(np.diff(q, axis=0), axis=0, prepend=0, append=0)
     qaq = matmul(q.T, aq)
-    total, squares = 2 * (n - 1) - np.trace(qaq), 6 * n - 8 - 2 * np.sum(aq**2) + np.sum(qaq**2)
+    total = 2 * (n - 1) - np.trace(qaq)
+    squares = 6 * n - 8 - 2 * np.sum(aq**2) + np.sum(qaq**2)
     z = (d - total / m) / math.sqrt(2 * (squares - total**2 / m) / (m * (m + 2)))
     return float(special.ndtr(z)), float(special.ndtr(-z))

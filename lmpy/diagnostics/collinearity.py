@@ -7,7 +7,7 @@ from lmpy.common.blas import Array, triangulate
 from lmpy.common.errors import DataError, LmpyError, first_few, warn
 from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
-from lmpy.fit.least_squares import problem
+from lmpy.fit.least_squares import LeastSquaresFit, problem
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.rank import condition_number
 from lmpy.linalg.solution import Solution
@@ -19,7 +19,7 @@ def _log_volume(vectors: Array) -> float:
     return float(np.log(triangulate(vectors).diagonal()).sum())
 
 
-def _centred_triangle(fit: Fit) -> Array:
+def _centred_triangle(fit: LeastSquaresFit) -> Array:
     """R for the columns of X about their means. With absorbed factors, the fit's own is about the effects instead."""
     if not fit.design.absorbed:
         return fit.solution.r[int(fit.solution.intercept) :]
@@ -28,20 +28,21 @@ def _centred_triangle(fit: Fit) -> Array:
     return least_squares(with_ones, len(fit.design.responses), True, "auto", 0.0).r[1:, 1:]
 
 
-def vif(fit: Fit) -> pd.DataFrame:
+def vif(fit: LeastSquaresFit) -> pd.DataFrame:
     """Fox and Monette's generalised variance inflation factor: GVIF = det(C)·det(XⱼᵀXⱼ).
 
     Xⱼ is the term's centred columns and C its block of (XᵀX)⁻¹. For one column this is 1 / (1 − R²), where R² is from
     regressing that column on the others, and on any absorbed factors.
     """
-    design, solution = fit.design, fit.solution
+    design = fit.design
+    solution = fit.solution
     if solution.rank < solution.predictors:
         names = first_few(design.names[j] for j in solution.aliased)
         advice = "Remove it." if design.absorbed else "fit.alias() shows how."
         raise DataError(f"The inflation is infinite, because {names} is aliased. {advice}")
     if len(design.terms.terms) + bool(design.absorbed) < 2:
         raise LmpyError("Variance inflation compares terms, so it needs at least two.")
-    if not (solution.intercept or design.absorbed):
+    if not solution.has_constant:
         warn("Without an intercept, variance inflation is about zero rather than the means.")
     terms = [set(term) for term in design.terms.terms]
     if any(term < other for term in terms for other in terms):
@@ -50,10 +51,10 @@ def vif(fit: Fit) -> pd.DataFrame:
             "can be large for unrelated predictors. To judge collinearity, use the fit without its interactions."
         )
     centred = _centred_triangle(fit)
-    columns = [design.columns_of(term) for term in range(len(design.terms.terms))]
-    gvif = np.exp(
-        [2 * (_log_volume(solution.covariance_factor[each].T) + _log_volume(centred[:, each])) for each in columns]
-    )
+    gvif = np.empty(len(terms))
+    for term in range(len(terms)):
+        columns = design.columns_of(term)
+        gvif[term] = np.exp(2 * (_log_volume(solution.covariance_factor[columns].T) + _log_volume(centred[:, columns])))
     df = np.array(design.widths)
     return pd.DataFrame({"GVIF": gvif, "Df": df, "GVIF^(1/(2*Df))": gvif ** (0.5 / df)}, labels(design.terms.labels))
 

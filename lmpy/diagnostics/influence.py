@@ -8,8 +8,6 @@ row has e = 6 − 3, and without it the mean is 2, so its residual would be 4:
 >>> influence = Influence(lm("y ~ 1", {"y": [1.0, 2, 3, 6]})._fit, "an example")
 >>> influence.leverage.round(2).tolist(), influence.left_out_residuals[-1].round(2).tolist()
 ([0.25, 0.25, 0.25, 0.25], [4.0])
-
-`fit.residuals(type)`: R's kinds of residual. Most of the names come from generalised linear models.
 """
 
 from collections.abc import Callable
@@ -120,7 +118,8 @@ class Influence:
     @property
     def press(self) -> Array:
         """Σ w·(e / (1 − h))², for each response."""
-        if alone := int(np.sum(self.one_minus_leverage == 0)):
+        alone = int(np.sum(self.one_minus_leverage == 0))
+        if alone:
             warn(f"PRESS is NaN, because the other rows cannot predict {count(alone, 'row')} of leverage 1.")
         return np.sum(self.left_out_residuals**2, axis=0)
 
@@ -141,7 +140,8 @@ class Influence:
 
     def _coefficient_changes(self, scale: Array, units: Array) -> pd.DataFrame:
         """(X'X)⁻¹x' times each row's `scale`, over each coefficient's `units`. As in R, it is 0 where h = 1."""
-        fit, factor = self.fit, self.fit.solution.covariance_factor
+        fit = self.fit
+        factor = self.fit.solution.covariance_factor
         scale = np.where(self.one_minus_leverage == 0, 0.0, scale)
         directions = factor.T / units
         values = np.empty((len(scale), len(factor)))
@@ -158,15 +158,20 @@ class Influence:
 def augment(fit: LeastSquaresFit) -> pd.DataFrame:
     """The model frame with ŷ, y − ŷ, leverage, σ without the row, Cook's distance and the standardized residual."""
     fitted, residuals = fitted_and_residuals(fit.univariate("augment()"), "augment()")
-    influence, used = Influence(fit, "augment()"), positive(fit.frame())
+    influence = Influence(fit, "augment()")
+    used = positive(fit.frame())
     table = model_frame(fit).reset_index(drop=True)
-    table[".fitted"], table[".resid"], table[".hat"] = fitted[:, 0], residuals[:, 0], influence.leverage
+    table[".fitted"] = fitted[:, 0]
+    table[".resid"] = residuals[:, 0]
+    table[".hat"] = influence.leverage
     table[".sigma"] = np.where(used, fit.sigma * influence.sigma_ratio, fit.sigma)
-    table[".cooksd"], table[".std.resid"] = influence.cooks_distance, influence.standardized
+    table[".cooksd"] = influence.cooks_distance
+    table[".std.resid"] = influence.standardized
     places, index = on_data_rows(fit, np.arange(len(table)), fill=-1)
     return table.reindex(places.astype(int)).set_axis(index)
 
 
+# R's kinds of residual. Most of the names come from generalised linear models.
 ResidualType: TypeAlias = Literal["working", "response", "deviance", "pearson", "partial"]
 
 
@@ -178,7 +183,8 @@ def residuals(fit: LeastSquaresFit, type: ResidualType) -> Any:
     if type != "partial":
         return fit.by_response(*on_data_rows(fit, plain))
     names = labels(fit.univariate('residuals("partial")').design.terms.labels)
-    encoded, partial = fit.design.encode(fit.frame().variables), np.repeat(plain, len(names), axis=1)
+    encoded = fit.design.encode(fit.frame().variables)
+    partial = np.repeat(plain, len(names), axis=1)
     for term in range(len(names)):
         partial[:, term] += Contribution(fit, [term]).values(encoded, len(plain))
     partial, index = on_data_rows(fit, partial)

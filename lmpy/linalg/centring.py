@@ -26,6 +26,16 @@ from lmpy.linalg.products import Coded, Names, Product, RowSelection
 FAR = 8
 
 
+def centre(matrix: LazyMatrix, intercept: bool, origins: Origins | None = None) -> tuple[Array, Origins]:
+    """Centre [X, Y] in place, and return the shift and the origins. Origins are chosen unless some are given."""
+    origins = origins or choose_origins(matrix, intercept)
+    if origins:
+        matrix.set_terms(measured_from(origins, matrix.terms, matrix.names))
+    shift = choose_shift(matrix) if intercept else np.zeros(matrix.columns)
+    matrix.shift = shift if np.count_nonzero(shift) else None
+    return shift, origins
+
+
 def _sample(matrix: LazyMatrix) -> RowSelection:
     """About a hundred of the rows that have any weight."""
     if matrix.sqrt_weights is None:
@@ -39,7 +49,8 @@ def choose_shift(matrix: LazyMatrix) -> Array:
 
     Those are the columns that lose digits in a solve, and by Sterbenz's lemma subtracting their middle is exact.
     """
-    values, shift = matrix.fill(matrix.expanded, _sample(matrix)), np.zeros(matrix.columns)
+    values = matrix.fill(matrix.expanded, _sample(matrix))
+    shift = np.zeros(matrix.columns)
     if len(values):
         low, high = np.minimum.reduce(values), np.maximum.reduce(values)
         half_range = 0.5 * high - 0.5 * low
@@ -72,23 +83,24 @@ def choose_origins(matrix: LazyMatrix, intercept: bool) -> Origins:
     """
     origins: dict[tuple[str, int], Origin] = {}
     variables: dict[str, Array | Coded] = {}
-    for own, product in zip(matrix.names, matrix.terms):
-        if len(own) > intercept:
-            variables.update(zip(own, product))
+    for names, product in zip(matrix.names, matrix.terms):
+        if len(names) > intercept:
+            variables.update(zip(names, product))
     sample = _sample(matrix) if variables else slice(0)
     for name, part in variables.items():
         far = {} if isinstance(part, Coded) else _far_middles(part[sample])
-        if far and (found := derivatives(layout_of(matrix.terms, matrix.names), name)):
+        found = derivatives(layout_of(matrix.terms, matrix.names), name) if far else []
+        if found:
             origins |= {(name, column): Origin(middle, found[column]) for column, middle in far.items()}
     return origins
 
 
 def measured_from(origins: Origins, products: Sequence[Product], names: Names) -> list[Product]:
     """The products with each variable less its origin. Any after the named ones are left as they are."""
-    parts: dict[str, Any] = {name: part for own, product in zip(names, products) for name, part in zip(own, product)}
+    parts: dict[str, Any] = {name: part for term, product in zip(names, products) for name, part in zip(term, product)}
     moved = {name: parts[name].astype(float) for name in {name for name, _ in origins}}
     for (name, column), origin in origins.items():
         x = LazyMatrix(products[: len(names)], len(moved[name])) if origin.on_dummies else None
         moved[name][:, column] -= origin.value * (1.0 if x is None else x.times(origin.derivative.margins)[:, 0])
-    named = [[moved.get(name, part) for name, part in zip(own, product)] for own, product in zip(names, products)]
+    named = [[moved.get(name, part) for name, part in zip(term, product)] for term, product in zip(names, products)]
     return [*named, *products[len(names) :]]

@@ -23,7 +23,8 @@ def dummy_origins(matrix: LazyMatrix, solution: Solution) -> Origins:
 
     There are none unless each term is one numeric column, and `solution` dropped more than rounding error.
     """
-    p, terms = solution.predictors, matrix.terms[: len(matrix.names)]
+    p = solution.predictors
+    terms = matrix.terms[: len(matrix.names)]
     is_plain = all(len(term) <= 1 and all(type(x) is not Coded and x.shape[1] == 1 for x in term) for term in terms)
     if not (terms and is_plain and np.any(solution.pivoted.ignored_length > 1e-14 * norms(solution.r))):
         return {}

@@ -1,7 +1,7 @@
 """A model matrix that is never built whole.
 
 `LazyMatrix` keeps each term's ingredients (see `products.py`), and makes rows from them in blocks that fit the
-cache. A term with many cells is not expanded even then (see `tabulate.py`). For an intercept and one x:
+cache. A term with many cells is not expanded even then, but tabulated. For an intercept and one x:
 
 >>> import numpy as np
 >>> from lmpy.linalg.matrix import LazyMatrix
@@ -59,13 +59,17 @@ class LazyMatrix:
         shift: Array | None = None,
         names: Names = (),
     ) -> None:
-        self.rows, self.sqrt_weights, self.shift, self.names = rows, sqrt_weights, shift, names
+        self.rows = rows
+        self.sqrt_weights = sqrt_weights
+        self.shift = shift
+        self.names = names
         self.transform: Array | None = None
         self.set_terms(terms)
 
     def set_terms(self, terms: Sequence[Product]) -> None:
         """Give each term its columns, and decide whether to expand it or to tabulate it."""
-        self.terms, start = terms, 0
+        self.terms = terms
+        start = 0
         self._placed: list[Placed] = []
         self.expanded: list[Placed] = []
         self.tabulated: list[Placed] = []
@@ -83,6 +87,11 @@ class LazyMatrix:
         self.expanded_columns: Array | slice = slice(None)
         if self.tabulated:
             self.expanded_columns = np.array([j for _, first, n in self.expanded for j in range(first, first + n)], int)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows that have any weight."""
+        return self.rows if self.sqrt_weights is None else int(np.count_nonzero(self.sqrt_weights))
 
     @cached_property
     def _coding(self) -> Any:
@@ -132,10 +141,13 @@ class LazyMatrix:
         """X'X, without the transform."""
         cells = self._coding.shape[0] if self.tabulated else 0
         width = sum(term[2] for term in self.expanded)
-        dense, totals, table = np.zeros((width, width)), np.zeros((cells, width)), np.zeros((cells, cells))
+        dense = np.zeros((width, width))
+        totals = np.zeros((cells, width))
+        table = np.zeros((cells, cells))
         diagonal = np.zeros(cells)
         for rows in self.slices():
-            block, parts = self._expanded_part(rows), self._indicators(rows)
+            block = self._expanded_part(rows)
+            parts = self._indicators(rows)
             dense += upper_cross_product(block)
             for i, part in enumerate(parts):
                 totals[part.columns] += part.totals(block)
@@ -148,7 +160,8 @@ class LazyMatrix:
 
         table += table.T
         np.fill_diagonal(table, diagonal)
-        places, coding = self.expanded_columns, self._coding
+        places = self.expanded_columns
+        coding = self._coding
         if coding.nnz > 8 * cells:  # Helmert and polynomial codings are full, and BLAS is quicker at those.
             full = coding.toarray()
             gram = matmul(full.T, matmul(table, full))

@@ -18,22 +18,6 @@ So the rows are reduced with t − c, and D takes the answers back. It depends o
 
 The value c is the *origin* of t. A model that lacks a margin, such as g:t alone, has no D.
 It depends on the origin, and t is left as it is.
-
-A well-conditioned basis that spans the columns of X in their order.
-
-The rows are reduced as Z, whose variables are measured from their middles, and X = Z·U. Rank and sequential sums
-of squares go by the order of X. Where each margin comes before its term, U is triangular, so the first columns
-of Z span the first of X and Z will do. In `0 + t + g` it will not, because t − c needs the columns of g.
-
-Gaussian elimination, U = M·V with V triangular, takes the large parts out exactly. Z·M is then as well
-conditioned as Z, and has the order of X. For Z = [t − 1000, 1] and X = [t, 1], V takes the 1000:
-
->>> import numpy as np
->>> from lmpy.linalg.origin import ordered_basis
->>> u = np.array([[1.0, 0.0], [1000.0, 1.0]])
->>> basis = ordered_basis(u, lengths=np.ones(2))
->>> np.allclose(basis.transform @ basis.to_x, u), np.abs(basis.transform).max().item()
-(True, 1.0)
 """
 
 from collections.abc import Mapping, Sequence
@@ -58,6 +42,11 @@ class Derivative(NamedTuple):
     columns: Array
     margins: Array
 
+    @property
+    def has_margins_first(self) -> bool:
+        """Whether each of the `columns` comes after all the columns that make up its margin."""
+        return not any(margin[column:].any() for column, margin in zip(self.columns, self.margins.T))
+
 
 class Origin(NamedTuple):
     """The `value` subtracted from a numeric column. With `on_dummies`, each row loses that value times its X·D."""
@@ -74,8 +63,8 @@ Origins = Mapping[tuple[str, int], Origin]
 def layout_of(products: Sequence[Product], names: Names) -> Layout:
     """The products without their rows."""
     return [
-        {name: part.coding if isinstance(part, Coded) else part.shape[1] for name, part in zip(own, product)}
-        for own, product in zip(names, products)
+        {name: part.coding if isinstance(part, Coded) else part.shape[1] for name, part in zip(term, product)}
+        for term, product in zip(names, products)
     ]
 
 
@@ -85,7 +74,8 @@ def _shape(term: Term) -> list[int]:
 
 def places(layout: Layout) -> list[Array]:
     """The columns of X that each term has, with an axis for each of its variables."""
-    found, start = [], 0
+    found = []
+    start = 0
     for shape in map(_shape, layout):
         found.append(np.arange(start, start + prod(shape)).reshape(shape, order="F"))
         start += prod(shape)
@@ -122,10 +112,11 @@ def _within(term: Term, other: Term) -> Array | None:
 
 def _from_columns(term: Term, layout: Layout, columns: list[Array]) -> Array | None:
     """K such that `term` is X·K, with an axis for each variable of `term`; or None if the model lacks it."""
-    for other, own in zip(layout, columns):
-        if (k := _within(term, other)) is not None:
-            whole = np.zeros((sum(each.size for each in columns), *k.shape[1:]))
-            whole[own.ravel("F")] = k
+    for other, place in zip(layout, columns):
+        k = _within(term, other)
+        if k is not None:
+            whole = np.zeros((sum(of_term.size for of_term in columns), *k.shape[1:]))
+            whole[place.ravel("F")] = k
             return whole
     # Indicators may be spread over two terms: with contrasts C, they are [1, C]·[1, C]⁻¹.
     for axis, name in enumerate(term, 1):
@@ -149,18 +140,19 @@ def _from_columns(term: Term, layout: Layout, columns: list[Array]) -> Array | N
 def derivatives(layout: Layout, name: str) -> list[Derivative]:
     """D for each column of a numeric variable; or none, if the model depends on its origin."""
     columns = places(layout)
-    own, margins = [], []
+    with_variable = []
+    margins = []
     for term, place in zip(layout, columns):
         if name in term:
             k = _from_columns({key: part for key, part in term.items() if key != name}, layout, columns)
             if k is None:
                 return []
             margins.append(k.reshape(len(k), -1))
-            own.append(np.moveaxis(place, list(term).index(name), 0).reshape(term[name], -1))
-    if not own:
+            with_variable.append(np.moveaxis(place, list(term).index(name), 0).reshape(term[name], -1))
+    if not with_variable:
         return []
     shared = np.hstack(margins)
-    return [Derivative(each, shared) for each in np.hstack(own)]
+    return [Derivative(of_column, shared) for of_column in np.hstack(with_variable)]
 
 
 class Basis(NamedTuple):
@@ -171,7 +163,22 @@ class Basis(NamedTuple):
 
 
 def ordered_basis(u: Array, lengths: Array) -> Basis:
-    """For the columns Z·u, given the length of each column of Z."""
+    """Return a well-conditioned basis that spans the columns Z·u in their order, given the `lengths` of those of Z.
+
+    The rows are reduced as Z, whose variables are measured from their middles, and X = Z·U. Rank and sequential sums
+    of squares go by the order of X. Where each margin comes before its term, U is triangular, so the first columns
+    of Z span the first of X and Z will do. In `0 + t + g` it will not, because t − c needs the columns of g.
+
+    Gaussian elimination, U = M·V with V triangular, takes the large parts out exactly. Z·M is then as well
+    conditioned as Z, and has the order of X. For Z = [t − 1000, 1] and X = [t, 1], V takes the 1000:
+
+    >>> import numpy as np
+    >>> from lmpy.linalg.origin import ordered_basis
+    >>> u = np.array([[1.0, 0.0], [1000.0, 1.0]])
+    >>> basis = ordered_basis(u, lengths=np.ones(2))
+    >>> np.allclose(basis.transform @ basis.to_x, u), np.abs(basis.transform).max().item()
+    (True, 1.0)
+    """
     if u.shape[0] == u.shape[1] and not np.tril(u, -1).any():
         return Basis(None, u)
     if not u.size:

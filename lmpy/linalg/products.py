@@ -11,13 +11,10 @@ array([[2., 0.],
        [0., 0.],
        [0., 5.]])
 
-Products with a term of many cells, without making its columns.
+A term of many cells is *tabulated* instead, and its columns are never made. Such a term is S·K. Each row of S has
+one entry, in the column of that row's cell, and the small matrix K holds each cell's coding. So S'y is a total for
+each cell, S'S is a cross-tabulation, and K is applied last.
 
-Such a term is S·K. Each row of S has one entry, in the column of that row's cell, and the small matrix K holds
-each cell's coding. So S'y is a total for each cell, S'S is a cross-tabulation, and K is applied last.
-
->>> import numpy as np
->>> from lmpy.linalg.products import Coded
 >>> from lmpy.linalg.products import indicators
 >>> g = Coded(np.array([1, 0, 1]), np.eye(2))
 >>> (s,) = indicators([(g,)], slice(None), None)
@@ -74,6 +71,9 @@ def expand(product: Product, rows: RowSelection) -> Array | float:
     return block
 
 
+# Tabulated terms.
+
+
 def count_cells(product: Product) -> int:
     """The number of combinations of the levels of the term's factors."""
     return prod(part.coding.shape[0] for part in product if isinstance(part, Coded))
@@ -81,7 +81,8 @@ def count_cells(product: Product) -> int:
 
 def cell_coding(product: Product, start: int, columns: int) -> Any:
     """The sparse K of a term that starts at column `start`, in a matrix of this many `columns`."""
-    is_number, widths = [not isinstance(part, Coded) for part in product], [part.shape[1] for part in product]
+    is_number = [not isinstance(part, Coded) for part in product]
+    widths = [part.shape[1] for part in product]
     codings = [sparse.csr_array(part.coding) for part in product if isinstance(part, Coded)]
     codings.append(sparse.eye(prod(width for width, number in zip(widths, is_number) if number)))
     coding = reduce(lambda fast, slow: sparse.kron(slow, fast, "csr"), codings).tocoo()
@@ -118,17 +119,20 @@ class Indicators(NamedTuple):
 
     def table(self, other: "Indicators") -> Array:
         """S₁'S₂: a cross-tabulation."""
-        pair, weights = self.cell * other.size + other.cell, _multiply(self.value, other.value)
+        pair = self.cell * other.size + other.cell
+        weights = _multiply(self.value, other.value)
         return np.bincount(pair, weights, self.size * other.size).reshape(self.size, other.size)
 
 
 def indicators(products: Iterable[Product], rows: slice, sqrt_weights: Array | None) -> list[Indicators]:
     """These rows of S for the terms side by side, with a set of columns for each numeric column of each term."""
-    found, start = [], 0
+    found = []
+    start = 0
     weights = None if sqrt_weights is None else sqrt_weights[rows]
     for product in products:
         slowest, *factors = (part for part in reversed(product) if isinstance(part, Coded))
-        cell, size = slowest.codes[rows].astype(np.intp), count_cells(product)
+        cell = slowest.codes[rows].astype(np.intp)
+        size = count_cells(product)
         for factor in factors:
             cell *= factor.coding.shape[0]
             cell += factor.codes[rows]

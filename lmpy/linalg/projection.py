@@ -143,15 +143,18 @@ def _maximal(terms: Sequence[Grouped]) -> list[Grouped]:
 
 def _cheapest_split(terms: Sequence[Grouped]) -> tuple[int, Array]:
     """How many of the terms to put in Q so as to hold the fewest numbers, and each row's set for those."""
-    sets, choices = terms[0].codes, []
+    sets = terms[0].codes
+    choices = []
     for count, term in enumerate(terms, 1):
         sets = sets if count == 1 else _connected(sets, term.codes)
-        rows, columns = np.bincount(sets), np.zeros(int(sets.max()) + 1)
-        for each in terms[:count]:
-            set_of_group = np.empty(each.groups, np.intp)
-            set_of_group[each.codes] = sets
-            columns += np.bincount(set_of_group) * (each.width // each.groups)
-        choices.append((float((rows * columns).sum()) + sum(each.width for each in terms[count:]) ** 2, count, sets))
+        rows = np.bincount(sets)
+        columns = np.zeros(int(sets.max()) + 1)
+        for included in terms[:count]:
+            set_of_group = np.empty(included.groups, np.intp)
+            set_of_group[included.codes] = sets
+            columns += np.bincount(set_of_group) * (included.width // included.groups)
+        left_out = sum(other.width for other in terms[count:])
+        choices.append((float((rows * columns).sum()) + left_out**2, count, sets))
     cells, count, sets = min(choices, key=lambda choice: choice[:2])
     if cells > MAX_CELLS + 100 * len(sets):
         raise DataError(
@@ -173,7 +176,7 @@ def _entries(terms: Sequence[Grouped], root_weights: Array) -> tuple[Array, Arra
     """`Grouped.entries` for several terms side by side."""
     starts = np.cumsum([0, *(term.width for term in terms)])
     columns, values = zip(*(term.entries(root_weights) for term in terms))
-    return np.hstack([each + start for each, start in zip(columns, starts)]), np.hstack(values)
+    return np.hstack([of_term + start for of_term, start in zip(columns, starts)]), np.hstack(values)
 
 
 def _as_sparse(terms: Sequence[Grouped], root_weights: Array) -> Any:
@@ -195,11 +198,13 @@ def _basis(terms: Sequence[Grouped], sets: Array, root_weights: Array) -> Any:
     columns, values = _entries(terms, root_weights)
     set_of_column = np.empty(sum(term.width for term in terms), np.intp)
     set_of_column[columns] = sets[:, None]
-    (row_order, row_starts, heights), (order, starts, widths) = _places(sets), _places(set_of_column)
+    row_order, row_starts, heights = _places(sets)
+    order, starts, widths = _places(set_of_column)
     place_in_set = np.empty_like(order)
     place_in_set[order] = np.arange(len(order)) - starts[set_of_column[order]]
 
-    shapes, pieces = cross_codes([heights, widths], len(heights)), []
+    shapes = cross_codes([heights, widths], len(heights))
+    pieces = []
     for alike in np.split(np.argsort(shapes, kind="stable"), np.cumsum(np.bincount(shapes))[:-1]):
         rows = row_order[row_starts[alike, None] + np.arange(heights[alike[0]])]
         blocks = np.zeros((*rows.shape, widths[alike[0]]))

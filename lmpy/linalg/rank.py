@@ -13,6 +13,7 @@ array([0, 1, 3])
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,13 @@ import scipy.linalg
 from scipy.linalg import blas, lapack
 
 from lmpy.common.blas import EPSILON, Array, invert_triangle, matmul, norms, triangulate
+from lmpy.common.errors import DataError
+from lmpy.linalg.origin import Basis, ordered_basis
 from lmpy.linalg.separate import is_joint
 from lmpy.linalg.triangle import Triangle
+
+# Past this condition number even QR has no digit to spare. Only a tol that is as extreme may go there.
+HOPELESS_CONDITION = 1e13
 
 
 class Pivoted(NamedTuple):
@@ -46,6 +52,19 @@ class Pivoted(NamedTuple):
         return self.r.take(self.kept, axis=1)
 
 
+def decide_rank(triangle: Triangle, tol: float) -> tuple[Pivoted, Basis | None, Triangle]:
+    """Set aside the aliased columns of a triangle, in the order of X.
+
+    Where variables have origins, that order may need a change of basis. So this also returns the basis, if there
+    are origins, and the whole triangle in that basis.
+    """
+    basis = ordered_basis(triangle.to_x(), norms(triangle.r)[: triangle.predictors]) if triangle.origins else None
+    if basis is None or basis.transform is None:
+        return find_rank(triangle.r, *column_sizes(triangle), tol, triangle.nobs), basis, triangle
+    r, pivoted = rank_in_order(triangle.r, basis.transform, triangle, tol, triangle.nobs)
+    return pivoted, basis, replace(triangle, r=r)
+
+
 def needed_length(length: Array, about_mean: Array | None, tol: float) -> Array:
     """The length that a column must add to the earlier ones to count.
 
@@ -59,13 +78,15 @@ def needed_length(length: Array, about_mean: Array | None, tol: float) -> Array:
 
 def column_sizes(triangle: Triangle) -> tuple[Array, Array]:
     """Each predictor's length about zero, which sets its rounding error, and its length about its mean."""
-    r, p = triangle.r, triangle.predictors
+    r = triangle.r
+    p = triangle.predictors
     length = spread = norms(r[int(triangle.intercept) : p, :p])
     if triangle.intercept:
         length = np.hypot(spread, r[0, :p] + r[0, 0] * triangle.shift[:p])
     if triangle.origins:
         # A variable was rounded at the size of its origin, and that error is multiplied by the rest of the term.
-        unshifted, length = triangle.shifted_by(0.0)[:p, :p], length.copy()
+        unshifted = triangle.shifted_by(0.0)[:p, :p]
+        length = length.copy()
         for value, (columns, margins), _ in triangle.origins.values():
             length[columns] += abs(value) * norms(matmul(unshifted, margins))
     return length, spread
@@ -80,7 +101,8 @@ def find_rank(r: Array, length: Array, spread: Array, tol: float, most: int) -> 
     needed = needed_length(length, spread, tol)
     pivoted = set_aside_aliased(r, needed, most)
     is_far = np.count_nonzero(length[1:] > 1e5 * spread[1:]) > 0
-    while is_far and tol > 1e-13 and len(kept := pivoted.kept):
+    while is_far and tol > 1e-13 and len(pivoted.kept):
+        kept = pivoted.kept
         with np.errstate(all="ignore"):
             noise = 10 * EPSILON * norms(invert_triangle(pivoted.r_kept) * length[kept, None])
         if not np.any(noise > 1):
@@ -106,7 +128,9 @@ def set_aside_aliased(r: Array, needed: Array, most: int) -> Pivoted:
         return Pivoted(np.arange(p), r[:p], r[p:, p:], np.zeros(p))
 
     first = min(most, int(np.argmin(np.append(passes, False))))
-    r, kept, ignored_length = r.copy(), list(range(first)), np.zeros(p)
+    r = r.copy()
+    kept = list(range(first))
+    ignored_length = np.zeros(p)
     for j in range(first, p):
         # Each column set aside leaves a spare row, so column j has values from row k down to row j.
         k = len(kept)
@@ -116,7 +140,8 @@ def set_aside_aliased(r: Array, needed: Array, most: int) -> Pivoted:
             _reflect(r[k : j + 1, j:])
             kept.append(j)
         else:
-            ignored_length[j], new[:] = length, 0.0
+            ignored_length[j] = length
+            new[:] = 0.0
     rank = len(kept)
     residual = triangulate(r[rank:, p:]) if is_joint(r) else norms(r[rank:, p:])[None]
     return Pivoted(np.array(kept, int), r[:rank], residual, ignored_length)
@@ -127,8 +152,24 @@ def _reflect(block: Array) -> None:
     top, tail, tau = lapack.dlarfg(len(block), block[0, 0], block[1:, 0].copy())
     direction = np.append(1.0, tail)[:, None]
     block -= tau * direction * matmul(direction.T, block)
-    block[0, 0], block[1:, 0] = top, 0.0
+    block[0, 0] = top
+    block[1:, 0] = 0.0
     block[0] *= math.copysign(1.0, top)
+
+
+def refuse_hidden_dependence(r: Array, inverse: Array, growth: list[float], tol: float) -> None:
+    """Each column can add enough to those before it, and yet together they leave nothing but rounding error."""
+    if max(growth) < HOPELESS_CONDITION:
+        return
+    if len(r) > 2 and tol * HOPELESS_CONDITION > 100:
+        with np.errstate(all="ignore"):
+            condition = np.abs(inverse * np.abs(r).max(axis=0)[:, None]).max()
+        if HOPELESS_CONDITION < condition < np.inf:
+            raise DataError(
+                f"The columns are so nearly dependent, with a condition number above {condition:.0e}, that their rank "
+                "cannot be told from rounding error. For an ordered factor of many levels, pass "
+                "contrasts=('treatment', 'treatment'); for high powers, use poly(); or raise tol."
+            )
 
 
 def condition_number(r: Array, exact: bool = True) -> float:

@@ -20,14 +20,32 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lmpy.common.blas import Array, invert_triangle, matmul, norms, solve_triangle, triangulate
+from lmpy.common.limits import MAX_JOINT_RESPONSES
 from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.separate import reduce_separately
 
 # Rounding errors may grow this much before a route is not trusted, which leaves 12 digits.
 TRUSTED_GROWTH = 1e4
 
-# In rows × columns². Below the first, QR is as quick as anything. Below the second, it is quicker
-# than going back for weak columns.
-SMALL_WORK, MODERATE_WORK = 5e6, 5e7
+# Below this many rows × columns², QR is as quick as anything.
+SMALL_WORK = 5e6
+
+# Below this many, QR is quicker than going back for weak columns.
+MODERATE_WORK = 5e7
+
+# Until the responses outnumber the predictors by this many, their cross-products add little to the work.
+FEW_RESPONSES = 32
+
+
+def reduce_rows(matrix: LazyMatrix, responses: int, method: str, rows_kept: bool) -> Array:
+    """Return the triangle R of [X, Y], by the route that suits the method and the number of responses.
+
+    The cross-products of many responses are left out if the rows are kept, since those can give them later.
+    """
+    predictors = matrix.columns - responses
+    if responses > MAX_JOINT_RESPONSES or (rows_kept and responses > predictors + FEW_RESPONSES):
+        return reduce_separately(matrix, responses)
+    return householder(matrix) if method in ("qr", "svd") else automatic(matrix)
 
 
 def triangulate_blocks(blocks: Iterable[Array], columns: int) -> Array:

@@ -17,8 +17,117 @@ import numpy as np
 
 from lmpy.common.blas import EPSILON, Array, invert_triangle, matmul, norms, solve_triangle, triangulate
 from lmpy.linalg.matrix import LazyMatrix
-from lmpy.linalg.reduce import triangulate_blocks
-from lmpy.linalg.separate import batches
+from lmpy.linalg.rank import Pivoted
+from lmpy.linalg.reduce import TRUSTED_GROWTH, triangulate_blocks
+from lmpy.linalg.separate import batches, is_joint
+from lmpy.linalg.solution import Solution
+
+# Refinement costs several passes. Past this many cells it waits until half the digits are at stake.
+CHEAP_TO_REFINE = 1e6
+SEVERE_GROWTH = 1e8
+
+
+def growth_by_column(r: Array, inverse: Array, coef: Array, residual: Array) -> list[float]:
+    """How much rounding errors are magnified in each kept column and each response.
+
+    It is much if the columns are nearly dependent, or fit the response almost exactly.
+    """
+    with np.errstate(all="ignore"):
+        unit = np.concatenate([inverse, coef / norms(residual)], axis=1) * norms(r)[:, None]
+        growth: list[float] = np.add.reduce(unit * unit).tolist()
+    return growth
+
+
+def refine_if_needed(solution: Solution, matrix: LazyMatrix, r: Array, growth: list[float]) -> None:
+    """Refine a solution in place from its rows, if rounding errors grow enough in it to be worth the cost.
+
+    `r` is the triangle of the kept columns, and `growth` is from `growth_by_column`.
+    """
+    pivoted = solution.pivoted
+    limit = _refining_limit(matrix, pivoted, max(growth))
+    if not max(growth) > limit:
+        return
+    in_columns, in_responses = np.split(np.array(growth), [solution.rank])
+    # Reduced separately, a response that needs no refinement can be left as it is.
+    joint = is_joint(solution.triangle.r)
+    chosen = np.flatnonzero((in_responses > limit) | (joint or in_columns.max() > limit))
+    places = solution.predictors + chosen
+    residual = pivoted.residual.copy()
+    refined = refine(matrix, pivoted.kept, places, r, solution.z_coef[:, chosen], solution.triangle.shift, joint)
+    solution.z_coef[:, chosen], solution.coef[:, chosen], residual[:, chosen] = refined
+    solution.pivoted = pivoted._replace(residual=residual)
+    solution.r_inverse = refine_inverse(matrix, pivoted.kept, solution.r_inverse)
+
+
+def _refining_limit(matrix: LazyMatrix, pivoted: Pivoted, growth: float) -> float:
+    """The growth of errors past which refinement is worth its cost."""
+    if growth <= TRUSTED_GROWTH or np.abs(pivoted.r).max() >= 1e280:  # Splitting a larger number overflows.
+        return np.inf
+    if matrix.rows * matrix.columns <= CHEAP_TO_REFINE:
+        return TRUSTED_GROWTH
+    return np.inf if matrix.tabulated and is_joint(pivoted.residual) else SEVERE_GROWTH
+
+
+def refine(
+    matrix: LazyMatrix, kept: Array, responses: Array, r: Array, coef: Array, shift: Array, joint: bool
+) -> tuple[Array, Array, Array]:
+    """Improve the regression of the columns `responses` of a shifted [X, Y] on the `kept`, whose triangle is `r`.
+
+    Returns
+    -------
+    The coefficients; the same for the unshifted columns; and the residuals' triangle if `joint`, or else their lengths.
+    """
+    # β is high + low, which holds it to twice the precision.
+    high = coef.copy()
+    low = np.zeros(coef.shape)
+    unit = _powers_of_two(r)
+    previous = np.full(len(responses), np.inf)
+    for _ in range(4):
+        residual, gradient = _residuals(matrix, kept, responses, high, low, unit, joint)
+        along = solve_triangle(r / unit, gradient, transpose=True)
+        size = norms(along)
+        improves = size < previous
+        previous = np.where(improves, size, 0.0)
+        high, low = _two_sum(high, low + np.where(improves, solve_triangle(r, along), 0.0))
+        # The step takes its square from the sum of squares, so a small one leaves `residual` right.
+        if np.all(~improves | (size <= math.sqrt(EPSILON) * norms(residual))):
+            break
+    unshifted = high.copy()
+    if shift.any():
+        row = np.append(-1.0, shift[kept[1:]])
+        unshifted[0] = _less_product(shift[None, responses], _Split(row[None]), high, low)[0]
+    return high, unshifted, residual
+
+
+def _residuals(
+    matrix: LazyMatrix, kept: Array, responses: Array, high: Array, low: Array, unit: Array, joint: bool
+) -> tuple[Array, Array]:
+    """The triangle of the residuals e, or their lengths; and X'e with the columns of X in units of `unit`."""
+    total, lost = np.zeros((2, *high.shape))
+    triangle = np.zeros((len(responses) if joint else 1, len(responses)))
+    for rows in matrix.slices(matrix.columns):
+        block = matrix.dense(rows)
+        x = _Split(block[:, kept])
+        for batch in [slice(None)] if joint else batches(len(responses), 4 * len(block)):
+            residual = _less_product(block[:, responses[batch]], x, high[:, batch], low[:, batch])
+            part, part_low = (g * (x.scale / unit)[:, None] for g in x.transpose_times(*residual))
+            total[:, batch], carry = _two_sum(total[:, batch], part)
+            lost[:, batch] += carry + part_low
+            if joint:
+                triangle = triangulate(residual[0], onto=triangle)
+            else:
+                triangle[0, batch] = np.hypot(triangle[0, batch], norms(residual[0]))
+    return triangle, total + lost
+
+
+def refine_inverse(matrix: LazyMatrix, kept: Array, inverse: Array) -> Array:
+    """Improve R⁻¹, and so the standard errors. X·R⁻¹ should be orthonormal, and its triangle is the error."""
+    splits = (_Split(matrix.dense(rows)[:, kept]) for rows in matrix.slices(matrix.columns))
+    blocks = (split.times(inverse, 0 * inverse)[0] for split in splits)
+    return matmul(inverse, invert_triangle(triangulate_blocks(blocks, len(kept))))
+
+
+# Arithmetic in twice the precision.
 
 
 def _powers_of_two(a: Array) -> Array:
@@ -62,64 +171,8 @@ class _Split:
         return self._product(self.high.T, self.low.T, e, e_low)
 
 
-def refine(
-    matrix: LazyMatrix, kept: Array, responses: Array, r: Array, coef: Array, shift: Array, joint: bool
-) -> tuple[Array, Array, Array]:
-    """Improve the regression of the columns `responses` of a shifted [X, Y] on the `kept`, whose triangle is `r`.
-
-    Returns
-    -------
-    The coefficients; the same for the unshifted columns; and the residuals' triangle if `joint`, or else their lengths.
-    """
-    high, low = coef.copy(), np.zeros(coef.shape)  # β, held to twice the precision.
-    unit, previous = _powers_of_two(r), np.full(len(responses), np.inf)
-    for _ in range(4):
-        residual, gradient = _residuals(matrix, kept, responses, high, low, unit, joint)
-        along = solve_triangle(r / unit, gradient, transpose=True)
-        size = norms(along)
-        improves = size < previous
-        previous = np.where(improves, size, 0.0)
-        high, low = _two_sum(high, low + np.where(improves, solve_triangle(r, along), 0.0))
-        # The step takes its square from the sum of squares, so a small one leaves `residual` right.
-        if np.all(~improves | (size <= math.sqrt(EPSILON) * norms(residual))):
-            break
-    unshifted = high.copy()
-    if shift.any():
-        row = np.append(-1.0, shift[kept[1:]])
-        unshifted[0] = _less_product(shift[None, responses], _Split(row[None]), high, low)[0]
-    return high, unshifted, residual
-
-
 def _less_product(y: Array, x: _Split, high: Array, low: Array) -> tuple[Array, Array]:
     """y − x·(high + low), as a high part and a low."""
     product, product_low = x.times(high, low)
     difference, lost = _two_sum(y, -product)
     return _two_sum(difference, lost - product_low)
-
-
-def _residuals(
-    matrix: LazyMatrix, kept: Array, responses: Array, high: Array, low: Array, unit: Array, joint: bool
-) -> tuple[Array, Array]:
-    """The triangle of the residuals e, or their lengths; and X'e with the columns of X in units of `unit`."""
-    total, lost = np.zeros((2, *high.shape))
-    triangle = np.zeros((len(responses) if joint else 1, len(responses)))
-    for rows in matrix.slices(matrix.columns):
-        block = matrix.dense(rows)
-        x = _Split(block[:, kept])
-        for batch in [slice(None)] if joint else batches(len(responses), 4 * len(block)):
-            residual = _less_product(block[:, responses[batch]], x, high[:, batch], low[:, batch])
-            part, part_low = (g * (x.scale / unit)[:, None] for g in x.transpose_times(*residual))
-            total[:, batch], carry = _two_sum(total[:, batch], part)
-            lost[:, batch] += carry + part_low
-            if joint:
-                triangle = triangulate(residual[0], onto=triangle)
-            else:
-                triangle[0, batch] = np.hypot(triangle[0, batch], norms(residual[0]))
-    return triangle, total + lost
-
-
-def refine_inverse(matrix: LazyMatrix, kept: Array, inverse: Array) -> Array:
-    """Improve R⁻¹, and so the standard errors. X·R⁻¹ should be orthonormal, and its triangle is the error."""
-    splits = (_Split(matrix.dense(rows)[:, kept]) for rows in matrix.slices(matrix.columns))
-    blocks = (split.times(inverse, 0 * inverse)[0] for split in splits)
-    return matmul(inverse, invert_triangle(triangulate_blocks(blocks, len(kept))))

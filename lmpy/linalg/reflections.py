@@ -21,7 +21,8 @@ def top_of_q(solution: Solution, z: LazyMatrix, used: Array) -> Array:
 
 def reflection_signs(top: Array, rows: int) -> Array:
     """The signs that turn a triangle with a positive diagonal into R's, from the top square of Q."""
-    reduced, signs = top.copy(), np.ones(len(top))
+    reduced = top.copy()
+    signs = np.ones(len(top))
     for j in range(len(top)):
         signs[j] = 1.0 if reduced[j, j] < -1e-14 else -1.0
         if j == rows - 1:
@@ -34,7 +35,9 @@ def reflection_signs(top: Array, rows: int) -> Array:
 
 def reflected_response(solution: Solution, z: LazyMatrix, used: Array, residuals: Array) -> Array:
     """H'y, from the weighted residuals e. It is S·Q'y, and then the rest of e − Q·v, where (Q₁ − S)·v = e₁."""
-    top, rank, values = top_of_q(solution, z, used), solution.rank, residuals[used]
+    top = top_of_q(solution, z, used)
+    rank = solution.rank
+    values = residuals[used]
     signs = reflection_signs(top, solution.nobs)
     if 0 < rank < solution.nobs:
         v = scipy.linalg.solve(top - np.diag(signs), values[:rank])

@@ -49,7 +49,8 @@ def triangulate_separately(a: Array, responses: int, onto: Array | None = None) 
     p = a.shape[1] - responses
     r = np.zeros((p + 1, a.shape[1]), order="F")
     if onto is not None:
-        r[:p], r[p, p:] = onto[:p], norms(onto[p:, p:])
+        r[:p] = onto[:p]
+        r[p, p:] = norms(onto[p:, p:])
     if not len(a):
         return r
     reflections = []
@@ -59,7 +60,8 @@ def triangulate_separately(a: Array, responses: int, onto: Array | None = None) 
             reflections.append((panel, vectors[:, panel], np.triu(factors[: panel.stop - panel.start, panel])))
     # Products this small stay in the cache, and do not wake OpenBLAS's threads, which cost more than they give.
     for batch in batches(responses, min(len(a) * max(p, 4) // 4, 2048)):
-        top, left = r[:, p:][:, batch], a[:, p:][:, batch]
+        top = r[:, p:][:, batch]
+        left = a[:, p:][:, batch]
         for panel, v, t in reflections:  # Together they are I − [I; V]·Tᵀ·[I; V]ᵀ.
             step = matmul(t.T, top[panel] + matmul(v.T, left))
             top[panel] -= step

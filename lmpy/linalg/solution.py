@@ -60,6 +60,8 @@ class Solution:
     basis: Basis | None = None
     names: Names = ()
 
+    # The problem and its rank.
+
     @property
     def kept(self) -> Array:
         return self.pivoted.kept
@@ -109,6 +111,8 @@ class Solution:
     @property
     def aliased(self) -> Array:
         return np.setdiff1d(np.arange(self.predictors), self.kept)
+
+    # The triangle, and the sums of squares that it holds.
 
     @property
     def effects(self) -> Array:
@@ -164,52 +168,7 @@ class Solution:
         """For each kept column, its length over that of what the others leave of it."""
         return norms(self.r[:, self.kept]) * norms(self.covariance_factor, axis=1)
 
-    # Absorbed factors. These are the answers where there are none, and `AbsorbedSolution` has the others.
-
-    @property
-    def has_constant(self) -> bool:
-        """Whether the model has an intercept, or absorbed factors in place of one."""
-        return self.intercept
-
-    @property
-    def absorbed_rank(self) -> int:
-        """The rank of the absorbed factors' dummies; or an upper bound, unless `rank_is_exact`."""
-        return 0
-
-    @property
-    def rank_is_exact(self) -> bool:
-        """Whether `absorbed_rank` is exact."""
-        return True
-
-    @property
-    def absorbed_levels(self) -> list[int]:
-        """The number of levels of each absorbed factor, without those whose rows have no weight."""
-        return []
-
-    def within(self, z: LazyMatrix, codes: Sequence[Array]) -> LazyMatrix:
-        """Return rows from `matrix` less their projection on the absorbed factors, whose levels are in `codes`."""
-        return z
-
-    def connected(self, codes: Sequence[Array]) -> Array:
-        """Return whether each row's combination of absorbed levels is estimable. One value stands for all the rows."""
-        return np.ones(1, bool)
-
-    def absorbed_variance(self, codes: Sequence[Array]) -> Array | None:
-        """Return the variance of each row's absorbed effects over σ², or None if it is too costly to find."""
-        return np.zeros(1)
-
-    def absorbed_projection(self, z: LazyMatrix, columns: Array) -> Array | float:
-        """Return the projection of weighted columns on the absorbed factors' dummies, on the fitted rows `z`."""
-        return 0.0
-
-    def unexplained(self, z: LazyMatrix, columns: Array) -> Array:
-        """Return (I − H)c for each column c: its residuals from the weighted rows `z` and any absorbed factors."""
-        left = columns.copy()
-        for _ in range(2):  # The second regression takes out the rounding error of the first.
-            left -= self.absorbed_projection(z, left)
-            if self.rank:
-                left -= self.q_times(z, self.q_transpose_times(z, left))
-        return left
+    # From the coefficients of Z to those of X.
 
     def moved_by(self, effects: Array) -> "Solution":
         """With R⁻¹·effects added to the coefficients."""
@@ -248,7 +207,8 @@ class Solution:
         """The solution for one of several responses."""
         p = self.predictors
         columns = np.append(np.arange(p), p + j)
-        r, shift = triangulate(self.triangle.r[:, columns]), self.triangle.shift[columns]
+        r = triangulate(self.triangle.r[:, columns])
+        shift = self.triangle.shift[columns]
         residual = norms(self.pivoted.residual[:, [j]])[None]
         return replace(
             self,
@@ -258,10 +218,13 @@ class Solution:
             coef=self.coef[:, [j]],
         )
 
+    # Aliased columns, and which combinations of the coefficients are estimable.
+
     @cached_property
     def null_space(self) -> Array:
         """For each aliased column, the combination of the columns of Z that comes to zero."""
-        r, aliased = self.pivoted.r, self.aliased
+        r = self.pivoted.r
+        aliased = self.aliased
         parts = solve_triangle(r[:, self.kept], r[:, aliased])
         lengths = norms(r)
         parts[np.abs(parts) * lengths[self.kept, None] < 1e-10 * lengths[aliased]] = 0.0
@@ -273,7 +236,8 @@ class Solution:
     def aliases(self) -> Array:
         """For each aliased column, the multiples of the kept columns of X that make it up."""
         if self.basis is not None:
-            a, v = self._from_kept, self.basis.to_x[:, self.aliased]
+            a = self._from_kept
+            v = self.basis.to_x[:, self.aliased]
             aliases = self.for_x(matmul(a, v))
             size = matmul(np.abs(self.for_x(np.eye(self.rank))), matmul(np.abs(a), np.abs(v)))
             return np.where(np.abs(aliases) <= 1e-12 * size, 0.0, aliases)
@@ -303,7 +267,8 @@ class Solution:
         estimate += combinations[:, :1] * self.triangle.y_shift if self.predictors else 0.0
         factor = matmul(shifted[:, self.kept], self.r_inverse)
         unknown = ~self.estimable(shifted, slack)
-        estimate[unknown], factor[unknown] = np.nan, np.nan
+        estimate[unknown] = np.nan
+        factor[unknown] = np.nan
         if self.basis is not None:
             self._refuse_rounded(norms(matmul(rounding[:, self.kept], np.abs(self.r_inverse)), 1), norms(factor, 1))
         return estimate, factor
@@ -323,6 +288,8 @@ class Solution:
                 "so far from zero. Subtract a typical value from each, and fit again."
             )
 
+    # Rows, whether fitted or new.
+
     def matrix(self, products: Sequence[Product], rows: int, sqrt_weights: Array | None = None) -> LazyMatrix:
         """Z for some rows of X: those rows in the solver's own basis, for the methods below."""
         if self.basis is not None:
@@ -338,7 +305,8 @@ class Solution:
 
     def fitted_and_residuals(self, z: LazyMatrix, y: Array) -> tuple[Array, Array]:
         """X·β and y − X·β for the rows of an unweighted `z`. A large mean of y costs the residuals no digits."""
-        centre, explained = self.triangle.y_shift, z.times(self.padded(self.z_coef))
+        centre = self.triangle.y_shift
+        explained = z.times(self.padded(self.z_coef))
         return explained + centre, y - centre - explained
 
     def estimable_rows(self, z: LazyMatrix, sqrt_weight: float = 1.0) -> Array:
@@ -369,6 +337,15 @@ class Solution:
         crossed = reduce(np.add, (z.transpose_times(rows, columns[rows]) for rows in z.slices()))
         return matmul(self.padded(self.r_inverse).T, crossed)
 
+    def unexplained(self, z: LazyMatrix, columns: Array) -> Array:
+        """Return (I − H)c for each column c: its residuals from the weighted rows `z` and any absorbed factors."""
+        left = columns.copy()
+        for _ in range(2):  # The second regression takes out the rounding error of the first.
+            left -= self.absorbed_projection(z, left)
+            if self.rank:
+                left -= self.q_times(z, self.q_transpose_times(z, left))
+        return left
+
     def indicator_rounding_error(self, z: LazyMatrix, chosen: Array) -> Array:
         """How long the residuals of each chosen row's indicator could come out, if they were truly zero.
 
@@ -387,6 +364,8 @@ class Solution:
         b = np.abs(matmul(self.factor_rows(z, chosen), self.r_inverse.T)) * lengths
         return 64 * EPSILON * (np.sum(b * in_other_rows, axis=1) + EPSILON * b.sum(axis=1) * self.rank)
 
+    # Fits to some of the columns.
+
     def effects_after(self, first: Array, then: Array) -> Array:
         """The effects of the columns `then`, in a fit that has the columns `first` already."""
         pivoted = self._in_order(np.concatenate([first, then]))
@@ -403,7 +382,8 @@ class Solution:
 
     def _in_order(self, columns: Array) -> Pivoted:
         """Fit these columns of X alone, in this order. Its `residual` is what it adds to that of the full fit."""
-        p, r = self.predictors, self.pivoted.r
+        p = self.predictors
+        r = self.pivoted.r
         shift_matters = self.intercept and not (len(columns) and columns[0] == 0)
         if self.basis is not None:
             z = r[:, :p] if self.basis.transform is None else np.linalg.solve(self.basis.transform.T, r[:, :p].T).T
@@ -416,3 +396,41 @@ class Solution:
         chosen = np.append(columns, np.arange(p, r.shape[1])).astype(int)
         length, spread = self._sizes
         return find_rank(self.triangle.triangulate(r[:, chosen]), length[columns], spread[columns], self.tol, self.rank)
+
+    # Absorbed factors. These are the answers where there are none, and `AbsorbedSolution` has the others.
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the model has an intercept, or absorbed factors in place of one."""
+        return self.intercept
+
+    @property
+    def absorbed_rank(self) -> int:
+        """The rank of the absorbed factors' dummies; or an upper bound, unless `rank_is_exact`."""
+        return 0
+
+    @property
+    def rank_is_exact(self) -> bool:
+        """Whether `absorbed_rank` is exact."""
+        return True
+
+    @property
+    def absorbed_levels(self) -> list[int]:
+        """The number of levels of each absorbed factor, without those whose rows have no weight."""
+        return []
+
+    def within(self, z: LazyMatrix, codes: Sequence[Array]) -> LazyMatrix:
+        """Return rows from `matrix` less their projection on the absorbed factors, whose levels are in `codes`."""
+        return z
+
+    def connected(self, codes: Sequence[Array]) -> Array:
+        """Return whether each row's combination of absorbed levels is estimable. One value stands for all the rows."""
+        return np.ones(1, bool)
+
+    def absorbed_variance(self, codes: Sequence[Array]) -> Array | None:
+        """Return the variance of each row's absorbed effects over σ², or None if it is too costly to find."""
+        return np.zeros(1)
+
+    def absorbed_projection(self, z: LazyMatrix, columns: Array) -> Array | float:
+        """Return the projection of weighted columns on the absorbed factors' dummies, on the fitted rows `z`."""
+        return 0.0

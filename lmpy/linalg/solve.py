@@ -1,13 +1,7 @@
-"""The ways to solve least squares.
+"""Least squares in four steps: centre the columns, reduce them to a triangle, decide the rank, and back-substitute.
 
-| method   | factors           | error grows with | on a rank-deficient X  |
-|----------|-------------------|------------------|------------------------|
-| qr       | X = QR            | κ                | sets columns aside     |
-| svd      | X = UDV'          | κ                | the minimum-norm β     |
-| cholesky | X'X = R'R         | κ²               | refuses                |
-| inverse  | none: (X'X)⁻¹X'y  | κ²               | refuses                |
-
-`auto` takes QR or Cholesky as the condition allows, and then refines. Every method returns a `Solution`.
+If √w·X = QR, then the β that makes Σ w·(y − Xβ)² least solves R·β = Q'·√w·y. The right side is called the *effects*.
+Reducing √w·[X, y] to its triangle gives R and the effects side by side, so Q is never made.
 The line through (0, 1), (1, 3) and (2, 5) is
 
 >>> import numpy as np
@@ -19,38 +13,31 @@ array([[1.],
        [2.]])
 """
 
-from dataclasses import replace
-
 import numpy as np
 import scipy.linalg
-from scipy.linalg import lapack
 
-from lmpy.common.blas import Array, all_finite, invert_triangle, matmul, norms, solve_triangle
+from lmpy.common.blas import Array, all_finite, invert_triangle, matmul, solve_triangle
 from lmpy.common.errors import DataError
-from lmpy.common.limits import MAX_JOINT_RESPONSES
-from lmpy.linalg import reduce
-from lmpy.linalg.centring import choose_origins, choose_shift, measured_from
+from lmpy.linalg.centring import centre
 from lmpy.linalg.dummies import dummy_origins
 from lmpy.linalg.matrix import LazyMatrix
-from lmpy.linalg.origin import Origins, ordered_basis
+from lmpy.linalg.methods import by_other_method
+from lmpy.linalg.origin import Origins
 from lmpy.linalg.products import Names
-from lmpy.linalg.rank import Pivoted, column_sizes, condition_number, find_rank, rank_in_order
-from lmpy.linalg.refine import refine, refine_inverse
-from lmpy.linalg.separate import is_joint, reduce_separately
+from lmpy.linalg.rank import decide_rank, refuse_hidden_dependence
+from lmpy.linalg.reduce import reduce_rows
+from lmpy.linalg.refine import growth_by_column, refine_if_needed
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.triangle import Triangle
 
-# X'X squares the condition number. Past this one, fewer than six digits would be right.
-NORMAL_EQUATIONS_LIMIT = 1e5
 
-# Past this one even QR has no digit to spare. Only a tol that is as extreme may go there.
-HOPELESS_CONDITION = 1e13
-
-# Refinement costs several passes. Past this many cells it waits until half the digits are at stake.
-CHEAP_TO_REFINE, SEVERE_GROWTH = 1e6, 1e8
-
-# Until the responses outnumber the predictors by this many, their cross-products add little to the work.
-FEW_RESPONSES = 32
+def least_squares(matrix: LazyMatrix, responses: int, intercept: bool, method: str, tol: float) -> Solution:
+    """Find the β that makes Σ w·(y − Xβ)² least, given √w·[X, Y]."""
+    triangle = to_triangle(matrix, responses, intercept, method, rows_kept=True)
+    solution = solve(triangle, method, tol, matrix, matrix.names)
+    if solution.rank < solution.predictors:
+        return _retry_centred_on_dummies(matrix, solution, method)
+    return solution
 
 
 def to_triangle(
@@ -61,128 +48,82 @@ def to_triangle(
     origins: Origins | None = None,
     rows_kept: bool = False,
 ) -> Triangle:
-    """Centre √w·[X, Y] in place where that helps, and reduce it to its triangle.
-
-    The cross-products of many responses are left out if the rows are kept, since those can give them later.
-    """
-    is_many = rows_kept and responses > FEW_RESPONSES + matrix.columns - responses
-    weights = matrix.sqrt_weights
-    rows = matrix.rows if weights is None else int(np.count_nonzero(weights))
+    """Centre √w·[X, Y] in place where that helps, and reduce it to its triangle."""
     with np.errstate(over="ignore", invalid="ignore"):
-        origins = origins or choose_origins(matrix, intercept)
-        if origins:
-            matrix.set_terms(measured_from(origins, matrix.terms, matrix.names))
-        shift = choose_shift(matrix) if intercept else np.zeros(matrix.columns)
-        matrix.shift = shift if np.count_nonzero(shift) else None
-        if is_many or responses > MAX_JOINT_RESPONSES:
-            r = reduce_separately(matrix, responses)
-        else:
-            r = reduce.householder(matrix) if method in ("qr", "svd") else reduce.automatic(matrix)
+        shift, origins = centre(matrix, intercept, origins)
+        r = reduce_rows(matrix, responses, method, rows_kept)
     if not all_finite(r):
         raise DataError("A product of variables or weights overflows. Rescale the largest of them.")
-    return Triangle(r, shift, rows, responses, intercept, origins)
-
-
-def least_squares(matrix: LazyMatrix, responses: int, intercept: bool, method: str, tol: float) -> Solution:
-    """The β that minimises Σ w·(y − Xβ)², given √w·[X, Y].
-
-    If a column of a hand-coded X is dropped only because it is far from zero, it is centred and the fit is repeated.
-    """
-    triangle = to_triangle(matrix, responses, intercept, method, rows_kept=True)
-    solution = solve(triangle, method, tol, matrix, matrix.names)
-    if solution.rank < solution.predictors and (origins := dummy_origins(matrix, solution)):
-        matrix = LazyMatrix(matrix.terms, matrix.rows, matrix.sqrt_weights, names=matrix.names)
-        triangle = to_triangle(matrix, responses, intercept, method, origins, rows_kept=True)
-        return solve(triangle, method, tol, matrix, matrix.names)
-    return solution
+    return Triangle(r, shift, matrix.nobs, responses, intercept, origins)
 
 
 def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None = None, names: Names = ()) -> Solution:
-    """Solve from the triangle, and from the rows that it came from where they are still at hand.
+    """Decide the rank of a triangle and back-substitute. If its rows are at hand in `matrix`, they refine the answer.
 
     The solution needs the `names` of the variables in each term only to work on other rows.
     """
-    if not triangle.nobs:
-        raise DataError("No rows are left to fit: the weights are all zero.")
-    basis = ordered_basis(triangle.to_x(), norms(triangle.r)[: triangle.predictors]) if triangle.origins else None
-    if basis is None or basis.transform is None:
-        in_basis, pivoted = triangle, find_rank(triangle.r, *column_sizes(triangle), tol, triangle.nobs)
-    else:
-        r, pivoted = rank_in_order(triangle.r, basis.transform, triangle, tol, triangle.nobs)
-        in_basis = replace(triangle, r=r)
-        if matrix is not None:
-            matrix.transform = basis.transform
-    r, effects = pivoted.r_kept, pivoted.r[:, triangle.predictors :]
-    if method in ("cholesky", "inverse") and triangle.predictors:
-        rows = matrix or LazyMatrix([(in_basis.r,)], len(triangle.r))
-        coef, inverse = _normal_equations(rows, in_basis, pivoted, method)
-    elif method == "svd" and len(r):
-        coef, inverse = _singular_values(r, effects)
-    else:
-        coef, inverse = solve_triangle(r, effects), invert_triangle(r)
+    require_rows(triangle.nobs)
+    pivoted, basis, in_basis = decide_rank(triangle, tol)
+    if matrix is not None and basis is not None:
+        matrix.transform = basis.transform
 
-    by_column = _error_growth(pivoted, r, inverse, coef)
-    growth = max(by_column.tolist())
-    if not growth < HOPELESS_CONDITION:
-        _refuse_hidden_dependence(r, inverse, tol)
-    unshifted = coef.copy()
-    if len(r) and np.count_nonzero(triangle.shift):
-        unshifted[0] += triangle.y_shift - matmul(triangle.shift[None, pivoted.kept], coef)[0]
-    if method == "auto" and matrix is not None and growth > (limit := _refining_limit(matrix, pivoted, growth)):
-        # Reduced separately, a response that needs no refinement can be left as it is.
-        joint = is_joint(triangle.r)
-        chosen = np.flatnonzero((by_column[len(r) :] > limit) | (joint or by_column[: len(r)].max() > limit))
-        residual, places = pivoted.residual.copy(), triangle.predictors + chosen
-        refined = refine(matrix, pivoted.kept, places, r, coef[:, chosen], triangle.shift, joint)
-        coef[:, chosen], unshifted[:, chosen], residual[:, chosen] = refined
-        pivoted, inverse = pivoted._replace(residual=residual), refine_inverse(matrix, pivoted.kept, inverse)
-    if len(r) == triangle.nobs:
-        pivoted = pivoted._replace(residual=np.zeros_like(pivoted.residual))
-    solution = Solution(triangle, tol, pivoted, inverse, coef, unshifted, basis, names)
+    r = pivoted.r_kept
+    effects = pivoted.r[:, triangle.predictors :]
+    if method in ("auto", "qr"):
+        z_coef = solve_triangle(r, effects)
+        r_inverse = invert_triangle(r)
+    else:
+        z_coef, r_inverse = by_other_method(method, in_basis, pivoted, matrix)
+
+    growth = growth_by_column(r, r_inverse, z_coef, pivoted.residual)
+    refuse_hidden_dependence(r, r_inverse, growth, tol)
+    coef = _undo_shift(z_coef, triangle, pivoted.kept)
+    solution = Solution(triangle, tol, pivoted, r_inverse, z_coef, coef, basis, names)
+    if method == "auto" and matrix is not None:
+        refine_if_needed(solution, matrix, r, growth)
+    if solution.rank == triangle.nobs:
+        zero_residuals(solution)
     if basis is not None:
-        level = np.eye(len(r), 1) * triangle.y_shift  # The intercept has the responses' shift.
-        solution.coef = solution.for_x(coef + level)
+        solution.coef = _undo_origins(solution)
     return solution
 
 
-def _refuse_hidden_dependence(r: Array, inverse: Array, tol: float) -> None:
-    """Each column can add enough to those before it, and yet together they leave nothing but rounding error."""
-    if len(r) > 2 and tol * HOPELESS_CONDITION > 100:
-        with np.errstate(all="ignore"):
-            growth = np.abs(inverse * np.abs(r).max(axis=0)[:, None]).max()
-        if HOPELESS_CONDITION < growth < np.inf:
-            raise DataError(
-                f"The columns are so nearly dependent, with a condition number above {growth:.0e}, that their rank "
-                "cannot be told from rounding error. For an ordered factor of many levels, pass "
-                "contrasts=('treatment', 'treatment'); for high powers, use poly(); or raise tol."
-            )
+def require_rows(nobs: int) -> None:
+    """Refuse a problem in which no row has any weight."""
+    if not nobs:
+        raise DataError("No rows are left to fit: the weights are all zero.")
 
 
-def _error_growth(pivoted: Pivoted, r: Array, inverse: Array, coef: Array) -> Array:
-    """How much rounding errors are magnified in each kept column and each response.
-
-    It is much if the columns are nearly dependent, or fit the response almost exactly.
-    """
-    with np.errstate(all="ignore"):
-        unit = np.concatenate([inverse, coef / norms(pivoted.residual)], axis=1) * norms(r)[:, None]
-        return np.add.reduce(unit * unit)
+def _undo_shift(z_coef: Array, triangle: Triangle, kept: Array) -> Array:
+    """Return the coefficients of the unshifted columns. Only the intercept changes."""
+    coef = z_coef.copy()
+    if len(kept) and np.count_nonzero(triangle.shift):
+        coef[0] += triangle.y_shift - matmul(triangle.shift[None, kept], z_coef)[0]
+    return coef
 
 
-def _refining_limit(matrix: LazyMatrix, pivoted: Pivoted, growth: float) -> float:
-    """The growth of errors past which refinement is worth its cost."""
-    if growth <= reduce.TRUSTED_GROWTH or np.abs(pivoted.r).max() >= 1e280:  # Splitting a larger number overflows.
-        return np.inf
-    if matrix.rows * matrix.columns <= CHEAP_TO_REFINE:
-        return reduce.TRUSTED_GROWTH
-    return np.inf if matrix.tabulated and is_joint(pivoted.residual) else SEVERE_GROWTH
+# Rare cases.
 
 
-def _singular_values(r: Array, effects: Array) -> tuple[Array, Array]:
-    """X = QR = (QU)DV', so β = VD⁻¹U'Q'y. Columns of unit length keep their units out of the error."""
-    lengths = norms(r)
-    u, d, vt = scipy.linalg.svd(r / lengths)
-    inverse = vt.T / d / lengths[:, None]
-    return matmul(inverse, matmul(u.T, effects)), inverse
+def _undo_origins(solution: Solution) -> Array:
+    """Return the coefficients of X, for a problem in which some variables were measured from their middles."""
+    level = np.eye(solution.rank, 1) * solution.triangle.y_shift  # The intercept has the responses' shift.
+    return solution.for_x(solution.z_coef + level)
+
+
+def zero_residuals(solution: Solution) -> None:
+    """Clear the residuals of a fit that has a parameter for every row, since they are only rounding error."""
+    solution.pivoted = solution.pivoted._replace(residual=np.zeros_like(solution.pivoted.residual))
+
+
+def _retry_centred_on_dummies(matrix: LazyMatrix, solution: Solution, method: str) -> Solution:
+    """Fit again if a column of a hand-coded X was dropped only for being far from zero, or else return `solution`."""
+    origins = dummy_origins(matrix, solution)
+    if not origins:
+        return solution
+    matrix = LazyMatrix(matrix.terms, matrix.rows, matrix.sqrt_weights, names=matrix.names)
+    triangle = to_triangle(matrix, solution.triangle.responses, solution.intercept, method, origins, rows_kept=True)
+    return solve(triangle, method, solution.tol, matrix, matrix.names)
 
 
 def minimum_norm(solution: Solution) -> Array:
@@ -193,27 +134,3 @@ def minimum_norm(solution: Solution) -> Array:
     if not solution.rank:
         return solution.padded(solution.coef)
     return matmul(scipy.linalg.pinv(solution.beside_identity(solution.aliases), rtol=0.0), solution.coef)
-
-
-def _normal_equations(matrix: LazyMatrix, triangle: Triangle, pivoted: Pivoted, method: str) -> tuple[Array, Array]:
-    """Solve X'Xβ = X'y, for columns of unit length."""
-    p = triangle.predictors
-    lengths = norms(triangle.r)
-    lengths[lengths == 0] = 1.0
-    kappa = condition_number(triangle.r[:p, :p] / lengths[:p]) if len(pivoted.kept) == p else np.inf
-    if kappa > NORMAL_EQUATIONS_LIMIT:
-        raise DataError(
-            f"method={method!r} squares the condition number of X, which is {kappa:.3g} even after centring "
-            "and scaling, so its answer would be mostly rounding error. Use method='qr', or method='svd' "
-            "for the minimum-norm coefficients."
-        )
-    blocks = (matrix.dense(rows) / lengths for rows in matrix.slices(matrix.columns))
-    gram = sum((matmul(block[:, :p].T, block) for block in blocks), np.zeros((p, len(lengths))))
-    if method == "cholesky":
-        factor = lapack.dpotrf(gram[:, :p])[0]
-        coef = solve_triangle(factor, solve_triangle(factor, gram[:, p:], transpose=True))
-        inverse = invert_triangle(factor)
-    else:
-        explicit = scipy.linalg.inv(gram[:, :p])
-        coef, inverse = matmul(explicit, gram[:, p:]), scipy.linalg.cholesky(explicit, lower=True)
-    return coef * lengths[p:] / lengths[:p, None], inverse / lengths[:p, None]

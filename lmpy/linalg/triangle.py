@@ -81,9 +81,12 @@ class Triangle:
         """The triangle for other origins. Moving one down by c multiplies X by I + c·D."""
         if not origins and not self.origins:
             return self
-        r, shift, p, first = self.r.copy(), self.shift.copy(), self.predictors, int(self.intercept)
+        r = self.r.copy()
+        shift = self.shift.copy()
+        p = self.predictors
+        first = int(self.intercept)
         for key, (_, (columns, margins), _) in {**self.origins, **origins}.items():
-            before, after = (each[key].value if key in each else 0.0 for each in (self.origins, origins))
+            before, after = (side[key].value if key in side else 0.0 for side in (self.origins, origins))
             # Multiples of the intercept go into the shift, where they round nothing else.
             r[:, columns] += (before - after) * matmul(r[:, first:p], margins[first:])
             shift[columns] += (before - after) * (matmul(shift[None, :p], margins)[0] + first * margins[0])
@@ -116,11 +119,15 @@ class Triangle:
         X_new = X_old·M holds whatever the variables are measured from, so an origin stays if both models allow it.
         """
         old_origins, new_origins = self._shared_origins(change, intercept)
-        old, m, p = self.measured_from(old_origins), change.matrix, self.predictors
+        old = self.measured_from(old_origins)
+        m = change.matrix
+        p = self.predictors
         if intercept and self.intercept:
-            r, shift = old.r, np.append(old.x_shift @ m, old.y_shift)
+            r = old.r
+            shift = np.append(old.x_shift @ m, old.y_shift)
         else:
-            r, shift = old.shifted_by(0.0), np.zeros(m.shape[1] + self.responses)
+            r = old.shifted_by(0.0)
+            shift = np.zeros(m.shape[1] + self.responses)
         r = self.triangulate(np.hstack([matmul(r[:, :p], m), r[:, p:]]))
         return replace(self, r=r, shift=shift, intercept=intercept, origins=new_origins)
 
@@ -135,6 +142,9 @@ class Triangle:
                     values = {(name, j): by for j, by in enumerate(self.shift[place]) if by} | values
         in_old, in_new = {}, {}
         for (name, j), value in values.items():
-            if (new := derivatives(change.new, name)) and (old := derivatives(change.old, name)):
-                in_old[name, j], in_new[name, j] = Origin(value, old[j]), Origin(value, new[j])
+            new = derivatives(change.new, name)
+            old = derivatives(change.old, name) if new else []
+            if old:
+                in_old[name, j] = Origin(value, old[j])
+                in_new[name, j] = Origin(value, new[j])
         return in_old, in_new

@@ -25,7 +25,8 @@ def leaks(source):
 
 
 def test_no_other_folder_reads_the_solvers_working():
-    paths = [path for path in PACKAGE.rglob("*.py") if PACKAGE / "linalg" not in path.parents]
+    # A saved fit must keep the working, so storage may read it too.
+    paths = [path for path in PACKAGE.rglob("*.py") if path.relative_to(PACKAGE).parts[0] not in ("linalg", "storage")]
     assert paths
     assert [(path.name, leak) for path in paths for leak in leaks(path.read_text(encoding="utf-8"))] == []
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from lmpy import lm
-from lmpy.linalg import matrix, reduce, solve
+from lmpy.linalg import matrix, reduce, refine
 
 from ..strategies import formulas, options, seeds, tables
 from ..support import assert_same_fit, simulated
@@ -21,7 +21,7 @@ from ..support import assert_same_fit, simulated
 # A generated formula may repeat a variable.
 pytestmark = pytest.mark.filterwarnings("ignore:.*crossed with itself")
 
-CROSS_PRODUCTS = [(reduce, "SMALL_WORK", 0), (solve, "CHEAP_TO_REFINE", 0)]
+CROSS_PRODUCTS = [(reduce, "SMALL_WORK", 0), (refine, "CHEAP_TO_REFINE", 0)]
 WEAK_COLUMNS = [*CROSS_PRODUCTS, (reduce, "MODERATE_WORK", 0)]
 ROUTES = {
     "Householder, refined": [],

@@ -1,7 +1,4 @@
-"""Effects that a fit did not need: those of further columns, and its own with other levels as the baselines.
-
-The average of the absorbed effects over the fitted rows.
-"""
+"""The absorbed effects as results report them: with other levels as the baselines, or averaged over the rows."""
 
 from collections.abc import Sequence
 
@@ -15,7 +12,7 @@ from lmpy.linalg.absorb.solution import AbsorbedSolution
 def effects_in_order(solution: AbsorbedSolution, orders: Sequence[Array]) -> list[Array]:
     """Each factor's effects, as from treatment dummies for its levels in the given order."""
     tables = solution.tables
-    order = np.concatenate([place.start + own for place, own in zip(tables.places, orders)])
+    order = np.concatenate([place.start + levels for place, levels in zip(tables.places, orders)])
     effects = np.nan_to_num(np.vstack(solution.factor_effects))[order]
     effects = as_treatment(effects, solution.links.null.tocsr()[order], tables.sizes)
     effects[tables.counts[order] == 0] = np.nan
@@ -27,7 +24,8 @@ def proportional_effect(solution: AbsorbedSolution) -> tuple[Array, float]:
 
     It is always estimable, since it is an average of fitted rows.
     """
-    total, p = solution.tables.total_weight, solution.predictors
+    total = solution.tables.total_weight
+    p = solution.predictors
     means = solution.tables.counts @ solution.column_effects / total + solution.shift
     if solution.basis is not None:
         means[:p] = means[:p] @ solution.basis.to_x + solution.constant

@@ -33,8 +33,11 @@ TOLERANCE = 1e-13
 # A factorisation of fewer operations than this is quicker than iterating.
 QUICK_WORK = 2e8
 
-# The iterations to try before a factorisation that may be slow, and the most operations to spend on one.
-PATIENCE, MOST_WORK = 1000, 3e12
+# The iterations to try before a factorisation that may be slow.
+PATIENCE = 1000
+
+# The most operations to spend on a factorisation.
+MOST_WORK = 3e12
 
 # An S that may have this many entries, and several times those of C, is not made unless it has to be.
 LARGE_SCHUR = 2_000_000
@@ -60,14 +63,16 @@ class Equations:
     """
 
     def __init__(self, tables: Tables, redundant: Array, is_exact: bool = True) -> None:
-        self.tables, self.is_exact = tables, is_exact
+        self.tables = tables
+        self.is_exact = is_exact
         self.is_free = ~np.isin(tables.rest, redundant)
         self._avoids_s = tables.schur_size > LARGE_SCHUR + 4 * tables.cross.size
         self._factorised: Operator | None = None
 
     def solve(self, totals: Array) -> Array:
         """The effects, with a row for each level."""
-        tables, rest = self.tables, self.tables.rest
+        tables = self.tables
+        rest = self.tables.rest
         effects = np.zeros_like(totals)
         means = np.multiply(totals[tables.eliminated], tables.reciprocals, out=effects[tables.eliminated])
         if self.is_free.any():
@@ -79,7 +84,8 @@ class Equations:
 
     def inverse(self) -> Array:
         """S⁻¹ as an array, with zeros for the levels that are not free."""
-        s, inverse = self._s.toarray(), np.zeros((len(self.is_free),) * 2)
+        s = self._s.toarray()
+        inverse = np.zeros((len(self.is_free),) * 2)
         if len(s):
             r, failed = lapack.dpotrf(s)
             if failed:
@@ -103,7 +109,8 @@ class Equations:
         scale = np.ldexp(1.0, np.frexp(np.abs(right).max(axis=0))[1])
         right = right / scale * self.is_free[:, None]
         if self._avoids_s:
-            if (found := self._without_s(right)) is not None:
+            found = self._without_s(right)
+            if found is not None:
                 return found * scale
             self._avoids_s = False
         solution = np.zeros(right.shape)
@@ -112,7 +119,8 @@ class Equations:
 
     def _without_s(self, right: Array) -> Array | None:
         """Iterate on C itself. Levels that meet so many others are seldom linked weakly."""
-        tables, is_free = self.tables, self.is_free[:, None]
+        tables = self.tables
+        is_free = self.is_free[:, None]
         counts = np.where(is_free, tables.counts[tables.rest, None], 1.0)
 
         def times_s(v: Array) -> Array:
@@ -127,9 +135,11 @@ class Equations:
         return found
 
     def _with_s(self, right: Array) -> Array:
-        s, found = self._s, None
+        s = self._s
+        found = None
         if self._factorised is None:
-            (order, work), diagonal = _banded_order(s), s.diagonal()[:, None]
+            order, work = _banded_order(s)
+            diagonal = s.diagonal()[:, None]
             if work > QUICK_WORK:
                 steps = PATIENCE if work < MOST_WORK else 20 * PATIENCE
                 found = conjugate_gradients(s.dot, lambda r: r / diagonal, right, steps)
@@ -174,7 +184,8 @@ def conjugate_gradients(times_s: Operator, precondition: Operator, right: Array,
     def dot(a: Array, b: Array) -> Array:
         return np.einsum("ij,ij->j", a, b)
 
-    solution, residual = np.zeros_like(right), right.copy()
+    solution = np.zeros_like(right)
+    residual = right.copy()
     direction = precondition(residual)
     size = dot(residual, direction)
     target = TOLERANCE**2 * size
@@ -187,6 +198,7 @@ def conjugate_gradients(times_s: Operator, precondition: Operator, right: Array,
         solution += step * direction
         residual -= step * image
         improved = precondition(residual)
-        size, previous = dot(residual, improved), size
+        previous = size
+        size = dot(residual, improved)
         direction = improved + np.divide(size, previous, out=np.zeros_like(size), where=is_active) * direction
     return None

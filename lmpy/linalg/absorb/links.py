@@ -11,24 +11,7 @@ Here two workers never leave their firms, and the four dummies have rank 2:
 >>> find_links(cross_tabulate(codes, [2, 2], None), codes).rank
 2
 
-Further factors are left to `cycles.py`. No decision depends on the weights, or on how well the equations are solved.
-
-The null space that a third factor and any later ones add to that of the two largest.
-
-Suppose that D·v = 0, for workers, firms and years. Two rows of one worker then give an equation without the worker:
-
-    v[firm] − v[other firm] + v[year] − v[other year] = 0.
-
-Along a spanning tree of the firms, those equations write each firm's v as a sum of the years'. Every other
-equation closes a cycle, and becomes a condition on the years alone, in whole numbers. What meets all the conditions
-is the null space. If the firm changes with the year, then no year can be told from its firm:
-
->>> import numpy as np
->>> from lmpy.linalg.absorb.links import further_null_space
->>> worker, firm = np.array([0, 0, 1, 1, 2, 2]), np.array([0, 1, 0, 1, 0, 1])
->>> null, redundant = further_null_space([worker, firm, firm], [3, 2, 2], 0, 1)
->>> len(redundant)
-2
+No decision depends on the weights, or on how well the equations are solved.
 """
 
 from collections.abc import Sequence
@@ -45,6 +28,9 @@ from lmpy.linalg.absorb.tables import Tables, table, times
 
 # The rank is exact if the factors after the two largest have at most this many levels in all.
 EXACT_LEVELS = 2000
+
+# How many conditions to take in at a time. A few rows usually say all that the others do.
+BATCH = 8000
 
 
 @dataclass
@@ -73,7 +59,9 @@ def find_links(tables: Tables, codes: Sequence[Array] | None = None) -> Links:
 
     Without them it comes from the tables alone, which suits one large factor beside small ones.
     """
-    sizes, places, levels = tables.sizes, tables.places, len(tables.counts)
+    sizes = tables.sizes
+    places = tables.places
+    levels = len(tables.counts)
     first, *others = np.argsort([-size for size in sizes], kind="stable").tolist()
     empty = places[first].start + np.flatnonzero(tables.counts[places[first]] == 0)
     parts = [(sparse.csc_array((np.ones(len(empty)), (empty, np.arange(len(empty)))), (levels, len(empty))), empty)]
@@ -111,7 +99,9 @@ def _connected_sets(tables: Tables, i: int, j: int, pairs: Any) -> tuple[Any, Ar
     # Link each level of j to the first that shares a level of i with it. That graph is small, and has the same sets.
     used = np.flatnonzero(tables.counts[tables.places[i]])
     if isinstance(pairs, np.ndarray) and pairs[:1000].all(axis=1).any():  # One level meets all, as with years.
-        sets, of_j, of_i = 1, np.zeros(pairs.shape[1], int), np.zeros(len(used), int)
+        sets = 1
+        of_j = np.zeros(pairs.shape[1], int)
+        of_i = np.zeros(len(used), int)
     else:
         pairs = sparse.csr_array(pairs)
         anchors = pairs.indices[pairs.indptr[used]]
@@ -148,8 +138,7 @@ def tidied(null: Any) -> Any:
     return null
 
 
-# How many conditions to take in at a time. A few rows usually say all that the others do.
-BATCH = 8000
+# A third factor, and any later ones.
 
 
 def gram_null_space(gram: Array, scale: Array) -> tuple[Array, Array]:
@@ -167,9 +156,28 @@ def gram_null_space(gram: Array, scale: Array) -> tuple[Array, Array]:
 
 
 def further_null_space(codes: Sequence[Array], sizes: Sequence[int], first: int, second: int) -> tuple[Any, Array]:
-    """Null vectors and a redundant level for each, numbered among the levels of all but the `first` factor."""
+    """Return the null vectors that further factors add to those of the two largest, and a redundant level for each.
+
+    The levels are numbered among those of all but the `first` factor.
+
+    Suppose that D·v = 0, for workers, firms and years. Two rows of one worker then give an equation without the worker:
+
+        v[firm] − v[other firm] + v[year] − v[other year] = 0.
+
+    Along a spanning tree of the firms, those equations write each firm's v as a sum of the years'. Every other
+    equation closes a cycle, and becomes a condition on the years alone, in whole numbers. What meets all the conditions
+    is the null space. If the firm changes with the year, then no year can be told from its firm:
+
+    >>> import numpy as np
+    >>> from lmpy.linalg.absorb.links import further_null_space
+    >>> worker, firm = np.array([0, 0, 1, 1, 2, 2]), np.array([0, 1, 0, 1, 0, 1])
+    >>> null, redundant = further_null_space([worker, firm, firm], [3, 2, 2], 0, 1)
+    >>> len(redundant)
+    2
+    """
     further = [i for i in range(len(sizes)) if i not in (first, second)]
-    rows, width = len(codes[first]), sum(sizes[i] for i in further)
+    rows = len(codes[first])
+    width = sum(sizes[i] for i in further)
     starts = dict(zip(further, np.cumsum([0, *(sizes[i] for i in further)]).tolist()))
     anchor = np.zeros(sizes[first], int)  # Every row is compared with one row of its level.
     anchor[codes[first]] = np.arange(rows)
@@ -178,7 +186,8 @@ def further_null_space(codes: Sequence[Array], sizes: Sequence[int], first: int,
         """The further dummies of these rows, less those of their anchors."""
         ends = (chosen, anchor[codes[first][chosen]])
         columns = np.concatenate([starts[i] + codes[i][end] for end in ends for i in further])
-        signs, at = np.repeat([1.0, -1.0], len(columns) // 2), np.tile(np.arange(len(chosen)), 2 * len(further))
+        signs = np.repeat([1.0, -1.0], len(columns) // 2)
+        at = np.tile(np.arange(len(chosen)), 2 * len(further))
         return sparse.csr_array((signs, (at, columns)), (len(chosen), width))
 
     here = codes[second]
@@ -189,7 +198,8 @@ def further_null_space(codes: Sequence[Array], sizes: Sequence[int], first: int,
     while np.any(parent != parent[parent]):  # Each round doubles how far towards the root the sums reach.
         paths, parent = paths + paths[parent], parent[parent]
 
-    gram, chosen = np.zeros((width, width)), np.arange(rows)
+    gram = np.zeros((width, width))
+    chosen = np.arange(rows)
     generator = np.random.default_rng(0)
     while len(chosen):
         chosen = generator.choice(chosen, BATCH) if len(chosen) > BATCH else chosen
@@ -205,8 +215,8 @@ def further_null_space(codes: Sequence[Array], sizes: Sequence[int], first: int,
         chosen = np.setdiff1d(failed, chosen)
 
     before = sum(sizes[i] for i in further if i < second)
-    own = sparse.csr_array(null)
-    whole = sparse.vstack([own[:before], paths @ own, own[before:]], "csr")
+    of_further = sparse.csr_array(null)
+    whole = sparse.vstack([of_further[:before], paths @ of_further, of_further[before:]], "csr")
     return whole, redundant + sizes[second] * (redundant >= before)
 
 

@@ -30,17 +30,16 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from lmpy.common.blas import Array, matmul, triangulate
-from lmpy.common.errors import DataError
 from lmpy.linalg.absorb.equations import Equations, not_converged
 from lmpy.linalg.absorb.links import Links, find_links
-from lmpy.linalg.absorb.reduce import reduce_within
 from lmpy.linalg.absorb.solution import AbsorbedSolution
-from lmpy.linalg.absorb.solve import absorbed_solution, centred, relative_ranges
+from lmpy.linalg.absorb.solve import absorb, absorbed_solution, count_levels, relative_ranges
 from lmpy.linalg.absorb.tables import Tables, cross_tabulate, diagonal_matrix, times
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Layout, Origin, Origins, derivatives, layout_of
 from lmpy.linalg.products import Coded
 from lmpy.linalg.separate import is_joint, triangulate_separately
+from lmpy.linalg.solve import require_rows
 from lmpy.linalg.triangle import Recoding, Triangle
 
 
@@ -93,26 +92,26 @@ class AbsorbedRows:
             return self
         m = np.eye(self.triangle.predictors + 1)
         for key, (_, (columns, margins), _) in {**self.origins, **origins}.items():
-            before, after = (each[key].value if key in each else 0.0 for each in (self.origins, origins))
+            before, after = (side[key].value if key in side else 0.0 for side in (self.origins, origins))
             m[:, columns] += (before - after) * matmul(m, margins)
         return replace(self._times(m[:, 1:]), origins=origins)
 
     def recoded(self, change: Recoding) -> "AbsorbedRows":
         """The part for another coding of [1, X]. An origin stays if the new terms have its margins before it."""
         in_products = {name for term in change.new if len(term) > 1 for name in term}
-        ranges, origins = {name: ends for name, ends in self.ranges.items() if name in in_products}, {}
+        ranges = {name: ends for name, ends in self.ranges.items() if name in in_products}
+        origins = {}
         for (name, j), origin in self.origins.items():
-            if name in ranges and (new := derivatives(change.new, name)):
-                columns, margins = new[j]
-                if all(not margin[column:].any() for column, margin in zip(columns, margins.T)):
-                    origins[name, j] = Origin(origin.value, new[j])
+            new = derivatives(change.new, name) if name in ranges else []
+            if new and new[j].has_margins_first:
+                origins[name, j] = Origin(origin.value, new[j])
         part = self.measured_from({key: self.origins[key] for key in origins})._times(change.matrix[:, 1:])
         return replace(part, layout=change.new, origins=origins, ranges=ranges)
 
     def solve(self, method: str, tol: float) -> "MergedSolution":
-        if not self.triangle.nobs:
-            raise DataError("No rows are left to fit: the weights are all zero.")
-        names, variation = [tuple(term) for term in self.layout[1:]], relative_ranges(self._extremes(), slice(None))
+        require_rows(self.triangle.nobs)
+        names = [tuple(term) for term in self.layout[1:]]
+        variation = relative_ranges(self._extremes(), slice(None))
         solution = absorbed_solution(
             self.triangle,
             self.tables,
@@ -134,8 +133,8 @@ class AbsorbedRows:
             ranges[name][:, j] -= origin.value
         terms = [
             [
-                ranges.get(name, np.zeros((2, each))) if isinstance(each, int) else Coded(np.zeros(2, int), each)
-                for name, each in term.items()
+                ranges.get(name, np.zeros((2, part))) if isinstance(part, int) else Coded(np.zeros(2, int), part)
+                for name, part in term.items()
             ]
             for term in self.layout[1:]
         ]
@@ -149,32 +148,32 @@ class MergedSolution(AbsorbedSolution):
     part: AbsorbedRows
 
     def response(self, j: int) -> "MergedSolution":
-        part, columns = self.part, np.append(np.arange(self.predictors), self.predictors + j)
-        r, effects, shift = triangulate(part.triangle.r[:, columns]), part.effects[:, columns], part.shift[columns]
+        part = self.part
+        columns = np.append(np.arange(self.predictors), self.predictors + j)
+        r = triangulate(part.triangle.r[:, columns])
+        effects = part.effects[:, columns]
+        shift = part.shift[columns]
         triangle = Triangle(r, np.zeros(len(columns)), self.nobs, 1, False)
-        own = replace(part, effects=effects, shift=shift, triangle=triangle)
-        return replace(cast(MergedSolution, super().response(j)), part=own)
+        alone = replace(part, effects=effects, shift=shift, triangle=triangle)
+        return replace(cast(MergedSolution, super().response(j)), part=alone)
 
 
 def reduce_part(
     matrix: LazyMatrix, responses: int, codes: Sequence[Array], sizes: Sequence[int], method: str
 ) -> AbsorbedRows:
     """Reduce some rows of √w·[X, Y], which has no intercept, given each factor's levels in them."""
-    root = matrix.sqrt_weights
-    used = slice(None) if root is None or root.all() else np.flatnonzero(root)
-    used_codes = [own[used] for own in codes]
-    tables = cross_tabulate(used_codes, sizes, None if root is None else root[used] ** 2)
-    unweighted = cross_tabulate(used_codes, sizes, None) if root is not None and len(sizes) > 2 else None
-    links, layout = find_links(unweighted or tables), [{}, *layout_of(matrix.terms, matrix.names)]
+    used, used_codes, tables = count_levels(matrix, codes, sizes)
+    needs_unweighted = matrix.sqrt_weights is not None and len(sizes) > 2
+    unweighted = cross_tabulate(used_codes, sizes, None) if needs_unweighted else None
+    links = find_links(unweighted or tables)
+    layout = [{}, *layout_of(matrix.terms, matrix.names)]
     if not len(used_codes[0]):
         shift = np.zeros(matrix.columns)
         nothing = Triangle(np.zeros((0, len(shift))), shift, 0, responses, False)
         return AbsorbedRows(
             tables, links, unweighted, np.zeros((sum(sizes), len(shift))), shift, nothing, layout, {}, {}
         )
-    with np.errstate(over="ignore", invalid="ignore"):
-        z, origins = centred(matrix)
-    effects, triangle = reduce_within(z, root, responses, codes, Equations(tables, links.redundant), method)
+    z, origins, effects, triangle = absorb(matrix, responses, codes, tables, links, method)
     ranges = {
         name: np.array([values[used].min(axis=0), values[used].max(axis=0)])
         for names, product in zip(matrix.names, matrix.terms)
@@ -197,8 +196,10 @@ class _Differences:
     places: Array
 
     def _split(self, common: Array) -> tuple[Array, Array]:
-        tables, differences = self.part.tables, self.part.effects - common.take(self.places, axis=0)
-        means, rest = differences[tables.eliminated], differences[tables.rest]
+        tables = self.part.tables
+        differences = self.part.effects - common.take(self.places, axis=0)
+        means = differences[tables.eliminated]
+        rest = differences[tables.rest]
         if len(rest):
             means += tables.reciprocals * times(tables.cross, rest)
             links = self.part.links  # Each null vector is 1 at its own redundant level, and 0 at the others.
@@ -211,14 +212,16 @@ class _Differences:
 
     def add_totals(self, common: Array, totals: Array) -> None:
         """Add D'WD·δ."""
-        tables, (means, rest) = self.part.tables, self._split(common)
+        tables = self.part.tables
+        means, rest = self._split(common)
         totals[self.places[tables.eliminated]] += self._weights * means
         if len(rest):
             totals[self.places[tables.rest]] += times(tables.cross.T, means) + tables.schur_complement @ rest
 
     def rows(self, common: Array) -> Array:
         """√(D'WD)·δ. The root of S is the Cholesky factor for the levels that are not redundant."""
-        tables, (means, rest) = self.part.tables, self._split(common)
+        tables = self.part.tables
+        means, rest = self._split(common)
         means *= np.sqrt(self._weights)
         is_free = Equations(tables, self.part.links.redundant).is_free
         if not is_free.any():
@@ -236,17 +239,20 @@ def merge_parts(parts: Sequence[AbsorbedRows], places: Sequence[Array], sizes: S
     tables = _added([part.tables for part in parts], places, sizes)
     unweighted = heaviest.unweighted and _added([cast(Tables, part.unweighted) for part in parts], places, sizes)
     links = find_links(unweighted or tables)
-    each = [_Differences(_centred_as(heaviest, part), own) for part, own in zip(parts, places) if part.triangle.nobs]
-    effects = _common_effects(each, Equations(tables, links.redundant), len(heaviest.shift))
+    differences = [
+        _Differences(_centred_as(heaviest, part), levels) for part, levels in zip(parts, places) if part.triangle.nobs
+    ]
+    effects = _common_effects(differences, Equations(tables, links.redundant), len(heaviest.shift))
 
-    r, responses = None, heaviest.triangle.responses
-    joint = all(is_joint(own.part.triangle.r) for own in each)
-    for own in each:
-        for rows in own.part.triangle.r, own.rows(effects):
+    r = None
+    responses = heaviest.triangle.responses
+    joint = all(is_joint(difference.part.triangle.r) for difference in differences)
+    for difference in differences:
+        for rows in difference.part.triangle.r, difference.rows(effects):
             r = triangulate(rows, onto=r) if joint else triangulate_separately(rows, responses, onto=r)
     nobs = sum(part.triangle.nobs for part in parts)
     triangle = heaviest.triangle if r is None else replace(heaviest.triangle, r=r, nobs=nobs)
-    ends = {name: np.vstack([own.part.ranges[name] for own in each]) for name in heaviest.ranges}
+    ends = {name: np.vstack([difference.part.ranges[name] for difference in differences]) for name in heaviest.ranges}
     ranges = {name: np.array([values.min(axis=0), values.max(axis=0)]) for name, values in ends.items()}
     return AbsorbedRows(
         tables, links, unweighted, effects, heaviest.shift, triangle, heaviest.layout, heaviest.origins, ranges
@@ -264,11 +270,12 @@ def _centred_as(model: AbsorbedRows, part: AbsorbedRows) -> AbsorbedRows:
 def _common_effects(parts: Sequence[_Differences], equations: Equations, columns: int) -> Array:
     """Solve Σ D'WD·δ = 0. A second round corrects the rounding error of the first, and is usually the last."""
     effects = np.zeros((len(equations.tables.counts), columns))
-    scale = np.max([np.abs(own.part.effects).max(axis=0) for own in parts], axis=0, initial=1e-300)
+    largest = [np.abs(difference.part.effects).max(axis=0) for difference in parts]
+    scale = np.max(largest, axis=0, initial=1e-300)
     for _ in range(10):
         totals = np.zeros_like(effects)
-        for own in parts:
-            own.add_totals(effects, totals)
+        for difference in parts:
+            difference.add_totals(effects, totals)
         step = equations.solve(totals)
         effects += step
         squares = np.einsum("ij,ij->j", step / scale, totals / scale)  # Σ w·(D·step)², in units of the effects.
@@ -280,11 +287,13 @@ def _common_effects(parts: Sequence[_Differences], equations: Equations, columns
 def _added(parts: Sequence[Tables], places: Sequence[Array], sizes: Sequence[int]) -> Tables:
     """The sum of some tables, which need not agree on which factor is the largest."""
     levels = sum(sizes)
-    counts, cells = np.zeros(levels), []
-    for tables, own in zip(parts, places):
-        counts[own] += tables.counts
-        large, small = own[tables.eliminated].astype(np.int32), own[tables.rest].astype(np.int32)
-        cross, among = sparse.coo_array(tables.cross), sparse.coo_array(tables.among_rest)
+    counts = np.zeros(levels)
+    cells = []
+    for tables, levels_of_part in zip(parts, places):
+        counts[levels_of_part] += tables.counts
+        large, small = levels_of_part[tables.eliminated].astype(np.int32), levels_of_part[tables.rest].astype(np.int32)
+        cross = sparse.coo_array(tables.cross)
+        among = sparse.coo_array(tables.among_rest)
         above = among.row < among.col
         cells += [(large[cross.row], small[cross.col], cross.data)]
         cells += [(small[among.row[above]], small[among.col[above]], among.data[above])]
@@ -292,7 +301,8 @@ def _added(parts: Sequence[Tables], places: Sequence[Array], sizes: Sequence[int
     del cells
     pairs = sparse.csr_array((weights, (i, j)), (levels, levels))
     start = sum(sizes[: sizes.index(max(sizes))])
-    largest, rest = slice(start, start + max(sizes)), np.r_[:start, start + max(sizes) : levels]
+    largest = slice(start, start + max(sizes))
+    rest = np.r_[:start, start + max(sizes) : levels]
     of_rest = pairs[rest]
     cross = sparse.csr_array(pairs[largest][:, rest] + of_rest[:, largest].T)
     among_rest = sparse.csr_array(of_rest[:, rest] + of_rest[:, rest].T + diagonal_matrix(counts[rest]))

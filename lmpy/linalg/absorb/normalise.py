@@ -44,7 +44,8 @@ def _echelon(null: Any) -> tuple[Any, Array]:
     columns = np.arange(null.shape[1])
     while True:
         null.sort_indices()
-        last, value = null.indices[null.indptr[1:] - 1], null.data[null.indptr[1:] - 1]
+        last = null.indices[null.indptr[1:] - 1]
+        value = null.data[null.indptr[1:] - 1]
         # Of the columns that end in a row, the shortest is subtracted from the others.
         order = np.argsort(np.diff(null.indptr), kind="stable")
         _, first, group = np.unique(last[order], return_index=True, return_inverse=True)

@@ -119,7 +119,8 @@ class AbsorbedSolution(Solution):
 
         A level whose rows have no weight is NaN.
         """
-        p, coef = self.predictors, self.padded(self.z_coef)
+        p = self.predictors
+        coef = self.padded(self.z_coef)
         x_coef = minimum_norm(self) if self.is_minimum_norm else self.padded(self.coef)
         # The effects must go with the coefficients of X. Those may give an aliased column of Z one too.
         in_z = x_coef if self.basis is None else matmul(self.basis.to_x, x_coef)
@@ -152,13 +153,14 @@ class AbsorbedSolution(Solution):
     def _absorbed_parts(self, z: LazyMatrix) -> list[Array]:
         """What each factor adds to the rows' predictions."""
         assert isinstance(z, WithinMatrix)
-        return [own[codes] for own, codes in zip(self._effects_of(slice(self.predictors, None)), z.codes)]
+        return [effects[codes] for effects, codes in zip(self._effects_of(slice(self.predictors, None)), z.codes)]
 
     def predict(self, z: LazyMatrix) -> Array:
         return sum(self._absorbed_parts(z), z.times(self.padded(self.z_coef))) + self.shift[self.predictors :]
 
     def fitted_and_residuals(self, z: LazyMatrix, y: Array) -> tuple[Array, Array]:
-        fitted, residuals = z.times(self.padded(self.z_coef)), y - self.shift[self.predictors :]
+        fitted = z.times(self.padded(self.z_coef))
+        residuals = y - self.shift[self.predictors :]
         parts = self._absorbed_parts(z)
         for part in parts:  # The large parts go first, so that they round nothing small.
             residuals -= part
@@ -183,11 +185,13 @@ class AbsorbedSolution(Solution):
     @cached_property
     def _null_vectors(self) -> Array:
         """Two random null vectors of D. Dummies that are not estimable are all but sure to show on them."""
-        generator, tables = np.random.default_rng(0), self.tables
+        generator = np.random.default_rng(0)
+        tables = self.tables
         vectors = self.links.null @ generator.uniform(-1, 1, (self.links.null.shape[1], 2))
         if not self.rank_is_exact:
             # Any vector less the solution of its own equations is a null vector, even one that is not known.
-            v, equations = generator.uniform(-1, 1, vectors.shape), self._equations()
+            v = generator.uniform(-1, 1, vectors.shape)
+            equations = self._equations()
             for _ in range(3):
                 v -= equations.solve(tables.times(v))
             vectors += v
@@ -198,7 +202,7 @@ class AbsorbedSolution(Solution):
 
     def connected(self, codes: Sequence[Array]) -> Array:
         """Whether each row's combination of levels is estimable."""
-        parts = (self._null_vectors[place].take(own, axis=0) for place, own in zip(self.tables.places, codes))
+        parts = (self._null_vectors[place].take(factor, axis=0) for place, factor in zip(self.tables.places, codes))
         return self._is_zero(reduce(np.add, parts))
 
     @cached_property
@@ -220,13 +224,15 @@ class AbsorbedSolution(Solution):
         if not width:
             return variance
         starts = np.searchsorted(tables.rest, [place.start for place in tables.places])
-        others = [start + own for i, (start, own) in enumerate(zip(starts, codes)) if i != tables.largest]
-        inverse, order = self._rest_inverse, np.argsort(level, kind="stable")
+        others = [start + factor for i, (start, factor) in enumerate(zip(starts, codes)) if i != tables.largest]
+        inverse = self._rest_inverse
+        order = np.argsort(level, kind="stable")
         step = max(16 * BLOCK_CELLS // width, 1)
         for start in range(0, len(level), step):  # In order of level, so that rows share the work on their means.
             rows = order[start : start + step]
             levels, which = np.unique(level[rows], return_inverse=True)
-            table, reciprocals = tables.cross[levels], tables.reciprocals[levels]
+            table = tables.cross[levels]
+            reciprocals = tables.reciprocals[levels]
             solved = times(table, inverse) * reciprocals
             means = (table.toarray() if sparse.issparse(table) else table) * reciprocals
             part = np.einsum("ij,ij->i", solved, means)[which]
@@ -240,7 +246,8 @@ class AbsorbedSolution(Solution):
 
         It is None if that average is not estimable.
         """
-        sizes, p = np.array(self.tables.sizes), self.predictors
+        sizes = np.array(self.tables.sizes)
+        p = self.predictors
         d = np.repeat(1 / sizes, sizes)
         # Sums over each factor are of whole numbers, and so exact, where a product with d would gather error.
         null = sparse.csr_array(self.links.null)

@@ -9,27 +9,6 @@ Two groups lie on parallel lines of slope 2, at heights 1 and 11:
 >>> solution = absorbed_least_squares(LazyMatrix([(x,), (y,)], 4), 1, [np.array([0, 0, 1, 1])], [2], "auto", 1e-7)
 >>> solution.coef.round(9).tolist(), solution.factor_effects[0].round(9).tolist()
 ([[2.0]], [[1.0], [11.0]])
-
-Centring [X, Y] before absorbing. The factors span the intercept, so what is allowed beside one is allowed here.
-
->>> import numpy as np
->>> from lmpy.linalg.absorb.solve import centred
->>> from lmpy.linalg.matrix import LazyMatrix
->>> z, origins = centred(LazyMatrix([(np.array([[2019.0], [2020.0], [2021.0]]),)], rows=3))
->>> z.dense().ravel().tolist()
-[-1.0, 0.0, 1.0]
-
-Which regressors the absorbed factors and the earlier regressors determine.
-
-What the factors leave of such a column is rounding error, which the triangle alone cannot tell from a small column.
-So the rank is decided by the columns' sizes before absorbing, as it would be after their dummies. Here two columns
-have within parts of the same length, but the second was 10¹² times as long:
-
->>> import numpy as np
->>> from lmpy.linalg.absorb.solve import with_exact_aliases
->>> sizes = np.array([1.0, 1e12])
->>> with_exact_aliases(np.eye(2), length=sizes, spread=sizes, tol=1e-7, most=2)[0].tolist()
-[[1.0, 0.0], [0.0, 0.0]]
 """
 
 from collections.abc import Sequence
@@ -38,7 +17,6 @@ from dataclasses import fields, replace
 import numpy as np
 
 from lmpy.common.blas import EPSILON, Array, matmul, norms, solve_triangle
-from lmpy.common.errors import DataError
 from lmpy.linalg.absorb.equations import Equations
 from lmpy.linalg.absorb.links import Links, find_links
 from lmpy.linalg.absorb.reduce import between, reduce_within
@@ -49,7 +27,7 @@ from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Derivative, Origins
 from lmpy.linalg.products import Coded, Names, RowSelection
 from lmpy.linalg.rank import find_rank, needed_length
-from lmpy.linalg.solve import solve
+from lmpy.linalg.solve import require_rows, solve, zero_residuals
 from lmpy.linalg.triangle import Triangle
 
 
@@ -57,21 +35,36 @@ def absorbed_least_squares(
     matrix: LazyMatrix, responses: int, codes: Sequence[Array], sizes: Sequence[int], method: str, tol: float
 ) -> AbsorbedSolution:
     """The β that minimises Σ w·(y − Xβ − Dα)², given √w·[X, Y] with no intercept, and the factors of D."""
-    codes = [np.asarray(own, np.intp) for own in codes]
-    root = matrix.sqrt_weights
-    used = slice(None) if root is None or root.all() else np.flatnonzero(root)
-    used_codes = [own[used] for own in codes]
-    if not len(used_codes[0]):
-        raise DataError("No rows are left to fit: the weights are all zero.")
-    tables = cross_tabulate(used_codes, sizes, None if root is None else root[used] ** 2)
+    codes = [np.asarray(factor, np.intp) for factor in codes]
+    used, used_codes, tables = count_levels(matrix, codes, sizes)
+    require_rows(len(used_codes[0]))
     links = find_links(tables, used_codes)
+    z, origins, effects, triangle = absorb(matrix, responses, codes, tables, links, method)
     with np.errstate(over="ignore", invalid="ignore"):
-        z, origins = centred(matrix)
-        variation = relative_ranges(z, used)[: z.columns - responses]
-    equations = Equations(tables, links.redundant, links.is_exact)
-    effects, triangle = reduce_within(z, root, responses, codes, equations, method)
+        variation = relative_ranges(z, used)[: triangle.predictors]
     assert z.shift is not None
     return absorbed_solution(triangle, tables, links, effects, z.shift, method, tol, origins, matrix.names, variation)
+
+
+def count_levels(
+    matrix: LazyMatrix, codes: Sequence[Array], sizes: Sequence[int]
+) -> tuple[RowSelection, list[Array], Tables]:
+    """Return the rows that have any weight, each factor's codes in those rows, and their tables D'WD."""
+    roots = matrix.sqrt_weights
+    used = slice(None) if roots is None or roots.all() else np.flatnonzero(roots)
+    used_codes = [factor[used] for factor in codes]
+    return used, used_codes, cross_tabulate(used_codes, sizes, None if roots is None else roots[used] ** 2)
+
+
+def absorb(
+    matrix: LazyMatrix, responses: int, codes: Sequence[Array], tables: Tables, links: Links, method: str
+) -> tuple[LazyMatrix, Origins, Array, Triangle]:
+    """Return the centred [Z, Y], its origins, the effects of its columns, and the triangle of what those leave."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        z, origins = centred(matrix)
+    equations = Equations(tables, links.redundant, links.is_exact)
+    effects, triangle = reduce_within(z, matrix.sqrt_weights, responses, codes, equations, method)
+    return z, origins, effects, triangle
 
 
 def absorbed_solution(
@@ -97,25 +90,28 @@ def absorbed_solution(
     origins : those that make Z from X, with the columns numbered as if an intercept came first.
     variation : the most of each predictor's length that counts as its spread, in deciding whether it is aliased.
     """
-    p, origins = triangle.predictors, origins or {}
+    p = triangle.predictors
+    origins = origins or {}
     mean, explained = between(tables, effects)
-    spread, ones = np.hypot(explained, norms(triangle.r)), np.sqrt(tables.total_weight)
+    spread = np.hypot(explained, norms(triangle.r))
+    ones = np.sqrt(tables.total_weight)
     length = np.hypot(spread, (mean + shift) * ones)[:p]
     spread[:p] = np.minimum(spread[:p], variation * length)
-    to_x, unmoved = np.eye(p + 1), np.append(ones, length)
+    to_x = np.eye(p + 1)
+    unmoved = np.append(ones, length)
     for value, (columns, margins), _ in origins.values():
         to_x[:, columns] += value * matmul(to_x, margins)
         length[columns - 1] += abs(value) * (unmoved @ np.abs(margins))  # It was rounded at the size of its origin.
-    own = {
+    without_intercept = {
         key: origin._replace(derivative=Derivative(origin.derivative.columns - 1, origin.derivative.margins[1:]))
         for key, origin in origins.items()
     }
     most = triangle.nobs - links.rank if links.is_exact else triangle.nobs
     r, ignored_length = with_exact_aliases(triangle.r, length, spread[:p], tol, most)
-    solution = solve(replace(triangle, r=r, origins=own), method, tol, names=names)
+    solution = solve(replace(triangle, r=r, origins=without_intercept), method, tol, names=names)
     solution.pivoted = solution.pivoted._replace(ignored_length=ignored_length)
     if solution.rank == most:
-        solution.pivoted = solution.pivoted._replace(residual=np.zeros_like(solution.pivoted.residual))
+        zero_residuals(solution)
     return AbsorbedSolution(
         **{field.name: getattr(solution, field.name) for field in fields(solution)},
         tables=tables,
@@ -130,13 +126,21 @@ def absorbed_solution(
 
 
 def centred(matrix: LazyMatrix) -> tuple[LazyMatrix, Origins]:
-    """The unweighted [Z, Y], centred as beside an intercept; and the origins, for X with that intercept first."""
+    """Return the unweighted [Z, Y], centred as beside an intercept, and the origins for X with that intercept first.
+
+    The factors span the intercept, so what is allowed beside one is allowed here.
+
+    >>> import numpy as np
+    >>> from lmpy.linalg.absorb.solve import centred
+    >>> from lmpy.linalg.matrix import LazyMatrix
+    >>> z, origins = centred(LazyMatrix([(np.array([[2019.0], [2020.0], [2021.0]]),)], rows=3))
+    >>> z.dense().ravel().tolist()
+    [-1.0, 0.0, 1.0]
+    """
     full = LazyMatrix([(), *matrix.terms], matrix.rows, matrix.sqrt_weights, names=[(), *matrix.names])
     origins = choose_origins(full, True)
     # A margin that comes after its term would need a change of basis.
-    if any(
-        np.flatnonzero(m).max(initial=0) > j for _, d, _ in origins.values() for j, m in zip(d.columns, d.margins.T)
-    ):
+    if not all(origin.derivative.has_margins_first for origin in origins.values()):
         origins = {}
     if origins:
         full.set_terms(measured_from(origins, full.terms, full.names))
@@ -159,17 +163,31 @@ def relative_ranges(z: LazyMatrix, used: RowSelection) -> Array:
 
 
 def with_exact_aliases(r: Array, length: Array, spread: Array, tol: float, most: int) -> tuple[Array, Array]:
-    """The triangle with each aliased column made exactly of the kept ones, and the length that this ignores."""
+    """Return the triangle with each aliased column made exactly of the kept ones, and the length that this ignores.
+
+    What the factors leave of an aliased column is rounding error, which the triangle alone cannot tell from a small
+    column. So the rank is decided by the columns' sizes before absorbing, as it would be after their dummies. Here
+    two columns have within parts of the same length, but the second was 10¹² times as long:
+
+    >>> import numpy as np
+    >>> from lmpy.linalg.absorb.solve import with_exact_aliases
+    >>> sizes = np.array([1.0, 1e12])
+    >>> with_exact_aliases(np.eye(2), length=sizes, spread=sizes, tol=1e-7, most=2)[0].tolist()
+    [[1.0, 0.0], [0.0, 0.0]]
+    """
     p = len(length)
     pivoted = find_rank(r[:p, :p], length, spread, tol, most)
     if len(pivoted.kept) == p:
         return r, pivoted.ignored_length
-    kept, aliased, r = pivoted.kept, np.setdiff1d(np.arange(p), pivoted.kept), r.copy()
+    kept = pivoted.kept
+    aliased = np.setdiff1d(np.arange(p), pivoted.kept)
+    r = r.copy()
     parts = solve_triangle(pivoted.r_kept, pivoted.r[:, aliased])
     is_determined = norms(r[:p, aliased]) <= needed_length(length, spread, tol)[aliased]
     parts[:, is_determined] = 0.0
     parts[np.abs(parts) * norms(r[:p, kept])[:, None] < 16 * EPSILON * length[aliased]] = 0.0
-    exact, ignored_length = matmul(r[:p, kept], parts), np.zeros(p)
+    exact = matmul(r[:p, kept], parts)
+    ignored_length = np.zeros(p)
     ignored_length[aliased] = norms(r[:p, aliased] - exact)
     r[:p, aliased] = exact
     return r, ignored_length

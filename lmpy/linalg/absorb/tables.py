@@ -102,7 +102,8 @@ class Tables:
         if not len(full):
             return product
         dense = self.cross[:, full].toarray()
-        side, corner = sparse.csr_array(shares.T @ dense), sparse.csr_array(times(dense.T, dense * self.reciprocals))
+        side = sparse.csr_array(shares.T @ dense)
+        corner = sparse.csr_array(times(dense.T, dense * self.reciprocals))
         order = np.argsort(np.append(thin, full))
         return sparse.csr_array(sparse.bmat([[product, side], [side.T.tocsr(), corner]], "csr"))[order][:, order]
 
@@ -112,7 +113,8 @@ class Tables:
         s = sparse.csr_array(self.among_rest - self._through_largest())
         # The diagonal has cancelled. But each factor's part of a row adds up to zero, which gives it exactly.
         sizes = np.delete(self.sizes, self.largest)
-        factor, row = np.repeat(np.arange(len(sizes)), sizes), np.repeat(np.arange(s.shape[0]), np.diff(s.indptr))
+        factor = np.repeat(np.arange(len(sizes)), sizes)
+        row = np.repeat(np.arange(s.shape[0]), np.diff(s.indptr))
         s.data[row == s.indices] = 0.0
         diagonal = -np.bincount(row, s.data * (factor[row] == factor[s.indices]), s.shape[0]).astype(float)
         return s + diagonal_matrix(diagonal)
@@ -124,7 +126,9 @@ class Tables:
 
     def times(self, effects: Array) -> Array:
         """D'WD·effects."""
-        first, rest, totals = self.eliminated, self.rest, self.counts[:, None] * effects
+        first = self.eliminated
+        rest = self.rest
+        totals = self.counts[:, None] * effects
         totals[first] += times(self.cross, effects[rest])
         totals[rest] = times(self.cross.T, effects[first]) + self.among_rest @ effects[rest]
         return totals
@@ -141,7 +145,8 @@ def times(a: Any, b: Array) -> Array:
     """
     if not isinstance(a, np.ndarray):
         return a @ b
-    long, step = max(a.shape), 200_000 // max(min(a.shape) * b.shape[1], 1)
+    long = max(a.shape)
+    step = 200_000 // max(min(a.shape) * b.shape[1], 1)
     if not 256 <= step < long:
         return matmul(a, b)
     product = np.zeros((len(a), b.shape[1]), order="F")
@@ -168,10 +173,8 @@ def _as_sparse(values: Any) -> Any:
     if not isinstance(values, np.ndarray):
         return values
     rows, width = values.shape
-    columns, starts = (
-        np.tile(np.arange(width, dtype=np.int32), rows),
-        np.arange(0, values.size + 1, width, dtype=np.int32),
-    )
+    columns = np.tile(np.arange(width, dtype=np.int32), rows)
+    starts = np.arange(0, values.size + 1, width, dtype=np.int32)
     every = sparse.csr_array((values.ravel(), columns, starts), values.shape)
     every.eliminate_zeros()
     return every
@@ -182,7 +185,7 @@ def cross_tabulate(codes: Sequence[Array], sizes: Sequence[int], weights: Array 
     sizes = tuple(map(int, sizes))
     first = sizes.index(max(sizes))
     rest = [i for i in range(len(sizes)) if i != first]
-    counts = [np.bincount(own, weights, size).astype(float) for own, size in zip(codes, sizes)]
+    counts = [np.bincount(factor, weights, size).astype(float) for factor, size in zip(codes, sizes)]
     if not rest:
         return Tables(sizes, counts[0], np.zeros((sizes[0], 0)), sparse.csr_array((0, 0)))
 

@@ -20,17 +20,20 @@ class WithinColumns:
     """Z − D·A for an unweighted Z, given each factor's codes and its rows of A. It is indexed like an array."""
 
     def __init__(self, z: LazyMatrix, codes: Sequence[Array], effects: Sequence[Array]) -> None:
-        self.z, self.codes, self.effects, self.shape = z, codes, effects, (z.rows, z.columns)
+        self.z = z
+        self.codes = codes
+        self.effects = effects
+        self.shape = (z.rows, z.columns)
 
     def __getitem__(self, rows: RowSelection) -> Array:
         block = self.z.dense(rows)
         for codes, effects in zip(self.codes, self.effects):
-            own = codes[rows]
-            if len(own) < 16 * self.shape[1]:
-                block -= effects[own]
+            levels = codes[rows]
+            if len(levels) < 16 * self.shape[1]:
+                block -= effects[levels]
                 continue
             for column, of_column in zip(block.T, effects.T):  # A tall block is quicker a column at a time.
-                column -= of_column[own]
+                column -= of_column[levels]
         return block
 
 
@@ -39,15 +42,16 @@ class WithinMatrix(LazyMatrix):
 
     def __init__(self, columns: WithinColumns, sqrt_weights: Array | None) -> None:
         super().__init__([(cast(Array, columns),)] if columns.shape[1] else [], columns.shape[0], sqrt_weights)
-        self.within, self.codes = columns, columns.codes
+        self.within = columns
+        self.codes = columns.codes
 
     def times_in_blocks(self, b: Array) -> Iterator[tuple[slice, Array]]:
         if 2 * b.shape[1] > self.columns:
             yield from super().times_in_blocks(b)
             return
         # For a narrow b, Z·b − D·(A·b) has less to look up, and leaves the terms of many cells unexpanded.
-        effects = [matmul(own, b) for own in self.within.effects]
+        effects = [matmul(of_factor, b) for of_factor in self.within.effects]
         for rows, block in self.within.z.times_in_blocks(b):
-            for codes, own in zip(self.codes, effects):
-                block -= own.take(codes[rows], axis=0)
+            for codes, of_factor in zip(self.codes, effects):
+                block -= of_factor.take(codes[rows], axis=0)
             yield rows, block if self.sqrt_weights is None else block * self.sqrt_weights[rows, None]
