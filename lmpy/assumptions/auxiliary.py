@@ -45,6 +45,7 @@ class Residuals:
 
     @classmethod
     def of(cls, fit: LeastSquaresFit, purpose: str) -> "Residuals":
+        """Return the residuals of a fit, after refusing `purpose` if they cannot be checked."""
         frame = fit.univariate(purpose).frame(purpose)
         if not fit.df_residual:
             raise DataError(f"{purpose} needs residuals, but the fit has a coefficient for every row. Use fewer terms.")
@@ -56,6 +57,7 @@ class Residuals:
         return cls(fit, used, values, roots, solver_matrix(fit, purpose, weighted=True))
 
     def require_df(self, least: int, purpose: str) -> None:
+        """Refuse `purpose` if the fit has fewer than `least` residual degrees of freedom."""
         df = self.fit.df_residual
         if df < least:
             raise DataError(
@@ -64,21 +66,22 @@ class Residuals:
             )
 
     def weighted(self, columns: Array) -> Array:
+        """Return √w times some columns, which have the used rows alone."""
         return columns * self.roots[self.used, None]
 
     def unexplained(self, columns: Array) -> Array:
-        """(I − H)c for each column c: its residuals from √w·X and any absorbed factors."""
+        """Return (I − H)c for each column c: its residuals from √w·X and any absorbed factors."""
         padded = np.zeros((len(self.used), columns.shape[1]))
         padded[self.used] = columns
         return self.fit.solution.unexplained(self.matrix, padded)[self.used]
 
     def spans_constant(self) -> bool:
-        """Whether the model has an intercept, or columns that add up to one, such as a factor's in y ~ 0 + a."""
+        """Return whether the model has an intercept, or columns that add up to one, as in y ~ 0 + a."""
         constant = self.roots[self.used, None]
         return self.fit.solution.intercept or bool(norms(self.unexplained(constant)) < 1e-12 * norms(constant))
 
     def regress_on(self, columns: Array) -> tuple[float, float, int]:
-        """Add columns to √w·X. Returns the shares of the RSS that they explain and leave, and the rank they add."""
+        """Add columns to √w·X, and return the shares of the RSS that they explain and leave, and the rank they add."""
         lengths = norms(columns)
         left = self.unexplained(columns / np.where(lengths > 0, lengths, 1.0))
         q, r, _ = scipy.linalg.qr(left, mode="economic", pivoting=True)
@@ -90,11 +93,11 @@ class Residuals:
 
 
 def f_ratio(explained: float, left: float, df1: int, df2: int) -> float:
-    """F = (explained / df1) / (left / df2)."""
+    """Return F = (explained / df1) / (left / df2)."""
     return explained / df1 / (left / df2) if left else np.inf
 
 
 def covariance_notes(fit: LeastSquaresFit) -> tuple[str, ...]:
-    """For a test that takes the errors to be independent and alike, when the fit's own tests do not."""
+    """Return a note that a test is the classical one, if the fit's own covariance is robust."""
     is_robust = fit.design.specification.is_robust
     return ("This is the classical test. It does not use the fit's robust covariance.",) if is_robust else ()

@@ -84,7 +84,7 @@ class BoxCox(Result):
         return hypothesis_test("Box-Cox transformation", self._formula, [*lines, *self._notes])
 
     def plot(self, *, ax: AxesLike = None) -> "Figure":
-        """The profile log-likelihood, with the best power and its interval.
+        """Draw the profile log-likelihood, with the best power and its interval.
 
         Examples
         --------
@@ -99,6 +99,7 @@ class BoxCox(Result):
 
 
 def _positive_response(residuals: Residuals) -> Array:
+    """Return the response on the used rows, after refusing one that has no powers."""
     response = residuals.fit.frame().response
     name = residuals.fit.design.responses[0]
     assert response is not None
@@ -117,7 +118,7 @@ def _positive_response(residuals: Residuals) -> Array:
 
 
 def _log_likelihood(residuals: Residuals, has_constant: bool) -> Callable[[float], float]:
-    """ℓ(λ). With u = y / g, y⁽λ⁾ / g^λ = u⁽λ⁾ − (1/g)⁽λ⁾, whose second part a model with a constant takes up."""
+    """Return the function ℓ(λ). With u = y / g, y⁽λ⁾ / g^λ = u⁽λ⁾ − (1/g)⁽λ⁾, and a constant takes up the last part."""
     fit = residuals.fit
     y = _positive_response(residuals)
     n = fit.nobs
@@ -143,7 +144,7 @@ def _log_likelihood(residuals: Residuals, has_constant: bool) -> Callable[[float
 
 
 def _climb(at: Callable[[float], float], start: float, reach: float) -> float:
-    """The power of greatest likelihood within `reach` of `start`."""
+    """Return the power of greatest likelihood within `reach` of `start`."""
     found = optimize.minimize_scalar(
         lambda step: -at(start + step), bounds=(-reach, reach), method="bounded", options={"xatol": 1e-8 * reach}
     )
@@ -163,7 +164,7 @@ def _best_power(at: Callable[[float], float]) -> float:
 
 
 def _end(excess: Callable[[float], float], best: float, powers: Array) -> float:
-    """Where `excess` first falls to zero, on going out from `best` through these powers."""
+    """Return where `excess` first falls to zero, on going out from `best` through these powers."""
     outside = next((power for power in powers if excess(power) < 0), None)
     return math.nan if outside is None else float(optimize.brentq(excess, best, outside, xtol=1e-15, maxiter=500))
 
@@ -178,7 +179,7 @@ def _profile(at: Callable[[float], float], best: float, low: float, high: float)
 
 
 def box_cox(fit: LeastSquaresFit, level: float) -> BoxCox:
-    """The λ that maximises ℓ, and the interval in which 2(ℓ(best) − ℓ(λ)) is below χ²₁'s quantile."""
+    """Return the λ that maximises ℓ, and the interval in which 2(ℓ(best) − ℓ(λ)) is below χ²₁'s quantile."""
     residuals = Residuals.of(fit, "boxcox()")
     residuals.require_df(2, "boxcox()")
     has_constant = residuals.spans_constant()

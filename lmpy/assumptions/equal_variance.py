@@ -47,7 +47,7 @@ def breusch_pagan(fit: LeastSquaresFit, studentize: bool) -> HypothesisTest:
 
 
 def _cells(fit: LeastSquaresFit, used: Array) -> Array:
-    """A number for each combination of the factors' levels that occurs."""
+    """Return a number for each combination of the factors' levels that occurs."""
     design = fit.without_absorbed("levene_test()", "it compares the cells of the factors before the bar").design
     numeric = [text for text in design.variables if text not in design.factors]
     if numeric:
@@ -64,7 +64,7 @@ def _cells(fit: LeastSquaresFit, used: Array) -> Array:
 
 
 def levene(fit: LeastSquaresFit, center: Center) -> LeveneTest:
-    """The F of a one-way analysis of |r − the centre of r in its cell|, where r = √w·(y − the cell's mean)."""
+    """Test by a one-way analysis of |r − the centre of r in its cell|, where r = √w·(y − the cell's mean)."""
     residuals = Residuals.of(fit, "levene_test()")
     cells = _cells(fit, residuals.used)
     roots = residuals.roots[residuals.used]

@@ -20,6 +20,7 @@ Cutoff: TypeAlias = Annotated[float, Rule(lambda x: is_number(x) and 0 < x <= 1,
 
 
 def _fit_of(fit: object, function: str) -> LeastSquaresFit:
+    """Return the least-squares fit inside a model, or say why `function` cannot check it."""
     if isinstance(fit, StrataModel):
         raise LmpyError(
             f"{function}() needs one set of residuals, and a fit with Error() has one for each stratum. To check the "
@@ -33,7 +34,7 @@ def _fit_of(fit: object, function: str) -> LeastSquaresFit:
 
 @checked
 def bptest(fit: LinearModel, *, studentize: bool = True) -> HypothesisTest:
-    """The Breusch–Pagan test of whether the errors' variance depends on the predictors.
+    """Test whether the errors' variance depends on the predictors, by the Breusch–Pagan test.
 
     It regresses w·e² on a constant and the model's columns. The statistic is n·R², which is χ² if the variance is
     constant. For a weighted fit, it asks whether the weights have made it so.
@@ -61,7 +62,7 @@ def bptest(fit: LinearModel, *, studentize: bool = True) -> HypothesisTest:
 
 @checked
 def levene_test(fit: LinearModel, *, center: Center = "median") -> LeveneTest:
-    """Levene's test of whether the variance is the same in every cell of a model of factors alone.
+    """Test whether the variance is the same in every cell of a model of factors alone, by Levene's test.
 
     It is the one-way F test of |y − the centre of its cell|. The cells are all the combinations of the factors,
     whether or not the model has their interactions.
@@ -91,7 +92,7 @@ def levene_test(fit: LinearModel, *, center: Center = "median") -> LeveneTest:
 def dwtest(
     fit: LinearModel, *, order_by: RowOption = None, alternative: Alternative = "greater", exact: bool | None = None
 ) -> HypothesisTest:
-    """The Durbin–Watson test of whether each error is correlated with the one before.
+    """Test whether each error is correlated with the one before, by the Durbin–Watson test.
 
     The statistic, Σ (eₜ − eₜ₋₁)² / Σ eₜ², is about 2(1 − ρ) for a correlation ρ. The test is not valid if a predictor
     is a lag of the response: use `bgtest` there.
@@ -128,7 +129,7 @@ def dwtest(
 def bgtest(
     fit: LinearModel, order: Size = 1, *, order_by: RowOption = None, type: Distribution = "Chisq"
 ) -> HypothesisTest:
-    """The Breusch–Godfrey test of whether each error is correlated with any of the `order` before it.
+    """Test whether each error is correlated with any of the `order` before it, by the Breusch–Godfrey test.
 
     It regresses the residuals on the model's columns and their own lags, with zeros before the first row.
 
@@ -161,7 +162,7 @@ def bgtest(
 
 @checked
 def resettest(fit: LinearModel, power: Power | Sequence[Power] = (2, 3)) -> HypothesisTest:
-    """Ramsey's RESET, a test for a curve or an interaction that the model has missed.
+    """Test for a curve or an interaction that the model has missed, by Ramsey's RESET.
 
     It is the F test for adding powers of the fitted values, less any offset, to the model.
 
@@ -188,7 +189,7 @@ def resettest(fit: LinearModel, power: Power | Sequence[Power] = (2, 3)) -> Hypo
 
 @checked
 def shapiro_test(fit: LinearModel) -> HypothesisTest:
-    """The Shapiro–Wilk test of whether the residuals √w·e are normal, for up to 5,000 of them.
+    """Test whether the residuals √w·e are normal, by the Shapiro–Wilk test, for up to 5,000 of them.
 
     W is close to the squared correlation in their normal Q-Q plot, so a small W is evidence against normality.
 
@@ -240,7 +241,7 @@ def outlier_test(fit: LinearModel, *, cutoff: Cutoff = 0.05) -> OutlierTest:
 
 @checked
 def boxcox(fit: LinearModel, *, level: Level = 0.95) -> BoxCox:
-    """The power of a positive response that best suits the model, by Box and Cox's likelihood.
+    """Find the power of a positive response that best suits the model, by Box and Cox's likelihood.
 
     The response becomes (y^λ − 1) / λ, or log y at λ = 0. Choose a round power in the interval, and fit again.
 

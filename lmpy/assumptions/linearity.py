@@ -14,7 +14,7 @@ from lmpy.fit.residuals import solver_matrix
 
 
 def _powers(residuals: Residuals, powers: Array) -> Array:
-    """Columns that add to X what these powers of f = X·β do.
+    """Return columns that add to X what these powers of f = X·β do.
 
     With an intercept they are powers of z, which is f centred and scaled, so that the origin of y does not matter.
     Without one they are powers of f. Far from zero those are nearly in line with f, so a run of them such as f², f³
@@ -33,7 +33,7 @@ def _powers(residuals: Residuals, powers: Array) -> Array:
 
 
 def reset(fit: LeastSquaresFit, power: int | Sequence[int]) -> HypothesisTest:
-    """The F test for adding powers of X·β to the model."""
+    """Return the F test for adding powers of X·β to the model."""
     residuals = Residuals.of(fit, "resettest()")
     powers = np.unique(power)
     if not len(powers):

@@ -16,7 +16,7 @@ MOST_SHAPIRO = 5000
 
 
 def shapiro_wilk(fit: LeastSquaresFit) -> HypothesisTest:
-    """W = (Σ a·e₍ᵢ₎)² / Σ (e − ē)², for the sorted weighted residuals and weights a from normal order statistics."""
+    """Test W = (Σ a·e₍ᵢ₎)² / Σ (e − ē)², for the sorted weighted residuals and a from normal order statistics."""
     from scipy import stats  # It is slow to import.
 
     residuals = Residuals.of(fit, "shapiro_test()")
@@ -38,7 +38,7 @@ def shapiro_wilk(fit: LeastSquaresFit) -> HypothesisTest:
 
 
 def bonferroni_outliers(fit: LeastSquaresFit, cutoff: float) -> OutlierTest:
-    """Each studentized residual is t on n − p − 1 df. Its two-sided p-value is multiplied by the number tested."""
+    """Test each studentized residual as t on n − p − 1 df, and multiply its p-value by the number tested."""
     residuals = Residuals.of(fit, "outlier_test()")
     residuals.require_df(2, "outlier_test()")
     influence = Influence(fit, "outlier_test()")

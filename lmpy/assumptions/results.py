@@ -102,7 +102,7 @@ class OutlierTest(Result):
 
 
 def statistic_line(symbol: str, statistic: float, df: Sequence[int], p: float, digits: int | None) -> str:
-    """As in R, the statistic has two digits fewer than `digits`, and the p-value three fewer."""
+    """Return a test's line. As in R, the statistic has two digits fewer than `digits`, and p three fewer."""
     digits = digits or 7
     names = ["df"] if len(df) == 1 else ["df1", "df2"]
     (p_text,) = format_p_values([p], max(1, digits - 3))
@@ -112,10 +112,12 @@ def statistic_line(symbol: str, statistic: float, df: Sequence[int], p: float, d
 
 
 def hypothesis_test(method: str, formula: str, lines: Sequence[str]) -> list[Part]:
+    """Return the print-out of a test: its name, the formula, and then these lines."""
     return [Title(f"\t{method}"), Aside([""]), f"data:  {formula}", *lines]
 
 
 def _outlier_parts(table: pd.DataFrame, found: bool, cutoff: float, digits: int | None) -> list[Part]:
+    """Return the print-out of the outliers that were `found`, or else of the most extreme row."""
     shown = table[:MOST_OUTLIERS]
     t, *p_values = shown.to_numpy().T
     cells = [format_numbers(t, digits or 7), *(format_numbers(signif(p, digits or 5), digits or 7) for p in p_values)]

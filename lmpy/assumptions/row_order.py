@@ -22,7 +22,7 @@ from lmpy.typing import NeweyWest, RowOption
 def row_order(
     fit: LeastSquaresFit, used: Array, snapshot: Snapshot, order_by: RowOption, reversible: bool
 ) -> tuple[Array, tuple[str, ...]]:
-    """What sorts the `used` rows of the frame, and a note if rows of the data are left out between them.
+    """Return the permutation that sorts the `used` rows by time, and a note if the series has gaps.
 
     A `reversible` test is the same with the rows read backwards.
     """
@@ -52,7 +52,7 @@ def row_order(
 
 
 def _read(frame: ModelFrame, snapshot: Snapshot, order_by: RowOption) -> Value:
-    """A value for each row of the data."""
+    """Return the values that `order_by` gives or names, one for each row of the data."""
     if isinstance(order_by, str):
         return named_column(frame, snapshot, order_by, "Pass the times themselves as order_by=.")
     if isinstance(order_by, pd.Series) and frame.kept is not None and order_by.index.equals(frame.index):
@@ -63,7 +63,7 @@ def _read(frame: ModelFrame, snapshot: Snapshot, order_by: RowOption) -> Value:
 
 
 def _ranks(value: Value) -> Array:
-    """Numbers in the order of the values, with NaN where one is missing."""
+    """Return numbers in the order of the values, with NaN where one is missing."""
     if isinstance(value, Factor):
         if value.text or not (value.ordered or value.order in ("declared", "numeric")):
             raise DataError("order_by is text, whose order is not that of time. Convert it to dates or numbers.")
@@ -76,7 +76,7 @@ def _ranks(value: Value) -> Array:
 
 
 def _units(fit: LeastSquaresFit, snapshot: Snapshot) -> Factor | None:
-    """Each fitted row's series, if the fit's own covariance names them."""
+    """Return each fitted row's series, if the fit's own covariance names them."""
     frame = fit.frame()
     vcov = fit.design.specification.vcov
     if not isinstance(vcov, NeweyWest) or vcov.unit is None:
@@ -85,6 +85,7 @@ def _units(fit: LeastSquaresFit, snapshot: Snapshot) -> Factor | None:
 
 
 def _refuse_unordered(fit: LeastSquaresFit, used: Array, times: Array, name: str) -> None:
+    """Refuse times that are missing or that repeat, and say how to test each series by itself."""
     missing = int(np.isnan(times).sum())
     if missing:
         raise DataError(f"{name} is missing in {count(missing, 'fitted row')}. Fit without those rows.")
@@ -106,7 +107,7 @@ def _refuse_unordered(fit: LeastSquaresFit, used: Array, times: Array, name: str
 
 
 def _one_series(fit: LeastSquaresFit, units: Factor, used: Array, name: str | None) -> str:
-    """How to fit the first series alone. A factor that has only one level there must leave the formula."""
+    """Return advice on fitting the first series alone. A factor with one level there must leave the formula."""
     terms = fit.design.terms
     variables = fit.frame().variables
     first = units.codes[used][0]

@@ -40,6 +40,7 @@ MOST_EXACT = 2000
 
 
 def _series(fit: LeastSquaresFit, purpose: str) -> Residuals:
+    """Return the residuals as one series, after refusing a fit with absorbed factors."""
     residuals = Residuals.of(fit, purpose)
     fit.without_absorbed(purpose, "it is for one series, and taking out group means itself correlates the residuals")
     return residuals
@@ -48,7 +49,7 @@ def _series(fit: LeastSquaresFit, purpose: str) -> Residuals:
 def durbin_watson(
     fit: LeastSquaresFit, snapshot: Snapshot, order_by: RowOption, alternative: Alternative, exact: bool | None
 ) -> HypothesisTest:
-    """d = Σ (eₜ − eₜ₋₁)² / Σ eₜ², for the weighted residuals e."""
+    """Test d = Σ (eₜ − eₜ₋₁)² / Σ eₜ², for the weighted residuals e."""
     residuals = _series(fit, "dwtest()")
     residuals.require_df(2, "dwtest()")
     if exact and fit.nobs > MOST_EXACT:
@@ -102,7 +103,7 @@ def breusch_godfrey(
 
 
 def probability_negative(weights: Array) -> float:
-    """P(Σ λ·z² < 0) = −(1/π) ∫ Re[M(s) / s] dt over t > 0, for s = c + it and M(s) = Π (1 − 2sλ)^(−1/2).
+    """Return P(Σ λ·z² < 0) = −(1/π) ∫ Re[M(s) / s] dt over t > 0, for s = c + it and M(s) = Π (1 − 2sλ)^(−1/2).
 
     Any c < 0 at which M exists will do. At the one that makes M(c)/|c| least the integrand hardly cancels, so a
     tiny probability keeps its digits.
@@ -123,7 +124,7 @@ def probability_negative(weights: Array) -> float:
 
 
 def exact_tails(d: float, q: Array) -> tuple[float, float]:
-    """P(D ≤ d) and P(D ≥ d), where the columns of `q` are an orthonormal basis for X."""
+    """Return P(D ≤ d) and P(D ≥ d), where the columns of `q` are an orthonormal basis for X."""
     rest = scipy.linalg.qr(q)[0][:, q.shape[1] :] if q.size else np.eye(len(q))
     weights = scipy.linalg.svdvals(np.diff(rest, axis=0)) ** 2
     weights = np.pad(weights, (0, rest.shape[1] - len(weights))) - d
@@ -133,9 +134,9 @@ def exact_tails(d: float, q: Array) -> tuple[float, float]:
 
 
 def normal_tails(d: float, q: Array) -> tuple[float, float]:
-    """The same from a normal with d's mean Σν / m and variance 2(Σν² − (Σν)²/m) / (m(m + 2)), for m = n − p.
+    """Return P(D ≤ d) and P(D ≥ d) from a normal of mean Σν / m and variance 2(Σν² − (Σν)²/m) / (m(m + 2)).
 
-    The sums are the traces of MA and MAMA, for M = I − QQ'. They need only AQ, and no n × n matrix.
+    Here m = n − p. The sums are the traces of MA and MAMA, for M = I − QQ'. They need only AQ, and no n × n matrix.
     """
     n = len(q)
     m = len(q) - q.shape[1]

@@ -15,12 +15,12 @@ from lmpy.linalg.solve import least_squares
 
 
 def _log_volume(vectors: Array) -> float:
-    """½·log det(AᵀA) for the columns A."""
+    """Return ½·log det(AᵀA) for the columns A."""
     return float(np.log(triangulate(vectors).diagonal()).sum())
 
 
 def _centred_triangle(fit: LeastSquaresFit) -> Array:
-    """R for the columns of X about their means. With absorbed factors, the fit's own is about the effects instead."""
+    """Return R for the columns of X about their means. With absorbed factors, that takes the rows again."""
     if not fit.design.absorbed:
         return fit.solution.r[int(fit.solution.intercept) :]
     x = problem(fit.design, fit.frame("vif() with absorbed factors"))
@@ -29,7 +29,7 @@ def _centred_triangle(fit: LeastSquaresFit) -> Array:
 
 
 def vif(fit: LeastSquaresFit) -> pd.DataFrame:
-    """Fox and Monette's generalised variance inflation factor: GVIF = det(C)·det(XⱼᵀXⱼ).
+    """Return Fox and Monette's generalised variance inflation factor: GVIF = det(C)·det(XⱼᵀXⱼ).
 
     Xⱼ is the term's centred columns and C its block of (XᵀX)⁻¹. For one column this is 1 / (1 − R²), where R² is from
     regressing that column on the others, and on any absorbed factors.
@@ -60,7 +60,7 @@ def vif(fit: LeastSquaresFit) -> pd.DataFrame:
 
 
 def alias(fit: Fit) -> pd.DataFrame:
-    """The matrix A in X_aliased = X_kept·Aᵀ: each aliased column as a combination of the kept ones."""
+    """Return the matrix A in X_aliased = X_kept·Aᵀ: each aliased column as a combination of the kept ones."""
     solution = fit.solution
     if solution.rank < solution.predictors:
         names = first_few(fit.design.names[j] for j in solution.aliased)
@@ -69,7 +69,7 @@ def alias(fit: Fit) -> pd.DataFrame:
 
 
 def kappa(solution: Solution, exact: bool) -> float:
-    """The condition number of X: its largest singular value over its smallest, or an estimate unless `exact`."""
+    """Return the condition number of X, its largest singular value over its least; or an estimate unless `exact`."""
     if not solution.predictors:
         raise LmpyError("A matrix with no columns has no condition number.")
     return condition_number(solution.r, exact) if solution.rank == solution.predictors else np.inf

@@ -29,7 +29,7 @@ from lmpy.inference.contributions import Contribution
 
 
 def _ratio(numerator: Array, denominator: Array | float) -> Array:
-    """The quotient, with NaN for a division by zero, as in R's influence measures."""
+    """Return the quotient, with NaN for a division by zero, as in R's influence measures."""
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = numerator / denominator
     return np.where(np.isinf(ratio), np.nan, ratio)
@@ -44,6 +44,7 @@ class Influence:
 
     @cached_property
     def _leverages(self) -> tuple[Array, Array]:
+        """The leverage h of each row, and 1 − h."""
         return leverages(self.fit, self.purpose)
 
     @property
@@ -63,7 +64,7 @@ class Influence:
 
     @cached_property
     def residuals(self) -> Array:
-        """√w·e, with a column for each response."""
+        """The weighted residuals √w·e, with a column for each response."""
         residuals = weighted_residuals(self.fit, self.purpose)
         # Where h is near 1, y − ŷ is mostly rounding error. e = (I − H)e gives it from the other rows.
         for rows, _, columns in regress_indicators(self.fit, self._high_leverage_rows):
@@ -83,7 +84,7 @@ class Influence:
 
     @cached_property
     def sigma_ratio(self) -> Array:
-        """σ without each row, over σ: √((df − r²) / (df − 1)) for the standardized residual r."""
+        """The ratio of σ without each row to σ: √((df − r²) / (df − 1)) for the standardized residual r."""
         df = self.fit.df_residual
         remaining = df - np.nan_to_num(self.standardized) ** 2
         if df < 2:
@@ -96,50 +97,50 @@ class Influence:
 
     @property
     def studentized(self) -> Array:
-        """t = e / (σ₍ᵢ₎√(1 − h)), where σ₍ᵢ₎ is from the fit without the row."""
+        """The studentized residual t = e / (σ₍ᵢ₎√(1 − h)), where σ₍ᵢ₎ is from the fit without the row."""
         return _ratio(self.standardized, self.sigma_ratio)
 
     @property
     def cooks_distance(self) -> Array:
-        """r²h / ((1 − h)·rank), for the standardized residual r."""
+        """Cook's distance, r²h / ((1 − h)·rank), for the standardized residual r."""
         return _ratio(self.standardized**2 * self.leverage, self.one_minus_leverage * self.fit.parameters)
 
     @property
     def dffits(self) -> Array:
-        """t√(h / (1 − h)), for the studentized residual t."""
+        """The scaled change in each row's fit when it is left out: t√(h / (1 − h)), for the studentized t."""
         return self.studentized * np.sqrt(_ratio(self.leverage, self.one_minus_leverage))
 
     @property
     def covratio(self) -> Array:
-        """(σ₍ᵢ₎ / σ)^(2·rank) / (1 − h): the determinant of the coefficients' covariance without the row, over with."""
+        """The determinant of the covariance without each row, over that with it: (σ₍ᵢ₎ / σ)^(2·rank) / (1 − h)."""
         with np.errstate(over="ignore"):
             return _ratio(self.sigma_ratio ** (2 * self.fit.parameters), self.one_minus_leverage)
 
     @property
     def press(self) -> Array:
-        """Σ w·(e / (1 − h))², for each response."""
+        """The sum of the squared left-out residuals, Σ w·(e / (1 − h))², for each response."""
         alone = int(np.sum(self.one_minus_leverage == 0))
         if alone:
             warn(f"PRESS is NaN, because the other rows cannot predict {count(alone, 'row')} of leverage 1.")
         return np.sum(self.left_out_residuals**2, axis=0)
 
     def series(self, measure: Callable[["Influence"], Array], fill: float = np.nan) -> pd.Series:
-        """A measure labelled by the data's rows. As in R, rows of zero weight are left out."""
+        """Return a measure labelled by the data's rows. As in R, rows of zero weight are left out."""
         values, index = on_data_rows(self.fit, measure(self), positive(self.fit.frame()), fill)
         return pd.Series(values, index.copy(deep=True))
 
     def dfbeta(self) -> pd.DataFrame:
-        """β − β₍ᵢ₎ = (X'X)⁻¹x'·e / (1 − h)."""
+        """Return the change in the coefficients on leaving out each row: β − β₍ᵢ₎ = (X'X)⁻¹x'·e / (1 − h)."""
         units = np.ones(self.fit.univariate(self.purpose).solution.rank)
         return self._coefficient_changes(self.left_out_residuals[:, 0], units)
 
     def dfbetas(self) -> pd.DataFrame:
-        """`dfbeta` over each coefficient's standard error, with σ from the fit without the row."""
+        """Return `dfbeta` over each coefficient's standard error, with σ from the fit without the row."""
         scale = _ratio(self.studentized, np.sqrt(self.one_minus_leverage))
         return self._coefficient_changes(scale, norms(self.fit.solution.covariance_factor, axis=1))
 
     def _coefficient_changes(self, scale: Array, units: Array) -> pd.DataFrame:
-        """(X'X)⁻¹x' times each row's `scale`, over each coefficient's `units`. As in R, it is 0 where h = 1."""
+        """Return (X'X)⁻¹x' times each row's `scale`, over each coefficient's `units`; or as in R, 0 where h = 1."""
         fit = self.fit
         factor = self.fit.solution.covariance_factor
         scale = np.where(self.one_minus_leverage == 0, 0.0, scale)
@@ -156,7 +157,7 @@ class Influence:
 
 
 def augment(fit: LeastSquaresFit) -> pd.DataFrame:
-    """The model frame with ŷ, y − ŷ, leverage, σ without the row, Cook's distance and the standardized residual."""
+    """Return the model frame with ŷ, y − ŷ, leverage, σ without the row, Cook's distance and standardized e."""
     fitted, residuals = fitted_and_residuals(fit.univariate("augment()"), "augment()")
     influence = Influence(fit, "augment()")
     used = positive(fit.frame())
@@ -176,7 +177,7 @@ ResidualType: TypeAlias = Literal["working", "response", "deviance", "pearson", 
 
 
 def residuals(fit: LeastSquaresFit, type: ResidualType) -> Any:
-    """e = y − ŷ; or √w·e for "pearson" and "deviance"; or e + (xⱼ − x̄ⱼ)·βⱼ for each term j, for "partial"."""
+    """Return e = y − ŷ; √w·e for "pearson" and "deviance"; or e + (xⱼ − x̄ⱼ)·βⱼ for each term j, for "partial"."""
     if type in ("pearson", "deviance"):
         return fit.by_response(*on_data_rows(fit, weighted_residuals(fit, "residuals()")))
     plain = fitted_and_residuals(fit, "residuals()")[1]

@@ -37,7 +37,7 @@ def centre(matrix: LazyMatrix, intercept: bool, origins: Origins | None = None) 
 
 
 def _sample(matrix: LazyMatrix) -> RowSelection:
-    """About a hundred of the rows that have any weight."""
+    """Choose about a hundred of the rows that have any weight."""
     if matrix.sqrt_weights is None:
         return slice(None, None, 1 + matrix.rows // 128)
     used = np.flatnonzero(matrix.sqrt_weights)
@@ -45,7 +45,7 @@ def _sample(matrix: LazyMatrix) -> RowSelection:
 
 
 def choose_shift(matrix: LazyMatrix) -> Array:
-    """The middle of each column whose values are within a factor of two of it, and zero for the others.
+    """Return the middle of each column whose values are within a factor of two of it, and zero for the others.
 
     Those are the columns that lose digits in a solve, and by Sterbenz's lemma subtracting their middle is exact.
     """
@@ -65,7 +65,7 @@ def choose_shift(matrix: LazyMatrix) -> Array:
 
 
 def _far_middles(values: Array) -> dict[int, float]:
-    """The middle of each column that lies far from zero."""
+    """Return the middle of each column that lies far from zero."""
     middles = {}
     for j in range(values.shape[1] if len(values) else 0):
         first, last = values.item(0, j), values.item(-1, j)
@@ -77,7 +77,7 @@ def _far_middles(values: Array) -> dict[int, float]:
 
 
 def choose_origins(matrix: LazyMatrix, intercept: bool) -> Origins:
-    """The middles of the variables that lie far from zero, where the model does not depend on their origins.
+    """Return the middle of each variable that lies far from zero, if the model does not depend on its origin.
 
     A variable that is in no interaction needs no origin beside an intercept, because a shift is quicker.
     """
@@ -96,7 +96,7 @@ def choose_origins(matrix: LazyMatrix, intercept: bool) -> Origins:
 
 
 def measured_from(origins: Origins, products: Sequence[Product], names: Names) -> list[Product]:
-    """The products with each variable less its origin. Any after the named ones are left as they are."""
+    """Return the products with each variable less its origin. Any after the named ones are left as they are."""
     parts: dict[str, Any] = {name: part for term, product in zip(names, products) for name, part in zip(term, product)}
     moved = {name: parts[name].astype(float) for name in {name for name, _ in origins}}
     for (name, column), origin in origins.items():

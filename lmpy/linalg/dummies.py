@@ -19,7 +19,7 @@ LARGEST_CODE = 1000
 
 
 def dummy_origins(matrix: LazyMatrix, solution: Solution) -> Origins:
-    """An origin for each column of X that is nearly a multiple of some dummies.
+    """Return an origin for each column of X that is nearly a multiple of some dummies.
 
     There are none unless each term is one numeric column, and `solution` dropped more than rounding error.
     """
@@ -46,7 +46,7 @@ def dummy_origins(matrix: LazyMatrix, solution: Solution) -> Origins:
 
 
 def _combination(dummies: Array, pattern: Array) -> Array:
-    """The multiples of the dummies that come nearest the pattern, with none of a dummy that repeats earlier ones."""
+    """Return the multiples of the dummies that come nearest the pattern. An aliased dummy gets zero."""
     r = triangulate(np.hstack([dummies, pattern]))
     pivoted = set_aside_aliased(r, 1e-7 * norms(dummies), len(dummies))
     multiples = np.zeros((dummies.shape[1], 1))

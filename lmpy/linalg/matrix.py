@@ -95,7 +95,7 @@ class LazyMatrix:
 
     @cached_property
     def _coding(self) -> Any:
-        """K for all the tabulated terms."""
+        """The sparse coding K of all the tabulated terms."""
         return sparse.vstack([cell_coding(product, start, self.columns) for product, start, _ in self.tabulated], "csr")
 
     def slices(self, width: int = 0) -> Iterator[slice]:
@@ -107,7 +107,7 @@ class LazyMatrix:
         return (slice(start, min(start + step, self.rows)) for start in range(0, self.rows, step))
 
     def fill(self, terms: list[Placed], rows: RowSelection) -> Array:
-        """These rows of some terms, without the shift or the weights."""
+        """Return these rows of some terms, without the shift or the weights."""
         height = len(range(*rows.indices(self.rows))) if isinstance(rows, slice) else len(rows)
         block = np.empty((height, sum(term[2] for term in terms)), order="F")
         start = 0
@@ -118,6 +118,7 @@ class LazyMatrix:
         return block
 
     def _scaled(self, block: Array, rows: RowSelection, places: Array | slice) -> Array:
+        """Shift and weight a block in place, given its rows and the `places` of its columns."""
         if self.shift is not None:
             block -= self.shift[places]
         if self.sqrt_weights is not None:
@@ -125,20 +126,22 @@ class LazyMatrix:
         return block
 
     def dense(self, rows: RowSelection = slice(None)) -> Array:
-        """These rows, with every column."""
+        """Return these rows, with every column."""
         block = self._scaled(self.fill(self._placed, rows), rows, slice(None))
         if self.transform is not None:
             block[:, : len(self.transform)] = matmul(block[:, : len(self.transform)], self.transform)
         return block
 
     def _expanded_part(self, rows: slice) -> Array:
+        """Return these rows of the expanded terms, shifted and weighted."""
         return self._scaled(self.fill(self.expanded, rows), rows, self.expanded_columns)
 
     def _indicators(self, rows: slice) -> list[Indicators]:
+        """Return these rows of √w·S for the tabulated terms."""
         return indicators([term[0] for term in self.tabulated], rows, self.sqrt_weights)
 
     def cross_product(self) -> Array:
-        """X'X, without the transform."""
+        """Return X'X, without the transform."""
         cells = self._coding.shape[0] if self.tabulated else 0
         width = sum(term[2] for term in self.expanded)
         dense = np.zeros((width, width))
@@ -173,7 +176,7 @@ class LazyMatrix:
         return gram
 
     def times_in_blocks(self, b: Array) -> Iterator[tuple[slice, Array]]:
-        """X·b, a block of rows at a time."""
+        """Yield X·b, a block of rows at a time."""
         b = b if self.transform is None else matmul(self.transform, b)
         for_dense = np.asfortranarray(b[self.expanded_columns])
         for_cells = self._coding @ b if self.tabulated else b
@@ -184,14 +187,14 @@ class LazyMatrix:
             yield rows, block
 
     def times(self, b: Array) -> Array:
-        """X·b."""
+        """Return X·b."""
         result = np.empty((self.rows, b.shape[1]))
         for rows, block in self.times_in_blocks(b):
             result[rows] = block
         return result
 
     def transpose_times(self, rows: slice, e: Array) -> Array:
-        """X[rows]'·e."""
+        """Return X[rows]'·e."""
         result = np.zeros((self.columns, e.shape[1]))
         if self.tabulated:
             result += self._coding.T @ np.vstack([part.totals(e) for part in self._indicators(rows)])

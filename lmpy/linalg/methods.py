@@ -38,7 +38,7 @@ def by_other_method(
 
 
 def _singular_values(r: Array, effects: Array) -> tuple[Array, Array]:
-    """X = QR = (QU)DV', so β = VD⁻¹U'Q'y. Columns of unit length keep their units out of the error."""
+    """Solve by X = QR = (QU)DV', so β = VD⁻¹U'Q'y. Columns of unit length keep their units out of the error."""
     lengths = norms(r)
     u, d, vt = scipy.linalg.svd(r / lengths)
     inverse = vt.T / d / lengths[:, None]

@@ -61,7 +61,7 @@ Origins = Mapping[tuple[str, int], Origin]
 
 
 def layout_of(products: Sequence[Product], names: Names) -> Layout:
-    """The products without their rows."""
+    """Return the products without their rows."""
     return [
         {name: part.coding if isinstance(part, Coded) else part.shape[1] for name, part in zip(term, product)}
         for term, product in zip(names, products)
@@ -69,11 +69,12 @@ def layout_of(products: Sequence[Product], names: Names) -> Layout:
 
 
 def _shape(term: Term) -> list[int]:
+    """Return the number of columns of each variable in a term."""
     return [part if isinstance(part, int) else part.shape[1] for part in term.values()]
 
 
 def places(layout: Layout) -> list[Array]:
-    """The columns of X that each term has, with an axis for each of its variables."""
+    """Return the columns of X that each term has, with an axis for each of its variables."""
     found = []
     start = 0
     for shape in map(_shape, layout):
@@ -87,13 +88,14 @@ def _dense(coding: Any) -> Array:
 
 
 def _is_indicators(part: Any) -> bool:
+    """Return whether a part of a term is a factor that has a dummy for every level."""
     if isinstance(part, int) or part.shape[0] != part.shape[1]:
         return False
     return bool(abs(part).sum() == part.shape[0] and np.all(part.diagonal() == 1))
 
 
 def _within(term: Term, other: Term) -> Array | None:
-    """K such that `term` is the columns of `other` times K, with an axis for each variable of `term`; or None.
+    """Return K such that `term` is the columns of `other` times K, with an axis for each variable; or None.
 
     A factor's indicators make any coding of it, and add up to the ones that stand for its absence.
     """
@@ -111,7 +113,7 @@ def _within(term: Term, other: Term) -> Array | None:
 
 
 def _from_columns(term: Term, layout: Layout, columns: list[Array]) -> Array | None:
-    """K such that `term` is X·K, with an axis for each variable of `term`; or None if the model lacks it."""
+    """Return K such that `term` is X·K, with an axis for each of its variables; or None if the model lacks it."""
     for other, place in zip(layout, columns):
         k = _within(term, other)
         if k is not None:
@@ -138,7 +140,7 @@ def _from_columns(term: Term, layout: Layout, columns: list[Array]) -> Array | N
 
 
 def derivatives(layout: Layout, name: str) -> list[Derivative]:
-    """D for each column of a numeric variable; or none, if the model depends on its origin."""
+    """Return D for each column of a numeric variable; or none, if the model depends on its origin."""
     columns = places(layout)
     with_variable = []
     margins = []

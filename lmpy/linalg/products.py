@@ -53,6 +53,7 @@ Names = Sequence[Sequence[str]]
 
 
 def _part_rows(part: Array | Coded, rows: RowSelection) -> Array:
+    """Return these rows of one part of a product, with a factor coded as its columns."""
     if not isinstance(part, Coded):
         return part[rows]
     if isinstance(part.coding, np.ndarray):
@@ -61,7 +62,7 @@ def _part_rows(part: Array | Coded, rows: RowSelection) -> Array:
 
 
 def expand(product: Product, rows: RowSelection) -> Array | float:
-    """Every product of one column from each part. As in R, the first part varies fastest."""
+    """Return every product of one column from each part. As in R, the first part varies fastest."""
     if not product:
         return 1.0
     block = _part_rows(product[0], rows)
@@ -75,12 +76,12 @@ def expand(product: Product, rows: RowSelection) -> Array | float:
 
 
 def count_cells(product: Product) -> int:
-    """The number of combinations of the levels of the term's factors."""
+    """Return the number of combinations of the levels of the term's factors."""
     return prod(part.coding.shape[0] for part in product if isinstance(part, Coded))
 
 
 def cell_coding(product: Product, start: int, columns: int) -> Any:
-    """The sparse K of a term that starts at column `start`, in a matrix of this many `columns`."""
+    """Return the sparse K of a term that starts at column `start`, in a matrix of this many `columns`."""
     is_number = [not isinstance(part, Coded) for part in product]
     widths = [part.shape[1] for part in product]
     codings = [sparse.csr_array(part.coding) for part in product if isinstance(part, Coded)]
@@ -93,7 +94,7 @@ def cell_coding(product: Product, start: int, columns: int) -> Any:
 
 
 def _multiply(a: Array | None, b: Array | None) -> Any:
-    """a·b, where None stands for ones."""
+    """Return a·b, where None stands for ones."""
     return b if a is None else a if b is None else a * b
 
 
@@ -106,26 +107,26 @@ class Indicators(NamedTuple):
     value: Array | None
 
     def times(self, b: Array) -> Array:
-        """S·b, where b has a row for every column of the whole S."""
+        """Return S·b, where b has a row for every column of the whole S."""
         return _multiply(self.value, b[self.columns].take(self.cell, axis=0).T).T
 
     def totals(self, block: Array) -> Array:
-        """S'·block: each column's total in each cell."""
+        """Return S'·block: each column's total in each cell."""
         return np.transpose([np.bincount(self.cell, _multiply(self.value, column), self.size) for column in block.T])
 
     def squares(self) -> Array:
-        """The diagonal of S'S."""
+        """Return the diagonal of S'S."""
         return np.bincount(self.cell, _multiply(self.value, self.value), self.size)
 
     def table(self, other: "Indicators") -> Array:
-        """S₁'S₂: a cross-tabulation."""
+        """Return S₁'S₂: a cross-tabulation."""
         pair = self.cell * other.size + other.cell
         weights = _multiply(self.value, other.value)
         return np.bincount(pair, weights, self.size * other.size).reshape(self.size, other.size)
 
 
 def indicators(products: Iterable[Product], rows: slice, sqrt_weights: Array | None) -> list[Indicators]:
-    """These rows of S for the terms side by side, with a set of columns for each numeric column of each term."""
+    """Return these rows of S for the terms side by side, with a set of columns for each numeric column of each term."""
     found = []
     start = 0
     weights = None if sqrt_weights is None else sqrt_weights[rows]

@@ -39,14 +39,16 @@ class Grouped:
 
     @cached_property
     def groups(self) -> int:
+        """The number of groups."""
         return int(self.codes.max()) + 1
 
     @property
     def width(self) -> int:
+        """The number of columns, over all the groups."""
         return self.groups * (1 if self.values is None else self.values.shape[1])
 
     def spans_groups_of(self, other: "Grouped") -> bool:
-        """Whether each of the other's groups is a union of these, so that its indicator is a sum of these columns."""
+        """Return whether each of the other's groups is a union of these, so that these columns span its indicator."""
         if self.values is not None or self.groups < other.groups:
             return False
         within = np.empty(self.groups, np.intp)
@@ -54,13 +56,13 @@ class Grouped:
         return np.array_equal(within[self.codes], other.codes)
 
     def centred(self) -> "Grouped":
-        """With the values measured from each group's first, so that a distant origin costs no digits."""
+        """Return the term with its values measured from each group's first, so a distant origin costs no digits."""
         assert self.values is not None
         first = np.unique(self.codes, return_index=True)[1]
         return Grouped(self.codes, self.values - self.values[first][self.codes])
 
     def entries(self, root_weights: Array) -> tuple[Array, Array]:
-        """For each row, the columns in which it has a value, and those values. Each column has length 1 or 0."""
+        """Return the columns in which each row has a value, and those values. Each column has length 1 or 0."""
         values = np.ones((len(self.codes), 1)) if self.values is None else self.values
         values = values / np.maximum(np.abs(values).max(axis=0), 1e-300) * root_weights[:, None]
         columns = self.codes[:, None] * values.shape[1] + np.arange(values.shape[1])
@@ -69,7 +71,7 @@ class Grouped:
 
 
 def cross_codes(factors: Sequence[Array], rows: int) -> Array:
-    """A code from 0 for each combination of the factors' codes that occurs."""
+    """Return a code from 0 for each combination of the factors' codes that occurs."""
     codes = np.zeros(rows, np.intp)
     for factor in factors:
         codes = codes * (int(factor.max()) + 1) + factor
@@ -100,7 +102,7 @@ class Projection:
             self.rank += int(kept.sum())
 
     def of(self, z: Array) -> Array:
-        """The projection of each column of z."""
+        """Return the projection of each column of z."""
         projected = self._q @ (self._q.T @ z)
         if self._others is not None:
             for _ in range(2):  # The second pass restores the digits that the cross-product lost.
@@ -113,7 +115,7 @@ class Projection:
 def successive_triangles(
     z: Array, terms: Sequence[Grouped], root_weights: Array, responses: int = 1
 ) -> Iterator[tuple[int, Array]]:
-    """For each term, and last for what they all leave: the dimension that it adds, and the triangle of z there.
+    """Yield the dimension that each term adds, and the triangle of z there; and last, those of what is left.
 
     With Pₛ the projection on the first s terms, that is the triangle of (Pₛ − Pₛ₋₁)·z. It overwrites z. Several
     responses, which are the last columns of z, are reduced separately.
@@ -131,7 +133,7 @@ def successive_triangles(
 
 
 def _maximal(terms: Sequence[Grouped]) -> list[Grouped]:
-    """Terms with the same span, without any factor that another one subdivides."""
+    """Return terms with the same span, without any factor that another one subdivides."""
     kept: list[Grouped] = []
     for term in sorted(terms, key=lambda term: (term.values is not None, -term.groups)):
         if not any(other.spans_groups_of(term) for other in kept):
@@ -142,7 +144,7 @@ def _maximal(terms: Sequence[Grouped]) -> list[Grouped]:
 
 
 def _cheapest_split(terms: Sequence[Grouped]) -> tuple[int, Array]:
-    """How many of the terms to put in Q so as to hold the fewest numbers, and each row's set for those."""
+    """Return how many of the terms to put in Q so as to hold the fewest numbers, and each row's set for those."""
     sets = terms[0].codes
     choices = []
     for count, term in enumerate(terms, 1):
@@ -165,7 +167,7 @@ def _cheapest_split(terms: Sequence[Grouped]) -> tuple[int, Array]:
 
 
 def _connected(first: Array, second: Array) -> Array:
-    """Each row's connected set, where rows that share a group of either kind are joined."""
+    """Return each row's connected set, where rows that share a group of either kind are joined."""
     start = int(first.max()) + 1
     size = start + int(second.max()) + 1
     graph = sparse.coo_matrix((np.ones(len(first), bool), (first, start + second)), (size, size))
@@ -173,26 +175,27 @@ def _connected(first: Array, second: Array) -> Array:
 
 
 def _entries(terms: Sequence[Grouped], root_weights: Array) -> tuple[Array, Array]:
-    """`Grouped.entries` for several terms side by side."""
+    """Return the columns and values of each row, as `Grouped.entries` does, for several terms side by side."""
     starts = np.cumsum([0, *(term.width for term in terms)])
     columns, values = zip(*(term.entries(root_weights) for term in terms))
     return np.hstack([of_term + start for of_term, start in zip(columns, starts)]), np.hstack(values)
 
 
 def _as_sparse(terms: Sequence[Grouped], root_weights: Array) -> Any:
+    """Return the terms' weighted columns, each of length 1 or 0, as a sparse matrix."""
     columns, values = _entries(terms, root_weights)
     starts = np.arange(0, columns.size + 1, columns.shape[1])
     return sparse.csr_matrix((values.ravel(), columns.ravel(), starts), (len(columns), sum(t.width for t in terms)))
 
 
 def _places(sets: Array) -> tuple[Array, Array, Array]:
-    """The order that sorts items by set, each set's start in that order, and each set's size."""
+    """Return the order that sorts items by set, each set's start in that order, and each set's size."""
     sizes = np.bincount(sets)
     return np.argsort(sets, kind="stable"), np.cumsum(sizes) - sizes, sizes
 
 
 def _basis(terms: Sequence[Grouped], sets: Array, root_weights: Array) -> Any:
-    """A sparse orthonormal basis of the terms' columns. Sets of rows of one shape are decomposed together."""
+    """Return a sparse orthonormal basis of the terms' columns. Sets of one shape are decomposed together."""
     if len(terms) == 1 and terms[0].values is None:
         return _as_sparse(terms, root_weights)
     columns, values = _entries(terms, root_weights)

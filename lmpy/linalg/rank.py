@@ -66,7 +66,7 @@ def decide_rank(triangle: Triangle, tol: float) -> tuple[Pivoted, Basis | None, 
 
 
 def needed_length(length: Array, about_mean: Array | None, tol: float) -> Array:
-    """The length that a column must add to the earlier ones to count.
+    """Return the length that a column must add to the earlier ones to count.
 
     R's rule is `tol` × the column's own length. That drops a timestamp, which is nearly a multiple of the
     intercept. So it is `tol` × the length about the mean, provided that this is well above rounding error.
@@ -77,7 +77,7 @@ def needed_length(length: Array, about_mean: Array | None, tol: float) -> Array:
 
 
 def column_sizes(triangle: Triangle) -> tuple[Array, Array]:
-    """Each predictor's length about zero, which sets its rounding error, and its length about its mean."""
+    """Return each predictor's length about zero, which sets its rounding error, and its length about its mean."""
     r = triangle.r
     p = triangle.predictors
     length = spread = norms(r[int(triangle.intercept) : p, :p])
@@ -113,7 +113,7 @@ def find_rank(r: Array, length: Array, spread: Array, tol: float, most: int) -> 
 
 
 def rank_in_order(z: Array, transform: Array, triangle: Triangle, tol: float, most: int) -> tuple[Array, Pivoted]:
-    """The triangle of [Z·transform, Y], given a factor `z` of [Z, Y]; and the same without aliased columns."""
+    """Return the triangle of [Z·transform, Y] and the result of `find_rank` on it, given a factor `z` of [Z, Y]."""
     p = triangle.predictors
     r = triangle.triangulate(np.hstack([matmul(z[:, :p], transform), z[:, p:]]))
     length, spread = matmul(np.array(column_sizes(triangle)), np.abs(transform))
@@ -121,7 +121,7 @@ def rank_in_order(z: Array, transform: Array, triangle: Triangle, tol: float, mo
 
 
 def set_aside_aliased(r: Array, needed: Array, most: int) -> Pivoted:
-    """Walk the first `len(needed)` columns of the triangle `r`, keeping at most `most`."""
+    """Walk the first columns of the triangle `r`, keeping at most `most` that each add their `needed` length."""
     p = len(needed)
     passes = r.diagonal()[:p] > needed
     if np.count_nonzero(passes) == p <= most:
@@ -158,7 +158,7 @@ def _reflect(block: Array) -> None:
 
 
 def refuse_hidden_dependence(r: Array, inverse: Array, growth: list[float], tol: float) -> None:
-    """Each column can add enough to those before it, and yet together they leave nothing but rounding error."""
+    """Refuse columns that each add enough to those before, and yet together leave only rounding error."""
     if max(growth) < HOPELESS_CONDITION:
         return
     if len(r) > 2 and tol * HOPELESS_CONDITION > 100:
@@ -173,7 +173,7 @@ def refuse_hidden_dependence(r: Array, inverse: Array, growth: list[float], tol:
 
 
 def condition_number(r: Array, exact: bool = True) -> float:
-    """κ = σ_max / σ_min, the ratio of the extreme singular values of the matrix whose triangle is `r`.
+    """Return κ = σ_max / σ_min, the ratio of the extreme singular values of the matrix whose triangle is `r`.
 
     With `exact=False` it is LAPACK's estimate in the 1-norm, for p² operations in place of p³.
     """

@@ -49,7 +49,7 @@ def reduce_rows(matrix: LazyMatrix, responses: int, method: str, rows_kept: bool
 
 
 def triangulate_blocks(blocks: Iterable[Array], columns: int) -> Array:
-    """R of the blocks stacked, holding one at a time."""
+    """Return the triangle R of the blocks stacked, holding one at a time."""
     r = np.zeros((columns, columns), order="F")
     for block in blocks:
         r = triangulate(block, onto=r)
@@ -57,13 +57,13 @@ def triangulate_blocks(blocks: Iterable[Array], columns: int) -> Array:
 
 
 def householder(matrix: LazyMatrix) -> Array:
-    """R by Householder reflections, a block of rows at a time."""
+    """Return R by Householder reflections, a block of rows at a time."""
     blocks = (matrix.dense(rows) for rows in matrix.slices(matrix.columns))
     return triangulate_blocks(blocks, matrix.columns)
 
 
 def error_growth(unit_inverse: Array) -> float:
-    """How much cross-products magnify rounding errors, given R⁻¹ for columns of unit length.
+    """Return how much cross-products magnify rounding errors, given R⁻¹ for columns of unit length.
 
     It estimates the squared condition number: for column j it is (1 + |b|²) / (1 − R²), from the regression
     of that column on the earlier ones.
@@ -72,7 +72,7 @@ def error_growth(unit_inverse: Array) -> float:
 
 
 def automatic(matrix: LazyMatrix) -> Array:
-    """R by Cholesky where that is quicker and can be trusted, and otherwise by Householder reflections."""
+    """Return R by Cholesky where that is quicker and can be trusted, and otherwise by Householder reflections."""
     work = matrix.rows * matrix.columns**2
     if work < SMALL_WORK or matrix.rows < matrix.columns:
         return householder(matrix)
@@ -95,7 +95,7 @@ def automatic(matrix: LazyMatrix) -> Array:
 
 
 def _in_range(matrix: LazyMatrix, lengths: Array, empty: Array) -> bool:
-    """Whether no square overflowed or underflowed."""
+    """Return whether no square overflowed or underflowed."""
     if not np.all(empty | ((lengths > 1e-120) & (lengths < 1e120))):
         return False
     # A zero length is an empty cell, or tiny values. Irrational multiples of those do not cancel.
@@ -104,7 +104,7 @@ def _in_range(matrix: LazyMatrix, lengths: Array, empty: Array) -> bool:
 
 
 def _with_weak_columns(matrix: LazyMatrix, unit_gram: Array, lengths: Array, empty: Array) -> Array:
-    """Cholesky for the strong columns S, and QR for what they leave of the weak ones W.
+    """Return R by Cholesky for the strong columns S, and by QR for what they leave of the weak ones W.
 
     If W = S·B + E with E orthogonal to S, the triangle of [S, W] is [[Rₛ, Rₛ·B], [0, Rₑ]]. E is computed
     from the rows, so nothing cancels in it, and S is never expanded.
@@ -135,7 +135,7 @@ def _with_weak_columns(matrix: LazyMatrix, unit_gram: Array, lengths: Array, emp
 
 
 def _remainder(matrix: LazyMatrix, combination: Array) -> tuple[Array, Array]:
-    """The triangle of E = X·combination, and X'E, in one pass."""
+    """Return the triangle of E = X·combination, and X'E, in one pass."""
     crossed = np.zeros(combination.shape)
 
     def blocks() -> Iterable[Array]:

@@ -28,7 +28,7 @@ SEVERE_GROWTH = 1e8
 
 
 def growth_by_column(r: Array, inverse: Array, coef: Array, residual: Array) -> list[float]:
-    """How much rounding errors are magnified in each kept column and each response.
+    """Return how much rounding errors are magnified in each kept column and each response.
 
     It is much if the columns are nearly dependent, or fit the response almost exactly.
     """
@@ -60,7 +60,7 @@ def refine_if_needed(solution: Solution, matrix: LazyMatrix, r: Array, growth: l
 
 
 def _refining_limit(matrix: LazyMatrix, pivoted: Pivoted, growth: float) -> float:
-    """The growth of errors past which refinement is worth its cost."""
+    """Return the growth of errors past which refinement is worth its cost."""
     if growth <= TRUSTED_GROWTH or np.abs(pivoted.r).max() >= 1e280:  # Splitting a larger number overflows.
         return np.inf
     if matrix.rows * matrix.columns <= CHEAP_TO_REFINE:
@@ -102,7 +102,7 @@ def refine(
 def _residuals(
     matrix: LazyMatrix, kept: Array, responses: Array, high: Array, low: Array, unit: Array, joint: bool
 ) -> tuple[Array, Array]:
-    """The triangle of the residuals e, or their lengths; and X'e with the columns of X in units of `unit`."""
+    """Return the triangle of the residuals e, or their lengths; and X'e with the columns of X in units of `unit`."""
     total, lost = np.zeros((2, *high.shape))
     triangle = np.zeros((len(responses) if joint else 1, len(responses)))
     for rows in matrix.slices(matrix.columns):
@@ -131,19 +131,19 @@ def refine_inverse(matrix: LazyMatrix, kept: Array, inverse: Array) -> Array:
 
 
 def _powers_of_two(a: Array) -> Array:
-    """For each column, a power of two just above its largest value. Dividing by it is exact."""
+    """Return a power of two just above each column's largest value. Dividing by it is exact."""
     return np.ldexp(1.0, np.frexp(np.abs(a).max(axis=0, initial=0.0))[1])
 
 
 def _leading(a: Array, bound: Array | float, terms: int) -> Array:
-    """`a` rounded to so few bits that a sum of `terms` products of such values is exact."""
+    """Round `a` to so few bits that a sum of `terms` products of such values is exact."""
     bits = (52 - math.ceil(math.log2(terms))) // 2
     large = bound * 2.0 ** (53 - bits)
     return (a + large) - large
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """The rounded sum, and exactly what the rounding lost (Knuth)."""
+    """Return the rounded sum, and exactly what the rounding lost (Knuth)."""
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
@@ -160,19 +160,21 @@ class _Split:
         self.low = scaled - self.high
 
     def _product(self, high: Array, low: Array, b: Array, b_low: Array) -> tuple[Array, Array]:
+        """Return (high + low)·(b + b_low), as a high part and a low."""
         leading = _leading(b, _powers_of_two(b), self.terms)
         return _two_sum(matmul(high, leading), matmul(high, (b - leading) + b_low) + matmul(low, b))
 
     def times(self, b: Array, b_low: Array) -> tuple[Array, Array]:
+        """Return the block times (b + b_low), as a high part and a low."""
         return self._product(self.high, self.low, b * self.scale[:, None], b_low * self.scale[:, None])
 
     def transpose_times(self, e: Array, e_low: Array) -> tuple[Array, Array]:
-        """In units of `scale`, so that a huge column times a huge residual does not overflow."""
+        """Return the block's transpose times (e + e_low), in units of `scale` so that nothing overflows."""
         return self._product(self.high.T, self.low.T, e, e_low)
 
 
 def _less_product(y: Array, x: _Split, high: Array, low: Array) -> tuple[Array, Array]:
-    """y − x·(high + low), as a high part and a low."""
+    """Return y − x·(high + low), as a high part and a low."""
     product, product_low = x.times(high, low)
     difference, lost = _two_sum(y, -product)
     return _two_sum(difference, lost - product_low)

@@ -14,13 +14,13 @@ from lmpy.linalg.solution import Solution
 
 
 def top_of_q(solution: Solution, z: LazyMatrix, used: Array) -> Array:
-    """Q₁, given the fit's weighted rows and which of them have any weight."""
+    """Return the top square Q₁ of Q, given the fit's weighted rows and which of them have any weight."""
     top = z.dense(np.flatnonzero(used)[: solution.rank])[:, solution.kept]
     return solve_triangle(solution.pivoted.r_kept, top.T, transpose=True).T
 
 
 def reflection_signs(top: Array, rows: int) -> Array:
-    """The signs that turn a triangle with a positive diagonal into R's, from the top square of Q."""
+    """Return the signs that turn a triangle with a positive diagonal into R's, from the top square of Q."""
     reduced = top.copy()
     signs = np.ones(len(top))
     for j in range(len(top)):
@@ -34,7 +34,7 @@ def reflection_signs(top: Array, rows: int) -> Array:
 
 
 def reflected_response(solution: Solution, z: LazyMatrix, used: Array, residuals: Array) -> Array:
-    """H'y, from the weighted residuals e. It is S·Q'y, and then the rest of e − Q·v, where (Q₁ − S)·v = e₁."""
+    """Return H'y from the weighted residuals e: S·Q'y, and then the rest of e − Q·v, where (Q₁ − S)·v = e₁."""
     top = top_of_q(solution, z, used)
     rank = solution.rank
     values = residuals[used]

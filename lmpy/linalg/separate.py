@@ -30,7 +30,7 @@ PANEL = 32
 
 
 def is_joint(r: Array) -> bool:
-    """Whether a triangle has the cross-products of its responses. With one response, the two forms are the same."""
+    """Return whether a triangle has the cross-products of its responses. With one response, it always has."""
     return r.shape[0] == r.shape[1]
 
 
@@ -41,7 +41,7 @@ def batches(responses: int, cells_each: int) -> list[slice]:
 
 
 def triangulate_separately(a: Array, responses: int, onto: Array | None = None) -> Array:
-    """The separate triangle of a = [X, Y]; or of those rows and the triangle `onto`, in either form, together.
+    """Return the separate triangle of a = [X, Y]; or of those rows and the triangle `onto`, in either form, together.
 
     The reflections that make X triangular are applied to Y. What they leave below the triangle is the residuals,
     rotated, so a length is a sum of squares in which nothing cancels.
@@ -72,7 +72,7 @@ def triangulate_separately(a: Array, responses: int, onto: Array | None = None) 
 
 
 def reduce_separately(matrix: LazyMatrix, responses: int) -> Array:
-    """The separate triangle of all the rows, a block at a time."""
+    """Return the separate triangle of all the rows, a block at a time."""
     r = triangulate_separately(np.empty((0, matrix.columns)), responses)
     step = max(16 * BLOCK_CELLS // matrix.columns, 4 * len(r))  # Each block also goes over the whole triangle.
     for start in range(0, matrix.rows, step):

@@ -64,22 +64,27 @@ class Solution:
 
     @property
     def kept(self) -> Array:
+        """The positions of the columns of X that have coefficients."""
         return self.pivoted.kept
 
     @property
     def rank(self) -> int:
+        """The number of kept columns."""
         return len(self.pivoted.kept)
 
     @property
     def predictors(self) -> int:
+        """The number of columns of X, kept or aliased."""
         return self.triangle.predictors
 
     @property
     def nobs(self) -> int:
+        """The number of rows that have any weight."""
         return self.triangle.nobs
 
     @property
     def intercept(self) -> bool:
+        """Whether the first column of X is all ones."""
         return self.triangle.intercept
 
     @property
@@ -110,6 +115,7 @@ class Solution:
 
     @property
     def aliased(self) -> Array:
+        """The positions of the columns of X that only repeat earlier ones."""
         return np.setdiff1d(np.arange(self.predictors), self.kept)
 
     # The triangle, and the sums of squares that it holds.
@@ -165,24 +171,25 @@ class Solution:
 
     @property
     def collinearity(self) -> Array:
-        """For each kept column, its length over that of what the others leave of it."""
+        """Each kept column's length over that of what the others leave of it."""
         return norms(self.r[:, self.kept]) * norms(self.covariance_factor, axis=1)
 
     # From the coefficients of Z to those of X.
 
     def moved_by(self, effects: Array) -> "Solution":
-        """With R⁻¹·effects added to the coefficients."""
+        """Return the solution with R⁻¹·effects added to its coefficients."""
         z_coef = self.z_coef + matmul(self.r_inverse, effects)
         return replace(self, z_coef=z_coef, coef=self.coef + matmul(self.covariance_factor, effects))
 
     def beside_identity(self, aliases: Array) -> Array:
-        """[I A] in the order of X's columns: the matrix that makes all the columns from the kept ones."""
+        """Return [I A] in the order of X's columns: the matrix that makes all the columns from the kept ones."""
         a = self.padded(np.eye(self.rank)).T
         a[:, self.aliased] = aliases
         return a
 
     @cached_property
     def _from_kept(self) -> Array:
+        """The matrix that makes all the columns of Z from the kept ones."""
         return self.beside_identity(-self.null_space[self.kept])
 
     def for_x(self, coef: Array) -> Array:
@@ -196,7 +203,7 @@ class Solution:
         return coef
 
     def padded(self, values: Array, fill: float = 0.0) -> Array:
-        """Rows for the kept columns, with `fill` in those of the aliased."""
+        """Return `values`, which has a row for each kept column, with a row of `fill` for each aliased one."""
         if self.rank == self.predictors:
             return values.copy()
         full = np.full((self.predictors, *values.shape[1:]), fill)
@@ -204,7 +211,7 @@ class Solution:
         return full
 
     def response(self, j: int) -> "Solution":
-        """The solution for one of several responses."""
+        """Return the solution for response j alone."""
         p = self.predictors
         columns = np.append(np.arange(p), p + j)
         r = triangulate(self.triangle.r[:, columns])
@@ -222,7 +229,7 @@ class Solution:
 
     @cached_property
     def null_space(self) -> Array:
-        """For each aliased column, the combination of the columns of Z that comes to zero."""
+        """The combination of the columns of Z that comes to zero, for each aliased column."""
         r = self.pivoted.r
         aliased = self.aliased
         parts = solve_triangle(r[:, self.kept], r[:, aliased])
@@ -234,7 +241,7 @@ class Solution:
 
     @cached_property
     def aliases(self) -> Array:
-        """For each aliased column, the multiples of the kept columns of X that make it up."""
+        """The multiples of the kept columns of X that make up each aliased column."""
         if self.basis is not None:
             a = self._from_kept
             v = self.basis.to_x[:, self.aliased]
@@ -249,13 +256,13 @@ class Solution:
         return 0.0 - null[self.kept]
 
     def estimable(self, combinations: Array, slack: Array | float = 0.0) -> Array:
-        """Which rows l, given for Z, have an l·β that is the same for every solution β."""
+        """Return which rows l, given for Z, have an l·β that is the same for every solution β."""
         miss = np.abs(matmul(combinations, self.null_space))
         size = matmul(np.abs(combinations), np.abs(self.null_space))
         return np.all(miss <= 1e-9 * size + slack, axis=1)
 
     def evaluate(self, combinations: Array) -> tuple[Array, Array]:
-        """Lβ, and the covariance factor F = L·R⁻¹ with Var(Lβ) = σ²·F·F'. Rows that are not estimable are NaN."""
+        """Return Lβ, and the factor F = L·R⁻¹ with Var(Lβ) = σ²·F·F'. Rows that are not estimable are NaN."""
         slack: Array | float = 0.0
         if self.basis is None:
             shifted = combinations - combinations[:, :1] * self.triangle.x_shift
@@ -280,7 +287,7 @@ class Solution:
         return np.abs(invert_triangle(self.basis.to_x))
 
     def _refuse_rounded(self, error: Array, length: Array) -> None:
-        """A product of two timestamps is rounded as it is written into l, and no solver can undo that."""
+        """Refuse a combination l that was lost as it was written down, as a product of two timestamps is."""
         if np.any(error > 1e-3 * length):
             names = ", ".join(dict.fromkeys(name for name, _ in self.triangle.origins))
             raise DataError(
@@ -291,7 +298,7 @@ class Solution:
     # Rows, whether fitted or new.
 
     def matrix(self, products: Sequence[Product], rows: int, sqrt_weights: Array | None = None) -> LazyMatrix:
-        """Z for some rows of X: those rows in the solver's own basis, for the methods below."""
+        """Return Z for some rows of X: those rows in the solver's own basis, as the methods that take `z` need them."""
         if self.basis is not None:
             assert len(products) == len(self.names)
             products = measured_from(self.triangle.origins, products, self.names)
@@ -300,17 +307,17 @@ class Solution:
         return z
 
     def predict(self, z: LazyMatrix) -> Array:
-        """X·β for the rows of an unweighted `z`, with a column for each response."""
+        """Return X·β for the rows of an unweighted `z`, with a column for each response."""
         return z.times(self.padded(self.z_coef)) + self.triangle.y_shift
 
     def fitted_and_residuals(self, z: LazyMatrix, y: Array) -> tuple[Array, Array]:
-        """X·β and y − X·β for the rows of an unweighted `z`. A large mean of y costs the residuals no digits."""
+        """Return X·β and y − X·β for the rows of an unweighted `z`. A large mean of y costs no digits."""
         centre = self.triangle.y_shift
         explained = z.times(self.padded(self.z_coef))
         return explained + centre, y - centre - explained
 
     def estimable_rows(self, z: LazyMatrix, sqrt_weight: float = 1.0) -> Array:
-        """Which rows have the same prediction for every solution β. `sqrt_weight` is a typical √w of the fit."""
+        """Return which rows have one prediction for every solution β. `sqrt_weight` is a typical √w of the fit."""
         estimable = np.ones(z.rows, bool)
         if self.rank < self.predictors:
             # A fitted row may miss by as much as the rank decision ignored, and any row by rounding error.
@@ -321,19 +328,19 @@ class Solution:
         return estimable
 
     def factors(self, z: LazyMatrix) -> Iterator[tuple[slice, Array]]:
-        """Z·R⁻¹, a block of rows at a time. A row's length times σ is the standard error of its prediction."""
+        """Yield Z·R⁻¹, a block of rows at a time. A row's length times σ is its prediction's standard error."""
         return z.times_in_blocks(self.padded(self.r_inverse))
 
     def factor_rows(self, z: LazyMatrix, rows: Array) -> Array:
-        """These rows of Z·R⁻¹."""
+        """Return these rows of Z·R⁻¹."""
         return matmul(z.dense(rows)[:, self.kept], self.r_inverse)
 
     def q_times(self, z: LazyMatrix, effects: Array) -> Array:
-        """Q·effects, where Q = Z·R⁻¹ has orthonormal columns if `z` is the fit's own weighted rows."""
+        """Return Q·effects, where Q = Z·R⁻¹ has orthonormal columns if `z` is the fit's own weighted rows."""
         return z.times(matmul(self.padded(self.r_inverse), effects))
 
     def q_transpose_times(self, z: LazyMatrix, columns: Array) -> Array:
-        """Q'·columns: their effects, as if they were responses. `q_times` of those is their projection on X."""
+        """Return Q'·columns: their effects, as if they were responses. Q times those is their projection on X."""
         crossed = reduce(np.add, (z.transpose_times(rows, columns[rows]) for rows in z.slices()))
         return matmul(self.padded(self.r_inverse).T, crossed)
 
@@ -347,7 +354,7 @@ class Solution:
         return left
 
     def indicator_rounding_error(self, z: LazyMatrix, chosen: Array) -> Array:
-        """How long the residuals of each chosen row's indicator could come out, if they were truly zero.
+        """Return how long the residuals of each chosen row's indicator could come out, if they were truly zero.
 
         The indicator of row i is then Z·b. Rounding in row i itself lies along the indicator and is regressed away,
         so what counts is the size of the terms of Z·b in the other rows.
@@ -367,17 +374,18 @@ class Solution:
     # Fits to some of the columns.
 
     def effects_after(self, first: Array, then: Array) -> Array:
-        """The effects of the columns `then`, in a fit that has the columns `first` already."""
+        """Return the effects of the columns `then`, in a fit that has the columns `first` already."""
         pivoted = self._in_order(np.concatenate([first, then]))
         return pivoted.r[pivoted.kept >= len(first), len(first) + len(then) :]
 
     def submodel(self, columns: Array) -> tuple[float, int]:
-        """The √RSS and the rank of a fit of one response on these columns of X alone."""
+        """Return the √RSS and the rank of a fit of one response on these columns of X alone."""
         pivoted = self._in_order(columns)
         return math.hypot(self.residual_factor[0, 0], pivoted.residual[0, 0]), len(pivoted.kept)
 
     @cached_property
     def _sizes(self) -> tuple[Array, Array]:
+        """Each predictor's length about zero, and its length about its mean."""
         return column_sizes(self.triangle)
 
     def _in_order(self, columns: Array) -> Pivoted:

@@ -127,7 +127,7 @@ def _retry_centred_on_dummies(matrix: LazyMatrix, solution: Solution, method: st
 
 
 def minimum_norm(solution: Solution) -> Array:
-    """The shortest of the coefficient vectors that fit equally well.
+    """Return the shortest of the coefficient vectors that fit equally well.
 
     X = Xₖ·[I A], with Xₖ its kept columns and A their aliases, so X⁺y = [I A]⁺·β for the β of Xₖ.
     """

@@ -57,28 +57,31 @@ class Triangle:
 
     @property
     def predictors(self) -> int:
+        """The number of columns of X."""
         return self.r.shape[1] - self.responses
 
     @property
     def x_shift(self) -> Array:
+        """The shift of each column of X."""
         return self.shift[: self.predictors]
 
     @property
     def y_shift(self) -> Array:
+        """The shift of each response."""
         return self.shift[self.predictors :]
 
     def triangulate(self, rows: Array) -> Array:
-        """R of other predictors beside these responses, in the same form as this one."""
+        """Return the triangle of `rows`, which end in these responses, in this triangle's form: joint or separate."""
         return triangulate(rows) if is_joint(self.r) else triangulate_separately(rows, self.responses)
 
     def shifted_by(self, shift: Array | float) -> Array:
-        """R for another shift. A multiple of the intercept changes only the first row."""
+        """Return R for another shift. A multiple of the intercept changes only the first row."""
         r = self.r.copy()
         r[0] += r[0, 0] * (self.shift - shift)
         return r
 
     def measured_from(self, origins: Origins) -> "Triangle":
-        """The triangle for other origins. Moving one down by c multiplies X by I + c·D."""
+        """Return the triangle for other origins. Moving one down by c multiplies X by I + c·D."""
         if not origins and not self.origins:
             return self
         r = self.r.copy()
@@ -93,7 +96,7 @@ class Triangle:
         return replace(self, r=self.triangulate(r) if np.tril(r, -1).any() else r, shift=shift, origins=origins)
 
     def to_x(self) -> Array:
-        """U such that X = Z·U, where Z is the predictors as they were reduced."""
+        """Return U such that X = Z·U, where Z is the predictors as they were reduced."""
         u = np.eye(self.predictors)
         u[0] += self.x_shift
         for value, (columns, margins), _ in self.origins.values():
@@ -101,7 +104,7 @@ class Triangle:
         return u
 
     def merge(self, other: "Triangle") -> "Triangle":
-        """The triangle of both sets of rows."""
+        """Return the triangle of both sets of rows."""
         # The set with more weight has the better estimate of the middle of each column.
         is_heavier = self.r[0, 0] >= other.r[0, 0] if self.intercept else self.nobs >= other.nobs
         heavy, light = (self, other) if is_heavier else (other, self)
@@ -114,7 +117,7 @@ class Triangle:
         return replace(heavy, r=r, nobs=self.nobs + other.nobs)
 
     def recoded(self, change: Recoding, intercept: bool) -> "Triangle":
-        """The triangle that X·M would have given in place of X.
+        """Return the triangle that X·M would have given in place of X.
 
         X_new = X_old·M holds whatever the variables are measured from, so an origin stays if both models allow it.
         """
@@ -132,7 +135,7 @@ class Triangle:
         return replace(self, r=r, shift=shift, intercept=intercept, origins=new_origins)
 
     def _shared_origins(self, change: Recoding, intercept: bool) -> tuple[Origins, Origins]:
-        """The origins that both models allow, as the old model has them and as the new one does."""
+        """Return the origins that both models allow, as the old model has them and as the new one does."""
         if not change.matrix.size or any(origin.on_dummies for origin in self.origins.values()):
             return {}, {}
         values = {key: origin.value for key, origin in self.origins.items()}

@@ -10,7 +10,7 @@ from lmpy.linalg.absorb.solution import AbsorbedSolution
 
 
 def effects_in_order(solution: AbsorbedSolution, orders: Sequence[Array]) -> list[Array]:
-    """Each factor's effects, as from treatment dummies for its levels in the given order."""
+    """Return each factor's effects, as from treatment dummies for its levels in the given order."""
     tables = solution.tables
     order = np.concatenate([place.start + levels for place, levels in zip(tables.places, orders)])
     effects = np.nan_to_num(np.vstack(solution.factor_effects))[order]
@@ -20,7 +20,7 @@ def effects_in_order(solution: AbsorbedSolution, orders: Sequence[Array]) -> lis
 
 
 def proportional_effect(solution: AbsorbedSolution) -> tuple[Array, float]:
-    """As `mean_effect`, with each level in proportion to its weight: the means of [X, Y], and 1 / Σw.
+    """Return the weighted means of [X, Y], and 1 / Σw: `mean_effect` with each level in proportion to its weight.
 
     It is always estimable, since it is an average of fitted rows.
     """

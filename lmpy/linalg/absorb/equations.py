@@ -49,6 +49,7 @@ Operator = Callable[[Array], Array]
 
 
 def not_converged() -> DataError:
+    """Return the error for effects that could not be found."""
     return DataError(
         "The absorbed effects did not converge, because some levels are linked to the others too weakly. "
         "Absorb fewer factors, merge rare levels, or use less extreme weights."
@@ -70,7 +71,7 @@ class Equations:
         self._factorised: Operator | None = None
 
     def solve(self, totals: Array) -> Array:
-        """The effects, with a row for each level."""
+        """Return the effects of columns with these totals, with a row for each level."""
         tables = self.tables
         rest = self.tables.rest
         effects = np.zeros_like(totals)
@@ -83,7 +84,7 @@ class Equations:
         return effects
 
     def inverse(self) -> Array:
-        """S⁻¹ as an array, with zeros for the levels that are not free."""
+        """Return S⁻¹ as an array, with zeros for the levels that are not free."""
         s = self._s.toarray()
         inverse = np.zeros((len(self.is_free),) * 2)
         if len(s):
@@ -105,6 +106,7 @@ class Equations:
         return s + diagonal_matrix(np.where(s.diagonal() > 0, RAISE * s.diagonal(), counts))
 
     def _solve_rest(self, right: Array) -> Array:
+        """Solve S·a = `right` for the effects of all the factors but the largest."""
         # Columns of like size cannot overflow when they are squared.
         scale = np.ldexp(1.0, np.frexp(np.abs(right).max(axis=0))[1])
         right = right / scale * self.is_free[:, None]
@@ -118,7 +120,7 @@ class Equations:
         return solution
 
     def _without_s(self, right: Array) -> Array | None:
-        """Iterate on C itself. Levels that meet so many others are seldom linked weakly."""
+        """Iterate on C itself, or return None if that is slow. Levels that meet so many are seldom linked weakly."""
         tables = self.tables
         is_free = self.is_free[:, None]
         counts = np.where(is_free, tables.counts[tables.rest, None], 1.0)
@@ -135,6 +137,7 @@ class Equations:
         return found
 
     def _with_s(self, right: Array) -> Array:
+        """Solve for the free levels from S itself, by iteration or by factorising it, whichever is quicker."""
         s = self._s
         found = None
         if self._factorised is None:
@@ -153,7 +156,7 @@ class Equations:
 
 
 def _banded_order(s: Any) -> tuple[Array, float]:
-    """An order of the levels that brings S near its diagonal, and the operations that factorising it then takes."""
+    """Return an order of the levels that brings S near its diagonal, and the work of factorising it then."""
     if s.shape[0] <= 200:
         return np.arange(s.shape[0]), s.shape[0] ** 3 / 3
     # A level that meets many others, such as a year, would hide the band. It is left to the end.
@@ -169,7 +172,7 @@ def _banded_order(s: Any) -> tuple[Array, float]:
 
 
 def _factorise(s: Any, order: Array, is_banded: bool) -> Operator:
-    """Nearly S⁻¹. Unless S is banded in this order, the factorisation looks for a better one."""
+    """Return a function that nearly applies S⁻¹. Unless S is banded in this order, a better one is sought."""
     # A slightly larger diagonal keeps rounding errors from making a pivot zero.
     raised = sparse.csc_matrix((s + diagonal_matrix(1e-14 * s.diagonal()))[order][:, order])
     raised.indices, raised.indptr = raised.indices.astype(np.int32), raised.indptr.astype(np.int32)
@@ -179,7 +182,7 @@ def _factorise(s: Any, order: Array, is_banded: bool) -> Operator:
 
 
 def conjugate_gradients(times_s: Operator, precondition: Operator, right: Array, steps: int) -> Array | None:
-    """The solution of S·a = `right` for each column, or None if it takes more than this many steps."""
+    """Return the solution of S·a = `right` for each column, or None if it takes more than this many steps."""
 
     def dot(a: Array, b: Array) -> Array:
         return np.einsum("ij,ij->j", a, b)

@@ -50,12 +50,12 @@ class Links:
 
     @property
     def rank(self) -> int:
-        """The rank of D if `is_exact`, and otherwise no less than it."""
+        """The rank of D if `is_exact`, and otherwise an upper bound on it."""
         return int(self.null.shape[0] - self.null.shape[1])
 
 
 def find_links(tables: Tables, codes: Sequence[Array] | None = None) -> Links:
-    """The null space, given the codes of the rows that have weight.
+    """Find the null space of the dummies D, given the codes of the rows that have weight.
 
     Without them it comes from the tables alone, which suits one large factor beside small ones.
     """
@@ -84,18 +84,19 @@ def find_links(tables: Tables, codes: Sequence[Array] | None = None) -> Links:
 
 
 def _joined(parts: list[tuple[Any, Array]], is_exact: bool) -> Links:
+    """Join sets of null vectors, each with its redundant levels, into one `Links`."""
     null = sparse.csc_array(sparse.hstack([null for null, _ in parts], "csc"))
     return Links(null, np.concatenate([redundant for _, redundant in parts]), is_exact)
 
 
 def _beside_largest(tables: Tables, factor: int) -> Any:
-    """The part of C that belongs to one factor."""
+    """Return the part of C that belongs to one factor."""
     start = int(np.searchsorted(tables.rest, tables.places[factor].start))
     return tables.cross if len(tables.sizes) == 2 else tables.cross[:, start : start + tables.sizes[factor]]
 
 
 def _connected_sets(tables: Tables, i: int, j: int, pairs: Any) -> tuple[Any, Array]:
-    """A null vector and a level of factor j for each connected set, given the table of factors i and j."""
+    """Return a null vector and a level of factor j for each connected set, given the table of factors i and j."""
     # Link each level of j to the first that shares a level of i with it. That graph is small, and has the same sets.
     used = np.flatnonzero(tables.counts[tables.places[i]])
     if isinstance(pairs, np.ndarray) and pairs[:1000].all(axis=1).any():  # One level meets all, as with years.
@@ -119,7 +120,7 @@ def _connected_sets(tables: Tables, i: int, j: int, pairs: Any) -> tuple[Any, Ar
 
 
 def _completed(tables: Tables, of_rest: Any) -> Any:
-    """Null vectors for every level, from their values v for the smaller factors: the largest has −N⁻¹C·v."""
+    """Extend null vectors v from the smaller factors to every level: the largest factor has −N⁻¹C·v."""
     of_rest = sparse.csr_array(of_rest)
     if of_rest.shape[1] <= 8:
         of_largest = sparse.csr_array(times(tables.cross, of_rest.toarray()))
@@ -131,7 +132,7 @@ def _completed(tables: Tables, of_rest: Any) -> Any:
 
 
 def tidied(null: Any) -> Any:
-    """Null vectors without the rounding error on their whole numbers and zeros."""
+    """Return null vectors without the rounding error on their whole numbers and zeros."""
     whole = np.round(null.data)
     null.data = np.where(np.abs(null.data - whole) < 1e-9, whole, null.data)
     null.eliminate_zeros()
@@ -142,7 +143,7 @@ def tidied(null: Any) -> Any:
 
 
 def gram_null_space(gram: Array, scale: Array) -> tuple[Array, Array]:
-    """The null space of M'M, and a redundant column for each vector. `scale` is the size of the diagonal's terms."""
+    """Return the null space of M'M, and a redundant column for each vector. `scale` sizes the diagonal's terms."""
     lengths = np.sqrt(np.where(scale > 0, scale, 1.0))
     unit = gram / lengths / lengths[:, None]
     r, pivot, rank, _ = lapack.dpstrf(unit, tol=1e-11)
@@ -183,7 +184,7 @@ def further_null_space(codes: Sequence[Array], sizes: Sequence[int], first: int,
     anchor[codes[first]] = np.arange(rows)
 
     def differences(chosen: Array) -> Any:
-        """The further dummies of these rows, less those of their anchors."""
+        """Return the further dummies of these rows, less those of their anchors."""
         ends = (chosen, anchor[codes[first][chosen]])
         columns = np.concatenate([starts[i] + codes[i][end] for end in ends for i in further])
         signs = np.repeat([1.0, -1.0], len(columns) // 2)
@@ -193,10 +194,7 @@ def further_null_space(codes: Sequence[Array], sizes: Sequence[int], first: int,
     here = codes[second]
     there = here[anchor][codes[first]]
     parent, edge = _spanning_forest(here, there, sizes[second])
-    signs = (parent != np.arange(len(parent))) * np.where(here[edge] == parent, 1.0, -1.0)
-    paths = sparse.csr_array(differences(edge).multiply(signs[:, None]))
-    while np.any(parent != parent[parent]):  # Each round doubles how far towards the root the sums reach.
-        paths, parent = paths + paths[parent], parent[parent]
+    paths = _sums_to_root(differences(edge), parent, here[edge] == parent)
 
     gram = np.zeros((width, width))
     chosen = np.arange(rows)
@@ -221,7 +219,7 @@ def further_null_space(codes: Sequence[Array], sizes: Sequence[int], first: int,
 
 
 def _spanning_forest(here: Array, there: Array, size: int) -> tuple[Array, Array]:
-    """Each level's parent, and a row that links the two, where row i links `here[i]` with `there[i]`.
+    """Return each level's parent, and a row that links the two, where row i links `here[i]` with `there[i]`.
 
     A root is its own parent.
     """
@@ -239,3 +237,12 @@ def _spanning_forest(here: Array, there: Array, size: int) -> tuple[Array, Array
         in_tree = parent[child] == other
         edge[child[in_tree]] = moves[in_tree]
     return parent, edge
+
+
+def _sums_to_root(steps: Any, parent: Array, is_forward: Array) -> Any:
+    """Return the sum of `steps` along each level's path to its root. A step that is not forward is subtracted."""
+    signs = (parent != np.arange(len(parent))) * np.where(is_forward, 1.0, -1.0)
+    paths = sparse.csr_array(steps.multiply(signs[:, None]))
+    while np.any(parent != parent[parent]):  # Each round doubles how far towards the root the sums reach.
+        paths, parent = paths + paths[parent], parent[parent]
+    return paths

@@ -69,11 +69,11 @@ class AbsorbedRows:
 
     @property
     def size(self) -> int:
-        """About how many numbers it holds."""
+        """The approximate count of the numbers that the part holds."""
         return int(self.effects.size + self.tables.cross.size + self.triangle.r.size)
 
     def _times(self, m: Array) -> "AbsorbedRows":
-        """The part for the predictors [1, Z]·M. Multiples of the ones go into the shift, where they round nothing."""
+        """Return the part for the predictors [1, Z]·M. Multiples of the ones go into the shift, and round nothing."""
         p = self.triangle.predictors
 
         def changed(rows: Array) -> Array:
@@ -87,7 +87,7 @@ class AbsorbedRows:
         return replace(self, effects=changed(self.effects), shift=shift, triangle=triangle)
 
     def measured_from(self, origins: Origins) -> "AbsorbedRows":
-        """The part for other origins. Moving one down by c multiplies [1, Z] by I + c·D."""
+        """Return the part for other origins. Moving one down by c multiplies [1, Z] by I + c·D."""
         if not origins and not self.origins:
             return self
         m = np.eye(self.triangle.predictors + 1)
@@ -97,7 +97,7 @@ class AbsorbedRows:
         return replace(self._times(m[:, 1:]), origins=origins)
 
     def recoded(self, change: Recoding) -> "AbsorbedRows":
-        """The part for another coding of [1, X]. An origin stays if the new terms have its margins before it."""
+        """Return the part for another coding of [1, X]. An origin stays if the new terms have its margins first."""
         in_products = {name for term in change.new if len(term) > 1 for name in term}
         ranges = {name: ends for name, ends in self.ranges.items() if name in in_products}
         origins = {}
@@ -109,6 +109,7 @@ class AbsorbedRows:
         return replace(part, layout=change.new, origins=origins, ranges=ranges)
 
     def solve(self, method: str, tol: float) -> "MergedSolution":
+        """Solve least squares for the rows that this part stands for."""
         require_rows(self.triangle.nobs)
         names = [tuple(term) for term in self.layout[1:]]
         variation = relative_ranges(self._extremes(), slice(None))
@@ -127,7 +128,7 @@ class AbsorbedRows:
         return MergedSolution(**{field.name: getattr(solution, field.name) for field in fields(solution)}, part=self)
 
     def _extremes(self) -> LazyMatrix:
-        """Two rows of Z, in which the variables of its products have their least and their greatest values."""
+        """Return two rows of Z, in which the variables of its products have their least and their greatest values."""
         ranges = {name: values.copy() for name, values in self.ranges.items()}
         for (name, j), origin in self.origins.items():
             ranges[name][:, j] -= origin.value
@@ -148,6 +149,7 @@ class MergedSolution(AbsorbedSolution):
     part: AbsorbedRows
 
     def response(self, j: int) -> "MergedSolution":
+        """Return the solution for response j alone, with a part of its own."""
         part = self.part
         columns = np.append(np.arange(self.predictors), self.predictors + j)
         r = triangulate(part.triangle.r[:, columns])
@@ -196,6 +198,7 @@ class _Differences:
     places: Array
 
     def _split(self, common: Array) -> tuple[Array, Array]:
+        """Return the mean of D·δ in each level of the largest factor, and δ₂ for the other factors."""
         tables = self.part.tables
         differences = self.part.effects - common.take(self.places, axis=0)
         means = differences[tables.eliminated]
@@ -208,10 +211,11 @@ class _Differences:
 
     @cached_property
     def _weights(self) -> Array:
+        """The total weight of each level of the largest factor, as a column."""
         return self.part.tables.counts[self.part.tables.eliminated, None]
 
     def add_totals(self, common: Array, totals: Array) -> None:
-        """Add D'WD·δ."""
+        """Add D'WD·δ to `totals`, where δ is measured from the `common` effects."""
         tables = self.part.tables
         means, rest = self._split(common)
         totals[self.places[tables.eliminated]] += self._weights * means
@@ -219,7 +223,7 @@ class _Differences:
             totals[self.places[tables.rest]] += times(tables.cross.T, means) + tables.schur_complement @ rest
 
     def rows(self, common: Array) -> Array:
-        """√(D'WD)·δ. The root of S is the Cholesky factor for the levels that are not redundant."""
+        """Return √(D'WD)·δ. The root of S is the Cholesky factor for the levels that are not redundant."""
         tables = self.part.tables
         means, rest = self._split(common)
         means *= np.sqrt(self._weights)
@@ -234,7 +238,7 @@ class _Differences:
 
 
 def merge_parts(parts: Sequence[AbsorbedRows], places: Sequence[Array], sizes: Sequence[int]) -> AbsorbedRows:
-    """The part for all the rows. `places` numbers each part's levels among all those of factors with these `sizes`."""
+    """Merge parts into one. `places` numbers each part's levels among all those of factors with these `sizes`."""
     heaviest = max(parts, key=lambda part: part.tables.total_weight)
     tables = _added([part.tables for part in parts], places, sizes)
     unweighted = heaviest.unweighted and _added([cast(Tables, part.unweighted) for part in parts], places, sizes)
@@ -260,7 +264,7 @@ def merge_parts(parts: Sequence[AbsorbedRows], places: Sequence[Array], sizes: S
 
 
 def _centred_as(model: AbsorbedRows, part: AbsorbedRows) -> AbsorbedRows:
-    """The part with the origins and the shift of another. Any one factor can take up a constant."""
+    """Return the part with the origins and the shift of another. Any one factor can take up a constant."""
     part = part.measured_from(model.origins)
     effects = part.effects.copy("C")  # The merge picks out whole rows.
     effects[part.tables.eliminated] += part.shift - model.shift
@@ -285,7 +289,7 @@ def _common_effects(parts: Sequence[_Differences], equations: Equations, columns
 
 
 def _added(parts: Sequence[Tables], places: Sequence[Array], sizes: Sequence[int]) -> Tables:
-    """The sum of some tables, which need not agree on which factor is the largest."""
+    """Return the sum of some tables, which need not agree on which factor is the largest."""
     levels = sum(sizes)
     counts = np.zeros(levels)
     cells = []

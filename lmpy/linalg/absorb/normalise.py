@@ -24,7 +24,7 @@ from lmpy.linalg.absorb.tables import diagonal_matrix
 
 
 def as_treatment(effects: Array, null: Any, sizes: Sequence[int]) -> Array:
-    """The effects plus the null vector that makes the proper ones zero."""
+    """Return the effects plus the null vector that gives zero to each level that treatment dummies leave out."""
     if not null.shape[1]:
         return effects
     # Put the levels in the order in which they are kept, so that the last go first.

@@ -43,7 +43,7 @@ EXTREME_WEIGHTS = 1e6
 def reduce_within(
     z: LazyMatrix, sqrt_weights: Array | None, responses: int, codes: Sequence[Array], equations: Equations, method: str
 ) -> tuple[Array, Triangle]:
-    """The effects of the unweighted `z`, and the triangle of its weighted within parts."""
+    """Return the effects of the unweighted `z`, and the triangle of its weighted within parts."""
     tables = equations.tables
     weights = None if sqrt_weights is None else sqrt_weights**2
     with np.errstate(over="ignore", invalid="ignore"):
@@ -116,6 +116,7 @@ def level_totals(z: LazyMatrix, codes: Sequence[Array], sizes: Sequence[int], we
 
 
 def _add_column(out: Array, column: Array, codes: Array) -> None:
+    """Add each level's total of one column to `out`."""
     step = max(64 * len(out), 16_384)  # Short sums gather less rounding error.
     for start in range(0, len(codes), step):
         part = np.zeros(len(out))
@@ -124,13 +125,14 @@ def _add_column(out: Array, column: Array, codes: Array) -> None:
 
 
 def _add_block(out: Array, block: Array, codes: Array) -> None:
+    """Add each level's totals of several columns to `out`."""
     levels, which = np.unique(codes, return_inverse=True) if len(out) > len(codes) else (slice(None), codes)
     shape = (len(out) if isinstance(levels, slice) else len(levels), len(codes))
     out[levels] += sparse.csc_array((np.ones(len(codes)), which, np.arange(len(codes) + 1)), shape) @ block
 
 
 def _add_tabulated(out: Array, product: Product, codes: Array, weights: Array | None) -> None:
-    """The term is S·K (see `products.py`), and D'W·S is a cross-tabulation."""
+    """Add each level's totals of a term S·K (see `products.py`) to `out`. D'W·S is a cross-tabulation."""
     coding = cell_coding(product, 0, out.shape[1])
     for part in indicators([product], slice(None), weights):
         totals = table(codes, part.cell, (len(out), part.size), part.value)
@@ -151,7 +153,7 @@ def _solve_in_place(equations: Equations, totals: Array, crossed: Array | None =
 
 
 def _by_difference(matrix: WithinMatrix, crossed: Array, predictors: int) -> Array | None:
-    """The Cholesky factor of Z'WZ − A'T, or None if too many of its digits would be rounding error."""
+    """Return the Cholesky factor of Z'WZ − A'T, or None if too many of its digits would be rounding error."""
     z = matrix.within.z
     with np.errstate(over="ignore", invalid="ignore"):
         gram = LazyMatrix(z.terms, z.rows, matrix.sqrt_weights, z.shift).cross_product()
@@ -174,7 +176,7 @@ def _by_difference(matrix: WithinMatrix, crossed: Array, predictors: int) -> Arr
 
 
 def between(tables: Tables, effects: Array) -> tuple[Array, Array]:
-    """The weighted mean of each column of D·A, and its weighted length about that mean.
+    """Return the weighted mean of each column of D·A, and its weighted length about that mean.
 
     Its square is that between the levels of the largest factor, plus a₂'S·a₂ within them.
     """
@@ -198,6 +200,6 @@ def between(tables: Tables, effects: Array) -> tuple[Array, Array]:
 
 
 def _length(tables: Tables, effects: Array) -> Array:
-    """The weighted length of each column of D·A."""
+    """Return the weighted length of each column of D·A."""
     mean, length = between(tables, effects)
     return np.hypot(mean * np.sqrt(tables.total_weight), length)

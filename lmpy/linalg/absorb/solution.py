@@ -63,48 +63,59 @@ class AbsorbedSolution(Solution):
 
     @property
     def rank_is_exact(self) -> bool:
+        """Whether the whole null space of the dummies is known."""
         return self.links.is_exact
 
     @property
     def has_constant(self) -> bool:
+        """True, because the dummies of any factor add up to a constant."""
         return True
 
     @property
     def absorbed_levels(self) -> list[int]:
+        """The number of levels of each absorbed factor, without those whose rows have no weight."""
         return [int(np.count_nonzero(self.tables.counts[place])) for place in self.tables.places]
 
     @property
     def null_lengths(self) -> Array:
+        """√TSS for each response, about its weighted mean."""
         return self.total_lengths
 
     @property
     def model_lengths(self) -> Array:
+        """√(TSS − RSS) for each response, which includes what the factors explain."""
         gap = np.maximum(self.total_lengths - self.residual_lengths, 0.0)
         return np.sqrt(gap) * np.sqrt(self.total_lengths + self.residual_lengths)
 
     @property
     def has_exact_aliases(self) -> bool:
+        """Whether the factors and the kept columns make up each aliased column, to within rounding error."""
         return bool(np.all(self.pivoted.ignored_length <= 1e-13 * self.x_lengths[0]))
 
     # What the factors leave of a column has the rounding error of the whole column, so these use its whole length.
 
     @property
     def explained_lengths(self) -> Array:
+        """The size of each response before absorbing, which sets the rounding error of its fitted values."""
         return np.hypot(self.total_lengths, self.shift[self.predictors :] * np.sqrt(self.nobs))
 
     @property
     def response_lengths(self) -> Array:
+        """The spread of each response before absorbing, which sets the rounding error of its residuals."""
         return self.total_lengths
 
     @property
     def collinearity(self) -> Array:
+        """Each kept column's spread before absorbing, over the length that the factors and the others leave."""
         return self.x_lengths[1, self.kept] * norms(self.r_inverse, axis=1)
 
     def indicator_rounding_error(self, z: LazyMatrix, chosen: Array) -> Array:
+        """Return how long the residuals of each chosen row's indicator could come out, if truly zero."""
         coef = np.abs(matmul(self.factor_rows(z, chosen), self.r_inverse.T))
         return 1e-13 * (1 + coef @ self.x_lengths[1, self.kept])
 
     def response(self, j: int) -> "AbsorbedSolution":
+        """Return the solution for response j alone."""
         columns = np.append(np.arange(self.predictors), self.predictors + j)
         return replace(
             cast(AbsorbedSolution, super().response(j)),
@@ -115,7 +126,7 @@ class AbsorbedSolution(Solution):
 
     @cached_property
     def factor_effects(self) -> list[Array]:
-        """For each factor, its levels × responses, as treatment dummies with the intercept in the first factor.
+        """Each factor's effects, levels × responses, as of treatment dummies with the intercept in the first factor.
 
         A level whose rows have no weight is NaN.
         """
@@ -133,10 +144,11 @@ class AbsorbedSolution(Solution):
         return [effects[place] for place in self.tables.places]
 
     def _effects_of(self, columns: slice) -> list[Array]:
+        """Return each factor's effects for these columns of [Z, Y]."""
         return [self.column_effects[place, columns] for place in self.tables.places]
 
     def within(self, z: LazyMatrix, codes: Sequence[Array]) -> WithinMatrix:
-        """Rows from `matrix` less their projection on the factors. The methods that take a Z need this one."""
+        """Return rows from `matrix` less their projection on the factors, as the methods that take a Z need them."""
         shifted = LazyMatrix(z.terms, z.rows, shift=self.shift[: self.predictors])
         return WithinMatrix(WithinColumns(shifted, codes, self._effects_of(slice(self.predictors))), z.sqrt_weights)
 
@@ -151,14 +163,16 @@ class AbsorbedSolution(Solution):
         return sum(effects[place][codes] for place, codes in zip(self.tables.places, z.codes)) * roots[:, None]
 
     def _absorbed_parts(self, z: LazyMatrix) -> list[Array]:
-        """What each factor adds to the rows' predictions."""
+        """Return what each factor adds to the rows' predictions."""
         assert isinstance(z, WithinMatrix)
         return [effects[codes] for effects, codes in zip(self._effects_of(slice(self.predictors, None)), z.codes)]
 
     def predict(self, z: LazyMatrix) -> Array:
+        """Return X·β plus the absorbed effects, for unweighted rows from `within`."""
         return sum(self._absorbed_parts(z), z.times(self.padded(self.z_coef))) + self.shift[self.predictors :]
 
     def fitted_and_residuals(self, z: LazyMatrix, y: Array) -> tuple[Array, Array]:
+        """Return ŷ, which includes the absorbed effects, and y − ŷ, for unweighted rows from `within`."""
         fitted = z.times(self.padded(self.z_coef))
         residuals = y - self.shift[self.predictors :]
         parts = self._absorbed_parts(z)
@@ -168,6 +182,7 @@ class AbsorbedSolution(Solution):
         return sum(parts, fitted) + self.shift[self.predictors :], residuals
 
     def estimable_rows(self, z: LazyMatrix, sqrt_weight: float = 1.0) -> Array:
+        """Return which rows have the same prediction for every solution, of the slopes and of the effects."""
         assert isinstance(z, WithinMatrix)
         estimable = self.connected(z.codes)
         if self.rank < self.predictors:
@@ -198,10 +213,11 @@ class AbsorbedSolution(Solution):
         return vectors
 
     def _is_zero(self, along_null: Array) -> Array:
+        """Return whether each combination of dummies is zero along the null vectors, and so estimable."""
         return np.all(np.abs(along_null) < (1e-8 if self.rank_is_exact else 1e-6), axis=-1)
 
     def connected(self, codes: Sequence[Array]) -> Array:
-        """Whether each row's combination of levels is estimable."""
+        """Return whether each row's combination of levels is estimable."""
         parts = (self._null_vectors[place].take(factor, axis=0) for place, factor in zip(self.tables.places, codes))
         return self._is_zero(reduce(np.add, parts))
 
@@ -211,7 +227,7 @@ class AbsorbedSolution(Solution):
         return self._equations().inverse()
 
     def absorbed_variance(self, codes: Sequence[Array]) -> Array | None:
-        """d'(D'WD)⁺d for each row's dummies d, or None unless there is one large factor beside small ones.
+        """Return d'(D'WD)⁺d for each row's dummies d, or None unless there is one large factor beside small ones.
 
         It is 1/N + u'S⁻¹u, where u is the row's dummies for the small factors less their mean in its large level.
         """
@@ -242,7 +258,7 @@ class AbsorbedSolution(Solution):
         return variance
 
     def mean_effect(self) -> tuple[Array, float] | None:
-        """For the d that averages each factor's levels equally: d'A for each column of [X, Y], and d'(D'WD)⁺d.
+        """Return d'A for each column of [X, Y], and d'(D'WD)⁺d, for the d that averages each factor's levels equally.
 
         It is None if that average is not estimable.
         """

@@ -34,7 +34,7 @@ from lmpy.linalg.triangle import Triangle
 def absorbed_least_squares(
     matrix: LazyMatrix, responses: int, codes: Sequence[Array], sizes: Sequence[int], method: str, tol: float
 ) -> AbsorbedSolution:
-    """The β that minimises Σ w·(y − Xβ − Dα)², given √w·[X, Y] with no intercept, and the factors of D."""
+    """Find the β that makes Σ w·(y − Xβ − Dα)² least, given √w·[X, Y] with no intercept, and D's factors."""
     codes = [np.asarray(factor, np.intp) for factor in codes]
     used, used_codes, tables = count_levels(matrix, codes, sizes)
     require_rows(len(used_codes[0]))
@@ -79,7 +79,7 @@ def absorbed_solution(
     names: Names = (),
     variation: Array | float = 1.0,
 ) -> AbsorbedSolution:
-    """Solve without the rows.
+    """Solve for the slopes from the triangle of the within parts, without the rows.
 
     Parameters
     ----------
@@ -92,16 +92,7 @@ def absorbed_solution(
     """
     p = triangle.predictors
     origins = origins or {}
-    mean, explained = between(tables, effects)
-    spread = np.hypot(explained, norms(triangle.r))
-    ones = np.sqrt(tables.total_weight)
-    length = np.hypot(spread, (mean + shift) * ones)[:p]
-    spread[:p] = np.minimum(spread[:p], variation * length)
-    to_x = np.eye(p + 1)
-    unmoved = np.append(ones, length)
-    for value, (columns, margins), _ in origins.values():
-        to_x[:, columns] += value * matmul(to_x, margins)
-        length[columns - 1] += abs(value) * (unmoved @ np.abs(margins))  # It was rounded at the size of its origin.
+    length, spread, constant = _sizes_before_absorbing(triangle, tables, effects, shift, origins, variation)
     without_intercept = {
         key: origin._replace(derivative=Derivative(origin.derivative.columns - 1, origin.derivative.margins[1:]))
         for key, origin in origins.items()
@@ -118,11 +109,29 @@ def absorbed_solution(
         links=links,
         shift=shift,
         column_effects=effects,
-        constant=to_x[0, 1:],
+        constant=constant,
         x_lengths=np.array([length, spread[:p]]),
         total_lengths=spread[p:],
         is_minimum_norm=method == "svd" and solution.rank < p,
     )
+
+
+def _sizes_before_absorbing(
+    triangle: Triangle, tables: Tables, effects: Array, shift: Array, origins: Origins, variation: Array | float
+) -> tuple[Array, Array, Array]:
+    """Return each predictor's length about zero, each column's length about its mean, and the k in X = Z·V + k."""
+    p = triangle.predictors
+    mean, explained = between(tables, effects)
+    spread = np.hypot(explained, norms(triangle.r))
+    ones = np.sqrt(tables.total_weight)
+    length = np.hypot(spread, (mean + shift) * ones)[:p]
+    spread[:p] = np.minimum(spread[:p], variation * length)
+    to_x = np.eye(p + 1)
+    unmoved = np.append(ones, length)
+    for value, (columns, margins), _ in origins.values():
+        to_x[:, columns] += value * matmul(to_x, margins)
+        length[columns - 1] += abs(value) * (unmoved @ np.abs(margins))  # It was rounded at the size of its origin.
+    return length, spread, to_x[0, 1:]
 
 
 def centred(matrix: LazyMatrix) -> tuple[LazyMatrix, Origins]:
@@ -148,7 +157,7 @@ def centred(matrix: LazyMatrix) -> tuple[LazyMatrix, Origins]:
 
 
 def relative_ranges(z: LazyMatrix, used: RowSelection) -> Array:
-    """For each column of a product with a variable far from zero, that variable's range over its size; otherwise 1.
+    """Return range over size for each column of a product with a variable far from zero, and 1 for the others.
 
     In `g:t | g` the factor takes g times the timestamp's origin, so only the range is a fair measure of g:t.
     """

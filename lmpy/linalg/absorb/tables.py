@@ -42,11 +42,12 @@ class Tables:
 
     @property
     def largest(self) -> int:
+        """The position of the largest factor, which is the one that is eliminated."""
         return self.sizes.index(max(self.sizes))
 
     @property
     def places(self) -> list[slice]:
-        """Where each factor's levels are in the sequence."""
+        """The slice of each factor's levels in the sequence."""
         return [slice(end - size, end) for size, end in zip(self.sizes, np.cumsum(self.sizes).tolist())]
 
     @property
@@ -61,6 +62,7 @@ class Tables:
 
     @property
     def total_weight(self) -> float:
+        """The sum of the rows' weights."""
         return float(self.counts[self.eliminated].sum())
 
     @cached_property
@@ -74,23 +76,23 @@ class Tables:
 
     @cached_property
     def _is_full(self) -> Array:
-        """Which columns of a sparse C have so few zeros, as those of years do, that they are quicker as an array."""
+        """A mask of the columns of a sparse C with so few zeros, as for years, that they are quicker as an array."""
         return np.bincount(self.cross.indices, minlength=self.cross.shape[1]) > self.cross.shape[0] / 4
 
     @property
     def schur_size(self) -> int:
-        """About the most entries that S could have. Each level of the largest factor links all those that it meets."""
+        """A rough bound on the entries of S. Each level of the largest factor links all those that it meets."""
         if isinstance(self.cross, np.ndarray):
             return self.cross.shape[1] ** 2
         met = np.maximum(np.diff(self.cross.indptr) - np.count_nonzero(self._is_full), 0.0)
         return int(min(np.sum(met**2), self.cross.shape[1] ** 2))
 
     def schur_times(self, v: Array) -> Array:
-        """S·v, without S."""
+        """Return S·v, without S."""
         return self.among_rest @ v - times(self.cross.T, times(self.cross, v) * self.reciprocals)
 
     def _through_largest(self) -> Any:
-        """C'N⁻¹C."""
+        """Return C'N⁻¹C."""
         if isinstance(self.cross, np.ndarray):
             return sparse.csr_array(times(self.cross.T, self.cross * self.reciprocals))
         full, thin = np.flatnonzero(self._is_full), np.flatnonzero(~self._is_full)
@@ -125,7 +127,7 @@ class Tables:
         return [slice(start, start + step) for start in range(0, columns, step)]
 
     def times(self, effects: Array) -> Array:
-        """D'WD·effects."""
+        """Return D'WD·effects."""
         first = self.eliminated
         rest = self.rest
         totals = self.counts[:, None] * effects
@@ -135,11 +137,12 @@ class Tables:
 
 
 def diagonal_matrix(values: Array) -> Any:
+    """Return the sparse matrix that has these values on its diagonal."""
     return sparse.csr_array((values, np.arange(len(values)), np.arange(len(values) + 1)), (len(values), len(values)))
 
 
 def times(a: Any, b: Array) -> Array:
-    """a·b for a table that may be sparse.
+    """Return a·b for a table that may be sparse.
 
     A long, thin product goes in pieces too small to wake the threads of BLAS, which would cost more than they give.
     """
@@ -159,7 +162,7 @@ def times(a: Any, b: Array) -> Array:
 
 
 def table(a: Array, b: Array, shape: tuple[int, int], weights: Array | None) -> Any:
-    """The total weight of each pair of levels. It is sparse unless there are about as many rows as pairs."""
+    """Return the total weight of each pair of levels. It is sparse unless there are about as many rows as pairs."""
     if shape[0] * shape[1] <= 2 * len(a):
         pairs = a * shape[1]
         pairs += b
@@ -169,7 +172,7 @@ def table(a: Array, b: Array, shape: tuple[int, int], weights: Array | None) -> 
 
 
 def _as_sparse(values: Any) -> Any:
-    """A table as a sparse one. For an array with few zeros, this is several times quicker than scipy's way."""
+    """Return a table as a sparse one. For an array with few zeros, this is several times quicker than scipy."""
     if not isinstance(values, np.ndarray):
         return values
     rows, width = values.shape
@@ -181,7 +184,7 @@ def _as_sparse(values: Any) -> Any:
 
 
 def cross_tabulate(codes: Sequence[Array], sizes: Sequence[int], weights: Array | None) -> Tables:
-    """The tables of these rows, whose weights are all positive."""
+    """Return the tables of these rows, whose weights are all positive."""
     sizes = tuple(map(int, sizes))
     first = sizes.index(max(sizes))
     rest = [i for i in range(len(sizes)) if i != first]

@@ -46,6 +46,7 @@ class WithinMatrix(LazyMatrix):
         self.codes = columns.codes
 
     def times_in_blocks(self, b: Array) -> Iterator[tuple[slice, Array]]:
+        """Yield √w·(Z − D·A)·b, a block of rows at a time."""
         if 2 * b.shape[1] > self.columns:
             yield from super().times_in_blocks(b)
             return
