@@ -1,17 +1,28 @@
 """`load`, which opens the file of a saved fit."""
 
 from pathlib import Path
+from typing import cast
 
 from lmpy.big.model import BigModel
 from lmpy.common.options import FilePath, checked
 from lmpy.design.snapshot import Snapshot
 from lmpy.experiments.model import AovModel
-from lmpy.storage.fits import load_fit
+from lmpy.model import Model
+from lmpy.storage.fields import Kind
+from lmpy.storage.fits import LEAST_SQUARES, load_fit
 from lmpy.typing import Env
 
 
 class LoadedAovModel(BigModel, AovModel):  # type: ignore[misc]
     """A fit from `aov` without its rows."""
+
+
+# For each function whose fits can be saved: the record in its file, and the model that it is loaded as.
+KINDS: dict[str, tuple[Kind, type[Model]]] = {
+    "lm": (LEAST_SQUARES, BigModel),
+    "biglm": (LEAST_SQUARES, BigModel),
+    "aov": (LEAST_SQUARES, LoadedAovModel),
+}
 
 
 @checked
@@ -43,7 +54,8 @@ def load(path: FilePath, env: Env = None) -> BigModel:
         fit   lwr   upr
     0  3.33  2.67  3.99
     """
-    fit, covariance, is_aov = load_fit(Path(path), env or {})
-    model = (LoadedAovModel if is_aov else BigModel)(fit, Snapshot(env=dict(env or {})))
-    model._default_covariance = covariance
-    return model
+    fitted_by, fit, covariance = load_fit(Path(path), env or {}, {name: kind for name, (kind, _) in KINDS.items()})
+    model = KINDS[fitted_by][1](fit, Snapshot(env=dict(env or {})))
+    if covariance is not None:
+        model._default_covariance = covariance
+    return cast(BigModel, model)

@@ -1,159 +1,374 @@
-"""A design in a file: the options of the call, the kinds of the columns, and how each variable is coded."""
+"""A design in a file: the formula, what its functions learned, the options, and how each variable is coded."""
 
-from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, get_args
 
 import numpy as np
 
-from lmpy.common.limits import MAX_COLUMNS
+from lmpy.common.errors import FormulaError, LmpyError, first_few
+from lmpy.common.limits import MAX_COLUMNS, MAX_DEGREE
 from lmpy.data.values import Factor, Value
 from lmpy.design.absorbed import AbsorbedFactor
 from lmpy.design.design import LOGICAL_LEVELS, ONE_COLUMN, Categories, Covariate, Design, Variable
 from lmpy.design.learning import NO_CODES
 from lmpy.design.specification import Contrasts, MatrixColumn, Specification
 from lmpy.design.vcov import WAYS, refuse_clusters
-from lmpy.formula.syntax import label, name_node
-from lmpy.formula.terms import Terms
-from lmpy.storage.fields import Field, Record, unless_none
-from lmpy.storage.formulas import read_expression, read_learned, read_terms, write_learned, write_terms
-from lmpy.storage.values import CONTRASTS, read_contrast, read_value, write_contrast, write_value
+from lmpy.formula.learned import Learned, Reason
+from lmpy.formula.parser import parse
+from lmpy.formula.statistics import Constant, Knots, Levels, Moments, Recurrence
+from lmpy.formula.syntax import Call, Node, label, name_node, walk
+from lmpy.formula.terms import Terms, expand
+from lmpy.storage.fields import (
+    ANY_NUMBER,
+    FLAG,
+    LEVELS,
+    NUMBER,
+    TEXT,
+    Entry,
+    Field,
+    Kind,
+    Reading,
+    by_name,
+    choice,
+    either,
+    instance,
+    integer,
+    list_of,
+    optional,
+    positions,
+    record,
+    texts,
+    vector,
+)
+from lmpy.storage.files import Unreadable
+from lmpy.storage.values import CONTRAST, CONTRASTS, ORDER, VALUE
 from lmpy.typing import GivenMatrix, NeweyWest, VcovChoice
+
+# The formula.
+
+
+def _read_expression(entry: Entry, r: Reading) -> Node:
+    try:
+        return parse(TEXT.read(entry, r))
+    except FormulaError as error:
+        raise LmpyError(f"{entry.place} must be an expression. {error}") from None
+
+
+# An expression is written as it was typed, since the printed formula rounds its numbers.
+EXPRESSION = Kind(lambda node: node.span.typed, _read_expression)
+
+
+def _places_of_variables(terms: Terms) -> list[list[int]]:
+    """Return each term as the positions of its variables."""
+    place = {text: i for i, text in enumerate(terms.predictors)}
+    return [[place[text] for text in term] for term in terms.terms]
+
+
+def _terms(r: Reading) -> Terms:
+    variables = {node.text: node for node in r.variables}
+    r.require("variables", len(variables) == len(r.variables), "a list with no variable repeated")
+    terms = tuple(tuple(r.variables[i].text for i in term) for term in r.terms)
+    return Terms(r.text, r.response, variables, terms, r.offsets, r.intercept, absorbed=r.absorbed)
+
+
+def _outline(terms: Terms) -> tuple[object, ...]:
+    """Return what two spellings of one model share."""
+    parts = (sorted(map(sorted, terms.terms)), [node.text for node in terms.offsets], terms.absorbed_labels)
+    return terms.response and terms.response.text, terms.intercept, terms.error, sorted(terms.variables), *parts
+
+
+FORMULA = record(
+    Field("text", TEXT),
+    Field("response", EXPRESSION),
+    Field("variables", list_of(EXPRESSION), lambda terms: terms.predictors.values()),
+    Field("terms", list_of(positions(lambda r: len(r.variables))), _places_of_variables),
+    Field("intercept", FLAG),
+    Field("offsets", list_of(EXPRESSION)),
+    Field("absorbed", list_of(list_of(EXPRESSION))),
+    build=_terms,
+).where(lambda terms, r: _outline(terms) == _outline(expand(terms.text)), "the terms of its own text")
+
+
+# The options of the call.
 
 ROW_OPTIONS = ("subset", "weights", "offset")
 
 
-def _write_vcov(vcov: VcovChoice) -> Record | None:
+def _row_option(specification: Specification, key: str) -> SimpleNamespace | None:
+    """Return what is written of an option such as weights=, if it was given. An array has no expression."""
+    node = specification.row_options.get(key)
+    return None if node is None else SimpleNamespace(expression=None if specification.is_array(key) else node)
+
+
+def _row_options(options: Reading) -> dict[str, Node]:
+    """Return the expression of each option that was given, with a stand-in for one that was an array."""
+    given = {key: getattr(options, key) for key in ROW_OPTIONS} | dict(zip(WAYS, options.cluster))
+    return {key: option.expression or name_node(f"({key})") for key, option in given.items() if option is not None}
+
+
+def _vcov_type(vcov: VcovChoice) -> object:
     if isinstance(vcov, NeweyWest):
-        given = {key: {"column": each if isinstance(each, str) else None} for key, each in vcov.columns.items()}
-        return {"type": "Newey-West", "lag": vcov.lag, "time": given.get("time"), "unit": given.get("unit")}
-    return None if vcov is None else {"type": "matrix" if isinstance(vcov, GivenMatrix) else vcov}
+        return "Newey-West"
+    return "matrix" if isinstance(vcov, GivenMatrix) else vcov
 
 
-def _read_vcov(field: Field) -> Any:
-    """The option, for the printed call. An array that it had comes back empty."""
-
-    def column(given: Field) -> Any:
-        return () if given["column"].value is None else given["column"].text()
-
-    kind = field["type"].choice(["iid", "HC0", "HC1", "HC2", "HC3", "HC4", "Newey-West", "matrix"])
-    if kind == "Newey-West":
-        return NeweyWest(field["lag"].integer(), field["time"].optional(column), field["unit"].optional(column))
-    return GivenMatrix(np.empty((0, 0)), None, None) if kind == "matrix" else kind
+def _vcov(r: Reading) -> Any:
+    """Return the option vcov=, for the printed call. An array that it had comes back empty."""
+    if r.type == "Newey-West":
+        return NeweyWest(r.lag, r.time, r.unit)
+    return GivenMatrix(np.empty((0, 0)), None, None) if r.type == "matrix" else r.type
 
 
-def _write_options(specification: Specification) -> Record:
-    def option(key: str) -> Record | None:
-        node = specification.row_options.get(key)
-        return None if node is None else {"expression": None if specification.is_array(key) else node.span.typed}
-
-    contrasts = specification.contrasts
-    return {key: option(key) for key in ROW_OPTIONS} | {
-        "cluster": list(map(option, specification.ways)),
-        "vcov": _write_vcov(specification.vcov),
-        "na_action": specification.na_action,
-        "contrasts": {
-            "unordered": contrasts.unordered.name,
-            "ordered": contrasts.ordered.name,
-            "by_factor": [{"name": name, **write_contrast(each)} for name, each in contrasts.by_name.items()],
-        },
-    }
+def _contrasts(r: Reading) -> Contrasts:
+    defaults = Contrasts.of([r.unordered, r.ordered])
+    return Contrasts(defaults.unordered, defaults.ordered, r.by_factor)
 
 
-def _read_specification(field: Field, functions: Mapping[str, object]) -> Specification:
-    options = field["options"]
-    ways, contrasts, vcov = options["cluster"].items(), options["contrasts"], options["vcov"].optional(_read_vcov)
-    options["cluster"].require(len(ways) <= len(WAYS), "a list of at most three ways")
-    if ways:
-        refuse_clusters(vcov)
-    given = {key: options[key] for key in ROW_OPTIONS if options[key].value is not None} | dict(zip(WAYS, ways))
-    nodes = {key: each["expression"].optional(read_expression) or name_node(f"({key})") for key, each in given.items()}
-    defaults = Contrasts.of([contrasts[key].choice(CONTRASTS) for key in ("unordered", "ordered")])
-    by_name = {name: read_contrast(each) for name, each in contrasts["by_factor"].named().items()}
-    constants = {name: read_value(each) for name, each in field["constants"].named().items()}
-    matrix = [MatrixColumn(x["name"].text(), x["variable"].optional(Field.text)) for x in field["bare_matrix"].items()]
-    return Specification(
-        read_terms(field["formula"]),
-        nodes,
-        options["na_action"].choice(["omit", "exclude", "fail"]),
-        Contrasts(defaults.unordered, defaults.ordered, by_name),
-        constants | {name: functions[name] for name in field["functions"].texts()},
-        vcov,
-        tuple(matrix),
+ROW_OPTION = record(Field("expression", optional(EXPRESSION)))
+COLUMN_OR_ARRAY = record(
+    Field("column", optional(TEXT), lambda given: given if isinstance(given, str) else None),
+    build=lambda r: () if r.column is None else r.column,
+)
+VCOV = record(
+    Field("type", choice(["iid", "HC0", "HC1", "HC2", "HC3", "HC4", "Newey-West", "matrix"]), _vcov_type),
+    Field("lag", integer(), only_for=["Newey-West"]),
+    Field("time", optional(COLUMN_OR_ARRAY), lambda vcov: vcov.columns.get("time"), only_for=["Newey-West"]),
+    Field("unit", optional(COLUMN_OR_ARRAY), lambda vcov: vcov.columns.get("unit"), only_for=["Newey-West"]),
+    build=_vcov,
+)
+CONTRASTS_OPTION = record(
+    Field("unordered", choice(CONTRASTS), "unordered.name"),
+    Field("ordered", choice(CONTRASTS), "ordered.name"),
+    Field("by_factor", by_name(CONTRAST), "by_name"),
+    build=_contrasts,
+)
+OPTIONS = record(
+    *(Field(key, optional(ROW_OPTION), partial(_row_option, key=key)) for key in ROW_OPTIONS),
+    Field(
+        "cluster",
+        list_of(ROW_OPTION).where(lambda ways, r: len(ways) <= len(WAYS), "a list of at most three ways"),
+        lambda specification: [_row_option(specification, way) for way in specification.ways],
+    ),
+    Field("vcov", optional(VCOV)),
+    Field("na_action", choice(["omit", "exclude", "fail"])),
+    Field("contrasts", CONTRASTS_OPTION),
+)
+
+
+# What the formula's functions learned.
+
+
+def _is_plausible(moments: Moments, r: Reading) -> bool:
+    """Tell whether the range agrees with the spread. It is at most √2 spreads, and the rest is room for rounding."""
+    return not moments.high - moments.low > 4 * moments.spread + 1e-6 * abs(moments.mean) + 1e-150
+
+
+def _is_scale(node: Node) -> bool:
+    return isinstance(node, Call) and node.function.rpartition("::")[2] == "scale"
+
+
+def _for_each_column(kind: Kind) -> Kind:
+    return list_of(kind).where(lambda columns, r: columns, "a list with an entry for each column")
+
+
+def _learned(r: Reading) -> Learned:
+    parts = {part.text for node in (*r.formula.nodes, *_row_options(r.options).values()) for part in walk(node)}
+    for entry in (*r.statistics, *r.fitted_rows_only):
+        entry.require("call", entry.call.text in parts, "a part of the formula or of an option")
+    return Learned(
+        {(entry.call.text, entry.type): entry.value for entry in r.statistics},
+        fitted_only={entry.call.text: entry.reason for entry in r.fitted_rows_only},
     )
 
 
-def _write_variable(variable: Variable) -> Record:
+MOMENTS = record(
+    Field("count", integer()),
+    Field("missing", integer()),
+    Field("sum", ANY_NUMBER, "total"),
+    Field("mean", ANY_NUMBER),
+    Field("spread", ANY_NUMBER),
+    Field("min", ANY_NUMBER, "low"),
+    Field("max", ANY_NUMBER, "high"),
+    build=instance(Moments),
+).where(_is_plausible, "moments whose range agrees with their spread")
+ALL_MOMENTS = either(
+    _for_each_column(MOMENTS), MOMENTS, lambda x: isinstance(x, tuple), lambda json, r: _is_scale(r.call)
+)
+POSITIVE = NUMBER.where(lambda x, r: x > 0, "positive")
+RECURRENCE = record(
+    Field("count", POSITIVE),
+    Field("origin", NUMBER),
+    Field("unit", POSITIVE),
+    Field("alpha", vector(lambda r: len(r.beta) + 1)),
+    Field(
+        "beta",
+        vector().where(lambda x, r: 0 < len(x) <= MAX_DEGREE and min(x) > 0, "a positive length for each degree"),
+    ),
+    build=lambda r: Recurrence(degree=len(r.beta), **r.attributes()),
+)
+KNOTS = vector().where(lambda x, r: np.all(np.diff(x) >= 0), "in increasing order").converted(lambda x, r: Knots(x))
+LEARNED_LEVELS = record(
+    Field("levels", LEVELS, "labels"),
+    Field("order", ORDER),
+    Field("ordered", FLAG),
+    Field("text", FLAG),
+    build=instance(Levels),
+)
+# Each call is parsed again, so that it is found even if a later release spells it differently.
+CALL = Field("call", Kind(str, _read_expression))
+STATISTIC = record(
+    CALL,
+    Field("type", choice(["moments", "recurrences", "knots", "levels", "constant"])),
+    Field("value", ALL_MOMENTS, only_for=["moments"]),
+    Field("value", _for_each_column(RECURRENCE), only_for=["recurrences"]),
+    Field("value", KNOTS, "value.inner", only_for=["knots"]),
+    Field("value", LEARNED_LEVELS, only_for=["levels"]),
+    Field("value", VALUE.converted(lambda value, r: Constant(value)), "value.value", only_for=["constant"]),
+)
+LEARNED = record(
+    Field(
+        "statistics",
+        list_of(STATISTIC),
+        lambda learned: [
+            SimpleNamespace(call=call, type=kind, value=x) for (call, kind), x in learned.statistics.items()
+        ],
+    ),
+    Field(
+        "fitted_rows_only",
+        list_of(record(CALL, Field("reason", choice(get_args(Reason))))),
+        lambda learned: [SimpleNamespace(call=call, reason=reason) for call, reason in learned.fitted_only.items()],
+    ),
+    build=_learned,
+)
+
+
+# How each variable is coded.
+
+CATEGORIES = ("factor", "logical")
+
+
+def _coding_type(variable: Variable) -> str:
     if isinstance(variable, Covariate):
-        return {"type": "numeric", "suffixes": list(variable.suffixes)}
-    return {
-        "type": "logical" if variable.logical else "factor",
-        "levels": list(variable.levels),
-        "declared_levels": list(variable.source.levels),
-        "ordered": bool(variable.source.ordered),
-        "contrast": write_contrast(variable.contrast),
-        "declared_contrast": unless_none(write_contrast, variable.source.contrast),
-    }
+        return "numeric"
+    return "logical" if variable.logical else "factor"
 
 
-def _read_variable(field: Field) -> Variable:
-    kind = field["type"].choice(["numeric", "factor", "logical"])
-    if kind == "numeric":
-        field["suffixes"].require(suffixes := field["suffixes"].texts(), "a list with an entry for each column")
-        return ONE_COLUMN if suffixes == ("",) else Covariate(suffixes)
-    levels, declared = field["levels"].levels(), field["declared_levels"].levels()
-    field["levels"].require(2 <= len(levels) <= MAX_COLUMNS and set(levels) <= set(declared), "some declared levels")
-    field["levels"].require(kind == "factor" or levels == LOGICAL_LEVELS, "FALSE and TRUE")
-    contrast, own = read_contrast(field["contrast"]), field["declared_contrast"].optional(read_contrast)
-    field["contrast"].require(contrast.base < len(levels) and contrast.suffixes(levels), "a coding of the levels")
-    if contrast.custom is not None:
-        contrast.matrix(levels)  # It refuses other rows than these.
-    source = Factor(NO_CODES, declared, ordered=field["ordered"].flag(), contrast=own)
-    return Categories(levels, contrast, source, kind == "logical")
+def _variable(r: Reading) -> Variable:
+    if r.type == "numeric":
+        r.require("suffixes", r.suffixes, "a list with an entry for each column")
+        return ONE_COLUMN if r.suffixes == ("",) else Covariate(r.suffixes)
+    levels = r.levels
+    r.require(
+        "levels", 2 <= len(levels) <= MAX_COLUMNS and set(levels) <= set(r.declared_levels), "some declared levels"
+    )
+    r.require("levels", r.type == "factor" or levels == LOGICAL_LEVELS, "FALSE and TRUE")
+    r.require("contrast", r.contrast.base < len(levels) and r.contrast.suffixes(levels), "a coding of the levels")
+    if r.contrast.custom is not None:
+        r.contrast.matrix(levels)  # It refuses other rows than these.
+    source = Factor(NO_CODES, r.declared_levels, ordered=r.ordered, contrast=r.declared_contrast)
+    return Categories(levels, r.contrast, source, r.type == "logical")
 
 
-def _read_absorbed(field: Field, terms: Terms) -> tuple[AbsorbedFactor, ...]:
-    factors = []
-    for term, entry in zip(terms.absorbed, field.items(len(terms.absorbed))):
-        values = tuple(map(read_value, entry.items(len(term))))
-        is_whole = all(not x.missing().any() and (isinstance(x, Factor) or x.width == 1) for x in values)
-        entry.require(is_whole and {*map(len, values)} == {len(values[0])} - {0}, "columns of one length, with no gaps")
-        factors.append(AbsorbedFactor(":".join(map(label, term)), values))
-        entry.require(AbsorbedFactor.of("", values)[0].size == len(values[0]), "levels that all differ")
-    return tuple(factors)
+CODING = record(
+    Field("type", choice(["numeric", *CATEGORIES]), _coding_type),
+    Field("suffixes", texts(), only_for=["numeric"]),
+    Field("levels", LEVELS, only_for=CATEGORIES),
+    Field("declared_levels", LEVELS, "source.levels", only_for=CATEGORIES),
+    Field("ordered", FLAG, "source.ordered", only_for=CATEGORIES),
+    Field("contrast", CONTRAST, only_for=CATEGORIES),
+    Field("declared_contrast", optional(CONTRAST), "source.contrast", only_for=CATEGORIES),
+    build=_variable,
+)
 
 
-def _write_named(values: Mapping[str, Any]) -> list[Record]:
-    return [{"name": name, **write_value(value)} for name, value in values.items() if isinstance(value, Value)]
+def _are_whole_columns(values: tuple[Value, ...], r: Reading) -> bool:
+    """Tell whether these are single columns of one length, with some rows and no gaps."""
+    is_whole = all(not x.missing().any() and (isinstance(x, Factor) or x.width == 1) for x in values)
+    sizes = {*map(len, values)}
+    return is_whole and len(sizes) == 1 and 0 not in sizes
 
 
-def write_design(design: Design) -> Record:
-    specification = design.specification
-    return {
-        "formula": write_terms(design.terms),
-        "options": _write_options(specification),
-        "constants": _write_named(specification.env),
-        "functions": sorted(name for name, each in specification.env.items() if callable(each)),
-        "data_columns": _write_named(design.templates),
-        "learned": write_learned(design.learned),
-        "codings": [_write_variable(design.variables[text]) for text in design.terms.predictors],
-        "absorbed_levels": [list(map(write_value, factor.values)) for factor in design.absorbed],
-        "bare_matrix": [{"name": each.name, "variable": each.variable} for each in specification.matrix_columns],
-        "response_names": list(design.responses),
-        "column_names": list(design.names),
-    }
+ABSORBED_LEVELS = (
+    list_of(VALUE)
+    .where(_are_whole_columns, "columns of one length, with no gaps")
+    .where(lambda values, r: AbsorbedFactor.of("", values)[0].size == len(values[0]), "levels that all differ")
+    .converted(lambda values, r: values, lambda factor: factor.values)
+)
 
 
-def read_design(field: Field, functions: Mapping[str, object]) -> Design:
-    specification = _read_specification(field, functions)
-    terms, names = specification.terms, field["column_names"].texts()
-    variables = dict(zip(terms.predictors, map(_read_variable, field["codings"].items(len(terms.predictors)))))
-    templates = {name: read_value(each) for name, each in field["data_columns"].named().items()}
-    field["data_columns"].require(not any(map(len, templates.values())), "columns with no rows")
-    field["response_names"].require(responses := field["response_names"].texts(), "a list of one or more")
-    learned = read_learned(field["learned"], [*terms.nodes, *specification.row_options.values()])
-    absorbed = _read_absorbed(field["absorbed_levels"], terms)
-    design = Design(specification, variables, responses, learned, templates, absorbed)
+# The whole design.
+
+
+def _functions_from_env(names: tuple[str, ...], r: Reading) -> dict[str, object]:
+    """Find the user's own functions in the `env` that was given to `load`."""
+    if absent := [name for name in names if not callable(r.env.get(name))]:
+        raise Unreadable(
+            f"needs your own functions, which a file cannot hold: {first_few(absent, 50)}. "
+            f"Pass them as in load(path, env={{{absent[0]!r}: {absent[0]}}})."
+        )
+    return {name: r.env[name] for name in names}
+
+
+def _constants(design: Design) -> dict[str, Value]:
+    return {name: value for name, value in design.specification.env.items() if isinstance(value, Value)}
+
+
+def _function_names(design: Design) -> list[str]:
+    return sorted(name for name, value in design.specification.env.items() if callable(value))
+
+
+def _design(r: Reading) -> Design:
+    terms = r.formula
+    options = r.options
+    if options.cluster:
+        refuse_clusters(options.vcov)
+    env = r.constants | r.functions
+    specification = Specification(
+        terms, _row_options(options), options.na_action, options.contrasts, env, options.vcov, r.bare_matrix
+    )
+    absorbed = []
+    for term, values in zip(terms.absorbed, r.absorbed_levels):
+        r.require("absorbed_levels", len(values) == len(term), "a column for each absorbed variable")
+        absorbed.append(AbsorbedFactor(":".join(map(label, term)), values))
+    variables = dict(zip(terms.predictors, r.codings))
+    design = Design(specification, variables, r.response_names, r.learned, r.data_columns, tuple(absorbed))
     # The count comes first, since a few factors can have more combinations than could be named.
-    is_as_wide = sum(design.widths) == len(names) - terms.intercept <= MAX_COLUMNS
-    field["column_names"].require(is_as_wide and design.names == names, "those that the terms and levels give")
+    is_as_wide = sum(design.widths) == len(r.column_names) - terms.intercept <= MAX_COLUMNS
+    r.require("column_names", is_as_wide and design.names == r.column_names, "those that the terms and levels give")
     return design
+
+
+TEMPLATES = by_name(VALUE).where(lambda columns, r: not any(map(len, columns.values())), "columns with no rows")
+MATRIX_COLUMN = record(Field("name", TEXT), Field("variable", optional(TEXT)), build=instance(MatrixColumn))
+DESIGN = record(
+    Field("formula", FORMULA, "terms"),
+    Field("options", OPTIONS, "specification"),
+    Field("constants", by_name(VALUE), _constants),
+    Field("functions", texts().converted(_functions_from_env), _function_names),
+    Field("data_columns", TEMPLATES, "templates"),
+    Field("learned", LEARNED),
+    Field(
+        "codings",
+        list_of(CODING, lambda r: len(r.formula.predictors)),
+        lambda design: [design.variables[text] for text in design.terms.predictors],
+    ),
+    Field("absorbed_levels", list_of(ABSORBED_LEVELS, lambda r: len(r.formula.absorbed)), "absorbed"),
+    Field("bare_matrix", list_of(MATRIX_COLUMN), "specification.matrix_columns"),
+    Field("response_names", texts().where(lambda names, r: names, "a list of one or more"), "responses"),
+    Field("column_names", texts(), "names"),
+    build=_design,
+)
+
+
+# The sizes that other records take from the design.
+
+
+def p(r: Reading) -> int:
+    """Return the number of columns of X."""
+    return len(r.design.names)
+
+
+def m(r: Reading) -> int:
+    """Return the number of responses."""
+    return len(r.design.responses)

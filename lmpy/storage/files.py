@@ -13,7 +13,7 @@ import numpy as np
 
 from lmpy.common.errors import LmpyError
 from lmpy.common.limits import MAX_FILE_BYTES, MAX_FILE_NESTING, MAX_FILE_PARTS
-from lmpy.storage.fields import VERSION, Field, Record, TooLarge, refuse_too_many
+from lmpy.storage.fields import VERSION, Entry, TooLarge, integer, refuse_too_many
 
 FORMAT = "lmpy fit"
 OPENING = b'{"format":"lmpy fit"'
@@ -27,13 +27,13 @@ class Unreadable(LmpyError):
 
 
 def _json(value: Any, sort_keys: bool = False) -> bytes:
-    """UTF-8 has no lone surrogates, so those become JSON's own escapes."""
+    """Return compact JSON in UTF-8. That has no lone surrogates, so those become JSON's own escapes."""
     text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys)
     return text.encode("utf-8", "backslashreplace")
 
 
 def digest(fit: Any) -> str:
-    """Of the content, so that indenting the file or sorting its keys does no harm."""
+    """Return the SHA-256 of the fit's values, which indenting the file or sorting its keys does not change."""
     return hashlib.sha256(_json(fit, sort_keys=True)).hexdigest()
 
 
@@ -45,7 +45,8 @@ def _count_values(value: Any) -> int:
     return sum(map(_count_values, value)) if value and isinstance(value[0], dict | list) else len(value)
 
 
-def encode(fit: Record) -> bytes:
+def encode(fit: dict[str, Any]) -> bytes:
+    """Return the content of the file for a fit's record."""
     refuse_too_many(_count_values(fit))  # Counting is far quicker than making the text.
     return _json({"format": FORMAT, "version": VERSION, "sha256": digest(fit), "fit": fit}) + b"\n"
 
@@ -81,26 +82,27 @@ def _integer(digits: str) -> int:
     return int(digits)
 
 
-def decode(content: bytes) -> Field:
-    """The fit's fields, if the file is whole, unchanged and of a format that this release knows."""
+def decode(content: bytes) -> Entry:
+    """Return the fit's record, if the file is whole, unchanged and of a format that this release knows."""
     content = content.removeprefix(b"\xef\xbb\xbf")  # Some editors add a byte order mark.
     _check_outline(content)
     try:
-        whole = Field(json.loads(content.decode("utf-8"), parse_int=_integer), "file")
+        whole = Entry(json.loads(content.decode("utf-8"), parse_int=_integer), "file")
     except ValueError as error:
         raise LmpyError(f"It is not JSON in UTF-8: {error}.") from None
     if whole.value.get("format") != FORMAT:
         raise Unreadable("is not a saved fit. load() opens only the files of fit.save().")
-    if (version := whole["version"].integer(1)) > VERSION:
+    version = integer(1).read(whole["version"], None)
+    if version > VERSION:
         raise Unreadable(f"is in a newer format, {version}, and this lmpy reads up to format {VERSION}. Upgrade lmpy.")
-    fit, expected = whole["fit"].value, whole["sha256"].text()
+    fit = whole["fit"].value
     try:
         actual = digest(fit)
     except ValueError:
         raise LmpyError("It has a number that is not finite, which JSON does not allow.") from None
-    if actual != expected:
+    if actual != whole["sha256"].value:
         raise LmpyError("It has been changed since it was saved, and does not match its digest.")
-    return Field(fit, "fit", version)
+    return Entry(fit, "fit", version)
 
 
 def read_file(path: Path) -> bytes:

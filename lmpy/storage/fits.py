@@ -1,88 +1,119 @@
-"""Saving a whole fit, and loading it."""
+"""Saving a whole fit, and loading it.
 
-from collections.abc import Mapping
+Every kind of fit has the fields of `fit_record`, and adds its own. A new kind declares its record in its own folder,
+as `LEAST_SQUARES` is declared at the end of this file. Its `save` calls `save_record`, and `loading.KINDS` lists it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
-import numpy as np
-
-from lmpy.common.errors import LmpyError, first_few
-from lmpy.covariance.covariance import Covariance, classical
+from lmpy.common.errors import LmpyError
+from lmpy.covariance.covariance import Covariance
 from lmpy.design.design import Design
 from lmpy.design.snapshot import is_same
-from lmpy.fit.fit import Solver
+from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.least_squares import LeastSquaresFit
+from lmpy.fit.totals import ResidualSummary
 from lmpy.formula.evaluate import capture
 from lmpy.formula.syntax import spell_name
-from lmpy.linalg.state import state_of
 from lmpy.storage import files
-from lmpy.storage.designs import read_design, write_design
-from lmpy.storage.effects import read_effects, write_effects
-from lmpy.storage.fields import Field, Record, TooLarge, refuse_too_many
-from lmpy.storage.functions import check_functions, write_function_values
-from lmpy.storage.labels import identifiers, modelled_labels, without_unused_labels
-from lmpy.storage.needed import needed_design
-from lmpy.storage.sandwiches import read_covariance, write_covariance
-from lmpy.storage.solutions import read_solution, write_solution
-from lmpy.storage.totals import read_residuals, read_totals, write_residuals, write_totals
+from lmpy.storage.covariances import COVARIANCE, Written, loaded_covariance
+from lmpy.storage.designs import DESIGN
+from lmpy.storage.fields import (
+    FLAG,
+    NUMBER,
+    TEXT,
+    Field,
+    Kind,
+    Reading,
+    TooLarge,
+    choice,
+    instance,
+    list_of,
+    present_if,
+    record,
+    refuse_too_many,
+)
+from lmpy.storage.functions import FUNCTION_VALUE, function_values
+from lmpy.storage.needed import identifiers, modelled_labels, needed_design, without_unused_labels
+from lmpy.storage.solutions import EFFECTS, SOLUTION, effects_of, size_of
+from lmpy.storage.totals import RESIDUALS, TOTALS, totals_of
+
+
+class Saved(NamedTuple):
+    """What a fit's fields are taken from. `design` is the part that is needed, and `hidden` columns list no labels."""
+
+    fitted_by: str
+    fit: Fit
+    covariance: Covariance
+    design: Design
+    hidden: set[str]
 
 
 class Loaded(NamedTuple):
-    fit: LeastSquaresFit
-    covariance: Covariance
-    is_aov: bool
+    """A fit from a file. Its `covariance` is None if that is the one that the model itself implies."""
+
+    fitted_by: str
+    fit: Fit
+    covariance: Covariance | None
 
 
-def _write_fit(fit: LeastSquaresFit, covariance: Covariance, is_aov: bool) -> Record:
-    # The solution alone shows that most large fits are too large, before any time goes on writing them.
-    refuse_too_many(sum(each.size for each in state_of(fit.solution).values() if isinstance(each, np.ndarray)))
-    solver = fit.solver
-    hidden = identifiers(fit)
-    design = without_unused_labels(fit, needed_design(fit), hidden)
-    return {
-        "fitted_by": "aov" if is_aov else fit.design.specification.function,
-        "design": write_design(design),
-        "function_values": write_function_values(fit, design, modelled_labels(fit, hidden)),
-        "solver": {"method": solver.method, "tol": float(solver.tol), "singular_ok": bool(solver.singular_ok)},
-        "solution": write_solution(fit.solution, fit.design),
-        "absorbed": write_effects(fit),
-        "covariance": write_covariance(fit, covariance),
-        "rows": write_totals(fit, hidden),
-        "residuals": write_residuals(fit),
-    }
+SOLVER = record(
+    Field("method", choice(["auto", "qr", "cholesky", "svd", "inverse"])),
+    Field("tol", NUMBER.where(lambda tol, r: 0 <= tol < 1, "from 0 up to 1")),
+    Field("singular_ok", FLAG),
+    build=instance(Solver),
+)
 
 
-def _read_fit(field: Field, env: Mapping[str, object]) -> Loaded:
-    if absent := [name for name in field["design"]["functions"].texts() if not callable(env.get(name))]:
-        raise files.Unreadable(
-            f"needs your own functions, which a file cannot hold: {first_few(absent, 50)}. "
-            f"Pass them as in load(path, env={{{absent[0]!r}: {absent[0]}}})."
-        )
-    design, function = read_design(field["design"], env), field["fitted_by"].choice(["lm", "biglm", "aov"])
-    check_functions(field.since(2, "function_values", []), design)
-    design.specification.function = "biglm" if function == "biglm" else "lm"
-    method = field["solver"]["method"].choice(["auto", "qr", "cholesky", "svd", "inverse"])
-    solver = Solver(method, field["solver"]["tol"].number(), field["solver"]["singular_ok"].flag())
-    field["solver"]["tol"].require(0 <= solver.tol < 1, "from 0 up to 1")
-    solution = read_solution(field["solution"], design, solver.tol)
-    if design.absorbed:
-        field["fitted_by"].require(function != "aov", "a function that absorbs")
-        solution = read_effects(field["absorbed"], design, solution, method)
-        is_enough = solution.nobs >= solution.rank + solution.absorbed_rank or not solution.rank_is_exact
-        field["solution"]["observations"].require(is_enough, "at least the rank, with that of the absorbed factors")
-    fit = LeastSquaresFit(design, solution, solver, read_totals(field["rows"], design, solution.nobs))
-    fit.residual_summary = read_residuals(field["residuals"], len(design.responses), fit.df_residual)
-    is_robust = design.specification.is_robust
-    field["absorbed"].require(design.absorbed or field["absorbed"].value is None, "null where nothing is absorbed")
-    field["covariance"].require(is_robust or field["covariance"].value is None, "null for a classical fit")
-    return Loaded(fit, read_covariance(field["covariance"], fit) if is_robust else classical(fit), function == "aov")
+def fit_record(solution: Sequence[Field], more: Sequence[Field], build: Callable[[Reading], Fit]) -> Kind:
+    """Declare the file of one kind of fit.
+
+    Parameters
+    ----------
+    solution : the fields that hold its coefficients. That named "solution" must be read as a `Solution`.
+    more : any other fields of its own. Every field is taken from a `Saved`.
+    build : makes the fit from those, and from `r.design`, `r.solver` and `r.rows`.
+    """
+
+    def loaded(r: Reading) -> Loaded:
+        r.design.specification.function = r.fitted_by
+        fit = build(r)
+        return Loaded(r.fitted_by, fit, None if r.covariance is None else loaded_covariance(r.covariance, fit))
+
+    return record(
+        Field("fitted_by", TEXT),
+        Field("design", DESIGN),
+        Field(
+            "function_values",
+            list_of(FUNCTION_VALUE),
+            lambda saved: function_values(saved.fit, saved.design, modelled_labels(saved.fit, saved.hidden)),
+            since=2,
+        ),
+        Field("solver", SOLVER, "fit.solver"),
+        *solution,
+        Field(
+            "covariance",
+            present_if(lambda r: r.design.specification.is_robust, COVARIANCE, "for a classical fit"),
+            lambda saved: Written.of(saved.fit, saved.covariance),
+        ),
+        Field("rows", TOTALS, lambda saved: totals_of(saved.fit, saved.hidden)),
+        *more,
+        build=loaded,
+    )
 
 
-def save_fit(path: Path, fit: LeastSquaresFit, covariance: Covariance, is_aov: bool) -> None:
-    """The text is read back first, so that no file is written which could not be loaded."""
+def save_record(path: Path, kind: Kind, fitted_by: str, fit: Fit, covariance: Covariance) -> None:
+    """Write a fit of any kind. The text is read back first, so that no file is written which could not be loaded."""
     try:
-        content = files.encode(_write_fit(fit, covariance, is_aov))
-        _read_fit(files.decode(content), fit.design.specification.env)
+        # The solution alone shows that most large fits are too large, before any time goes on writing them.
+        refuse_too_many(size_of(fit.solution))
+        hidden = identifiers(fit)
+        design = without_unused_labels(fit, needed_design(fit), hidden)
+        content = files.encode(kind.write(Saved(fitted_by, fit, covariance, design, hidden)))
+        kind.read(files.decode(content), SimpleNamespace(env=fit.design.specification.env))
     except TooLarge as error:
         raise LmpyError(f"This fit is too large to save: {error}. Fit fewer columns, responses or levels.") from None
     except LmpyError as error:
@@ -99,19 +130,52 @@ def _restore_withheld(design: Design, env: Mapping[str, object]) -> None:
         del fitted_only[spell_name(name)]
 
 
-def load_fit(path: Path, env: Mapping[str, object]) -> Loaded:
+def load_fit(path: Path, env: Mapping[str, object], kinds: Mapping[str, Kind]) -> Loaded:
+    """Read a file. `kinds` gives the record for each function whose fits can be saved."""
     name = repr(str(path))
     try:
-        loaded = _read_fit(files.decode(files.read_file(path)), env)
+        entry = files.decode(files.read_file(path))
+        kind = kinds[choice(kinds).read(entry["fitted_by"], None)]
+        loaded: Loaded = kind.read(entry, SimpleNamespace(env=env))
     except TooLarge as error:
         raise LmpyError(f"{name} is too large to be a saved fit: {error}.") from None
     except files.Unreadable as error:
         raise LmpyError(f"{name} {error}") from None
     except LmpyError as error:
         raise LmpyError(f"{name} is damaged, or was edited into nonsense. Copy or save it again. {error}") from None
-    saved = {key: each for key, each in loaded.fit.design.specification.env.items() if not callable(each)}
+    saved = {key: value for key, value in loaded.fit.design.specification.env.items() if not callable(value)}
     for key, given in capture(env, saved).items():
         if not is_same(saved[key], given):
             raise LmpyError(f"{name} holds the {key} that was fitted, and env has another. Leave {key!r} out of env.")
     _restore_withheld(loaded.fit.design, env)
     return loaded
+
+
+# Least squares.
+
+
+def _least_squares_fit(r: Reading) -> LeastSquaresFit:
+    if r.fitted_by == "aov":
+        r.require("fitted_by", not r.design.absorbed, "a function that absorbs")
+        r.design.specification.function = "lm"  # It is the model that prints the call as aov().
+    residuals = r.residuals
+    summary = ResidualSummary(residuals.quartiles, residuals.weighted, residuals.triangle)
+    fit = LeastSquaresFit(r.design, r.absorbed or r.solution, r.solver, r.rows, summary)
+    residuals.require("quartiles", summary.quartiles is None or not 0 < fit.df_residual <= 5, "null for so small a fit")
+    return fit
+
+
+SOLUTION_FIELDS = (
+    Field("solution", SOLUTION, "fit"),
+    Field(
+        "absorbed",
+        present_if(lambda r: r.design.absorbed, EFFECTS, "where nothing is absorbed"),
+        lambda saved: effects_of(saved.fit),
+    ),
+)
+LEAST_SQUARES = fit_record(SOLUTION_FIELDS, [Field("residuals", RESIDUALS, "fit")], _least_squares_fit)
+
+
+def save_fit(path: Path, fit: LeastSquaresFit, covariance: Covariance, is_aov: bool) -> None:
+    """Write a least-squares fit."""
+    save_record(path, LEAST_SQUARES, "aov" if is_aov else fit.design.specification.function, fit, covariance)

@@ -7,6 +7,7 @@ random. A point where the function fails is left out, so that a function may hav
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -14,17 +15,22 @@ from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, warn
 from lmpy.data.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, strings
 from lmpy.design.design import Design
-from lmpy.fit.least_squares import LeastSquaresFit
+from lmpy.fit.fit import Fit
 from lmpy.fit.residuals import positive
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import Call, Node, names_in
 from lmpy.formula.user import same_values
-from lmpy.storage.fields import Field, Record
+from lmpy.storage.designs import EXPRESSION
+from lmpy.storage.fields import (
+    Field,
+    Reading,
+    by_name,
+    record,
+)
 from lmpy.storage.files import Unreadable
-from lmpy.storage.formulas import read_expression
 from lmpy.storage.needed import evaluated, saved_expressions
-from lmpy.storage.values import read_value, write_value
+from lmpy.storage.values import VALUE
 
 # Close together near the ends, where a skewed column has most of its rows and a function is often capped.
 FRACTIONS = np.array([0.0007, 0.0043, 0.019, 0.067, 0.173, 0.293, 0.419, 0.547, 0.661, 0.787, 0.911, 0.971, 0.997])
@@ -44,7 +50,7 @@ def _calls(design: Design) -> Iterator[Call]:
                 yield node
 
 
-def _candidates(fit: LeastSquaresFit, name: str, template: Value, modelled: Mapping[str, Value]) -> Value:
+def _candidates(fit: Fit, name: str, template: Value, modelled: Mapping[str, Value]) -> Value:
     """Return values of one column to try: its categories, or else numbers across its range."""
     summary = fit.data_summary.columns.get(name)
     low, high = (summary.low, summary.high) if summary else (np.inf, -np.inf)
@@ -73,9 +79,7 @@ def _candidates(fit: LeastSquaresFit, name: str, template: Value, modelled: Mapp
     return replace(template, values=np.append(numbers if has_fractions else ends, np.round(numbers)))
 
 
-def _points(
-    fit: LeastSquaresFit, design: Design, call: Call, modelled: Mapping[str, Value]
-) -> tuple[dict[str, Value], int]:
+def _points(fit: Fit, design: Design, call: Call, modelled: Mapping[str, Value]) -> tuple[dict[str, Value], int]:
     """Return made-up columns for a call, in which each candidate occurs, and their length."""
     names = [name for name in dict.fromkeys(names_in(call)) if name in design.templates]
     candidates = {name: _candidates(fit, name, design.templates[name], modelled) for name in names}
@@ -94,6 +98,7 @@ def _points(
 
 
 def _trimmed(value: Value) -> Value:
+    """Return a value without the unused levels and the contrast that a factor may have."""
     return replace(value.without_unused(), contrast=None) if isinstance(value, Factor) else value
 
 
@@ -112,31 +117,37 @@ def _is_same(saved: Value | None, found: Value | None) -> bool:
     return saved is not None and found is not None and same_values(saved, found)
 
 
-def write_function_values(fit: LeastSquaresFit, design: Design, modelled: Mapping[str, Value]) -> list[Record]:
+def function_values(fit: Fit, design: Design, modelled: Mapping[str, Value]) -> list[SimpleNamespace]:
+    """Return each call of a user's function, with made-up points and its value at them."""
     records = []
     for call in _calls(design):
         columns, size = _points(fit, design, call, modelled)
         alone = (_value(design, call, columns, np.array([i])) for i in range(size))
-        rows = np.flatnonzero([each is not None and not each.missing().all() for each in alone])
+        rows = np.flatnonzero([one is not None and not one.missing().all() for one in alone])
         value = _value(design, call, columns, rows) if len(rows) else None
         if value is None or not _is_same(value, _value(design, call, columns, rows)):
             warn(f"{call.text} has no fixed value at made-up points, so load() cannot tell if {call.function} changes.")
             continue
-        points = [{"name": name, **write_value(_trimmed(column.take(rows)))} for name, column in columns.items()]
-        records.append({"call": call.span.typed, "points": points, "value": write_value(_trimmed(value))})
+        points = {name: _trimmed(column.take(rows)) for name, column in columns.items()}
+        records.append(SimpleNamespace(call=call, points=points, value=_trimmed(value)))
     return records
 
 
-def check_functions(field: Field, design: Design) -> None:
+def _refuse_if_changed(r: Reading) -> None:
     """Refuse a function that no longer has the values in the file."""
-    for entry in field.items():
-        call = read_expression(entry["call"])
-        entry["call"].require(call.text in {each.text for each in _calls(design)}, "a call of a function of yours")
-        columns = {name: read_value(each) for name, each in entry["points"].named().items()}
-        sizes = {*map(len, columns.values())} or {1}
-        entry["points"].require(len(sizes) == 1, "columns of one length")
-        if not _is_same(read_value(entry["value"]), _value(design, call, columns, np.arange(sizes.pop()))):
-            raise Unreadable(
-                f"was fitted with another {getattr(call, 'function', '')}: {call.text} no longer gives the values "
-                "that it gave then. Pass the function as it was, or fit again with this one."
-            )
+    r.require("call", r.call.text in {call.text for call in _calls(r.design)}, "a call of a function of yours")
+    sizes = {*map(len, r.points.values())} or {1}
+    r.require("points", len(sizes) == 1, "columns of one length")
+    if not _is_same(r.value, _value(r.design, r.call, r.points, np.arange(sizes.pop()))):
+        raise Unreadable(
+            f"was fitted with another {r.call.function}: {r.call.text} no longer gives the values "
+            "that it gave then. Pass the function as it was, or fit again with this one."
+        )
+
+
+FUNCTION_VALUE = record(
+    Field("call", EXPRESSION),
+    Field("points", by_name(VALUE)),
+    Field("value", VALUE),
+    build=_refuse_if_changed,
+)

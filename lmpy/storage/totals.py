@@ -1,103 +1,136 @@
 """What stands in for the rows in a file: their counts, the means and cells of their columns, and their residuals."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from decimal import Decimal
+from types import SimpleNamespace
+from typing import Any
 
 from lmpy.common.limits import MAX_JOINT_RESPONSES
-from lmpy.data.values import Factor, Numbers
+from lmpy.data.values import Numbers
 from lmpy.design.cells import CellCounts, Cells
 from lmpy.design.data_summary import ColumnSummary, DataSummary, seasons, source_columns
-from lmpy.design.design import Design
+from lmpy.fit.fit import Fit
 from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import residual_factor
-from lmpy.fit.totals import ResidualSummary, RowTotals
+from lmpy.fit.totals import RowTotals
 from lmpy.inference.summary import has_uneven_weights, residual_quartiles
-from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_number, write_vector
+from lmpy.storage.designs import m
+from lmpy.storage.fields import (
+    ANY_NUMBER,
+    EXACT_NUMBER,
+    FLAG,
+    LEVELS,
+    LONG_INTEGER,
+    NUMBER,
+    Field,
+    Reading,
+    by_name,
+    integer,
+    lengths,
+    list_of,
+    matrix,
+    optional,
+    positions,
+    record,
+    vector,
+)
 
 
-def _write_column(name: str, column: ColumnSummary) -> Record:
-    exact = [str(x) if isinstance(x, Decimal) else None for x in column.numbers]
-    return {
-        "name": name,
-        "levels": unless_none(list, column.levels),
-        "most_levels": int(column.most_levels),
-        "level_values": write_vector([float(x) for x in column.numbers]),
-        "exact_level_values": exact if any(exact) else None,
-        "sum": write_vector(column.total),
-        "count": int(column.count),
-        "low": write_number(column.low),
-        "high": write_number(column.high),
-    }
+def _width(r: Reading) -> int:
+    """Return the number of numeric columns in the data's column that is being read. A factor has none."""
+    template = r.design.templates.get(r.name)
+    return template.width if isinstance(template, Numbers) else 0
 
 
-def _read_column(field: Field, template: Factor | Numbers | None) -> ColumnSummary:
-    levels, width = field["levels"].optional(Field.levels), template.width if isinstance(template, Numbers) else 0
-    field["levels"].require(levels != () or not field["count"].integer(), "some levels, for a column with values")
-    numbers = field["level_values"].vector(len(levels) if width and levels is not None else None, finite=False)
-    values = numbers.tolist()
-    for i, exact in enumerate(field.since(2, "exact_level_values").optional(Field.items, len(values)) or ()):
-        if exact.value is not None:
-            values[i] = Decimal(exact.exact_number())
-    return ColumnSummary(
-        levels,
-        field["most_levels"].integer(),
-        tuple(values),
-        tuple(field["sum"].vector(width, finite=False).tolist()),
-        field["count"].integer(),
-        field["low"].number(finite=False),
-        field["high"].number(finite=False),
-    )
+def _exact_numbers(column: ColumnSummary) -> list[Decimal | None] | None:
+    """Return the levels' values that a float would round, with None for the others; or None if there are none."""
+    exact = [x if isinstance(x, Decimal) else None for x in column.numbers]
+    return exact if any(x is not None for x in exact) else None
 
 
-def _write_cells(counts: CellCounts) -> Record:
+def _column(r: Reading) -> ColumnSummary:
+    r.require("levels", r.levels != () or not r.count, "some levels, for a column with values")
+    numbers = r.level_values.tolist()
+    for i, exact in enumerate(r.exact_level_values or ()):
+        if exact is not None:
+            numbers[i] = Decimal(exact)
+    return ColumnSummary(r.levels, r.most_levels, tuple(numbers), tuple(r.sum.tolist()), r.count, r.low, r.high)
+
+
+LEVEL_VALUES = vector(lambda r: len(r.levels) if _width(r) and r.levels is not None else None, finite=False)
+EXACT_LEVEL_VALUES = list_of(optional(EXACT_NUMBER), lambda r: len(r.level_values))
+COLUMN = record(
+    Field("levels", optional(LEVELS)),
+    Field("most_levels", integer()),
+    Field("level_values", LEVEL_VALUES, "numbers"),
+    Field("exact_level_values", optional(EXACT_LEVEL_VALUES), _exact_numbers, since=2),
+    Field("sum", vector(_width, finite=False), "total"),
+    Field("count", integer()),
+    Field("low", ANY_NUMBER),
+    Field("high", ANY_NUMBER),
+    build=_column,
+)
+
+
+def _cell_columns(counts: CellCounts) -> dict[str, SimpleNamespace]:
     codes = counts.cells.codes
-    by = [{"name": name, "levels": list(own), "codes": codes[name].tolist()} for name, own in counts.levels.items()]
-    return {"by": by, "weights": write_vector(counts.weights)}
+    return {name: SimpleNamespace(levels=levels, codes=codes[name]) for name, levels in counts.levels.items()}
 
 
-def _read_cells(field: Field, columns: dict[str, ColumnSummary]) -> CellCounts:
-    weights, by = field["weights"].lengths(), field["by"].named()
-    field["weights"].require(weights.any(), "positive")
-    field["by"].require(all(name in by for name in columns if columns[name].levels), "every column that has levels")
-    levels = {name: each["levels"].levels() for name, each in by.items()}
-    codes = {name: each["codes"].indices(len(levels[name]), len(weights), low=-1) for name, each in by.items()}
-    return CellCounts(levels, Cells(codes, len(weights)), weights)
+def _cells(r: Reading) -> CellCounts:
+    has_all = all(name in r.by for name, column in r.columns.items() if column.levels)
+    r.require("by", has_all, "every column that has levels")
+    levels = {name: column.levels for name, column in r.by.items()}
+    codes = {name: column.codes for name, column in r.by.items()}
+    return CellCounts(levels, Cells(codes, len(r.weights)), r.weights)
 
 
-def write_totals(fit: LeastSquaresFit, hidden: Collection[str]) -> Record:
-    totals, summary = fit.totals, fit.data_summary.without_levels(hidden).bounded()
-    return {
-        "fitted": int(totals.rows),
-        "dropped": int(totals.dropped),
-        "sum_log_weights": write_number(totals.log_weights),
-        "sum_offset": write_number(summary.offset),
-        "checksum": str(totals.checksum),
-        "columns": [_write_column(*each) for each in summary.columns.items()],
-        "cells": unless_none(_write_cells, summary.counts),
-    }
+CELL_COLUMN = record(
+    Field("levels", LEVELS),
+    Field("codes", positions(lambda r: len(r.levels), lambda r: len(r.weights), low=-1)),
+)
+CELLS = record(
+    Field("by", by_name(CELL_COLUMN), _cell_columns),
+    Field("weights", lengths().where(lambda weights, r: weights.any(), "positive")),
+    build=_cells,
+)
 
 
-def read_totals(field: Field, design: Design, nobs: int) -> RowTotals:
-    entries, rows, checksum = field["columns"].named(), field["fitted"].integer(nobs), field["checksum"].long_integer()
-    field["checksum"].require(0 <= checksum < 2**64, "a whole number of 64 bits")
-    field["columns"].require(entries.keys() == {*source_columns(design), *seasons(design)}, "those of the formula")
-    columns = {name: _read_column(each, design.templates.get(name)) for name, each in entries.items()}
-    summary = DataSummary(columns, field["cells"].optional(_read_cells, columns), field["sum_offset"].number(), rows)
-    return RowTotals(rows, field["dropped"].integer(), field["sum_log_weights"].number(), checksum, summary)
+def totals_of(fit: Fit, hidden: Collection[str]) -> RowTotals:
+    """Return the totals that are written, which do not list the levels of the `hidden` columns."""
+    return replace(fit.totals, data_summary=fit.data_summary.without_levels(hidden).bounded())
 
 
-def write_residuals(fit: LeastSquaresFit) -> Record:
+def _totals(r: Reading) -> RowTotals:
+    r.require("columns", r.columns.keys() == {*source_columns(r.design), *seasons(r.design)}, "those of the formula")
+    summary = DataSummary(r.columns, r.cells, r.sum_offset, r.fitted)
+    return RowTotals(r.fitted, r.dropped, r.sum_log_weights, r.checksum, summary)
+
+
+TOTALS = record(
+    Field("fitted", integer(lambda r: r.solution.nobs), "rows"),
+    Field("dropped", integer()),
+    Field("sum_log_weights", NUMBER, "log_weights"),
+    Field("sum_offset", NUMBER, "data_summary.offset"),
+    Field("checksum", LONG_INTEGER.where(lambda x, r: 0 <= x < 2**64, "a whole number of 64 bits")),
+    Field("columns", by_name(COLUMN), "data_summary.columns"),
+    Field("cells", optional(CELLS), "data_summary.counts"),
+    build=_totals,
+)
+
+
+# The residuals of least squares.
+
+
+def _residual_triangle(fit: LeastSquaresFit) -> Any:
+    """Return the triangle of the residuals' cross-products, where the solution has only their lengths."""
     is_lost = not fit.solution.has_residual_factor and len(fit.design.responses) <= MAX_JOINT_RESPONSES
-    triangle = residual_factor(fit) if is_lost and fit.has_rows else fit.residual_summary.triangle
-    return {
-        "quartiles": unless_none(write_matrix, residual_quartiles(fit)),
-        "weighted": has_uneven_weights(fit),
-        "triangle": unless_none(write_matrix, triangle),
-    }
+    return residual_factor(fit) if is_lost and fit.has_rows else fit.residual_summary.triangle
 
 
-def read_residuals(field: Field, responses: int, df: int) -> ResidualSummary:
-    quartiles = field["quartiles"].optional(Field.matrix, 5, responses)
-    field["quartiles"].require(quartiles is None or not 0 < df <= 5, "null for so small a fit")
-    triangle = field["triangle"].optional(Field.matrix, responses, responses)
-    return ResidualSummary(quartiles, field["weighted"].flag(), triangle)
+RESIDUALS = record(
+    Field("quartiles", optional(matrix(5, m)), residual_quartiles),
+    Field("weighted", FLAG, has_uneven_weights),
+    Field("triangle", optional(matrix(m, m)), _residual_triangle),
+)

@@ -4,7 +4,7 @@ import datetime
 import re
 import zoneinfo
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,31 @@ from lmpy.common.errors import LmpyError
 from lmpy.common.limits import MAX_COLUMNS
 from lmpy.data.contrasts import Contrast
 from lmpy.data.times import SEVERAL_ZONES
-from lmpy.data.values import Factor, Numbers, Value
-from lmpy.storage.fields import Field, Record, unless_none, write_matrix, write_vector
+from lmpy.data.values import Factor, Numbers
+from lmpy.storage.fields import (
+    EXACT_NUMBER,
+    FLAG,
+    LEVELS,
+    NUMBER,
+    TEXT,
+    Field,
+    Reading,
+    choice,
+    either,
+    instance,
+    integer,
+    list_of,
+    matrix,
+    optional,
+    positions,
+    present_if,
+    record,
+    texts,
+    vector,
+)
 
-KINDS = ("number", "integer", "float32", "logical", "date", "datetime", "duration", "period", "factor")
-ORDERS = ("declared", "numeric", "observed", "dictionary")
+NUMBERS = ("number", "integer", "float32", "logical", "date", "datetime", "duration", "period")
+ORDER = choice(["declared", "numeric", "observed", "dictionary"])
 CONTRASTS = ("treatment", "sum", "poly", "helmert", "SAS")
 FREQUENCY = re.compile(
     r"([1-9][0-9]{0,8})?([YQ]-(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)|W-(MON|TUE|WED|THU|FRI|SAT|SUN)"
@@ -27,92 +47,81 @@ FREQUENCY = re.compile(
 
 @cache
 def _zone_names() -> set[str]:
-    """Those that mean the same on every machine."""
+    """Return the names of the time zones that mean the same on every machine."""
     return zoneinfo.available_timezones() - {"localtime"}
 
 
-def _write_zone(given: Any) -> Record:
+class Zone(NamedTuple):
+    """A time zone as a file has it: a standard name, or else seconds from UTC."""
+
+    name: str | None
+    offset: float | None = None
+    several: bool = False
+
+
+def _describe_zone(given: Any) -> Zone:
     zone: Any = pd.DatetimeTZDtype(tz=given).tz if isinstance(given, str) else given
     # zoneinfo, pytz and dateutil each keep the name in a place of their own.
     name = getattr(zone, "key", None) or getattr(zone, "zone", None) or getattr(zone, "_filename", "")
-    if (name := name.rpartition("zoneinfo/")[2]) and name in _zone_names():
-        return {"name": name, "offset": None, "several": False}
-    if (offset := zone.utcoffset(None)) is None:
+    name = name.rpartition("zoneinfo/")[2]
+    if name and name in _zone_names():
+        return Zone(name)
+    offset = zone.utcoffset(None)
+    if offset is None:
         raise LmpyError(f"The time zone {zone} has no standard name. Give it one, with .dt.tz_convert('Europe/Paris').")
-    return {"name": None, "offset": offset.total_seconds(), "several": str(zone) == SEVERAL_ZONES}
+    return Zone(None, offset.total_seconds(), str(zone) == SEVERAL_ZONES)
 
 
-def _read_zone(field: Field) -> Any:
-    if (name := field["name"].optional(Field.text)) is not None:
-        # pandas would open any other name as a file.
-        field["name"].require(name in _zone_names(), "a time zone that this machine knows (is tzdata installed?)")
-        return name
-    seconds = field["offset"].number()
-    field["offset"].require(abs(seconds) <= 86_399, "less than a day")
-    offset = datetime.timedelta(seconds=seconds)
-    return datetime.timezone(offset, SEVERAL_ZONES) if field["several"].flag() else datetime.timezone(offset)
+def _time_zone(zone: Any, r: Reading) -> Any:
+    if zone.name is not None:
+        return zone.name
+    offset = datetime.timedelta(seconds=zone.offset)
+    return datetime.timezone(offset, SEVERAL_ZONES) if zone.several else datetime.timezone(offset)
 
 
-def write_contrast(contrast: Contrast) -> Record:
-    record: Record = {"type": contrast.name, "base": int(contrast.base), "keep": unless_none(int, contrast.keep)}
-    if contrast.custom is not None:
-        record["matrix"] = write_matrix(contrast.custom)
-        record |= {"row_names": unless_none(list, contrast.rows), "column_names": unless_none(list, contrast.columns)}
-    return record
+# pandas would open any other name as a file.
+ZONE_NAME = TEXT.where(
+    lambda name, r: name in _zone_names(), "a time zone that this machine knows (is tzdata installed?)"
+)
+SECONDS = NUMBER.where(lambda seconds, r: abs(seconds) <= 86_399, "less than a day")
+ZONE = record(
+    Field("name", optional(ZONE_NAME)),
+    Field("offset", present_if(lambda r: r.name is None, SECONDS, "for a zone with a name")),
+    Field("several", FLAG),
+).converted(_time_zone, _describe_zone)
+
+CONTRAST = record(
+    Field("type", choice([*CONTRASTS, "custom"]), "name"),
+    Field("base", integer(0, lambda r: MAX_COLUMNS if r.type == "treatment" else 0)),
+    Field("keep", optional(integer(1))),
+    Field("matrix", matrix(), "custom", only_for=["custom"]),
+    Field("row_names", optional(texts(lambda r: r.matrix.shape[0])), "rows", only_for=["custom"]),
+    Field("column_names", optional(texts(lambda r: r.matrix.shape[1])), "columns", only_for=["custom"]),
+    build=instance(Contrast),
+)
 
 
-def read_contrast(field: Field) -> Contrast:
-    name = field["type"].choice([*CONTRASTS, "custom"])
-    base = field["base"].integer(0, MAX_COLUMNS if name == "treatment" else 0)
-    keep = field["keep"].optional(Field.integer, 1)
-    if name != "custom":
-        return Contrast(name, base, keep)
-    matrix = field["matrix"].matrix()
-    columns = field["column_names"].optional(Field.texts, matrix.shape[1])
-    return Contrast(name, base, keep, matrix, columns, field["row_names"].optional(Field.texts, len(matrix)))
+def _exact_array(numbers: tuple[Any, ...], r: Reading) -> Any:
+    return pd.Index(list(numbers), dtype=None if numbers else np.int64).to_numpy().reshape(r.values.shape)
 
 
-def write_value(value: Value) -> Record:
-    if isinstance(value, Factor):
-        return {
-            "type": "factor",
-            "levels": list(value.levels),
-            "codes": value.codes.tolist(),
-            "order": value.order,
-            "ordered": bool(value.ordered),
-            "text": bool(value.text),
-            "derived": bool(value.derived),
-            "contrast": unless_none(write_contrast, value.contrast),
-        }
-    record: Record = {
-        "type": value.kind,
-        "values": write_matrix(value.values) if value.values.ndim == 2 else write_vector(value.values),
-        "column_names": unless_none(list, value.names),
-        "exact": None if value.exact is None else [str(x) for x in value.exact.ravel()],
-    }
-    if value.kind == "datetime":
-        record["zone"] = unless_none(_write_zone, value.zone)
-    if value.kind == "period":
-        record["frequency"] = value.zone
-    return record
+ARRAY = either(matrix(finite=False), vector(finite=False), lambda a: a.ndim == 2, lambda json, r: type(json) is dict)
+EXACT_ARRAY = list_of(EXACT_NUMBER, lambda r: r.values.size).converted(_exact_array, np.ravel)
+PERIOD = TEXT.where(lambda text, r: FREQUENCY.fullmatch(text), "a frequency such as 'M' or 'Q-DEC'")
 
-
-def read_value(field: Field) -> Value:
-    kind = field["type"].choice(KINDS)
-    if kind == "factor":
-        levels, contrast = field["levels"].levels(), field["contrast"].optional(read_contrast)
-        codes, order = field["codes"].indices(len(levels), low=-1), field["order"].choice(ORDERS)
-        ordered, text, derived = (field[key].flag() for key in ("ordered", "text", "derived"))
-        return Factor(codes, levels, order, ordered, text, contrast, derived)
-    values = field["values"]
-    value = Numbers(values.matrix(finite=False) if type(values.value) is dict else values.vector(finite=False), kind)
-    value.names = field["column_names"].optional(Field.texts, value.width)
-    if (exact := field["exact"].optional(Field.items, value.values.size)) is not None:
-        numbers = pd.Index([each.exact_number() for each in exact], dtype=None if exact else np.int64)
-        value.exact = numbers.to_numpy().reshape(value.values.shape)
-    if kind == "datetime":
-        value.zone = field["zone"].optional(_read_zone)
-    if kind == "period":
-        value.zone = field["frequency"].text()
-        field["frequency"].require(FREQUENCY.fullmatch(value.zone), "a frequency such as 'M' or 'Q-DEC'")
-    return value
+VALUE = record(
+    Field("type", choice([*NUMBERS, "factor"]), lambda value: "factor" if isinstance(value, Factor) else value.kind),
+    Field("levels", LEVELS, only_for=["factor"]),
+    Field("codes", positions(lambda r: len(r.levels), low=-1), only_for=["factor"]),
+    Field("order", ORDER, only_for=["factor"]),
+    Field("ordered", FLAG, only_for=["factor"]),
+    Field("text", FLAG, only_for=["factor"]),
+    Field("derived", FLAG, only_for=["factor"]),
+    Field("contrast", optional(CONTRAST), only_for=["factor"]),
+    Field("values", ARRAY, only_for=NUMBERS),
+    Field("column_names", optional(texts(lambda r: Numbers(r.values).width)), "names", only_for=NUMBERS),
+    Field("exact", optional(EXACT_ARRAY), only_for=NUMBERS),
+    Field("zone", optional(ZONE), only_for=["datetime"]),
+    Field("frequency", PERIOD, "zone", only_for=["period"]),
+    build=lambda r: Factor(**r.attributes()) if r.type == "factor" else Numbers(kind=r.type, **r.attributes()),
+)
