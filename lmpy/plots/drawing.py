@@ -272,8 +272,11 @@ def reference_line(ax: Any, x: Array, y: Array) -> None:
     ax.plot(x, y, color=GUIDE, linestyle="--", linewidth=0.9, zorder=0.8, scalex=False, scaley=False)
 
 
-def name_line(ax: Any, x: Array, y: Array, name: str) -> None:
-    """Name a line at the last of these points that is in view, unless that would cover another line's name."""
+def name_line(ax: Any, x: Array, y: Array, name: str, to_right: bool = False) -> None:
+    """Name a line at the last of these points that is in view, unless that would cover another line's name.
+
+    `to_right` puts it on the right of the line if there is room, away from a neighbour on the left.
+    """
     left, right = ax.get_xlim()
     bottom, top = ax.get_ylim()
     inside = [(a, b) for a, b in zip(x, y) if left <= a <= right and bottom <= b <= top]
@@ -284,6 +287,9 @@ def name_line(ax: Any, x: Array, y: Array, name: str) -> None:
     at_top = inside[-1][1] > top - 0.07 * (top - bottom)
     above = rising and not at_top
     after = rising and at_top
+    if to_right and inside[-1][0] < right - 0.2 * (right - left):
+        above = not rising
+        after = True
     place = {"ha": "left" if after else "right", "va": "bottom" if above else "top", "textcoords": "offset points"}
     style = {"color": GUIDE, "fontsize": "small", "bbox": {"color": "white", "pad": 0}, "zorder": 0.9, "gid": "guide"}
     taken = [text.get_window_extent() for text in ax.texts if text.get_gid() == "guide"]

@@ -126,7 +126,7 @@ class Panels:
         for distance, contour in contours.items():
             for sign in (1, -1):
                 drawing.reference_line(ax, h, sign * contour)
-                drawing.name_line(ax, h[apart], sign * contour[apart], f"Cook's {distance}")
+                drawing.name_line(ax, h[apart], sign * contour[apart], f"Cook's {distance}", to_right=distance == 1)
         drawing.name_axes(ax, "Leverage", "Standardized residuals", TITLES[5])
 
     def cooks_by_leverage(self, ax: Any) -> None:
