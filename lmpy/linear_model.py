@@ -16,7 +16,7 @@ from lmpy.fit.residuals import fitted_and_residuals, on_data_rows
 from lmpy.inference import broom, dummy, prediction
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.contributions import predict_terms
-from lmpy.inference.summary import Summaries, Summary, absorbed_levels, absorbed_lines, summarise
+from lmpy.inference.summary import Summaries, Summary, absorbed_levels, absorbed_lines, summarise, warn_if_perfect
 from lmpy.model import Model
 from lmpy.plots import added_variables, drawing, panels
 from lmpy.plots import terms as partial_residuals
@@ -24,6 +24,7 @@ from lmpy.report.fits import fit_report
 from lmpy.report.layout import Part
 from lmpy.storage.fits import save_fit
 from lmpy.typing import AxesLike, ClusterOption, NewData, VcovOption
+from lmpy.variance import by_term
 from lmpy.variance.wald import wald_anova
 
 
@@ -46,6 +47,7 @@ class LinearModel(Model):
     """
 
     _fit: LeastSquaresFit
+    _assumption = "assumes a fit by least squares, as from lm"
     _is_aov: ClassVar[bool] = False
 
     def _report(self, digits: int | None) -> list[Part]:
@@ -106,7 +108,7 @@ class LinearModel(Model):
     @overload
     def residuals(self, type: Literal["working", "response", "deviance", "pearson"] = ...) -> "pd.Series[float]": ...
     def residuals(self, type: ResidualType = "working") -> "pd.Series[float] | pd.DataFrame":
-        """The residuals, of one of R's types.
+        """Return the residuals, of one of R's types.
 
         Parameters
         ----------
@@ -126,7 +128,7 @@ class LinearModel(Model):
     # Inference.
 
     def summary(self, vcov: VcovOption = None, *, cluster: ClusterOption = None, correlation: bool = False) -> Summary:
-        """The coefficient table, R² and F test, as a `Summary`; or `Summaries` for several responses.
+        """Return the coefficient table, R² and F test, as a `Summary`; or `Summaries` for several responses.
 
         Parameters
         ----------
@@ -148,7 +150,7 @@ class LinearModel(Model):
     def anova(
         self, type: AnovaType = 1, *, test: Test | None = None, vcov: VcovOption = None, cluster: ClusterOption = None
     ) -> AnovaTable:
-        """The analysis of variance.
+        """Return the analysis of variance.
 
         Parameters
         ----------
@@ -168,10 +170,14 @@ class LinearModel(Model):
         >>> fit.anova(type=2).table["F value"].round(1).tolist()
         [318.5, 439.9, 12.9, nan]
         """
-        return wald_anova(self._fit, type, test, self._covariance(vcov, cluster))
+        covariance = self._covariance(vcov, cluster)
+        if not covariance.is_robust:
+            return by_term.anova(self._fit, type, test)
+        warn_if_perfect(self._fit)
+        return wald_anova(self._fit, type, test, covariance)
 
     def fixef(self) -> "dict[str, pd.Series[float]]":
-        """The effects of each factor after the bar, as a Series with the levels for its index.
+        """Return the effects of each factor after the bar, as a Series with the levels for its index.
 
         A prediction is the sum of its levels' effects and its other terms. The first factor has the intercept in it,
         and each later one has 0 for its first level. Where the levels fall into sets that no rows connect, more are
@@ -192,7 +198,7 @@ class LinearModel(Model):
     # Diagnostics. As in R, rows of zero weight are left out.
 
     def hatvalues(self) -> "pd.Series[float]":
-        """Each row's leverage. They add up to the rank.
+        """Return each row's leverage. They add up to the rank.
 
         Examples
         --------
@@ -201,10 +207,10 @@ class LinearModel(Model):
         >>> fit.hatvalues().sum().round(6).item()
         4.0
         """
-        return Influence(self._fit, "hatvalues()").series(lambda each: each.leverage, fill=0.0)
+        return Influence(self._fit, "hatvalues()").series(lambda rows: rows.leverage, fill=0.0)
 
     def rstandard(self) -> "pd.Series[float]":
-        """Each residual over its standard error.
+        """Return each residual over its standard error.
 
         Examples
         --------
@@ -213,10 +219,10 @@ class LinearModel(Model):
         >>> fit.rstandard().min().round(2).item()
         -3.24
         """
-        return Influence(self._fit, "rstandard()").series(lambda each: each.standardized)
+        return Influence(self._fit, "rstandard()").series(lambda rows: rows.standardized)
 
     def rstudent(self) -> "pd.Series[float]":
-        """As `rstandard`, with σ estimated without the row itself.
+        """Return each residual over its standard error, with σ estimated without the row itself.
 
         Examples
         --------
@@ -225,10 +231,10 @@ class LinearModel(Model):
         >>> fit.rstudent().min().round(2).item()
         -3.6
         """
-        return Influence(self._fit, "rstudent()").series(lambda each: each.studentized)
+        return Influence(self._fit, "rstudent()").series(lambda rows: rows.studentized)
 
     def cooks_distance(self) -> "pd.Series[float]":
-        """How far leaving each row out would move all the fitted values.
+        """Return how far leaving each row out would move all the fitted values.
 
         Examples
         --------
@@ -237,10 +243,10 @@ class LinearModel(Model):
         >>> int(fit.cooks_distance().idxmax())
         54
         """
-        return Influence(self._fit, "cooks_distance()").series(lambda each: each.cooks_distance)
+        return Influence(self._fit, "cooks_distance()").series(lambda rows: rows.cooks_distance)
 
     def dffits(self) -> "pd.Series[float]":
-        """How far each row moves its own fitted value, in standard errors.
+        """Return how far each row moves its own fitted value, in standard errors.
 
         Examples
         --------
@@ -249,10 +255,10 @@ class LinearModel(Model):
         >>> int(fit.dffits().abs().idxmax())
         54
         """
-        return Influence(self._fit, "dffits()").series(lambda each: each.dffits)
+        return Influence(self._fit, "dffits()").series(lambda rows: rows.dffits)
 
     def dfbeta(self) -> pd.DataFrame:
-        """How far each row moves each coefficient: its value with the row, less its value without.
+        """Return how far each row moves each coefficient: its value with the row, less its value without.
 
         Examples
         --------
@@ -264,7 +270,7 @@ class LinearModel(Model):
         return Influence(self._fit, "dfbeta()").dfbeta()
 
     def dfbetas(self) -> pd.DataFrame:
-        """How far each row moves each coefficient, in standard errors.
+        """Return how far each row moves each coefficient, in standard errors.
 
         Examples
         --------
@@ -276,7 +282,7 @@ class LinearModel(Model):
         return Influence(self._fit, "dfbetas()").dfbetas()
 
     def covratio(self) -> "pd.Series[float]":
-        """The determinant of the coefficients' classical covariance without each row, over that with it.
+        """Return the determinant of the coefficients' classical covariance without each row, over that with it.
 
         Examples
         --------
@@ -285,7 +291,7 @@ class LinearModel(Model):
         >>> int(fit.covratio().idxmin())
         54
         """
-        return Influence(self._fit, "covratio()").series(lambda each: each.covratio)
+        return Influence(self._fit, "covratio()").series(lambda rows: rows.covratio)
 
     @property
     def press(self) -> float:
@@ -293,7 +299,7 @@ class LinearModel(Model):
         return self._fit.per_response(Influence(self._fit, "press").press)
 
     def vif(self) -> pd.DataFrame:
-        """Each term's variance inflation: `GVIF`, `Df` and `GVIF^(1/(2*Df))`.
+        """Return each term's variance inflation: `GVIF`, `Df` and `GVIF^(1/(2*Df))`.
 
         Examples
         --------
@@ -305,7 +311,7 @@ class LinearModel(Model):
         return collinearity.vif(self._fit)
 
     def alias(self) -> pd.DataFrame:
-        """A row for each aliased column, with the multiples of the earlier columns that make it up.
+        """Return a row for each aliased column, with the multiples of the earlier columns that make it up.
 
         Examples
         --------
@@ -318,7 +324,7 @@ class LinearModel(Model):
         return collinearity.alias(self._fit).iloc[:, self._fit.shown_order(self._fit.solution.kept)]
 
     def kappa(self, exact: bool = True) -> float:
-        """The condition number of √w·X, or LAPACK's quick estimate of it. It is infinite if X is singular.
+        """Return the condition number of √w·X, or LAPACK's quick estimate of it. It is infinite if X is singular.
 
         Examples
         --------
@@ -332,7 +338,7 @@ class LinearModel(Model):
     # Tables, with broom's names.
 
     def glance(self) -> pd.DataFrame:
-        """One row for the model, or for each of several responses.
+        """Return one row for the model, or for each of several responses.
 
         Examples
         --------
@@ -344,7 +350,7 @@ class LinearModel(Model):
         return broom.glance(self._fit, self._covariance())
 
     def augment(self, newdata: NewData = None) -> pd.DataFrame:
-        """The model frame with each row's fit and influence; or `newdata` with `.fitted`.
+        """Return the model frame with each row's fit and influence; or `newdata` with `.fitted`.
 
         Examples
         --------
@@ -360,7 +366,7 @@ class LinearModel(Model):
     def plot(
         self, which: Panel | Sequence[Panel] = (1, 2, 3, 5), *, ax: AxesLike = None, labelled: Count = 3
     ) -> "drawing.Figure":
-        """R's diagnostic panels, with the `labelled` most extreme rows named in each.
+        """Draw R's diagnostic panels, with the `labelled` most extreme rows named in each.
 
         `which` picks from: 1, residuals against fitted; 2, normal Q-Q; 3, scale-location; 4, Cook's distance;
         5, residuals against leverage; 6, Cook's distance against leverage.
@@ -377,7 +383,7 @@ class LinearModel(Model):
     def plot_terms(
         self, terms: Names | None = None, *, residuals: bool = True, level: Level = 0.95, ax: AxesLike = None
     ) -> "drawing.Figure":
-        """Each main effect's centred contribution, with its band and the partial residuals.
+        """Draw each main effect's centred contribution, with its band and the partial residuals.
 
         Terms in one numeric column, such as `x` and `I(x^2)`, are one curve. `residuals=False` hides the points.
 
@@ -393,7 +399,7 @@ class LinearModel(Model):
     def plot_added_variables(
         self, terms: Names | None = None, *, labelled: Count = 2, ax: AxesLike = None
     ) -> "drawing.Figure":
-        """For each coefficient, the response against its column, with the other columns regressed out of both.
+        """Draw the response against each coefficient's column, with the other columns regressed out of both.
 
         Parameters
         ----------

@@ -2,17 +2,17 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, Unpack, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, Unpack, overload
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lmpy.common.errors import LmpyError, warn
+from lmpy.common.errors import LmpyError, NoSuchAttribute, warn
 from lmpy.common.habits import missing_attribute
-from lmpy.common.options import Change, Level, Names, Penalty, Scope, checked
+from lmpy.common.options import Change, Level, Names, Penalty, Scope, Test, checked
 from lmpy.covariance.choice import choose_covariance, names_own_covariance
 from lmpy.covariance.clusters import cluster_labels
 from lmpy.covariance.covariance import Covariance
@@ -47,12 +47,13 @@ from lmpy.typing import (
     TableLike,
     VcovOption,
 )
+from lmpy.variance.by_model import compare
 
 PredictionType: TypeAlias = Literal["response", "terms"]
 
 
 def _is_transformed(response: Node) -> bool:
-    """Whether a response is more than a column, or several columns side by side."""
+    """Return whether a response is more than a column, or several columns side by side."""
     if isinstance(response, Call) and response.function in ("cbind", "I", "("):
         return any(map(_is_transformed, response.children))
     return not isinstance(response, Name)
@@ -103,7 +104,7 @@ class Regression(Printable):
         *,
         type: PredictionType | None = None,
     ) -> "pd.Series[float] | pd.DataFrame":
-        """Predictions, one for each row. A row with a missing value, or that is not estimable, gets NaN.
+        """Predict each row. A row with a missing value, or that is not estimable, gets NaN.
 
         They are on the scale of the formula's left side, as in R: a fit of `log(y)` predicts log(y). `np.exp` of
         `fit`, `lwr` and `upr` gives a median of y and its interval.
@@ -142,7 +143,8 @@ class Regression(Printable):
            Insul  Temp  Insul:Temp
         0  -0.99 -0.05         0.3
         """
-        if type == "response" and (response := self._fit.design.terms.response) and _is_transformed(response):
+        response = self._fit.design.terms.response
+        if type == "response" and response and _is_transformed(response):
             warn(
                 f'predict(type="response") gives {response.text}, as in R. It does not undo the transformation, as '
                 "emmeans and plot_fit do. For the original units, apply the inverse to the predictions and their "
@@ -165,26 +167,81 @@ class Model(Regression):
     True
     """
 
+    # Why other kinds of model lack what this kind adds, to follow "which".
+    _assumption: ClassVar[str] = "is for another kind of model"
+
     def __init__(self, fit: Fit, snapshot: Snapshot, path: pd.DataFrame | None = None) -> None:
-        self._fit, self._snapshot, self._path = fit, snapshot, path
+        self._fit = fit
+        self._snapshot = snapshot
+        self._path = path
         warn_of_absorbing(fit)
 
     if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
 
         def __getattr__(self, name: str) -> object:
+            if not name.startswith("_") and not hasattr(type(self), name):
+                for kind in Model.__subclasses__():
+                    if hasattr(kind, name):
+                        raise NoSuchAttribute(f"A {type(self).__name__} has no {name}, which {kind._assumption}.")
             return missing_attribute(self, name, "fit")
+
+    # What each kind of model must supply. It may add options.
+
+    @abstractmethod
+    def summary(self) -> Printable:
+        """Return the tests of the coefficients, with the statistics of the whole model.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lm
+        >>> lm("Gas ~ Temp", datasets.load("whiteside")).summary().coefficients.shape
+        (2, 4)
+        """
+
+    @abstractmethod
+    def anova(self) -> AnovaTable:
+        """Return a test of each term.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lm
+        >>> lm("Gas ~ Temp", datasets.load("whiteside")).anova().table["Df"].tolist()
+        [1, 54]
+        """
+
+    @abstractmethod
+    def glance(self) -> pd.DataFrame:
+        """Return the statistics of the whole model as a row of a table.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lm
+        >>> lm("Gas ~ Temp", datasets.load("whiteside")).glance()["nobs"].item()
+        56
+        """
+
+    def _compare(
+        self, models: Sequence["Model"], test: Test | None, vcov: VcovOption, cluster: ClusterOption
+    ) -> AnovaTable:
+        """Return the table of `lmpy.anova` for several models of this kind. By default it compares deviances."""
+        return compare([model._fit for model in models], test, lambda i: models[i]._covariance(vcov, cluster))
+
+    # The covariance of the coefficients.
 
     @cached_property
     def _default_covariance(self) -> Covariance:
+        """The covariance that the model was fitted with."""
         return choose_covariance(self._fit, None, (), self._snapshot)
 
     def _covariance(self, vcov: VcovOption = None, cluster: ClusterOption = None) -> Covariance:
+        """Return the covariance that these options ask for, which by default is the model's own."""
         if cluster is None and (vcov is None or names_own_covariance(self._fit, vcov)):
             return self._default_covariance
         clusters = () if cluster is None else cluster_labels(self._fit.frame("cluster="), self._snapshot, cluster)
         return choose_covariance(self._fit, vcov, clusters, self._snapshot)
 
     def _covariance_for(self, interval: Interval | None) -> Covariance:
+        """Return the model's own covariance for predictions, with any warning that an interval calls for."""
         if interval:
             warn_of_cluster_df(self._default_covariance)
         return self._default_covariance
@@ -254,7 +311,7 @@ class Model(Regression):
         return None if self._path is None else self._path.copy()
 
     def model_frame(self) -> pd.DataFrame:
-        """The variables on the fitted rows. A matrix gives a column for each of its own.
+        """Return the variables on the fitted rows. A matrix gives a column for each of its own.
 
         Examples
         --------
@@ -266,7 +323,7 @@ class Model(Regression):
         return components.model_frame(self._fit)
 
     def model_matrix(self, newdata: NewData = None) -> pd.DataFrame:
-        """X, with a column for each coefficient. Offsets and absorbed factors have no columns.
+        """Return X, with a column for each coefficient. Offsets and absorbed factors have no columns.
 
         Parameters
         ----------
@@ -284,14 +341,15 @@ class Model(Regression):
            (Intercept)  InsulAfter  Temp  InsulAfter:Temp
         0          1.0         1.0   5.0              5.0
         """
-        if (new := prediction.PredictionOptions().read(self._fit, newdata)) is not None:
+        new = PredictionOptions().read(self._fit, newdata)
+        if new is not None:
             return components.new_model_matrix(self._fit.design, new)
         return components.model_matrix(self._fit.design, self._fit.frame("model_matrix()"))
 
     # Inference.
 
     def vcov(self, vcov: VcovOption = None, *, cluster: ClusterOption = None) -> pd.DataFrame:
-        """The covariance matrix of the coefficients.
+        """Return the covariance matrix of the coefficients.
 
         Parameters
         ----------
@@ -320,7 +378,7 @@ class Model(Regression):
         vcov: VcovOption = None,
         cluster: ClusterOption = None,
     ) -> pd.DataFrame:
-        """Confidence intervals for the coefficients.
+        """Return confidence intervals for the coefficients.
 
         Parameters
         ----------
@@ -345,7 +403,7 @@ class Model(Regression):
         vcov: VcovOption = None,
         cluster: ClusterOption = None,
     ) -> AnovaTable:
-        """The F test of some linear restrictions on the coefficients.
+        """Return the F test of some linear restrictions on the coefficients.
 
         Parameters
         ----------
@@ -364,7 +422,7 @@ class Model(Regression):
         return linear_hypothesis(self._fit, hypothesis, rhs, self._covariance(vcov, cluster))
 
     def dummy_coef(self) -> dummy.DummyCoef:
-        """The coefficients for every level of each term, whatever the contrasts.
+        """Return the coefficients for every level of each term, whatever the contrasts.
 
         Examples
         --------
@@ -390,7 +448,7 @@ class Model(Regression):
         vcov: VcovOption = None,
         cluster: ClusterOption = None,
     ) -> MarginalMeans:
-        """Estimated marginal means: predictions averaged over the other factors' levels.
+        """Return estimated marginal means: predictions averaged over the other factors' levels.
 
         Parameters
         ----------
@@ -428,7 +486,7 @@ class Model(Regression):
         vcov: VcovOption = None,
         cluster: ClusterOption = None,
     ) -> MarginalMeans:
-        """Estimated marginal trends: the slope of each marginal mean in a numeric column.
+        """Return estimated marginal trends: the slope of each marginal mean in a numeric column.
 
         Parameters
         ----------
@@ -451,7 +509,7 @@ class Model(Regression):
     def tidy(
         self, conf_int: bool = False, level: Level = 0.95, *, vcov: VcovOption = None, cluster: ClusterOption = None
     ) -> pd.DataFrame:
-        """A row for each coefficient.
+        """Return a table with a row for each coefficient, under broom's names.
 
         Examples
         --------
@@ -490,7 +548,7 @@ class Model(Regression):
     def drop1(
         self, scope: Scope | None = None, *, k: Penalty = 2, vcov: VcovOption = None, cluster: ClusterOption = None
     ) -> AnovaTable:
-        """The F test and AIC for dropping each term that no interaction contains, or each in `scope`.
+        """Return the test and AIC for dropping each term that no interaction contains, or each in `scope`.
 
         With a robust or clustered covariance, F is a Wald test.
 
@@ -512,7 +570,7 @@ class Model(Regression):
         vcov: VcovOption = None,
         cluster: ClusterOption = None,
     ) -> AnovaTable:
-        """The F test and AIC for adding each term of `scope` whose margins the model has.
+        """Return the test and AIC for adding each term of `scope` whose margins the model has.
 
         `scope` is a larger formula, such as "~ .^2", or a list of terms. `data` is as for `update`.
         With a robust or clustered covariance, F is a Wald test in the larger model.
@@ -581,7 +639,7 @@ class Model(Regression):
         type: MeanType = "link",
         ax: AxesLike = None,
     ) -> "drawing.Figure":
-        """The data against the column `x`, with the fitted line and its band for each level of `by`.
+        """Draw the data against the column `x`, with the fitted line and its band for each level of `by`.
 
         By default those are the first numeric column and the first factor. Any other predictor is averaged
         over as in `emmeans`, and a caption says where it is held.
@@ -627,7 +685,7 @@ class Model(Regression):
         cluster: ClusterOption = None,
         ax: AxesLike = None,
     ) -> "drawing.Figure":
-        """Each coefficient with its confidence interval.
+        """Draw each coefficient with its confidence interval.
 
         Examples
         --------

@@ -1,6 +1,7 @@
-"""`lm` and its kin, for data in memory. Each is one call for each stage: terms, columns, design, fit."""
+"""`lm` and its kin, for data in memory. Each is one call for each stage: terms, design and rows, fit, model."""
 
 from collections.abc import Sequence
+from typing import Any, Protocol, TypeVar, overload
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,9 @@ from lmpy.data.convert import to_value
 from lmpy.data.table import Table
 from lmpy.design.bare import as_matrix, bare_problem, column_of_ones
 from lmpy.design.learning import design_and_frame
+from lmpy.design.model_data import read_formula
 from lmpy.design.snapshot import Snapshot
-from lmpy.design.specification import read, specify, terms_for, with_arrays
-from lmpy.design.variables import Variables
+from lmpy.design.specification import read, specify, with_arrays
 from lmpy.design.vcov import cluster_options
 from lmpy.diagnostics import collinearity
 from lmpy.fit import components
@@ -24,6 +25,8 @@ from lmpy.inference.anova_table import AnovaTable
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solve import solve, to_triangle
 from lmpy.linear_model import LinearModel
+from lmpy.model import Model
+from lmpy.report.printable import Printable
 from lmpy.typing import (
     ClusterOption,
     ColumnLike,
@@ -33,7 +36,6 @@ from lmpy.typing import (
     TableLike,
     VcovOption,
 )
-from lmpy.variance.by_model import compare
 
 
 @checked
@@ -116,14 +118,20 @@ def lm(
     >>> lm("y ~ x").coef.round(2).to_dict()
     {'(Intercept)': 1.0, 'x': 1.9}
     """
-    solver = Solver(method, tol, singular_ok)
-    row_options = {"subset": subset, "weights": weights, "offset": offset} | cluster_options(cluster)
-    source = Variables() if data is None else data
-    terms, table = terms_for(formula, source)
-    specification = specify(terms, table, row_options, contrasts, na_action, env, vcov)
-    columns = read(specification, table, row_options).copied()
-    design, frame = design_and_frame(specification, columns, table.names)
-    return LinearModel(fit_frame(design, frame, solver), Snapshot.of(source, env, columns))
+    terms, model_data = read_formula(formula, data)
+    design, frame, snapshot = model_data.prepare(
+        terms,
+        subset=subset,
+        weights=weights,
+        offset=offset,
+        contrasts=contrasts,
+        na_action=na_action,
+        env=env,
+        vcov=vcov,
+        cluster=cluster,
+    )
+    fit = fit_frame(design, frame, Solver(method, tol, singular_ok))
+    return LinearModel(fit, snapshot)
 
 
 @checked
@@ -136,7 +144,7 @@ def model_matrix(
     na_action: NaAction = "omit",
     env: Env = None,
 ) -> pd.DataFrame:
-    """The columns that `lm` would fit. The formula needs no response, and the options are `lm`'s.
+    """Return the columns that `lm` would fit. The formula needs no response, and the options are `lm`'s.
 
     Examples
     --------
@@ -147,8 +155,7 @@ def model_matrix(
     54          1.0         1.0   8.8              8.8
     55          1.0         1.0   9.7              9.7
     """
-    source = Variables() if data is None else data
-    terms, table = terms_for(formula, source)
+    terms, (_, table) = read_formula(formula, data)
     refuse_absorbed(terms, "Absorbed factors have no columns in a model matrix.")
     specification = specify(terms, table, {"subset": subset}, contrasts, na_action, env)
     columns = read(specification, table, {"subset": subset})
@@ -197,7 +204,7 @@ def lm_fit(
 
 @checked
 def kappa(X: ColumnLike | TableLike | LinearModel, exact: bool = True) -> float:
-    """The condition number of a matrix: its largest singular value over its smallest.
+    """Return the condition number of a matrix: its largest singular value over its smallest.
 
     It is infinite where the columns are dependent, but for rounding.
 
@@ -226,27 +233,52 @@ def kappa(X: ColumnLike | TableLike | LinearModel, exact: bool = True) -> float:
     return collinearity.kappa(solve(triangle, "qr", 1e-14), exact)
 
 
+def _not_fits(function: str) -> LmpyError:
+    """Return the error for giving a function something other than models."""
+    return LmpyError(
+        f"{function} takes one or more fits from lm or biglm, each as an argument of its own. "
+        "A fit with Error() has its tests in its own anova()."
+    )
+
+
 def linear_models(fits: Sequence[LinearModel], function: str) -> Sequence[LinearModel]:
+    """Return the arguments of a function, after refusing any that is not a linear model."""
     if not fits or not all(isinstance(fit, LinearModel) for fit in fits):
-        raise LmpyError(
-            f"{function} takes one or more fits from lm or biglm, each as an argument of its own. "
-            "A fit with Error() has its tests in its own anova()."
-        )
+        raise _not_fits(function)
     return fits
 
 
-@checked
+Tests = TypeVar("Tests", covariant=True)
+
+
+class HasAnova(Protocol[Tests]):
+    """A fit that can test its own terms, though like one with `Error()` it may not be a `Model`."""
+
+    def anova(self) -> Tests: ...
+
+
+@overload
 def anova(
-    *fits: LinearModel,
-    type: AnovaType = 1,
+    *fits: Model,
+    type: AnovaType | None = None,
     test: Test | None = None,
     vcov: VcovOption = None,
     cluster: ClusterOption = None,
-) -> AnovaTable:
-    """Compare nested models, each with the one before it. For one fit it is `LinearModel.anova`.
+) -> AnovaTable: ...
+@overload
+def anova(fit: HasAnova[Tests], /, *, type: AnovaType | None = None) -> Tests: ...
+@checked
+def anova(
+    *fits: Any,
+    type: AnovaType | None = None,
+    test: Test | None = None,
+    vcov: VcovOption = None,
+    cluster: ClusterOption = None,
+) -> object:
+    """Compare nested models, each with the one before it. For one fit, return that fit's own `anova`.
 
-    The fits must be of the same rows, response and weights. `type` is for one fit. If the larger of two fits has a
-    robust or clustered covariance, or `vcov` or `cluster` gives it one, F is a Wald test with that covariance.
+    The fits must be of one kind, and of the same rows, response and weights. `type` is for one fit. If the larger of
+    two fits has a robust or clustered covariance, or `vcov` or `cluster` gives it one, the test is a Wald test.
 
     Examples
     --------
@@ -263,8 +295,20 @@ def anova(
     2     52 5.4252  1    1.3451 12.893 0.0007307 ***
     ...
     """
-    if len(linear_models(fits, "anova")) == 1:
-        return fits[0].anova(type, test=test, vcov=vcov, cluster=cluster)
-    if type != 1:
+    if len(fits) == 1 and isinstance(fits[0], Printable) and hasattr(fits[0], "anova"):
+        options = {"type": type, "test": test, "vcov": vcov, "cluster": cluster}
+        return fits[0].anova(**{name: value for name, value in options.items() if value is not None})
+    _check_one_kind(fits)
+    if type not in (None, 1):
         raise LmpyError("type is for the terms of one fit, not for a comparison of fits.")
-    return compare([fit._fit for fit in fits], test, lambda i: fits[i]._covariance(vcov, cluster))
+    return fits[0]._compare(fits, test, vcov, cluster)
+
+
+def _check_one_kind(fits: Sequence[object]) -> None:
+    """Raise an error unless these are models that were all fitted in the same way."""
+    models = [fit for fit in fits if isinstance(fit, Model)]
+    if not fits or len(models) < len(fits):
+        raise _not_fits("anova")
+    if len({type(model._fit) for model in models}) > 1:
+        kinds = " and ".join(dict.fromkeys(type(model).__name__ for model in models))
+        raise LmpyError(f"anova compares fits of one kind, and these are {kinds}. Fit them all in the same way.")

@@ -44,6 +44,7 @@ class QR(NamedTuple):
 
 
 def qr(fit: LeastSquaresFit) -> QR:
+    """Return the triangular factor of √w·X, with the signs that R's reflections would give it."""
     solution = fit.without_absorbed("qr", "it would have a column for each of their dummies").solution
     pivot = np.concatenate([solution.kept, solution.aliased])
     r = solution.r[:, pivot]
@@ -54,27 +55,32 @@ def qr(fit: LeastSquaresFit) -> QR:
 
 
 def effects(fit: LeastSquaresFit) -> Any:
-    """√w·y after the reflections that make X triangular: a value for each kept column, then the rest."""
+    """Return √w·y after the reflections that make X triangular: a value for each kept column, then the rest."""
     fit.without_absorbed("effects", "it would need a reflection for each of their dummies")
-    solution, used = fit.solution, positive(fit.frame("effects"))
+    solution = fit.solution
+    used = positive(fit.frame("effects"))
     z = solver_matrix(fit, "effects", weighted=True)
     values = reflected_response(solution, z, used, weighted_residuals(fit, "effects"))
     return fit.by_response(values, labels([*fit.names[solution.kept], *[""] * fit.df_residual]))
 
 
 def model_matrix(design: Design, frame: ModelFrame) -> pd.DataFrame:
+    """Return X on the rows of a model frame, with its labels."""
     x = LazyMatrix(design.products(design.encode(frame.variables)), frame.size).dense()
     return pd.DataFrame(x[:, design.order], frame.index, labels(design.names)[design.order], copy=False)
 
 
 def new_model_matrix(design: Design, new: NewRows) -> pd.DataFrame:
+    """Return X on new rows, with its labels. An incomplete row is all NaN."""
     x = LazyMatrix(design.products(new.encoded), new.columns.size).dense()
     x[new.missing] = np.nan
     return pd.DataFrame(x[:, design.order], new.index, labels(design.names)[design.order], copy=False)
 
 
 def model_frame(fit: Fit) -> pd.DataFrame:
-    frame, terms = fit.frame("model_frame()"), fit.design.terms
+    """Return the variables on the fitted rows as a table, with a column for each column of a matrix."""
+    frame = fit.frame("model_frame()")
+    terms = fit.design.terms
     names = {node.text: label(node) for node in terms.nodes} | {key: key for key in ("(weights)", "(offset)")}
     columns: dict[str, Any] = {}
     for text, name in names.items():
@@ -85,6 +91,7 @@ def model_frame(fit: Fit) -> pd.DataFrame:
             columns[name] = value.to_pandas()
         elif isinstance(value, Numbers):
             width = value.values.shape[1]
-            endings = [""] if width == 1 else [own or str(j) for j, own in enumerate(value.names or [""] * width, 1)]
+            given_names = value.names or [""] * width
+            endings = [""] if width == 1 else [given or str(j) for j, given in enumerate(given_names, 1)]
             columns |= {name + ending: column.copy() for ending, column in zip(endings, value.values.T)}
     return pd.DataFrame(columns, frame.index)

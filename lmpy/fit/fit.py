@@ -5,10 +5,12 @@ df, and the scale. Comparing and choosing models need the deviance, the likeliho
 influence need the weighted step. A kind of fit inherits nothing of least squares: `least_squares.py` is one kind.
 """
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -42,6 +44,30 @@ class Solver:
     singular_ok: bool = True
 
 
+class Score(NamedTuple):
+    """How well a model of one response fits, which is all that a choice among models needs to know of each.
+
+    Attributes
+    ----------
+    parameters : p, the rank of the model.
+    root_deviance : the square root of its deviance, which does not overflow.
+    misfit : its AIC without the penalty for p. Terms that are common to all models of these rows may be left out.
+    """
+
+    parameters: int
+    root_deviance: float
+    misfit: float
+
+    def aic(self, penalty: float) -> float:
+        """Return the criterion of R's `extractAIC`, which is misfit + penalty × p."""
+        return self.misfit + penalty * self.parameters
+
+    def root_gain_over(self, smaller: "Score") -> float:
+        """Return the square root of the fall in deviance from a model that is nested in this one."""
+        fall = max(smaller.root_deviance - self.root_deviance, 0.0)
+        return math.sqrt(fall) * math.sqrt(smaller.root_deviance + self.root_deviance)
+
+
 @dataclass
 class Fit(ABC):
     """What a tool may ask of a fit of any kind.
@@ -58,7 +84,7 @@ class Fit(ABC):
     solver: Solver
     rows: ModelFrame | RowTotals
     residual_summary: ResidualSummary = NO_SUMMARY
-    # If the deviance is a sum of squares, a classical Wald test also gives its exact change.
+    # If the deviance is a sum of squares, the solution gives its exact change for any restriction, with no refit.
     deviance_is_rss: ClassVar[bool] = False
 
     # What each kind of fit must supply. An array has a value for each response.
@@ -116,12 +142,12 @@ class Fit(ABC):
 
     @property
     def parameters(self) -> int:
-        """p: the rank of X, together with the dummies of any absorbed factors."""
+        """The rank p of X together with the dummies of any absorbed factors."""
         return self.solution.rank + self.solution.absorbed_rank
 
     @property
     def df_residual(self) -> int:
-        """n − p."""
+        """The residual degrees of freedom, n − p."""
         return max(self.nobs - self.parameters, 0)
 
     @property
@@ -133,20 +159,38 @@ class Fit(ABC):
         """Return −2·loglik + penalty × the number of parameters. AIC has the penalty 2, and BIC log(n)."""
         return -2 * self.logliks + penalty * (self.parameters + self.variance_parameters)
 
+    # Choosing among models. Least squares gives these answers faster, and with more digits.
+
+    @property
+    def score(self) -> Score:
+        """The rank, deviance and misfit of a fit with one response."""
+        misfit = -2 * float(self.logliks[0]) + 2 * self.variance_parameters
+        return Score(self.parameters, math.sqrt(max(self.deviances[0], 0.0)), misfit)
+
+    def score_without(self, terms: Collection[int]) -> tuple[Score, float]:
+        """Return the score without some terms' columns of X, and the square root of the rise in deviance.
+
+        The terms are numbered as in `design.assign`, so 0 is the intercept.
+        """
+        frame = self.frame() if self.has_rows else None
+        smaller = self.refit(_without_columns(self.design, terms), frame, Solver(tol=self.solver.tol)).score
+        return smaller, self.score.root_gain_over(smaller)
+
     # The coefficients.
 
     @property
     def is_minimum_norm(self) -> bool:
+        """Whether X is singular and the SVD was asked for, so that the coefficients are the shortest solution."""
         return self.solver.method == "svd" and self.solution.rank < self.solution.predictors
 
     @property
     def coef(self) -> Array:
-        """A row for every column of X, and a column for each response."""
+        """The coefficients, with a row for every column of X and a column for each response."""
         return minimum_norm(self.solution) if self.is_minimum_norm else self.solution.padded(self.solution.coef, np.nan)
 
     @cached_property
     def determined(self) -> Array:
-        """Which coefficients have a standard error: R's kept ones, or after an SVD the estimable ones."""
+        """Whether each coefficient has a standard error: R's kept ones do, or after an SVD the estimable ones."""
         known = self.solution.padded(np.ones(self.solution.rank)) > 0
         if self.is_minimum_norm:
             known[self.solution.kept] = ~self.solution.aliases.any(axis=1)
@@ -166,44 +210,49 @@ class Fit(ABC):
 
     @property
     def names(self) -> pd.Index:
-        """Of the columns of X."""
+        """The names of the columns of X, in the order that they are fitted."""
         return _labels_of(self.design.names).view()
 
     @property
     def shown_names(self) -> pd.Index:
-        """The same, in the order that results show them."""
+        """The names of the columns of X, in the order that results show them."""
         return _labels_of(self.design.names)[self.design.order]
 
     def shown_order(self, columns: Array) -> Array:
-        """What puts these columns of X in that order."""
+        """Return the permutation that puts these columns of X in the order that results show them."""
         return np.argsort(np.argsort(np.arange(self.solution.predictors)[self.design.order])[columns])
 
     # The rows.
 
     @property
     def has_rows(self) -> bool:
+        """Whether the fit kept its model frame."""
         return isinstance(self.rows, ModelFrame)
 
     def frame(self, purpose: str = "This") -> ModelFrame:
-        """The model frame. `purpose` names what needs it, for the error if the rows were not kept."""
+        """Return the model frame. `purpose` names what needs it, for the error if the rows were not kept."""
         if isinstance(self.rows, RowTotals):
             raise rows_not_kept(purpose)
         return self.rows
 
     @cached_property
     def totals(self) -> RowTotals:
+        """The counts and sums over the fitted rows."""
         return self.rows if isinstance(self.rows, RowTotals) else RowTotals.of(self.rows)
 
     @cached_property
     def data_summary(self) -> DataSummary:
+        """The means and levels of the fitted columns, for marginal means."""
         return self.rows.data_summary if isinstance(self.rows, RowTotals) else DataSummary.of(self.design, self.rows)
 
     @property
     def nobs(self) -> int:
+        """The number n of rows fitted, without those of zero weight."""
         return self.solution.nobs
 
     @property
     def is_weighted(self) -> bool:
+        """Whether the user gave weights."""
         return "weights" in self.design.specification.row_options
 
     @property
@@ -224,21 +273,22 @@ class Fit(ABC):
 
     @property
     def is_multivariate(self) -> bool:
+        """Whether there are several responses."""
         return len(self.design.responses) > 1
 
     @property
     def stacked_names(self) -> pd.Index:
-        """Of the coefficients of every response, one response after another."""
+        """The names of the coefficients of every response, one response after another."""
         if not self.is_multivariate:
             return self.shown_names
         return labels(np.add.outer(np.array(self.design.responses, object), ":" + self.shown_names.to_numpy()).ravel())
 
     def per_response(self, values: Array) -> Any:
-        """A number for one response, and a Series for several."""
+        """Return a value for each response: as a number if there is one, and as a Series if there are several."""
         return pd.Series(values, labels(self.design.responses)) if self.is_multivariate else float(values[0])
 
     def by_response(self, values: Array, index: pd.Index) -> Any:
-        """A Series for one response, and a DataFrame for several."""
+        """Return a column for each response: as a Series if there is one, and as a DataFrame if there are several."""
         if self.is_multivariate:
             return pd.DataFrame(values, index, labels(self.design.responses), copy=False)
         return pd.Series(values[:, 0], index, copy=False)
@@ -250,7 +300,20 @@ class Fit(ABC):
         return self
 
 
+def _without_columns(design: Design, terms: Collection[int]) -> Design:
+    """Return the design that lacks these terms' columns. Unlike a shorter formula, it recodes no other term."""
+    kept = [i for i in range(len(design.widths)) if i + 1 not in terms]
+    intercept = design.terms.intercept and 0 not in terms
+    kept_terms = tuple(design.terms.terms[i] for i in kept)
+    smaller = design.with_terms(replace(design.terms, terms=kept_terms, intercept=intercept))
+    smaller.codings = [design.codings[i] for i in kept]
+    smaller.suffixes = [design.suffixes[i] for i in kept]
+    smaller.widths = [design.widths[i] for i in kept]
+    return smaller
+
+
 def rows_not_kept(purpose: str) -> LmpyError:
+    """Return the error for asking a fit that has only its triangle for something that needs its rows."""
     return RowsNotKept(
         f"{purpose} needs the rows, but the rows were not kept: this fit has only their triangle. "
         "Fit again with lm, on a sample if need be. For fitted values alone, pass rows to predict."

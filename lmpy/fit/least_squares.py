@@ -1,6 +1,7 @@
 """Least squares as a kind of `Fit`: its statistics, and fitting it from rows or from their triangle."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Self, final
 
@@ -11,7 +12,7 @@ from lmpy.common.errors import DataError, FormulaError, first_few
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.recode import change_of_coding, variable_names
-from lmpy.fit.fit import Fit, Solver, rows_not_kept
+from lmpy.fit.fit import Fit, Score, Solver, rows_not_kept
 from lmpy.fit.totals import RowTotals
 from lmpy.formula.terms import refuse_absorbed
 from lmpy.linalg.absorb.merge import AbsorbedRows, MergedSolution
@@ -30,12 +31,12 @@ class LeastSquaresFit(Fit):
 
     @property
     def residual_lengths(self) -> Array:
-        """√RSS for each response."""
+        """The length √RSS of each response's weighted residuals."""
         return self.solution.residual_lengths
 
     @property
     def deviances(self) -> Array:
-        """RSS for each response."""
+        """The residual sum of squares, RSS, of each response."""
         with np.errstate(over="ignore"):
             return self.residual_lengths**2
 
@@ -98,6 +99,19 @@ class LeastSquaresFit(Fit):
         """Whether the residuals of some response are only rounding error."""
         return bool((self.residual_lengths <= 1e-15 * self.solution.explained_lengths).any())
 
+    @property
+    def score(self) -> Score:
+        """The rank, √RSS and misfit of a fit with one response."""
+        return least_squares_score(self.nobs, self.parameters, self.residual_lengths[0])
+
+    def score_without(self, terms: Collection[int]) -> tuple[Score, float]:
+        """Return the score without some terms' columns, and their √SS: the length of their effects after the rest."""
+        is_dropped = np.isin(self.design.assign, list(terms))
+        effects = self.solution.effects_after(np.flatnonzero(~is_dropped), np.flatnonzero(is_dropped))
+        root_ss = norms(effects)[0]
+        root_rss = np.hypot(self.residual_lengths[0], root_ss)
+        return least_squares_score(self.nobs, self.parameters - len(effects), root_rss), root_ss
+
     def weighted_step(self, purpose: str) -> Self:
         """Return the fit itself, since least squares takes only one step."""
         return self
@@ -125,6 +139,15 @@ class LeastSquaresFit(Fit):
         return LeastSquaresFit(design, self.solution.response(j), self.solver, rows, self.residual_summary.response(j))
 
 
+def least_squares_score(rows: int, parameters: int, root_rss: float) -> Score:
+    """Return the score whose misfit is n·log(RSS/n), as in R's `extractAIC`.
+
+    Unlike R's, this n leaves out the rows of zero weight, which would make every term look more useful than it is.
+    """
+    log_mean_square = 2 * math.log(root_rss) - math.log(rows) if root_rss > 0 else -math.inf
+    return Score(parameters, root_rss, rows * log_mean_square)
+
+
 def _share(part: Array, whole: Array) -> Array:
     """Return the ratio of two sums of squares, given their square roots."""
     with np.errstate(all="ignore"):
@@ -132,7 +155,7 @@ def _share(part: Array, whole: Array) -> Array:
 
 
 def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
-    """√w·[X, y − offset]."""
+    """Return the matrix √w·[X, y − offset], whose blocks are made only when they are needed."""
     if frame.response is None:
         raise FormulaError(
             f"The formula has no response. Write it to the left of the ~, as in 'y {design.terms.text}'."
@@ -144,7 +167,8 @@ def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
 
 def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> LeastSquaresFit:
     """Find the β that makes Σ w·(y − offset − x·β)² least, together with the effects of any absorbed factors."""
-    matrix, responses = problem(design, frame), len(design.responses)
+    matrix = problem(design, frame)
+    responses = len(design.responses)
     solution: Solution
     if design.absorbed:
         sizes = [factor.size for factor in design.absorbed]
@@ -155,13 +179,14 @@ def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> LeastSquares
 
 
 def fit_triangle(design: Design, triangle: Triangle, solver: Solver, rows: ModelFrame | RowTotals) -> LeastSquaresFit:
-    """The same from the rows' triangle alone."""
+    """Find the least-squares fit from the triangle of √w·[X, y − offset], without going through the rows."""
     refuse_absorbed(design.terms, "Absorbing these factors needs the rows, which were not kept.")
     solution = solve(triangle, solver.method, solver.tol, names=variable_names(design))
     return checked_fit(design, solution, solver, rows)
 
 
 def checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelFrame | RowTotals) -> LeastSquaresFit:
+    """Return the fit that has this solution, after refusing a singular one if `singular_ok` is false."""
     if solution.rank < solution.predictors and not solver.singular_ok:
         aliased = first_few(design.names[j] for j in solution.aliased)
         earlier = "absorbed factors and the earlier columns" if design.absorbed else "earlier columns"
@@ -173,9 +198,10 @@ def checked_fit(design: Design, solution: Solution, solver: Solver, rows: ModelF
 
 
 def change_beside_ones(old: Design, new: Design) -> Recoding | None:
-    """M in [1, X_new] = [1, X_old]·M. Absorbed factors span the ones, and another baseline level needs them."""
-    return change_of_coding(*(each.with_terms(replace(each.terms, intercept=True)) for each in (old, new)))
+    """Return M in [1, X_new] = [1, X_old]·M. Absorbed factors span the ones, which another baseline level needs."""
+    return change_of_coding(*(design.with_terms(replace(design.terms, intercept=True)) for design in (old, new)))
 
 
 def fit_part(design: Design, part: AbsorbedRows, solver: Solver, totals: RowTotals) -> LeastSquaresFit:
+    """Find the least-squares fit with absorbed factors from the merged sums of its chunks."""
     return checked_fit(design, part.solve(solver.method, solver.tol), solver, totals)

@@ -27,7 +27,7 @@ CELLS = 4_000_000
 
 
 def absorbed_variance(solution: Solution, codes: Sequence[Array], purpose: str) -> Array:
-    """d(D'WD)⁺d' for each row's dummies d: the variance of its absorbed effects, over σ²."""
+    """Return d(D'WD)⁺d' for each row's dummies d: the variance of its absorbed effects, over σ²."""
     variance = solution.absorbed_variance(codes)
     if variance is None:
         raise LmpyError(
@@ -38,13 +38,14 @@ def absorbed_variance(solution: Solution, codes: Sequence[Array], purpose: str) 
 
 
 def leverages(fit: LeastSquaresFit, purpose: str) -> tuple[Array, Array]:
-    """h = w·x(X'WX)⁻¹x' for each fitted row x, and 1 − h.
+    """Return h = w·x(X'WX)⁻¹x' for each fitted row x, and 1 − h.
 
     1 − h is exactly 0 for a row that the fit passes through whatever its response, such as the only row of a
     level, and for no other. Test that rather than h, which rounds to 1 sooner.
     """
     z = solver_matrix(fit, purpose, weighted=True)
-    solution, frame = fit.solution, fit.frame()
+    solution = fit.solution
+    frame = fit.frame()
     if not fit.df_residual and fit.df_is_exact:
         h = positive(frame).astype(float)
         return h, 1 - h
@@ -77,7 +78,8 @@ def regress_indicators(fit: LeastSquaresFit, chosen: Array) -> Iterator[tuple[Ar
     for start in range(0, len(chosen), step):
         batch = chosen[start : start + step]
         effects = solution.factor_rows(z, batch).T
-        coef, residuals = matmul(solution.covariance_factor, effects), solution.q_times(z, -effects)
+        coef = matmul(solution.covariance_factor, effects)
+        residuals = solution.q_times(z, -effects)
         residuals[batch, np.arange(len(batch))] += 1.0
         for _ in range(2):  # Each regression takes out the rounding error of the one before.
             residuals -= solution.absorbed_projection(z, residuals)

@@ -28,6 +28,7 @@ AnyFit = TypeVar("AnyFit", bound=Fit)
 
 
 def refuse_robust_without_rows(fit: Fit, purpose: str) -> None:
+    """Raise an error if a refit would need a robust covariance, and the rows for it were not kept."""
     if not fit.has_rows and fit.design.specification.is_robust:
         raise LmpyError(
             f"{purpose} would need the rows for the fit's own covariance (vcov= or cluster=), but the rows were not "
@@ -36,14 +37,14 @@ def refuse_robust_without_rows(fit: Fit, purpose: str) -> None:
 
 
 def as_classical(fit: AnyFit) -> AnyFit:
-    """The same fit to the same rows, with vcov="iid" in place of its own covariance."""
+    """Return the same fit to the same rows, with vcov="iid" in place of its own covariance."""
     old = fit.design.specification
     options = {option: node for option, node in old.row_options.items() if option not in (*WAYS, "time", "unit")}
     return replace(fit, design=replace(fit.design, specification=replace(old, row_options=options, vcov="iid")))
 
 
 def options_of(fit: Fit, snapshot: Snapshot, terms: Terms, changes: ModelOptions) -> dict[str, Any]:
-    """The options that would give this fit again for other `terms`, with some changed."""
+    """Return the options that would give this fit again for other `terms`, with some changed."""
     old = fit.design.specification
     options: dict[str, Any] = dict.fromkeys(ROW_OPTIONS)
     for option, node in old.row_options.items():
@@ -56,7 +57,9 @@ def options_of(fit: Fit, snapshot: Snapshot, terms: Terms, changes: ModelOptions
     # Contrasts for a column outlast its leaving the model, in case it comes back. Those for a call do not.
     calls = {text for text, node in old.terms.predictors.items() if not isinstance(node, Name)}
     by_name = {
-        name: each for name, each in old.contrasts.by_name.items() if name not in calls - terms.predictors.keys()
+        name: contrast
+        for name, contrast in old.contrasts.by_name.items()
+        if name not in calls - terms.predictors.keys()
     }
     options |= {"contrasts": replace(old.contrasts, by_name=by_name), "env": snapshot.env | old.env}
     options |= {"na_action": old.na_action, "vcov": old.vcov, **asdict(fit.solver)}
@@ -69,6 +72,7 @@ def options_of(fit: Fit, snapshot: Snapshot, terms: Terms, changes: ModelOptions
 
 
 def _read(fit: Fit, terms: Terms, table: Table, options: dict[str, Any]) -> tuple[Specification, Columns]:
+    """Return the specification of these terms and options, and the columns of the table that it uses."""
     by_row = {option: options[option] for option in ROW_OPTIONS}
     others = (options[name] for name in ("contrasts", "na_action", "env", "vcov"))
     specification = specify(terms, table, by_row, *others)
@@ -98,33 +102,44 @@ def _on_table_rows(frame: ModelFrame, option: str, given: Any) -> Any:
     return given
 
 
+def _refuse_old_arrays(specification: Specification, changes: ModelOptions, has_new_data: bool) -> None:
+    """Raise an error if an option that was an array for the old rows is still in force, now that the rows differ."""
+    for key in ROW_OPTIONS:
+        option = key.split()[0]
+        if specification.is_array(key) and option not in changes:
+            raise DataError(f"{option} was an array for the rows of the old data. Pass {option}= again.")
+    if isinstance(specification.vcov, NeweyWest) and "vcov" not in changes and has_new_data:
+        for option, given in specification.vcov.columns.items():
+            if not isinstance(given, str):
+                raise DataError(f"{option} was an array for the rows of the old data. Pass vcov= again.")
+
+
 def update(
     fit: AnyFit, snapshot: Snapshot, terms: Terms, data: TableLike | None, changes: ModelOptions
 ) -> tuple[AnyFit, Snapshot]:
+    """Fit other terms, data or options in the same way, and return the new fit with the snapshot of its table."""
     if "vcov" not in changes and changes.get("cluster") is None:
         refuse_given_matrix(fit.design.specification.vcov)
-    options, old = options_of(fit, snapshot, terms, changes), fit.frame("update()").columns
-    table = FittedTable(old, snapshot) if data is None else Table(data)
+    options = options_of(fit, snapshot, terms, changes)
+    old_columns = fit.frame("update()").columns
+    table = FittedTable(old_columns, snapshot) if data is None else Table(data)
     if isinstance(table, FittedTable):
         table.refuse_redefined(terms, changes, fit.design.specification.env)
-    if table.read([]).labels().equals(old.labels()):
+    if table.read([]).labels().equals(old_columns.labels()):
         for option in ("subset", "weights", "offset"):
             options[option] = _on_table_rows(fit.frame(), option, options[option])
+
     specification, columns = _read(fit, terms, table, options)
-    for option in (key.split()[0] for key in ROW_OPTIONS if specification.is_array(key)):
-        if option not in changes and not columns.labels().equals(old.labels()):
-            raise DataError(f"{option} was an array for the rows of the old data. Pass {option}= again.")
-    if isinstance(vcov := specification.vcov, NeweyWest) and "vcov" not in changes and data is not None:
-        for option in (option for option, given in vcov.columns.items() if not isinstance(given, str)):
-            if not columns.labels().equals(old.labels()):
-                raise DataError(f"{option} was an array for the rows of the old data. Pass vcov= again.")
-    (design, frame), env = design_and_frame(specification, columns.copied(), table.names), dict(options["env"] or {})
+    if not columns.labels().equals(old_columns.labels()):
+        _refuse_old_arrays(specification, changes, data is not None)
+    design, frame = design_and_frame(specification, columns.copied(), table.names)
     new = fit.refit(design, frame, Solver(options["method"], options["tol"], options["singular_ok"]))
+    env = dict(options["env"] or {})
     return new, replace(snapshot, env=env) if data is None else Snapshot.of(data, env, frame.columns)
 
 
 def widening(fit: Fit, snapshot: Snapshot, data: TableLike | None) -> Callable[[Terms], tuple[Design, ModelFrame]]:
-    """A function that reads the variables of a larger formula, for `add1` and `step`."""
+    """Return a function that reads the variables of a larger formula, for `add1` and `step`."""
     source = snapshot if data is None else Snapshot(data)
     if data is not None:  # It must be the fitted table, even if the search never needs it.
         FittedTable(fit.frame("Adding a variable").columns, source).check_rows()
@@ -132,7 +147,7 @@ def widening(fit: Fit, snapshot: Snapshot, data: TableLike | None) -> Callable[[
 
 
 def _larger(fit: Fit, snapshot: Snapshot, source: Snapshot, terms: Terms) -> tuple[Design, ModelFrame]:
-    """The design and frame of a larger formula, without any row that the fit itself dropped."""
+    """Return the design and frame of a larger formula, without any row that the fit itself dropped."""
     frame = fit.frame("Adding a variable")
     table = FittedTable(frame.columns, source)
     specification, columns = _read(fit, terms, table, options_of(fit, snapshot, terms, {}))

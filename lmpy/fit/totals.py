@@ -30,14 +30,17 @@ class RowTotals:
 
     @classmethod
     def of(cls, frame: ModelFrame) -> "RowTotals":
+        """Return the totals of the rows of a model frame."""
         assert frame.response is not None
-        weights, bits = frame.weights, frame.response.matrix.view(np.uint64)
+        weights = frame.weights
+        bits = frame.response.matrix.view(np.uint64)
         if weights is None:
             return cls(frame.size, frame.dropped, 0.0, _checksum(bits))
         log_weights = float(np.log(weights[weights > 0]).sum())
         return cls(frame.size, frame.dropped, log_weights, _checksum(bits + weights.view(np.uint64)[:, None] - ONE))
 
     def merge(self, other: "RowTotals") -> "RowTotals":
+        """Return the totals of these rows together with some others."""
         return RowTotals(
             self.rows + other.rows,
             self.dropped + other.dropped,
@@ -63,6 +66,7 @@ class ResidualSummary:
     triangle: Array | None = None
 
     def response(self, j: int) -> "ResidualSummary":
+        """Return the summary of response j alone."""
         return ResidualSummary(None if self.quartiles is None else self.quartiles[:, [j]], self.weighted)
 
 
@@ -70,5 +74,6 @@ ONE = np.float64(1).view(np.uint64)
 
 
 def _checksum(bits: Array) -> int:
+    """Return a hash of some floats' bits that does not depend on their order, and adds up over chunks."""
     mixed = bits ^ (bits >> np.uint64(37))  # Round numbers differ only in their first few bits.
     return int((mixed * mixed).sum(dtype=np.uint64))

@@ -1,4 +1,4 @@
-"""An F test of each term for each of several responses, as if each had been fitted alone.
+"""Tables of tests, in which each response is tested as if it had been fitted alone. One response is one column.
 
 >>> from lmpy import datasets, lm
 >>> fit = lm("cbind(mpg, qsec) ~ wt + hp", datasets.load("mtcars"))
@@ -14,11 +14,11 @@ import pandas as pd
 
 from lmpy.common.blas import Array
 from lmpy.data.labels import labels
-from lmpy.fit.least_squares import LeastSquaresFit
+from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
 from lmpy.report.fits import more_responses, responses_shown
-from lmpy.report.layout import Part, Title
+from lmpy.report.layout import Part, Title, wrap_code
 
 
 @dataclass(repr=False, eq=False)
@@ -28,19 +28,21 @@ class ResponseTests(AnovaTable):
     _rows: int = field(kw_only=True)  # For each response.
 
     def _report(self, digits: int | None) -> list[Part]:
-        table, rows = self.table, self._rows
+        table = self.table
+        rows = self._rows
         responses = len(table) // rows
         parts: list[Part] = list(self.heading)
         for start in range(0, responses_shown(responses) * rows, rows):
-            own = table.iloc[start : start + rows]
-            one = AnovaTable(own.droplevel(0), [Title(f"Response: {own.index[0][0]}")], (), self._undefined)
+            block = table.iloc[start : start + rows]
+            one = AnovaTable(block.droplevel(0), [Title(f"Response: {block.index[0][0]}")], (), self._undefined)
             parts += [*one._report(digits), ""]
         return [*parts, *more_responses(responses), *self._notes]
 
 
 def f_columns(df: Array, root_ss: Array, df_residual: int) -> dict[str, Array]:
-    """F = (SS / df) / (RSS / residual df), given √SS with a row for each term, and last for any residual."""
-    df, f = df[:, None], np.full(root_ss.shape, np.nan)
+    """Return the columns of the tests F = (SS / df) / σ², from a row of √SS for each term and then any residual."""
+    df = df[:, None]
+    f = np.full(root_ss.shape, np.nan)
     with np.errstate(all="ignore"):
         root_ms = root_ss / np.sqrt(df)
         if df_residual:
@@ -52,18 +54,29 @@ def f_columns(df: Array, root_ss: Array, df_residual: int) -> dict[str, Array]:
 def long_table(
     columns: Mapping[str, Array], responses: Sequence[str], rows: Sequence[str], level: str = "term"
 ) -> pd.DataFrame:
-    """Each response's `rows` in turn, from arrays with a column for each response or one for them all."""
+    """Return each response's `rows` in turn, from arrays with a column for each response or one for them all."""
     shape = len(rows), len(responses)
     index = pd.MultiIndex.from_product([labels(responses), labels(rows)], names=["response", level])
-    return pd.DataFrame({name: np.broadcast_to(each, shape).ravel("F") for name, each in columns.items()}, index)
+    return pd.DataFrame({name: np.broadcast_to(array, shape).ravel("F") for name, array in columns.items()}, index)
 
 
-def compare_each(fits: Sequence[LeastSquaresFit], largest: LeastSquaresFit, untestable: Array) -> dict[str, Array]:
-    """Each fit against the one before, for each response: F = (ΔRSS / Δdf) / σ², with σ from the largest fit."""
-    df, rss = np.array([[fit.df_residual] for fit in fits]), np.array([fit.residual_lengths**2 for fit in fits])
-    extra_df, extra_ss = (0.0 - np.diff(each, axis=0, prepend=np.nan) for each in (df, rss))
-    with np.errstate(all="ignore"):
-        f = extra_ss / extra_df / largest.sigmas**2
-        f[(extra_df == 0) | (f < 0) | untestable[:, None]] = np.nan
-    p = f_p_value(f, np.abs(extra_df), largest.df_residual)
-    return {"Res.Df": df, "RSS": rss, "Df": extra_df, "Sum of Sq": extra_ss, "F": f, "Pr(>F)": p}
+def table_of_tests(
+    fit: Fit,
+    columns: Mapping[str, Array],
+    rows: Sequence[str],
+    heading: Sequence[str],
+    notes: Sequence[str],
+    level: str = "term",
+    undefined: Array | None = None,
+) -> AnovaTable:
+    """Return the table of these columns, which is a long one if the fit has several responses.
+
+    `level` says what a row is, and `undefined` marks the cells in which a NaN is printed.
+    """
+    if fit.is_multivariate:
+        table = long_table(columns, fit.design.response_names, rows, level)
+        gap = [""] if heading[-1] else []
+        return ResponseTests(table, [*heading, *gap], notes, undefined, _rows=len(rows))
+    table = pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, labels(rows))
+    response = [f"Response: {wrap_code(fit.design.responses[0])}"] if level == "term" else []
+    return AnovaTable(table, [*heading, *response], notes, undefined)

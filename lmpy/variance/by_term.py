@@ -23,16 +23,15 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from lmpy.common.blas import Array, matmul, norms, solve_triangle, triangulate
 from lmpy.common.errors import DataError, LmpyError, first_few, warn
 from lmpy.data.contrasts import Contrast, named_contrast
-from lmpy.data.labels import labels
 from lmpy.data.values import Numbers
 from lmpy.design.design import Categories, Design, crossed
 from lmpy.design.recode import change_of_coding, change_within
+from lmpy.fit.fit import Fit
 from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive
 from lmpy.formula.evaluate import Scope
@@ -42,9 +41,9 @@ from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.summary import warn_if_perfect
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import Recoding
-from lmpy.report.layout import Title, wrap_code
+from lmpy.report.layout import Title
 from lmpy.variance import multivariate
-from lmpy.variance.by_response import ResponseTests, f_columns, long_table
+from lmpy.variance.by_response import f_columns, table_of_tests
 
 TITLE = Title("Analysis of Variance Table")
 
@@ -54,32 +53,35 @@ LACKS_MARGINS = (
 )
 
 
-def bound_notes(*fits: LeastSquaresFit) -> list[str]:
+def bound_notes(*fits: Fit) -> list[str]:
+    """Return a note if the residual df of any of these fits are only a bound."""
     is_exact = all(fit.df_is_exact for fit in fits)
     return [] if is_exact else ["The residual df are a lower bound: some absorbed levels may repeat others."]
 
 
-def absorbed_notes(fit: LeastSquaresFit) -> list[str]:
+def absorbed_notes(fit: Fit) -> list[str]:
+    """Return the notes on any absorbed factors, for a table of terms."""
     names = ", ".join(factor.name for factor in fit.design.absorbed)
     absorbed = [f"Each term is tested after the absorbed factors: {names}"] if names else []
     return [*absorbed, *bound_notes(fit)]
 
 
 def _type_1_effects(fit: LeastSquaresFit) -> dict[str, Array]:
-    """Each term's elements of Q'y, with the columns in the formula's order."""
-    effects, terms = fit.solution.effects, fit.design.assign[fit.solution.kept]
+    """Return each term's elements of Q'y, with the columns in the formula's order."""
+    effects = fit.solution.effects
+    terms = fit.design.assign[fit.solution.kept]
     names = ("(Intercept)", *fit.design.terms.labels)
     return {names[term]: effects[terms == term] for term in np.unique(terms) if term or fit.is_multivariate}
 
 
 def not_containing(design: Design, term: int) -> Array:
-    """The columns of X outside this term and those that contain it."""
-    terms = [set(each) for each in design.terms.terms]
+    """Return the columns of X outside this term and those that contain it."""
+    terms = list(map(set, design.terms.terms))
     return np.flatnonzero(~np.isin(design.assign, [j + 1 for j, other in enumerate(terms) if terms[term] <= other]))
 
 
 def _type_2_effects(fit: LeastSquaresFit) -> dict[str, Array]:
-    """Each term's effects after all the terms that do not contain it."""
+    """Return each term's effects after all the terms that do not contain it."""
     design = fit.design
     return {
         name: fit.solution.effects_after(not_containing(design, i), design.columns_of(i))
@@ -88,7 +90,7 @@ def _type_2_effects(fit: LeastSquaresFit) -> dict[str, Array]:
 
 
 def _summing_to_zero(factor: Categories) -> Categories:
-    """The factor with contrasts whose columns sum to zero."""
+    """Return the factor with contrasts whose columns sum to zero."""
     matrix = factor.contrast.matrix(factor.levels)
     if matrix.shape[1] == len(factor.levels) - 1:
         return replace(factor, contrast=named_contrast("sum"))
@@ -96,8 +98,8 @@ def _summing_to_zero(factor: Categories) -> Categories:
     return replace(factor, contrast=Contrast("custom", custom=matrix - matrix.mean(axis=0)))
 
 
-def _values_of_number(fit: LeastSquaresFit, text: str) -> Array:
-    """The values of a numeric variable: on the fitted rows, or without them along the range of its one column."""
+def _values_of_number(fit: Fit, text: str) -> Array:
+    """Return a numeric variable's values: on the fitted rows, or without them along the range of its one column."""
     design = fit.design
     if fit.has_rows:
         return design.encode(fit.frame().variables, [text])[text][positive(fit.frame())]
@@ -114,16 +116,21 @@ def _values_of_number(fit: LeastSquaresFit, text: str) -> Array:
     return design.encode({text: value}, [text])[text]
 
 
-def warn_if_tested_at_zero(fit: LeastSquaresFit) -> None:
+def warn_if_tested_at_zero(fit: Fit) -> None:
     """Warn where type 3 tests a term at the zero of an interacting number, and zero is outside that number's range."""
     design = fit.design
     terms = dict(zip(design.terms.labels, map(set, design.terms.terms)))
-    for number in (text for text in design.variables if text not in design.factors):
-        interactions = [term for term in terms.values() if number in term]
-        tested = [name for name, term in terms.items() if any(term <= each - {number} for each in interactions)]
-        if not tested or not len(values := _values_of_number(fit, number)):
+    numbers = [text for text in design.variables if text not in design.factors]
+    for number in numbers:
+        partners = [term - {number} for term in terms.values() if number in term]
+        tested = [name for name, term in terms.items() if any(term <= others for others in partners)]
+        if not tested:
             continue
-        low, high = values.min(axis=0), values.max(axis=0)
+        values = _values_of_number(fit, number)
+        if not len(values):
+            continue
+        low = values.min(axis=0)
+        high = values.max(axis=0)
         if np.any(np.maximum(low, -high) > 1e-10 * (high - low)):  # A spline's zero may be off by rounding error.
             warn(
                 f"Type III tests {first_few(tested)} where {number} is 0, which is outside its range. "
@@ -131,8 +138,8 @@ def warn_if_tested_at_zero(fit: LeastSquaresFit) -> None:
             )
 
 
-def type_3_design(fit: LeastSquaresFit) -> Design:
-    """The design in which each factor's effects sum to zero. Every type 3 test starts here."""
+def type_3_design(fit: Fit) -> Design:
+    """Return the design in which each factor's effects sum to zero. Every type 3 test starts here."""
     design = fit.design
     if fit.solution.rank < fit.solution.predictors:
         raise DataError(f"Type III tests need every coefficient, but {_why_aliased(fit)}. Use type=2.")
@@ -141,8 +148,8 @@ def type_3_design(fit: LeastSquaresFit) -> Design:
     return replace(design, variables=design.variables | recoded)
 
 
-def type_3_coding(fit: LeastSquaresFit) -> tuple[Design, Recoding | None]:
-    """That design, and the change to it if there are any factors."""
+def type_3_coding(fit: Fit) -> tuple[Design, Recoding | None]:
+    """Return the design of the type 3 tests, and the change from the fit's columns to it if there are any factors."""
     design = type_3_design(fit)
     if not design.factors:
         return design, None
@@ -152,7 +159,7 @@ def type_3_coding(fit: LeastSquaresFit) -> tuple[Design, Recoding | None]:
 
 
 def _type_3_coefficients(fit: LeastSquaresFit) -> tuple[Design, Array, Array]:
-    """That design, with its coefficients and their covariance factor."""
+    """Return the design of the type 3 tests, with its coefficients and their covariance factor."""
     solution = fit.solution
     if fit.design.absorbed and fit.design.factors:
         design = type_3_design(fit)
@@ -168,7 +175,7 @@ def _type_3_coefficients(fit: LeastSquaresFit) -> tuple[Design, Array, Array]:
 
 
 def _type_3_effects(fit: LeastSquaresFit) -> dict[str, Array]:
-    """For a term's coefficients b, with covariance σ²TᵀT, the effects are T⁻ᵀb. So SS = bᵀ(TᵀT)⁻¹b."""
+    """Return each term's effects T⁻ᵀb, where its coefficients b have the covariance σ²TᵀT. So SS = bᵀ(TᵀT)⁻¹b."""
     design, coef, factor = _type_3_coefficients(fit)
     effects = {}
     for term in np.unique(design.assign):
@@ -178,18 +185,18 @@ def _type_3_effects(fit: LeastSquaresFit) -> dict[str, Array]:
     return effects
 
 
-def _why_aliased(fit: LeastSquaresFit) -> str:
-    """The cause of aliasing for an error message: empty cells if there are any, or else the columns."""
+def _why_aliased(fit: Fit) -> str:
+    """Return the cause of aliasing for an error message: empty cells if there are any, or else the columns."""
     design = fit.design
     sets = {tuple(text for text in term if text in design.factors) for term in design.terms.terms}
-    for factors in sorted((each for each in sets if len(each) > 1), key=lambda each: (len(each), each)):
+    for factors in sorted((term for term in sets if len(term) > 1), key=lambda term: (len(term), term)):
         if empty := _empty_cells(fit, factors):
             return f"these cells of {':'.join(factors)} are empty: {first_few(empty, 20)}"
     return f"these are aliased: {first_few(design.names[j] for j in fit.solution.aliased)}"
 
 
-def _empty_cells(fit: LeastSquaresFit, factors: tuple[str, ...]) -> list[str]:
-    """The combinations of levels with no rows. Without the rows, they are the indicator columns of norm 0."""
+def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:
+    """Return the combinations of levels with no rows. Without the rows, they are the indicator columns of norm 0."""
     design = fit.design
     cells: Design = design.with_terms(replace(design.terms, terms=(factors,), intercept=False))
     names = np.array(crossed([design.factors[text].levels for text in factors]))
@@ -205,17 +212,19 @@ def _empty_cells(fit: LeastSquaresFit, factors: tuple[str, ...]) -> list[str]:
 
 
 def type_number(kind: int | str) -> int:
+    """Return the type of a table as 1, 2 or 3, however it was spelt."""
     return int(kind) if str(kind).isdigit() else len(str(kind))  # "III" is 3.
 
 
 def term_effects(fit: LeastSquaresFit, kind: int | str) -> dict[str, Array]:
-    """Each term's effects, whose squares add up to its sum of squares of this type."""
+    """Return each term's effects, whose squares add up to its sum of squares of this type."""
     return (_type_1_effects, _type_2_effects, _type_3_effects)[type_number(kind) - 1](fit)
 
 
 def anova(fit: LeastSquaresFit, kind: int | str, test: str | None) -> AnovaTable:
-    """The table of type `kind`. Each term has F = (SS / df) / σ², where SS = Σ effects²."""
-    number, effects = type_number(kind), term_effects(fit, kind)
+    """Return the table of type `kind`. Each term has F = (SS / df) / σ², where SS = Σ effects²."""
+    number = type_number(kind)
+    effects = term_effects(fit, kind)
     title = TITLE if number == 1 else Title(f"Anova Table (Type {'I' * number} tests)")
     if fit.is_multivariate and test != "F":
         return AnovaTable(multivariate.by_term(fit, effects, test or "Pillai"), [title, ""], absorbed_notes(fit))
@@ -224,8 +233,9 @@ def anova(fit: LeastSquaresFit, kind: int | str, test: str | None) -> AnovaTable
 
     if number == 1:
         effects.pop("(Intercept)", None)  # Only MANOVA tests it.
-    df, rows = np.array([*map(len, effects.values()), fit.df_residual]), [*effects, "Residuals"]
-    term_norms = [norms(each) if len(each) else np.full(each.shape[1], np.nan) for each in effects.values()]
+    df = np.array([*map(len, effects.values()), fit.df_residual])
+    rows = [*effects, "Residuals"]
+    term_norms = [norms(term) if len(term) else np.full(term.shape[1], np.nan) for term in effects.values()]
     columns = f_columns(df, np.array([*term_norms, fit.residual_lengths]), fit.df_residual)
     undefined = None
     if number > 1:
@@ -233,12 +243,7 @@ def anova(fit: LeastSquaresFit, kind: int | str, test: str | None) -> AnovaTable
     else:
         undefined = np.ones((len(rows), len(columns)), bool)
         undefined[-1, 3:] = False
-    if fit.is_multivariate:
-        table = long_table(columns, fit.design.response_names, rows)
-        return ResponseTests(table, [title, ""], absorbed_notes(fit), undefined, _rows=len(rows))
-    table = pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, labels(rows))
-    heading = [title, "", f"Response: {wrap_code(fit.design.responses[0])}"]
-    return AnovaTable(table, heading, absorbed_notes(fit), undefined)
+    return table_of_tests(fit, columns, rows, [title, ""], absorbed_notes(fit), undefined=undefined)
 
 
 def refuse_test(test: str | None) -> None:

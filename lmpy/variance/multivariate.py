@@ -31,19 +31,22 @@ Test = tuple[float, float, float, float]
 
 
 def pillai(eigenvalues: Array, df: int, df_residual: int) -> Test:
-    """Pillai's trace V = Σ λ/(1 + λ). F = (df₂/df₁)·V/(s − V), on df₁ = pq and df₂ = s(v − p + s)."""
-    responses, s = len(eigenvalues), min(len(eigenvalues), df)
+    """Return Pillai's trace V = Σ λ/(1 + λ). F = (df₂/df₁)·V/(s − V), on df₁ = pq and df₂ = s(v − p + s)."""
+    responses = len(eigenvalues)
+    s = min(len(eigenvalues), df)
     trace = float(np.sum(eigenvalues / (1 + eigenvalues)))
-    df1, df2 = responses * df, s * (df_residual - responses + s)
+    df1 = responses * df
+    df2 = s * (df_residual - responses + s)
     return trace, df2 / df1 * trace / float(np.sum(1 / (1 + np.sort(eigenvalues)[-s:]))), df1, df2
 
 
 def wilks(eigenvalues: Array, df: int, df_residual: int) -> Test:
-    """Wilks' Λ = Π 1/(1 + λ), with Rao's F = (df₂/df₁)·(Λ^(−1/t) − 1).
+    """Return Wilks' Λ = Π 1/(1 + λ), with Rao's F = (df₂/df₁)·(Λ^(−1/t) − 1).
 
     t = √((p²q² − 4) / (p² + q² − 5)), df₁ = pq and df₂ = t(v − (p − q + 1)/2) − (pq − 2)/2.
     """
-    responses, df1 = len(eigenvalues), len(eigenvalues) * df
+    responses = len(eigenvalues)
+    df1 = len(eigenvalues) * df
     log_ratio = float(np.log1p(eigenvalues).sum())
     power = math.sqrt((df1**2 - 4) / (responses**2 + df**2 - 5)) if responses**2 + df**2 > 5 else 1.0
     df2 = power * (df_residual - (responses - df + 1) / 2) - (df1 - 2) / 2
@@ -51,14 +54,16 @@ def wilks(eigenvalues: Array, df: int, df_residual: int) -> Test:
 
 
 def hotelling_lawley(eigenvalues: Array, df: int, df_residual: int) -> Test:
-    """The Hotelling–Lawley trace U = Σ λ. F = (df₂/df₁)·U/s, on df₁ = pq and df₂ = s(v − p − 1) + 2."""
-    responses, s = len(eigenvalues), min(len(eigenvalues), df)
-    df1, df2 = responses * df, s * (df_residual - responses - 1) + 2
+    """Return the Hotelling–Lawley trace U = Σ λ. F = (df₂/df₁)·U/s, on df₁ = pq and df₂ = s(v − p − 1) + 2."""
+    responses = len(eigenvalues)
+    s = min(len(eigenvalues), df)
+    df1 = responses * df
+    df2 = s * (df_residual - responses - 1) + 2
     return float(eigenvalues.sum()), float(eigenvalues.sum()) * df2 / (s * df1), df1, df2
 
 
 def roy(eigenvalues: Array, df: int, df_residual: int) -> Test:
-    """Roy's largest eigenvalue. F = (df₂/df₁)·max λ is an upper bound, on df₁ = max(p, q) and df₂ = v − df₁ + q."""
+    """Return Roy's max λ. Its F = (df₂/df₁)·max λ is an upper bound, on df₁ = max(p, q) and df₂ = v − df₁ + q."""
     df1 = max(len(eigenvalues), df)
     df2 = df_residual - df1 + df
     return float(eigenvalues.max()), float(eigenvalues.max()) * df2 / df1, df1, df2
@@ -68,7 +73,7 @@ TESTS = {"Pillai": pillai, "Wilks": wilks, "Hotelling-Lawley": hotelling_lawley,
 
 
 def _error_factor(fit: LeastSquaresFit) -> Array:
-    """R with E = RᵀR, after refusing an E that is too large or has no inverse."""
+    """Return R with E = RᵀR, after refusing an E that is too large or has no inverse."""
     instead = 'For a test of each response, pass test="F".'
     refuse_too_many_responses(fit, "MANOVA", instead)
     if fit.df_residual < len(fit.design.responses):
@@ -83,34 +88,34 @@ def _error_factor(fit: LeastSquaresFit) -> Array:
 
 
 def _whitened(residual: Array, rows: Array) -> Array:
-    """R⁻ᵀHR⁻¹ for H = rowsᵀ·rows and E = RᵀR. It is symmetric, and has the eigenvalues of E⁻¹H."""
+    """Return R⁻ᵀHR⁻¹ for H = rowsᵀ·rows and E = RᵀR. It is symmetric, and has the eigenvalues of E⁻¹H."""
     whitened = solve_triangle(residual, rows.T, transpose=True)
     return matmul(whitened, whitened.T)
 
 
 def _tests(fit: LeastSquaresFit, hypotheses: list[tuple[Array, int] | None], test: str) -> dict[str, Array]:
-    """The table's test columns. Each hypothesis is a whitened H and its df, or None for a row with no test."""
+    """Return the table's test columns. Each hypothesis is a whitened H and its df, or None for a row with no test."""
     statistic = TESTS[choose("test", test, TESTS)]
     rows = [
-        statistic(np.maximum(scipy.linalg.eigvalsh(each[0]), 0.0), each[1], fit.df_residual)
-        if each and each[1]
+        statistic(np.maximum(scipy.linalg.eigvalsh(hypothesis[0]), 0.0), hypothesis[1], fit.df_residual)
+        if hypothesis and hypothesis[1]
         else (math.nan,) * 4
-        for each in hypotheses
+        for hypothesis in hypotheses
     ]
     value, f, df1, df2 = np.array(rows, float).T
     return {test: value, "approx F": f, "num Df": df1, "den Df": df2, "Pr(>F)": f_p_value(f, df1, df2)}
 
 
 def by_term(fit: LeastSquaresFit, effects: dict[str, Array], test: str) -> pd.DataFrame:
-    """A test of each term, with H the cross-product of the term's effects."""
+    """Test each term, with H the cross-product of the term's effects."""
     error = _error_factor(fit)
-    tests = _tests(fit, [*((_whitened(error, each), len(each)) for each in effects.values()), None], test)
+    tests = _tests(fit, [*((_whitened(error, term), len(term)) for term in effects.values()), None], test)
     df = np.array([*map(len, effects.values()), fit.df_residual])
     return pd.DataFrame({"Df": df} | tests, labels([*effects, "Residuals"]))
 
 
 def by_model(fits: Sequence[LeastSquaresFit], largest: LeastSquaresFit, test: str, untestable: Array) -> pd.DataFrame:
-    """A test of each fit against the one before, with H = E₀ − E₁. The generalised variance is det(E)^(1/p) / v."""
+    """Test each fit against the one before, with H = E₀ − E₁. The generalised variance is det(E)^(1/p) / v."""
     df = np.array([fit.df_residual for fit in fits])
     error = _error_factor(largest)
     residuals = [error if fit is largest else residual_factor(fit) for fit in fits]

@@ -1,4 +1,4 @@
-"""Whether one fit is nested in another, as the F test between them assumes, and by what restrictions.
+"""Whether one fit is nested in another, as the test between them assumes, and by what restrictions.
 
 Fit 0 is nested in fit 1 if X₀ = X₁·M for some matrix M, and their offsets differ by X₁·m for some vector m.
 This depends on the columns, not on the formulas' text. `y ~ I(x + w)` is nested in `y ~ x + w`, and so is
@@ -7,6 +7,8 @@ This depends on the columns, not on the formulas' text. `y ~ I(x + w)` is nested
 With the rows, the smaller fit's columns are regressed on the larger's. Without them, M and m are worked out from the
 formulas, and accepted only if the larger fit's triangle then gives the smaller's residual sum of squares. The dummies
 of absorbed factors count as columns, so `y ~ x | state` is nested in `y ~ x | county`.
+
+Nesting is the same for every kind of fit, so another kind is judged by the least-squares fit of its design and rows.
 """
 
 import warnings
@@ -23,7 +25,8 @@ from lmpy.covariance.singletons import lies_within
 from lmpy.data.values import Factor, Numbers, Value, as_vector
 from lmpy.design.design import Covariate, Design
 from lmpy.design.recode import change_of_coding, change_within
-from lmpy.fit.least_squares import LeastSquaresFit
+from lmpy.fit.fit import Fit, Solver
+from lmpy.fit.least_squares import LeastSquaresFit, fit_frame
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
@@ -35,27 +38,56 @@ from lmpy.variance.wald import Restrictions
 TOLERANCE = 1e-5
 
 
-def is_nested(small: LeastSquaresFit, large: LeastSquaresFit) -> bool | None:
-    """Whether `small` is nested in `large`, for fits to the same rows. None if that needs rows that were not kept."""
+def is_nested(small: Fit, large: Fit) -> bool | None:
+    """Return whether `small` is nested in `large`, or None if that needs rows that were not kept."""
+    if not large.deviance_is_rss and not (small.has_rows and large.has_rows):
+        return _has_some_of_the_terms(small.design, large.design) or None
+    small = _by_least_squares(small)
+    large = _by_least_squares(large)
     order = _row_order(small, large)
     if order is not None:
         return _nested_on_rows(small, large, order)
-    return any(_gives_same_rss(small, large, *each) for each in _candidate_maps(small, large)) or None
+    return any(_gives_same_rss(small, large, *maps) for maps in _candidate_maps(small, large)) or None
 
 
-def restrictions(small: LeastSquaresFit, large: LeastSquaresFit) -> Restrictions | None:
+def restrictions(small: Fit, large: Fit) -> Restrictions | None:
     """Return the restrictions that turn `large` into `small`, which is nested in it.
 
-    They say that the effects are zero in the directions that the larger fit has and the smaller lacks. The answer is
-    None if some of those directions lie among the absorbed factors, which have no coefficients to restrict.
+    The answer is None if some of them lie among the absorbed factors, which have no coefficients to restrict.
     """
+    plain = _by_least_squares(large)
+    found = _restricted_effects(_by_least_squares(small), plain)
+    if found is None or plain is large:
+        return found
+    # The restrictions L(β − m) = 0 are the same for the other kind of fit, whose β and covariance are its own.
+    matrix = matmul(found.factor, plain.solution.r)
+    estimate, factor = large.solution.evaluate(matrix)
+    return Restrictions(found.values + estimate - plain.solution.evaluate(matrix)[0], factor)
+
+
+def _by_least_squares(fit: Fit) -> LeastSquaresFit:
+    """Return the least-squares fit of this fit's design to its rows, with the user's weights."""
+    if fit.deviance_is_rss:
+        return fit.weighted_step("anova()")
+    return fit_frame(fit.design, fit.frame("anova()"), Solver(tol=fit.solver.tol))
+
+
+def _has_some_of_the_terms(small: Design, large: Design) -> bool:
+    """Return whether the terms alone show the smaller design to be nested, with no offset that might differ."""
+    has_offset = any(design.terms.offsets or "offset" in design.specification.row_options for design in (small, large))
+    same_variables = _levels_and_widths(small).items() <= _levels_and_widths(large).items()
+    return same_variables and not (has_offset or small.absorbed) and change_of_coding(large, small) is not None
+
+
+def _restricted_effects(small: LeastSquaresFit, large: LeastSquaresFit) -> Restrictions | None:
+    """Return the restrictions that the effects are zero in the directions that `large` has and `small` lacks."""
     number = large.parameters - small.parameters
     solution = large.solution
     if number > solution.rank:
         return None
     order = _row_order(small, large)
     if order is None:
-        change, offset = next(each for each in _candidate_maps(small, large) if _gives_same_rss(small, large, *each))
+        change, offset = next(maps for maps in _candidate_maps(small, large) if _gives_same_rss(small, large, *maps))
         directions = np.linalg.qr(matmul(solution.r, change[:, small.solution.kept]), "complete")[0][:, -number:]
         matrix = matmul(directions.T, solution.r)
         values, factor = Restrictions.of(large, matrix[:, solution.kept])
@@ -71,10 +103,11 @@ def restrictions(small: LeastSquaresFit, large: LeastSquaresFit) -> Restrictions
 
 
 def _row_order(small: LeastSquaresFit, large: LeastSquaresFit) -> Array | None:
-    """The position in `small` of each row of `large`, or None if the rows cannot be matched."""
+    """Return the position in `small` of each row of `large`, or None if the rows cannot be matched."""
     if not (small.has_rows and large.has_rows):
         return None
-    a, b = small.frame(), large.frame()
+    a = small.frame()
+    b = large.frame()
     assert a.response is not None
     assert b.response is not None
     order = a.index.get_indexer(b.index) if a.index.is_unique else np.arange(a.size)
@@ -82,7 +115,7 @@ def _row_order(small: LeastSquaresFit, large: LeastSquaresFit) -> Array | None:
 
 
 def _nested_on_rows(small: LeastSquaresFit, large: LeastSquaresFit, order: Array) -> bool:
-    """Whether regressing X₀ and the difference of the offsets on X₁ leaves no residual."""
+    """Return whether regressing X₀ and the difference of the offsets on X₁ leaves no residual."""
     # A random combination of the smaller fit's columns is outside the larger space if any one of them is.
     rng = np.random.default_rng(0)
     weights = rng.normal(size=(small.solution.rank, 3))
@@ -107,22 +140,25 @@ def _unexplained(fit: LeastSquaresFit, columns: Array) -> Array:
 
 
 def _weighted_offset(fit: LeastSquaresFit) -> Array:
-    """√w × offset."""
+    """Return √w × offset on the fitted rows."""
     offset = fit.frame().offset
     return fit.frame().root_weights * (0.0 if offset is None else offset)
 
 
 def _gives_same_rss(small: LeastSquaresFit, large: LeastSquaresFit, change: Array, offset: Array) -> bool:
-    """Whether regressing y − X₁·offset on X₁·change leaves the residuals of `small`."""
-    r, effects, rank = large.solution.r, large.solution.effects, small.solution.rank
+    """Return whether regressing y − X₁·offset on X₁·change leaves the residuals of `small`."""
+    r = large.solution.r
+    effects = large.solution.effects
+    rank = small.solution.rank
     rows = np.hstack([matmul(r, change[:, small.solution.kept]), effects - matmul(r, offset)])
     lengths = np.hypot(triangulate_separately(rows, effects.shape[1])[rank, rank:], large.residual_lengths)
     return bool(np.all(np.abs(lengths - small.residual_lengths) <= 1e-9 * lengths + 1e-13 * norms(effects)))
 
 
 def _candidate_maps(small: LeastSquaresFit, large: LeastSquaresFit) -> Iterator[tuple[Array, Array]]:
-    """Candidates for M and m: from the terms, and then by least squares on randomly generated rows."""
-    old, new = large.design, small.design
+    """Yield candidates for M and m: from the terms, and then by least squares on randomly generated rows."""
+    old = large.design
+    new = small.design
     same_variables = _levels_and_widths(new).items() <= _levels_and_widths(old).items()
     if same_variables and old.absorbed and (change := change_within(old, new)) is not None:
         yield change, np.zeros((len(change), 1))
@@ -147,18 +183,21 @@ def _candidate_maps(small: LeastSquaresFit, large: LeastSquaresFit) -> Iterator[
 
 
 def _levels_and_widths(design: Design) -> dict[str, set[str] | int]:
-    """Each factor's levels, and the number of each covariate's columns."""
+    """Return each factor's levels, and the number of each covariate's columns."""
     variables = design.variables.items()
-    return {text: len(each.suffixes) if isinstance(each, Covariate) else set(each.levels) for text, each in variables}
+    return {
+        text: len(variable.suffixes) if isinstance(variable, Covariate) else set(variable.levels)
+        for text, variable in variables
+    }
 
 
 def _random_columns(small: LeastSquaresFit, large: LeastSquaresFit, size: int) -> dict[str, Value]:
-    """Random levels, and numbers on several scales about each column's mean."""
+    """Return random levels, and numbers on several scales about each column's mean."""
     rng = np.random.default_rng(0)
     columns: dict[str, Value] = {}
     summaries = large.data_summary.columns, small.data_summary.columns
     for name, template in (small.design.templates | large.design.templates).items():
-        known = [each[name].values(template) for each in summaries if name in each]
+        known = [summary[name].values(template) for summary in summaries if name in summary]
         values = max(known, key=len, default=None)
         if values is not None and (isinstance(values, Factor) or len(values) > 1):
             columns[name] = values.take(rng.integers(len(values), size=size))
@@ -170,7 +209,7 @@ def _random_columns(small: LeastSquaresFit, large: LeastSquaresFit, size: int) -
 
 
 def _evaluate(design: Design, columns: dict[str, Value], size: int) -> tuple[Array, Array]:
-    """X and the offset. A random row outside a function's domain is NaN, and no cause for a warning."""
+    """Return X and the offset on random rows. A row outside a function's domain is NaN, with no warning."""
     scope = Scope(columns, size, design.specification.env, design.learned, Stage.NEW)
     option = design.specification.row_options.get("offset")
     with warnings.catch_warnings():

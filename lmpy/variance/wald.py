@@ -1,8 +1,8 @@
-"""Wald tests, which take the place of the F tests of terms and of fits when the covariance is robust.
+"""Wald tests, which need only a fit's coefficients and a covariance. They test terms and fits when that is robust.
 
 With a covariance V, the statistic for some coefficients b is W = bᵀV⁻¹b. Type 3 has F = W / df for the term's own
 coefficients. Type 2 takes W for the term together with the terms that contain it, less W for those alone. With the
-classical V, these are the usual F tests.
+classical V, these are the usual F tests of least squares. Where the df are infinite, W itself is a χ².
 
 >>> import numpy as np
 >>> from lmpy import datasets, lm
@@ -12,59 +12,56 @@ classical V, these are the usual F tests.
 True
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.linalg
 
 from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import DataError, LmpyError
 from lmpy.covariance.covariance import Covariance
-from lmpy.data.labels import labels
 from lmpy.design.recode import change_of_coding, change_within
-from lmpy.fit.least_squares import LeastSquaresFit
+from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import coefficient_factor
-from lmpy.inference.summary import warn_if_perfect
-from lmpy.report.layout import Title, wrap_code
+from lmpy.report.layout import Title
 from lmpy.variance import by_term
-from lmpy.variance.by_response import ResponseTests, long_table
-
-# For a table that has sums of squares beside its tests.
-WALD_NOTE = "Each F is a Wald test with the larger model's covariance, and not a ratio of sums of squares."
+from lmpy.variance.by_response import table_of_tests
 
 
-def only_columns(fit: LeastSquaresFit, columns: Array) -> Array:
-    """L, on the kept coefficients, for the hypothesis that these columns of X are enough."""
+def only_columns(fit: Fit, columns: Array) -> Array:
+    """Return L, on the kept coefficients, for the hypothesis that these columns of X are enough."""
     solution = fit.solution
     others = np.setdiff1d(np.arange(solution.predictors), columns)
     if solution.rank == solution.predictors or not len(columns):
         return np.eye(solution.rank)[np.isin(solution.kept, others)]
     # An aliased column may stand in for a kept one, so find the directions of R that the columns do not reach.
-    r, number = solution.r, len(solution.effects_after(columns, others))
+    r = solution.r
+    number = len(solution.effects_after(columns, others))
     lengths = norms(r[:, columns])
     directions = scipy.linalg.svd(r[:, columns] / np.where(lengths > 0, lengths, 1.0))[0]
     return matmul(directions[:, solution.rank - number :].T, r[:, solution.kept])
 
 
-def _type_2_hypotheses(fit: LeastSquaresFit) -> Iterator[tuple[str, Array, Array]]:
-    """Each term's name, its L with the terms that contain it, and the L of those alone."""
+def _type_2_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
+    """Yield each term's name, its L together with the terms that contain it, and the L of those alone."""
     for term, name in enumerate(fit.design.terms.labels):
         before = by_term.not_containing(fit.design, term)
         yield name, only_columns(fit, before), only_columns(fit, np.union1d(before, fit.design.columns_of(term)))
 
 
-def _type_3_hypotheses(fit: LeastSquaresFit) -> Iterator[tuple[str, Array, Array]]:
-    """The same, where X = X₃·back for the design X₃ whose effects sum to zero, so that β₃ = back·β."""
+def _type_3_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
+    """Yield each term's name, the L of its coefficients when effects sum to zero, and an L with no rows."""
     design = by_term.type_3_design(fit)
+    # X = X₃·back for that design X₃, so β₃ = back·β.
     back: Array | None = np.eye(fit.solution.rank)
     if design.factors and design.absorbed:
         back = change_within(design, fit.design)
     elif design.factors:
-        back = None if (change := change_of_coding(design, fit.design)) is None else change.matrix
+        change = change_of_coding(design, fit.design)
+        back = None if change is None else change.matrix
     if back is None:
         raise DataError(by_term.LACKS_MARGINS)
     for term in np.unique(design.assign):
@@ -78,7 +75,8 @@ class Restrictions(NamedTuple):
     factor: Array
 
     @classmethod
-    def of(cls, fit: LeastSquaresFit, matrix: Array) -> "Restrictions":
+    def of(cls, fit: Fit, matrix: Array) -> "Restrictions":
+        """Return the restrictions Lβ = 0, for a matrix L on the kept coefficients."""
         return cls(matmul(matrix, fit.solution.coef), matmul(matrix, fit.solution.covariance_factor))
 
     def statistics(self, covariance: Covariance) -> Array:
@@ -99,17 +97,23 @@ class WaldTest(NamedTuple):
     notes: list[str]
 
 
+def no_test(fit: Fit) -> WaldTest:
+    """Return what stands in a row of a table that has no test."""
+    blank = np.full(len(fit.design.responses), np.nan)
+    return WaldTest(blank, blank, 0, [])
+
+
 def wald_test(
-    fit: LeastSquaresFit, name: str, tested: Restrictions, covariance: Covariance, given: Restrictions | None = None
+    fit: Fit, name: str, tested: Restrictions, covariance: Covariance, given: Restrictions | None = None
 ) -> WaldTest:
     """Test some restrictions on a fit, or what they add to the `given` ones, which they must imply."""
     given = given or Restrictions(tested.values[:0], tested.factor[:0])
     df = len(tested.values) - len(given.values)
     f = np.maximum(tested.statistics(covariance) - given.statistics(covariance), 0.0) / (df or np.nan)
     if not df:
-        return WaldTest(f, f, 0, [])
+        return no_test(fit)
     _warn_of_support(fit, name, tested.factor, covariance)
-    denominator_df = _df_of_t(fit, tested.factor, given.factor, covariance) if df == 1 else covariance.df
+    denominator_df = _denominator_df(fit, tested.factor, given.factor, covariance)
     notes = [f"{name} has no test: {covariance.why_untestable(len(tested.values))}"] if np.isnan(f).any() else []
     return WaldTest(f, f_p_value(f, df, denominator_df), df, notes)
 
@@ -120,7 +124,7 @@ def _are_set_to_zero(coefficients: Array, tested: Array) -> Array:
     return within > (1 - 1e-9) * norms(coefficients, axis=1)
 
 
-def _warn_of_support(fit: LeastSquaresFit, name: str, tested: Array, covariance: Covariance) -> None:
+def _warn_of_support(fit: Fit, name: str, tested: Array, covariance: Covariance) -> None:
     """Warn once if one cluster or few inform any of the restrictions, or any coefficient that they set to zero."""
     support = covariance.support
     coefficients = coefficient_factor(fit)
@@ -133,15 +137,36 @@ def _warn_of_support(fit: LeastSquaresFit, name: str, tested: Array, covariance:
     support.warn_of(np.array([on_one]), np.array([on_few and not on_one]), [name])
 
 
-def _df_of_t(fit: LeastSquaresFit, tested: Array, given: Array, covariance: Covariance) -> float:
-    """Return the df of the one restriction that `tested` adds to `given`. Its F is t², and under CR2 t has its own."""
-    basis = np.linalg.qr(tested.T)[0]
-    added = matmul(basis, np.linalg.qr(matmul(basis.T, given.T), "complete")[0][:, -1:]).T
-    if (saved := covariance.of_coefficients()) is not covariance:  # A loaded fit knows more of its coefficients.
+def _denominator_df(fit: Fit, tested: Array, given: Array, covariance: Covariance) -> float:
+    """Return the denominator df for the restrictions that `tested` adds to `given`, from their covariance factors."""
+    added = tested
+    if len(given):
+        basis = np.linalg.qr(tested.T)[0]
+        added = matmul(basis, np.linalg.qr(matmul(basis.T, given.T), "complete")[0][:, len(given) :]).T
+    saved = covariance.of_coefficients()
+    if len(added) == 1 and saved is not covariance:  # A loaded fit knows more of its coefficients.
         coefficients = coefficient_factor(fit)
-        if (is_tested := _are_set_to_zero(coefficients, added)).any():
+        is_tested = _are_set_to_zero(coefficients, added)
+        if is_tested.any():
             return float(saved.degrees_of_freedom(coefficients)[is_tested.argmax()])
-    return float(covariance.degrees_of_freedom(added)[0])
+    return float(covariance.joint_df(added))
+
+
+def wald_columns(fit: Fit, tests: Sequence[WaldTest], covariance: Covariance, name: str = "F") -> dict[str, Array]:
+    """Return the statistics and the p-values, with a row for each test. They are of χ² if the df are infinite."""
+    shape = len(tests), len(fit.design.responses)
+    f = np.reshape([test.f for test in tests], shape)
+    p_values = np.reshape([test.p_value for test in tests], shape)
+    if np.isinf(covariance.df):
+        return {"Chisq": f * np.array([test.df for test in tests])[:, None], "Pr(>Chisq)": p_values}
+    return {name: f, "Pr(>F)": p_values}
+
+
+def wald_note(fit: Fit) -> str:
+    """Return the note for a table that has sums of squares or deviances beside its Wald tests."""
+    if fit.deviance_is_rss:
+        return "Each F is a Wald test with the larger model's covariance, and not a ratio of sums of squares."
+    return "Each test is a Wald test with the larger model's covariance, and does not come from the deviances."
 
 
 def refuse_sequential(covariance: Covariance) -> None:
@@ -153,7 +178,7 @@ def refuse_sequential(covariance: Covariance) -> None:
         )
 
 
-def refuse_multivariate(fit: LeastSquaresFit, test: str | None) -> None:
+def refuse_multivariate(fit: Fit, test: str | None) -> None:
     """Raise an error unless the test is F, which is the only one that has a robust form."""
     if fit.is_multivariate and test != "F":
         raise LmpyError(
@@ -163,29 +188,27 @@ def refuse_multivariate(fit: LeastSquaresFit, test: str | None) -> None:
     by_term.refuse_test(test)
 
 
-def wald_anova(fit: LeastSquaresFit, kind: int | str, test: str | None, covariance: Covariance) -> AnovaTable:
-    """The table of type `kind`. It has no sums of squares, unless the covariance is the classical one."""
-    if not covariance.is_robust:
-        return by_term.anova(fit, kind, test)
-    if (number := by_term.type_number(kind)) == 1:
+def wald_anova(fit: Fit, kind: int | str, test: str | None, covariance: Covariance) -> AnovaTable:
+    """Return the table of type 2 or 3, which has a Wald test of each term and no sums of squares."""
+    number = by_term.type_number(kind)
+    if number == 1:
         refuse_sequential(covariance)
+        raise LmpyError("Wald tests are not sequential. Use anova(type=2) or anova(type=3).")
     refuse_multivariate(fit, test)
-    warn_if_perfect(fit)
 
+    hypotheses = _type_2_hypotheses(fit) if number == 2 else _type_3_hypotheses(fit)
     tests = {
         name: wald_test(fit, name, Restrictions.of(fit, together), covariance, Restrictions.of(fit, containing))
-        for name, together, containing in (_type_2_hypotheses if number == 2 else _type_3_hypotheses)(fit)
+        for name, together, containing in hypotheses
     }
-    rows = [*tests, "Residuals"]
-    blank = np.full(len(fit.design.responses), np.nan)
-    columns = {
-        "Df": np.array([*(each.df for each in tests.values()), covariance.df])[:, None],
-        "F": np.array([*(each.f for each in tests.values()), blank]),
-        "Pr(>F)": np.array([*(each.p_value for each in tests.values()), blank]),
-    }
+    rows = list(tests)
+    made = list(tests.values())
+    df: list[float] = [wald.df for wald in made]
+    if np.isfinite(covariance.df):
+        rows.append("Residuals")
+        df.append(covariance.df)
+        made.append(no_test(fit))
+    columns = {"Df": np.array(df)[:, None]} | wald_columns(fit, made, covariance)
     heading = [Title(f"Anova Table (Type {'I' * number} Wald tests)"), ""]
-    notes = [*by_term.absorbed_notes(fit), *covariance.notes, *(note for each in tests.values() for note in each.notes)]
-    if fit.is_multivariate:
-        return ResponseTests(long_table(columns, fit.design.response_names, rows), heading, notes, _rows=len(rows))
-    table = pd.DataFrame({name: column[:, 0] for name, column in columns.items()}, labels(rows))
-    return AnovaTable(table, [*heading, f"Response: {wrap_code(fit.design.responses[0])}"], notes)
+    notes = [*by_term.absorbed_notes(fit), *covariance.notes, *(note for wald in made for note in wald.notes)]
+    return table_of_tests(fit, columns, rows, heading, notes)
