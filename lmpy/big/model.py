@@ -77,7 +77,8 @@ class BigModel(LinearModel):
         >>> lmpy.biglm("Gas ~ Insul * Temp", [whiteside]).update(". ~ . - Insul:Temp").df_residual
         53
         """
-        fit, old = self._fit, self._fit.design.terms
+        fit = self._fit
+        old = self._fit.design.terms
         terms = updated(old, formula)
         if isinstance(vcov := options.get("vcov"), str) and vcov == "iid" and fit.design.specification.is_robust:
             fit = as_classical(fit)

@@ -189,7 +189,8 @@ def _fit_rereadable(source: Source, reader: ChunkReader, solver: Solver) -> Leas
 
 def _fit_once(source: Source, reader: ChunkReader, solver: Solver) -> LeastSquaresFit:
     """The design comes from the first chunk that has a row to fit."""
-    skipped, chunks = PartialFit(), source.chunks(reader.columns)
+    skipped = PartialFit()
+    chunks = source.chunks(reader.columns)
     for chunk in chunks:
         survey = survey_chunk(reader, Stage.FIRST, chunk)
         if FITTED_ROW in survey.positions:

@@ -33,7 +33,8 @@ from lmpy.formula.statistics import Statistic
 
 # What a row is an example of: a variable, one of its levels, and whether the row is among those fitted.
 ExampleOf = tuple[str, str, bool]
-ANY_ROW, FITTED_ROW = ("", "", False), ("", "", True)
+ANY_ROW = ("", "", False)
+FITTED_ROW = ("", "", True)
 
 
 @dataclass
@@ -88,7 +89,8 @@ class Survey:
             return self if self.size else other
         new = {key: row for key, row in other.positions.items() if key not in self.positions}
         rows, places = np.unique(np.array(list(new.values()), int), return_inverse=True)
-        added, values = other.examples.take(rows), {}
+        added = other.examples.take(rows)
+        values = {}
         for name, mine in self.examples.values.items():
             theirs = added.values[name]
             if name in self.blank:
@@ -108,7 +110,8 @@ class Survey:
         statistics = dict(self.statistics)
         for key, statistic in other.statistics.items():
             statistics[key] = _merged(statistics[key], statistic) if key in statistics else statistic
-        size, dropped = self.size + other.size, self.dropped + other.dropped
+        size = self.size + other.size
+        dropped = self.dropped + other.dropped
         return Survey(size, dropped, statistics, examples, positions, self.blank & other.blank)
 
 
@@ -150,7 +153,8 @@ def survey_chunk(reader: ChunkReader, stage: Stage, chunk: Any) -> Survey:
     kept: Array = np.arange(columns.size) if frame.kept is None else frame.kept
     positions = {ANY_ROW: 0} | ({FITTED_ROW: int(kept[0])} if frame.size else {})
     for text in reader.specification.terms.predictors:
-        value, fitted = values.get(text), frame.variables.get(text)
+        value = values.get(text)
+        fitted = frame.variables.get(text)
         if isinstance(value, Factor) and isinstance(fitted, Factor):
             refuse_too_many_levels(text, int(fitted.present().sum()))
             # Rows that are not fitted count too, where a function goes by the position of a level.

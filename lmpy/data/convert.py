@@ -199,7 +199,8 @@ def _from_objects(array: Array) -> Value:
     if pd.api.types.infer_dtype(array, skipna=True) == "string":
         return _text(array)
     missing = pd.isna(array)
-    present, not_a_time = array[~missing], np.array(pd.NaT, object)
+    present = array[~missing]
+    not_a_time = np.array(pd.NaT, object)
     types = set(map(type, present))
 
     def all_are(*kinds: Any) -> bool:
@@ -293,11 +294,13 @@ def _coded_text(series: nw.Series[Any]) -> Factor:
     column = series.to_native()
     if series.implementation.is_pyarrow():
         coded = column.dictionary_encode().combine_chunks()
-        codes, distinct = coded.indices.fill_null(-1).to_numpy().astype(np.intp), coded.dictionary.to_pylist()
+        codes = coded.indices.fill_null(-1).to_numpy().astype(np.intp)
+        distinct = coded.dictionary.to_pylist()
     elif series.implementation.is_polars() and len(column) > 5000:
         unique = column.drop_nulls().unique(maintain_order=True)
         places = column.cast(sys.modules["polars"].Enum(unique)).to_physical().cast(int)
-        codes, distinct = places.fill_null(-1).to_numpy(writable=True), unique.to_list()
+        codes = places.fill_null(-1).to_numpy(writable=True)
+        distinct = unique.to_list()
     else:
         return _text(series.to_numpy())
     return from_text(codes, distinct, "dictionary", text=True)

@@ -26,7 +26,8 @@ _TYPOGRAPHY = str.maketrans("‘’“”–‐", "''\"\"--")
 _UNPRINTED = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 OBJECT = np.dtype(object)
 # The start of the year 1 and the end of 9999, in seconds from 1970.
-FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
+FIRST_SECOND = -62_135_596_800
+LAST_SECOND = 253_402_300_799
 _LABEL_PRECISION = Context(prec=15)
 
 
@@ -128,7 +129,9 @@ def dictionary_order(text: str) -> tuple[list[tuple[int, int]], list[int], list[
 
     As in the Unicode collation algorithm, the letters decide; accents break a tie, and then case.
     """
-    letters, accents, capitals = [], [], []
+    letters = []
+    accents = []
+    capitals = []
     for character in unicodedata.normalize("NFKD", text.translate(_RESPELT)):
         if unicodedata.combining(character):
             accents.append(_ACCENT_ORDER.get(character, ord(character)))

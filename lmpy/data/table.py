@@ -104,7 +104,8 @@ class Table:
         else:
             data = _eager_frame(data)
             keys = data.columns
-        self._data, self._keys = data, keys
+        self._data = data
+        self._keys = keys
         self.names = [key if type(key) is str else str(key) for key in keys]
         self._place = {name: i for i, name in enumerate(self.names)}
 
@@ -142,7 +143,8 @@ class Table:
         return Columns(values, size, index)
 
     def _raw(self, names: list[str]) -> dict[str, Any]:
-        data, place = self._data, self._place
+        data = self._data
+        place = self._place
         if isinstance(data, pd.DataFrame):
             return {name: _pandas_column(data, place[name]) if name in place else _level(data, name) for name in names}
         if is_instance(data, "polars", "DataFrame"):

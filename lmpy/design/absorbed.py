@@ -150,7 +150,8 @@ def _places(name: str, distinct: Value, new: Value) -> Array:
         if distinct.exact is None and new.exact is None and _is_whole(distinct) and _is_whole(new):
             return pd.Index(_numbers(distinct)).get_indexer(pd.Index(_numbers(new)))
         new = replace(new, zone=distinct.zone)
-    known, given = as_factor(distinct), as_factor(new)
+    known = as_factor(distinct)
+    given = as_factor(new)
     return given.spread(given.places_in([known.levels[code] for code in known.codes.tolist()]), -1)
 
 

@@ -61,7 +61,8 @@ def bare_rows(design: Design, X: Any) -> Any:
         return X
     if is_row(X, design.templates):
         X = to_pandas(X, design.templates)
-    x, whole = as_matrix(to_value(X)), design.specification.matrix_columns
+    x = as_matrix(to_value(X))
+    whole = design.specification.matrix_columns
     needed = {name for node in design.terms.predictors.values() for name in names_in(node)}
     used = tuple(each for each in whole if (each.variable in needed if each.variable else design.terms.intercept))
     if used != whole and x.names and needed <= {each.variable for each in used if each.name in x.names}:

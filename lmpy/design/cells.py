@@ -32,13 +32,15 @@ class Cells:
 
     def groups(self) -> Array:
         """A number for each cell, from 0 in order of appearance, which equal cells share."""
-        key, span = np.zeros(self.size, np.int64), 1
+        key = np.zeros(self.size, np.int64)
+        span = 1
         if self.size <= 1 or not self.codes:
             return key
         for codes in self.codes.values():
             levels = int(codes.max(initial=0)) + 2
             if span * levels >= 2**62:
-                key, span = pd.factorize(key)[0].astype(np.int64), self.size
+                key = pd.factorize(key)[0].astype(np.int64)
+                span = self.size
             key *= levels
             key += codes
             span *= levels

@@ -52,7 +52,8 @@ class ColumnSummary:
         return np.array(self.total) / (self.count or math.nan)
 
     def merge(self, other: "ColumnSummary") -> "ColumnSummary":
-        total, count = tuple(a + b for a, b in zip(self.total, other.total)), self.count + other.count
+        total = tuple(a + b for a, b in zip(self.total, other.total))
+        count = self.count + other.count
         low, high = min(self.low, other.low), max(self.high, other.high)
         continuous = ColumnSummary(None, other.most_levels and self.most_levels, (), total, count, low, high)
         if self.levels is None or other.levels is None:
@@ -92,15 +93,19 @@ class DataSummary:
 
     @classmethod
     def of(cls, design: Design, frame: ModelFrame) -> "DataSummary":
-        columns, levels, codes = {}, {}, {}
+        columns = {}
+        levels = {}
+        codes = {}
         for name, users in source_columns(design).items():
             columns[name], factor = _summarise(design, frame, name, users)
             if factor is not None:
-                levels[name], codes[name] = factor.levels, factor.codes
+                levels[name] = factor.levels
+                codes[name] = factor.codes
         for text in seasons(design):
             season = factor_of(frame.variables[text]).without_unused()
             columns[text] = ColumnSummary(season.levels, MAX_COLUMNS)
-            levels[text], codes[text] = season.levels, season.codes
+            levels[text] = season.levels
+            codes[text] = season.codes
         counts = CellCounts.of(levels, Cells(codes, frame.size), frame.weights)
         offset = frame.variables.get("(offset)")
         return cls(columns, counts, 0.0 if offset is None else float(as_vector(offset).sum()), frame.size)
@@ -132,7 +137,8 @@ class DataSummary:
 
     def carried_over(self, old: Design, new: Design) -> "DataSummary":
         """For a smaller model, without the rows. A number that plays another part may have to be given by `at`."""
-        before, columns = source_columns(old), {text: self.columns[text] for text in seasons(new)}
+        before = source_columns(old)
+        columns = {text: self.columns[text] for text in seasons(new)}
         for name, users in source_columns(new).items():
             columns[name] = known = self.columns[name]
             if isinstance(new.templates[name], Factor) or users == before[name]:
@@ -189,7 +195,8 @@ def _summarise(design: Design, frame: ModelFrame, name: str, users: list[str]) -
 
 
 def _continuous(column: Numbers, most_levels: int) -> ColumnSummary:
-    values, total = column.matrix, column.matrix.sum(axis=0)
+    values = column.matrix
+    total = column.matrix.sum(axis=0)
     if np.isnan(total).any():  # As under is.na(x).
         values = values[~column.missing()]
         total = values.sum(axis=0)
@@ -205,7 +212,8 @@ def _with_few_values(summary: ColumnSummary, x: Array) -> tuple[ColumnSummary, F
         return summary, None
     is_high = x == summary.high
     if summary.low < summary.high and (is_high | (x == summary.low)).all():  # Quicker, for an indicator.
-        codes, values = is_high.view(np.int8), np.array([summary.low, summary.high])
+        codes = is_high.view(np.int8)
+        values = np.array([summary.low, summary.high])
     else:
         codes, values = pd.factorize(x)
     if len(values) > summary.most_levels:

@@ -139,7 +139,8 @@ class Design:
         """Each predictor as a matrix, or as codes into the design's own levels."""
         encoded = {}
         for text in self.variables if only is None else only:
-            value, variable = values[text], self.variables[text]
+            value = values[text]
+            variable = self.variables[text]
             if isinstance(variable, Categories):
                 encoded[text] = factor_of(value).conformed(variable.levels, text).codes
             elif isinstance(value, Numbers) and value.width == len(variable.suffixes):

@@ -20,7 +20,8 @@ from lmpy.formula.learned import Learned, Stage
 from lmpy.formula.syntax import Name, label, names_in, walk
 from lmpy.formula.terms import warn_of_idle_terms
 
-NO_NUMBERS, NO_CODES = Numbers(np.empty(0)), np.empty(0, int)
+NO_NUMBERS = Numbers(np.empty(0))
+NO_CODES = np.empty(0, int)
 
 
 def design_and_frame(
@@ -129,7 +130,9 @@ def refuse_too_many_levels(text: str, levels: int) -> None:
 
 
 def _categories(text: str, value: Value, specification: Specification, drop_unused: bool) -> Categories:
-    factor, node, defaults = factor_of(value), specification.terms.variables[text], specification.contrasts
+    factor = factor_of(value)
+    node = specification.terms.variables[text]
+    defaults = specification.contrasts
     # R keeps both levels of a logical, so one that is always TRUE is aliased rather than refused.
     used = factor.without_unused() if drop_unused and isinstance(value, Factor) else factor
     if used.text and (isinstance(node, Name) or text.startswith("I(")):  # Any other call made text on purpose.

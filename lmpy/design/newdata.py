@@ -139,7 +139,8 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
 
 def new_response(design: Design, data: Any) -> Array | None:
     """The response on new rows, if they hold all that it is made from."""
-    node, table = design.terms.response, Table(to_pandas(data, design.templates))
+    node = design.terms.response
+    table = Table(to_pandas(data, design.templates))
     names = [name for name in names_in(node) if name in design.templates] if node else []
     if node is None or not names or not all(name in table for name in names):
         return None

@@ -114,11 +114,14 @@ class FittedTable(Variables):
     """A fit's own copy of its columns, and beside them the others of the table that it came from, or the caller's."""
 
     def __init__(self, columns: Columns, snapshot: Snapshot, advice: str = "Pass the table as data=.") -> None:
-        self._columns, self._snapshot, self._advice = columns, snapshot, advice
+        self._columns = columns
+        self._snapshot = snapshot
+        self._advice = advice
         self._rest = None if snapshot.data is None else Table(snapshot.data)
         known = snapshot.copies | columns.values
         self._own = {name: value for name, value in known.items() if name not in ARRAY_OPTIONS}
-        self.searches_caller, self._gathered = snapshot.from_caller, False
+        self.searches_caller = snapshot.from_caller
+        self._gathered = False
         others = self._rest.names + self._rest.levels if self._rest else ()
         Table.__init__(self, dict.fromkeys([*others, *self._own]))
 
@@ -128,7 +131,8 @@ class FittedTable(Variables):
         return super().__contains__(name)
 
     def gather(self, nodes: Sequence[Node], env: Mapping[str, Any]) -> dict[str, object]:
-        variables, fitted = with_callers(env), self._columns
+        variables = with_callers(env)
+        fitted = self._columns
         names = dict.fromkeys(name for node in nodes for name in names_in(node) if name not in self._own)
         found, constants = find(nodes, variables, names, fitted.size)
         if found:
@@ -196,7 +200,8 @@ class FittedTable(Variables):
 
     def _read_others(self, names: list[str]) -> Columns:
         assert self._rest is not None
-        columns, others = self._columns, self._rest.read(names)
+        columns = self._columns
+        others = self._rest.read(names)
         if others.size != columns.size or not (others.index is None or others.index.equals(columns.labels())):
             raise DataError(
                 f"The length or the index of {first_few(names)} is not the fitted table's. Align them and fit again."

@@ -60,7 +60,9 @@ class Contrasts:
     def of(cls, option: Any) -> "Contrasts":
         if option is None or isinstance(option, Contrasts):
             return option or DEFAULT_CONTRASTS
-        unordered, ordered, by_name = "treatment", "poly", {}
+        unordered = "treatment"
+        ordered = "poly"
+        by_name = {}
         if isinstance(option, Mapping):
             by_name = {str(name): _contrast(given) for name, given in option.items()}
         elif isinstance(option, tuple | list) and len(option) == 2:
@@ -171,7 +173,8 @@ def absent_names(nodes: Iterable[Node], table: Table, env: Collection[str]) -> I
 
 def _explain_absent(node: Name, table: Table, env: Mapping[str, Any]) -> None:
     """Refuse a name, if there is more to say than that the table lacks it."""
-    name, column = node.name, table_column(node.name)
+    name = node.name
+    column = table_column(node.name)
     if (isinstance(table, Variables) and table.searches_caller) or (column and column.table in env):
         raise node.span.error(why_not_found(name, with_callers(env)))
     if hint := table.hint(name):

@@ -176,7 +176,8 @@ def why_not_found(name: str, variables: Mapping[str, object]) -> str:
 
 def stray_variable(name: str) -> str:
     """For a name that a table lacks: what to do if the caller has such a variable."""
-    node, variables = table_column(name), callers_variables()
+    node = table_column(name)
+    variables = callers_variables()
     if node:
         return (
             f" With data, name the column alone, as {spell_name(node.column)}. "
