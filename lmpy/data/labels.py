@@ -9,6 +9,8 @@ True
 
 import re
 import unicodedata
+from collections.abc import Iterable
+from datetime import datetime
 from decimal import Context, Decimal
 from typing import Any
 
@@ -29,6 +31,8 @@ OBJECT = np.dtype(object)
 FIRST_SECOND = -62_135_596_800
 LAST_SECOND = 253_402_300_799
 _LABEL_PRECISION = Context(prec=15)
+# What ends the label of a time that the clock showed twice.
+_UTC_OFFSET = re.compile(r" \(UTC([-+]\d{4,6})\)")
 
 
 def trimmed(text: str) -> str:
@@ -64,11 +68,21 @@ def number_labels(distinct: Array, kind: str, zone: Any) -> list[str]:
 
 
 def _time_labels(values: Array, kind: str, zone: Any, nanoseconds: Array | None = None) -> list[str]:
+    """Name each time as its clock shows it. One in the hour that repeats when clocks go back also has its offset."""
     seconds = values * (86400 if kind == "date" else 1)
     if np.any((seconds < FIRST_SECOND) | (seconds > LAST_SECOND)):
         raise DataError("A time outside the years 1 to 9999 cannot be a label. Write as.numeric() around it.")
     times = pd.DatetimeIndex(time_index(values, kind, zone, nanoseconds))
-    return [str(time).removesuffix(" 00:00:00") for time in times.tz_localize(None)]
+    clock = times.tz_localize(None)
+    names = [str(time).removesuffix(" 00:00:00") for time in clock]
+    for i in np.flatnonzero(clock.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward").isna()).tolist():
+        names[i] += f" (UTC{times[i]:%z})"
+    return names
+
+
+def without_utc_offset(label: str) -> str:
+    """Return a label without the offset that tells apart the two instants of a repeated time."""
+    return _UTC_OFFSET.sub("", label)
 
 
 def is_long(number: Decimal | int) -> bool:
@@ -143,3 +157,23 @@ def dictionary_order(text: str) -> tuple[list[tuple[int, int]], list[int], list[
         accents.append(0)
         capitals.append(character.isupper())
     return letters, accents, capitals, text
+
+
+def sorted_labels(names: Iterable[str]) -> tuple[str, ...]:
+    """Sort labels in dictionary order, but for the times of a repeated hour, which go in the order that they came."""
+    ordered = sorted(names, key=dictionary_order)
+    repeated = {i: time for i, name in enumerate(ordered) if "(UTC" in name and (time := _instant(name)) is not None}
+    for i, (_, name) in zip(repeated, sorted((time, ordered[i]) for i, time in repeated.items())):
+        ordered[i] = name
+    return tuple(ordered)
+
+
+def _instant(label: str) -> datetime | None:
+    """Return the instant that the label of a repeated time names, or None for any other label."""
+    parts = _UTC_OFFSET.split(label)
+    if len(parts) != 3 or parts[2]:
+        return None
+    try:
+        return datetime.fromisoformat(f"{datetime.fromisoformat(parts[0])}{parts[1]}")
+    except ValueError:
+        return None

@@ -24,7 +24,7 @@ import pandas as pd
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, UnseenLevel, first_few
 from lmpy.data.contrasts import Contrast
-from lmpy.data.labels import dictionary_order, exact_labels, is_long, number_labels, trimmed
+from lmpy.data.labels import exact_labels, is_long, number_labels, sorted_labels, trimmed, without_utc_offset
 from lmpy.data.times import time_index, time_unit
 
 PLAIN_NUMBERS = ("number", "integer", "float32")
@@ -160,6 +160,9 @@ class Factor:
             for i, level in enumerate(self.levels):
                 if places[i] < 0 and np.isfinite(parse_number(level)):
                     places[i] = by_value.get(parse_exactly(level), -1)
+        elif -1 in places and "(UTC" in "".join(self.levels):
+            # A repeated time with no offset, as in a file of format 1, stands for both of its instants.
+            places = [place.get(level, place.get(without_utc_offset(level), -1)) for level in self.levels]
         return np.array(places, np.intp)
 
     def with_levels(self, levels: Sequence[str]) -> "Factor":
@@ -179,7 +182,7 @@ class Factor:
 
     @property
     def sorted_levels(self) -> tuple[str, ...]:
-        return tuple(sorted(self.levels, key=dictionary_order)) if self.order == "dictionary" else self.levels
+        return sorted_labels(self.levels) if self.order == "dictionary" else self.levels
 
     def sorted(self) -> "Factor":
         return self.with_levels(self.sorted_levels)
