@@ -16,7 +16,7 @@ from lmpy.common.options import choose
 
 
 def treatment(levels: int, base: int = 0) -> Any:
-    """Each coefficient is a level's difference from the base level, whose mean is the intercept.
+    """Return contrasts in which each coefficient is a level's difference from the base, whose mean is the intercept.
 
     SAS contrasts are these with the last level as the base.
 
@@ -30,7 +30,9 @@ def treatment(levels: int, base: int = 0) -> Any:
 
 
 def sum_to_zero(levels: int) -> Any:
-    """Each coefficient is a level's difference from the mean of the levels. The last is minus their sum.
+    """Return contrasts in which each coefficient is a level's difference from the mean of the levels.
+
+    The last level's difference is minus the sum of the others.
 
     >>> from lmpy.data.contrasts import sum_to_zero
     >>> sum_to_zero(3).toarray()
@@ -42,7 +44,7 @@ def sum_to_zero(levels: int) -> Any:
 
 
 def helmert(levels: int) -> Array:
-    """Coefficient j is the difference of level j + 1 from the mean of those before it, over j + 1.
+    """Return contrasts in which coefficient j is level j + 1 less the mean of those before it, over j + 1.
 
     >>> from lmpy.data.contrasts import helmert
     >>> helmert(3)
@@ -54,7 +56,7 @@ def helmert(levels: int) -> Array:
 
 
 def polynomial(levels: int) -> Array:
-    """The coefficients are the linear, quadratic, ... trends over equally spaced levels.
+    """Return contrasts whose coefficients are the linear, quadratic, ... trends over equally spaced levels.
 
     >>> from lmpy.data.contrasts import polynomial
     >>> polynomial(3).round(3)
@@ -77,7 +79,7 @@ def polynomial(levels: int) -> Array:
 
 
 def indicators(levels: int) -> Any:
-    """A column for every level: each coefficient is the level's own."""
+    """Return a column for every level, so that each coefficient is the level's own."""
     return sparse.identity(levels)
 
 
@@ -93,6 +95,7 @@ NAMES = ("treatment", "sum", "poly", "helmert", "SAS")
 
 
 def _build(name: str, levels: int, *base: int) -> Any:
+    """Build a named contrast matrix. It is sparse only where it is large and mostly zeros."""
     matrix = MATRICES[name](levels, *base)
     if not sparse.issparse(matrix):
         return np.ascontiguousarray(matrix)
@@ -121,7 +124,7 @@ class Contrast:
     rows: tuple[str, ...] | None = None
 
     def matrix(self, levels: Sequence[str]) -> Any:
-        """A row for each level. It is sparse where it is large, and must not be changed."""
+        """Return the matrix, with a row for each level. It is sparse where it is large, and must not be changed."""
         if self.custom is None:
             build = _build_small if len(levels) <= 256 else _build
             matrix = build(self.name, len(levels), *([self.base] if self.base else []))
@@ -136,7 +139,7 @@ class Contrast:
         return matrix if self.keep is None else matrix[:, : self.keep]
 
     def suffixes(self, levels: Sequence[str]) -> list[str]:
-        """What follows the factor's name in the name of each column."""
+        """Return what follows the factor's name in the name of each column."""
         count = len(levels) - 1 if self.custom is None else min(len(levels) - 1, self.custom.shape[1])
         if self.name == "indicators":
             names = list(levels)
@@ -155,4 +158,5 @@ _NAMED = {name: Contrast(name) for name in NAMES}
 
 
 def named_contrast(name: object) -> Contrast:
+    """Return the contrast with a name such as "sum", which may be spelt "contr.sum" as in R."""
     return _NAMED[choose("A contrast", name.removeprefix("contr.") if isinstance(name, str) else name, NAMES)]

@@ -35,7 +35,7 @@ INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 
 
 def is_instance(data: Any, module: str, *classes: str) -> bool:
-    """`isinstance` for an optional library, without importing it. If this is one of its objects, it is loaded."""
+    """Test for a class of an optional library, without importing it. If this is one of its objects, it is loaded."""
     library = sys.modules.get(module)
     return library is not None and isinstance(data, tuple([getattr(library, name, ()) for name in classes]))
 
@@ -59,6 +59,11 @@ def to_value(column: Any) -> Value:
         return _from_numpy(np.where(np.ma.getmaskarray(column), gap, column.data))
     if isinstance(column, list | tuple | range):
         return _from_numpy(np.array(column, dtype=object))
+    return _from_other_library(column)
+
+
+def _from_other_library(column: Any) -> Value:
+    """Convert a column or a table that is not of numpy or pandas, or a scalar."""
     if is_instance(column, "pyarrow", "Array"):
         column = sys.modules["pyarrow"].chunked_array([column])
     if is_instance(column, "pyarrow", "ChunkedArray") and getattr(column.type, "extension_name", "") == "pandas.period":
@@ -79,7 +84,7 @@ def to_value(column: Any) -> Value:
 
 
 def _is_plain_numbers(column: Any) -> bool:
-    """Whether polars or Arrow gives this column to numpy exactly. narwhals would take most of a small fit's time."""
+    """Say whether polars or Arrow gives this column to numpy exactly, which is far quicker than narwhals."""
     if is_instance(column, "polars", "Series"):
         name = type(column.dtype).__name__
         return name in ("Float64", "Float32") or (name in ("Int64", "Int32") and not column.null_count())
@@ -118,11 +123,13 @@ def _float_kind(dtype: Any) -> str:
 
 
 def _integers(values: Array, exact: Array) -> Numbers:
+    """Return integers as floats, keeping their `exact` values too if a float would round any."""
     too_long = values.ndim == 1 and np.fmax.reduce(np.abs(values), initial=0.0) >= 2.0**53
     return Numbers(values, "integer", exact=np.array(exact) if too_long else None)
 
 
 def _times(array: Array, zone: Any = None) -> Numbers:
+    """Convert numpy's dates to days, and its datetimes and durations to seconds."""
     unit = np.datetime_data(array.dtype)[0]
     second = np.timedelta64(1, "s")
     if array.dtype.kind == "m":
@@ -168,7 +175,7 @@ def _intervals(column: Any) -> Numbers:
 
 
 def as_list(labels: pd.Index) -> list[Any]:
-    """As `tolist`, but quicker for Arrow's strings, where the difference shows in a small fit."""
+    """Return an index as a list. For Arrow's strings this is quicker than `tolist`, which shows in a small fit."""
     in_arrow = getattr(labels.dtype, "storage", None) == "pyarrow"
     return labels.array.__arrow_array__().to_pylist() if in_arrow else labels.tolist()
 
@@ -180,7 +187,7 @@ def _periods(counts: Array, frequency: str) -> Numbers:
 
 
 def _shared_zone(datetimes: Array) -> Any:
-    """The zone of the first, if it shows each one's own time of day."""
+    """Return the first datetime's zone if it shows each one's own time of day, or else one marked as several."""
     zones = [getattr(time, "tzinfo", None) for time in datetimes]
     if any(zones) and not all(zones):
         raise DataError("Some of its datetimes have a zone and some have none. Give them all one.")
@@ -196,6 +203,7 @@ def _text(column: Any) -> Factor:
 
 
 def _from_objects(array: Array) -> Value:
+    """Convert an array of Python objects, by the type that they all share."""
     if pd.api.types.infer_dtype(array, skipna=True) == "string":
         return _text(array)
     missing = pd.isna(array)
@@ -204,7 +212,7 @@ def _from_objects(array: Array) -> Value:
     types = set(map(type, present))
 
     def all_are(*kinds: Any) -> bool:
-        return all(issubclass(each, kinds) for each in types)
+        return all(issubclass(found, kinds) for found in types)
 
     if types and all_are(bool, np.bool_):
         return Numbers(np.where(missing, np.nan, array).astype(float), "logical")
@@ -222,21 +230,27 @@ def _from_objects(array: Array) -> Value:
     if types == {datetime.date}:
         return _times(np.where(missing, None, array).astype("M8[D]"))  # type: ignore[call-overload]
     if types == {pd.Period}:
-        if len(frequencies := dict.fromkeys(period.freqstr for period in present)) > 1:
+        frequencies = dict.fromkeys(period.freqstr for period in present)
+        if len(frequencies) > 1:
             raise DataError(f"Its periods have the frequencies {first_few(frequencies)}. Give them one, with .asfreq.")
         return to_value(pd.PeriodIndex(np.where(missing, not_a_time, array)))
     if all_are(datetime.datetime, np.datetime64):
         zone = _shared_zone(present)
         times = pd.to_datetime(np.where(missing, not_a_time, array), utc=True)
         return _times(np.asarray(times.tz_localize(None)), zone)
+    raise _unusable_objects(present, types)
+
+
+def _unusable_objects(present: Array, types: set[type]) -> DataError:
+    """Return the error for objects that are of mixed types, or of a type that no model can use."""
     odd = [value for value in present if not isinstance(value, NUMBER_TYPES)]
     if len(odd) < len(present):
-        raise DataError(
+        return DataError(
             f"It mixes numbers with other values, such as {first_few(dict.fromkeys(map(str, odd)))}. "
             "Convert it with pd.to_numeric(..., errors='coerce'), or with .astype(str) if these are categories."
         )
-    names = ", ".join(sorted(each.__name__ for each in types))
-    raise DataError(f"It holds values of type {names}. Convert them to numbers, text or dates.")
+    names = ", ".join(sorted(found.__name__ for found in types))
+    return DataError(f"It holds values of type {names}. Convert them to numbers, text or dates.")
 
 
 def _from_categorical(column: "pd.Categorical[Any]") -> Factor:
@@ -271,6 +285,7 @@ def _from_pandas(array: Any) -> Value:
 
 
 def _from_table(named_columns: Iterable[tuple[object, Any]]) -> Numbers:
+    """Convert a table of numbers to a matrix with named columns."""
     columns = [(str(name), to_value(column)) for name, column in named_columns]
     vectors = [column.values for _, column in columns if isinstance(column, Numbers)]
     if len(vectors) < len(columns) or not columns:
@@ -282,7 +297,7 @@ def _from_table(named_columns: Iterable[tuple[object, Any]]) -> Numbers:
 
 
 def _from_dictionary(array: Any) -> Factor:
-    """Arrow's categories, which may repeat or be null."""
+    """Convert Arrow's categories, which may repeat or be null."""
     entries = as_factor(to_value(array.dictionary))
     codes = np.append(entries.codes, -1)[array.indices.cast("int64").fill_null(-1).to_numpy()]
     declared = dict.fromkeys(entries.levels[code] for code in entries.codes if code >= 0)
@@ -290,7 +305,7 @@ def _from_dictionary(array: Any) -> Factor:
 
 
 def _coded_text(series: nw.Series[Any]) -> Factor:
-    """The table's own library numbers the strings, so that Python makes each distinct one only once."""
+    """Convert text by having its own library number the strings, so that Python makes each distinct one once."""
     column = series.to_native()
     if series.implementation.is_pyarrow():
         coded = column.dictionary_encode().combine_chunks()
@@ -307,6 +322,7 @@ def _coded_text(series: nw.Series[Any]) -> Factor:
 
 
 def _from_narwhals(series: nw.Series[Any]) -> Value:
+    """Convert a column of polars, Arrow or another library that narwhals wraps."""
     dtype = series.dtype
     if dtype == nw.Enum:  # polars has no other way to declare levels, so it does not mean "ordered".
         return _from_categorical(pd.Categorical(series.cast(nw.String).to_numpy(), dtype.categories))  # type: ignore[attr-defined]

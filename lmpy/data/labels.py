@@ -48,7 +48,7 @@ def folded(label: str) -> str:
 
 
 def number_labels(distinct: Array, kind: str, zone: Any) -> list[str]:
-    """The level that R would name for each number, logical or time."""
+    """Return the level that R would name for each number, logical or time."""
     if kind == "logical":
         return ["TRUE" if value else "FALSE" for value in distinct]
     if kind == "period":
@@ -96,37 +96,34 @@ def exact_labels(exact: Array, rounded: Array, kind: str, zone: Any) -> list[str
         return list(map(str, exact.tolist()))
     if kind == "datetime":
         return _time_labels(rounded, kind, zone, exact)
-    numbers = [Decimal(f"{each}e-9" if kind == "duration" else str(each)) for each in exact.tolist()]
+    numbers = [Decimal(f"{value}e-9" if kind == "duration" else str(value)) for value in exact.tolist()]
     short = number_labels(rounded, kind, zone)
     return [_in_full(number) if is_long(number) else label for number, label in zip(numbers, short)]
 
 
 def _in_full(number: Decimal) -> str:
+    """Spell a number with all its digits, and no trailing zeros after the point."""
     text = f"{number:f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def _long_label(value: float) -> str:
+    """Spell a number as R does, but in full if R's 15 digits would lose part of a long whole number."""
     text = format_number(value)
     return f"{value:.0f}" if 1e15 <= abs(value) < 2**63 and float(text) != value else text
 
 
 def labels(names: Any) -> pd.Index:
-    """An index that cannot be edited, so that results may share it."""
+    """Return an index that cannot be edited, so that results may share it."""
     array = np.array(names, OBJECT)
     array.flags.writeable = False
     return pd.Index(array, dtype=OBJECT, copy=False, tupleize_cols=False)
 
 
+# Punctuation and accents, in the order in which they sort.
 _MARKS = "\t\n\r _-–—,;:!¡?¿.·'‘’\"“”«»()[]{}§¶@*/\\&#%‰`´^°©®+±÷×<=>¬|¦~−≤≥¤¢$£¥€"
-
-
 _MARK_ORDER = {mark: i for i, mark in enumerate(_MARKS)}
-
-
 _ACCENT_ORDER = {accent: i + 1 for i, accent in enumerate("\u0301\u0300\u0306\u0302\u030c\u030a\u0308\u030b\u0303")}
-
-
 # Letters that Unicode does not decompose, but that sort as a plain letter with an accent.
 _RESPELT = str.maketrans(
     {"ß": "s\u0338s", "æ": "a\u0338e", "Æ": "A\u0338E", "œ": "o\u0338e", "Œ": "O\u0338E"}
@@ -135,7 +132,7 @@ _RESPELT = str.maketrans(
 
 
 def dictionary_order(text: str) -> tuple[list[tuple[int, int]], list[int], list[bool], str]:
-    """English dictionary order, whatever the machine's locale.
+    """Return a key that sorts text in English dictionary order, whatever the machine's locale.
 
     >>> from lmpy.data.labels import dictionary_order
     >>> sorted(["pear", "Fig", "éclair", "apple", "fig"], key=dictionary_order)

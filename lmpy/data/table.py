@@ -38,33 +38,34 @@ class Columns:
     finite: tuple[Array, ...] = ()
 
     def labels(self, rows: Array | None = None) -> pd.Index:
+        """Return the labels of the rows at these positions, or of all. Without an index they are the positions."""
         if self.index is None:
             return pd.RangeIndex(self.size) if rows is None else pd.Index(rows)
         return self.index.view() if rows is None else self.index.take(rows)
 
     def is_known_finite(self, value: Value) -> bool:
-        return isinstance(value, Numbers) and any(value.values is each for each in self.finite)
+        return isinstance(value, Numbers) and any(value.values is array for array in self.finite)
 
     def take(self, rows: Array) -> "Columns":
         values = {name: value.take(rows) for name, value in self.values.items()}
         return Columns(values, len(rows))
 
     def copied(self) -> "Columns":
-        """A copy that later edits of the table cannot change. Factors were already copied when they were read.
+        """Return a copy that later edits of the table cannot change. Factors were copied when they were read.
 
         polars and Arrow never write to a column, but theirs may be a user's numpy array, and they do not say which.
         """
         numbers = {name: value for name, value in self.values.items() if isinstance(value, Numbers)}
         sources = [value.values for value in numbers.values()]
         copies, finite = ([source.copy("K") for source in sources], ()) if self.size < 50_000 else _copy_long(sources)
-        own = {
+        copied = {
             name: Numbers(copy, v.kind, v.names, v.zone, v.exact) for (name, v), copy in zip(numbers.items(), copies)
         }
-        return Columns(self.values | own, self.size, self.index, self.incomplete, finite)
+        return Columns(self.values | copied, self.size, self.index, self.incomplete, finite)
 
 
 def _copy_long(sources: list[Array]) -> tuple[list[Array], tuple[Array, ...]]:
-    """The copies, and those of them that are all finite.
+    """Copy long arrays, and return the copies and those of them that are all finite.
 
     One allocation gets large pages. Copying by blocks reads a row-major table only once, and each block is
     checked while it is still in the cache.
@@ -118,12 +119,12 @@ class Table:
         return name in self._place or name in self.levels
 
     def hint(self, name: str) -> str:
-        """Why there may be no column of this name, where there is more to say than the nearest names."""
+        """Say why there may be no column of this name, if there is more to say than the nearest names."""
         hint = misread_hint(name, self.names)
         return hint and (did_you_mean(name, self.names) if len(self.names) > 1 else "") + hint
 
     def read(self, names: Iterable[str]) -> Columns:
-        """Those of `names` that are here."""
+        """Convert those of the named columns that the table has."""
         wanted = [name for name in names if name in self._place or name in self.levels]
         if len(self._place) < len(self.names):
             repeats = Counter(self.names)
@@ -143,6 +144,7 @@ class Table:
         return Columns(values, size, index)
 
     def _raw(self, names: list[str]) -> dict[str, Any]:
+        """Return the named columns as their own library holds them."""
         data = self._data
         place = self._place
         if isinstance(data, pd.DataFrame):
@@ -156,15 +158,13 @@ class Table:
         return {name: data.column(place[name]) for name in names}
 
     def _shape_of_mapping(self, raw: dict[str, Any]) -> tuple[int, pd.Index | None]:
+        """Return the length and the index that the columns of a dict share, or refuse columns that differ."""
         raw = raw or {name: self._data[key] for name, key in zip(self.names[:1], self._keys)}
-        sizes = {
-            name: 1 if np.isscalar(c) or not hasattr(c, "__len__") or getattr(c, "ndim", 1) == 0 else len(c)
-            for name, c in raw.items()
-        }
+        sizes = {name: _length(column) for name, column in raw.items()}
         if len(set(sizes.values())) > 1:
             found = ", ".join(f"{name!r} has {size:,}" for name, size in list(sizes.items())[:10])
             raise DataError(f"The columns must all have one length, but {found}.")
-        indexed = [(name, c.index) for name, c in raw.items() if isinstance(c, pd.Series | pd.DataFrame)]
+        indexed = [(name, column.index) for name, column in raw.items() if isinstance(column, pd.Series | pd.DataFrame)]
         for name, index in indexed[1:]:
             if not index.equals(indexed[0][1]):
                 raise DataError(
@@ -174,7 +174,14 @@ class Table:
         return next(iter(sizes.values()), 0), indexed[0][1] if indexed else None
 
 
+def _length(column: Any) -> int:
+    """Return the length of a column, where a scalar counts as one row."""
+    is_scalar = np.isscalar(column) or not hasattr(column, "__len__") or getattr(column, "ndim", 1) == 0
+    return 1 if is_scalar else len(column)
+
+
 def _eager_frame(data: Any) -> nw.DataFrame[Any]:
+    """Wrap the table of any other library, or refuse what is not a table in memory."""
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame
@@ -185,7 +192,7 @@ def _eager_frame(data: Any) -> nw.DataFrame[Any]:
 
 
 def _pandas_column(frame: pd.DataFrame, place: int) -> Any:
-    """Wrapping each column in a Series would be most of the time of a small fit, so ask for the bare array."""
+    """Return a column as a bare array, since wrapping each in a Series would be most of the time of a small fit."""
     bare_array = getattr(frame, "_get_column_array", None)
     return bare_array(place) if bare_array else frame.iloc[:, place]
 
@@ -197,7 +204,7 @@ def _level(frame: pd.DataFrame, name: str) -> pd.Index:
 
 
 def is_row(data: Any, variables: Collection[str]) -> bool:
-    """Whether this is a Series labelled by variables, as `table.iloc[0]` is, rather than the values of one."""
+    """Say whether this is a Series labelled by variables, as `table.iloc[0]` is, rather than the values of one."""
     if not isinstance(data, pd.Series) or data.index.dtype.kind != "O":
         return False
     labelled = sum(str(label) in variables for label in data.index.unique())
@@ -205,7 +212,7 @@ def is_row(data: Any, variables: Collection[str]) -> bool:
 
 
 def to_pandas(data: Any, variables: Collection[str] = ()) -> pd.DataFrame:
-    """Any rows that `predict` takes. The model's `variables` tell whether a Series is one row or one column."""
+    """Convert any rows that `predict` takes. The model's `variables` tell whether a Series is a row or a column."""
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, pd.Series):
@@ -229,7 +236,7 @@ def to_pandas(data: Any, variables: Collection[str] = ()) -> pd.DataFrame:
 
 
 def _refuse_uneven_rows(rows: Array | list[Any] | tuple[Any, ...]) -> None:
-    """pandas would pad the short ones with NaN."""
+    """Refuse rows of unequal length, since pandas would pad the short ones with NaN."""
     if isinstance(rows, np.ndarray):
         is_even = rows.ndim in (1, 2)
     else:
@@ -240,7 +247,7 @@ def _refuse_uneven_rows(rows: Array | list[Any] | tuple[Any, ...]) -> None:
 
 
 def _as_frame(name: str, column: Any) -> pd.DataFrame:
-    """A vector as one column, and a matrix as several, with the rows numbered from 0."""
+    """Return a vector as one column, or a matrix as several, with the rows numbered from 0."""
     if len(getattr(column, "shape", ())) == 2:
         matrix = to_pandas(column).reset_index(drop=True)
         endings = range(1, matrix.shape[1] + 1) if isinstance(matrix.columns, pd.RangeIndex) else matrix.columns
@@ -251,7 +258,7 @@ def _as_frame(name: str, column: Any) -> pd.DataFrame:
 
 
 def row_vector(columns: Columns, vector: Any, name: str) -> Value:
-    """A vector that the user passed beside the table, checked to line up with its rows."""
+    """Convert a vector that the user passed beside the table, and check that it lines up with the table's rows."""
     try:
         value = to_value(vector)
     except DataError as error:

@@ -40,12 +40,12 @@ SEVERAL_ZONES = "several zones"
 
 
 def time_unit(kind: str, zone: Any) -> str | None:
-    """What adding 1 to a time adds, or None if this kind is not a time. Periods of "2M" count single months."""
+    """Name what adding 1 to a time adds, or return None if this is no time. Periods of "2M" count single months."""
     return PERIOD_UNITS[zone.lstrip("0123456789").partition("-")[0]] if kind == "period" else UNITS.get(kind)
 
 
 def time_index(values: Array, kind: str, zone: Any, nanoseconds: Array | None = None) -> pd.Index:
-    """A DatetimeIndex, PeriodIndex or TimedeltaIndex, with NaT for NA. A fraction of a period is in that period."""
+    """Return times as a pandas index, with NaT for NA. A fraction of a period is in that period."""
     counts = np.floor(values) if kind == "period" else np.round(values * (86400e6 if kind == "date" else 1e6))
     known = np.abs(counts) < 2.0**63
     whole = np.full(counts.shape, NOT_A_TIME)
@@ -59,7 +59,7 @@ def time_index(values: Array, kind: str, zone: Any, nanoseconds: Array | None = 
 
 
 def wall_clock(values: Array, kind: str, zone: Any) -> pd.DatetimeIndex:
-    """What a clock and a calendar in the times' own zone would show. A period gives its start."""
+    """Return what a clock and a calendar in the times' own zone would show. A period gives its start."""
     if str(zone) == SEVERAL_ZONES:
         raise DataError(
             "These datetimes are in several zones, so they have no one calendar. Put them in one, with "

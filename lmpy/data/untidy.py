@@ -1,9 +1,10 @@
-"""Noticing text that is probably something else, which R would fit with a coefficient for each value.
+"""Noticing an untidy table: text that is probably something else, and a file that was misread.
 
-Numbers stored as text are an error. Dates, marks for a missing value and two spellings of one label could be
-meant as they stand, so they get a warning. Writing factor(x) says that they are, and nothing is checked.
+R would fit such text with a coefficient for each value. Here, numbers stored as text are an error. Dates, marks for a
+missing value and two spellings of one label could be meant as they stand, so they get a warning. Writing factor(x)
+says that they are, and nothing is checked.
 
-Signs, in the names of a table's columns, that its file was read with the wrong separator or header row.
+A wrong separator or header row shows in the names of the columns, and is reported when a column cannot be found.
 """
 
 import re
@@ -45,11 +46,12 @@ MOST_CODES = 20
 
 
 def _unreadable(labels: Sequence[str]) -> list[str]:
+    """Return the labels that cannot be read as numbers."""
     return [label for label in labels if parse_number(label) != parse_number(label)]
 
 
 def _numbers_in_disguise(labels: Sequence[str], values: Sequence[str]) -> list[str]:
-    """Some labels that show that these are numbers. `values` are those that do not mark a gap."""
+    """Return some labels that show that these are numbers, if they are. `values` are those that mark no gap."""
     numbers = [label for label in values if NUMBER.fullmatch(label)]
     if not numbers or 2 * len(numbers) < len(values):
         return []
@@ -60,17 +62,18 @@ def _numbers_in_disguise(labels: Sequence[str], values: Sequence[str]) -> list[s
 
 
 def _most(pattern: re.Pattern[str], labels: Sequence[str]) -> list[str]:
-    """The labels that match, if at least half do."""
+    """Return the labels that match the pattern, if at least half do."""
     found = [label for label in labels if pattern.fullmatch(label)]
     return found if 2 * len(found) >= len(labels) else []
 
 
 def _marks(labels: Sequence[str], keys: Sequence[str]) -> list[str]:
-    """The labels that stand for a missing value. If "+" is a label too, then "-" is a category."""
+    """Return the labels that stand for a missing value. If "+" is a label too, then "-" is a category."""
     return [label for label, key in zip(labels, keys) if key in NOT_AVAILABLE and not (key == "-" and "+" in keys)]
 
 
 def _check_numbers_and_dates(labels: Sequence[str], values: Sequence[str], name: str) -> None:
+    """Refuse numbers that are stored as text, and warn of dates, long codes and amounts with a unit."""
     as_categories = f"If these are categories, write factor({name})."
     if dates := _most(DATE, values):
         warn(
@@ -112,17 +115,23 @@ def check_text(factor: Factor, name: str) -> None:
             f"If it is a category, write factor({name})."
         )
     if len(set(keys)) < len(keys):
-        spellings: dict[str, list[str]] = {}
-        for label, key in zip(labels, keys):
-            spellings.setdefault(key, []).append(label)
-        alike = [" and ".join(map(repr, group[:4])) for group in spellings.values() if len(group) > 1]
-        warn(
-            f"{name} has labels that are almost the same, and each is fitted as a level: {'; '.join(alike[:3])}. "
-            f"If they mean the same, spell them alike, as with .replace or .str.lower(). If not, write factor({name})."
-        )
+        _warn_of_spellings(labels, keys, name)
+
+
+def _warn_of_spellings(labels: Sequence[str], keys: Sequence[str], name: str) -> None:
+    """Warn of the labels that share a key, and so are probably spellings of one."""
+    spellings: dict[str, list[str]] = {}
+    for label, key in zip(labels, keys):
+        spellings.setdefault(key, []).append(label)
+    alike = [" and ".join(map(repr, group[:4])) for group in spellings.values() if len(group) > 1]
+    warn(
+        f"{name} has labels that are almost the same, and each is fitted as a level: {'; '.join(alike[:3])}. "
+        f"If they mean the same, spell them alike, as with .replace or .str.lower(). If not, write factor({name})."
+    )
 
 
 def refuse_text_response(factor: Factor, name: str) -> DataError:
+    """Return the error for a response that is text or categories."""
     labels = factor.levels[:5000]
     return DataError(
         f"The response {name} must be numbers, but it has text or categories such as "
@@ -136,7 +145,7 @@ UNNAMED = re.compile(r"Unnamed: \d+|__UNNAMED__\d+|_duplicated_\d+|")
 
 
 def misread_hint(absent: str, names: Sequence[str]) -> str:
-    """Why a table may lack the column `absent`, or nothing if its names look sound."""
+    """Say why a table may lack the column `absent`, or nothing if its names look sound."""
     for name in names:
         for separator in ";\t|," if len(names) == 1 else ";\t|":
             parts = [part.strip("\"' ") for part in name.split(separator)]

@@ -8,8 +8,6 @@ string.
 >>> cylinders = as_factor(number([6, 4, float("nan"), 6]))
 >>> cylinders.levels, cylinders.codes.tolist()
 (('4', '6'), [1, 0, -1, 1])
-
-Joining values end to end: the chunks of one column, or the arguments of c().
 """
 
 from collections.abc import Iterable, Sequence
@@ -65,6 +63,7 @@ class Numbers:
         return self.values.shape[1] if self.values.ndim == 2 else 1
 
     def missing(self) -> Array:
+        """Return a mask of the rows that have any NA."""
         return np.isnan(self.values) if self.values.ndim == 1 else np.asarray(np.isnan(self.values).any(axis=1))
 
     def take(self, rows: Array | slice) -> "Numbers":
@@ -80,7 +79,7 @@ class Numbers:
             return np.round(np.nan_to_num(values * 1e6, posinf=0, neginf=0)).astype(np.int64).astype(object) * 1000
         if self.kind == "integer":
             return np.array(list(map(int, values.tolist())), object)
-        return np.array([Decimal(repr(each)) for each in values.tolist()], object)
+        return np.array([Decimal(repr(value)) for value in values.tolist()], object)
 
     def to_list(self) -> list[float | Decimal]:
         """Return the values as floats, but as a Decimal wherever a float would lose digits."""
@@ -107,6 +106,7 @@ class Numbers:
         return time_index(self.values.ravel(), self.kind, self.zone, self.exact)
 
     def to_pandas(self) -> Any:
+        """Return the values in the form that a column of a pandas table takes."""
         if self.kind == "logical":
             return pd.array(self.values, "boolean") if self.missing().any() else self.values.astype(bool)
         if self.values.ndim == 1 and time_unit(self.kind, self.zone):
@@ -152,7 +152,7 @@ class Factor:
         return np.append(by_level, missing)[self.codes]
 
     def places_in(self, levels: Sequence[str]) -> Array:
-        """Where each of this factor's levels stands in `levels`, or -1."""
+        """Return where each of this factor's levels stands in `levels`, or -1."""
         place = {level: i for i, level in enumerate(levels)}
         places = [place.get(level, -1) for level in self.levels]
         if self.order == "numeric" and -1 in places:  # R spells the integer 100000 and the number 1e+05.
@@ -166,13 +166,13 @@ class Factor:
         return np.array(places, np.intp)
 
     def with_levels(self, levels: Sequence[str]) -> "Factor":
-        """The same values under other levels. One that is not among them becomes NA."""
+        """Return the same values under other levels. A value that is not among them becomes NA."""
         if tuple(levels) == self.levels:
             return self
         return replace(self, codes=self.spread(self.places_in(levels), -1), levels=tuple(levels))
 
     def present(self) -> Array:
-        """Which levels occur."""
+        """Return a mask of the levels that occur."""
         seen = np.zeros(len(self.levels) + 1, bool)
         seen[self.codes] = True
         return seen[:-1]
@@ -188,7 +188,7 @@ class Factor:
         return self.with_levels(self.sorted_levels)
 
     def conformed(self, levels: Sequence[str], name: str) -> "Factor":
-        """As `with_levels`, but a value that is not among them is an error."""
+        """Return the same values under other levels, and refuse a value that is not among them."""
         if tuple(levels) == self.levels:
             return self
         unseen = np.flatnonzero((self.places_in(levels) < 0) & self.present())
@@ -216,14 +216,14 @@ def logical(values: Array, missing: Array | None = None) -> Numbers:
 
 
 def from_labels(codes: Array, labels: Iterable[str], order: str, **traits: bool) -> Factor:
-    """A factor from labels that may repeat, which makes them one level."""
+    """Make a factor from codes into labels. Labels that repeat become one level."""
     labels = tuple(labels)
     factor = Factor(codes, labels, order, **traits)  # type: ignore[arg-type]
     return factor if len(set(labels)) == len(labels) else factor.with_levels(tuple(dict.fromkeys(labels)))
 
 
 def from_text(codes: Array, texts: Iterable[str], order: str, **traits: bool) -> Factor:
-    """A factor from a column's distinct strings. Those that look the same are one level, and a blank is NA."""
+    """Make a factor from a column's distinct strings. Those that look the same are one level, and a blank is NA."""
     texts = tuple(texts)
     trim = str.strip if "".join(texts).isascii() else trimmed  # The same, and quicker for many identifiers.
     factor = from_labels(codes, map(trim, texts), order, **traits)
@@ -231,16 +231,18 @@ def from_text(codes: Array, texts: Iterable[str], order: str, **traits: bool) ->
 
 
 def as_labels(value: Value) -> Factor:
-    """Values that name a column's levels, with any text trimmed as the column's was."""
+    """Return values that name a column's levels as a factor, with any text trimmed as the column's was."""
     factor = as_factor(value)
     return from_labels(factor.codes, map(trimmed, factor.levels), "dictionary", text=True) if factor.text else factor
 
 
 def strings(texts: Sequence[str]) -> Factor:
+    """Return some strings as a column of text."""
     return from_labels(np.arange(len(texts)), texts, "dictionary", text=True)
 
 
 def parse_number(text: str) -> float:
+    """Read text as a number, or return NaN if it is not one."""
     try:
         return np.nan if "_" in text else float(text)
     except ValueError:
@@ -254,7 +256,7 @@ def parse_exactly(text: str) -> tuple[float, Decimal]:
 
 
 def describe(value: Value) -> str:
-    """The kind of a value, in words for an error. Two values with the same description are interchangeable."""
+    """Name the kind of a value, in words for an error. Two values with the same description are interchangeable."""
     if isinstance(value, Factor):
         return "text or categories"
     if value.width != 1:
@@ -267,6 +269,7 @@ def describe(value: Value) -> str:
 
 
 def as_numbers(value: Value | None) -> Numbers:
+    """Return the value itself, after refusing text, categories and NULL."""
     if isinstance(value, Numbers):
         return value
     if value is None:
@@ -278,6 +281,7 @@ def as_numbers(value: Value | None) -> Numbers:
 
 
 def as_vector(value: Value | None) -> Array:
+    """Return the one column of numbers in a value, and refuse any other value."""
     matrix = as_numbers(value).matrix
     if matrix.shape[1] != 1:
         raise DataError("This needs one column, not a matrix. Choose one, as in X[, 1].")
@@ -285,7 +289,7 @@ def as_vector(value: Value | None) -> Array:
 
 
 def as_factor(value: Value) -> Factor:
-    """Categories for any vector, with numbers in their own order."""
+    """Return any vector as categories, with numbers in their own order."""
     if isinstance(value, Factor):
         return value
     values = as_vector(value)
@@ -301,7 +305,7 @@ def as_factor(value: Value) -> Factor:
 
 
 def _merged_levels(factors: Sequence[Factor]) -> tuple[tuple[str, ...], str]:
-    """Levels for factors that came from different rows of one column, and the kind of their order."""
+    """Return levels for factors that came from different rows of one column, and the kind of their order."""
     longest = max(factors, key=lambda factor: len(factor.levels))
     levels = tuple(dict.fromkeys(level for factor in factors for level in factor.levels))
     if longest.order == "dictionary" or all(np.all(np.diff([-1, *f.places_in(longest.levels)]) > 0) for f in factors):
@@ -314,23 +318,30 @@ def _merged_levels(factors: Sequence[Factor]) -> tuple[tuple[str, ...], str]:
 
 
 def concatenate(values: Sequence[Value]) -> Value:
-    """One value after another. As in R, numbers among text become text."""
+    """Join values end to end: the chunks of a column, or the arguments of c(). Numbers among text become text."""
     numbers = [value for value in values if isinstance(value, Numbers)]
-    if len(numbers) == len(values):
-        known = [value for value in numbers if not value.missing().all()] or numbers
-        kinds = {value.kind for value in known}
-        if "period" in kinds and len(found := dict.fromkeys(map(describe, known))) > 1:
-            raise DataError(f"This mixes {' with '.join(found)}. Give them one type.")
-        joined = np.concatenate([value.values for value in numbers]) if numbers else np.empty(0)
-        exact = None
-        if any(value.exact is not None for value in known) and (len(kinds) == 1 or kinds <= set(PLAIN_NUMBERS)):
-            exact = np.concatenate([value.exact_values() for value in numbers])
-        return replace(known[0], values=joined, exact=exact) if len(kinds) == 1 else Numbers(joined, exact=exact)
+    return _joined_numbers(numbers) if len(numbers) == len(values) else _joined_factors(values)
+
+
+def _joined_numbers(numbers: Sequence[Numbers]) -> Numbers:
+    """Join numbers, which keep their kind if all have the same. A part that is all NA has no say."""
+    known = [value for value in numbers if not value.missing().all()] or numbers
+    kinds = {value.kind for value in known}
+    if "period" in kinds and len(found := dict.fromkeys(map(describe, known))) > 1:
+        raise DataError(f"This mixes {' with '.join(found)}. Give them one type.")
+    joined = np.concatenate([value.values for value in numbers]) if numbers else np.empty(0)
+    exact = None
+    if any(value.exact is not None for value in known) and (len(kinds) == 1 or kinds <= set(PLAIN_NUMBERS)):
+        exact = np.concatenate([value.exact_values() for value in numbers])
+    return replace(known[0], values=joined, exact=exact) if len(kinds) == 1 else Numbers(joined, exact=exact)
+
+
+def _joined_factors(values: Sequence[Value]) -> Factor:
+    """Join values of which some are factors, under levels that cover them all."""
     factors = [as_factor(value) for value in values]
-    known_factors = [value for value in values if isinstance(value, Factor)]
-    if any(factor.text for factor in known_factors):
+    known = [value for value in values if isinstance(value, Factor)]
+    if any(factor.text for factor in known):
         factors = [replace(factor, order="dictionary", ordered=False) for factor in factors]
     levels, order = _merged_levels([factor for factor in factors if factor.levels] or factors)
     codes = np.concatenate([factor.with_levels(levels).codes for factor in factors])
-    text = all(factor.text for factor in known_factors)
-    return Factor(codes, levels, order, all(factor.ordered for factor in known_factors), text)
+    return Factor(codes, levels, order, all(factor.ordered for factor in known), all(factor.text for factor in known))
