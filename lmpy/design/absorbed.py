@@ -40,7 +40,7 @@ class AbsorbedFactor:
 
     @classmethod
     def of(cls, name: str, variables: Sequence[Value]) -> tuple["AbsorbedFactor", Array]:
-        """The factor of some variables that have no gaps, and each row's level from 0."""
+        """Return the factor of some variables that have no gaps, and each row's level from 0."""
         for variable in variables:
             if isinstance(variable, Numbers) and variable.width != 1:
                 raise DataError(f"{name} is {describe(variable)}, so it cannot be absorbed. Put it before the |.")
@@ -58,18 +58,18 @@ class AbsorbedFactor:
 
     @property
     def levels(self) -> pd.Index:
-        """In the order of the codes, as values of the column's own type. A combination gives a MultiIndex."""
+        """The levels in the order of their codes, in the column's own type. A combination gives a MultiIndex."""
         parts = list(map(_as_index, self.values))
         return parts[0].rename(self.name) if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
 
     @property
     def order(self) -> Array:
         """The codes in the order in which the levels would have dummies."""
-        keys = [each.sorted().codes if isinstance(each, Factor) else _numbers(each) for each in self.values]
+        keys = [value.sorted().codes if isinstance(value, Factor) else _numbers(value) for value in self.values]
         return np.lexsort(keys[::-1])
 
     def codes_of(self, variables: Sequence[Value]) -> Array:
-        """The level of each of some other rows, or -1 where it is missing or was not seen."""
+        """Return the level of each of some other rows, or -1 where it is missing or was not seen."""
         if len(variables) == 1:
             return _places(self.name, self.values[0], variables[0])
         coded = list(map(_distinct, self.values))
@@ -78,8 +78,14 @@ class AbsorbedFactor:
 
 
 def absorbed_variables(terms: Terms, values: Mapping[str, Value]) -> dict[str, list[Value]]:
-    """Each absorbed term's name, with its variables from among the evaluated `values`."""
+    """Return each absorbed term's name, with its variables from among the evaluated `values`."""
     return {":".join(map(label, term)): [values[grouping(node).text] for node in term] for term in terms.absorbed}
+
+
+def absorbed_factors(terms: Terms, values: Mapping[str, Value]) -> tuple[tuple[AbsorbedFactor, ...], tuple[Array, ...]]:
+    """Return the factors after the bar, which may be none, and for each of them the level of every row."""
+    coded = [AbsorbedFactor.of(name, variables) for name, variables in absorbed_variables(terms, values).items()]
+    return tuple(factor for factor, _ in coded), tuple(codes for _, codes in coded)
 
 
 def warn_of_instruments(terms: Terms, factors: Sequence[AbsorbedFactor], covariates: Collection[str]) -> None:
@@ -102,7 +108,7 @@ def warn_of_instruments(terms: Terms, factors: Sequence[AbsorbedFactor], covaria
 
 
 def _renumbered(keys: Array, span: int) -> tuple[Array, Array]:
-    """Whole numbers below `span` as codes with no gaps, and the number that each code stands for."""
+    """Turn whole numbers below `span` into codes with no gaps. Also return the number that each code stands for."""
     if span > 4 * len(keys):  # Hashing is slower than a table of all the numbers, unless that is mostly empty.
         return pd.factorize(keys)
     seen = np.zeros(span, bool)
@@ -112,18 +118,19 @@ def _renumbered(keys: Array, span: int) -> tuple[Array, Array]:
 
 
 def _numbers(value: Numbers) -> Array:
+    """Return a column's exact values if it has them, or else its floats."""
     return value.matrix[:, 0] if value.exact is None else value.exact
 
 
 def _is_whole(value: Numbers) -> bool:
-    """Whether every value is a whole number that a float holds exactly."""
+    """Say whether every value is a whole number that a float holds exactly."""
     x = value.values
     is_short = max(np.fmax.reduce(x, None, initial=0.0), -np.fmin.reduce(x, None, initial=0.0)) < 2.0**53
     return is_short and (value.kind == "integer" or not np.any(np.floor(x) < x))
 
 
 def _distinct(value: Value) -> tuple[Array, Value]:
-    """A code for each row, and the value that each code stands for."""
+    """Return a code for each row, and the value that each code stands for."""
     if isinstance(value, Factor):
         codes, used = _renumbered(value.codes.astype(np.intp, copy=False), len(value.levels))
         return codes, replace(value, codes=used, contrast=None)
@@ -141,7 +148,7 @@ def _distinct(value: Value) -> tuple[Array, Value]:
 
 
 def _places(name: str, distinct: Value, new: Value) -> Array:
-    """Where each of the `new` values is among the `distinct` ones, or -1."""
+    """Return where each of the `new` values is among the `distinct` ones, or -1."""
     if new.missing().all():
         return np.full(len(new), -1)
     if isinstance(distinct, Numbers) and isinstance(new, Numbers):
@@ -156,6 +163,7 @@ def _places(name: str, distinct: Value, new: Value) -> Array:
 
 
 def _as_index(value: Value) -> pd.Index:
+    """Return values as a pandas index of the type that their column had."""
     if isinstance(value, Factor):
         return labels(value.levels)[value.codes]
     x = _numbers(value)

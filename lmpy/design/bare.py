@@ -22,6 +22,7 @@ from lmpy.formula.terms import Terms
 
 
 def as_matrix(x: Value) -> Numbers:
+    """Return X itself, after refusing one that is not numbers."""
     if not isinstance(x, Numbers):
         raise DataError("X must be numbers. To code factors, use lm or model_matrix.")
     if x.kind == "period":
@@ -30,12 +31,12 @@ def as_matrix(x: Value) -> Numbers:
 
 
 def column_of_ones(x: Array) -> int | None:
-    """The place of the first one, if there is any."""
+    """Return the place of the first column of ones, if there is any."""
     return next((int(j) for j in np.flatnonzero(x[:1] == 1) if np.all(x[:, j] == 1)), None)
 
 
 def bare_problem(X: Any, y: Any) -> tuple[Terms, Columns, tuple[MatrixColumn, ...]]:
-    """The terms, their variables, and what became of each column of X."""
+    """Return the terms for X and y, their variables, and what became of each column of X."""
     given = Table({"X": X, "y": y}).read(["X", "y"])
     x = as_matrix(given.values["X"])
     ones = column_of_ones(x.matrix)
@@ -51,30 +52,37 @@ def bare_problem(X: Any, y: Any) -> tuple[Terms, Columns, tuple[MatrixColumn, ..
     response, *predictors = map(name_node, values)
     variables: dict[str, Node] = {node.text: node for node in predictors}
     text = "y ~ " + " + ".join(["0" if ones is None else "1", *variables])
-    terms = Terms(text, response, variables, tuple((each,) for each in variables), (), ones is not None)
+    terms = Terms(text, response, variables, tuple((variable,) for variable in variables), (), ones is not None)
     return terms, Columns(values, given.size, given.index), tuple(matrix_columns)
 
 
 def bare_rows(design: Design, X: Any) -> Any:
-    """New rows of X as a table of variables. For a refit they may leave out the columns that it does not use."""
+    """Return new rows of X as a table of variables. For a refit they may leave out the columns that it does not use."""
     if isinstance(X, Mapping):
         return X
     if is_row(X, design.templates):
         X = to_pandas(X, design.templates)
     x = as_matrix(to_value(X))
-    whole = design.specification.matrix_columns
+    original = design.specification.matrix_columns
     needed = {name for node in design.terms.predictors.values() for name in names_in(node)}
-    used = tuple(each for each in whole if (each.variable in needed if each.variable else design.terms.intercept))
-    if used != whole and x.names and needed <= {each.variable for each in used if each.name in x.names}:
-        columns = Table(X).read(each.name for each in used)
-        named = {each.variable: columns.values[each.name] for each in used if each.variable}
+    used = tuple(
+        column for column in original if (column.variable in needed if column.variable else design.terms.intercept)
+    )
+    if used != original and x.names and needed <= {column.variable for column in used if column.name in x.names}:
+        columns = Table(X).read(column.name for column in used)
+        named = {column.variable: columns.values[column.name] for column in used if column.variable}
         return pd.DataFrame({name: as_matrix(value).values for name, value in named.items()}, columns.labels())
+    return _by_position(X, x, used if x.width == len(used) else original)
 
-    layout = used if x.width == len(used) else whole
-    names = tuple(each.name for each in layout)
-    ones = [j for j, each in enumerate(layout) if each.variable is None]
+
+def _by_position(X: Any, x: Numbers, layout: tuple[MatrixColumn, ...]) -> pd.DataFrame:
+    """Return the variables of a matrix that must have exactly these columns, in this order."""
+    names = tuple(column.name for column in layout)
+    ones = [j for j, column in enumerate(layout) if column.variable is None]
     if x.width != len(names) or (x.names and x.names != names) or np.any(x.matrix[:, ones] != 1):
         intercept = f", of which {names[ones[0]]!r} is all ones" if ones else ""
         raise DataError(f"The new rows must be a matrix with the {len(names)} columns {first_few(names)}{intercept}.")
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-    return pd.DataFrame(np.delete(x.matrix, ones, axis=1), index, [each.variable for each in layout if each.variable])
+    return pd.DataFrame(
+        np.delete(x.matrix, ones, axis=1), index, [column.variable for column in layout if column.variable]
+    )

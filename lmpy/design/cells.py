@@ -19,7 +19,7 @@ from lmpy.common.blas import Array
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """For each column, the position of each cell's level, or -1 if it is missing."""
+    """A list of cells. For each column, `codes` has the position of each cell's level, or -1 if it is missing."""
 
     codes: dict[str, Array]
     size: int
@@ -31,7 +31,7 @@ class Cells:
         return Cells({name: self.codes[name] for name in names}, self.size)
 
     def groups(self) -> Array:
-        """A number for each cell, from 0 in order of appearance, which equal cells share."""
+        """Number the cells from 0 in order of appearance, so that equal cells share a number."""
         key = np.zeros(self.size, np.int64)
         span = 1
         if self.size <= 1 or not self.codes:
@@ -47,35 +47,35 @@ class Cells:
         return pd.factorize(key)[0]
 
     def distinct(self) -> tuple["Cells", Array]:
-        """Each cell once, and where each of the original cells is among those."""
+        """Return each cell once, and where each of the original cells is among those."""
         groups = self.groups()
         if self.size <= 1:
             return self, groups
         return self.take(first_rows(groups)), groups
 
     def stacked(self, other: "Cells") -> "Cells":
-        """These cells and then the others, in the columns that both have."""
+        """Return these cells and then the others, in the columns that both have."""
         shared = (name for name in self.codes if name in other.codes)
         return Cells({name: np.append(self.codes[name], other.codes[name]) for name in shared}, self.size + other.size)
 
     def matches(self, other: "Cells") -> tuple[Array, Array]:
-        """The positions, here and in `other`, of every pair of cells that agree in the columns that both have."""
+        """Return the positions, here and in `other`, of every pair of cells that agree in the columns of both."""
         if self.codes.keys().isdisjoint(other.codes):
             return np.divmod(np.arange(self.size * other.size), other.size)
-        own, others = np.split(self.stacked(other).groups(), [self.size])
+        these, others = np.split(self.stacked(other).groups(), [self.size])
         order = np.argsort(others, kind="stable")
-        start, stop = (np.searchsorted(others[order], own, side) for side in ("left", "right"))
+        start, stop = (np.searchsorted(others[order], these, side) for side in ("left", "right"))
         left = np.repeat(np.arange(self.size), stop - start)
         return left, order[start[left] + np.arange(len(left)) - np.searchsorted(left, left)]
 
     def join(self, other: "Cells") -> tuple["Cells", Array, Array]:
-        """A cell for each of those pairs, with the columns of both, and the pairs' positions."""
+        """Return a cell for each pair that `matches` finds, with the columns of both, and the pairs' positions."""
         left, right = self.matches(other)
         return Cells(self.take(left).codes | other.take(right).codes, len(left)), left, right
 
 
 def first_rows(groups: Array) -> Array:
-    """Where each group first occurs, for groups that are numbered in order of appearance."""
+    """Return where each group first occurs, for groups that are numbered in order of appearance."""
     return np.searchsorted(np.maximum.accumulate(groups), np.arange(groups.max(initial=-1) + 1))
 
 
@@ -89,6 +89,7 @@ class CellCounts:
 
     @classmethod
     def of(cls, levels: dict[str, tuple[str, ...]], rows: Cells, weights: Array | None) -> "CellCounts":
+        """Add up the weights of the rows in each cell."""
         if not rows.codes:  # All the rows are in one cell.
             return cls(levels, Cells({}, 1), np.array([rows.size if weights is None else weights.sum()], float))
         groups = rows.groups()
@@ -96,13 +97,13 @@ class CellCounts:
         return cls(levels, rows.take(first_rows(groups)[totals > 0]), totals[totals > 0])
 
     def merge(self, other: "CellCounts", names: Sequence[str]) -> "CellCounts":
-        """The counts of both sets of rows, by these columns alone."""
+        """Return the counts of both sets of rows, by the named columns alone."""
         levels = {name: tuple(dict.fromkeys(self.levels[name] + other.levels[name])) for name in names}
         codes = {name: other.codes_in(name, levels[name]) for name in names}
         both = self.cells.stacked(Cells(codes, other.cells.size))
         return CellCounts.of(levels, both, np.append(self.weights, other.weights))
 
     def codes_in(self, name: str, levels: Sequence[str]) -> Array:
-        """The position of each cell's level among `levels`, or -1."""
+        """Return the position among `levels` of each cell's level in the named column, or -1."""
         place = {level: i for i, level in enumerate(levels)}
         return np.array([*(place.get(level, -1) for level in self.levels[name]), -1], np.int32)[self.cells.codes[name]]

@@ -52,6 +52,7 @@ class ColumnSummary:
         return np.array(self.total) / (self.count or math.nan)
 
     def merge(self, other: "ColumnSummary") -> "ColumnSummary":
+        """Return the summary of both sets of rows. A column with too many levels in all becomes continuous."""
         total = tuple(a + b for a, b in zip(self.total, other.total))
         count = self.count + other.count
         low, high = min(self.low, other.low), max(self.high, other.high)
@@ -65,7 +66,7 @@ class ColumnSummary:
         return replace(continuous, levels=levels, numbers=tuple(numbers[level] for level in levels if numbers))
 
     def values(self, template: Value) -> Value:
-        """The levels in order, or else the mean, as a column like the one fitted."""
+        """Return the levels in order, or else the mean, as a column like the one fitted."""
         if isinstance(template, Factor):
             known = dict.fromkeys(self.levels or ())
             levels = tuple(dict.fromkeys([*(level for level in template.levels if level in known), *known]))
@@ -93,6 +94,7 @@ class DataSummary:
 
     @classmethod
     def of(cls, design: Design, frame: ModelFrame) -> "DataSummary":
+        """Summarise the rows of a model frame."""
         columns = {}
         levels = {}
         codes = {}
@@ -111,24 +113,27 @@ class DataSummary:
         return cls(columns, counts, 0.0 if offset is None else float(as_vector(offset).sum()), frame.size)
 
     def bounded(self) -> "DataSummary":
-        """Without the counts if there are too many, so that the size does not grow with the rows."""
+        """Drop the counts if there are too many, so that the size does not grow with the rows."""
         too_many = self.counts and self.counts.cells.size * len(self.counts.levels) > MAX_CELL_VALUES
         return replace(self, counts=None) if too_many else self
 
     def without_levels(self, names: Collection[str]) -> "DataSummary":
-        """With the labels of these columns withheld."""
-        withheld = {name: ColumnSummary(None, 0) for name, own in self.columns.items() if name in names and own.levels}
+        """Return the summary with the labels of the named columns withheld."""
+        withheld = {
+            name: ColumnSummary(None, 0) for name in self.columns if name in names and self.columns[name].levels
+        }
         if not withheld:
             return self
         if counts := self.counts:
-            levels = {name: own for name, own in counts.levels.items() if name not in names}
+            levels = {name: labels for name, labels in counts.levels.items() if name not in names}
             counts = CellCounts.of(levels, counts.cells.only(levels), counts.weights)
         return replace(self, columns=self.columns | withheld, counts=counts)
 
     def merge(self, other: "DataSummary") -> "DataSummary":
+        """Return the summary of both sets of rows."""
         if not (self.rows and other.rows):
             return self if self.rows else other
-        columns = {name: own.merge(other.columns[name]) for name, own in self.columns.items()}
+        columns = {name: column.merge(other.columns[name]) for name, column in self.columns.items()}
         names = [name for name, column in columns.items() if column.levels is not None]
         counts = None
         if self.counts and other.counts and all(name in self.counts.levels for name in names):
@@ -136,14 +141,15 @@ class DataSummary:
         return DataSummary(columns, counts, self.offset + other.offset, self.rows + other.rows).bounded()
 
     def carried_over(self, old: Design, new: Design) -> "DataSummary":
-        """For a smaller model, without the rows. A number that plays another part may have to be given by `at`."""
+        """Adapt the summary to a smaller model, without the rows. A number in a new part may then need `at`."""
         before = source_columns(old)
         columns = {text: self.columns[text] for text in seasons(new)}
         for name, users in source_columns(new).items():
             columns[name] = known = self.columns[name]
             if isinstance(new.templates[name], Factor) or users == before[name]:
                 continue
-            old_factors, new_factors = ([t for t in texts if t in old.factors] for texts in (before[name], users))
+            old_factors = [text for text in before[name] if text in old.factors]
+            new_factors = [text for text in users if text in old.factors]
             if not new_factors:  # It is only a number: at its mean, unless it has just two values.
                 few = known.levels is not None and len(known.levels) <= 2
                 columns[name] = replace(known, most_levels=2, levels=known.levels if few else None)
@@ -153,7 +159,7 @@ class DataSummary:
 
 
 def source_columns(design: Design) -> dict[str, list[str]]:
-    """Each column of the data that the right side uses, with the variables that use it."""
+    """Return each column of the data that the right side uses, with the variables that use it."""
     users: dict[str, list[str]] = {}
     for node in (*design.terms.predictors.values(), *design.terms.offsets):
         for name in dict.fromkeys(names_in(node)):
@@ -163,19 +169,19 @@ def source_columns(design: Design) -> dict[str, list[str]]:
 
 
 def seasons(design: Design) -> dict[str, str]:
-    """The factors that are made from one column's calendar, such as month(t) or factor(year(t)), with that column."""
+    """Return the factors made from one column's calendar, such as month(t) or factor(year(t)), with that column."""
     found = {}
     for text in design.factors:
         node = design.terms.variables[text]
         columns = design.templates.keys() & names_in(node)
-        uses_calendar = any(isinstance(each, Call) and each.function in CALENDAR for each in walk(node))
+        uses_calendar = any(isinstance(part, Call) and part.function in CALENDAR for part in walk(node))
         if uses_calendar and len(columns) == 1 and text not in design.terms.groupings:
             found[text] = columns.pop()
     return found
 
 
 def _summarise(design: Design, frame: ModelFrame, name: str, users: list[str]) -> tuple[ColumnSummary, Factor | None]:
-    """A column's summary, and each row's level if it has levels. `users` are the variables that use it."""
+    """Return a column's summary, and each row's level if it has levels. `users` are the variables that use it."""
     column = frame.column(frame.columns.values[name])
     if isinstance(column, Factor):
         factor = column.without_unused()
@@ -195,6 +201,7 @@ def _summarise(design: Design, frame: ModelFrame, name: str, users: list[str]) -
 
 
 def _continuous(column: Numbers, most_levels: int) -> ColumnSummary:
+    """Summarise a column of numbers by its sum and its range, with no levels."""
     values = column.matrix
     total = column.matrix.sum(axis=0)
     if np.isnan(total).any():  # As under is.na(x).
@@ -206,7 +213,7 @@ def _continuous(column: Numbers, most_levels: int) -> ColumnSummary:
 
 
 def _with_few_values(summary: ColumnSummary, x: Array) -> tuple[ColumnSummary, Factor | None]:
-    """A level for each value, unless there are too many."""
+    """Give a column's summary a level for each value, unless there are too many. Also return each row's level."""
     start = x[: 8 * summary.most_levels]
     if len(set(start[~np.isnan(start)].tolist())) > summary.most_levels:
         return summary, None
@@ -226,7 +233,7 @@ def _with_few_values(summary: ColumnSummary, x: Array) -> tuple[ColumnSummary, F
 def _with_combined_levels(
     summary: ColumnSummary, column: Numbers, factors: list[Factor]
 ) -> tuple[ColumnSummary, Factor | None]:
-    """A level for each combination of the factors that the formula makes of a column."""
+    """Give a summary a level for each combination of the factors that the formula makes of its column."""
     known = np.flatnonzero(~column.missing())
     codes = np.full(len(column), -1)
     codes[known] = Cells({str(j): factor.codes[known] for j, factor in enumerate(factors)}, len(known)).groups()

@@ -81,23 +81,24 @@ class Design:
 
     def __post_init__(self) -> None:
         self.terms: Terms = self.specification.terms
-        self.factors = {text: each for text, each in self.variables.items() if isinstance(each, Categories)}
+        self.factors: dict[str, Categories] = {}
+        covariates = {}
+        for text, variable in self.variables.items():
+            if isinstance(variable, Categories):
+                self.factors[text] = variable
+            else:
+                covariates[text] = variable.suffixes
         self.codings = _codings(self.terms, self.factors)
         self.suffixes = [
-            [
-                coding[text].suffixes(each.levels)
-                if isinstance(each := self.variables[text], Categories)
-                else each.suffixes
-                for text in term
-            ]
+            [coding[text].suffixes(self.factors[text].levels) if text in coding else covariates[text] for text in term]
             for term, coding in zip(self.terms.terms, self.codings)
         ]
         self.widths = [prod(map(len, term)) for term in self.suffixes]
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the columns of X. Those of a bare matrix keep the names that they came with."""
-        given = {each.spelt: each.name for each in self.specification.matrix_columns}
+        """The names of the columns of X. Those of a bare matrix keep the names that they came with."""
+        given = {column.spelt: column.name for column in self.specification.matrix_columns}
         return tuple(given.get(name, name) for name in self._spelt) if given else self._spelt
 
     @cached_property
@@ -107,7 +108,7 @@ class Design:
     @property
     def order(self) -> Array | slice:
         """The order in which results show the columns. A bare matrix's intercept is fitted first, but may not be."""
-        place = {each.spelt: j for j, each in enumerate(self.specification.matrix_columns)}
+        place = {column.spelt: j for j, column in enumerate(self.specification.matrix_columns)}
         if not place:
             return slice(None)
         # Of the columns that a refit adds, an intercept goes before those of X, and any other after them.
@@ -116,9 +117,9 @@ class Design:
 
     @cached_property
     def _spelt(self) -> tuple[str, ...]:
-        """R's names, which join each variable to the ending for its level or column."""
+        """R's names for the columns, which join each variable to the ending for its level or column."""
         names = ["(Intercept)"] if self.terms.intercept else []
-        if all(each is ONE_COLUMN for each in self.variables.values()):
+        if all(variable is ONE_COLUMN for variable in self.variables.values()):
             return (*names, *self.terms.labels)
         for term, suffixes in zip(self.terms.terms, self.suffixes):
             columns = [term[0] + suffix for suffix in suffixes[0]]
@@ -129,14 +130,15 @@ class Design:
 
     @cached_property
     def assign(self) -> Array:
-        """For each column of X, the number of its term from 1. The intercept's is 0."""
+        """The number, from 1, of the term of each column of X. The intercept's is 0."""
         return np.repeat(np.arange(len(self.widths) + 1), [int(self.terms.intercept), *self.widths])
 
     def columns_of(self, term: int) -> Array:
+        """Return the positions in X of the columns of a term, where terms count from 0."""
         return np.flatnonzero(self.assign == term + 1)
 
     def encode(self, values: Mapping[str, Value], only: Iterable[str] | None = None) -> dict[str, Array]:
-        """Each predictor as a matrix, or as codes into the design's own levels."""
+        """Return each predictor as a matrix, or as codes into the design's own levels."""
         encoded = {}
         for text in self.variables if only is None else only:
             value = values[text]
@@ -150,6 +152,7 @@ class Design:
         return encoded
 
     def product(self, term: int, encoded: Mapping[str, Array]) -> Product:
+        """Return the coded variables whose product, row by row, is a term's columns."""
         coding = self.codings[term]
         if not coding:
             return [*map(encoded.__getitem__, self.terms.terms[term])]
@@ -159,23 +162,24 @@ class Design:
         ]
 
     def products(self, encoded: Mapping[str, Array]) -> list[Product]:
-        """The intercept and the terms, ready for a `LazyMatrix`."""
+        """Return the intercept and the terms, ready for a `LazyMatrix`."""
         products = [self.product(term, encoded) for term in range(len(self.codings))]
         return [(), *products] if self.terms.intercept else products
 
     def without_predictors(self) -> "Design":
-        """For reading new rows that need only some other expressions."""
+        """Return the design with no terms, for reading new rows that need only some other expressions."""
         terms = replace(self.terms, terms=(), offsets=(), absorbed=())
         specification = replace(self.specification, terms=terms, row_options={})
         return replace(self, specification=specification, variables={}, absorbed=())
 
     def with_terms(self, terms: Terms) -> "Design":
-        """A design for other terms in the same variables."""
+        """Return a design for other terms in the same variables."""
         variables = {text: self.variables[text] for text in terms.predictors}
         return replace(self, specification=replace(self.specification, terms=terms), variables=variables)
 
 
 def _codings(terms: Terms, factors: dict[str, Categories]) -> list[dict[str, Contrast]]:
+    """Choose for each factor in each term between its contrasts and a column for every level."""
     if not factors:
         return [{}] * len(terms.terms)
     codings = []
@@ -191,11 +195,12 @@ def _codings(terms: Terms, factors: dict[str, Categories]) -> list[dict[str, Con
 
 
 def crossed(parts: list[tuple[str, ...]]) -> list[str]:
-    """Names for every combination, with the first part varying fastest."""
+    """Return names for every combination of the parts, with the first part varying fastest."""
     return [":".join(reversed(combination)) for combination in product(*reversed(parts))]
 
 
 def factor_of(value: Value) -> Factor:
+    """Return a value as a factor. A logical has both its levels, even if only one occurs."""
     if isinstance(value, Numbers) and value.kind == "logical":
         return Factor(np.nan_to_num(value.values, nan=-1).astype(np.int8), LOGICAL_LEVELS)
     return as_factor(value)

@@ -5,7 +5,6 @@ subset is taken; then the rows with a missing value are dropped.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +23,8 @@ from lmpy.formula.syntax import Node, label
 
 @dataclass(slots=True)
 class ModelFrame:
-    """
+    """The variables of a model on the rows that it is fitted to, and which rows of the data those are.
+
     Attributes
     ----------
     columns : what was read from the data, on all its rows.
@@ -48,6 +48,7 @@ class ModelFrame:
 
     @property
     def dropped(self) -> int:
+        """The number of rows that the subset chose, but that had a missing value."""
         return 0 if self.complete is None else len(self.complete) - self.size
 
     @property
@@ -66,12 +67,18 @@ class ModelFrame:
         return self.response.matrix if self.offset is None else self.response.matrix - self.offset[:, None]
 
     def column(self, value: Value) -> Value:
-        """The fitted rows of something that has all the data's."""
+        """Return the fitted rows of a value that has all the data's rows."""
         return value if self.kept is None else value.take(self.kept)
 
 
+def model_frame(specification: Specification, columns: Columns, scope: Scope) -> ModelFrame:
+    """Evaluate the variables, and keep the rows that the fit will use."""
+    values, subset = evaluate_all(specification, scope)
+    return select_rows(specification, columns, values, subset, required=scope.stage is Stage.ALL)
+
+
 def evaluate_all(specification: Specification, scope: Scope) -> tuple[dict[str, Value], Value | None]:
-    """Every variable on every row, and the subset. In a survey, those that are pending are left out."""
+    """Evaluate every variable, and the subset, on every row. In a survey, those that are pending are left out."""
     nodes: dict[str, Node] = {node.text: node for node in specification.terms.nodes}
     nodes |= {f"({option})": node for option, node in specification.row_options.items()}
     values = {}
@@ -84,6 +91,7 @@ def evaluate_all(specification: Specification, scope: Scope) -> tuple[dict[str, 
 
 
 def _subset(node: Node, scope: Scope) -> Value:
+    """Evaluate the subset, which must be a condition or row numbers."""
     value, varies = scope.evaluate(node)
     is_condition = isinstance(value, Numbers) and value.kind == "logical"
     if not isinstance(value, Numbers) or (varies and not is_condition and node.text != "`(subset)`"):
@@ -93,78 +101,92 @@ def _subset(node: Node, scope: Scope) -> Value:
     return value
 
 
-def model_frame(specification: Specification, columns: Columns, scope: Scope) -> ModelFrame:
-    return select_rows(specification, columns, *evaluate_all(specification, scope), scope.stage is Stage.ALL)
-
-
 def select_rows(
     specification: Specification, columns: Columns, values: dict[str, Value], subset: Value | None, required: bool
 ) -> ModelFrame:
     """Apply the subset and drop the incomplete rows. If some are `required`, it is an error to have none left."""
-    gaps = {}
     suspect = [key for key, value in values.items() if not (columns.is_known_finite(value) or _is_clean(value))]
-    if columns.incomplete is not None:
-        gaps["a variable of the earlier fit"] = columns.incomplete
-    gaps |= {key: values[key].missing() for key in suspect}
+    chosen, undecided = _chosen_rows(subset, columns.size)
+    gaps = _gaps(columns, {key: values[key] for key in suspect}, chosen, undecided)
+    complete = _complete_rows(gaps, specification.na_action)
+    kept = _kept_rows(chosen, complete)
 
-    chosen = None
-    if subset is not None:
-        try:
-            chosen = positions(subset, columns.size)
-        except DataError as error:
-            raise DataError(f"The subset cannot be used. {error}") from None
-        unknown = chosen < 0  # As in R, a row whose condition is NA counts as dropped, not as left out.
-        if unknown.any():
-            if not (isinstance(subset, Numbers) and subset.kind == "logical"):
-                raise DataError("The row numbers in subset cannot be missing.")
-            chosen = np.flatnonzero(np.broadcast_to(subset.values != 0, columns.size))
-        gaps = {key: missing[chosen] for key, missing in gaps.items()} | {"the subset": unknown}
-
-    gaps = {key: missing for key, missing in gaps.items() if missing.any()}
-    if gaps and specification.na_action == "fail":
-        raise DataError(f"Values are missing: {list_gaps(gaps)}. Drop those rows, as lm does with na_action='omit'.")
-    complete = ~np.any(list(gaps.values()), axis=0) if gaps else None
-    kept = chosen if complete is None else np.flatnonzero(complete) if chosen is None else chosen[complete]
     if kept is not None:
         values = {key: value.take(kept) for key, value in values.items()}
     for key in suspect:
         refuse_infinite(values[key], key)
 
-    terms = specification.terms
-    offsets = [_vector(values, key) for key in (*(n.text for n in terms.offsets), "(offset)") if key in values]
     frame = ModelFrame(
         columns,
         values,
-        columns.size if kept is None else len(kept),
-        kept,
-        chosen,
-        complete,
-        _response(values[terms.response.text], terms.response)
-        if terms.response and terms.response.text in values
-        else None,
-        _weights(specification, values),
-        np.sum(offsets, axis=0) if offsets else None,
+        size=columns.size if kept is None else len(kept),
+        kept=kept,
+        chosen=chosen,
+        complete=complete,
+        offset=_offset(specification, values),
+        response=_response(specification, values),
+        weights=_weights(specification, values),
     )
     if required and not frame.size:
-        raise no_rows(columns.size, gaps)
+        raise _no_rows(columns.size, gaps)
     return frame
 
 
 def _is_clean(value: Value) -> bool:
+    """Say whether a value has no NA and no infinity, which is quicker than finding them."""
     return all_finite(value.values) if isinstance(value, Numbers) else not np.count_nonzero(value.codes < 0)
 
 
-def list_gaps(gaps: dict[str, Any]) -> str:
-    return ", ".join(f"{key} in {count(int(np.sum(missing)), 'row')}" for key, missing in list(gaps.items())[:10])
+def _chosen_rows(subset: Value | None, size: int) -> tuple[Array | None, Array | None]:
+    """Return the positions that the subset chooses, and a mask of those among them whose condition is NA.
+
+    As in R, such a row counts as dropped, and not as left out.
+    """
+    if subset is None:
+        return None, None
+    try:
+        chosen = positions(subset, size)
+    except DataError as error:
+        raise DataError(f"The subset cannot be used. {error}") from None
+    undecided = chosen < 0
+    if undecided.any():
+        if not (isinstance(subset, Numbers) and subset.kind == "logical"):
+            raise DataError("The row numbers in subset cannot be missing.")
+        chosen = np.flatnonzero(np.broadcast_to(subset.values != 0, size))
+    return chosen, undecided
 
 
-def no_rows(size: int, gaps: dict[str, Any]) -> DataError:
-    if gaps:
-        return DataError(f"No rows are left to fit, because values are missing: {list_gaps(gaps)}.")
-    return DataError(f"No rows are left to fit: {'the subset chooses none' if size else 'the data have none'}.")
+def _gaps(
+    columns: Columns, values: dict[str, Value], chosen: Array | None, undecided: Array | None
+) -> dict[str, Array]:
+    """Name each thing that is missing in some of the chosen rows, with a mask of those rows."""
+    gaps = {} if columns.incomplete is None else {"a variable of the earlier fit": columns.incomplete}
+    gaps |= {key: value.missing() for key, value in values.items()}
+    if chosen is not None:
+        gaps = {key: missing[chosen] for key, missing in gaps.items()}
+    if undecided is not None:
+        gaps["the subset"] = undecided
+    return {key: missing for key, missing in gaps.items() if missing.any()}
+
+
+def _complete_rows(gaps: dict[str, Array], na_action: str) -> Array | None:
+    """Return a mask of the chosen rows that have no gap, or None if none has one."""
+    if not gaps:
+        return None
+    if na_action == "fail":
+        raise DataError(f"Values are missing: {_list_gaps(gaps)}. Drop those rows, as lm does with na_action='omit'.")
+    return np.asarray(~np.any(list(gaps.values()), axis=0))
+
+
+def _kept_rows(chosen: Array | None, complete: Array | None) -> Array | None:
+    """Return the positions in the data of the rows that are both chosen and complete, or None for all."""
+    if complete is None:
+        return chosen
+    return np.flatnonzero(complete) if chosen is None else chosen[complete]
 
 
 def refuse_infinite(value: Value, name: str) -> None:
+    """Refuse a variable that is infinite in any row."""
     if isinstance(value, Numbers) and (rows := int(np.isinf(value.matrix).any(axis=1).sum())):
         cause = "the log of zero, " if "log" in name else ""
         raise DataError(
@@ -173,7 +195,19 @@ def refuse_infinite(value: Value, name: str) -> None:
         )
 
 
-def _response(value: Value, node: Node) -> Numbers:
+def _offset(specification: Specification, values: dict[str, Value]) -> Array | None:
+    """Return the sum of the formula's offsets and the option offset=, if there are any."""
+    keys = [*(node.text for node in specification.terms.offsets), "(offset)"]
+    offsets = [_vector(values, key) for key in keys if key in values]
+    return np.sum(offsets, axis=0) if offsets else None
+
+
+def _response(specification: Specification, values: dict[str, Value]) -> Numbers | None:
+    """Return the response, which must be numbers. It is None if the formula has none, or if it is pending."""
+    node = specification.terms.response
+    if node is None or node.text not in values:
+        return None
+    value = values[node.text]
     if isinstance(value, Factor):
         if len(value):
             raise refuse_text_response(value, label(node))
@@ -182,17 +216,18 @@ def _response(value: Value, node: Node) -> Numbers:
 
 
 def _vector(values: dict[str, Value], key: str) -> Array:
+    """Return a variable or an option that must be one column of numbers."""
     value = values[key]
     if not len(value):
         return np.empty(0)
     if isinstance(value, Factor) or value.width != 1:
-        raise DataError(
-            f"{key.strip('()') if key[0] == '(' else key} must be one column of numbers, not {describe(value)}."
-        )
+        name = key.strip("()") if key[0] == "(" else key
+        raise DataError(f"{name} must be one column of numbers, not {describe(value)}.")
     return value.matrix[:, 0]
 
 
 def _weights(specification: Specification, values: dict[str, Value]) -> Array | None:
+    """Return the prior weights, if there are any, after refusing negative ones."""
     if "(weights)" not in values:
         return None
     weights = _vector(values, "(weights)")
@@ -200,3 +235,25 @@ def _weights(specification: Specification, values: dict[str, Value]) -> Array | 
         source = "" if specification.is_array("weights") else f" ({specification.row_options['weights'].text})"
         raise DataError(f"The weights{source} are negative in {count(negative, 'row')}. A weight must be zero or more.")
     return weights
+
+
+def _vector(values: dict[str, Value], key: str) -> Array:
+    """Return a variable or an option that must be one column of numbers."""
+    value = values[key]
+    if not len(value):
+        return np.empty(0)
+    if isinstance(value, Factor) or value.width != 1:
+        name = key.strip("()") if key[0] == "(" else key
+        raise DataError(f"{name} must be one column of numbers, not {describe(value)}.")
+    return value.matrix[:, 0]
+
+
+def _list_gaps(gaps: dict[str, Array]) -> str:
+    return ", ".join(f"{key} in {count(int(np.sum(missing)), 'row')}" for key, missing in list(gaps.items())[:10])
+
+
+def _no_rows(size: int, gaps: dict[str, Array]) -> DataError:
+    """Return the error that says why no row is left of the `size` in the data."""
+    if gaps:
+        return DataError(f"No rows are left to fit, because values are missing: {_list_gaps(gaps)}.")
+    return DataError(f"No rows are left to fit: {'the subset chooses none' if size else 'the data have none'}.")

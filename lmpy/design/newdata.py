@@ -25,8 +25,9 @@ LABELLING = frozenset({"factor", "as.factor", "ordered", "as.ordered", "C"})
 
 
 def refuse_other_kind(name: str, value: Value, before: Value) -> None:
+    """Refuse a column that holds another kind of value than it did before."""
     if describe(value) != describe(before):
-        shown = [level for each in (value, before) if isinstance(each, Factor) for level in each.levels]
+        shown = [level for column in (value, before) if isinstance(column, Factor) for level in column.levels]
         odd = [level for level in shown if np.isnan(parse_number(level))] or shown
         raise DataError(
             f"The column {name!r} held {describe(before)}, but now holds {describe(value)}. "
@@ -63,16 +64,19 @@ def conform(name: str, value: Value, template: Value) -> Value:
 
 
 def _is_only_absorbed(design: Design, name: str) -> bool:
-    users = [node for node in (*design.terms.nodes, *offset_nodes(design)) if name in names_in(node)]
-    return len(users) == 1 and isinstance(users[0], Name) and users[0].text in design.terms.groupings
+    """Say whether a column's only use is to stand by itself after the bar."""
+    if not any(isinstance(node, Name) and node.name == name for node in design.terms.groupings.values()):
+        return False
+    return sum(name in names_in(node) for node in (*design.terms.nodes, *offset_nodes(design))) == 1
 
 
 def _must_conform(design: Design, name: str, value: Value) -> bool:
-    """All fitted columns must, but for numbers used only as in factor(name), where 4 and "4" are one level."""
-    if design.absorbed and _is_only_absorbed(design, name):
+    """Say whether a new column must have the kind that it had in the fit."""
+    if _is_only_absorbed(design, name):
         return False  # Its levels are matched by label, and one that was not seen is no error.
     if not (isinstance(value, Factor) and isinstance(design.templates.get(name), Numbers)):
         return name in design.templates
+    # Text may stand for numbers that are used only as in factor(name), where 4 and "4" are one level.
     users = [node for node in nodes_to_predict(design) if name in names_in(node)]
     return not users or not all(
         isinstance(node, Call) and node.function in LABELLING and label(node.children[0]) == name for node in users
@@ -80,7 +84,7 @@ def _must_conform(design: Design, name: str, value: Value) -> bool:
 
 
 def scope_for(design: Design, columns: Columns, known: Iterable[str]) -> Scope:
-    """A scope in which these columns are evaluated with what the fit learned."""
+    """Return a scope in which these columns are evaluated with what the fit learned."""
     values = {
         name: conform(name, value, design.templates[name]) if _must_conform(design, name, value) else value
         for name, value in columns.values.items()
@@ -116,16 +120,7 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
             "The offset was given as an array, so it has no values for new rows. "
             "Make it a column, and write offset(name) in the formula."
         )
-    if specification.matrix_columns:
-        data = bare_rows(design, data)
-    elif isinstance(data, pd.Series) or is_instance(data, "polars", "Series"):
-        data = to_pandas(data, design.templates)
-        if not any(str(name) in design.templates for name in data.columns):
-            raise DataError(
-                "A Series must be named for a variable, as table['x'] is, or be one row, as table.iloc[0] is. "
-                f"The fit's variables are {first_few(design.templates)}."
-            )
-    table = Table(data)
+    table = _new_table(design, data)
     names = [name for node in nodes_to_predict(design) for name in names_in(node)]
     # A name that was a constant in the fit stays one, and a column never falls back to a constant.
     wanted = [name for name in names if name in design.templates] + [n for node in extra for n in names_in(node)]
@@ -137,8 +132,22 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
     return evaluate_new(design, columns, scope_for(design, columns, table.names))
 
 
+def _new_table(design: Design, data: Any) -> Table:
+    """Return new rows as a table, though they may have come as a bare matrix or a Series."""
+    if design.specification.matrix_columns:
+        return Table(bare_rows(design, data))
+    if isinstance(data, pd.Series) or is_instance(data, "polars", "Series"):
+        data = to_pandas(data, design.templates)
+        if not any(str(name) in design.templates for name in data.columns):
+            raise DataError(
+                "A Series must be named for a variable, as table['x'] is, or be one row, as table.iloc[0] is. "
+                f"The fit's variables are {first_few(design.templates)}."
+            )
+    return Table(data)
+
+
 def new_response(design: Design, data: Any) -> Array | None:
-    """The response on new rows, if they hold all that it is made from."""
+    """Return the response on new rows, or None unless they hold all that it is made from."""
     node = design.terms.response
     table = Table(to_pandas(data, design.templates))
     names = [name for name in names_in(node) if name in design.templates] if node else []
@@ -148,15 +157,18 @@ def new_response(design: Design, data: Any) -> Array | None:
 
 
 def offset_nodes(design: Design) -> list[Node]:
+    """Return the expressions of the formula's offsets, and of the option offset=."""
     option = design.specification.row_options.get("offset")
     return [*design.terms.offsets, *([option] if option else [])]
 
 
 def nodes_to_predict(design: Design) -> list[Node]:
+    """Return every expression that a prediction needs: the predictors, the offsets and the absorbed variables."""
     return [*design.terms.predictors.values(), *offset_nodes(design), *design.terms.groupings.values()]
 
 
 def evaluate_new(design: Design, columns: Columns, scope: Scope) -> NewRows:
+    """Evaluate and encode the predictors, offsets and absorbed factors on new columns."""
     values = {text: scope.variable(node) for text, node in design.terms.predictors.items()}
     offsets = [scope.variable(node) for node in offset_nodes(design)]
     missing = np.zeros(columns.size, bool)
@@ -170,6 +182,8 @@ def evaluate_new(design: Design, columns: Columns, scope: Scope) -> NewRows:
     codes = [factor.codes_of(variables[factor.name]) for factor in design.absorbed]
     encoded = design.encode(values)
     if missing.any():
-        encoded = {text: np.where(missing.reshape(-1, *[1] * (a.ndim - 1)), 0, a) for text, a in encoded.items()}
+        encoded = {
+            text: np.where(missing.reshape(-1, *[1] * (array.ndim - 1)), 0, array) for text, array in encoded.items()
+        }
     offset = np.sum([as_vector(value) for value in offsets], axis=0) if offsets else None
     return NewRows(columns, scope, encoded, offset, missing, codes)

@@ -66,6 +66,7 @@ class Snapshot:
 
     @classmethod
     def of(cls, data: Any, env: Env, fitted: Columns) -> "Snapshot":
+        """Take the snapshot of a fit's table, given the fit's own copy of the columns that it used."""
         if isinstance(data, Variables):
             return cls(copies=dict(fitted.values), env=dict(env or {}), from_caller=True)
         return cls(*_snapshot(data, fitted.values), dict(fitted.values), dict(env or {}))
@@ -75,7 +76,7 @@ class Snapshot:
 
 
 def _snapshot(data: Any, copied: Mapping[str, Value]) -> tuple[Any, bool]:
-    """The table as it stands, and whether that shares memory with it."""
+    """Return the table as it stands, and whether that shares memory with the user's."""
     if isinstance(data, pd.DataFrame):
         if len(data.columns) == len(copied.keys() - ARRAY_OPTIONS) and not any(data.index.names):
             return None, False  # There is nothing else to reach.
@@ -83,7 +84,10 @@ def _snapshot(data: Any, copied: Mapping[str, Value]) -> tuple[Any, bool]:
         return data.copy(deep=deep), not deep
     if isinstance(data, dict):
         others = {name: column for name, column in data.items() if name not in copied}
-        if sum(each.size if hasattr(each, "ndim") else length_hint(each) for each in others.values()) > CHEAP_TO_COPY:
+        if (
+            sum(column.size if hasattr(column, "ndim") else length_hint(column) for column in others.values())
+            > CHEAP_TO_COPY
+        ):
             return dict(data), True
         return {**data, **{name: _copy_of(column) for name, column in others.items()}}, False
     return data.clone() if is_instance(data, "polars", "DataFrame") else data, True
@@ -96,13 +100,14 @@ def _copy_of(column: Any) -> Any:
 
 
 def is_same(a: Value, b: Value | None) -> bool:
+    """Say whether two columns hold the same values."""
     if isinstance(a, Factor) and isinstance(b, Factor):
         return np.array_equal(a.codes, b.with_levels(a.levels).codes)
     return isinstance(a, Numbers) and isinstance(b, Numbers) and np.array_equal(a.values, b.values, equal_nan=True)
 
 
 def _is_replaced(name: str, kept: Value, variables: Mapping[str, object]) -> bool:
-    """Whether the name holds other values that could take the place of those `kept`."""
+    """Say whether the name holds other values that could take the place of those `kept`."""
     try:
         read = read_variable(name, variables)
     except LmpyError:
@@ -119,11 +124,11 @@ class FittedTable(Variables):
         self._advice = advice
         self._rest = None if snapshot.data is None else Table(snapshot.data)
         known = snapshot.copies | columns.values
-        self._own = {name: value for name, value in known.items() if name not in ARRAY_OPTIONS}
+        self._copies = {name: value for name, value in known.items() if name not in ARRAY_OPTIONS}
         self.searches_caller = snapshot.from_caller
         self._gathered = False
         others = self._rest.names + self._rest.levels if self._rest else ()
-        Table.__init__(self, dict.fromkeys([*others, *self._own]))
+        Table.__init__(self, dict.fromkeys([*others, *self._copies]))
 
     def __contains__(self, name: str) -> bool:
         if self.searches_caller and not self._gathered:  # A name by itself, as in cluster="firm".
@@ -131,20 +136,21 @@ class FittedTable(Variables):
         return super().__contains__(name)
 
     def gather(self, nodes: Sequence[Node], env: Mapping[str, Any]) -> dict[str, object]:
+        """Copy the caller's columns that the nodes name and the fit lacks, and return the constants."""
         variables = with_callers(env)
         fitted = self._columns
-        names = dict.fromkeys(name for node in nodes for name in names_in(node) if name not in self._own)
+        names = dict.fromkeys(name for node in nodes for name in names_in(node) if name not in self._copies)
         found, constants = find(nodes, variables, names, fitted.size)
         if found:
             added = side_by_side({"the fit": Columns({}, fitted.size, fitted.index), **found})
             self._refuse_changed(variables, list(found))
-            self._own |= added.copied().values
-        Table.__init__(self, dict.fromkeys(self._own))
+            self._copies |= added.copied().values
+        Table.__init__(self, dict.fromkeys(self._copies))
         self._gathered = True
         return constants
 
     def _refuse_changed(self, variables: Mapping[str, object], added: list[str]) -> None:
-        """If the fitted variables have been sorted or drawn again, a new one belongs with those, and not the fit's."""
+        """Refuse to add a variable if the fitted ones have been sorted or drawn again, since it belongs with those."""
         for name, value in self._columns.values.items():
             if _is_replaced(name, value, variables):
                 raise DataError(
@@ -165,11 +171,13 @@ class FittedTable(Variables):
         if isinstance(changes.get("cluster"), str):
             typed.append(changes["cluster"])
         # A constant that is a `Value` is an earlier fit's copy, and not something that the user put in `env`.
-        env = changes.get("env") or {k: v for k, v in self._snapshot.env.items() if not isinstance(v, Value)}
+        env = changes.get("env") or {
+            name: value for name, value in self._snapshot.env.items() if not isinstance(value, Value)
+        }
         variables = with_callers(env)
         for name in typed:
-            if name in self._own:
-                redefined = _is_replaced(name, self._own[name], variables)
+            if name in self._copies:
+                redefined = _is_replaced(name, self._copies[name], variables)
             else:
                 kept = None if "env" in changes or not is_data(variables.get(name)) else constants.get(name)
                 redefined = isinstance(kept, Value) and not is_same(kept, capture(variables, [name])[name])
@@ -180,6 +188,7 @@ class FittedTable(Variables):
                 )
 
     def hint(self, name: str) -> str:
+        """Say why the fit cannot reach a column. Where it has no table to search, that is raised as the error."""
         if self.searches_caller:
             raise DataError(why_not_found(name, with_callers(self._snapshot.env)).removesuffix(OR_PASS_DATA))
         if self._rest is None:
@@ -187,18 +196,20 @@ class FittedTable(Variables):
         return f"{did_you_mean(name, self.names)} The fit does not see columns that were added later. {self._advice}"
 
     def read(self, names: Iterable[str]) -> Columns:
+        """Return the named columns, copying from the snapshot any that the fit has not used yet."""
         wanted = [name for name in names if name in self]
-        if unread := [name for name in wanted if name not in self._own]:
+        if unread := [name for name in wanted if name not in self._copies]:
             copies = self._read_others(unread).copied().values
-            self._own |= copies
+            self._copies |= copies
             self._snapshot.copies |= copies
-        return Columns({name: self._own[name] for name in wanted}, self._columns.size, self._columns.index)
+        return Columns({name: self._copies[name] for name in wanted}, self._columns.size, self._columns.index)
 
     def check_rows(self) -> None:
         """Refuse a table whose rows are not the fitted ones."""
         self._read_others([name for name in self._columns.values if name not in ARRAY_OPTIONS])
 
     def _read_others(self, names: list[str]) -> Columns:
+        """Read columns from the snapshot, after checking that its rows are still the fitted ones."""
         assert self._rest is not None
         columns = self._columns
         others = self._rest.read(names)

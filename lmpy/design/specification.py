@@ -1,6 +1,6 @@
 """What the user asked for, checked and parsed, before any row is looked at."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -49,8 +49,11 @@ class Contrasts:
 
     @property
     def text(self) -> str:
-        """For the printed call. It is empty for the default."""
-        given = {name: f'"contr.{c.name}"' if c.custom is None else "<matrix>" for name, c in self.by_name.items()}
+        """The option as the printed call shows it, which is empty for the default."""
+        given = {
+            name: f'"contr.{contrast.name}"' if contrast.custom is None else "<matrix>"
+            for name, contrast in self.by_name.items()
+        }
         if given:
             return f"list({', '.join(f'{name} = {text}' for name, text in given.items())})"
         pair = self.unordered.name, self.ordered.name
@@ -58,6 +61,7 @@ class Contrasts:
 
     @classmethod
     def of(cls, option: Any) -> "Contrasts":
+        """Read the option contrasts=: one name, a pair for unordered and ordered factors, or a dict by factor."""
         if option is None or isinstance(option, Contrasts):
             return option or DEFAULT_CONTRASTS
         unordered = "treatment"
@@ -76,6 +80,7 @@ DEFAULT_CONTRASTS = Contrasts(named_contrast("treatment"), named_contrast("poly"
 
 
 def _contrast(given: Any) -> Contrast:
+    """Read one factor's contrast, which is a name or a matrix."""
     if isinstance(given, str):
         return named_contrast(given)
     value = to_value(given)
@@ -95,6 +100,7 @@ class MatrixColumn(NamedTuple):
 
     @property
     def spelt(self) -> str:
+        """The column's name as the design spells it."""
         return spell_name(self.variable) if self.variable else "(Intercept)"
 
 
@@ -118,6 +124,7 @@ class Specification:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names that the formula and the row options use."""
         extra = (name for node in self.row_options.values() for name in names_in(node))
         return tuple(dict.fromkeys((*self.terms.names, *extra))) if self.row_options else self.terms.names
 
@@ -132,11 +139,13 @@ class Specification:
         return bool(self.ways) or not is_classical(self.vcov)
 
     def is_array(self, option: str) -> bool:
+        """Say whether a row option was given as an array, rather than as an expression."""
         node = self.row_options.get(option)
         return isinstance(node, Name) and node.name == f"({option})"
 
 
 def terms_for(formula: str, data: Any) -> tuple[Terms, Table]:
+    """Open the data as a table, and expand the formula into terms. A dot stands for the table's other columns."""
     table = data if isinstance(data, Variables) else Table(data)
     try:
         if not has_dot(formula):
@@ -147,6 +156,11 @@ def terms_for(formula: str, data: Any) -> tuple[Terms, Table]:
         raise
     if table is data:
         raise FormulaError("A dot stands for the other columns of a table. Pass one as data=, or name the variables.")
+    return _expand_dot(formula, table), table
+
+
+def _expand_dot(formula: str, table: Table) -> Terms:
+    """Expand a formula that has a dot, and warn if the dot takes in a column that had no heading."""
     columns = tuple(name for name in dict.fromkeys(table.names) if not name.startswith(STORED_INDEX))
     terms = expand(formula, columns)
     blank = [name_node(name) for name in columns if name[:1] in "U_" and UNNAMED.fullmatch(name)]
@@ -157,11 +171,103 @@ def terms_for(formula: str, data: Any) -> tuple[Terms, Table]:
             f"read the file with index_col=0 or write . - {unnamed[0]}. If the header is not the first row, "
             "read it with header=. If it is a predictor, give it a name."
         )
-    return terms, table
+    return terms
+
+
+def specify(
+    terms: Terms,
+    table: Table,
+    row_options: Mapping[str, Any],
+    contrasts: Any,
+    na_action: str,
+    env: Mapping[str, Any] | None,
+    vcov: VcovOption = None,
+) -> Specification:
+    """Parse and check the options that go with a formula, and capture the constants that they all name."""
+    refuse_strata(terms)
+    options = _parse_row_options(row_options, vcov)
+    _refuse_reserved(terms, options)
+    refuse_named_positions(options.get("subset"), table, env)
+
+    nodes = (*terms.nodes, *options.values())
+    env = _with_callers_constants(env, (*nodes, *terms.subtracted), table)
+    constants = {} if env is None else _from_env(nodes, table, env)
+
+    specification = Specification(
+        terms, options, _read_na_action(na_action), Contrasts.of(contrasts), constants, read_vcov(vcov)
+    )
+    if specification.ways:
+        refuse_clusters(specification.vcov)
+    _check_names(specification, nodes, table, env or {})
+    return specification
+
+
+def _parse_row_options(row_options: Mapping[str, Any], vcov: VcovOption) -> dict[str, Node]:
+    """Return an expression for each option that has a value for each row. That of an array is only its name."""
+    options = {
+        option: parse(given) if isinstance(given, str) else name_node(f"({option})")
+        for option, given in row_options.items()
+        if given is not None
+    }
+    if isinstance(vcov, NeweyWest):
+        options |= {option: name_node(given) for option, given in vcov.columns.items() if isinstance(given, str)}
+    return options
+
+
+def _refuse_reserved(terms: Terms, options: Mapping[str, Node]) -> None:
+    """Refuse a column with a name such as "(weights)", under which an array is kept, unless it is that option."""
+    others = [node for option, node in options.items() if not (isinstance(node, Name) and node.name == f"({option})")]
+    for name in (*terms.names, *(name for node in others for name in names_in(node))):
+        if name in ARRAY_OPTIONS:
+            raise FormulaError(
+                f"The name {name!r} is kept for the option {name[1:-1].split()[0]}=, as in model_frame(). "
+                f"Rename that column or drop it, or write . - {spell_name(name)} to leave it out of a dot."
+            )
+
+
+def _with_callers_constants(
+    env: Mapping[str, Any] | None, nodes: Sequence[Node], table: Table
+) -> Mapping[str, Any] | None:
+    """Where there is no data, fill the table from the caller's variables, and add the caller's constants to `env`."""
+    if isinstance(table, Variables) and table.searches_caller:
+        return {**(env or {}), **table.gather(nodes, env or {})}
+    return env
+
+
+def _from_env(nodes: Iterable[Node], table: Table, env: Mapping[str, Any]) -> dict[str, Any]:
+    """Capture what the nodes name in `env`. A Series with a value for each row must have the table's index."""
+    parts = [part for node in nodes for part in walk(node)]
+    called = [part.function for part in parts if isinstance(part, Call) and callable(env.get(part.function))]
+    names = [part.name for part in parts if isinstance(part, Name)]
+    outside = [name for name in names if name not in table]
+    captured = capture(env, called + outside)
+    for name in outside:
+        may_have_index = isinstance(env.get(name), pd.Series | pd.DataFrame) or name not in env
+        vector = read_variable(name, env) if may_have_index else None
+        if vector is not None:
+            captured |= capture(vector.values, [name])
+            rows = table.read(names)
+            if vector.size == rows.size:
+                side_by_side({"The data": rows, name: vector})  # This refuses another index.
+    return captured
+
+
+def _read_na_action(na_action: object) -> str:
+    """Read the option na_action=, which may be spelt as in R, such as "na.omit"."""
+    return choose("na_action", na_action.removeprefix("na.") if isinstance(na_action, str) else na_action, NA_ACTIONS)
+
+
+def _check_names(specification: Specification, nodes: Iterable[Node], table: Table, env: Mapping[str, Any]) -> None:
+    """Refuse an absent name whose cause is known, such as a misread file. Evaluation refuses any other."""
+    constants = specification.env
+    if all(name in table or name in constants or name in ARRAY_OPTIONS for name in specification.names):
+        return
+    for node in absent_names(nodes, table, [*constants, *ARRAY_OPTIONS]):
+        _explain_absent(node, table, env)
 
 
 def absent_names(nodes: Iterable[Node], table: Table, env: Collection[str]) -> Iterator[Name]:
-    """The names that are neither columns nor constants. Inside an unknown function, that function is the mistake."""
+    """Yield the names that are neither columns nor constants. In an unknown function, that function is the mistake."""
     for node in nodes:
         if isinstance(node, Name):
             name = node.name
@@ -183,75 +289,13 @@ def _explain_absent(node: Name, table: Table, env: Mapping[str, Any]) -> None:
         raise no_such_column(node, table.names, advice)
 
 
-def _from_env(nodes: Iterable[Node], table: Table, env: Mapping[str, Any]) -> dict[str, Any]:
-    """What the nodes name in `env`. A Series with a value for each row must have the table's index."""
-    parts = [part for node in nodes for part in walk(node)]
-    called = [part.function for part in parts if isinstance(part, Call) and callable(env.get(part.function))]
-    names = [part.name for part in parts if isinstance(part, Name)]
-    outside = [name for name in names if name not in table]
-    captured = capture(env, called + outside)
-    for name in outside:
-        may_have_index = isinstance(env.get(name), pd.Series | pd.DataFrame) or name not in env
-        if may_have_index and (vector := read_variable(name, env)):
-            captured |= capture(vector.values, [name])
-            if vector.size == (rows := table.read(names)).size:
-                side_by_side({"The data": rows, name: vector})
-    return captured
-
-
-def _refuse_reserved(terms: Terms, options: Mapping[str, Node]) -> None:
-    """An array is kept under a name such as "(weights)", so a column of that name may only be that very option."""
-    others = [node for option, node in options.items() if not (isinstance(node, Name) and node.name == f"({option})")]
-    for name in (*terms.names, *(name for node in others for name in names_in(node))):
-        if name in ARRAY_OPTIONS:
-            raise FormulaError(
-                f"The name {name!r} is kept for the option {name[1:-1].split()[0]}=, as in model_frame(). "
-                f"Rename that column or drop it, or write . - {spell_name(name)} to leave it out of a dot."
-            )
-
-
-def specify(
-    terms: Terms,
-    table: Table,
-    row_options: Mapping[str, Any],
-    contrasts: Any,
-    na_action: str,
-    env: Mapping[str, Any] | None,
-    vcov: VcovOption = None,
-) -> Specification:
-    refuse_strata(terms)
-    nodes = {
-        option: parse(given) if isinstance(given, str) else name_node(f"({option})")
-        for option, given in row_options.items()
-        if given is not None
-    }
-    if isinstance(vcov, NeweyWest):
-        nodes |= {option: name_node(given) for option, given in vcov.columns.items() if isinstance(given, str)}
-    _refuse_reserved(terms, nodes)
-    refuse_named_positions(nodes.get("subset"), table, env)
-    everything = (*terms.nodes, *nodes.values())
-    if isinstance(table, Variables) and table.searches_caller:
-        constants = table.gather((*everything, *terms.subtracted), env or {})
-        env = {**(env or {}), **constants}
-    captured = {} if env is None else _from_env(everything, table, env)
-    action = choose("na_action", na_action.removeprefix("na.") if isinstance(na_action, str) else na_action, NA_ACTIONS)
-    specification = Specification(terms, nodes, action, Contrasts.of(contrasts), captured, read_vcov(vcov))
-    if vcov is not None and specification.ways:
-        refuse_clusters(specification.vcov)
-    for name in specification.names:
-        if name not in table and name not in captured and name not in ARRAY_OPTIONS:
-            for node in absent_names(everything, table, [*captured, *ARRAY_OPTIONS]):
-                _explain_absent(node, table, env or {})
-            break
-    return specification
-
-
 def read(specification: Specification, table: Table, row_options: Mapping[str, Any]) -> Columns:
-    """The columns that the specification names, with any options that were given as arrays."""
+    """Read the columns that the specification names, with any options that were given as arrays."""
     return with_arrays(table.read(specification.names), row_options)
 
 
 def with_arrays(columns: Columns, row_options: Mapping[str, Any]) -> Columns:
+    """Add to the columns each row option that was given as an array, under a name such as "(weights)"."""
     for option, given in row_options.items():
         if given is not None and not isinstance(given, str):
             value = _subset(columns, given) if option == "subset" else row_vector(columns, given, option)
@@ -260,7 +304,7 @@ def with_arrays(columns: Columns, row_options: Mapping[str, Any]) -> Columns:
 
 
 def _subset(columns: Columns, given: Any) -> Value:
-    """A mask; or positions from 0, which become R's places from 1."""
+    """Read a subset that is an array: a mask, or positions from 0, which become R's places from 1."""
     value = to_value(given)
     if value is given:  # Kept from an earlier fit.
         return value

@@ -18,6 +18,7 @@ import inspect
 import sys
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from numbers import Number
 from os.path import dirname, sep
 from types import FrameType
@@ -64,7 +65,13 @@ def callers_variables() -> Mapping[str, object]:
     return ChainMap(*scopes, {OUTER_HAS_RETURNED: None} if inner.co_flags & inspect.CO_NESTED else frame.f_globals)
 
 
+def with_callers(env: Mapping[str, Any]) -> Mapping[str, object]:
+    """Return the variables of `env`, and behind them those of the caller."""
+    return ChainMap(dict(env), callers_variables())  # type: ignore[arg-type]
+
+
 def is_table(value: object) -> bool:
+    """Say whether this is a table of pandas, polars or Arrow, or a mapping."""
     return (
         isinstance(value, pd.DataFrame | Mapping)
         or is_instance(value, "polars", "DataFrame")
@@ -73,7 +80,7 @@ def is_table(value: object) -> bool:
 
 
 def is_data(value: object) -> bool:
-    """Whether this is a number, a text, a vector or a matrix."""
+    """Say whether this is a number, a text, a vector or a matrix."""
     return (
         isinstance(value, SCALARS + VECTORS)
         or (is_table(value) and not isinstance(value, Mapping))
@@ -83,7 +90,7 @@ def is_data(value: object) -> bool:
 
 
 def table_column(name: str) -> TableColumn | None:
-    """The parts of a name such as d$y, which may have come as plain text, as in cluster="d$firm"."""
+    """Parse a name such as d$y, which may have come as plain text, as in cluster="d$firm". Any other gives None."""
     try:
         node = parse(name) if "$" in name or "[[" in name else None
     except FormulaError:
@@ -92,7 +99,7 @@ def table_column(name: str) -> TableColumn | None:
 
 
 def read_variable(name: str, variables: Mapping[str, object]) -> Columns | None:
-    """A vector or a matrix as a table of one column, or None if `name` gives neither."""
+    """Read a vector or a matrix as a table of one column, or return None if `name` gives neither."""
     value = variables.get(name)
     if is_data(value):
         is_scalar = isinstance(value, SCALARS) or (isinstance(value, np.ndarray) and not value.ndim)
@@ -127,7 +134,7 @@ def side_by_side(parts: Mapping[str, Columns]) -> Columns:
 def find(
     nodes: Sequence[Node], variables: Mapping[str, object], names: Iterable[str], rows: int | None = None
 ) -> tuple[dict[str, Columns], dict[str, object]]:
-    """The columns and the constants among the `names` in `nodes`. By default the response gives the number of rows."""
+    """Sort the `names` in `nodes` into columns and constants. By default the response gives the number of rows."""
     _refuse_single_brackets(nodes, variables)
     read = {name: read_variable(name, variables) for name in names}
     vectors = {name: part for name, part in read.items() if part is not None}
@@ -143,7 +150,8 @@ def find(
 
 
 def _refuse_single_brackets(nodes: Iterable[Node], variables: Mapping[str, object]) -> None:
-    for node in (part for each in nodes for part in walk(each)):
+    """Refuse d["y"] as a column of a table, and say how to write it."""
+    for node in chain.from_iterable(map(walk, nodes)):
         if isinstance(node, Call) and node.function == "[" and len(node.children) == 2:
             table, key = node.children
             if isinstance(key, Literal) and isinstance(key.value, str) and is_table(variables.get(table.text)):
@@ -151,7 +159,7 @@ def _refuse_single_brackets(nodes: Iterable[Node], variables: Mapping[str, objec
 
 
 def why_not_found(name: str, variables: Mapping[str, object]) -> str:
-    """Why a name is not among the variables that can be used."""
+    """Say why a name is not among the variables that can be used."""
     node = table_column(name)
     wanted = node.table if node else name
     if wanted in variables:
@@ -175,7 +183,7 @@ def why_not_found(name: str, variables: Mapping[str, object]) -> str:
 
 
 def stray_variable(name: str) -> str:
-    """For a name that a table lacks: what to do if the caller has such a variable."""
+    """Say what to do if the caller has a variable with a name that the table lacks."""
     node = table_column(name)
     variables = callers_variables()
     if node:
@@ -203,7 +211,9 @@ def refuse_named_positions(subset: Node | None, table: Table, env: Mapping[str, 
     name = subset.name
     variables = with_callers(env or {})
     vector = read_variable(name, variables)
-    value = vector.values[name] if vector else to_value(variables[name]) if is_data(variables.get(name)) else None
+    if vector is None and not is_data(variables.get(name)):
+        return
+    value = vector.values[name] if vector else to_value(variables[name])
     if isinstance(value, Numbers) and value.kind != "logical":
         given = f"{subset.table}[{subset.column!r}]" if isinstance(subset, TableColumn) else name
         raise subset.span.error(
@@ -230,7 +240,3 @@ class Variables(Table):
 
     def read(self, names: Iterable[str]) -> Columns:
         return side_by_side({name: self._found[name] for name in names if name in self._found})
-
-
-def with_callers(env: Mapping[str, Any]) -> Mapping[str, object]:
-    return ChainMap(dict(env), callers_variables())  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""The option `vcov=` as a fit keeps it, and which of its choices go with clusters."""
+"""The options `vcov=` and `cluster=` as a fit keeps them, and which of their choices go together."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from lmpy.typing import GivenMatrix, NeweyWest, VcovChoice
 
 
 def read_vcov(vcov: Any) -> VcovChoice:
-    """The option itself, or a copy if it is a matrix."""
+    """Return the option vcov= as a fit keeps it: a name as it is, and a matrix as a copy with its labels."""
     if vcov is None or isinstance(vcov, str | NeweyWest | GivenMatrix):
         return vcov  # type: ignore[return-value]
     try:
@@ -28,10 +28,12 @@ def read_vcov(vcov: Any) -> VcovChoice:
 
 
 def is_classical(vcov: object) -> bool:
+    """Say whether this choice of vcov= means σ²·(X'WX)⁻¹, where there are no clusters."""
     return vcov is None or (isinstance(vcov, str) and vcov == "iid")
 
 
 def takes_clusters(vcov: object) -> bool:
+    """Say whether this choice of vcov= has a clustered form."""
     return vcov is None or (isinstance(vcov, str) and vcov not in ("iid", "HC4"))
 
 
@@ -61,9 +63,9 @@ WAYS = ("cluster 1", "cluster 2", "cluster 3")
 
 
 def cluster_ways(cluster: Any) -> list[Any]:
-    """A column's name, or the labels, for each way of clustering."""
+    """Return a column's name, or the labels, for each way of clustering."""
     if isinstance(cluster, list | tuple):
-        is_labels = not all(hasattr(each, "__len__") for each in cluster)
+        is_labels = not all(hasattr(item, "__len__") for item in cluster)
         is_labels |= len(cluster) > len(WAYS) and isinstance(cluster[0], str)
         ways = [cluster] if is_labels else list(cluster)
     elif isinstance(cluster, np.ndarray) and cluster.ndim == 2:
@@ -85,6 +87,6 @@ def cluster_ways(cluster: Any) -> list[Any]:
 
 
 def cluster_options(cluster: Any) -> dict[str, Any]:
-    """For a fit's own clusters, which are read, copied and checked for gaps as its weights are."""
+    """Return a fit's clusters as row options, so that they are read, copied and checked for gaps as weights are."""
     ways = [] if cluster is None else cluster_ways(cluster)
     return {option: spell_name(way) if isinstance(way, str) else way for option, way in zip(WAYS, ways)}
