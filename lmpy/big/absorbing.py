@@ -20,7 +20,7 @@ import pandas as pd
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
 from lmpy.data.values import Factor, Numbers, concatenate
-from lmpy.design.absorbed import AbsorbedFactor, absorbed_variables
+from lmpy.design.absorbed import AbsorbedFactor, absorbed_factors
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.least_squares import problem
@@ -48,43 +48,45 @@ class AbsorbedChunks:
 
     @classmethod
     def of(cls, design: Design, frame: ModelFrame, method: str) -> "AbsorbedChunks":
-        variables = absorbed_variables(design.terms, frame.variables)
-        factors, codes = zip(*(AbsorbedFactor.of(*each) for each in variables.items()))
+        """Reduce the rows of one chunk, whose levels are numbered for that chunk alone."""
+        factors, codes = absorbed_factors(design.terms, frame.variables)
         part = reduce_part(problem(design, frame), len(design.responses), codes, level_counts(factors), method)
         return cls((Labelled(factors, part),))
 
     def merge(self, other: "AbsorbedChunks") -> "AbsorbedChunks":
+        """Return the parts of both, joined into one if they have waited long enough."""
         both = AbsorbedChunks(self.parts + other.parts)
-        sizes = [each.part.size for each in both.parts]
+        sizes = [labelled.part.size for labelled in both.parts]
         return AbsorbedChunks((both.whole(),)) if sum(sizes) >= 2 * max(sizes) else both
 
     def whole(self) -> Labelled:
-        """All the parts as one."""
+        """Merge all the parts into one, matching their levels by value."""
         if len(self.parts) == 1:
             return self.parts[0]
-        factors, codes = zip(*map(_united, zip(*(each.factors for each in self.parts))))
+        factors, codes = zip(*map(_united, zip(*(labelled.factors for labelled in self.parts))))
         sizes = level_counts(factors)
         starts = np.cumsum([0, *sizes[:-1]])
-        places = [np.concatenate([start + each for start, each in zip(starts, own)]) for own in zip(*codes)]
-        return Labelled(factors, merge_parts([each.part for each in self.parts], places, sizes))
+        places = [np.concatenate([start + levels for start, levels in zip(starts, part)]) for part in zip(*codes)]
+        return Labelled(factors, merge_parts([labelled.part for labelled in self.parts], places, sizes))
 
     def recoded(self, change: Recoding) -> "AbsorbedChunks":
+        """Return the same rows, reduced as for the columns of another design."""
         factors, part = self.whole()
         return replace(self, parts=(Labelled(factors, part.recoded(change)),))
 
 
 def in_order_of(example: AbsorbedFactor, factor: AbsorbedFactor) -> AbsorbedFactor:
-    """The factor with the example's order of levels, if that has them all. A chunk may not show the whole order."""
+    """Give a factor the example's order of levels, if that has them all. A chunk may not show the whole order."""
     values = list(factor.values)
-    for j, (known, own) in enumerate(zip(example.values, values)):
-        if isinstance(known, Factor) and isinstance(own, Factor) and len(known.levels) >= len(own.levels):
-            codes = own.with_levels(known.levels).codes
-            values[j] = replace(known, codes=codes) if np.all(codes >= 0) else own
+    for j, (known, value) in enumerate(zip(example.values, values)):
+        if isinstance(known, Factor) and isinstance(value, Factor) and len(known.levels) >= len(value.levels):
+            codes = value.with_levels(known.levels).codes
+            values[j] = replace(known, codes=codes) if np.all(codes >= 0) else value
     return replace(factor, values=tuple(values))
 
 
 def _united(factors: Sequence[AbsorbedFactor]) -> tuple[AbsorbedFactor, list[Array]]:
-    """One factor with the levels of all these, and the number in it of each level of each."""
+    """Return one factor with the levels of all these, and the number in it of each level of each."""
     name = factors[0].name
     try:
         variables = [concatenate(values) for values in zip(*(factor.values for factor in factors))]
@@ -98,7 +100,7 @@ def _united(factors: Sequence[AbsorbedFactor]) -> tuple[AbsorbedFactor, list[Arr
 
 
 def level_counts(factors: Sequence[AbsorbedFactor]) -> list[int]:
-    """Each factor's number of levels, after refusing more than one large factor."""
+    """Return each factor's number of levels, after refusing more than one large factor."""
     largest, *others = sorted(factors, key=lambda factor: -factor.size)
     if sum(factor.size for factor in others) > EXACT_LEVELS:
         found = " and ".join(f"{factor.name} has {factor.size:,}" for factor in others)

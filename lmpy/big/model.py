@@ -13,6 +13,7 @@ from lmpy.design.specification import specify, terms_for
 from lmpy.design.vcov import WAYS, is_classical
 from lmpy.fit.fit import Solver, rows_not_kept
 from lmpy.fit.refit import as_classical, options_of, refuse_robust_without_rows
+from lmpy.formula.terms import Terms
 from lmpy.formula.update import updated
 from lmpy.linear_model import LinearModel
 from lmpy.selection.candidates import Candidates
@@ -46,7 +47,7 @@ class BigModel(LinearModel):
     """
 
     def add_data(self, chunk: SourceLike, *, progress: bool = True) -> "BigModel":
-        """The fit with more rows: a table, or any source that `biglm` takes. This fit is not changed.
+        """Return the fit with more rows: a table, or any source that `biglm` takes. This fit is not changed.
 
         What the formula has learned, such as the basis of poly(), stays as it is. A new level is an error
         unless it was declared, or its factor is absorbed.
@@ -80,7 +81,8 @@ class BigModel(LinearModel):
         fit = self._fit
         old = self._fit.design.terms
         terms = updated(old, formula)
-        if isinstance(vcov := options.get("vcov"), str) and vcov == "iid" and fit.design.specification.is_robust:
+        vcov = options.get("vcov")
+        if isinstance(vcov, str) and vcov == "iid" and fit.design.specification.is_robust:
             fit = as_classical(fit)
             del options["vcov"]
             if data is None and not options and terms.text == updated(old, ". ~ .").text:
@@ -89,13 +91,21 @@ class BigModel(LinearModel):
         if data is not None:
             merged: dict[str, Any] = options_of(fit, self._snapshot, terms, options)
             return biglm(terms.simplified(), data, **{name: merged[name] for name in merged if name not in WAYS})
-        fixed = [[node.text for node in (each.response, *each.offsets) if node] for each in (old, terms)]
-        # A row that was dropped for a variable that is now gone would have to come back.
-        regained = fit.totals.dropped and terms.variables.keys() != old.variables.keys()
-        fixed = [[*texts, "|", *each.absorbed_labels] for texts, each in zip(fixed, (old, terms))]
-        if options or regained or fixed[0] != fixed[1] or not terms.predictors.keys() <= old.predictors.keys():
+        if options or not _only_drops_terms(old, terms, fit.totals.dropped):
             raise LmpyError(f"{rows_not_kept('This update')} Or pass the source as data=.")
         return type(self)(Candidates(fit.design, None, fit).fit(terms, fit.solver), self._snapshot)
+
+
+def _only_drops_terms(old: Terms, new: Terms, dropped_rows: int) -> bool:
+    """Say whether the new terms use only the old predictors, for the same response and on the same rows."""
+    if dropped_rows and new.variables.keys() != old.variables.keys():
+        return False  # A row that was dropped for a variable that is now gone would have to come back.
+    return _fixed_parts(new) == _fixed_parts(old) and new.predictors.keys() <= old.predictors.keys()
+
+
+def _fixed_parts(terms: Terms) -> list[str]:
+    """List what cannot change without the rows: the response, the offsets and the absorbed factors."""
+    return [*(node.text for node in (terms.response, *terms.offsets) if node), "|", *terms.absorbed_labels]
 
 
 @checked

@@ -1,4 +1,4 @@
-"""The passes that `biglm` makes over a source.
+"""Least squares from a source of chunks, for `biglm` and `add_data`.
 
 Survey passes come first, if the formula must learn something from the data (see `survey.py`). The last pass reduces
 each chunk to a `PartialFit`, and merges those. So `y ~ x` takes one pass, and `y ~ poly(x, 2) + g` takes two: one for
@@ -11,23 +11,18 @@ from typing import Any
 
 from lmpy.big.absorbing import AbsorbedChunks, Labelled, in_order_of, level_counts
 from lmpy.big.sources import Source
-from lmpy.big.survey import FITTED_ROW, ChunkReader, design_from, no_rows_in_chunks, survey_chunk
-from lmpy.common.errors import DataError, LmpyError, UnseenLevel, first_few
-from lmpy.data.table import Columns
-from lmpy.data.values import Factor, Numbers
+from lmpy.big.survey import ChunkReader, check_same_size, learn_from_source, no_rows_in_chunks
+from lmpy.common.errors import DataError, UnseenLevel, first_few
+from lmpy.data.values import Factor
 from lmpy.design.data_summary import DataSummary
 from lmpy.design.design import Design
-from lmpy.design.frame import model_frame
+from lmpy.design.frame import ModelFrame
 from lmpy.design.learning import with_levels
-from lmpy.design.newdata import conform
 from lmpy.design.recode import change_of_coding
 from lmpy.design.specification import Specification
 from lmpy.fit.fit import Solver
 from lmpy.fit.least_squares import LeastSquaresFit, change_beside_ones, fit_part, fit_triangle, problem
 from lmpy.fit.totals import RowTotals
-from lmpy.formula.functions.calendar import CALENDAR
-from lmpy.formula.learned import Learned, Stage
-from lmpy.formula.syntax import Call, names_in, walk
 from lmpy.linalg.absorb.links import find_links
 from lmpy.linalg.absorb.merge import MergedSolution
 from lmpy.linalg.solve import to_triangle
@@ -46,40 +41,42 @@ class PartialFit:
     levels: dict[str, set[str]] = field(default_factory=dict)
 
     def merge(self, other: "PartialFit") -> "PartialFit":
-        a: Any = self.triangle
-        b = other.triangle
+        """Return what a fit needs of both sets of chunks."""
+        earlier: Any = self.triangle
+        later = other.triangle
         levels = self.levels | {text: used | self.levels.get(text, set()) for text, used in other.levels.items()}
         return PartialFit(
-            self.size + other.size, self.totals.merge(other.totals), a.merge(b) if a and b else a or b, levels
+            self.size + other.size,
+            self.totals.merge(other.totals),
+            earlier.merge(later) if earlier and later else earlier or later,
+            levels,
         )
 
 
-def _check_zones(design: Design, columns: Columns) -> None:
-    """Every chunk is read in the first one's zone, which could move a row of another zone into another day."""
-    for name, value in columns.values.items():
-        first = design.templates[name]
-        if not (isinstance(value, Numbers) and isinstance(first, Numbers) and value.kind == first.kind == "datetime"):
-            continue
-        if str(value.zone) == str(first.zone) or value.missing().all():
-            continue
-        for call in (each for node in design.terms.nodes for each in walk(node) if isinstance(each, Call)):
-            if call.function in (*CALENDAR, "as.Date") and name in names_in(call):
-                raise DataError(
-                    f"{call.text} needs one zone, but the chunks have {first.zone} and {value.zone}. "
-                    f"Convert {name!r} to the same zone in each."
-                )
+def fit_source(specification: Specification, source: Source, solver: Solver) -> LeastSquaresFit:
+    """Learn the design from the source, reduce its rows to a triangle, and solve."""
+    reader = ChunkReader.of(specification, source)
+    learned = learn_from_source(source, reader)
+    reduce = _reduce if source.rereadable else _reduce_unsurveyed
+    while True:
+        try:
+            reduced = reduce(source, reader, learned.design, solver.method)
+            break
+        except UnseenLevel:
+            if not learned.is_provisional:
+                raise
+        learned = learn_from_source(source, reader, learned)
+    check_same_size(learned.surveyed, reduced.size)
+    skipped = PartialFit(learned.skipped, RowTotals(dropped=learned.dropped))
+    return _finish(learned.design, skipped.merge(reduced), solver)
 
 
 def reduce_chunk(reader: ChunkReader, design: Design, method: str, chunk: Any) -> PartialFit:
+    """Reduce one chunk to its triangle and totals."""
     columns = reader.read(chunk)
     if not columns.size:
         return PartialFit()
-    _check_zones(design, columns)
-    columns.values = {name: conform(name, value, design.templates[name]) for name, value in columns.values.items()}
-    scope = reader.scope(columns, Stage.SURVEY)
-    frame = model_frame(design.specification, columns, scope)
-    for text, _ in scope.learned.of_chunk:
-        raise DataError(f"The fit lacks what {text} learned from its rows, so it cannot take more. Fit again.")
+    frame = reader.frame(design, columns)
     if not frame.size:
         return PartialFit(columns.size, RowTotals(dropped=frame.dropped))
     triangle: Reduced
@@ -87,17 +84,23 @@ def reduce_chunk(reader: ChunkReader, design: Design, method: str, chunk: Any) -
         triangle = AbsorbedChunks.of(design, frame, method)
     else:
         triangle = to_triangle(problem(design, frame), len(design.responses), design.terms.intercept, method)
+    totals = replace(RowTotals.of(frame), data_summary=DataSummary.of(design, frame).bounded())
+    return PartialFit(columns.size, totals, triangle, _levels_in_use(design, frame))
+
+
+def _levels_in_use(design: Design, frame: ModelFrame) -> dict[str, set[str]]:
+    """Return the levels of each factor that occur in these rows. A logical always has both."""
     levels = {}
     for text, factor in design.factors.items():
         value = frame.variables[text]
         used = value.with_levels(factor.levels).without_unused() if isinstance(value, Factor) else factor
         levels[text] = set(used.levels)
-    totals = replace(RowTotals.of(frame), data_summary=DataSummary.of(design, frame).bounded())
-    return PartialFit(columns.size, totals, triangle, levels)
+    return levels
 
 
 def _reduce(source: Source, reader: ChunkReader, design: Design, method: str) -> PartialFit:
-    work = partial(reduce_chunk, replace(reader, learned=design.learned), design, method)
+    """Make one pass over the source, and reduce all its rows."""
+    work = partial(reduce_chunk, reader, design, method)
     return source.fold(reader.columns, work, "Fitting") or PartialFit()
 
 
@@ -113,10 +116,12 @@ def _reduce_unsurveyed(source: Source, reader: ChunkReader, design: Design, meth
 
 
 def _change(old: Design, new: Design) -> Recoding | None:
+    """Return the change of coding from one design to the other, or None if there is none."""
     return change_beside_ones(old, new) if old.terms.absorbed else change_of_coding(old, new)
 
 
 def _recoded(triangle: Reduced, old: Design, new: Design) -> Reduced:
+    """Return the reduced rows as they would have been under the new design, which differs only in its levels."""
     if new is old:
         return triangle
     change = _change(old, new)
@@ -143,74 +148,8 @@ def _finish(design: Design, reduced: PartialFit, solver: Solver) -> LeastSquares
     )
 
 
-def _check_same_size(surveyed: int | None, read: int) -> None:
-    if surveyed is not None and surveyed != read:
-        raise DataError(
-            f"The source gave {surveyed:,} rows on one pass and {read:,} on the next. "
-            "A function must return the same chunks each time, from a new iterator."
-        )
-
-
-def _fit_rereadable(source: Source, reader: ChunkReader, solver: Solver) -> LeastSquaresFit:
-    """Survey until the design is settled, and then fit."""
-    work = partial(survey_chunk, reader, Stage.SURVEY)
-    survey = source.first(reader.columns, work)
-    if survey and FITTED_ROW in survey.positions and not (survey.statistics or survey.factors or survey.blank):
-        design = design_from(reader, survey, Stage.ALL)  # The formula learns nothing, so one pass is enough.
-        return _finish(design, _reduce(source, reader, design, solver.method), solver)
-
-    size = None
-    while True:
-        survey = source.fold(reader.columns, work, "Surveying")
-        if survey is None:
-            raise no_rows_in_chunks(0)
-        _check_same_size(size, survey.size)
-        size = survey.size
-        reader.learned.statistics |= survey.statistics
-        # Variables that waited for statistics are known now. Survey again only if they could change the levels.
-        again = work(survey.examples)
-        if again.statistics or not again.factors <= survey.factors:
-            continue
-        try:
-            design = design_from(reader, survey, Stage.ALL)
-        except LmpyError:
-            if survey.statistics:
-                continue
-            raise
-        try:
-            reduced = _reduce(source, reader, design, solver.method)
-        except UnseenLevel:
-            if survey.statistics:  # That level's example turned out to be a row that is dropped.
-                continue
-            raise
-        _check_same_size(size, reduced.size)
-        return _finish(design, reduced, solver)
-
-
-def _fit_once(source: Source, reader: ChunkReader, solver: Solver) -> LeastSquaresFit:
-    """The design comes from the first chunk that has a row to fit."""
-    skipped = PartialFit()
-    chunks = source.chunks(reader.columns)
-    for chunk in chunks:
-        survey = survey_chunk(reader, Stage.FIRST, chunk)
-        if FITTED_ROW in survey.positions:
-            design = design_from(reader, survey, Stage.FIRST)
-            source.put_back(chunk, chunks)
-            return _finish(design, skipped.merge(_reduce_unsurveyed(source, reader, design, solver.method)), solver)
-        skipped = skipped.merge(PartialFit(survey.size, RowTotals(dropped=survey.dropped)))
-    raise no_rows_in_chunks(skipped.size)
-
-
-def fit_source(specification: Specification, source: Source, solver: Solver) -> LeastSquaresFit:
-    """Learn the design from the source, reduce its rows to a triangle, and solve."""
-    known = (*source.names, *source.index_names)
-    columns = [name for name in specification.names if name in known and name not in specification.env]
-    fit = _fit_rereadable if source.rereadable else _fit_once
-    return fit(source, ChunkReader(specification, columns, Learned(), known), solver)
-
-
 def _with_declared_levels(design: Design) -> Design:
-    """The design with columns for declared levels that no row has had yet, if the triangle can be recoded to it."""
+    """Give the design columns for declared levels that no row has had yet, if the triangle can be recoded so."""
     try:
         declared = with_levels(design, {text: factor.source.levels for text, factor in design.factors.items()})
     except DataError:  # A contrast matrix is for the levels in use.
@@ -220,10 +159,11 @@ def _with_declared_levels(design: Design) -> Design:
 
 
 def _refuse_more_rows(fit: LeastSquaresFit) -> None:
-    """For what only a loaded fit from `lm` can have."""
+    """Refuse a fit that cannot take more rows. Only one that was saved from `lm` can be such."""
     specification = fit.design.specification
-    for option in filter(specification.is_array, specification.row_options):
-        raise DataError(f"{option} was an array, so it has no values for new rows. Fit with it as a column.")
+    for option in specification.row_options:
+        if specification.is_array(option):
+            raise DataError(f"{option} was an array, so it has no values for new rows. Fit with it as a column.")
     for text, reason in fit.design.learned.fitted_only.items():
         if reason == "withheld":
             raise DataError(
@@ -240,10 +180,20 @@ def _refuse_more_rows(fit: LeastSquaresFit) -> None:
         level_counts(fit.design.absorbed)
 
 
+def _reduced_rows(fit: LeastSquaresFit) -> Reduced:
+    """Return what a fit keeps of its rows, in the form that merges with more."""
+    if not isinstance(fit.solution, MergedSolution):
+        return fit.solution.triangle
+    part = fit.solution.part  # A merge needs null vectors in the form that the tables give, and `lm` has others.
+    part = replace(part, links=find_links(part.unweighted or part.tables))
+    return AbsorbedChunks((Labelled(fit.design.absorbed, part),))
+
+
 def add_source(fit: LeastSquaresFit, source: Source) -> LeastSquaresFit:
     """Merge more rows into a fit, which is left as it is. They may bring levels that were declared or absorbed."""
     _refuse_more_rows(fit)
-    fitted, specification = replace(fit.design, absorbed=()), fit.design.specification  # Workers need no levels.
+    specification = fit.design.specification
+    fitted = replace(fit.design, absorbed=())  # Workers need no levels.
     needed = [name for name in specification.names if name in fitted.templates]
     reader = ChunkReader(specification, needed, fitted.learned, (*source.names, *source.index_names))
     if absent := [name for name in needed if name not in reader.known]:
@@ -251,10 +201,5 @@ def add_source(fit: LeastSquaresFit, source: Source) -> LeastSquaresFit:
     design = _with_declared_levels(fitted)
     reduced = _reduce_unsurveyed(source, reader, design, fit.solver.method)
     levels = {text: set(factor.levels) for text, factor in fit.design.factors.items()}
-    triangle: Reduced = fit.solution.triangle
-    if isinstance(fit.solution, MergedSolution):
-        part = fit.solution.part  # A merge needs null vectors in the form that the tables give, and `lm` has others.
-        part = replace(part, links=find_links(part.unweighted or part.tables))
-        triangle = AbsorbedChunks((Labelled(fit.design.absorbed, part),))
-    before = PartialFit(0, fit.totals, _recoded(triangle, fitted, design), levels)
+    before = PartialFit(0, fit.totals, _recoded(_reduced_rows(fit), fitted, design), levels)
     return _finish(replace(design, absorbed=fit.design.absorbed), before.merge(reduced), fit.solver)

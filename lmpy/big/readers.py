@@ -21,7 +21,7 @@ from lmpy.data.table import Table
 
 @contextmanager
 def open_source(data: Any, progress: bool) -> Iterator[Source]:
-    """The source for some data. An error while reading an iterator also says that the iterator is used up."""
+    """Open some data as a source. An error while reading an iterator also says that the iterator is used up."""
     source = _source_for(nw.to_native(data, pass_through=True))
     source.progress = progress
     try:
@@ -34,6 +34,7 @@ def open_source(data: Any, progress: bool) -> Iterator[Source]:
 
 
 def _source_for(data: Any) -> Source:
+    """Choose the reader for this kind of data."""
     if is_instance(data, "dask.dataframe", "DataFrame"):
         return Dask(list(map(str, data.columns)), partial(_read_dask, data), list(Table(data._meta).levels))
     if is_instance(data, "pyarrow.dataset", "Dataset"):
@@ -74,7 +75,7 @@ def _needs_no_arguments(function: Callable[..., Any]) -> bool:
 
 
 def _cut_by_user(start: Callable[[], Any], rereadable: bool) -> Source:
-    """The first chunk is read at once, for its names, and is kept until a pass uses it."""
+    """Open the user's own chunks. The first is read at once, for its names, and is kept until a pass uses it."""
     chunks = _iterate(start())
     first = next((chunk for chunk in chunks if Table(chunk).names), None)
     if first is None:
@@ -85,6 +86,7 @@ def _cut_by_user(start: Callable[[], Any], rereadable: bool) -> Source:
 
 
 def _iterate(chunks: Any) -> Iterator[Any]:
+    """Start a pass over the user's chunks, which may be a single table."""
     if _is_table(chunks):
         return iter([chunks])
     if not isinstance(chunks, Iterable):
@@ -116,6 +118,7 @@ def _read_arrow(dataset: Any, columns: list[str], rows: int) -> Iterator[Any]:
 
 
 def _read_parquet(dataset: Any, options: dict[str, Any]) -> Iterator[Any]:
+    """Read a Parquet dataset one row group at a time, so that memory does not grow with the size of a file."""
     # The dataset's scan options may check or decrypt its pages. A copy would lose the keys, so they are changed
     # in place and restored.
     scan = dataset.format.default_fragment_scan_options
@@ -133,7 +136,7 @@ def _read_parquet(dataset: Any, options: dict[str, Any]) -> Iterator[Any]:
 
 
 def _query(query: Any, names: list[str], run: Callable[[Any, list[str], int], Iterable[Any]]) -> Source:
-    """A query, which is run again for each pass. It selects at least one column, since none would give no rows."""
+    """Open a query, which is run again for each pass. It selects at least one column, since none would give no rows."""
     return Source(names, lambda columns, rows: run(query, columns or names[:1], rows))
 
 

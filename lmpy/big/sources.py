@@ -1,11 +1,9 @@
 """A source of chunks, which can `fold`: do some work on every chunk, and merge the results.
 
-A Dask DataFrame as a source, whose partitions are reduced in parallel.
+A plain `Source` takes its chunks one after another, and `Dask` works on its partitions in parallel.
 
-Iterators that a fit began to read and did not finish.
-
-The chunks that were read cannot be put back. A second try on the same iterator would fit only the rest, so it is
-refused.
+The chunks that were read from an iterator cannot be put back. A second try after a fit that did not finish would fit
+only the rest, so `from_the_start` refuses it.
 """
 
 import sys
@@ -27,6 +25,8 @@ CHUNK_CELLS = 4_000_000
 
 
 class Mergeable(Protocol):
+    """The result of some work on chunks, which can be merged with the result for the chunks that follow."""
+
     @property
     def size(self) -> int:
         """The rows that were read."""
@@ -64,7 +64,7 @@ class Source:
     cleanup: ExitStack = field(default_factory=ExitStack)
 
     def chunks(self, columns: list[str]) -> Iterator[Any]:
-        """Tables that have at least these columns."""
+        """Start a pass, or carry on with one that was begun. Its tables have at least these columns."""
         begun, self.begun = self.begun, None
         return begun or self.closed_later(iter(self.read(columns, _chunk_rows(columns))))
 
@@ -79,14 +79,15 @@ class Source:
         self.begun = chain(iter([chunk]), rest)  # Unlike the list, its iterator lets go of the chunk after use.
 
     def first(self, columns: list[str], work: Callable[[Any], T]) -> T | None:
-        """The work on the first chunk alone, which is put back."""
-        for chunk in (chunks := self.chunks(columns)):
+        """Do the work on the first chunk alone, and put that chunk back."""
+        chunks = self.chunks(columns)
+        for chunk in chunks:
             self.put_back(chunk, chunks)
             return work(chunk)
         return None
 
     def fold(self, columns: list[str], work: Callable[[Any], T], purpose: str) -> T | None:
-        """The work on every chunk, merged; or None if there is no chunk."""
+        """Do the work on every chunk and merge the results, or return None if there is no chunk."""
         total = None
         with progress_bar(purpose, "rows", self.progress) as bar:
             for result in map(work, self.chunks(columns)):
@@ -104,7 +105,7 @@ def _merge_all(*results: T) -> T:
 
 
 class Dask(Source):
-    """The work goes to the partitions, wherever Dask's scheduler has them, and the results merge as a tree."""
+    """A Dask DataFrame. The work goes to its partitions, wherever they are, and the results merge as a tree."""
 
     def first(self, columns: list[str], work: Callable[[Any], T]) -> T | None:
         return sys.modules["dask"].delayed(work)(next(self.chunks(columns))).compute()
@@ -124,7 +125,7 @@ class Dask(Source):
             return level[0].compute()
 
     def _on_cluster(self, client: Any, partitions: list[Any], total: Any, purpose: str) -> Any:
-        """A cluster calls no callbacks, so the bar follows each partition's future."""
+        """Compute the total on a cluster. That calls no callbacks, so the bar follows each partition's future."""
         *futures, result = client.compute([*partitions, total])
         completed = sys.modules["distributed"].as_completed(futures, loop=client.loop)
         del futures  # A worker keeps a result for as long as its future lives.
@@ -136,6 +137,7 @@ class Dask(Source):
         return result.result()
 
 
+# The iterators that a fit began to read and did not finish.
 _UNFINISHED: WeakValueDictionary[int, Iterator[object]] = WeakValueDictionary()
 
 # Python's own iterators, such as map(), allow no weak reference, so the latest few are kept alive.
@@ -143,7 +145,7 @@ _KEPT_ALIVE: deque[Iterator[object]] = deque(maxlen=8)
 
 
 def from_the_start(iterator: Iterator[T]) -> Iterator[T]:
-    """The iterator's chunks, unless an earlier fit took some of them."""
+    """Yield an iterator's chunks, unless an earlier fit took some of them."""
     if id(iterator) in _UNFINISHED or iterator in _KEPT_ALIVE:
         raise DataError(
             "An earlier call read part of this iterator, and those rows would be left out. Make a new iterator, "
