@@ -47,7 +47,7 @@ class StrataCovariance(Sandwich):
     df_varies: ClassVar[bool] = True
 
     def shares(self, factor: Array) -> tuple[Array, Array]:
-        """For each stratum and estimate, aₖ·MSₖ relative to the classical variance, and whether aₖ is not zero."""
+        """Return aₖ·MSₖ over the classical variance, and whether aₖ is not zero, for each stratum and estimate."""
         lengths = norms(factor, axis=1)
         units = factor / np.where(lengths > 0, lengths, 1.0)[:, None]
         shares = np.zeros((len(self.residual_df), len(factor)))
@@ -59,6 +59,7 @@ class StrataCovariance(Sandwich):
         return shares, needs
 
     def standard_errors(self, factor: Array) -> Array:
+        """Return each estimate's √Σ aₖ·MSₖ, or NaN with a warning where that is unknown or negative."""
         shares, needs = self.shares(factor)
         unknown = needs & np.array([df == 0 for df in self.residual_df.values()])[:, None]
         if unknown.any():
@@ -71,6 +72,7 @@ class StrataCovariance(Sandwich):
         return self.sigma * norms(factor, axis=1) * np.sqrt(np.where(known, variances, np.nan))
 
     def degrees_of_freedom(self, factor: Array) -> Array:
+        """Return Satterthwaite's degrees of freedom for each estimate."""
         shares, needs = self.shares(factor)
         df = np.array(list(self.residual_df.values()), float)[:, None]
         with np.errstate(all="ignore"):
@@ -81,19 +83,20 @@ class StrataCovariance(Sandwich):
 
 
 def strata_estimator(strata: Strata) -> tuple[Solution, StrataCovariance]:
-    """The coefficients, each contrast from the last stratum that has it, and their covariance."""
+    """Return the coefficients, with each contrast from the last stratum that has it, and their covariance."""
     solution = strata.fit.univariate("emmeans()").solution
     maps = estimating_maps(strata)
     residuals = [
-        each.triangle[:, -1:] - matmul(each.triangle[:, solution.kept], solution.coef) for each in strata.strata
+        stratum.triangle[:, -1:] - matmul(stratum.triangle[:, solution.kept], solution.coef)
+        for stratum in strata.strata
     ]
-    change = np.sum([matmul(each, residual) for each, residual in zip(maps, residuals)], axis=0)
+    change = np.sum([matmul(g, residual) for g, residual in zip(maps, residuals)], axis=0)
     moved = solution.moved_by(change)
 
     errors = [each for each in strata.strata if each.name != INTERCEPT]
     sigmas = np.array([each.residual_lengths[0] / np.sqrt(each.residual_df or np.inf) for each in errors])
     sigma = float(sigmas.max(initial=0.0)) or 1.0
-    uses = [(k, 1.0, each.T) for k, each in enumerate(maps[len(maps) - len(errors) :])]
+    uses = [(k, 1.0, g.T) for k, g in enumerate(maps[len(maps) - len(errors) :])]
     if len(maps) > len(errors):
         uses += [(k, weight, maps[0].T) for k, weight in enumerate(_grand_mean_weights(strata, errors)) if weight]
     return moved, StrataCovariance(
@@ -106,28 +109,30 @@ def strata_estimator(strata: Strata) -> tuple[Solution, StrataCovariance]:
 
 
 def estimating_maps(strata: Strata) -> list[Array]:
-    """For each stratum, the matrix Gₖ in θ = Σ Gₖ·yₖ, where θ = Rβ and yₖ is the last column of its triangle."""
-    solution, design = strata.fit.solution, strata.fit.design
+    """Return each stratum's matrix Gₖ in θ = Σ Gₖ·yₖ, where θ = Rβ and yₖ is the last column of its triangle."""
+    solution = strata.fit.solution
+    design = strata.fit.design
     slopes = [i + 1 for i, term in enumerate(design.terms.terms) if design.factors.keys().isdisjoint(term)]
     covariates = np.isin(design.assign, slopes) & design.terms.intercept
     unknown = np.eye(solution.rank)  # Its columns span what is still to be estimated.
     maps: list[Array] = []
     for stratum in reversed(strata.strata):
         x = matmul(stratum.triangle[:, solution.kept], solution.covariance_factor)
-        own = np.zeros(x.T.shape)
+        g = np.zeros(x.T.shape)
         if unknown.size:
             _, sizes, axes = scipy.linalg.svd(matmul(x, unknown))
             found = int(np.sum(sizes > NEGLIGIBLE))
-            new, unknown = matmul(unknown, axes[:found].T), matmul(unknown, axes[found:].T)
+            new = matmul(unknown, axes[:found].T)
+            unknown = matmul(unknown, axes[found:].T)
             # As in the stratum's F tests, its contrasts are adjusted by its own slope on each covariate.
-            own = matmul(new, _regression(matmul(x, new), stratum.triangle[:, :-1][:, covariates]))
+            g = matmul(new, _regression(matmul(x, new), stratum.triangle[:, :-1][:, covariates]))
         # It is a regression of what the later strata's estimates leave of yₖ.
-        maps = [own, *(each - matmul(own, matmul(x, each)) for each in maps)]
+        maps = [g, *(later - matmul(g, matmul(x, later)) for later in maps)]
     return maps
 
 
 def _regression(x: Array, covariates: Array) -> Array:
-    """The matrix that takes a response to the coefficients of x, adjusted for the covariates that add to x."""
+    """Return the matrix that takes a response to the coefficients of x, adjusted for the covariates that add to x."""
     both = np.hstack([x, covariates])
     if not x.size:
         return x.T
@@ -137,13 +142,14 @@ def _regression(x: Array, covariates: Array) -> Array:
 
 
 def _grand_mean_weights(strata: Strata, errors: list[Stratum]) -> Array:
-    """The combination of the mean squares that estimates n times the variance of the grand mean.
+    """Return the combination of the mean squares that estimates n times the variance of the grand mean.
 
     A stratum's mean square has the variance components of its own term and of those nested in it, and the grand mean
     has them all. So it is the first stratum's if the rest are nested in that. If rows and columns are crossed, it is
     MS(rows) + MS(columns) − MS(Within). Blocks that are also a fixed term have no variance component.
     """
-    rows, size = positive_rows(strata.fit), strata.fit.nobs
+    rows = positive_rows(strata.fit)
+    size = strata.fit.nobs
 
     def term(stratum: Stratum) -> Grouped:
         return grouped([strata.variables[text].take(rows) for text in stratum.variables], size)
@@ -154,7 +160,7 @@ def _grand_mean_weights(strata: Strata, errors: list[Stratum]) -> Array:
         return Grouped(term(inner).codes).spans_groups_of(term(outer))
 
     weights = np.zeros(len(errors))
-    fixed = [set(each) for each in strata.fit.design.terms.terms]
+    fixed = [set(variables) for variables in strata.fit.design.terms.terms]
     for j, inner in enumerate(errors):
         if inner.residual_df or set(inner.variables) not in fixed:
             weights[j] = 1 - sum(weights[k] for k in range(j) if weights[k] and is_nested(inner, errors[k]))

@@ -1,6 +1,6 @@
 """Warnings for a design with strata that is not balanced, or has several trials in a cell.
 
-Its tables are R's, but are easy to misread.
+The tables of such a design are the same as R's, but are easy to misread.
 """
 
 import numpy as np
@@ -37,7 +37,8 @@ def warn_of_layout(strata: Strata) -> None:
 def _tested_against_trials(subjects: Subjects) -> list[str]:
     """Return what Error() should cross with the subjects, if a term's only error is the spread of repeated trials."""
     strata = subjects.strata
-    fit, last = strata.fit, strata.strata[-1]
+    fit = strata.fit
+    last = strata.strata[-1]
     if not subjects.within or last.name != WITHIN:
         return []
     terms = [term for label, term in zip(fit.design.terms.labels, fit.design.terms.terms) if label in last.effects]
@@ -57,7 +58,8 @@ def _warn_if_incomplete(strata: Strata) -> None:
 
     Blocks of one size that each hold only some treatments are so by design.
     """
-    design, weights = strata.fit.design, strata.fit.frame().weights
+    design = strata.fit.design
+    weights = strata.fit.frame().weights
     for label, term in zip(design.terms.labels, design.terms.terms):
         homes = [each for each in strata.strata if label in each.effects]
         grouping = [each for each in homes[:-1] if all(isinstance(strata.variables[v], Factor) for v in each.variables)]
@@ -82,35 +84,38 @@ def _warn_if_incomplete(strata: Strata) -> None:
 
 
 def _units(strata: Strata, stratum: Stratum) -> tuple[list[Factor], Array]:
-    """The factors of a stratum, and each row's group in it."""
+    """Return the factors of a stratum, and each row's group in it."""
     values = (strata.variables[text].take(positive_rows(strata.fit)) for text in stratum.variables)
     factors = [value for value in values if isinstance(value, Factor)]
     return factors, cross_codes([factor.codes for factor in factors], strata.fit.nobs)
 
 
 def _is_planned(strata: Strata, stratum: Stratum, text: str) -> bool:
-    """Whether it is a factor, or a number with one total in all the complete groups, unlike a measured covariate."""
+    """Tell whether a variable was set by design: a factor, or a number with one total in every complete group."""
     value = strata.fit.frame().variables[text].take(positive_rows(strata.fit))
     if isinstance(value, Factor) or text in strata.fit.design.factors or text in strata.variables:
         return True
     units = _units(strata, stratum)[1]
-    sizes, column = np.bincount(units), value.matrix[:, 0] - value.matrix[0, 0]
+    sizes = np.bincount(units)
+    column = value.matrix[:, 0] - value.matrix[0, 0]
     totals = np.bincount(units, column)[sizes == sizes.max()]
     return len(totals) > 1 and bool(np.ptp(totals) <= 1e-9 * np.abs(column).max())
 
 
 def _cells(strata: Strata) -> Array:
-    """For each row, a code for its combination of the fixed factors' levels."""
-    fit, rows = strata.fit, positive_rows(strata.fit)
+    """Number each row's combination of the fixed factors' levels."""
+    fit = strata.fit
+    rows = positive_rows(strata.fit)
     codes = fit.design.encode(fit.frame().variables, fit.design.factors)
-    return cross_codes([each[rows] for each in codes.values()], fit.nobs)
+    return cross_codes([levels[rows] for levels in codes.values()], fit.nobs)
 
 
 def _irregular(strata: Strata, stratum: Stratum) -> list[str]:
-    """The stratum's groups that have fewer cells than others; or failing those, an unusual number of rows."""
+    """Name the stratum's groups that have fewer cells than others; or failing those, an unusual number of rows."""
     factors, units = _units(strata, stratum)
     filled = np.unique(cross_codes([units, _cells(strata)], len(units)), return_index=True)[1]
-    cells, sizes = np.bincount(units[filled]), np.bincount(units)
+    cells = np.bincount(units[filled])
+    sizes = np.bincount(units)
     usual = sizes.max() - np.bincount(sizes)[::-1].argmax()
     irregular = cells < cells.max() if np.ptp(cells) else sizes != usual
     rows = np.sort(np.unique(units, return_index=True)[1][irregular])

@@ -31,6 +31,7 @@ from lmpy.means.averaging import MeanWeights
 from lmpy.means.marginal import MeanType, emmeans
 from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
+from lmpy.model import Model
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
 from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, RowOption, TableLike, VcovOption
@@ -76,7 +77,7 @@ class AovModel(LinearModel):
         return call_text(self._fit, "aov")
 
     def summary(self, vcov: VcovOption = None, *, cluster: ClusterOption = None) -> AovSummary:  # type: ignore[override]
-        """The classical F test of each term, after those before it. For the coefficients' tests, see `tidy`.
+        """Return the classical F test of each term, after those before it. `tidy` tests the coefficients.
 
         Examples
         --------
@@ -119,7 +120,8 @@ class StrataModel(Printable):
     """
 
     def __init__(self, strata: Strata, snapshot: Snapshot) -> None:
-        self._strata, self._snapshot = strata, snapshot
+        self._strata = strata
+        self._snapshot = snapshot
 
     def _report(self, digits: int | None) -> list[Part]:
         return describe_strata(self._strata, self.call, digits)
@@ -159,7 +161,7 @@ class StrataModel(Printable):
 
     @property
     def xlevels(self) -> dict[str, list[str]]:
-        """The levels of each factor in those terms."""
+        """The levels of each factor in the terms outside `Error()`."""
         return self._fixed.xlevels
 
     @property
@@ -168,7 +170,7 @@ class StrataModel(Printable):
         return self._fixed.assign
 
     def model_frame(self) -> pd.DataFrame:
-        """The variables on the fitted rows, with those of `Error()`.
+        """Return the variables on the fitted rows, with those of `Error()`.
 
         Examples
         --------
@@ -178,12 +180,11 @@ class StrataModel(Printable):
         ['y', 'time', 'subject']
         """
         fit = self._strata.fit
-        return AovModel(
-            replace(fit, design=fit.design.with_terms(self._strata.terms.fixed)), self._snapshot
-        ).model_frame()
+        design = fit.design.with_terms(self._strata.terms.fixed)
+        return AovModel(replace(fit, design=design), self._snapshot).model_frame()
 
     def model_matrix(self) -> pd.DataFrame:
-        """X for the terms outside `Error()`, on the fitted rows.
+        """Return X for the terms outside `Error()`, on the fitted rows.
 
         Examples
         --------
@@ -195,7 +196,7 @@ class StrataModel(Printable):
         return self._fixed.model_matrix()
 
     def summary(self) -> AovSummary:
-        """In each stratum, the F test of each term after those before it, against that stratum's residual.
+        """Test each term after those before it, in each stratum, against that stratum's residual.
 
         Examples
         --------
@@ -207,7 +208,7 @@ class StrataModel(Printable):
         return summarise_strata(self._strata)
 
     def anova(self, type: AnovaType = 1) -> AovSummary:
-        """The table of `summary`, with sums of squares of type 1, 2 or 3, as in `LinearModel.anova`.
+        """Return the table of `summary`, with sums of squares of type 1, 2 or 3, as in `LinearModel.anova`.
 
         The types differ where the groups are of unequal size, or there is a covariate.
 
@@ -221,7 +222,7 @@ class StrataModel(Printable):
         return summarise_strata(self._strata, type)
 
     def save(self, path: FilePath) -> NoReturn:
-        """Refused, since a file holds no rows.
+        """Refuse to save the fit, since its strata need the rows and a file holds none.
 
         Examples
         --------
@@ -237,7 +238,7 @@ class StrataModel(Printable):
         )
 
     def sphericity(self, type: AnovaType = 1) -> Sphericity:
-        """Mauchly's test of each within-subject term, and its F test with the usual two corrections.
+        """Return Mauchly's test of each within-subject term, and its F test with the usual two corrections.
 
         The F tests are those of `anova` with the same `type`.
 
@@ -261,7 +262,7 @@ class StrataModel(Printable):
         type: MeanType = "link",
         vcov: Literal["iid"] | None = None,
     ) -> MarginalMeans:
-        """Marginal means, as from `LinearModel.emmeans`.
+        """Estimate marginal means, as `LinearModel.emmeans` does.
 
         If every within factor is in `Error(subject/...)` and no subject has two rows in a cell, each mean and contrast
         has its own error, which does not assume sphericity. A subject that lacks a cell is then left out. Otherwise,
@@ -288,7 +289,7 @@ class StrataModel(Printable):
         weights: MeanWeights = "equal",
         vcov: Literal["iid"] | None = None,
     ) -> MarginalMeans:
-        """Marginal slopes, as from `LinearModel.emtrends`, with errors and df as in `emmeans`.
+        """Estimate marginal slopes, as `LinearModel.emtrends` does, with errors and df as in `emmeans`.
 
         Examples
         --------
@@ -316,8 +317,16 @@ class StrataModel(Printable):
         return _model(terms, *refit.update(self._strata.fit, self._snapshot, terms.fixed, data, options))
 
 
+def least_squares_model(fit: object, function: str, reason: str) -> LinearModel:
+    """Return the model, after refusing anything but least squares. `reason` says why another kind will not do."""
+    if isinstance(fit, LinearModel):
+        return fit
+    why = f" {reason}" if isinstance(fit, Model) else ""
+    raise LmpyError(f"{function} takes a fit from lm, aov or biglm, not {type(fit).__name__}.{why}")
+
+
 def _model(terms: Terms, fit: LeastSquaresFit, snapshot: Snapshot) -> AovModel | StrataModel:
-    """The model of `terms`, from the fit of `terms.fixed`."""
+    """Return the model of `terms`, from the fit of `terms.fixed`."""
     refuse_absorbed(terms, "aov has a row for every term, so it absorbs none. To absorb, use lm and its anova().")
     if not terms.error:
         return AovModel(fit, snapshot)

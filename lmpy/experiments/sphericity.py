@@ -59,7 +59,8 @@ class Sphericity(Result):
     table: pd.DataFrame
 
     def _report(self, digits: int | None) -> list[Part]:
-        table, digits = self.table, digits or 4
+        table = self.table
+        digits = digits or 4
         cells = [
             format_p_values(column, digits) if j % 2 else format_numbers(column, digits)
             for j, column in enumerate(table.to_numpy().T)
@@ -93,7 +94,7 @@ def sphericity(strata: Strata, kind: int | str) -> Sphericity:
 
 
 def _require_complete(subjects: Subjects) -> None:
-    """Every subject must have every cell, equally often and with one weight."""
+    """Refuse the fit unless every subject has every cell, equally often and with one weight."""
     name = subjects.stratum.name
     if not subjects.factors or not any(each.effects for each in subjects.within):
         raise LmpyError(
@@ -112,11 +113,11 @@ def _require_complete(subjects: Subjects) -> None:
 
 
 def _require_own_stratum(subjects: Subjects, stratum: Stratum, contrasts: int) -> None:
-    """A stratum must hold the contrasts of its own terms alone, or they would get the ε of other contrasts."""
+    """Refuse a stratum that pools the contrasts of several terms, which would each get the ε of the others."""
     design = subjects.strata.fit.design
-    own = subjects.varying_columns(stratum.variables or subjects.factors)
+    columns = subjects.varying_columns(stratum.variables or subjects.factors)
     terms = [term for label, term in zip(design.terms.labels, design.terms.terms) if label in stratum.effects]
-    is_pooled = any(subjects.varying_columns(term) != own for term in terms if set(term) <= design.factors.keys())
+    is_pooled = any(subjects.varying_columns(term) != columns for term in terms if set(term) <= design.factors.keys())
     if is_pooled or stratum.dimension != subjects.size * contrasts:
         raise DataError(
             f"The stratum {stratum.name} is not one term's contrasts within each {subjects.stratum.name}. "
@@ -125,15 +126,17 @@ def _require_own_stratum(subjects: Subjects, stratum: Stratum, contrasts: int) -
 
 
 def _corrected_tests(stratum: Stratum, residuals: Array) -> dict[str, list[float]]:
-    """A row for each term of the stratum, given the residuals of each subject's contrasts."""
-    q, length = residuals.shape[1], stratum.residual_lengths[0]
+    """Return a row for each term of the stratum, given the residuals of each subject's contrasts."""
+    q = residuals.shape[1]
+    length = stratum.residual_lengths[0]
     if not stratum.residual_df or not length:
         return {term: [math.nan] * len(COLUMNS) for term in stratum.effects}
-    n, roots = stratum.residual_df / q, scipy.linalg.svdvals(residuals)
+    n = stratum.residual_df / q
+    roots = scipy.linalg.svdvals(residuals)
     shares = (roots / np.hypot.reduce(roots)) ** 2
     gg = 1 / (q * np.sum(shares**2))
     with np.errstate(all="ignore"):
-        hf = 1.0 if q == 1 else ((n + 1) * q * gg - 2) / (q * max(n - q * gg, 0.0)) if n > 1 else math.nan
+        hf = _huynh_feldt(gg, q, n)
         log_w = np.sum(np.log(q * shares)) if n >= q else math.nan
     rows = {}
     for term, effects in stratum.effects.items():
@@ -144,12 +147,24 @@ def _corrected_tests(stratum: Stratum, residuals: Array) -> dict[str, list[float
     return rows
 
 
+def _huynh_feldt(gg: float, q: int, n: float) -> float:
+    """Return Huynh and Feldt's ε, given Greenhouse and Geisser's."""
+    if q == 1:
+        return 1.0
+    return ((n + 1) * q * gg - 2) / (q * max(n - q * gg, 0.0)) if n > 1 else math.nan
+
+
 def _mauchly_p_value(log_w: float, q: int, n: float) -> float:
-    """−n·ρ·log(W) is nearly χ² on q(q + 1)/2 − 1 df. Box's series adds ω times the change that 4 more df make."""
+    """Return the p-value of Mauchly's W.
+
+    −n·ρ·log(W) is nearly χ² on q(q + 1)/2 − 1 df. Box's series adds ω times the change that 4 more df make.
+    """
     if q == 1 or math.isnan(log_w):
         return math.nan
     rho = 1 - (2 * q * q + q + 2) / (6 * q * n)
     omega = (q + 2) * (q - 1) * (q - 2) * (2 * q**3 + 6 * q * q + 3 * q + 2) / (288 * (n * q * rho) ** 2)
-    df, statistic = q * (q + 1) / 2 - 1, max(-n * rho * log_w, 0.0)
-    first, second = special.chdtrc(df, statistic), special.chdtrc(df + 4, statistic)
+    df = q * (q + 1) / 2 - 1
+    statistic = max(-n * rho * log_w, 0.0)
+    first = special.chdtrc(df, statistic)
+    second = special.chdtrc(df + 4, statistic)
     return float(min(first + omega * (second - first), 1.0))

@@ -28,7 +28,8 @@ from lmpy.linalg.projection import Grouped, cross_codes, successive_triangles
 from lmpy.linalg.rank import needed_length, set_aside_aliased
 from lmpy.linalg.separate import triangulate_separately
 
-INTERCEPT, WITHIN = "(Intercept)", "Within"
+INTERCEPT = "(Intercept)"
+WITHIN = "Within"
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Stratum:
 
     @property
     def residual_df(self) -> int:
+        """The degrees of freedom that the terms leave."""
         return self.dimension - len(self.kept)
 
 
@@ -94,7 +96,8 @@ class Strata:
 def stratify(fit: LeastSquaresFit, terms: Terms) -> Strata:
     """Split the fit of `terms.fixed` into the strata of `terms.error`."""
     fit = replace(fit, design=fit.design.with_terms(replace(fit.design.terms, carried=())))
-    frame, error = fit.frame(), terms.error_terms
+    frame = fit.frame()
+    error = terms.error_terms
     if WITHIN in error.labels:
         raise error.variables[WITHIN].span.error(f"{WITHIN} is the name of the last stratum. Rename this column.")
     variables = {text: _error_variable(fit, error, text) for text in error.variables}
@@ -117,13 +120,13 @@ def stratify(fit: LeastSquaresFit, terms: Terms) -> Strata:
 
 
 def positive_rows(fit: LeastSquaresFit) -> Array | slice:
-    """The rows of the frame that count. One of zero weight has no degree of freedom."""
+    """Return the rows of the frame that count. One of zero weight has no degree of freedom."""
     weights = fit.frame().weights
     return slice(None) if weights is None else np.flatnonzero(weights)
 
 
 def grouped(values: list[Value], rows: int) -> Grouped:
-    """The term that is the product of some variables."""
+    """Return the term that is the product of some variables."""
     codes = cross_codes([value.codes for value in values if isinstance(value, Factor)], rows)
     numbers = [value.matrix for value in values if isinstance(value, Numbers)]
     if not numbers:
@@ -132,10 +135,12 @@ def grouped(values: list[Value], rows: int) -> Grouped:
 
 
 def _error_variable(fit: LeastSquaresFit, error: Terms, text: str) -> Value:
-    """A number in Error() labels groups, unless the fixed terms also use it as a number."""
-    node, value, design = error.variables[text], fit.frame().variables[text], fit.design
-    covariates = [each for key, each in design.terms.predictors.items() if key not in design.factors]
-    is_covariate = any(set(names_in(node)) & set(names_in(each)) for each in covariates)
+    """Return a variable of Error(). A number labels groups, unless the fixed terms also use it as a number."""
+    node = error.variables[text]
+    value = fit.frame().variables[text]
+    design = fit.design
+    covariates = [variable for key, variable in design.terms.predictors.items() if key not in design.factors]
+    is_covariate = any(set(names_in(node)) & set(names_in(covariate)) for covariate in covariates)
     if is_categorical(value) or (isinstance(value, Numbers) and value.width == 1 and not is_covariate):
         return factor_of(value)
     if is_covariate and isinstance(node, Name):
@@ -148,11 +153,12 @@ def _error_variable(fit: LeastSquaresFit, error: Terms, text: str) -> Value:
 
 
 def _needed_lengths(fit: LeastSquaresFit) -> Array:
-    """What each column of X must add in a stratum to count there.
+    """Return the length that each column of X must add in a stratum to count there.
 
     It is judged by what it adds in the whole fit, since all of its part in one stratum may be rounding error.
     """
-    r, kept = fit.solution.r, fit.solution.kept
+    r = fit.solution.r
+    kept = fit.solution.kept
     added = norms(r[int(fit.solution.intercept) :])
     added[kept] = np.abs(r[:, kept].diagonal())
     return needed_length(norms(r), added, max(fit.solver.tol, 1e-12))
@@ -161,6 +167,7 @@ def _needed_lengths(fit: LeastSquaresFit) -> Array:
 def _regress(
     fit: LeastSquaresFit, name: str, term: tuple[str, ...], dimension: int, r: Array, needed: Array
 ) -> Stratum:
+    """Regress y on X in the stratum whose triangle is r. A column counts if it adds its `needed` length."""
     predictors = len(needed)
     absent = np.flatnonzero(norms(r[:, :predictors]) <= needed)
     r[:, absent] = 0.0
@@ -171,9 +178,10 @@ def _regress(
 
 
 def unstratified(fit: LeastSquaresFit) -> Stratum:
-    """An ordinary fit as one stratum, which has the intercept too."""
+    """Return an ordinary fit as one stratum, which has the intercept too."""
     solution = fit.solution
-    r, lengths = np.hstack([solution.r, solution.effects]), solution.residual_lengths
+    r = np.hstack([solution.r, solution.effects])
+    lengths = solution.residual_lengths
     rows = np.vstack([r, np.pad(lengths, (solution.predictors, 0))])
     triangle = triangulate_separately(rows, lengths.size)
     effects = _by_term(fit.design, solution.kept, solution.effects)
@@ -181,5 +189,7 @@ def unstratified(fit: LeastSquaresFit) -> Stratum:
 
 
 def _by_term(design: Design, kept: Array, effects: Array) -> dict[str, Array]:
-    names, terms = (INTERCEPT, *design.terms.labels), design.assign[kept]
+    """Divide the rows of Qᵀy among the terms whose kept columns they belong to."""
+    names = (INTERCEPT, *design.terms.labels)
+    terms = design.assign[kept]
     return {names[term]: effects[terms == term] for term in np.unique(terms)}

@@ -44,15 +44,17 @@ class Subjects:
 
     @classmethod
     def of(cls, strata: Strata) -> "Subjects":
+        """Find the subjects of a fit with strata, and the factors that vary within them."""
         fit = strata.fit
         rows = positive_rows(fit)
         values = {text: fit.frame().variables[text] for text in fit.design.factors} | strata.variables
         values = {text: value.take(rows) for text, value in values.items()}
         depth = _subject_place(strata, values) + 1
-        between, within = strata.strata[:depth], strata.strata[depth:]
+        between = strata.strata[:depth]
+        within = strata.strata[depth:]
         codes = _codes(values, between[-1].variables, fit.nobs)
 
-        named = [text for each in within for text in each.variables]
+        named = [text for stratum in within for text in stratum.variables]
         in_error = _columns(strata, named)
         named += [text for text in fit.design.factors if not _columns(strata, [text]) <= in_error]
         factors = [text for text in dict.fromkeys(named) if not lies_within(codes, level_codes(values[text]))]
@@ -88,7 +90,7 @@ class Subjects:
         """Return the labels of the chosen subjects."""
         first_rows = np.unique(self.codes, return_index=True)[1][chosen]
         factors = [factor_of(self.values[text]) for text in self.stratum.variables]
-        return [":".join(each.levels[each.codes[row]] for each in factors) for row in first_rows]
+        return [":".join(factor.levels[factor.codes[row]] for factor in factors) for row in first_rows]
 
     def varying_columns(self, variables: Iterable[str]) -> set[str]:
         """Return the columns of the within factors that these variables use."""

@@ -1,7 +1,4 @@
-"""The print-out and the summary of an `aov` fit, with a table for each stratum. A fit without Error() is one.
-
-The lines and tables that R prints for an `aov` fit and for its summary.
-"""
+"""The summary and the print-out of an `aov` fit, with a table for each stratum. A fit without Error() has one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +22,8 @@ from lmpy.report.tables import anova_table
 from lmpy.variance.by_response import f_columns, long_table
 from lmpy.variance.by_term import not_containing, type_3_coding, type_number
 
+DIGITS = 7
+
 
 @dataclass
 class FTables:
@@ -36,6 +35,7 @@ class FTables:
     intercept: bool
 
     def report(self, digits: int | None) -> list[Part]:
+        """Lay out each response's table as R prints it."""
         parts: list[Part] = []
         for response, table in zip(self.responses, self.tables):
             table = table if self.tested else table.iloc[:, :3]
@@ -75,8 +75,8 @@ class AovSummary(Result):
 
 
 def _sources(stratum: Stratum) -> tuple[list[str], Array, Array]:
-    """The terms and any residual, with their df, and their √SS for each response."""
-    rows = [(term, len(each), norms(each)) for term, each in stratum.effects.items() if term != INTERCEPT]
+    """Return the names of the terms and any residual, their df, and their √SS for each response."""
+    rows = [(term, len(effects), norms(effects)) for term, effects in stratum.effects.items() if term != INTERCEPT]
     if stratum.residual_df:
         rows.append(("Residuals", stratum.residual_df, stratum.residual_lengths))
     lengths = np.reshape([row[2] for row in rows], (len(rows), len(stratum.residual_lengths)))
@@ -84,10 +84,11 @@ def _sources(stratum: Stratum) -> tuple[list[str], Array, Array]:
 
 
 def _summarise(fit: LeastSquaresFit, stratum: Stratum) -> tuple[pd.DataFrame, list[Part | FTables]]:
-    """The F tests against the stratum's own residual, and their print-out."""
+    """Return the F tests against the stratum's own residual, and their print-out."""
     sources, df, lengths = _sources(stratum)
     names = [name or str(j) for j, name in enumerate(fit.design.responses, 1)]
-    table, rows = long_table(f_columns(df, lengths, stratum.residual_df), names, sources), len(sources)
+    table = long_table(f_columns(df, lengths, stratum.residual_df), names, sources)
+    rows = len(sources)
     shown = [
         table.iloc[j * rows : (j + 1) * rows].set_axis(labels(sources)) for j in range(responses_shown(len(names)))
     ]
@@ -96,14 +97,15 @@ def _summarise(fit: LeastSquaresFit, stratum: Stratum) -> tuple[pd.DataFrame, li
 
 
 def _shown(strata: Strata) -> list[Stratum]:
+    """Return the strata that have a table, which are all but the intercept's."""
     return [each for each in strata.strata if each.name != INTERCEPT]
 
 
 def summarise_fit(fit: LeastSquaresFit) -> AovSummary:
-    """The sequential tests of a fit without strata."""
+    """Test each term of a fit without strata, after those before it."""
     warn_if_perfect(fit)
     table, parts = _summarise(fit, unstratified(fit))
-    return AovSummary(table, [*parts, *dropped_note(fit.totals.dropped)])
+    return AovSummary(table, [*parts, *_dropped_note(fit.totals.dropped)])
 
 
 def of_type(strata: Strata, kind: int | str) -> Strata:
@@ -140,72 +142,69 @@ def summarise_strata(strata: Strata, kind: int | str = 1) -> AovSummary:
     tables: dict[str, pd.DataFrame] = {}
     parts: list[Part | FTables] = [] if number == 1 else [Title(f"Anova Table (Type {'I' * number} tests)")]
     for stratum in _shown(strata):
-        tables[stratum.name], own = _summarise(strata.fit, stratum)
-        parts += ["", Title(f"Error: {stratum.name}"), *own]
+        tables[stratum.name], printed = _summarise(strata.fit, stratum)
+        parts += ["", Title(f"Error: {stratum.name}"), *printed]
     levels = ["stratum", "response", "term"] if strata.fit.is_multivariate else ["stratum", "term"]
     table = pd.concat(list(tables.values()), keys=list(tables))
     return AovSummary(table.set_axis(pd.MultiIndex.from_tuples(list(table.index), names=levels)), parts)
 
 
 def _warn_if_exact(strata: Strata) -> None:
-    """Scores that add up to the same for every subject, such as ranks, leave only rounding error between subjects."""
-    size = norms(np.vstack([each.triangle[:, strata.fit.solution.predictors :] for each in strata.strata]))
-    for each in _shown(strata):
-        if each.effects and each.residual_df and np.any(each.residual_lengths <= 50 * EPSILON * size):
+    """Warn of a stratum with only rounding error, as when ranks add up to the same for every subject."""
+    size = norms(np.vstack([stratum.triangle[:, strata.fit.solution.predictors :] for stratum in strata.strata]))
+    for stratum in _shown(strata):
+        if stratum.effects and stratum.residual_df and np.any(stratum.residual_lengths <= 50 * EPSILON * size):
             warn(
-                f"The fit is essentially perfect in the stratum {each.name}, so its tests reflect only rounding error."
+                f"The fit is essentially perfect in the stratum {stratum.name}, "
+                "so its tests reflect only rounding error."
             )
 
 
+# The print-out of the fit itself.
+
+
 def _describe(fit: LeastSquaresFit, stratum: Stratum, digits: int) -> list[Part]:
+    """Lay out one stratum's sums of squares, its residual standard error and its notes."""
     names, df, lengths = _sources(stratum)
     lengths = lengths[:, : responses_shown(lengths.shape[1])]
-    parts = sums_of_squares(names, df, lengths**2, fit.design.response_names[: lengths.shape[1]], digits)
+    parts = _sums_of_squares(names, df, lengths**2, fit.design.response_names[: lengths.shape[1]], digits)
     if stratum.residual_df:
-        parts.append(standard_errors(lengths[-1] / np.sqrt(stratum.residual_df), digits))
+        parts.append(_standard_errors(lengths[-1] / np.sqrt(stratum.residual_df), digits))
     if stratum.effects.keys() - {INTERCEPT}:
         r = np.abs(stratum.r[:, stratum.kept])
         is_orthogonal = np.triu(r, 1).sum() <= np.sqrt(EPSILON) * np.trace(r)
-        parts += effect_notes(len(r), stratum.columns, is_orthogonal)
+        parts += _effect_notes(len(r), stratum.columns, is_orthogonal)
     return [*parts, *more_responses(len(fit.design.responses))]
 
 
 def describe_fit(fit: LeastSquaresFit, call: str, digits: int | None = None) -> list[Part]:
-    """What `print` shows of a fit without strata."""
+    """Return what `print` shows of a fit without strata."""
+    heading = Aside([Title("Call:"), "   " + wrap_code(brief(call), 70), ""])
     terms = _describe(fit, unstratified(fit), digits or DIGITS)
-    return [indented_call(call), *terms, *dropped_note(fit.totals.dropped)]
+    return [heading, *terms, *_dropped_note(fit.totals.dropped)]
 
 
 def describe_strata(strata: Strata, call: str, digits: int | None = None) -> list[Part]:
-    """What `print` shows of a fit with strata."""
-    fit, parts, digits = strata.fit, [plain_call(call)], digits or DIGITS
+    """Return what `print` shows of a fit with strata."""
+    fit = strata.fit
+    digits = digits or DIGITS
+    parts: list[Part] = [Aside(["", Title("Call:"), wrap_code(brief(call), 70)])]
     if strata.terms.intercept:
         top = strata.strata[0].triangle[0]
         shown = fit.design.response_names[: responses_shown(len(fit.design.responses))]
-        parts += grand_means(top[fit.solution.predictors :][: len(shown)] / top[0], shown, digits)
+        parts += _grand_means(top[fit.solution.predictors :][: len(shown)] / top[0], shown, digits)
     for number, stratum in enumerate(_shown(strata), 1):
         parts += ["", Title(f"Stratum {number}: {stratum.name}"), "", *_describe(fit, stratum, digits)]
     return parts
 
 
-DIGITS = 7
-
-
-def indented_call(call: str) -> Part:
-    return Aside([Title("Call:"), "   " + wrap_code(brief(call), 70), ""])
-
-
-def plain_call(call: str) -> Part:
-    return Aside(["", Title("Call:"), wrap_code(brief(call), 70)])
-
-
-def grand_means(means: Array, responses: Sequence[str], digits: int) -> list[Part]:
+def _grand_means(means: Array, responses: Sequence[str], digits: int) -> list[Part]:
     texts = format_numbers(means, digits)
     return ["", f"Grand Mean: {texts[0]}"] if len(texts) == 1 else ["", Title("Grand Means:"), Strip(responses, texts)]
 
 
-def sums_of_squares(sources: Sequence[str], df: Array, ss: Array, responses: Sequence[str], digits: int) -> list[Part]:
-    """A column for each source of variation, which is a row of `ss`."""
+def _sums_of_squares(sources: Sequence[str], df: Array, ss: Array, responses: Sequence[str], digits: int) -> list[Part]:
+    """Lay out a column for each source of variation, which is a row of `ss`."""
     if list(sources) == ["Residuals"]:  # R then gives each response its own digits.
         cells = [[format_number(value, digits)] for value in ss[0]]
     else:
@@ -215,15 +214,16 @@ def sums_of_squares(sources: Sequence[str], df: Array, ss: Array, responses: Seq
     return [Aside([Title("Terms:")]), Grid(sources, rows, columns), ""]
 
 
-def standard_errors(sigmas: Array, digits: int) -> str:
+def _standard_errors(sigmas: Array, digits: int) -> str:
     texts = [format_number(sigma, digits) for sigma in sigmas]
     return f"Residual standard error{'s' * (len(texts) > 1)}: {' '.join(texts)}"
 
 
-def effect_notes(rank: int, columns: int, is_orthogonal: bool) -> list[str]:
+def _effect_notes(rank: int, columns: int, is_orthogonal: bool) -> list[str]:
+    """Return R's lines on whether the effects are estimable and balanced."""
     aliased = [f"{columns - rank} out of {columns} effects not estimable"] if rank < columns else []
     return [*aliased, f"Estimated effects {'are balanced' if is_orthogonal else 'may be unbalanced'}"]
 
 
-def dropped_note(dropped: int) -> list[str]:
+def _dropped_note(dropped: int) -> list[str]:
     return [f"{dropped} observation{'s' * (dropped > 1)} deleted due to missingness"] if dropped else []

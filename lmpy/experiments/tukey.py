@@ -6,28 +6,34 @@ difference ± SE·q/√2, where q is a quantile of Q, all hold at once.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from lmpy.common.errors import LmpyError, did_you_mean, first_few
 from lmpy.common.numerals import format_number, format_numbers
-from lmpy.common.options import Names, checked
+from lmpy.common.options import Level, Names, checked
 from lmpy.covariance.covariance import Covariance
 from lmpy.design.design import crossed, factor_of
+from lmpy.experiments.across_strata import strata_estimator
+from lmpy.experiments.model import StrataModel, least_squares_model
 from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
+from lmpy.linear_model import LinearModel
 from lmpy.means.absorbed import means_of
 from lmpy.means.adjustments import adjusted
 from lmpy.means.contrasts import MOST_COMPARISONS, Differences
 from lmpy.means.grid import ReferenceGrid, seasons_apart
 from lmpy.means.marginal import chosen_axes
 from lmpy.means.marginal_rows import marginal_rows
-from lmpy.plots import drawing
 from lmpy.report.layout import Aside, Grid, Part, Title, wrap_code
 from lmpy.report.printable import Result
 from lmpy.typing import AxesLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @checked
@@ -74,7 +80,7 @@ class TukeyHSD(Result):
         tables = [part for term, rows in self._by_term() for part in (Title(term), _grid(rows, digits or 7))]
         return [*tables, f"Tukey multiple comparisons of means, {self._confidence()}", *self._notes]
 
-    def plot(self, ax: AxesLike = None) -> "drawing.Figure":
+    def plot(self, ax: AxesLike = None) -> "Figure":
         """Draw the intervals about zero, with a panel for each term.
 
         Parameters
@@ -93,23 +99,58 @@ class TukeyHSD(Result):
         >>> len(lmpy.tukey_hsd(fit).plot().axes)
         2
         """
-        terms = self._by_term()
-        height = min(12.0, max(2.4, 1.2 + 0.2 * max(len(rows) for _, rows in terms)))
-        figure, axes = drawing.panels(len(terms), ax, (4.6, height))
-        for panel, (term, rows) in zip(axes, terms):
-            values, lower, upper = rows[["diff", "lwr", "upr"]].to_numpy().T
-            drawing.labelled_intervals(list(rows.index), values, lower, upper, "", panel)
-            drawing.name_axes(panel, f"Difference in {self._response}", term, self._confidence())
-        return figure
+        from lmpy.plots.tukey import plot_tukey
+
+        return plot_tukey(self._by_term(), self._response, self._confidence(), ax)
 
 
 def _grid(rows: pd.DataFrame, digits: int) -> Grid:
+    """Lay out one term's comparisons for printing."""
     rounded = rows.round({"p adj": digits})
     return Grid(list(rows.columns), list(rows.index), [format_numbers(rounded[name], digits) for name in rows.columns])
 
 
+@checked
+def tukey_hsd(fit: LinearModel | StrataModel, which: Names | None = None, level: Level = 0.95) -> TukeyHSD:
+    """Compare every pair of a term's levels, with intervals and p-values that allow for the number of pairs.
+
+    It equals R's `TukeyHSD` in one-way and balanced designs. It always compares marginal means, so unlike R's, its
+    answer does not depend on the order of the terms. It uses the fit's own covariance, or the pooled
+    errors of its strata, which assume sphericity.
+
+    Parameters
+    ----------
+    fit : a fit from `lm`, `aov` or `biglm`
+    which : str or list of str, optional
+        The terms, such as "a" or "a:b". By default, all that are made of factors alone.
+    level : float
+        The confidence that all the intervals of a term hold at once.
+
+    Returns
+    -------
+    TukeyHSD
+
+    Examples
+    --------
+    >>> import lmpy
+    >>> fit = lmpy.lm("breaks ~ wool + tension", lmpy.datasets.load("warpbreaks"))
+    >>> lmpy.tukey_hsd(fit, "tension").table.round(3)
+                          diff     lwr    upr  p adj
+    term    comparison
+    tension M-L        -10.000 -19.353 -0.647  0.034
+            H-L        -14.722 -24.076 -5.369  0.001
+            H-M         -4.722 -14.076  4.631  0.447
+    """
+    if isinstance(fit, StrataModel):
+        fixed = fit._strata.fit.univariate("tukey_hsd()")
+        return _compare_pairs(fixed, *strata_estimator(fit._strata), fit.call, which, level)
+    reason = "It follows an analysis of variance by least squares. For other models, use emmeans(...).pairs()."
+    model = least_squares_model(fit, "tukey_hsd", reason)
+    return _compare_pairs(model._fit, model._fit.solution, model._covariance(), model.call, which, level)
+
+
 def _chosen_terms(fit: LeastSquaresFit, which: Names | None) -> dict[str, tuple[str, ...]]:
-    """The terms to compare, by name. Only those made of factors alone have levels."""
+    """Return the terms to compare, by name. Only those made of factors alone have levels."""
     design = fit.design
     terms = dict(zip(design.terms.labels, design.terms.terms))
     of_factors = {name: term for name, term in terms.items() if all(text in design.factors for text in term)}
@@ -136,12 +177,12 @@ def _chosen_terms(fit: LeastSquaresFit, which: Names | None) -> dict[str, tuple[
 
 
 def _spelling(term: str) -> frozenset[str]:
-    """What a:b, b : a and `a`:b have in common."""
+    """Return the names in a term, which are the same for a:b, b : a and `a`:b."""
     return frozenset(part.strip().strip("`") for part in term.split(":"))
 
 
 def _term_means(fit: LeastSquaresFit, term: Sequence[str], solution: Solution, covariance: Covariance) -> Estimates:
-    """The marginal mean of each cell of a term, with the first factor's levels varying fastest."""
+    """Estimate the marginal mean of each cell of a term, with the first factor's levels varying fastest."""
     grid = ReferenceGrid.of(seasons_apart(fit))
     design = grid.design
     nodes = {text: design.terms.variables[text] for text in term}
@@ -151,7 +192,9 @@ def _term_means(fit: LeastSquaresFit, term: Sequence[str], solution: Solution, c
     matrix, offset, coefficients = on_grid
 
     # The grid has the data's columns, whose values a factor such as relevel(g, "b") may reorder or merge.
-    scope, cells, size = grid.scope_at(grid.cells(axes)), np.zeros(len(matrix)), 1
+    scope = grid.scope_at(grid.cells(axes))
+    cells = np.zeros(len(matrix))
+    size = 1
     for text, node in nodes.items():
         levels = design.factors[text].levels
         codes = factor_of(scope.variable(node)).with_levels(levels).codes
@@ -160,19 +203,21 @@ def _term_means(fit: LeastSquaresFit, term: Sequence[str], solution: Solution, c
                 f"The reference grid does not reach every level of {text}, since it holds a number at its mean. "
                 "Make that factor a column of the data, or choose other terms with which=."
             )
-        cells, size = cells + size * np.where(codes < 0, np.nan, codes), size * len(levels)
+        cells = cells + size * np.where(codes < 0, np.nan, codes)
+        size *= len(levels)
     if size * (size - 1) // 2 > MOST_COMPARISONS:
         raise LmpyError(f"{':'.join(term)} has over {MOST_COMPARISONS:,} pairs. Choose other terms with which=.")
-    rows, means = np.column_stack([matrix, offset]), np.full((size, matrix.shape[1] + 1), np.nan)
+    rows = np.column_stack([matrix, offset])
+    means = np.full((size, matrix.shape[1] + 1), np.nan)
     for cell in np.unique(cells[~np.isnan(cells)]):
         means[int(cell)] = rows[cells == cell].mean(axis=0)
     return Estimates.of(coefficients, covariance, means[:, :-1], means[:, -1])
 
 
-def tukey_hsd(
+def _compare_pairs(
     fit: LeastSquaresFit, solution: Solution, covariance: Covariance, call: str, which: Names | None, level: float
 ) -> TukeyHSD:
-    """For each pair of a term's levels i < j, the mean of j less that of i. Each term is a family of its own."""
+    """Estimate the mean of level j less that of i, for each pair i < j. Each term is a family of its own."""
     tables = {}
     for name, term in _chosen_terms(fit.univariate("tukey_hsd()"), which).items():
         means = _term_means(fit, term, solution, covariance)
@@ -181,7 +226,8 @@ def tukey_hsd(
         differences, p, (lower, upper), _ = adjusted(means, Differences(list(cells), second, first), "tukey", level)
         names = [f"{cells[j]}-{cells[i]}" for i, j in zip(first, second)]
         tables[name] = pd.DataFrame({"diff": differences.value, "lwr": lower, "upr": upper, "p adj": p}, names)
-    table, notes = pd.concat(tables, names=["term", "comparison"]), covariance.notes
+    table = pd.concat(tables, names=["term", "comparison"])
+    notes = covariance.notes
     if table["diff"].isna().any():
         notes += ("NA is a difference that cannot be estimated: a cell is empty, or confounded.",)
     return TukeyHSD(table, level, call, fit.design.responses[0], notes)

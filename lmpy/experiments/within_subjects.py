@@ -46,6 +46,7 @@ class UnstructuredCovariance(Sandwich):
     df_varies: ClassVar[bool] = True
 
     def standard_errors(self, factor: Array) -> Array:
+        """Return each estimate's √Σ aₛ'·Σ·aₛ, or NaN where the pooled error is unknown too."""
         variances = sum(weight * norms(matmul(root, factor.T)) ** 2 for weight, root in self.parts)
         is_known = ~np.isnan(self.pooled.standard_errors(factor)) & (variances >= 0)
         return self.sigma * np.sqrt(np.where(is_known, variances, np.nan))
@@ -135,7 +136,8 @@ def _projections(subjects: Subjects) -> Iterator[Array]:
 def _unstructured(subjects: Subjects, pooled: StrataCovariance) -> UnstructuredCovariance:
     """Estimate Σ aₛ'·Σ·aₛ, from each stratum's share of the weights aₛ and of the residuals."""
     strata = subjects.strata
-    size, width = subjects.size, subjects.width
+    size = subjects.size
+    width = subjects.width
     outer = [each.name for each in subjects.between[:-1] if each.name != INTERCEPT]
     df = {each.name: float(each.residual_df) for each in subjects.between if each.name != INTERCEPT}
     df |= {each.name: each.residual_df * size / each.dimension for each in subjects.within}
