@@ -17,12 +17,12 @@ UNNAMED = "the given labels"
 
 
 def cluster_labels(frame: ModelFrame, snapshot: Snapshot, cluster: Any) -> list[tuple[str, Factor]]:
-    """For clusters that are named after the fit: the name of each way, and its labels for the fitted rows."""
+    """Return the name of each way of clustering that is asked for after the fit, and its labels for the rows."""
     return [_labels(frame, snapshot, way) for way in cluster_ways(cluster)]
 
 
 def named_column(frame: ModelFrame, snapshot: Snapshot, name: str, advice: str) -> Value:
-    """A column of the fitted table, on all its rows. The `advice` is for when the fit cannot reach it."""
+    """Return a column of the fitted table, on all its rows. The `advice` is for when the fit cannot reach it."""
     table = FittedTable(frame.columns, snapshot, advice)
     if name not in table:
         raise name_node(name).span.error(f"There is no column named {name!r}.{table.hint(name)}")
@@ -30,20 +30,23 @@ def named_column(frame: ModelFrame, snapshot: Snapshot, name: str, advice: str) 
 
 
 def _labels(frame: ModelFrame, snapshot: Snapshot, cluster: Any) -> tuple[str, Factor]:
+    """Return the name of one way of clustering, and its labels for the fitted rows."""
     if isinstance(cluster, str):
-        name, value = (
-            cluster,
-            frame.column(named_column(frame, snapshot, cluster, "Pass the labels themselves as cluster=.")),
-        )
+        name = cluster
+        value = frame.column(named_column(frame, snapshot, cluster, "Pass the labels themselves as cluster=."))
     else:
-        name, value = str(getattr(cluster, "name", None) or UNNAMED), to_value(cluster)
-        labelled = isinstance(cluster, pd.Series)
+        name = str(getattr(cluster, "name", None) or UNNAMED)
+        value = to_value(cluster)
         if len(value) not in (frame.size, frame.columns.size):
             raise DataError(
                 f"cluster has {len(value):,} entries. Give at most three columns, "
                 f"or a label for each of the {frame.columns.size:,} rows."
             )
-        if not (cluster.index.equals(frame.index) if labelled else len(value) == frame.size != frame.columns.size):
+        if isinstance(cluster, pd.Series):
+            is_on_fitted_rows = cluster.index.equals(frame.index)
+        else:
+            is_on_fitted_rows = len(value) == frame.size != frame.columns.size
+        if not is_on_fitted_rows:
             value = frame.column(row_vector(frame.columns, cluster, "cluster"))
     factor: Factor = as_factor(value)
     if missing := int(factor.missing().sum()):

@@ -70,7 +70,8 @@ def whole_clusters(
         last = int(np.searchsorted(bounds, block.stop, "right")) - 1
         if last > first:
             start, stop = bounds[first], bounds[last]
-            finished, q = q[: stop - block.start], q[stop - block.start :]
+            finished = q[: stop - block.start]
+            q = q[stop - block.start :]
             yield rows[start:stop], np.concatenate([*unfinished, finished]), bounds[first:last] - start
             first = last
             unfinished = []
@@ -85,7 +86,8 @@ def _gram(q: Array) -> Array:
 def _axes(q: Array, gram: Array) -> tuple[Array, Array]:
     """Return a cluster's leverages d² that are not zero, in rising order, and the rows of D·Vᵀ for Qg = U·D·Vᵀ."""
     leverages, vectors, _ = lapack.dsyevd(gram)
-    vectors, leverages = vectors[:, leverages > 1e-12].T, leverages[leverages > 1e-12]
+    vectors = vectors[:, leverages > 1e-12].T
+    leverages = leverages[leverages > 1e-12]
     return leverages, np.sqrt(leverages)[:, None] * vectors if len(q) >= q.shape[1] else matmul(vectors, q)
 
 
@@ -150,15 +152,16 @@ class Grouping:
             self.lone.append(sums[has_dummy])
             totals -= has_dummy
         self.totals[numbers] = totals
-        bounds = [*starts.tolist(), len(q)] if (large := totals > self.floors[numbers]).any() else []
-        for j in np.flatnonzero(large).tolist():
-            own = slice(bounds[j], bounds[j + 1])
-            gram = _gram(q[own])
+        bounds = np.append(starts, len(q))
+        for j in np.flatnonzero(totals > self.floors[numbers]).tolist():
+            cluster = slice(bounds[j], bounds[j + 1])
+            gram = _gram(q[cluster])
             # The sum of the squares of the whole matrix bounds the squared leverage along every axis.
             if 2 * np.vdot(gram.T, gram.T) - np.vdot(gram.diagonal(), gram.diagonal()) > self.floors[numbers[j]] ** 2:
-                self._note(numbers[j], rows[own], *_axes(q[own], gram))
+                self._note(numbers[j], rows[cluster], *_axes(q[cluster], gram))
 
     def _note(self, number: int, rows: Array, leverages: Array, root: Array) -> None:
+        """Record whether a cluster with these leverages has a lone axis, a large share, or perhaps a blurred one."""
         self.lone.append(root[leverages > ALONE])
         rest = leverages[leverages <= ALONE].max(initial=0.0)
         if rest > self.limit:
@@ -177,7 +180,8 @@ class Grouping:
 
     def _lost_without(self, number: int) -> Array:
         """Return the axes that the absorbed factors determine once a cluster is left out."""
-        frame, solution = self.fit.frame(), self.fit.solution
+        frame = self.fit.frame()
+        solution = self.fit.solution
         q = solution.q_times(solver_matrix(self.fit, "", weighted=False), np.eye(solution.rank))
         problem = LazyMatrix([(q,), (np.zeros((len(q), 1)),)], len(q), frame.root_weights * (self.groups != number))
         sizes = [factor.size for factor in self.fit.design.absorbed]
@@ -189,7 +193,8 @@ class Grouping:
         """Return the lone axes. Each suspect takes a refit, unless a column for each crossing level costs less."""
         if not self.suspects:
             return self.lone
-        rank, rows = self.fit.solution.rank, len(self.groups)
+        rank = self.fit.solution.rank
+        rows = len(self.groups)
         levels = sum(len(sizes) for _, sizes in self._crossing)
         width = rank + levels + 1
         if levels > min(MAX_CROSSING_LEVELS, 5 * (len(self.suspects) - 1)) or rows * width > MAX_CLUSTER_CELLS:
@@ -204,26 +209,30 @@ class Grouping:
         if not leading:
             return None
         blocks = whole_clusters(self.fit, self.groups, np.flatnonzero((self.totals > SLIGHT)[self.groups]))
-        each = (own for _, q, starts in blocks for own in np.split(q, starts[1:]))
-        roots = [root for own in each if len(root := _axes(own, _gram(own))[1])]
+        clusters = (cluster for _, q, starts in blocks for cluster in np.split(q, starts[1:]))
+        roots = [_axes(cluster, _gram(cluster))[1] for cluster in clusters]
+        roots = [root for root in roots if len(root)]
         starts = np.cumsum([0, *map(len, roots[:-1])])
         return Shares(np.vstack(roots), starts, triangulate(np.vstack(leading)), self.clusters)
 
 
 def _cluster_dummies(fit: LeastSquaresFit, groupings: Sequence[Array]) -> tuple[int, ...]:
     """Return the places, as shown, of the columns of a factor that is nested in the clusters, and of the intercept."""
-    design, frame = fit.design, fit.frame()
-    used, is_dummy = positive(frame), np.zeros(fit.solution.predictors, bool)
+    design = fit.design
+    frame = fit.frame()
+    used = positive(frame)
+    is_dummy = np.zeros(fit.solution.predictors, bool)
     for j, (first, *others) in enumerate(design.terms.terms):
-        if not others and isinstance(factor := frame.variables[first], Factor):
-            is_dummy[design.columns_of(j)] = any(lies_within(factor.codes[used], each[used]) for each in groupings)
+        factor = frame.variables[first]
+        if not others and isinstance(factor, Factor):
+            is_dummy[design.columns_of(j)] = any(lies_within(factor.codes[used], groups[used]) for groups in groupings)
     is_dummy[0] |= fit.solution.intercept and is_dummy.any()
     return tuple(np.flatnonzero(is_dummy[design.order]).tolist())
 
 
 def cluster_support(fit: LeastSquaresFit, groupings: Sequence[Grouping], is_corrected: bool) -> Support:
     """Gather what each way of clustering found. Where CR2 corrects for few clusters, they are not counted."""
-    lone = _span([axes for each in groupings for axes in each.lone_axes()])
-    shares = () if is_corrected else tuple(filter(None, (each.shares(lone) for each in groupings)))
-    dummies = () if lone is None else _cluster_dummies(fit, [each.groups for each in groupings])
+    lone = _span([axes for grouping in groupings for axes in grouping.lone_axes()])
+    shares = () if is_corrected else tuple(filter(None, (grouping.shares(lone) for grouping in groupings)))
+    dummies = () if lone is None else _cluster_dummies(fit, [grouping.groups for grouping in groupings])
     return Support(lone, "cluster", shares, dummies)

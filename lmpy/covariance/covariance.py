@@ -19,7 +19,7 @@ from lmpy.fit.least_squares import LeastSquaresFit
 
 @dataclass(frozen=True)
 class Covariance:
-    """The classical one, M = σ²I.
+    """The classical covariance, M = σ²I, and the base class of the others.
 
     Attributes
     ----------
@@ -43,18 +43,19 @@ class Covariance:
     is_robust: ClassVar[bool] = False
 
     def of_coefficients(self) -> "Covariance":
-        """The covariance to ask about the coefficients themselves, of which a loaded fit may know more."""
+        """Return the covariance to ask about the coefficients themselves, of which a loaded fit may know more."""
         return self
 
-    def of_response(self, one: LeastSquaresFit, j: int) -> "Covariance":
-        """That of response j of several, whose fit is `one`."""
-        return replace(self, sigma=one.sigma)
+    def of_response(self, fit: LeastSquaresFit, j: int) -> "Covariance":
+        """Return the covariance of response j alone, given its `fit`."""
+        return replace(self, sigma=fit.sigma)
 
     def standard_errors(self, factor: Array) -> Array:
-        """√diag(F·M·Fᵀ)."""
+        """Return the standard errors √diag(F·M·Fᵀ), for the covariance factor F."""
         return np.multiply.outer(norms(factor, axis=1), self.sigma)
 
     def degrees_of_freedom(self, factor: Array) -> Array:
+        """Return the df of each estimate's t test."""
         return np.full(len(factor), float(self.df))
 
     def joint_df(self, factor: Array) -> float:
@@ -64,23 +65,23 @@ class Covariance:
         return self.df
 
     def matrix(self, factor: Array) -> Array:
-        """F·M·Fᵀ."""
+        """Return the estimates' covariance matrix F·M·Fᵀ."""
         scaled = self.sigma * factor
         return matmul(scaled, scaled.T)
 
     def quadratic_form(self, values: Array, factor: Array) -> float:
-        """v'(F·M·Fᵀ)⁻¹v."""
+        """Return the Wald statistic v'(F·M·Fᵀ)⁻¹v for the values v."""
         with np.errstate(all="ignore"):
             z = solve_triangle(triangulate(factor.T), values[:, None], transpose=True) / self.sigma
             return float(np.sum(z * z))
 
     def quadratic_forms(self, values: Array, factor: Array) -> Array:
-        """The same for each of several responses, which are the columns of `values`."""
+        """Return the Wald statistic of each response, whose values are a column of `values`."""
         with np.errstate(all="ignore"):
             return (norms(solve_triangle(triangulate(factor.T), values, transpose=True)) / self.sigma) ** 2
 
     def why_untestable(self, restrictions: int) -> str:
-        """The reason that a joint test is NaN."""
+        """Return the reason that a joint test of so many restrictions is NaN."""
         if self.support.lone is not None and restrictions < (self.clusters or np.inf):
             return f"it includes an estimate that rests on one {self.support.unit}"
         cause = count(self.clusters, "cluster") if self.clusters else "these rows"
@@ -88,12 +89,13 @@ class Covariance:
 
 
 def classical(fit: Fit) -> Covariance:
+    """Return the covariance that the model's own assumptions give."""
     return Covariance(fit.sigmas if fit.is_multivariate else fit.sigma, fit.test_df)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sandwich(Covariance):
-    """M = σ²·Σ cₖ·SₖᵀSₖ. Keeping the square roots Sₖ keeps the digits of a small variance beside a large one.
+    """A covariance with M = σ²·Σ cₖ·SₖᵀSₖ. The square roots Sₖ keep the digits of a small variance beside a large one.
 
     Attributes
     ----------
@@ -142,7 +144,7 @@ class Sandwich(Covariance):
 
 
 def robust_errors(sigma: float | Array, lengths: Array, squares: Array, noise: float | Array) -> Array:
-    """σ·length·√Σ squares, with a signed square for each part of the sandwich; or NaN, where that sum is lost."""
+    """Return σ·length·√Σ squares, with a signed square for each part of the sandwich; or NaN where that is lost."""
     variances = squares.sum(axis=0)
     lost = (variances <= noise**2 + 1e-12 * np.abs(squares).sum(axis=0)) & (lengths > 0)
     if lost.any():

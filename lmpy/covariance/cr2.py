@@ -38,34 +38,37 @@ MAX_CROSSING_LEVELS = 2_000
 
 
 class ClusterAxes(NamedTuple):
-    """For some clusters of one size: each one's Vᵀ, and its leverage d² along each axis."""
+    """The axes Vᵀ of some clusters of one size, and each cluster's leverage d² along each axis."""
 
     axes: Array
     leverage: Array
 
     def stretch(self, power: float) -> Array:
-        """1 / (1 − d²) to the power, and zero where d = 1."""
+        """Return 1 / (1 − d²) to the power, and zero where d = 1."""
         return np.where(self.leverage > FULL_LEVERAGE, np.inf, 1 - self.leverage) ** -power
 
 
 def crossing_columns(fit: LeastSquaresFit, groups: Array) -> Array:
-    """Orthonormal columns for what the absorbed factors that cross the clusters add to those nested in them."""
+    """Return orthonormal columns for what the absorbed factors that cross the clusters add to the nested ones."""
     frame = fit.frame()
-    used, factors = positive(frame), list(zip(fit.design.absorbed, frame.absorbed_codes))
+    used = positive(frame)
+    factors = list(zip(fit.design.absorbed, frame.absorbed_codes))
     nested = {factor: codes for factor, codes in factors if lies_within(codes[used], groups[used])}
     crossing = {factor: codes for factor, codes in factors if factor not in nested}
     if not crossing:
         return np.empty((frame.size, 0))
     levels = sum(factor.size for factor in crossing)
     if levels > MAX_CROSSING_LEVELS or levels * frame.size > MAX_CLUSTER_CELLS:
+        names = first_few(factor.name for factor in crossing)
         raise DataError(
             "Clustered HC2 and HC3 need a column for each level of the absorbed factors that are not nested in the "
-            f"clusters. The {levels:,} levels of {first_few(each.name for each in crossing)} are too many. Use 'HC1'."
+            f"clusters. The {levels:,} levels of {names} are too many. Use 'HC1'."
         )
     roots = frame.root_weights
-    dummies = [(Coded(codes, sparse.csr_array(sparse.identity(each.size))),) for each, codes in crossing.items()]
+    dummies = [(Coded(codes, sparse.csr_array(sparse.identity(factor.size))),) for factor, codes in crossing.items()]
     # With no nested factor, the constant takes its place, and is one more column.
-    codes, sizes = list(nested.values()) or [np.zeros(frame.size, int)], [each.size for each in nested] or [1]
+    codes = list(nested.values()) or [np.zeros(frame.size, int)]
+    sizes = [factor.size for factor in nested] or [1]
     problem = LazyMatrix([*dummies, (np.zeros((frame.size, 1)),)], frame.size, roots)
     solution = absorbed_least_squares(problem, 1, codes, sizes, "qr", 1e-7)
     q = solution.q_times(solution.within(solution.matrix(dummies, frame.size, roots), codes), np.eye(solution.rank))
@@ -73,13 +76,16 @@ def crossing_columns(fit: LeastSquaresFit, groups: Array) -> Array:
 
 
 def cluster_axes(fit: LeastSquaresFit, groups: Array, residuals: Array) -> Iterator[tuple[ClusterAxes, Array]]:
-    """The axes of every cluster, a batch at a time, with its total score Qgᵀeg along each."""
-    solution, z = fit.solution, solver_matrix(fit, "A clustered covariance", weighted=True)
+    """Yield the axes of every cluster, a batch at a time, with its total score Qgᵀeg along each."""
+    solution = fit.solution
+    z = solver_matrix(fit, "A clustered covariance", weighted=True)
     crossing = crossing_columns(fit, groups)
-    width, sizes = solution.rank + crossing.shape[1], np.bincount(groups)[groups]
+    width = solution.rank + crossing.shape[1]
+    sizes = np.bincount(groups)[groups]
     if np.minimum(np.bincount(groups), width).sum() * width > MAX_CLUSTER_CELLS:
         raise DataError("Clustered HC2 and HC3 are too large for this many clusters and columns. Use 'HC1'.")
-    order, step = np.lexsort((groups, sizes)), max(1, BATCH_CELLS // (width + 1))
+    order = np.lexsort((groups, sizes))
+    step = max(1, BATCH_CELLS // (width + 1))
     for same_size in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
         size = sizes[same_size[0]]
         clusters = same_size.reshape(-1, size)
@@ -110,17 +116,19 @@ class BellMcCaffrey(Sandwich):
         return np.array([self._satterthwaite(row) if np.isfinite(row).all() else np.nan for row in factor])
 
     def _satterthwaite(self, row: Array) -> float:
-        """tr(B)² / tr(B²), where B is the covariance of the clusters' scores if the errors are independent.
+        """Return the df tr(B)² / tr(B²), where B is the covariance of the clusters' scores if errors are independent.
 
         Off its diagonal B is −P·Pᵀ, where P has a row V·D²·(1 − D²)^−½·Vᵀf for each cluster.
         """
         row = row / (np.abs(row).max(initial=0.0) or 1.0)
-        variances, parts = [], []
+        variances = []
+        parts = []
         for axes, leverage, stretch in self.batches:
             along = axes[:, :, : len(row)] @ row
             variances.append(np.sum(leverage * along**2, axis=1, where=stretch > 0))
             parts.append(np.einsum("gk,gkj->gj", leverage * stretch * along, axes))
-        diagonal, p = np.concatenate(variances), np.vstack(parts)
+        diagonal = np.concatenate(variances)
+        p = np.vstack(parts)
         # PᵀP has the same sum of squares as P·Pᵀ and is smaller, but the long rows of P would cancel in it.
         p = p[np.argsort(-np.sum(p * p, axis=1))]
         long, short = p[: p.shape[1]], p[p.shape[1] :]

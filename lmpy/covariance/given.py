@@ -114,12 +114,14 @@ def _square_root(matrix: Array) -> Array:
 
 def given_covariance(fit: Fit, given: GivenMatrix) -> Sandwich:
     """Return the given matrix as a `Sandwich`, whose tests have the df of the fit's classical ones."""
-    matrix, sigma = _aligned(fit.univariate("A matrix as vcov="), given), fit.sigma if fit.sigma > 0 else 1.0
+    matrix = _aligned(fit.univariate("A matrix as vcov="), given)
+    sigma = fit.sigma if fit.sigma > 0 else 1.0
     triangle = rounding = matrix
     if len(matrix):
         lengths = norms(fit.solution.covariance_factor, axis=1)[:, None]
         units = fit.solution.covariance_factor / lengths
         triangle = np.linalg.solve(units, _square_root(matrix) / lengths).T / sigma
         rounding = np.linalg.solve(units, np.diag(np.sqrt(len(matrix) * EPSILON * matrix.diagonal())) / lengths)
-    notes, noise = ("Standard errors: from the given covariance matrix",), 1e-10 * np.abs(triangle).max(initial=0.0)
+    notes = ("Standard errors: from the given covariance matrix",)
+    noise = 1e-10 * np.abs(triangle).max(initial=0.0)
     return GivenCovariance(sigma, fit.test_df, notes, parts=((1.0, triangle),), noise=noise, rounding=rounding)

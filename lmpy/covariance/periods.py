@@ -29,7 +29,7 @@ SLACK = 0.02
 
 
 def count_periods(time: Value, name: str) -> tuple[Array, str]:
-    """Each time's number of steps from the first, and the step in words. No time may be missing."""
+    """Return each time's number of steps from the first, and the step in words. No time may be missing."""
     if not isinstance(time, Numbers) or time.width != 1 or time.kind not in (*PLAIN_NUMBERS, *TIMES, "duration"):
         raise DataError(
             f"time must be dates or numbers, but {name} has {describe(time)}. "
@@ -49,7 +49,8 @@ def count_periods(time: Value, name: str) -> tuple[Array, str]:
         return (distinct - distinct[0]).astype(np.int64)[places], "1"
     for clock, units in _clocks(distinct, time):
         gaps = np.diff(clock)
-        if (step := float(gaps.min())) <= 0:
+        step = float(gaps.min())
+        if step <= 0:
             continue
         steps = np.round(gaps / step)
         if np.abs(gaps / step - steps).max() <= SLACK and steps.sum() < 1e12:
@@ -61,7 +62,7 @@ def count_periods(time: Value, name: str) -> tuple[Array, str]:
 
 
 def _refuse_digits_of_dates(numbers: Array, name: str) -> None:
-    """202101 follows 202012, but as numbers they are 89 apart."""
+    """Raise an error for dates written as numbers: 202101 follows 202012, but they are 89 apart."""
     for form, months, days in (("%Y%m", numbers, 1), ("%Y%m%d", numbers // 100, numbers % 100)):
         is_date = (months > 150000) & (months < 250000) & (months % 100 >= 1) & (months % 100 <= 12)
         if np.all(is_date & (days >= 1) & (days <= 31)) and np.ptp(numbers // 100):
@@ -72,7 +73,7 @@ def _refuse_digits_of_dates(numbers: Array, name: str) -> None:
 
 
 def _clocks(times: Array, column: Numbers) -> Iterator[tuple[Array, dict[str, int]]]:
-    """Ways to measure some increasing times, the coarsest first, each with the lengths of its units."""
+    """Yield ways to measure some increasing times, the coarsest first, each with the lengths of its units."""
     if column.kind not in TIMES:
         yield times, SECONDS if column.kind == "duration" else {}
         return
@@ -98,7 +99,7 @@ def _clocks(times: Array, column: Numbers) -> Iterator[tuple[Array, dict[str, in
 
 
 def _in_words(step: float, units: dict[str, int]) -> str:
-    """In the longest unit that divides it."""
+    """Return the step in words, in the longest unit that divides it."""
     for unit, length in units.items():
         if step % length == 0 or length == 1:
             return f"{step / length:.4g} {unit}{'' if step == length else 's'}"

@@ -51,7 +51,8 @@ class ScoreSums(NamedTuple):
 
     def totaller(self, factor: Array) -> Any:
         """Return the sparse matrix that takes residuals to total scores, with each cluster's estimates in turn."""
-        along, k = matmul(self.q, factor.T), len(factor)
+        along = matmul(self.q, factor.T)
+        k = len(factor)
         places = self.groups[:, None] * k + np.arange(k)
         shape = (int(self.groups.max()) + 1) * k, len(along)
         totaller = sparse.csc_array((along.ravel(), places.ravel(), np.arange(len(along) + 1) * k), shape)
@@ -61,7 +62,8 @@ class ScoreSums(NamedTuple):
         """Return the sum of the squares of the total scores, for each estimate and each response."""
         if self.windows is None and self.groups.max() + 1 == len(self.q):  # Each row is its own cluster.
             return matmul(matmul(factor, self.q.T) ** 2, residuals**2)
-        totaller, sums = self.totaller(factor), np.empty((len(factor), residuals.shape[1]))
+        totaller = self.totaller(factor)
+        sums = np.empty((len(factor), residuals.shape[1]))
         for batch in batches(residuals.shape[1], totaller.shape[0] // 16):
             totals = (totaller @ residuals[:, batch]).reshape(-1, *sums[:, batch].shape)
             sums[:, batch] = np.einsum("gkj,gkj->kj", totals, totals)
@@ -88,8 +90,8 @@ class Sandwiches(Covariance):
     noise: Array
     is_robust: ClassVar[bool] = True
 
-    def of_response(self, one: LeastSquaresFit, j: int) -> Sandwich:
-        return sandwich(one, self.kind, self.labels, self.df)
+    def of_response(self, fit: LeastSquaresFit, j: int) -> Sandwich:
+        return sandwich(fit, self.kind, self.labels, self.df)
 
     def degrees_of_freedom(self, factor: Array) -> Array:
         return self.first.degrees_of_freedom(factor)
@@ -108,10 +110,12 @@ class Sandwiches(Covariance):
 
     def matrix(self, factor: Array) -> Array:
         """Return Σ sg·sgᵀ, the covariance of the estimates of every response, one response after another."""
-        k, size = len(factor), len(factor) * self.residuals.shape[1]
+        k = len(factor)
+        size = len(factor) * self.residuals.shape[1]
         if not size or not self.sums[0].q.size:
             return np.full((size, size), np.nan)
-        total, step = np.zeros((size, size)), k * max(BATCH_CELLS // size, 256)
+        total = np.zeros((size, size))
+        step = k * max(BATCH_CELLS // size, 256)
         for term in self.sums:
             totaller = term.totaller(factor).tocsr()
             for start in range(0, totaller.shape[0], step):
@@ -131,7 +135,9 @@ class Sandwiches(Covariance):
             z = (solve_triangle(r, values, transpose=True) / self.sigma).T[:, :, None]
         totallers = [term.totaller(solve_triangle(r, factor, transpose=True)) for term in self.sums]
         for batch in batches(responses, sum(totaller.shape[0] for totaller in totallers) // 16):
-            residuals, roots, signs = self.residuals[:, batch], [], []
+            residuals = self.residuals[:, batch]
+            roots = []
+            signs = []
             for term, totaller in zip(self.sums, totallers):
                 totals = (totaller @ residuals).T.reshape(residuals.shape[1], -1, k)
                 roots.append(abs(term.weight) ** 0.5 * np.linalg.qr(totals, "r"))
@@ -198,8 +204,10 @@ def _inflated(fit: LeastSquaresFit, q: Array, groups: Array, power: float) -> Ar
     """Return (I − Hg)^−power·Qg for each cluster. With Qg = U·D·Vᵀ, that stretches D as `cr2.py` explains."""
     if not power or not q.size:
         return q
-    rank, q = q.shape[1], np.hstack([q, crossing_columns(fit, groups)])
-    sizes, inflated = np.bincount(groups)[groups], np.empty_like(q)
+    rank = q.shape[1]
+    q = np.hstack([q, crossing_columns(fit, groups)])
+    sizes = np.bincount(groups)[groups]
+    inflated = np.empty_like(q)
     order = np.lexsort((groups, sizes))
     for same_size in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
         members = same_size.reshape(-1, sizes[same_size[0]])

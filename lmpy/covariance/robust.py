@@ -42,7 +42,8 @@ def unit_residuals(fit: LeastSquaresFit) -> Array:
 
 def row_scores(fit: LeastSquaresFit, residuals: Array, order: Array | None = None) -> Iterator[tuple[slice, Array]]:
     """Yield each row's score, a block at a time, with the rows in the given order."""
-    z, residuals = solver_matrix(fit, PURPOSE, True, order), residuals if order is None else residuals[order]
+    z = solver_matrix(fit, PURPOSE, True, order)
+    residuals = residuals if order is None else residuals[order]
     return ((rows, q * residuals[rows, None]) for rows, q in fit.solution.factors(z))
 
 
@@ -60,8 +61,10 @@ def _sample(fit: LeastSquaresFit, kind: str, clusters: Clusters) -> Sample:
     if not fit.design.absorbed:
         return Sample(rows, fit.nobs, fit.df_residual or np.nan)
     rows = without_singletons(fit.absorbed_codes, rows)
-    factors, ways = [codes[rows] for codes in fit.absorbed_codes], [factor.codes[rows] for _, factor in clusters]
-    size, parameters = int(rows.sum()), fit.solution.rank + counted_effects(factors, ways)
+    factors = [codes[rows] for codes in fit.absorbed_codes]
+    ways = [factor.codes[rows] for _, factor in clusters]
+    size = int(rows.sum())
+    parameters = fit.solution.rank + counted_effects(factors, ways)
     if kind == "HC1" and fit.df_residual and size <= parameters:
         raise DataError(
             f"HC1 counts {parameters:,} parameters, and only {count(size, 'row')} are not singletons. "
@@ -79,7 +82,8 @@ def _singleton_notes(fit: LeastSquaresFit, sample: Sample) -> tuple[str, ...]:
 def score_noise(fit: LeastSquaresFit) -> Array:
     """Return the rounding error in each response's scores, over its σ. It grows with y and X's collinearity."""
     with np.errstate(all="ignore"):
-        collinearity, response = fit.solution.collinearity, fit.solution.response_lengths / fit.sigmas
+        collinearity = fit.solution.collinearity
+        response = fit.solution.response_lengths / fit.sigmas
     return np.fmin(1e-7, 1e-14 * collinearity.max(initial=1.0) * response)
 
 

@@ -79,7 +79,7 @@ class SavedSandwiches(Covariance):
         each = tuple(sandwich.of_coefficients() for sandwich in self.each)
         return replace(self, each=each, notes=each[0].notes, is_of_coefficients=True)
 
-    def of_response(self, one: LeastSquaresFit, j: int) -> Covariance:
+    def of_response(self, fit: LeastSquaresFit, j: int) -> Covariance:
         return self.each[j]
 
     def degrees_of_freedom(self, factor: Array) -> Array:

@@ -93,12 +93,11 @@ class Windows(NamedTuple):
 def _column(frame: ModelFrame, snapshot: Snapshot, given: Any, option: str) -> tuple[str, Value]:
     """Return the name of the time or the unit, and its values on all the table's rows."""
     if isinstance(given, str):
-        name, value = given, named_column(frame, snapshot, given, f"Pass the values themselves as {option}=.")
+        name = given
+        value = named_column(frame, snapshot, given, f"Pass the values themselves as {option}=.")
     else:
-        name, value = (
-            str(getattr(given, "name", None) or f"the given {option}"),
-            row_vector(frame.columns, given, option),
-        )
+        name = str(getattr(given, "name", None) or f"the given {option}")
+        value = row_vector(frame.columns, given, option)
     missing = int(frame.column(value).missing().sum())
     if missing:
         raise DataError(f"The {option} is missing in {count(missing, 'fitted row')}. Fit without those rows.")
@@ -108,8 +107,10 @@ def _column(frame: ModelFrame, snapshot: Snapshot, given: Any, option: str) -> t
 def _units_and_periods(fit: LeastSquaresFit, snapshot: Snapshot, choice: NeweyWest) -> tuple[Array, Array, str]:
     """Return each fitted row's unit and period, and how they were counted, in words."""
     frame = fit.frame()
-    size, within = frame.columns.size, ""
-    units, fitted = np.zeros(size, int), slice(None) if frame.kept is None else frame.kept
+    size = frame.columns.size
+    within = ""
+    units = np.zeros(size, int)
+    fitted = slice(None) if frame.kept is None else frame.kept
     if choice.unit is not None:
         name, labels = _column(frame, snapshot, choice.unit, "unit")
         units = as_factor(labels).codes
@@ -119,12 +120,14 @@ def _units_and_periods(fit: LeastSquaresFit, snapshot: Snapshot, choice: NeweyWe
             rows = np.sort(np.arange(size)[fitted][positive(frame)])
             named_units = None if choice.unit is None else units
             require_time_order(fit.design.terms, frame, snapshot, rows, "time", True, named_units)
-        periods, steps = pd.Series(units).groupby(units).cumcount().to_numpy(), "in the order of the rows"
+        periods = pd.Series(units).groupby(units).cumcount().to_numpy()
+        steps = "in the order of the rows"
     else:
         name, time = _column(frame, snapshot, choice.time, "time")
         # A row that was dropped for some other missing value still shows what the step is.
         known = np.arange(size) if frame.chosen is None else frame.chosen
-        known, periods = known[~time.missing()[known]], np.zeros(size, np.int64)
+        known = known[~time.missing()[known]]
+        periods = np.zeros(size, np.int64)
         periods[known], step = count_periods(time.take(known), name)
         steps = f"in steps of {step} of {name}"
     return units[fitted], periods[fitted], steps + within
@@ -146,7 +149,8 @@ def _repeated_time(frame: ModelFrame, snapshot: Snapshot, choice: NeweyWest, row
 
 def time_windows(fit: LeastSquaresFit, snapshot: Snapshot, choice: NeweyWest) -> Windows:
     """Put the rows in order of unit and time, and find where each enters and leaves the window."""
-    frame, width = fit.frame(PURPOSE), choice.lag + 1
+    frame = fit.frame(PURPOSE)
+    width = choice.lag + 1
     default = fit.design.specification.vcov
     if choice.time is None and isinstance(default, NeweyWest):
         choice = NeweyWest(choice.lag, default.time, default.unit if choice.unit is None else choice.unit)

@@ -17,15 +17,17 @@ from lmpy.common.blas import Array
 
 
 def without_singletons(factors: Sequence[Array], used: Array) -> Array:
-    """Which of the `used` rows are left when singletons are removed, again and again until there are none."""
-    rows, left = np.flatnonzero(used), used.copy()
+    """Return which of the `used` rows are left when singletons are removed, again and again until there are none."""
+    rows = np.flatnonzero(used)
+    left = used.copy()
     # When a level is down to one row, the sum of its rows' numbers names that row. So no round searches all the rows.
     counts = [np.bincount(codes[rows]) for codes in factors]
     sums = [np.bincount(codes[rows], rows) for codes in factors]
     lone = [total[count == 1] for count, total in zip(counts, sums)]
     while any(map(len, lone)):
         rows = np.unique(np.concatenate(lone)).astype(int)
-        left[rows], lone = False, []
+        left[rows] = False
+        lone = []
         for codes, count, total in zip(factors, counts, sums):
             levels = codes[rows]
             np.subtract.at(count, levels, 1)
@@ -35,19 +37,19 @@ def without_singletons(factors: Sequence[Array], used: Array) -> Array:
 
 
 def count_levels(codes: Array) -> int:
-    """The number of levels that occur."""
+    """Return the number of levels that occur."""
     return int(np.count_nonzero(np.bincount(codes)))
 
 
 def lies_within(inner: Array, outer: Array) -> bool:
-    """Whether the first factor is nested in the second: each of its levels occurs with only one of the other's."""
+    """Return whether the first factor is nested in the second: each of its levels occurs with only one of those."""
     example = np.zeros(inner.max(initial=0) + 1, outer.dtype)
     example[inner] = outer
     return np.array_equal(example[inner], outer)
 
 
 def counted_effects(factors: Sequence[Array], clusters: Sequence[Array]) -> int:
-    """1 + Σ (levels − 1), over the factors that are not nested in any way of clustering.
+    """Return 1 + Σ (levels − 1), over the factors that are not nested in any way of clustering.
 
     The effect of a level within one cluster costs no degree of freedom that G / (G − 1) has not allowed for.
     """

@@ -28,7 +28,7 @@ INDEXES_OF_TIMES = ("date", "datetime", "datetime64", "period", "timedelta64")
 
 
 class Time(NamedTuple):
-    """What may be the time: its name, how to pass it as an option, and its values on all the table's rows."""
+    """A column that may be the time: its name, how to pass it as an option, and its values on all the rows."""
 
     name: str
     spelt: str
@@ -47,8 +47,10 @@ def _dates(columns: dict[str, Value]) -> Iterator[Time]:
 
 
 def _index_dates(index: pd.Index) -> Iterator[Time]:
+    """Yield the levels of the index that hold dates."""
     for place in range(index.nlevels):
-        if (level := index.get_level_values(place)).inferred_type in INDEXES_OF_TIMES:
+        level = index.get_level_values(place)
+        if level.inferred_type in INDEXES_OF_TIMES:
             spelt = "data.index" + (f".get_level_values({place})" if index.nlevels > 1 else "")
             yield Time("the index", spelt, level)
 
@@ -59,7 +61,8 @@ def _unused_dates(fitted: Columns, snapshot: Snapshot) -> Iterator[Time]:
     for name in table.names:
         if name not in fitted.values:
             with suppress(DataError):  # A column that no model could use, such as one of lists.
-                if (column := table.read([name])).size == fitted.size:
+                column = table.read([name])
+                if column.size == fitted.size:
                     yield from _dates(column.values)
 
 
@@ -107,17 +110,23 @@ def require_time_order(
         disordered.append((bool(series.duplicated().any()), name, spelt))
     if not disordered:
         return
-    repeats, name, spelt = min(disordered, key=lambda each: each[0])  # The likeliest time is one that never repeats.
-    mend, own_order = f"pass {option}={spelt}", "range(len(data))"
-    if units is not None:
-        own_order = "data.groupby(unit).cumcount()"
+    repeats, name, spelt = min(disordered, key=lambda time: time[0])  # The likeliest time is one that never repeats.
+    raise _disorder_error(name, spelt, option, repeats, has_units=units is not None)
+
+
+def _disorder_error(name: str, spelt: str, option: str, repeats: bool, has_units: bool) -> DataError:
+    """Return the error for a time that is out of order or `repeats`, which shows both ways to mend it."""
+    mend = f"pass {option}={spelt}"
+    row_order = "range(len(data))"
+    if has_units:
+        row_order = "data.groupby(unit).cumcount()"
     elif repeats and option == "time":
         mend += ", and as unit= the column that tells the series apart"
     elif repeats:
         mend = f"test one series at a time, with {option}={spelt}"
-    raise DataError(
+    return DataError(
         f"The rows would be taken to be in order of time, but {name} "
-        f"{'repeats' if repeats else 'does not rise from row to row'}{'' if units is None else ' within a unit'}. "
+        f"{'repeats' if repeats else 'does not rise from row to row'}{' within a unit' if has_units else ''}. "
         f"If that is when each row was observed, {mend}. If it is something else, such as a birthday or a rank, and "
-        f"the rows are in order as they stand, pass {option}={own_order}."
+        f"the rows are in order as they stand, pass {option}={row_order}."
     )

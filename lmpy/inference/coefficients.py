@@ -1,14 +1,4 @@
-"""Tables of the coefficients: their tests, their intervals, their covariance matrix and their plot.
-
-The unit of the slope of a time, which the name of its coefficient does not show.
-
->>> import pandas as pd
->>> from lmpy import lm
->>> from lmpy.inference.coefficients import slope_units
->>> sales = {"period": pd.period_range("2024-01", periods=4, freq="M"), "y": [3, 5, 4, 8]}
->>> slope_units(lm("y ~ period", sales)._fit.design)
-['Slopes are per month of period.']
-"""
+"""Tables of the coefficients: their tests, their covariance matrix, their intervals and their units."""
 
 from collections.abc import Iterable
 
@@ -43,7 +33,7 @@ def coefficient_table(estimates: Estimates, names: pd.Index) -> pd.DataFrame:
 
 
 def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
-    """R⁻¹·M·R⁻ᵀ. With several responses it is classically Σ ⊗ (X'X)⁻¹, for the covariance Σ of their errors."""
+    """Return R⁻¹·M·R⁻ᵀ. With several responses it is classically Σ ⊗ (X'X)⁻¹, for the covariance Σ of the errors."""
     if covariance.why_no_matrix:
         raise DataError(covariance.why_no_matrix)
     factor = coefficient_factor(fit)
@@ -63,24 +53,26 @@ def vcov(fit: Fit, covariance: Covariance) -> pd.DataFrame:
 
 
 def confint(fit: Fit, covariance: Covariance, level: float | None, chosen: Names | float | None) -> pd.DataFrame:
-    """β ± t × its standard error, for the chosen coefficients or for all."""
+    """Return the limits β ± t × its standard error, for the chosen coefficients or for all."""
     if not isinstance(chosen, str | Iterable | None):  # As in confint(0.9).
         if level is not None:
             raise LmpyError("The level is given twice. The first argument names coefficients, as in confint('x').")
-        level, chosen = refuse_alpha(chosen), None
+        level = refuse_alpha(chosen)
+        chosen = None
     level = level or 0.95
     limits = [limit.ravel("F") for limit in coefficient_estimates(fit, covariance).interval(level)]
     table = pd.DataFrame(np.column_stack(limits), fit.stacked_names, _percents(level))
     if chosen is None:
         return table
     names = [chosen] if isinstance(chosen, str) else list(chosen)
-    for name in (name for name in names if name not in table.index):
-        raise LmpyError(f"There is no coefficient named {name!r}.{did_you_mean(name, table.index)}")
+    for name in names:
+        if name not in table.index:
+            raise LmpyError(f"There is no coefficient named {name!r}.{did_you_mean(name, table.index)}")
     return table.loc[names]
 
 
 def _percents(level: float) -> list[str]:
-    """Both with the decimals that either needs for three digits."""
+    """Return the labels of an interval's limits, both with the decimals that either needs for three digits."""
     tails = 50 * (1 - level), 50 * (1 + level)
     decimals = max(len(f"{float(f'{tail:.3g}'):.12f}".rstrip("0").partition(".")[2]) for tail in tails)
     return [f"{tail:.{decimals}f} %" for tail in tails]
@@ -91,10 +83,19 @@ SET_THE_UNIT = {"as.Date": "day", "as.POSIXct": "second"}
 
 
 def slope_units(design: Design) -> list[str]:
-    """A sentence for each unit of time that some predictor is measured in."""
+    """Return a sentence for each unit of time that a predictor is in, which its coefficient's name does not show.
+
+    >>> import pandas as pd
+    >>> from lmpy import lm
+    >>> from lmpy.inference.coefficients import slope_units
+    >>> sales = {"period": pd.period_range("2024-01", periods=4, freq="M"), "y": [3, 5, 4, 8]}
+    >>> slope_units(lm("y ~ period", sales)._fit.design)
+    ['Slopes are per month of period.']
+    """
     by_unit: dict[str, list[str]] = {}
     for text, node in design.terms.predictors.items():
-        if text not in design.factors and (unit := _unit(node, design)):
+        unit = None if text in design.factors else _unit(node, design)
+        if unit:
             by_unit.setdefault(unit, []).append(text)
     return [
         f"Slopes are per {unit} of {', '.join(texts)}." + (" A day is 86,400 seconds." if unit == "second" else "")
@@ -103,7 +104,7 @@ def slope_units(design: Design) -> list[str]:
 
 
 def _unit(node: Node, design: Design) -> str | None:
-    """That of a time, or of a time that is only shifted or capped, such as I(t - min(t))."""
+    """Return the unit of a time, or of one that is only shifted or capped, such as I(t - min(t)); or else None."""
     if isinstance(node, Name):
         column = design.templates.get(node.name)
         return time_unit(column.kind, column.zone) if isinstance(column, Numbers) else None

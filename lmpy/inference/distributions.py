@@ -124,7 +124,8 @@ class LargestT:
     def __init__(self, correlation: Array) -> None:
         from scipy.interpolate import CubicSpline  # Slow to import.
 
-        self.tests, loadings = len(correlation), _loadings(correlation)
+        self.tests = len(correlation)
+        loadings = _loadings(correlation)
         if loadings is None:
             points = np.r_[NEAR_ZERO, 0.05, 0.12, 0.25:5:0.25, 5:8, 8:21:4]
             tails = _sampled_tails(correlation, points)
@@ -170,7 +171,8 @@ def _integrated_tails(loadings: Array, points: Array) -> Array:
     """Return P(max |Z| > c) for Zᵢ = λᵢU + √(1 − λᵢ²)·Eᵢ. Given U they are independent, which leaves one integral."""
     spread = np.sqrt(1 - loadings**2)[:, None]
     u = np.arange(-28, 28, spread.min() / 4)
-    density, centre = np.exp(-u * u / 2), np.outer(loadings, u)
+    density = np.exp(-u * u / 2)
+    centre = np.outer(loadings, u)
 
     def tail(c: float) -> float:
         outside = np.minimum(special.ndtr((centre - c) / spread) + special.ndtr((-centre - c) / spread), 1.0)

@@ -33,7 +33,7 @@ class DummyCoef(PrintableMapping[pd.Series]):
 
 
 def dummy_coef(fit: Fit) -> DummyCoef:
-    """C·β for each term, where C is its factors' contrast matrix, with a row for each level."""
+    """Return C·β for each term, where C is its factors' contrast matrix, with a row for each level."""
     design = fit.design
     coef = np.nan_to_num(fit.coef) if design.factors else fit.coef  # As in R, an aliased cell adds nothing.
     by_term = {"(Intercept)": fit.by_response(coef[:1], labels(["(Intercept)"]))} if design.terms.intercept else {}
@@ -56,7 +56,7 @@ def dummy_coef(fit: Fit) -> DummyCoef:
 
 
 def fixef(fit: Fit) -> dict[str, pd.Series]:
-    """The coefficients that each absorbed factor's treatment dummies would have, with the intercept in the first."""
+    """Return the coefficients that each absorbed factor's dummies would have, with the intercept in the first."""
     if not isinstance(fit.solution, AbsorbedSolution):
         raise LmpyError(
             "The fit has no absorbed factors. Write them after a bar, as in y ~ x | id, or use dummy_coef()."

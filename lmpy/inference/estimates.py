@@ -33,18 +33,19 @@ class FStatistic(NamedTuple):
 
     @property
     def p_value(self) -> float:
+        """The chance of a larger F if the hypothesis is true."""
         return float(f_p_value(*self))
 
 
 class Coefficients(Protocol):
-    """What knows β and the null space of X, such as a `Solution`."""
+    """Anything that knows β and the null space of X, such as a `Solution`."""
 
     def evaluate(self, combinations: Array) -> tuple[Array, Array]:
-        """Lβ and its covariance factor, with NaN in the rows that are not estimable."""
+        """Return Lβ and its covariance factor, with NaN in the rows that are not estimable."""
 
 
 class LinearFunctions(NamedTuple):
-    """Lβ + offset."""
+    """The functions Lβ + offset, with the solution that gives β."""
 
     matrix: Array
     offset: Array
@@ -85,43 +86,45 @@ class Estimates:
     def from_factor(
         cls, value: Array, factor: Array, covariance: Covariance, names: Sequence[str] | None = None
     ) -> "Estimates":
-        """From Lβ, with a column for each response, and L·R⁻¹."""
+        """Make estimates from Lβ, with a column for each response, and L·R⁻¹. Warn if few clusters support them."""
         covariance.support.check(factor, names)
         return cls._unchecked(value, factor, covariance)
 
     @classmethod
     def _unchecked(cls, value: Array, factor: Array, covariance: Covariance) -> "Estimates":
-        error, df = covariance.standard_errors(factor), covariance.degrees_of_freedom(factor)
+        """Make estimates from Lβ and L·R⁻¹, with no warning of too few clusters."""
+        error = covariance.standard_errors(factor)
+        df = covariance.degrees_of_freedom(factor)
         if value.shape[1] == 1:
             value = value[:, 0]
         return cls(value, error, np.where(np.isnan(value.T), np.nan, df).T, covariance, factor)
 
     @property
     def t(self) -> Array:
-        """value / error."""
+        """Each value over its standard error, which is a z if the df are infinite."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.value / self.error
 
     @property
     def p_value(self) -> Array:
-        """P(|T| > |t|), the two-sided test that each is zero."""
+        """The p-value P(|T| > |t|) of the two-sided test that each value is zero."""
         return t_p_value(self.t, self.df)
 
     def interval(self, level: float) -> tuple[Array, Array]:
-        """value ± error × the quantile of t."""
+        """Return the limits value ± error × the quantile of t."""
         return self.within(t_multiplier(level, self.df))
 
     def within(self, multiplier: Array) -> tuple[Array, Array]:
-        """value ± error × multiplier, for intervals that allow for many comparisons."""
+        """Return the limits value ± error × multiplier, for intervals that allow for many comparisons."""
         return self.value - multiplier * self.error, self.value + multiplier * self.error
 
     def with_noise(self, sigma: Array | float) -> "Estimates":
-        """For a new observation, whose own variance σ² adds to that of its mean."""
+        """Return the estimates of new observations, whose own variance σ² adds to that of their means."""
         return Estimates(self.value, np.hypot(self.error, sigma), self.df)
 
     @staticmethod
     def wald_test(value: Array, factor: Array, covariance: Covariance) -> FStatistic:
-        """F = v'·Var(v)⁻¹·v / m, that all m values v = Lβ are zero.
+        """Test that all m values v = Lβ are zero, by F = v'·Var(v)⁻¹·v / m.
 
         It is NaN if their covariance is singular, or if any of them rests on one cluster.
         """
@@ -129,30 +132,34 @@ class Estimates:
         return FStatistic(f, len(value), covariance.joint_df(factor))
 
     def take(self, rows: Array | slice) -> "Estimates":
-        own, factor = self.functions, None if self.factor is None else self.factor[rows]
-        own = own and own._replace(matrix=own.matrix[rows], offset=own.offset[rows])
-        return Estimates(self.value[rows], self.error[rows], self.df[rows], self.covariance, factor, own)
+        """Return the estimates in these rows."""
+        factor = None if self.factor is None else self.factor[rows]
+        functions = self.functions
+        if functions is not None:
+            functions = functions._replace(matrix=functions.matrix[rows], offset=functions.offset[rows])
+        return Estimates(self.value[rows], self.error[rows], self.df[rows], self.covariance, factor, functions)
 
     def _parts(self) -> tuple[LinearFunctions, Covariance, Array]:
+        """Return L, the covariance and L·R⁻¹, which these estimates must have been made with."""
         if self.functions is None or self.covariance is None or self.factor is None:
             raise TypeError("These estimates were made without their L.")
         return self.functions, self.covariance, self.factor
 
     def unit_factor(self) -> Array:
-        """L·R⁻¹ with rows of length 1, so that the units of the estimates do not matter. A zero row stays zero."""
+        """Return L·R⁻¹ with rows of length 1, so that the estimates' units do not matter. A zero row stays zero."""
         factor = self._parts()[2]
         lengths = norms(factor, axis=1)
         return factor / np.where(lengths > 0, lengths, 1.0)[:, None]
 
     def correlation(self) -> Array:
-        """Cov(a, b) / (SE(a)·SE(b)) for each two. An estimate with no error counts as independent of the rest."""
+        """Return the correlation of each two estimates. One with no error counts as independent of the rest."""
         _, covariance, factor = self._parts()
         matrix = covariance.matrix(factor / np.where(self.error > 0, self.error, np.inf)[:, None])
         np.fill_diagonal(matrix, 1.0)
         return matrix
 
     def combine(self, weights: Array, names: Sequence[str] | None = None) -> "Estimates":
-        """Weighted sums of these. Each is a new row of L, whose df and estimability are worked out afresh."""
+        """Return weighted sums of the estimates. Each is a new row of L, with its own df and estimability."""
         (matrix, offset, solution), covariance, _ = self._parts()
         unknown = np.isnan(matrix).any(axis=1)
         combined = matmul(weights, np.nan_to_num(matrix))
@@ -162,7 +169,7 @@ class Estimates:
         return Estimates.of(solution, covariance, combined, weights @ offset, names)
 
     def differences(self, first: Array, second: Array, names: Sequence[str] | None = None) -> "Estimates":
-        """Of many pairs, without a row of L for each: Var(a − b) = Var(a) + Var(b) − 2·Cov(a, b)."""
+        """Return many differences without a row of L for each, by Var(a − b) = Var(a) + Var(b) − 2·Cov(a, b)."""
         (matrix, offset, solution), covariance, factor = self._parts()
         with np.errstate(all="ignore"):
             between = covariance.matrix(factor)
@@ -176,16 +183,20 @@ class Estimates:
         step = max(1, BLOCK_CELLS // max(1, matrix.shape[1]))
         for start in range(0, len(again), step):
             rows = again[start : start + step]
-            i, j = first[rows], second[rows]
+            i = first[rows]
+            j = second[rows]
             named = names and [names[row] for row in rows]
             exact = Estimates.of(solution, covariance, matrix[i] - matrix[j], offset[i] - offset[j], named)
-            result.value[rows], result.error[rows], result.df[rows] = exact.value, exact.error, exact.df
+            result.value[rows] = exact.value
+            result.error[rows] = exact.error
+            result.df[rows] = exact.df
         return result
 
 
 def coefficient_factor(fit: Fit) -> Array:
-    """R⁻¹, with a row for every coefficient, and NaN in those that have no standard error."""
-    solution, factor = fit.solution, fit.solution.covariance_factor
+    """Return R⁻¹, with a row for every coefficient as shown, and NaN in those that have no standard error."""
+    solution = fit.solution
+    factor = fit.solution.covariance_factor
     if solution.rank < solution.predictors:
         padded = solution.padded(factor if solution.rank else np.zeros((0, 1)))
         factor = np.where(fit.determined[:, None], padded, np.nan)
@@ -193,7 +204,7 @@ def coefficient_factor(fit: Fit) -> Array:
 
 
 def coefficient_estimates(fit: Fit, covariance: Covariance) -> Estimates:
-    """L = I. As in R, a coefficient that was kept is tested as if the aliased ones were zero."""
+    """Return the coefficients as estimates. As in R, a kept one is tested as if the aliased ones were zero."""
     factor = coefficient_factor(fit)
     covariance.support.check_coefficients(factor, np.array(fit.design.names, object)[fit.design.order].tolist())
     return Estimates._unchecked(fit.coef[fit.design.order], factor, covariance.of_coefficients())

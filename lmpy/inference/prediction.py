@@ -1,4 +1,7 @@
-"""Predictions, with their standard errors and intervals."""
+"""Predictions x·β, with their standard errors and intervals. They are on the scale of X·β, for any kind of fit.
+
+`predict`, at the end, reads the new rows, multiplies, and adds the errors and intervals that were asked for.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -26,7 +29,7 @@ from lmpy.typing import Interval, NewData
 
 
 def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array, codes: Sequence[Array]) -> Estimates:
-    """Predictions, whose L is the rows of X themselves. That is large, so it is made a block at a time.
+    """Return predictions as estimates. Their L is the rows of X, which is large, so it is made a block at a time.
 
     The absorbed effects of the levels in `codes` are uncorrelated with the rest, so their variance adds to its.
     """
@@ -39,7 +42,8 @@ def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array
     for rows, factor in fit.solution.factors(z):
         factor[np.isnan(values[rows, 0])] = np.nan
         block = Estimates.from_factor(values[rows], factor, covariance)
-        error[rows], df[rows] = block.error, block.df
+        error[rows] = block.error
+        df[rows] = block.df
     variance = absorbed_variance(fit.solution, codes, "The standard error of a prediction")
     if variance.any():
         error = np.hypot(error, fit.sigma * np.sqrt(variance))
@@ -48,17 +52,26 @@ def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array
 
 
 def _refuse_bare_values(design: Design, newdata: object, also: Sequence[Node]) -> None:
-    """Values with no names, as in predict(3), get the call that names them."""
+    """Raise an error for values with no names, as in predict(3), and show the call that names them."""
     if design.specification.matrix_columns:
         return
     if pd.api.types.is_scalar(newdata):
         given: list[Any] = [newdata]
-    elif isinstance(newdata, list | tuple | range) or (isinstance(newdata, np.ndarray) and not newdata.dtype.names):
-        given = np.atleast_1d(newdata)[:6].tolist() if isinstance(newdata, np.ndarray) else list(newdata[:6])
+    elif isinstance(newdata, list | tuple | range):
+        given = list(newdata[:6])
+    elif isinstance(newdata, np.ndarray) and not newdata.dtype.names:
+        given = np.atleast_1d(newdata)[:6].tolist()
     else:
         return
-    if not all(pd.api.types.is_scalar(value) or isinstance(value, list) for value in given):
-        return
+    if all(pd.api.types.is_scalar(value) or isinstance(value, list) for value in given):
+        example = _example_rows(design, given, also)
+        raise DataError(
+            f"The new rows must be a table or a dict that names each variable, as in fit.predict({example})."
+        )
+
+
+def _example_rows(design: Design, given: list[Any], also: Sequence[Node]) -> str:
+    """Return the text of a dict of the columns that a prediction needs, with the `given` values if they suit it."""
     nodes = [*design.terms.predictors.values(), *offset_nodes(design), *design.terms.groupings.values(), *also]
     shown = {name: "[...]" for node in nodes for name in names_in(node) if name in design.templates}
     if len(shown) == 1 and 0 < len(given) < 6:
@@ -68,12 +81,11 @@ def _refuse_bare_values(design: Design, newdata: object, also: Sequence[Node]) -
         if all(is_number(x) if is_plain else isinstance(template, Factor) and x in template.levels for x in given):
             shown[name] = f"[{', '.join(str(x) if is_plain else repr(str(x)) for x in given)}]"
     columns = [f"{name!r}: {values}" for name, values in shown.items()]
-    example = "{" + ", ".join(columns if len(columns) <= 8 else [*columns[:8], "..."]) + "}" if columns else "table"
-    raise DataError(f"The new rows must be a table or a dict that names each variable, as in fit.predict({example}).")
+    return "{" + ", ".join(columns if len(columns) <= 8 else [*columns[:8], "..."]) + "}" if columns else "table"
 
 
 class PredictionOptions(NamedTuple):
-    """What to give beside the predictions. `weights` are those of the new observations."""
+    """The options that say what to give beside the predictions. `weights` are those of the new observations."""
 
     interval: Interval | None = None
     level: float = 0.95
@@ -81,47 +93,60 @@ class PredictionOptions(NamedTuple):
     weights: Any = None
 
     def needs_errors(self, fit: Fit) -> bool:
-        return bool((self.interval or self.se_fit) and fit.univariate("A standard error or an interval"))
+        """Return whether standard errors are needed, after refusing a fit that cannot give what was asked for."""
+        if not (self.interval or self.se_fit):
+            return False
+        fit.univariate("A standard error or an interval")
+        if self.interval == "prediction" and not fit.deviance_is_rss:
+            raise LmpyError(
+                "A prediction interval needs independent normal errors about the prediction, as least squares has. "
+                'For the mean, use interval="confidence".'
+            )
+        return True
 
     def read(self, fit: Fit, newdata: NewData, also: Sequence[Node] = ()) -> NewRows | None:
-        """The new rows, with the columns that the weights and `also` name."""
+        """Return the new rows, with the columns that the weights and `also` name; or None for the fitted rows."""
         if newdata is None:
             return None
         _refuse_bare_values(fit.design, newdata, also)
         weights = [parse(self.weights)] if isinstance(self.weights, str) else []
-        if self.interval == "prediction" and self.weights is None and (own := _own_weights(fit.design)):
+        expression = _weights_expression(fit.design)
+        if self.interval == "prediction" and self.weights is None and expression:
             # A name that was a constant in the fit stays one.
-            weights = [name_node(name) for name in names_in(own) if name in fit.design.templates]
+            weights = [name_node(name) for name in names_in(expression) if name in fit.design.templates]
         return read_new(fit.design, newdata, [*also, *weights])
 
 
-def _own_weights(design: Design) -> Node | None:
+def _weights_expression(design: Design) -> Node | None:
     """Return the expression that the fit was given as weights, if there was one."""
     return None if design.specification.is_array("weights") else design.specification.row_options.get("weights")
 
 
 def _default_weights(fit: Fit, new: NewRows) -> Array:
     """Evaluate the fit's own weights on new rows. Where that cannot be done, warn and return a weight of 1."""
-    if own := _own_weights(fit.design):
+    expression = _weights_expression(fit.design)
+    if expression:
         with suppress(LmpyError):  # The rows lack a column, or the weights are such as rank(x).
-            weights = as_vector(new.scope.variable(own))
+            weights = as_vector(new.scope.variable(expression))
             if unusable := int(np.sum(~(weights >= 0) & ~new.missing)):
                 warn(
-                    f"The fit's weights, {own.text}, are missing or negative in {count(unusable, 'new row')}, so the "
-                    "prediction interval is NaN. Pass weights= for others."
+                    f"The fit's weights, {expression.text}, are missing or negative in {count(unusable, 'new row')}, "
+                    "so the prediction interval is NaN. Pass weights= for others."
                 )
             return np.where(weights >= 0, weights, np.nan)
     if fit.is_weighted:
-        cause = f"The fit's weights, {own.text}, cannot be found for these rows" if own else "The fit is weighted"
+        cause = "The fit is weighted"
+        if expression:
+            cause = f"The fit's weights, {expression.text}, cannot be found for these rows"
         warn(f"{cause}, and these prediction intervals are for a weight of 1. Pass weights= for others.")
     return np.ones(1)
 
 
 def _observation_weights(fit: Fit, new: NewRows | None, weights: Any) -> Array:
-    """Those of the observations that a prediction interval is for."""
+    """Return the weights of the observations that a prediction interval is for."""
     if weights is None:
-        own = fit.frame().weights if new is None else _default_weights(fit, new)
-        return np.ones(1) if own is None else own
+        default = fit.frame().weights if new is None else _default_weights(fit, new)
+        return np.ones(1) if default is None else default
     if isinstance(weights, str):
         if new is None:
             raise LmpyError("To give the weights as an expression, pass the rows as newdata.")
@@ -138,6 +163,7 @@ def _observation_weights(fit: Fit, new: NewRows | None, weights: Any) -> Array:
 
 
 def as_result(fit: Fit, new: NewRows | None, values: Array, names: list[str] | None = None) -> Any:
+    """Return the values labelled by their rows, with a column for each of the `names` or else for each response."""
     values, index = on_data_rows(fit, values) if new is None else (values, new.index)
     return fit.by_response(values, index) if names is None else pd.DataFrame(values, index, names)
 
@@ -145,44 +171,48 @@ def as_result(fit: Fit, new: NewRows | None, values: Array, names: list[str] | N
 def requested_columns(
     fit: Fit, new: NewRows | None, means: Sequence[Estimates], sigma: float, request: PredictionOptions
 ) -> dict[str, Array]:
-    """`fit`, `lwr`, `upr` and `se_fit` as asked, each with a column for each of `means`.
+    """Return `fit`, `lwr`, `upr` and `se_fit` as asked, each with a column for each of `means`.
 
     A new observation of weight w has the variance σ²/w about its mean.
     """
     interval, level, se_fit, weights = request
-    columns, targets = {"fit": [each.value for each in means]}, means
+    columns = {"fit": [mean.value for mean in means]}
+    targets = means
     if interval == "prediction":
         with np.errstate(divide="ignore", invalid="ignore"):
             noise = sigma / np.sqrt(_observation_weights(fit, new, weights))
-            targets = [each.with_noise(noise) for each in means]
+            targets = [mean.with_noise(noise) for mean in means]
     if interval is not None:
-        limits = [each.interval(level) for each in targets]
-        columns["lwr"], columns["upr"] = [each[0] for each in limits], [each[1] for each in limits]
+        limits = [target.interval(level) for target in targets]
+        columns["lwr"] = [low for low, _ in limits]
+        columns["upr"] = [high for _, high in limits]
     if se_fit:
-        columns["se_fit"] = [each.error for each in means]
+        columns["se_fit"] = [mean.error for mean in means]
     return {name: np.column_stack(values) for name, values in columns.items()}
 
 
 def with_errors(
     fit: Fit, new: NewRows | None, means: Estimates, sigma: float, request: PredictionOptions
 ) -> pd.DataFrame:
+    """Return the table of the predictions with the intervals and standard errors that were asked for."""
     columns = requested_columns(fit, new, [means], sigma, request)
     return as_result(fit, new, np.hstack(list(columns.values())), list(columns))
 
 
 def _unseen_rows(fit: Fit, new: NewRows) -> Array:
-    """Which complete rows have a level of an absorbed factor that was not fitted, after warning of them."""
+    """Find the complete rows that have a level of an absorbed factor that was not fitted, and warn of them."""
     unseen = np.zeros(new.columns.size, bool)
     for factor, codes in zip(fit.design.absorbed, new.absorbed_codes):
-        own = (codes < 0) & ~new.missing
-        if own.any():
-            rows = count(int(own.sum()), "row")
+        is_new = (codes < 0) & ~new.missing
+        if is_new.any():
+            rows = count(int(is_new.sum()), "row")
             warn(f"{factor.name} has a level that the fit did not see in {rows}, so the prediction is NaN.")
-        unseen |= own
+        unseen |= is_new
     return unseen
 
 
 def _warn_of_inestimable(fit: Fit, codes: Sequence[Array], inestimable: Array) -> None:
+    """Warn of the rows that the fit cannot predict, and say why."""
     if not inestimable.any():
         return
     connected = fit.solution.connected(codes)
@@ -196,8 +226,9 @@ def _warn_of_inestimable(fit: Fit, codes: Sequence[Array], inestimable: Array) -
 
 
 def predict_new(fit: Fit, new: NewRows) -> tuple[Array, LazyMatrix, tuple[Array, ...]]:
-    """The predictions, with NaN for those that are unknown; the rows of Z that gave them; and the absorbed levels."""
-    unknown, codes = new.missing | _unseen_rows(fit, new), tuple(np.maximum(own, 0) for own in new.absorbed_codes)
+    """Return the predictions, with NaN where unknown; the rows of Z that gave them; and the absorbed levels."""
+    unknown = new.missing | _unseen_rows(fit, new)
+    codes = tuple(np.maximum(levels, 0) for levels in new.absorbed_codes)
     values, x, estimable = predict_encoded(fit, new.encoded, new.columns.size, codes)
     if new.offset is not None:
         values += new.offset[:, None]
@@ -207,14 +238,15 @@ def predict_new(fit: Fit, new: NewRows) -> tuple[Array, LazyMatrix, tuple[Array,
 
 
 def predict(fit: Fit, covariance: Callable[[], Covariance], newdata: NewData, request: PredictionOptions) -> Any:
-    """x·β for each row x. A robust `covariance` takes a pass over the rows, so it is asked for only if needed."""
-    wanted, new = request.needs_errors(fit), request.read(fit, newdata)
+    """Return x·β for each row x. A robust `covariance` takes a pass over the rows, so it is made only if needed."""
+    needs_errors = request.needs_errors(fit)
+    new = request.read(fit, newdata)
     if new is None:
         x = solver_matrix(fit, "predict() without newdata", weighted=False)
         values = linear_predictor(fit, x)
         codes = fit.absorbed_codes
     else:
         values, x, codes = predict_new(fit, new)
-    if not wanted:
+    if not needs_errors:
         return as_result(fit, new, values)
     return with_errors(fit, new, row_estimates(fit, covariance(), x, values, codes), fit.sigma, request)

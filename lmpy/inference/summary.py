@@ -232,7 +232,9 @@ class Summaries(Printable, Mapping[str, Summary]):
     """
 
     def __init__(self, fit: LeastSquaresFit, covariance: Covariance, correlation: bool = False) -> None:
-        self._fit, self._covariance, self._correlation = fit, covariance, correlation
+        self._fit = fit
+        self._covariance = covariance
+        self._correlation = correlation
         self._made: dict[str, Summary] = {}
         self._places: dict[str, int] = {}
         for j, name in enumerate(fit.design.response_names):

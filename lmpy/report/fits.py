@@ -15,21 +15,23 @@ from lmpy.report.tables import coefficient_table, format_p_values
 DIGITS = 4
 
 # Up to the first number of responses, a print-out shows them all, as R does. Past it, it shows the second number.
-ALL_SHOWN, FEW_SHOWN = 12, 5
+ALL_SHOWN = 12
+FEW_SHOWN = 5
 
 
 def responses_shown(responses: int) -> int:
+    """Return how many of so many responses a print-out shows."""
     return responses if responses <= ALL_SHOWN else FEW_SHOWN
 
 
 def more_responses(responses: int) -> list[str]:
-    """The line that says how many responses a print-out leaves out, if any."""
+    """Return the line that says how many responses a print-out leaves out, if any."""
     hidden = responses - responses_shown(responses)
     return [f"... and {hidden:,} more responses"] if hidden else []
 
 
 def brief(formula: str) -> str:
-    """A formula or a call, without most of a cbind() of many responses."""
+    """Return a formula or a call without most of a cbind() of many responses."""
     left, tilde, right = formula.partition(" ~ ")
     names = left.split(", ")
     is_long = len(names) > ALL_SHOWN and "cbind(" in names[0]
@@ -37,16 +39,18 @@ def brief(formula: str) -> str:
 
 
 def call_block(call: str) -> Part:
+    """Return the lines that show the call at the head of a print-out."""
     return Aside(["", Title("Call:"), wrap_code(brief(call)), ""])
 
 
 def fit_report(call: str, coef: pd.Series | pd.DataFrame, digits: int | None = None) -> list[Part]:
-    """What `print(fit)` shows: the call and the coefficients."""
+    """Return what `print(fit)` shows: the call and the coefficients."""
     if not len(coef):
         return [call_block(call), "No coefficients", ""]
     more = more_responses(coef.shape[1]) if isinstance(coef, pd.DataFrame) else []
     coef = _first_responses(coef)
-    names, columns = list(coef.index), _formatted(coef, digits or DIGITS)
+    names = list(coef.index)
+    columns = _formatted(coef, digits or DIGITS)
     body: Part = Strip(names, columns[0], gap=2)
     if isinstance(coef, pd.DataFrame):
         body = Grid(list(coef.columns), names, columns, gap=2, left=range(len(columns)))
@@ -56,7 +60,7 @@ def fit_report(call: str, coef: pd.Series | pd.DataFrame, digits: int | None = N
 def residual_block(
     residuals: pd.Series | None, quartiles: Array, rank: int, df: int, weighted: bool, digits: int
 ) -> Part:
-    """The residuals' quartiles, or every residual if there are at most 5 degrees of freedom."""
+    """Return the block of the residuals' quartiles, or of every residual if there are at most 5 df."""
     body: Part
     if df > 5:
         body = Strip(["Min", "1Q", "Median", "3Q", "Max"], format_numbers(zap_small(quartiles, digits + 1), digits))
@@ -84,7 +88,7 @@ def coefficient_block(table: pd.DataFrame, determined: Array, is_minimum_norm: b
 
 
 def significant(value: float, digits: int) -> str:
-    """The value to so many significant digits, without cutting short its whole part."""
+    """Return the value to so many significant digits, without cutting short its whole part."""
     return format_number(float(f"{value:.{digits - 1}e}"), max(7, digits), "NaN")
 
 
@@ -93,6 +97,7 @@ def _statistic(value: float, digits: int) -> str:
 
 
 def dropped_note(dropped: int) -> list[Part]:
+    """Return the line that counts the rows dropped for missing values, if any."""
     return [f"  ({dropped} observation{'s' * (dropped > 1)} deleted due to missingness)"] if dropped else []
 
 
@@ -102,6 +107,7 @@ def sigma_line(sigma: float, df: float, digits: int) -> str:
 
 
 def df_block(df: pd.Series) -> list[Part]:
+    """Return the lines that give each coefficient its own df."""
     return [Strip(list(df.index), format_numbers(df.round(2))), ""]
 
 
@@ -121,7 +127,7 @@ def f_line(test: tuple[float, int, float], p: float, digits: int, scope: str = "
 
 
 def correlation_block(correlation: pd.DataFrame) -> list[Part]:
-    """The triangle below the diagonal. R gives it two decimals, whatever the digits."""
+    """Return the correlations below the diagonal. R gives them two decimals, whatever the digits."""
     names = list(correlation.index)
     if len(names) < 2:
         return []
@@ -136,8 +142,9 @@ def correlation_block(correlation: pd.DataFrame) -> list[Part]:
 def kernel_block(
     formula: str, by: Sequence[str], sd: Array, correlations: Array | None, chosen: bool, digits: int
 ) -> list[Part]:
-    """The standard deviations of a local regression's kernel, and its correlations if it has any."""
-    header, columns = ["Std. Dev."], [format_numbers(sd, digits)]
+    """Return the standard deviations of a local regression's kernel, and its correlations if it has any."""
+    header = ["Std. Dev."]
+    columns = [format_numbers(sd, digits)]
     if correlations is not None:
         header += [f"Corr. {name}" for name in by]
         columns += [format_numbers(column, max(1, digits - 1)) for column in correlations]
@@ -155,7 +162,10 @@ def smoother_lines(
     sampled: int | None,
     digits: int,
 ) -> list[Part]:
-    """`scores` has each response's leave-one-out error, the same guarded against the `isolated` rows, and σ."""
+    """Return the lines that give a local regression's rows, df and errors.
+
+    `scores` has each response's leave-one-out error, that error guarded against the `isolated` rows, and σ.
+    """
     parts = [f"Number of observations: {rows}", *dropped_note(dropped)]
     parts.append(f"Effective degrees of freedom: {significant(edf, digits)}")
     for response, (score, guarded, sigma) in list(scores.items())[: responses_shown(len(scores))]:
@@ -170,23 +180,26 @@ def smoother_lines(
 
 
 def _first_responses(values: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+    """Return the columns of the responses that a print-out shows."""
     return values.iloc[:, : responses_shown(values.shape[1])] if isinstance(values, pd.DataFrame) else values
 
 
 def _more_in(terms: Mapping[str, pd.Series | pd.DataFrame]) -> list[str]:
+    """Return the line that says how many responses the dummy coefficients' print-out leaves out, if any."""
     first = next(iter(terms.values()), None)
     return more_responses(first.shape[1]) if isinstance(first, pd.DataFrame) else []
 
 
 def _formatted(values: pd.Series | pd.DataFrame, digits: int) -> list[list[str]]:
-    """The values as text in one format, with a list for each response."""
+    """Return the values as text in one format, with a list for each response."""
     texts = format_numbers(values.to_numpy().ravel("F"), digits)
     return [texts[start : start + len(values)] for start in range(0, len(texts), len(values))]
 
 
 def dummy_report(terms: Mapping[str, pd.Series | pd.DataFrame], digits: int | None = None) -> list[Part]:
-    """Each term's levels on one row, over its coefficients on the next."""
-    labels, rows = [], []
+    """Return R's layout of dummy coefficients: each term's levels on one row, over its coefficients on the next."""
+    labels = []
+    rows = []
     for term, values in zip(terms, map(_first_responses, terms.values())):
         lines = _formatted(values, digits or 7)
         header = [list(values.index)] if len(values) > 1 else []
@@ -201,8 +214,9 @@ def dummy_report(terms: Mapping[str, pd.Series | pd.DataFrame], digits: int | No
 
 
 def dummy_markup(terms: Mapping[str, pd.Series | pd.DataFrame], digits: int | None = None) -> list[Part]:
-    """A row for each level, which suits a page better than R's long rows."""
-    labels, header = [], ["Coefficient"]
+    """Return dummy coefficients with a row for each level, which suits a page better than R's long rows."""
+    labels = []
+    header = ["Coefficient"]
     rows: list[tuple[str, ...]] = []
     for term, values in zip(terms, map(_first_responses, terms.values())):
         header = list(values.columns) if isinstance(values, pd.DataFrame) else header

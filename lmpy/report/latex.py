@@ -9,7 +9,7 @@ import unicodedata
 
 
 def _commands(pairs: str, form: str) -> dict[str, str]:
-    """A table from words such as "σsigma", each a character and its command."""
+    """Return a table of LaTeX from words such as "σsigma", each a character and its command."""
     return {pair[0]: form % pair[1:] for pair in pairs.split()}
 
 
@@ -45,7 +45,7 @@ CHARACTERS = (
 
 
 def _character(text: str) -> str:
-    """One character, with any accents that follow it."""
+    """Return the LaTeX for one character, with any accents that follow it."""
     if text in CHARACTERS:
         return CHARACTERS[text]
     if len(text) == 1 and (" " <= text <= "~" or "À" <= text <= "ÿ"):
@@ -71,11 +71,12 @@ def _character(text: str) -> str:
 
 
 def _characters(text: str) -> str:
+    """Return the text with each special character replaced by its LaTeX."""
     return re.sub(r".[\u0300-\u036f]+|[^\w .]|[^ -~]|_", lambda match: _character(match[0]), text)
 
 
 def escape(text: str) -> str:
-    """One line of text. A sign that LaTeX does not have is shown by its code, as in [U+2603]."""
+    """Return one line of text as LaTeX. A sign that LaTeX does not have is shown by its code, as in [U+2603]."""
     text = _characters(unicodedata.normalize("NFC", text))
     text = re.sub(r"-(?=-)|[!?](?=`)", r"\g<0>{}", text)  # TeX would join these into a dash, or into ¡ and ¿.
     return re.sub(r"^[*\[]", r"{\g<0>}", text)  # After a line break, a * or [ would be read as its argument.

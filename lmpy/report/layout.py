@@ -25,16 +25,18 @@ PLAIN_SIGNS = {"‘": "'", "’": "'", "×": "x"}
 
 
 def pad(text: str, width: int, left: bool = False) -> str:
+    """Return the text padded with blanks to this width on a console, aligned to the right unless `left`."""
     blanks = " " * (width - display_width(text))
     return text + blanks if left else blanks + text
 
 
 def widest(texts: Iterable[str]) -> int:
+    """Return the width on a console of the widest text."""
     return max(map(display_width, texts), default=0)
 
 
 def _printable(text: str) -> str:
-    """The text with control characters escaped, so that a line break in a name cannot break a table."""
+    """Return the text with control characters escaped, so that a line break in a name cannot break a table."""
     return text if text.isprintable() else re.sub(r"[\x00-\x1f\x7f]", lambda match: repr(match[0])[1:-1], text)
 
 
@@ -105,7 +107,7 @@ Part = str | Grid | Strip | Aside
 
 
 def flatten(parts: Iterable[Part], asides: bool = True) -> Iterator[str | Grid | Strip]:
-    """The parts, with each `Aside` replaced by its contents, or left out if `asides` is false."""
+    """Yield the parts, with each `Aside` replaced by its contents, or left out if `asides` is false."""
     for part in parts:
         if not isinstance(part, Aside):
             yield part
@@ -118,7 +120,7 @@ def to_text(parts: Iterable[Part]) -> str:
 
 
 def for_console(text: str) -> str:
-    """The text with ASCII in place of any quotes and signs that the console cannot encode."""
+    """Return the text with ASCII in place of any quotes and signs that the console cannot encode."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.translate(
         {ord(sign): plain for sign, plain in PLAIN_SIGNS.items() if not sign.encode(encoding, "ignore")}
@@ -130,14 +132,15 @@ def wrap_code(code: str, cutoff: int = 60) -> str:
 
     The indent of a break lasts to the end of that operator's operand, or of that comma's arguments.
     """
-    lines, depth = [""], 0
+    lines = [""]
+    depth = 0
     breaks: list[tuple[int, int]] = []  # The depth of brackets and the precedence of each one still in force.
     for token in re.findall(r"""`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|, | [^\s\w`"(]+(?:in%)? |.""", code, re.DOTALL):
         lines[-1] += token
         depth += (token in "([") - (token in ")]")
         precedence = 0 if token == ", " else BINARY.get(token.strip()) if token[0] == " " or token == "/" else None
         ended = (depth + 1, 0) if precedence is None else (depth, max(precedence, 1))
-        breaks = [each for each in breaks if each < ended]
+        breaks = [earlier for earlier in breaks if earlier < ended]
         if precedence is not None and token != "/" and len(lines[-1].encode(errors="replace")) > cutoff:
             breaks += [] if (depth, precedence) in breaks else [(depth, precedence)]
             lines.append("    " * len(breaks[:4]) + "  " * len(breaks[4:]))

@@ -66,22 +66,26 @@ LATEX = Format("latex_raw", escape_latex, bold=r"\textbf{%s}", paragraph=r"\noin
 
 
 def _table(part: Grid | Strip, form: Format) -> str:
+    """Return a table or a named vector in this format. A long vector runs down the page."""
     from tabulate import tabulate  # Only exports need it.
 
     if isinstance(part, Strip):
         part = Grid(part.names, [""], [[value] for value in part.values])
         if len(part.header) > 6:
             part = Grid([""], part.header, [[column[0] for column in part.columns]])
-    header, columns = list(part.header), list(part.columns)
+    header = list(part.header)
+    columns = list(part.columns)
     align = ["left" if j in part.left else "center" if part.centred else "right" for j in range(len(columns))]
     if any(part.labels):
-        header, columns, align = ["", *header], [part.labels, *columns], ["left", *align]
+        header = ["", *header]
+        columns = [part.labels, *columns]
+        align = ["left", *align]
     header, *rows = ([form.escape(cell) for cell in row] for row in (header, *zip(*columns)))
     return str(tabulate(rows, header, form.table_style, disable_numparse=True, colalign=align if rows else None))
 
 
 def render(parts: Iterable[Part], form: Format, asides: bool = False, separator: str = "\n\n") -> str:
-    """Each table as a table, and each run of lines as a paragraph. A blank line or a rule ends a paragraph."""
+    """Return each table as a table, and each run of lines as a paragraph, which a blank line or a rule ends."""
     blocks = []
     for is_text, run in groupby(flatten(parts, asides), lambda part: isinstance(part, str) and part not in ("", "---")):
         if is_text:
@@ -93,7 +97,7 @@ def render(parts: Iterable[Part], form: Format, asides: bool = False, separator:
 
 
 def to_html(parts: Iterable[Part], asides: bool = False) -> str:
-    """The rendered parts in a <div> with its style sheet."""
+    """Return the rendered parts in a <div> with its style sheet."""
     # Notebooks align cells to the right by default, and tabulate marks only those that it aligns so.
     body = re.sub("<(t[dh])>", r'<\1 style="text-align: left;">', render(parts, HTML, asides, "\n"))
     return f'<div class="lmpy tex2jax_ignore mathjax_ignore">\n{STYLE}\n{body}\n</div>'

@@ -22,10 +22,10 @@ class Printable(ABC):
 
     @abstractmethod
     def _report(self, digits: int | None) -> list[Part]:
-        """The parts of R's `print(x, digits=)`. None stands for the digits that R gives this kind of result."""
+        """Return the parts of R's `print(x, digits=)`. None stands for R's digits for this kind of result."""
 
     def _markup(self, digits: int | None) -> list[Part]:
-        """The parts for HTML, Markdown and LaTeX. Override it where R's console layout reads badly on a page."""
+        """Return the parts for HTML, Markdown and LaTeX. Override it where R's layout reads badly on a page."""
         return self._report(digits)
 
     def __repr__(self) -> str:
@@ -35,7 +35,7 @@ class Printable(ABC):
         return markup.to_html(self._markup(None), asides=True)
 
     def to_text(self, digits: PrintDigits | None = None) -> str:
-        """The text that `print` shows, with a choice of digits.
+        """Return the text that `print` shows, with a choice of digits.
 
         Parameters
         ----------
@@ -57,7 +57,7 @@ class Printable(ABC):
         return layout.to_text(self._report(digits))
 
     def to_html(self, digits: PrintDigits | None = None) -> str:
-        """The table and its notes as a fragment of HTML.
+        """Return the table and its notes as a fragment of HTML.
 
         Parameters
         ----------
@@ -78,7 +78,7 @@ class Printable(ABC):
         return markup.to_html(self._markup(digits))
 
     def to_markdown(self, digits: PrintDigits | None = None) -> str:
-        """The table and its notes as Markdown.
+        """Return the table and its notes as Markdown.
 
         Parameters
         ----------
@@ -101,7 +101,7 @@ class Printable(ABC):
         return markup.render(self._markup(digits), markup.MARKDOWN)
 
     def to_latex(self, digits: PrintDigits | None = None) -> str:
-        r"""The table and its notes as LaTeX that needs no package.
+        r"""Return the table and its notes as LaTeX that needs no package.
 
         Parameters
         ----------
@@ -125,7 +125,7 @@ class Printable(ABC):
 
 
 def _own_copy(value: T) -> T:
-    """A copy of a list, or of a pandas table. Any other value is returned as it is."""
+    """Return a copy of a list or of a pandas table, and any other value as it is."""
     if not isinstance(value, pd.DataFrame | pd.Series):
         return cast(T, value.copy()) if isinstance(value, list) else value
     copy = value.copy()

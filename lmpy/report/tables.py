@@ -14,12 +14,12 @@ LEGEND = "Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0
 
 
 def stars(p: float) -> str:
-    """R's significance code for a p-value."""
+    """Return R's significance code for a p-value."""
     return next((mark for cut, mark in ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, ".")) if p <= cut), "")
 
 
 def format_p_values(values: Sequence[float] | Array, digits: int) -> list[str]:
-    """P-values as text: fixed down to 0.0001 (0.001 for one digit), then scientific, and as <2e-16 below ε."""
+    """Return p-values as text: fixed down to 0.0001 (0.001 for one digit), then scientific, and <2e-16 below ε."""
     texts = ["NA"] * len(values)
     known = [i for i, p in enumerate(values) if p >= EPSILON]
     fixed = {i for i in known if math.floor(math.log10(values[i])) >= (-4 if digits > 1 else -3)}
@@ -27,7 +27,8 @@ def format_p_values(values: Sequence[float] | Array, digits: int) -> list[str]:
         for i, text in zip(group, format_numbers([values[i] for i in group], digits)):
             texts[i] = text
 
-    figures, width = max(1, digits - 2), widest(texts[i] for i in known)
+    figures = max(1, digits - 2)
+    width = widest(texts[i] for i in known)
     if known and figures > 1 and figures + 6 > width:
         figures = max(1, width - 7)
     tight = figures == 1 and width <= 6
@@ -36,11 +37,12 @@ def format_p_values(values: Sequence[float] | Array, digits: int) -> list[str]:
 
 
 def _test_digits(digits: int) -> int:
-    """The decimals of a test statistic, and the significant digits of its p-value."""
+    """Return the decimals of a test statistic, which are also the significant digits of its p-value."""
     return max(1, min(5, digits - 1))
 
 
 def _format(values: Array, absent: Array, digits: int, decimals: int | None = None) -> list[str]:
+    """Return a column as text in one format, after rounding it to any `decimals`."""
     rounded = values if decimals is None else [round_decimal(value, decimals) for value in values]
     return format_numbers(rounded, digits, "NaN" if np.any(np.isnan(values) & ~absent) else "NA")
 
@@ -59,20 +61,23 @@ def _restore_small_values(values: list[Array], cells: list[list[str]], digits: i
 
 def _with_p_values(table: pd.DataFrame, cells: list[list[str]], absent: Array, na: str, p_digits: int) -> list[Part]:
     """Add any column of p-values, with stars if one is below 0.1, and mark the cells that are `absent`."""
-    header, left = list(table.columns), []
+    header = list(table.columns)
+    left = []
     marks: list[list[str]] = []
     if len(cells) < len(header):
         p = table.iloc[:, -1].to_numpy(float)
         cells.append(["NaN" if math.isnan(value) else text for value, text in zip(p, format_p_values(p, p_digits))])
         if np.any(p < 0.1):
-            marks, left, header = [list(map(stars, p))], [len(header)], [*header, ""]
+            marks = [list(map(stars, p))]
+            left = [len(header)]
+            header = [*header, ""]
     cells = [[na if is_absent else text for text, is_absent in zip(*pair)] for pair in zip(cells, absent.T)]
     grid = Grid(header, list(map(str, table.index)), cells + marks, left=left)
     return [grid, Aside(["---"]), LEGEND] if marks else [grid]
 
 
 def coefficient_table(table: pd.DataFrame, absent: Array, digits: int) -> list[Part]:
-    """Estimates and standard errors share their decimals, enough for the smallest to show `digits`."""
+    """Lay out coefficients. Estimates and errors share their decimals, enough for the smallest to show `digits`."""
     values = list(table.to_numpy(float).T[:3])
     sizes = np.abs(np.concatenate(values[:2]))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
@@ -85,9 +90,10 @@ def coefficient_table(table: pd.DataFrame, absent: Array, digits: int) -> list[P
 
 
 def anova_table(table: pd.DataFrame, absent: Array, digits: int | None = None) -> list[Part]:
-    """Each column is rounded relative to its largest value, except F, which has fixed decimals."""
+    """Lay out tests. Each column is rounded relative to its largest value, but F or χ² has fixed decimals."""
     digits = digits or 5
-    values, cells = [], []
+    values = []
+    cells = []
     for name, is_absent in zip(table.columns, absent.T):
         column = table[name].to_numpy(float)
         if name in ("F", "F value", "Chisq"):
