@@ -6,6 +6,7 @@ no cluster needs a second look. `support.py` says what the findings mean.
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -97,6 +98,14 @@ def _lone_axes(axes: Array, leverages: Array, rank: int) -> Array:
     return np.asarray(lone[norms(lone, axis=1) > NEGLIGIBLE])
 
 
+class Suspect(NamedTuple):
+    """A cluster that may alone determine an axis, which it does only if its leverage along it is above `least`."""
+
+    number: int
+    root: Array
+    least: float
+
+
 class Grouping:
     """One way of clustering, which is examined as its rows of Q go by, so that most designs need no other pass.
 
@@ -105,6 +114,7 @@ class Grouping:
     lone : the axes that one cluster alone determines.
     leading : D·Vᵀ for each cluster whose share can be large enough to make the count few.
     totals : the sum of each cluster's leverages.
+    roots : D·Vᵀ for the clusters that have so many rows that it is better kept than made again.
     suspects : the clusters that may alone determine an axis, which factors that cross the clusters have blurred.
     """
 
@@ -118,7 +128,8 @@ class Grouping:
         self.totals = np.zeros(len(self.sizes))
         self.lone: list[Array] = []
         self.leading: list[Array] = []
-        self.suspects: list[int] = []
+        self.roots: dict[int, Array] = {}
+        self.suspects: list[Suspect] = []
         # A cluster with most of the weight hands most of its leverage to the others, through absorbed factors.
         blurred = 1 - self.sizes / self.sizes.sum()
         self.floors = np.minimum(self.limit, 0.25 * blurred if fit.design.absorbed else np.full(len(blurred), 0.99))
@@ -126,7 +137,7 @@ class Grouping:
     @cached_property
     def _crossing(self) -> list[tuple[Array, Array]]:
         """The absorbed factors that are not nested in the clusters: their codes, and the weight of each level."""
-        used = positive(self.fit.frame())
+        used = slice(None) if self.weights is None else self.weights > 0
         factors = (codes for codes in self.fit.absorbed_codes if not lies_within(codes[used], self.groups[used]))
         return [(codes, np.bincount(codes, self.weights)) for codes in factors]
 
@@ -153,6 +164,10 @@ class Grouping:
             totals -= has_dummy
         self.totals[numbers] = totals
         bounds = np.append(starts, len(q))
+        has_many_rows = np.diff(bounds) > 1000 + 100 * q.shape[1]
+        for j in np.flatnonzero(has_many_rows & (totals > SLIGHT)).tolist():
+            block = q[bounds[j] : bounds[j + 1]]
+            self.roots[numbers[j]] = _axes(block, _gram(block))[1]
         for j in np.flatnonzero(totals > self.floors[numbers]).tolist():
             cluster = slice(bounds[j], bounds[j + 1])
             gram = _gram(q[cluster])
@@ -166,8 +181,10 @@ class Grouping:
         rest = leverages[leverages <= ALONE].max(initial=0.0)
         if rest > self.limit:
             self.leading.append(root)
-        if rest > self.floors[number] and self._crossing and rest > 0.6 * self._least_leverage(rows):
-            self.suspects.append(number)
+        if rest > self.floors[number] and self._crossing:
+            least = max(self.floors[number], 0.6 * self._least_leverage(rows))
+            if rest > least:
+                self.suspects.append(Suspect(number, root[leverages <= ALONE], least))
 
     def take_axes(self, batches: Iterable[tuple[Array, Array, Array]]) -> None:
         """Take every cluster's axes and leverages from HC2 or HC3, in place of examining its rows."""
@@ -177,6 +194,26 @@ class Grouping:
             leads = np.any((leverages > self.limit) & (leverages <= ALONE), axis=1)
             self.leading += list(np.sqrt(leverages[leads, :, None]) * axes[leads, :, :rank])
         self.totals[:] = np.inf
+
+    def _confined_axes(self, number: int) -> Array | None:
+        """Return the axes of the columns of X that are zero outside a cluster, as a law in only one state is."""
+        design = self.fit.design
+        frame = self.fit.frame()
+        x = LazyMatrix(design.products(design.encode(frame.variables)), frame.size)
+        is_confined = np.ones(x.columns, bool)
+        for rows in x.slices(x.columns):
+            is_confined &= ~np.any((x.dense(rows) != 0) & (self.groups[rows, None] != number), axis=0)
+        kept = self.fit.solution.kept
+        return _span([self.fit.solution.r[:, kept[is_confined[kept]]].T])
+
+    def _blurred_axes(self, suspect: Suspect) -> Array:
+        """Return a suspect's lone axes. They take a refit, unless its own columns of X explain its leverage."""
+        axes = self._confined_axes(suspect.number)
+        if axes is not None:
+            rest = suspect.root - matmul(matmul(suspect.root, axes.T), axes)
+            if np.linalg.norm(rest, 2) ** 2 <= suspect.least:
+                return axes
+        return self._lost_without(suspect.number)
 
     def _lost_without(self, number: int) -> Array:
         """Return the axes that the absorbed factors determine once a cluster is left out."""
@@ -190,7 +227,7 @@ class Grouping:
         return np.asarray(axes.T[left < 1 - ALONE])
 
     def lone_axes(self) -> list[Array]:
-        """Return the lone axes. Each suspect takes a refit, unless a column for each crossing level costs less."""
+        """Return the lone axes. Suspects are tried in turn, unless a column for each crossing level costs less."""
         if not self.suspects:
             return self.lone
         rank = self.fit.solution.rank
@@ -198,7 +235,7 @@ class Grouping:
         levels = sum(len(sizes) for _, sizes in self._crossing)
         width = rank + levels + 1
         if levels > min(MAX_CROSSING_LEVELS, 5 * (len(self.suspects) - 1)) or rows * width > MAX_CLUSTER_CELLS:
-            return [*self.lone, *map(self._lost_without, self.suspects)]
+            return [*self.lone, *map(self._blurred_axes, self.suspects)]
         return [_lone_axes(*batch, rank) for batch, _ in cluster_axes(self.fit, self.groups, np.zeros(rows))]
 
     def shares(self, lone: Array | None) -> Shares | None:
@@ -208,9 +245,12 @@ class Grouping:
         leading = [root for root in leading if np.vdot(root, root) > self.limit]
         if not leading:
             return None
-        blocks = whole_clusters(self.fit, self.groups, np.flatnonzero((self.totals > SLIGHT)[self.groups]))
-        clusters = (cluster for _, q, starts in blocks for cluster in np.split(q, starts[1:]))
-        roots = [_axes(cluster, _gram(cluster))[1] for cluster in clusters]
+        roots = list(self.roots.values())
+        needs_root = self.totals > SLIGHT
+        needs_root[list(self.roots)] = False
+        if needs_root.any():
+            for _, q, starts in whole_clusters(self.fit, self.groups, np.flatnonzero(needs_root[self.groups])):
+                roots += [_axes(cluster, _gram(cluster))[1] for cluster in np.split(q, starts[1:])]
         roots = [root for root in roots if len(root)]
         starts = np.cumsum([0, *map(len, roots[:-1])])
         return Shares(np.vstack(roots), starts, triangulate(np.vstack(leading)), self.clusters)
