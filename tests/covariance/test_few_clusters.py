@@ -192,3 +192,47 @@ def test_a_true_null_is_seldom_rejected_without_a_warning(treated):
 def test_one_equation_under_cr2_is_the_t_test():
     fit = lm(ABSORBED, panel(2), cluster="state", vcov="HC2")
     assert_allclose(fit.linear_hypothesis("law").table["Pr(>F)"].iloc[1], fit.tidy()["p.value"][0])
+
+
+def long_panel(treated):
+    """Return 24 states with enough rows each that their roots are kept from the first pass."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"state": np.arange(48_000) % 24, "quarter": rng.integers(0, 6, 48_000)})
+    data[["x", "y"]] = rng.normal(size=(len(data), 2))
+    return data.assign(law=1 * ((data.state < treated) & (data.quarter >= 3)))
+
+
+@pytest.mark.parametrize(("treated", "is_few"), [(2, True), (12, False)])
+def test_few_are_found_among_large_clusters(treated, is_few):
+    _, said = heard(lm(ABSORBED, long_panel(treated), cluster="state").summary)
+    assert ("Few of the clusters inform law" in said) == is_few
+
+
+@pytest.mark.parametrize("terms", ["law + I(shared + second) + shared", "law + second + shared"])
+def test_a_cluster_may_have_a_lone_axis_besides_its_own_column(terms):
+    data = panel(1).assign(second=lambda d: 1 * ((d.state == 0) & (d.quarter == 1)), shared=lambda d: d.other)
+    absorbed = lm(f"y ~ x + {terms} | state + quarter", data, cluster="state").tidy()
+    dummies = lm(f"y ~ x + {terms} + factor(state) + quarter", data.astype({"quarter": str}), cluster="state").tidy()
+    assert absorbed["std.error"].isna().tolist() == dummies["std.error"][1:5].isna().tolist()
+    assert absorbed["std.error"].isna().tolist()[:3] == [False, True, True]
+
+
+def test_the_overall_test_warns_of_few_clusters_only_if_the_coefficients_did_not():
+    fit = lm(ABSORBED, panel(2), cluster="state")
+    assert heard(fit.summary)[1].count("Few of the clusters") == 1
+    assert "Few of the clusters inform the overall F test" in heard(fit.glance)[1]
+    assert not heard(lm(ABSORBED, panel(15), cluster="state").glance)[1]
+
+
+@pytest.mark.parametrize("formula", ["y ~ law", "y ~ law | state + quarter", "y ~ law + I(2 * law)"])
+def test_under_cr2_the_overall_test_of_one_slope_is_its_t_test(formula, tmp_path):
+    fit = lm(formula, panel(3), cluster="state", vcov="HC2")
+    fit.save(tmp_path / "fit.lmpy")
+    p_value = fit.summary().coefficients.loc["law", "Pr(>|t|)"]
+    for model in (fit, lmpy.load(tmp_path / "fit.lmpy")):
+        summary = model.summary()
+        assert summary.fstatistic.dendf == pytest.approx(summary.df["law"])
+        assert [summary.f_p_value, model.glance()["p.value"].item()] == pytest.approx([p_value, p_value])
+        assert f"on 1 and {round(summary.df['law'], 2)} DF" in str(summary)
+    both = lm(formula.replace("y", "cbind(y, x)", 1), panel(3), cluster="state", vcov="HC2")
+    assert both.glance()["p.value"][0] == pytest.approx(p_value)
