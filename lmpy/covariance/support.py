@@ -128,7 +128,12 @@ class Support:
                 f"made without one particular {self.unit} has none, since no residual shows that {self.unit}'s error."
             )
         if few.any():
-            warn(
-                f"Few of the clusters inform {named(few)}, so the p-values are too small and the intervals too "
-                'narrow. Use vcov="HC2" (CR2), which allows for that.'
-            )
+            warn_of_few(named(few))
+
+
+def warn_of_few(what: str) -> None:
+    """Warn that few of the clusters inform an estimate or a test."""
+    warn(
+        f"Few of the clusters inform {what}, so the p-values are too small and the intervals too narrow. "
+        'Use vcov="HC2" (CR2), which allows for that.'
+    )

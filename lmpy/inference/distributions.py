@@ -116,6 +116,7 @@ class LargestT:
 
     Dunnett's table has 2.57 for two treatments and a control of equal sizes, with 10 df:
 
+    >>> import numpy as np
     >>> from lmpy.inference.distributions import LargestT
     >>> round(LargestT(np.array([[1, 0.5], [0.5, 1]])).quantile(0.95, 10), 2)
     2.57

@@ -15,6 +15,7 @@ from lmpy.common.blas import Array, norms, triangulate
 from lmpy.common.errors import DataError, LmpyError, did_you_mean, first_few, warn
 from lmpy.common.numerals import format_number
 from lmpy.covariance.covariance import Covariance
+from lmpy.covariance.support import warn_of_few
 from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
@@ -192,4 +193,4 @@ def check_overall_test(fit: Fit, covariance: Covariance, beside_coefficients: bo
         return
     is_tested = fit.design.assign[fit.design.order] > 0
     if few[is_tested].any() or support.rests_on_few(factor).any():
-        support.warn_of(np.array([False]), np.array([True]), ["the overall F test"])
+        warn_of_few("the overall F test")

@@ -205,7 +205,7 @@ def long_panel(treated):
 @pytest.mark.parametrize(("treated", "is_few"), [(2, True), (12, False)])
 def test_few_are_found_among_large_clusters(treated, is_few):
     _, said = heard(lm(ABSORBED, long_panel(treated), cluster="state").summary)
-    assert ("Few of the clusters inform law" in said) == is_few
+    assert ("Few of the clusters inform 'law'" in said) == is_few
 
 
 @pytest.mark.parametrize("terms", ["law + I(shared + second) + shared", "law + second + shared"])
