@@ -56,8 +56,9 @@ class KnownVariance(Fit):
 
 
 class KnownVarianceModel(lmpy.Model):
-    def _report(self, digits):
-        return [self.call]
+    """A model with nothing but what it inherits."""
+
+    _report = summary = anova = glance = None
 
 
 CARS = lmpy.datasets.load("mtcars")
