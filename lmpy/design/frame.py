@@ -215,17 +215,6 @@ def _response(specification: Specification, values: dict[str, Value]) -> Numbers
     return value
 
 
-def _vector(values: dict[str, Value], key: str) -> Array:
-    """Return a variable or an option that must be one column of numbers."""
-    value = values[key]
-    if not len(value):
-        return np.empty(0)
-    if isinstance(value, Factor) or value.width != 1:
-        name = key.strip("()") if key[0] == "(" else key
-        raise DataError(f"{name} must be one column of numbers, not {describe(value)}.")
-    return value.matrix[:, 0]
-
-
 def _weights(specification: Specification, values: dict[str, Value]) -> Array | None:
     """Return the prior weights, if there are any, after refusing negative ones."""
     if "(weights)" not in values:
