@@ -48,7 +48,7 @@ def refuse_too_many(values: int) -> None:
         raise TooLarge(f"it has more than {MAX_FILE_VALUES:,} values")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
     """A value from a file, not yet checked, with its place there for the error, and the file's format."""
 
@@ -61,7 +61,8 @@ class Entry:
             raise LmpyError(f"{self.place} must be {expected}.")
 
     def __getitem__(self, key: str) -> "Entry":
-        self.require(type(self.value) is dict and key in self.value, f"an object with the field {key!r}")
+        if type(self.value) is not dict or key not in self.value:
+            raise LmpyError(f"{self.place} must be an object with the field {key!r}.")
         return Entry(self.value[key], f"{self.place}.{key}", self.version)
 
     def as_list(self, size: int | None, item_type: type | None = None, plural: str = "") -> list[Any]:
@@ -139,15 +140,21 @@ class Reading:
         self._fields |= {field.name: field for field in fields if field.only_for and self.type in field.only_for}
 
     def __getattr__(self, name: str) -> Any:
-        field = self._fields.get(name)
-        if field is None:
-            return getattr(self._outer, name)
-        value = field.kind.read(self._entry[name], self) if self._entry.version >= field.since else None
+        value = self._read(self._fields[name]) if name in self._fields else getattr(self._outer, name)
         setattr(self, name, value)
         return value
 
+    def _read(self, field: Field) -> Any:
+        return field.kind.read(self._entry[field.name], self) if self._entry.version >= field.since else None
+
+    def read_all(self) -> None:
+        """Read and check each field that nothing has asked for yet."""
+        for name, field in self._fields.items():
+            if name not in vars(self):
+                setattr(self, name, self._read(field))
+
     def attributes(self) -> dict[str, Any]:
-        """Read every field, and return those that were taken from an attribute, by that attribute's name."""
+        """Return the fields that were taken from an attribute, by that attribute's name."""
         values = [(field.source or name, getattr(self, name)) for name, field in self._fields.items()]
         return {source: value for source, value in values if isinstance(source, str)}
 
@@ -171,7 +178,7 @@ def record(*fields: Field, build: Callable[[Reading], Any] = _unchanged) -> Kind
 
     def read(entry: Entry, outer: Any) -> Any:
         r = Reading(fields, entry, outer)
-        r.attributes()
+        r.read_all()
         return build(r)
 
     return Kind(write, read)
