@@ -10,11 +10,8 @@ from numpy.typing import NDArray
 
 from lmpy.common.errors import LmpyError
 from lmpy.common.options import AnovaType, Change, FilePath, Formula, Level, Method, NaAction, Names, Tolerance, checked
-from lmpy.design.learning import design_and_frame
+from lmpy.design.model_data import read_formula
 from lmpy.design.snapshot import Snapshot
-from lmpy.design.specification import read, specify, terms_for
-from lmpy.design.variables import Variables
-from lmpy.design.vcov import cluster_options
 from lmpy.experiments.balance import warn_of_layout
 from lmpy.experiments.sphericity import Sphericity, sphericity
 from lmpy.experiments.strata import Strata, stratify
@@ -396,10 +393,16 @@ def aov(
     time        1   8.167    8.167    12.25   0.073
     Residuals   2   1.333    0.667      NaN     NaN
     """
-    row_options = {"subset": subset, "weights": weights, "offset": offset} | cluster_options(cluster)
-    source = Variables() if data is None else data
-    terms, table = terms_for(formula, source)
-    specification = specify(terms.fixed, table, row_options, contrasts, na_action, env, vcov)
-    columns = read(specification, table, row_options).copied()
-    design, frame = design_and_frame(specification, columns, table.names)
-    return _model(terms, fit_frame(design, frame, Solver(method, tol, singular_ok)), Snapshot.of(source, env, columns))
+    terms, model_data = read_formula(formula, data)
+    design, frame, snapshot = model_data.prepare(
+        terms.fixed,
+        subset=subset,
+        weights=weights,
+        offset=offset,
+        contrasts=contrasts,
+        na_action=na_action,
+        env=env,
+        vcov=vcov,
+        cluster=cluster,
+    )
+    return _model(terms, fit_frame(design, frame, Solver(method, tol, singular_ok)), snapshot)
