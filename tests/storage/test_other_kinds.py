@@ -31,6 +31,8 @@ class KnownVariance(Fit):
 
 
 class KnownVarianceModel(lmpy.Model):
+    anova = glance = summary = None
+
     def _report(self, digits):
         return [self.call]
 
