@@ -22,11 +22,11 @@ from lmpy.assumptions.results import HypothesisTest, LeveneTest, OutlierTest
 from lmpy.big.model import BigModel, biglm
 from lmpy.common.errors import DataError, FormulaError, LmpyError, LmpyWarning
 from lmpy.covariance.serial import newey_west
-from lmpy.experiments.follow_up import effect_sizes, tukey_hsd
+from lmpy.experiments.effect_size import effect_sizes
 from lmpy.experiments.model import AovModel, StrataModel, aov
 from lmpy.experiments.sphericity import Sphericity
 from lmpy.experiments.tables import AovSummary
-from lmpy.experiments.tukey import TukeyHSD
+from lmpy.experiments.tukey import TukeyHSD, tukey_hsd
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.dummy import DummyCoef
 from lmpy.inference.summary import Summaries, Summary

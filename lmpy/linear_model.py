@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, Literal, cast, overload
+from typing import Any, ClassVar, Literal, cast, overload
 
 import pandas as pd
 
 from lmpy.common.options import AnovaType, Count, FilePath, Level, Names, Panel, Test, checked
+from lmpy.covariance.covariance import Covariance
 from lmpy.diagnostics import collinearity, influence
 from lmpy.diagnostics.influence import Influence, ResidualType, residuals
 from lmpy.fit import components
@@ -336,6 +337,10 @@ class LinearModel(Model):
         return collinearity.kappa(fit.solution, exact)
 
     # Tables, with broom's names.
+
+    def _statistics(self, covariance: Covariance) -> dict[str, Any]:
+        """Return the statistics of the whole model under broom's names, with R² and the overall F test."""
+        return broom.least_squares_statistics(self._fit, covariance)
 
     def glance(self) -> pd.DataFrame:
         """Return one row for the model, or for each of several responses.

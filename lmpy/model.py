@@ -246,6 +246,10 @@ class Model(Regression):
             warn_of_cluster_df(self._default_covariance)
         return self._default_covariance
 
+    def _statistics(self, covariance: Covariance) -> dict[str, Any]:
+        """Return the statistics of the whole model, under broom's names. A kind of model may add its own."""
+        return broom.statistics(self._fit)
+
     # R's components.
 
     @property
