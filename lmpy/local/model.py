@@ -19,14 +19,17 @@ from lmpy.formula.syntax import Node
 from lmpy.inference import prediction
 from lmpy.inference.estimates import Estimates
 from lmpy.linear_model import LinearModel
-from lmpy.local import figures
 from lmpy.local.kernel import LocalEstimates
 from lmpy.local.smoother import FitStatistics, LocalProblem, as_coordinates
 from lmpy.model import Regression
-from lmpy.plots import drawing
 from lmpy.report.fits import DIGITS, kernel_block, smoother_lines
 from lmpy.report.layout import Part
 from lmpy.typing import AxesLike, NewData
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_MAPPED = 30_000  # Each row on a map needs a fit of its own.
 
 
 @checked
@@ -226,7 +229,7 @@ class LocalModel(Regression):
         values = coef.reshape(len(points), len(fit.stacked_names))
         return prediction.as_result(fit, new, values, list(fit.stacked_names))
 
-    def plot(self, *, level: Level = 0.95, ax: AxesLike = None) -> "drawing.Figure":
+    def plot(self, *, level: Level = 0.95, ax: AxesLike = None) -> "Figure":
         """Draw the data with the curve and its band, or for two coordinates, maps of the fit and residuals.
 
         It needs matplotlib, draws on `ax` if given one for each panel, and returns the figure.
@@ -238,12 +241,20 @@ class LocalModel(Regression):
         >>> lmpy.local_lm("accel ~ times", mcycle, bandwidth=1.5).plot().axes[0].get_ylabel()
         'accel'
         """
+        from lmpy.plots.local import plot_curves, plot_maps
+
         self._fit.univariate("plot()")
         if len(self.by) > 2:
             raise LmpyError(f"plot() draws one or two coordinates, not {len(self.by)}. Plot predict() yourself.")
-        if len(self.by) == 2:
-            return figures.maps(self._problem, self._cholesky, self.by, ax)
-        return figures.curves(self._problem, self._nodes[0], self.predict, level, ax)
+        if len(self.by) == 1:
+            return plot_curves(self._fit, self._nodes[0], self.predict, level, ax)
+        problem = self._problem
+        rows = problem.sample(MOST_MAPPED, seed=0)
+        estimates = problem.at_rows(self._cholesky, rows, with_variance=False).estimates[:, 0, 0]
+        offset = self._fit.frame().offset
+        fitted = estimates if offset is None else estimates + offset[rows]
+        coordinates = dict(zip(self.by, problem.coordinates[rows].T))
+        return plot_maps(self._fit, coordinates, fitted, problem.data[rows, -1] - estimates, ax)
 
 
 def _warn_of_undetermined(values: Array) -> None:

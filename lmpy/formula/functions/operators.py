@@ -11,7 +11,7 @@ import pandas as pd
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, first_few, warn
 from lmpy.common.limits import MAX_BASIS, MAX_CONSTANTS
-from lmpy.data.labels import dictionary_order, folded
+from lmpy.data.labels import dictionary_order, folded, without_utc_offset
 from lmpy.data.values import TIMES, Factor, Numbers, Value, as_factor, as_labels, as_numbers, describe, logical
 from lmpy.formula.functions.calendar import SEASONS
 from lmpy.formula.functions.registry import common_length, register, texts, word
@@ -121,7 +121,7 @@ def parse_times(text: Factor, like: Numbers) -> Numbers:
         counts = [_parse_period(level, like.zone) for level in text.levels]
         return Numbers(text.spread(counts, np.nan), like.kind, zone=like.zone)
     try:
-        times = pd.to_datetime(list(text.levels), format="ISO8601")
+        times = pd.to_datetime(list(map(without_utc_offset, text.levels)), format="ISO8601")
         seconds = [(time if time.tz else time.tz_localize(like.zone)).timestamp() for time in times]
     except ValueError:
         raise DataError(f"Write times as year-month-day, not as {first_few(text.levels)}.") from None
