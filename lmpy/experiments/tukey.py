@@ -99,7 +99,7 @@ class TukeyHSD(Result):
         >>> len(lmpy.tukey_hsd(fit).plot().axes)
         2
         """
-        from lmpy.plots.tukey import plot_tukey
+        from lmpy.plots.intervals import plot_tukey
 
         return plot_tukey(self._by_term(), self._response, self._confidence(), ax)
 

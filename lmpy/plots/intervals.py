@@ -77,6 +77,17 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
     return figure
 
 
+def plot_tukey(terms: Sequence[tuple[str, pd.DataFrame]], response: str, title: str, ax: AxesLike) -> "drawing.Figure":
+    """Draw each term's differences with their intervals, in a panel of its own."""
+    height = min(12.0, max(2.4, 1.2 + 0.2 * max(len(rows) for _, rows in terms)))
+    figure, axes = drawing.panels(len(terms), ax, (4.6, height))
+    for panel, (term, rows) in zip(axes, terms):
+        values, lower, upper = rows[["diff", "lwr", "upr"]].to_numpy().T
+        drawing.labelled_intervals(list(rows.index), values, lower, upper, "", panel)
+        drawing.name_axes(panel, f"Difference in {response}", term, title)
+    return figure
+
+
 def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any) -> "drawing.Figure":
     """Draw a point for each coefficient, on a line for its interval."""
     shown = fit.univariate("plot_coef()").determined.copy()
