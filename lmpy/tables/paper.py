@@ -25,7 +25,7 @@ Line = tuple[str, Sequence[Cell]]  # A label, and a cell for each fit.
 
 
 def _in_one_notation(values: Sequence[float], error: float, digits: int) -> list[str]:
-    """With fixed decimals, unless those would hide the error or a value is huge.
+    """Return the values as text with fixed decimals, unless those would hide the error or a value is huge.
 
     In scientific notation a value has the figures to reach its error's first, so that an interval's limits differ.
 
@@ -49,7 +49,7 @@ def _in_one_notation(values: Sequence[float], error: float, digits: int) -> list
 def estimate_cells(
     estimate: float, error: float, limits: Sequence[float] | None, stars: int, digits: int
 ) -> tuple[Cell, Cell]:
-    """An estimate, and what goes under it: the limits if they are given, and otherwise the error."""
+    """Return the cell of an estimate, and the one under it: the limits if they are given, or else the error."""
     if math.isnan(estimate):
         return Cell(), Cell()
     first, *rest = _in_one_notation([estimate, *(limits or [error])], error, digits)
@@ -58,6 +58,7 @@ def estimate_cells(
 
 
 def statistic_cell(value: float, is_count: bool, digits: int) -> Cell:
+    """Return the cell of a statistic at the foot, which is blank for NaN."""
     if math.isnan(value):
         return Cell()
     return Cell(f"{value:.0f}") if is_count else Cell(numbers=tuple(_in_one_notation([value], math.nan, digits)))
@@ -70,7 +71,7 @@ def _latex_number(number: str) -> str:
 
 
 def _latex_cell(cell: Cell) -> str:
-    """Two columns with no gap, which meet at a number's decimal point or after an interval's comma."""
+    """Return a cell as two columns with no gap, which meet at a decimal point or after an interval's comma."""
     if not cell.numbers:
         return rf"\multicolumn{{2}}{{c}}{{{escape_latex(cell.text)}}}" if cell.text else "&"
     first, *second = map(_latex_number, cell.numbers)
@@ -94,7 +95,7 @@ class PaperTable:
         return [line for block in self.blocks for line in block]
 
     def parts(self, most_stars: int) -> list[Part]:
-        """For text, HTML and Markdown."""
+        """Return the table as the parts of a report, for text, HTML and Markdown."""
         room = max(1, most_stars)  # What follows a number is padded, so that the decimals line up.
         labels, rows = zip(*self.lines)
         columns = [
@@ -104,7 +105,7 @@ class PaperTable:
         return [*([Title(self.caption)] if self.caption else []), grid, *self.notes]
 
     def to_latex(self, label: str | None, booktabs: bool) -> str:
-        """A tabular and its notes. With a caption, they are in a floating table."""
+        """Return a tabular and its notes. With a caption, they are in a floating table."""
         plain = r"\hline\noalign{\smallskip}"  # Without the space, stars would touch the rule.
         top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else (plain, plain, r"\hline")
         header: list[Line] = [("", [Cell(heading) for heading in self.headings]), *self.blocks[0]]

@@ -30,10 +30,11 @@ class Row:
     terms: list[tuple[str, ...]] = field(default_factory=list)
 
     def is_in(self, term: str) -> bool:
-        return any(sorted(term.split(":")) == sorted(":".join(own).split(":")) for own in self.terms)
+        """Return whether the coefficient belongs to this term, with its variables in any order."""
+        return any(sorted(term.split(":")) == sorted(":".join(variables).split(":")) for variables in self.terms)
 
     def label(self, labels: Mapping[str, str]) -> str:
-        """The coefficient's own label; or else its term's, or its variables', followed by their levels."""
+        """Return the coefficient's own label; or else its term's, or its variables', followed by their levels."""
         for name in self.spellings:
             if name in labels:
                 return labels[name]
@@ -46,7 +47,7 @@ class Row:
 
 
 def _parts(design: Design) -> list[Parts]:
-    """Of each column of X."""
+    """Return the variables and endings that make up each column of X."""
     if design.specification.matrix_columns:
         return [((name, ""),) for name in design.names]
     parts: list[Parts] = [(("(Intercept)", ""),)] if design.terms.intercept else []
@@ -56,7 +57,7 @@ def _parts(design: Design) -> list[Parts]:
 
 
 def shared_rows(designs: Iterable[Design]) -> tuple[list[Row], list[list[str]]]:
-    """Every row; and for each design, the names of the rows that its coefficients go in."""
+    """Return every row; and for each design, the names of the rows that its coefficients go in."""
     rows: dict[tuple[frozenset[str], int], Row] = {}
     taken: set[str] = set()
     places: list[list[str]] = []
@@ -69,7 +70,8 @@ def shared_rows(designs: Iterable[Design]) -> tuple[list[Row], list[list[str]]]:
             key = frozenset(variable + ending for variable, ending in parts)
             repeats[key] += 1
             if (key, repeats[key]) not in rows:
-                unique, number = name, 0
+                unique = name
+                number = 0
                 while unique in taken:
                     number += 1
                     unique = f"{name}.{number}"
@@ -83,10 +85,12 @@ def shared_rows(designs: Iterable[Design]) -> tuple[list[Row], list[list[str]]]:
 
 
 def _named(rows: Sequence[Row], name: str) -> list[Row]:
+    """Return the rows that a coefficient's name or a term's name stands for."""
     return [row for row in rows if name in row.spellings or row.is_in(name)]
 
 
 def _unknown(option: str, name: str, kinds: str, rows: Sequence[Row], others: Iterable[str] = ()) -> LmpyError:
+    """Return the error for a name in `option` that no fit has."""
     terms = list(dict.fromkeys(":".join(term) for row in rows for term in row.terms))
     hint = did_you_mean(name, [*terms, *(row.name for row in rows), *others])
     hint = hint or (f" The terms are {first_few(terms, 8)}." if terms else "")
@@ -94,12 +98,13 @@ def _unknown(option: str, name: str, kinds: str, rows: Sequence[Row], others: It
 
 
 def chosen_rows(rows: Sequence[Row], keep: Names | None, drop: Names | None) -> list[Row]:
-    """Those that `keep` names, in its order, less those that `drop` names."""
+    """Return the rows that `keep` names, in its order, less those that `drop` names."""
 
     def find(option: str, names: Names) -> dict[str, Row]:
         found: dict[str, Row] = {}
         for name in [names] if isinstance(names, str) else map(str, names):
-            if not (named := _named(rows, name)):
+            named = _named(rows, name)
+            if not named:
                 raise _unknown(option, name, "coefficient or term", rows)
             found |= {row.name: row for row in named}
         return found
@@ -110,7 +115,7 @@ def chosen_rows(rows: Sequence[Row], keep: Names | None, drop: Names | None) -> 
 
 
 def check_labels(labels: Mapping[str, str], rows: Sequence[Row], others: Sequence[str]) -> None:
-    """Each must be for a coefficient, a term, a variable or one of the `others`."""
+    """Raise an error unless each label is text for a coefficient, a term, a variable or one of the `others`."""
     known = [*others, *(variable for row in rows for variable, _ in row.parts)]
     for name, label in labels.items():
         if not (isinstance(name, str) and isinstance(label, str)):

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Literal, NamedTuple, TypeAlias, cast
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -24,13 +24,11 @@ from lmpy.common.options import (
 )
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels as as_index
-from lmpy.fit.least_squares import LeastSquaresFit
+from lmpy.fit.fit import Fit
 from lmpy.formula.terms import grouping
 from lmpy.inference.coefficients import slope_units
-from lmpy.inference.estimates import FStatistic, coefficient_estimates
-from lmpy.inference.hypothesis import overall_test
-from lmpy.linear_model import LinearModel
-from lmpy.regression import linear_models
+from lmpy.inference.estimates import coefficient_estimates
+from lmpy.model import Model
 from lmpy.report.layout import Part
 from lmpy.report.printable import PrintDigits, Result
 from lmpy.tables.paper import Cell, Line, PaperTable, estimate_cells, statistic_cell
@@ -57,35 +55,41 @@ StatisticName: TypeAlias = Literal[
 StatisticNames: TypeAlias = Annotated[StatisticName | Sequence[StatisticName], rule_for(Names)]
 
 
-class Statistic(NamedTuple):
-    label: str
-    of: Callable[[LeastSquaresFit, Covariance], float]
-    is_count: bool = False
-
-
-def _of_f_test(part: Callable[[FStatistic], float]) -> Callable[[LeastSquaresFit, Covariance], float]:
-    return lambda fit, covariance: part(test) if (test := overall_test(fit, covariance)) else math.nan
-
-
-STATISTICS: dict[str, Statistic] = {
-    "nobs": Statistic("Observations", lambda fit, _: fit.nobs, is_count=True),
-    "r.squared": Statistic("R-squared", lambda fit, _: fit.r_squared[0]),
-    "adj.r.squared": Statistic("Adj. R-squared", lambda fit, _: fit.adj_r_squared[0]),
-    "within.r.squared": Statistic(
-        "Within R-squared", lambda fit, _: fit.within_r_squared[0] if fit.design.absorbed else math.nan
-    ),
-    "sigma": Statistic("Residual SE", lambda fit, _: fit.sigma),
-    "statistic": Statistic("F statistic", _of_f_test(lambda test: test.value)),
-    "p.value": Statistic("F p-value", _of_f_test(lambda test: test.p_value)),
-    "df": Statistic("Model df", _of_f_test(lambda test: test.numdf), is_count=True),
-    "df.residual": Statistic("Residual df", lambda fit, _: fit.df_residual, is_count=True),
-    "logLik": Statistic("Log likelihood", lambda fit, _: fit.logliks[0]),
-    "AIC": Statistic("AIC", lambda fit, _: fit.criterion(2)[0]),
-    "BIC": Statistic("BIC", lambda fit, _: fit.criterion(math.log(fit.nobs))[0]),
-    "deviance": Statistic("Residual SS", lambda fit, _: fit.rss),
+# The label of each statistic's row. Its values come from the models.
+LABELS = {
+    "nobs": "Observations",
+    "r.squared": "R-squared",
+    "adj.r.squared": "Adj. R-squared",
+    "within.r.squared": "Within R-squared",
+    "sigma": "Residual SE",
+    "statistic": "F statistic",
+    "p.value": "F p-value",
+    "df": "Model df",
+    "df.residual": "Residual df",
+    "logLik": "Log likelihood",
+    "AIC": "AIC",
+    "BIC": "BIC",
+    "deviance": "Deviance",
 }
-COUNTS = {each.label for each in STATISTICS.values() if each.is_count}
-R_SQUARED = {each.label for name, each in STATISTICS.items() if name.endswith("r.squared")}
+RSS_LABEL = "Residual SS"  # The deviance, if that of every model is a sum of squares.
+DEFAULT_STATISTICS = ("nobs", "r.squared", "adj.r.squared", "within.r.squared", "sigma")
+COUNTS = {LABELS[name] for name in ("nobs", "df", "df.residual")}
+R_SQUARED = {label for name, label in LABELS.items() if name.endswith("r.squared")}
+NEED_SAME_ROWS = (LABELS["logLik"], LABELS["AIC"], LABELS["BIC"], LABELS["deviance"], RSS_LABEL)
+
+
+class Column(NamedTuple):
+    """One model in the table: its fit, the chosen covariance, and its statistics under that covariance."""
+
+    fit: Fit
+    covariance: Covariance
+    statistics: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, model: Model, vcov: VcovOption, cluster: ClusterOption) -> "Column":
+        fit = model._fit.univariate("model_table()")
+        covariance = model._covariance(vcov, cluster)
+        return cls(fit, covariance, model._statistics(covariance))
 
 
 @checked
@@ -150,7 +154,7 @@ class ModelTable(Result):
         return pd.DataFrame([list(map(str, row)) for row in rows], as_index(list(names)), self.estimates.columns)
 
     def to_latex(self, digits: PrintDigits | None = None, *, booktabs: bool = False) -> str:
-        r"""The table and its notes as LaTeX, with the decimal points in line. With a caption, it is a float.
+        r"""Return the table and its notes as LaTeX, with the decimal points in line. With a caption, it is a float.
 
         Parameters
         ----------
@@ -180,6 +184,7 @@ class ModelTable(Result):
         return self._paper(digits).parts(len(self.stars))
 
     def _paper(self, digits: int | None) -> PaperTable:
+        """Return the table's cells, rounded to these decimals or else to its own."""
         decimals = digits or self.digits
         tables = (self.estimates, self.std_errors, self.p_values, self.conf_low, self.conf_high)
         coefficients: list[Line] = []
@@ -188,7 +193,7 @@ class ModelTable(Result):
             coefficients += [(label, estimates), ("", under)]
         responses = ("Response", [Cell(self._labels.get(name, name)) for name in self.responses])
         absorbed: list[Line] = [
-            (f"{self._labels.get(name, name)} fixed effects", [Cell("Yes" if each else "No") for each in row])
+            (f"{self._labels.get(name, name)} fixed effects", [Cell("Yes" if absorbs else "No") for absorbs in row])
             for name, row in zip(self.absorbed.index, self.absorbed.to_numpy())
         ]
         statistics: list[Line] = [
@@ -209,49 +214,66 @@ def _statistic_cell(name: str, value: float, decimals: int) -> Cell:
     return statistic_cell(value, name in COUNTS, decimals)
 
 
-def _absorbed(fits: Mapping[str, LeastSquaresFit]) -> pd.DataFrame:
-    """Which fits absorb each factor. a:b and b:a are one row, and so are a and factor(a)."""
+def _estimate_tables(
+    columns: Mapping[str, Column], places: Sequence[Sequence[str]], shown: pd.Index, level: float
+) -> list[pd.DataFrame]:
+    """Return the tables of estimates, errors, p-values, and lower and upper limits. `places` are each fit's rows."""
+    by_fit = {}
+    for (heading, column), names in zip(columns.items(), places):
+        estimates = coefficient_estimates(column.fit, column.covariance)
+        values = (estimates.value, estimates.error, estimates.p_value, *estimates.interval(level))
+        by_fit[heading] = pd.DataFrame(dict(enumerate(values)), names).reindex(shown)
+    return [pd.DataFrame({heading: table[j] for heading, table in by_fit.items()}) for j in range(5)]
+
+
+def _absorbed(columns: Mapping[str, Column]) -> pd.DataFrame:
+    """Return which fits absorb each factor. a:b and b:a are one row, and so are a and factor(a)."""
     names: dict[frozenset[str], str] = {}
     keys = {}
-    for heading, fit in fits.items():
+    for heading, (fit, _, _) in columns.items():
         keys[heading] = [frozenset(grouping(node).text for node in term) for term in fit.design.terms.absorbed]
         for key, factor in zip(keys[heading], fit.design.absorbed):
             names.setdefault(key, factor.name)
-    columns = {heading: [key in own for key in names] for heading, own in keys.items()}
-    return pd.DataFrame(columns, as_index(list(names.values())), dtype=bool)
+    absorbs = {heading: [key in absorbed for key in names] for heading, absorbed in keys.items()}
+    return pd.DataFrame(absorbs, as_index(list(names.values())), dtype=bool)
 
 
-def _statistics(fits: Mapping[str, tuple[LeastSquaresFit, Covariance]], names: Names | None) -> pd.DataFrame:
+def _foot(columns: Mapping[str, Column], names: Names | None) -> pd.DataFrame:
+    """Return a row for each chosen statistic, with NaN for a model that lacks it."""
     if names is None:
-        absorbs = any(fit.design.absorbed for fit, _ in fits.values())
-        names = ["nobs", "r.squared", "adj.r.squared", "within.r.squared", "sigma"]
-        names = [name for name in names if absorbs or name != "within.r.squared"]
-    names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
-    chosen = [STATISTICS[choose("Each of statistics", name, STATISTICS)] for name in names]
-    columns = {heading: [each.of(*column) for each in chosen] for heading, column in fits.items()}
-    return pd.DataFrame(columns, [each.label for each in chosen], dtype=float)
+        names = [name for name in DEFAULT_STATISTICS if any(name in column.statistics for column in columns.values())]
+    names = [names] if isinstance(names, str) else dict.fromkeys(names)
+    chosen = [choose("Each of statistics", name, LABELS) for name in names]
+    values = {
+        heading: [np.ravel(column.statistics.get(name, np.nan))[0] for name in chosen]
+        for heading, column in columns.items()
+    }
+    is_rss = all(column.fit.deviance_is_rss for column in columns.values())
+    labels = LABELS | {"deviance": RSS_LABEL} if is_rss else LABELS
+    return pd.DataFrame(values, [labels[name] for name in chosen], dtype=float)
 
 
 def _legend(stars: Sequence[float], conf_int: bool, level: float) -> str:
+    """Return the note that says what stands under each estimate, and what the stars mean."""
     under = f"{100 * level:.10g}% confidence intervals in brackets." if conf_int else "Standard errors in parentheses."
     marks = [f"{'*' * number} p < {p:g}" for number, p in enumerate(stars, 1)]
     return f"{under} {', '.join(reversed(marks))}".strip()
 
 
-def _covariance_notes(fits: Mapping[str, tuple[LeastSquaresFit, Covariance]]) -> list[str]:
-    """Each note once, with the headings of the fits that it is about, unless it is about them all."""
+def _covariance_notes(columns: Mapping[str, Column]) -> list[str]:
+    """Return each covariance's notes once, with the headings of their fits, unless they are about them all."""
     headings: dict[str, list[str]] = {}
-    for heading, (_, covariance) in fits.items():
-        for note in covariance.of_coefficients().notes or ["Standard errors: classical"]:
+    for heading, column in columns.items():
+        for note in column.covariance.of_coefficients().notes or ["Standard errors: classical"]:
             headings.setdefault(note, []).append(heading)
     return [
-        note if len(own) == len(fits) else f"{note.rstrip('.')}, for {' and '.join(own)}"
-        for note, own in headings.items()
+        note if len(about) == len(columns) else f"{note.rstrip('.')}, for {' and '.join(about)}"
+        for note, about in headings.items()
     ]
 
 
 def _aliasing_note(
-    heading: str, fit: LeastSquaresFit, names: Sequence[str], labels: Mapping[str, str], shown: pd.Index
+    heading: str, fit: Fit, names: Sequence[str], labels: Mapping[str, str], shown: pd.Index
 ) -> list[str]:
     """Say which of the `shown` coefficients the data do not determine. `names` are the fit's rows in the table."""
     dependent, aliased = fit.dependence(pd.Index(names).isin(shown))
@@ -262,63 +284,13 @@ def _aliasing_note(
     return [f"In {heading}, the data do not determine {these}: the values depend on the aliased {others}."]
 
 
-def _cautions(fits: Sequence[LeastSquaresFit], statistics: pd.DataFrame) -> list[str]:
-    """The unit of any time's slope, and which statistics cannot be compared along their rows."""
+def _cautions(fits: Sequence[Fit], statistics: pd.DataFrame) -> list[str]:
+    """Return notes on the unit of any time's slope, and on statistics that cannot be compared along their rows."""
     notes = list(dict.fromkeys(note for fit in fits for note in slope_units(fit.design)))
-    likelihoods = [STATISTICS[name].label for name in ("logLik", "AIC", "BIC", "deviance")]
-    shown = statistics.index.intersection(likelihoods)
+    shown = statistics.index.intersection(list(NEED_SAME_ROWS))
     if shown.size and len({(fit.design.responses[0], fit.nobs) for fit in fits}) > 1:
         notes.append(f"The fits differ in their responses or rows, so {' and '.join(shown)} cannot be compared.")
     return notes
-
-
-def side_by_side(
-    fits: Mapping[str, tuple[LeastSquaresFit, Covariance]],
-    *,
-    keep: Names | None,
-    drop: Names | None,
-    labels: Mapping[str, str],
-    statistics: Names | None,
-    stars: Sequence[float],
-    conf_int: bool,
-    level: float,
-    digits: int,
-    caption: str | None,
-    label: str | None,
-) -> ModelTable:
-    """The table of the fits, each under its heading. The options are those of `lmpy.model_table`."""
-    designs = [fit.univariate("model_table()").design for fit, _ in fits.values()]
-    responses = [design.responses[0] for design in designs]
-    absorbed = _absorbed({heading: fit for heading, (fit, _) in fits.items()})
-    rows, places = shared_rows(designs)
-    check_labels(labels, rows, [*responses, *absorbed.index])
-    row_labels = {row.name: row.label(labels) for row in rows}
-    rows = chosen_rows(rows, keep, drop)
-
-    aliasing: list[str] = []
-    shown, tables = as_index([row.name for row in rows]), {}
-    for (heading, (fit, covariance)), names in zip(fits.items(), places):
-        own = coefficient_estimates(fit, covariance)
-        columns = (own.value, own.error, own.p_value, *own.interval(level))
-        tables[heading] = pd.DataFrame(dict(enumerate(columns)), names).reindex(shown)
-        aliasing += _aliasing_note(heading, fit, names, row_labels, shown)
-    stars = sorted(map(float, stars), reverse=True)
-    foot = _statistics(fits, statistics)
-    cautions = _cautions([fit for fit, _ in fits.values()], foot)
-    return ModelTable(
-        *(pd.DataFrame({heading: table[j] for heading, table in tables.items()}) for j in range(5)),
-        statistics=foot,
-        absorbed=absorbed,
-        responses=tuple(responses),
-        notes=(_legend(stars, conf_int, level), *_covariance_notes(fits), *aliasing, *cautions),
-        digits=digits,
-        stars=tuple(stars),
-        caption=caption,
-        label=label,
-        _conf_int=conf_int,
-        _row_labels=tuple(row_labels[row.name] for row in rows),
-        _labels=dict(labels),
-    )
 
 
 _P_VALUES = list_of(Rule(lambda p: is_number(p) and 0 < p < 1, "a p-value"))
@@ -340,14 +312,19 @@ LatexLabel: TypeAlias = Annotated[
 ]
 
 
-def _by_heading(
-    fits: Sequence[LinearModel | Mapping[str, LinearModel]], names: Sequence[str] | None
-) -> dict[str, LinearModel]:
-    if len(fits) == 1 and isinstance(by_name := fits[0], Mapping):
+def _by_heading(fits: Sequence[Model | Mapping[str, Model]], names: Sequence[str] | None) -> dict[str, Model]:
+    """Return the models under their headings: the keys of a dict, the `names`, or else (1), (2) and so on."""
+    if len(fits) == 1 and isinstance(fits[0], Mapping):
         if names is not None:
             raise LmpyError("The keys of a dict of fits are its headings. Leave out names=.")
-        fits, names = list(by_name.values()), list(by_name)
-    models = linear_models(cast(Sequence[LinearModel], fits), "model_table")
+        names = list(fits[0])
+        fits = list(fits[0].values())
+    models = [fit for fit in fits if isinstance(fit, Model)]
+    if not fits or len(models) < len(fits):
+        raise LmpyError(
+            "model_table takes one or more fits from lm or biglm, each as an argument of its own. "
+            "A fit with Error() has its tests in its own anova()."
+        )
     headings = [f"({i})" for i, _ in enumerate(models, 1)] if names is None else list(map(str, names))
     if not len(set(headings)) == len(headings) == len(models):
         raise LmpyError(f"names must be {len(models)} different headings, one for each fit.")
@@ -355,6 +332,7 @@ def _by_heading(
 
 
 def _for_each_fit(vcov: VcovOption | Sequence[VcovOption], fits: int) -> list[VcovOption]:
+    """Return the choice of covariance for each of so many fits."""
     if isinstance(vcov, list | tuple | range) or getattr(vcov, "ndim", None) == 1:
         kinds = list(cast(Sequence[VcovOption], vcov))
         if len(kinds) != fits:
@@ -367,7 +345,7 @@ def _for_each_fit(vcov: VcovOption | Sequence[VcovOption], fits: int) -> list[Vc
 
 @checked
 def model_table(
-    *fits: LinearModel | Mapping[str, LinearModel],
+    *fits: Model | Mapping[str, Model],
     names: Sequence[Label] | None = None,
     keep: Names | None = None,
     drop: Names | None = None,
@@ -382,7 +360,7 @@ def model_table(
     vcov: VcovOption | Sequence[VcovOption] = None,
     cluster: ClusterOption = None,
 ) -> ModelTable:
-    r"""Several fits side by side, to print or to export with `to_markdown`, `to_latex` or `to_html`.
+    r"""Put several fits side by side, to print or to export with `to_markdown`, `to_latex` or `to_html`.
 
     Parameters
     ----------
@@ -396,7 +374,8 @@ def model_table(
         The text to show for a coefficient, a term, a variable, a response or an absorbed factor.
     statistics : str or list of str, optional
         The rows at the foot, named as the columns of `LinearModel.glance`. By default "nobs", "r.squared",
-        "adj.r.squared" and "sigma", with "within.r.squared" if a fit absorbs factors.
+        "adj.r.squared" and "sigma", with "within.r.squared" if a fit absorbs factors. A model that lacks a statistic
+        has a blank.
     stars : bool or list of float
         An estimate gets a star for each of these that its p-value is below. True is [0.05, 0.01, 0.001].
     conf_int : bool
@@ -409,7 +388,7 @@ def model_table(
     label : str, optional
         The key for LaTeX's ``\ref``. It needs a caption.
     vcov, cluster
-        As for `LinearModel.vcov`. `vcov` may be a list, with an entry for each fit.
+        As for `Model.vcov`. `vcov` may be a list, with an entry for each fit.
 
     Returns
     -------
@@ -435,16 +414,34 @@ def model_table(
         raise LmpyError("LaTeX numbers only a table that has a caption, so label= needs caption=. Rows take labels=.")
     if isinstance(stars, bool | np.bool_):
         stars = (0.05, 0.01, 0.001) if stars else ()
-    return side_by_side(
-        {name: (fit._fit, fit._covariance(kind, cluster)) for (name, fit), kind in zip(models.items(), kinds)},
-        keep=keep,
-        drop=drop,
-        labels=labels or {},
-        statistics=statistics,
-        stars=stars,
-        conf_int=conf_int,
-        level=level or 0.95,
+    stars = sorted(map(float, stars), reverse=True)
+    level = level or 0.95
+    labels = labels or {}
+    columns = {heading: Column.of(model, kind, cluster) for (heading, model), kind in zip(models.items(), kinds)}
+
+    responses = [column.fit.design.responses[0] for column in columns.values()]
+    absorbed = _absorbed(columns)
+    rows, places = shared_rows(column.fit.design for column in columns.values())
+    check_labels(labels, rows, [*responses, *absorbed.index])
+    row_labels = {row.name: row.label(labels) for row in rows}
+    shown = as_index([row.name for row in chosen_rows(rows, keep, drop)])
+    foot = _foot(columns, statistics)
+
+    notes = [_legend(stars, conf_int, level), *_covariance_notes(columns)]
+    for (heading, column), row_names in zip(columns.items(), places):
+        notes += _aliasing_note(heading, column.fit, row_names, row_labels, shown)
+    notes += _cautions([column.fit for column in columns.values()], foot)
+    return ModelTable(
+        *_estimate_tables(columns, places, shown, level),
+        statistics=foot,
+        absorbed=absorbed,
+        responses=tuple(responses),
+        notes=tuple(notes),
         digits=digits,
+        stars=tuple(stars),
         caption=caption,
         label=label,
+        _conf_int=conf_int,
+        _row_labels=tuple(row_labels[name] for name in shown),
+        _labels=dict(labels),
     )

@@ -102,3 +102,10 @@ def test_predictions():
     assert terms.attrs["constant"] == pytest.approx(CARS.mpg.mean())
     with pytest.raises(lmpy.LmpyError, match="normal errors"):
         KNOWN.predict(CARS, interval="prediction")
+
+
+def test_a_model_table_is_blank_where_a_model_lacks_a_statistic():
+    cells = lmpy.model_table(LEAST_SQUARES, KNOWN, statistics=["r.squared", "AIC", "deviance"]).cells
+    assert cells.loc["R-squared"].tolist() == ["0.827", ""]
+    assert cells.loc[["AIC", "Deviance"], "(2)"].tolist() == ["106.000", "7.000"]
+    assert lmpy.model_table(KNOWN).statistics.index.tolist() == ["Observations"]
