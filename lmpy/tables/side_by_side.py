@@ -215,7 +215,7 @@ def _statistic_cell(name: str, value: float, decimals: int) -> Cell:
 
 
 def _estimate_tables(
-    columns: Mapping[str, Column], places: Sequence[Sequence[str]], shown: pd.Index, level: float
+    columns: Mapping[str, Column], places: list[list[str]], shown: pd.Index, level: float
 ) -> list[pd.DataFrame]:
     """Return the tables of estimates, errors, p-values, and lower and upper limits. `places` are each fit's rows."""
     by_fit = {}
@@ -242,7 +242,7 @@ def _foot(columns: Mapping[str, Column], names: Names | None) -> pd.DataFrame:
     """Return a row for each chosen statistic, with NaN for a model that lacks it."""
     if names is None:
         names = [name for name in DEFAULT_STATISTICS if any(name in column.statistics for column in columns.values())]
-    names = [names] if isinstance(names, str) else dict.fromkeys(names)
+    names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     chosen = [choose("Each of statistics", name, LABELS) for name in names]
     values = {
         heading: [np.ravel(column.statistics.get(name, np.nan))[0] for name in chosen]
