@@ -1,7 +1,7 @@
 """`lm` and its kin, for data in memory. Each is one call for each stage: terms, design and rows, fit, model."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol, TypeVar, overload
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from lmpy.fit import components
 from lmpy.fit.fit import Solver
 from lmpy.fit.least_squares import fit_frame
 from lmpy.formula.terms import refuse_absorbed
+from lmpy.inference.anova_table import AnovaTable
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solve import solve, to_triangle
 from lmpy.linear_model import LinearModel
@@ -240,6 +241,25 @@ def _not_fits(function: str) -> LmpyError:
     )
 
 
+Tests = TypeVar("Tests", covariant=True)
+
+
+class HasAnova(Protocol[Tests]):
+    """A fit that can test its own terms, though like one with `Error()` it may not be a `Model`."""
+
+    def anova(self) -> Tests: ...
+
+
+@overload
+def anova(
+    *fits: Model,
+    type: AnovaType | None = None,
+    test: Test | None = None,
+    vcov: VcovOption = None,
+    cluster: ClusterOption = None,
+) -> AnovaTable: ...
+@overload
+def anova(fit: HasAnova[Tests], /, *, type: AnovaType | None = None) -> Tests: ...
 @checked
 def anova(
     *fits: Any,
