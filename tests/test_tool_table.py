@@ -40,8 +40,8 @@ REASONS = {
     "absorbed": "absorb",
     "several responses": "response|absorb",
     "without rows": "rows|absorb",
-    "strata": r"Error\(\)|strat|has no option",
-    "local": "(?i)local|lm (or|and) biglm|has no option",
+    "strata": r"Error\(\)|strat",
+    "local": "(?i)local|lm (or|and) biglm",
 }
 
 

@@ -59,6 +59,7 @@ _HABITS: dict[Place, dict[str, str]] = {
         "typ": "Write type=2.",
         "missing": 'Write na_action="omit".',
         "drop1.test add1.test": "It always gives the F test, so leave this out.",
+        "summary.vcov summary.cluster": "A fit with Error(), or a local one, has no robust covariance.",
         "predict.*": 'New values go in a table, as in fit.predict({"x": [3]}).',
         "step.trace": "It prints nothing, so leave this out. The steps are in the result's .path.",
     },

@@ -31,7 +31,7 @@ from lmpy.means.trends import emtrends
 from lmpy.model import Model
 from lmpy.report.layout import Part
 from lmpy.report.printable import Printable
-from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, RowOption, TableLike, VcovOption
+from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, NewData, RowOption, TableLike, VcovOption
 from lmpy.variance.wald import refuse_sequential
 
 # What to use in place of each attribute of LinearModel that needs a single residual. The rest get ROW_BY_ROW.
@@ -180,8 +180,8 @@ class StrataModel(Printable):
         design = fit.design.with_terms(self._strata.terms.fixed)
         return AovModel(replace(fit, design=design), self._snapshot).model_frame()
 
-    def model_matrix(self) -> pd.DataFrame:
-        """Return X for the terms outside `Error()`, on the fitted rows.
+    def model_matrix(self, newdata: NewData = None) -> pd.DataFrame:
+        """Return X for the terms outside `Error()`, on the fitted rows or on those of `newdata`.
 
         Examples
         --------
@@ -190,7 +190,7 @@ class StrataModel(Printable):
         >>> aov("y ~ time + Error(subject)", scores).model_matrix().columns.tolist()
         ['(Intercept)', 'timelate']
         """
-        return self._fixed.model_matrix()
+        return self._fixed.model_matrix(newdata)
 
     def summary(self) -> AovSummary:
         """Test each term after those before it, in each stratum, against that stratum's residual.
