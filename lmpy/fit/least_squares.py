@@ -106,7 +106,7 @@ class LeastSquaresFit(Fit):
 
     def score_without(self, terms: Collection[int]) -> tuple[Score, float]:
         """Return the score without some terms' columns, and their √SS: the length of their effects after the rest."""
-        is_dropped = np.isin(self.design.assign, list(terms))
+        is_dropped = np.equal.outer(list(terms), self.design.assign).any(axis=0)
         effects = self.solution.effects_after(np.flatnonzero(~is_dropped), np.flatnonzero(is_dropped))
         root_ss = norms(effects)[0]
         root_rss = np.hypot(self.residual_lengths[0], root_ss)
