@@ -236,8 +236,8 @@ def kappa(X: ColumnLike | TableLike | LinearModel, exact: bool = True) -> float:
 def _not_fits(function: str) -> LmpyError:
     """Return the error for giving a function something other than models."""
     return LmpyError(
-        f"{function} takes one or more fits from lm or biglm, each as an argument of its own. "
-        "A fit with Error() has its tests in its own anova()."
+        f"{function} takes one or more models with coefficients, each as an argument of its own. "
+        "A local fit has none, and a fit with Error() has its tests in its own anova()."
     )
 
 
@@ -262,7 +262,7 @@ def anova(
 def anova(fit: HasAnova[Tests], /, *, type: AnovaType | None = None) -> Tests: ...
 @checked
 def anova(
-    *fits: Any,
+    *fits: Model | HasAnova[object],
     type: AnovaType | None = None,
     test: Test | None = None,
     vcov: VcovOption = None,
@@ -290,18 +290,20 @@ def anova(
     """
     if len(fits) == 1 and isinstance(fits[0], Printable) and hasattr(fits[0], "anova"):
         options = {"type": type, "test": test, "vcov": vcov, "cluster": cluster}
-        return fits[0].anova(**{name: value for name, value in options.items() if value is not None})
-    _check_one_kind(fits)
+        given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+        return fits[0].anova(**given)
+    models = _of_one_kind(fits)
     if type not in (None, 1):
         raise LmpyError("type is for the terms of one fit, not for a comparison of fits.")
-    return fits[0]._compare(fits, test, vcov, cluster)
+    return models[0]._compare(models, test, vcov, cluster)
 
 
-def _check_one_kind(fits: Sequence[object]) -> None:
-    """Raise an error unless these are models that were all fitted in the same way."""
+def _of_one_kind(fits: Sequence[object]) -> list[Model]:
+    """Return the fits, after checking that they are models which were all fitted in the same way."""
     models = [fit for fit in fits if isinstance(fit, Model)]
     if not fits or len(models) < len(fits):
         raise _not_fits("anova")
     if len({type(model._fit) for model in models}) > 1:
         kinds = " and ".join(dict.fromkeys(type(model).__name__ for model in models))
         raise LmpyError(f"anova compares fits of one kind, and these are {kinds}. Fit them all in the same way.")
+    return models

@@ -322,8 +322,8 @@ def _by_heading(fits: Sequence[Model | Mapping[str, Model]], names: Sequence[str
     models = [fit for fit in fits if isinstance(fit, Model)]
     if not fits or len(models) < len(fits):
         raise LmpyError(
-            "model_table takes one or more fits from lm or biglm, each as an argument of its own. "
-            "A fit with Error() has its tests in its own anova()."
+            "model_table takes one or more models with coefficients, each as an argument of its own. "
+            "A local fit has none, and a fit with Error() has its tests in its own anova()."
         )
     headings = [f"({i})" for i, _ in enumerate(models, 1)] if names is None else list(map(str, names))
     if not len(set(headings)) == len(headings) == len(models):
