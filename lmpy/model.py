@@ -150,6 +150,8 @@ class Regression(Printable):
                 "emmeans and plot_fit do. For the original units, apply the inverse to the predictions and their "
                 f"limits, such as np.exp for log. For {response.text} without this warning, leave out type=."
             )
+        elif type == "response" and isinstance(response, Name) and self._fit.scale_name:
+            raise LmpyError(f"This model predicts on the {self._fit.scale_name} scale. Leave out type=.")
         predict = self._predict_terms if type == "terms" else self._predict
         return predict(newdata, PredictionOptions(interval, level, se_fit, weights))
 

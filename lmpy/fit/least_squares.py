@@ -9,6 +9,7 @@ import numpy as np
 
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import DataError, FormulaError, first_few
+from lmpy.data.values import Numbers
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.recode import change_of_coding, variable_names
@@ -176,6 +177,14 @@ def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> LeastSquares
     else:
         solution = least_squares(matrix, responses, design.terms.intercept, solver.method, solver.tol)
     return checked_fit(design, solution, solver, frame)
+
+
+def fit_working(design: Design, frame: ModelFrame, response: Array, weights: Array, solver: Solver) -> LeastSquaresFit:
+    """Fit a working response with working weights: one step of a model that is found by reweighting.
+
+    The response is on the scale of X·β + offset. The step has its own frame, so the user's weights stay apart.
+    """
+    return fit_frame(design, replace(frame, response=Numbers(response), weights=weights), solver)
 
 
 def fit_triangle(design: Design, triangle: Triangle, solver: Solver, rows: ModelFrame | RowTotals) -> LeastSquaresFit:

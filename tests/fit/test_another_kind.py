@@ -5,14 +5,14 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 
 import lmpy
 from lmpy.design.model_data import read_formula
 from lmpy.fit.fit import Fit, Solver
-from lmpy.fit.least_squares import problem
-from lmpy.linalg.matrix import LazyMatrix
-from lmpy.linalg.solve import least_squares
+from lmpy.fit.least_squares import fit_working
+from lmpy.fit.residuals import fitted_and_residuals
+from lmpy.fit.scale import Scale, Step
 from lmpy.variance.wald import wald_anova
 
 MTCARS = lmpy.datasets.load("mtcars")
@@ -20,37 +20,36 @@ FULL = "carb ~ wt + hp + factor(gear)"
 
 
 class PoissonFit(Fit):
-    """Counts with a log link, with no weights or offset."""
+    """Counts with a log link."""
 
     sigmas = np.ones(1)
     test_df = math.inf
     variance_parameters = 0
+    scale = Scale("log", (Step("log"),))
+    scale_name = "log"
 
     @classmethod
     def refit(cls, design, frame, solver):
-        y = frame.target
+        y = frame.response.values
+        prior_weights = frame.root_weights**2
         mean = y + 0.1
-        x = problem(design, frame).dense()[:, :-1]
         for _ in range(12):
-            working = np.log(mean) + (y - mean) / mean
-            products = [*design.products(design.encode(frame.variables)), (working,)]
-            matrix = LazyMatrix(products, frame.size, np.sqrt(mean[:, 0]))
-            solution = least_squares(matrix, 1, design.terms.intercept, solver.method, solver.tol)
-            mean = np.exp(x @ solution.padded(solution.coef))
-        fit = cls(design, solution, solver, frame)
-        fit.y, fit.mean = y, mean
+            step = fit_working(design, frame, np.log(mean) + (y - mean) / mean, prior_weights * mean, solver)
+            mean = np.exp(fitted_and_residuals(step, "")[0][:, 0])
+        fit = cls(design, step.solution, solver, frame)
+        fit.y, fit.mean, fit.prior_weights, fit.step = y, mean, prior_weights, step
         return fit
 
     @property
     def deviances(self):
-        return 2 * special.kl_div(self.y, self.mean).sum(axis=0)
+        return np.array([2 * self.prior_weights @ special.kl_div(self.y, self.mean)])
 
     @property
     def logliks(self):
-        return (special.xlogy(self.y, self.mean) - self.mean - special.gammaln(self.y + 1)).sum(axis=0)
+        return np.array([self.prior_weights @ stats.poisson.logpmf(self.y, self.mean)])
 
     def weighted_step(self, purpose):
-        raise lmpy.LmpyError(f"{purpose} is not available.")
+        return self.step
 
 
 class QuasiPoissonFit(PoissonFit):
@@ -59,7 +58,7 @@ class QuasiPoissonFit(PoissonFit):
 
     @property
     def sigmas(self):
-        return np.sqrt(((self.y - self.mean) ** 2 / self.mean).sum(axis=0) / self.df_residual)
+        return np.sqrt([self.prior_weights @ ((self.y - self.mean) ** 2 / self.mean) / self.df_residual])
 
 
 class CountModel(lmpy.Model):
@@ -69,9 +68,9 @@ class CountModel(lmpy.Model):
         return wald_anova(self._fit, type, None, self._covariance())
 
 
-def counts(formula, kind=PoissonFit):
+def counts(formula, kind=PoissonFit, **options):
     terms, data = read_formula(formula, MTCARS)
-    design, frame, snapshot = data.prepare(terms)
+    design, frame, snapshot = data.prepare(terms, **options)
     return CountModel(kind.refit(design, frame, Solver()), snapshot)
 
 
@@ -84,6 +83,20 @@ def test_coefficients():
     table = counts(FULL).tidy()
     assert_allclose(table["estimate"], [-0.8643057204, 0.2489693698, 0.004582675781, 0.6201754303, 0.6178389693])
     assert_allclose(table["std.error"], [0.6247065730, 0.1904010830, 0.002583871722, 0.3287460109, 0.4281295450])
+
+
+@pytest.mark.parametrize("rest", ["+ factor(am)", "| am"])
+def test_weights_offsets_absorbing_and_robust_errors(rest):
+    fit = counts(f"carb ~ hp + offset(log(wt)) {rest}", weights="gear")
+    found = [fit.coef["hp"], fit.vcov("HC0").loc["hp", "hp"] ** 0.5, fit.deviance]
+    assert_allclose(found, [0.00319501605, 0.000594303911, 41.0899211])
+
+
+def test_a_link_is_not_taken_for_the_response():
+    fit = counts("carb ~ factor(am)")
+    assert_allclose(fit.emmeans("am", type="response").table.iloc[:, 1], MTCARS.groupby("am")["carb"].mean())
+    with pytest.raises(lmpy.LmpyError, match="log scale"):
+        fit.predict(type="response")
 
 
 def test_drop1():
