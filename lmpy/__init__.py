@@ -27,6 +27,7 @@ from lmpy.experiments.model import AovModel, StrataModel, aov
 from lmpy.experiments.sphericity import Sphericity
 from lmpy.experiments.tables import AovSummary
 from lmpy.experiments.tukey import TukeyHSD, tukey_hsd
+from lmpy.generalized.model import GeneralizedLinearModel, glm
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.dummy import DummyCoef
 from lmpy.inference.summary import Summaries, Summary
@@ -51,6 +52,7 @@ __all__ = [
     "DataError",
     "DummyCoef",
     "FormulaError",
+    "GeneralizedLinearModel",
     "HypothesisTest",
     "LeveneTest",
     "LinearModel",
@@ -75,6 +77,7 @@ __all__ = [
     "datasets",
     "dwtest",
     "effect_sizes",
+    "glm",
     "kappa",
     "levene_test",
     "lm",

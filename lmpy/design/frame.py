@@ -116,6 +116,7 @@ def select_rows(
     for key in suspect:
         refuse_infinite(values[key], key)
 
+    response, weights = _response(specification, values, _weights(specification, values))
     frame = ModelFrame(
         columns,
         values,
@@ -124,8 +125,8 @@ def select_rows(
         chosen=chosen,
         complete=complete,
         offset=_offset(specification, values),
-        response=_response(specification, values),
-        weights=_weights(specification, values),
+        response=response,
+        weights=weights,
     )
     if required and not frame.size:
         raise _no_rows(columns.size, gaps)
@@ -202,17 +203,21 @@ def _offset(specification: Specification, values: dict[str, Value]) -> Array | N
     return np.sum(offsets, axis=0) if offsets else None
 
 
-def _response(specification: Specification, values: dict[str, Value]) -> Numbers | None:
-    """Return the response, which must be numbers. It is None if the formula has none, or if it is pending."""
+def _response(
+    specification: Specification, values: dict[str, Value], weights: Array | None
+) -> tuple[Numbers | None, Array | None]:
+    """Return the response as numbers, with its weights. It is None if the formula has none, or if it is pending."""
     node = specification.terms.response
     if node is None or node.text not in values:
-        return None
+        return None, weights
     value = values[node.text]
+    if specification.read_response:
+        return specification.read_response(label(node), value, weights)
     if isinstance(value, Factor):
         if len(value):
             raise refuse_text_response(value, label(node))
-        return Numbers(np.empty(0))
-    return value
+        return Numbers(np.empty(0)), weights
+    return value, weights
 
 
 def _weights(specification: Specification, values: dict[str, Value]) -> Array | None:

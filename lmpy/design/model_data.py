@@ -7,7 +7,7 @@ from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.learning import design_and_frame
 from lmpy.design.snapshot import Snapshot
-from lmpy.design.specification import read, specify, terms_for
+from lmpy.design.specification import ResponseReader, read, specify, terms_for
 from lmpy.design.variables import Variables
 from lmpy.design.vcov import cluster_options
 from lmpy.formula.terms import Terms
@@ -32,10 +32,14 @@ class ModelData(NamedTuple):
         env: Env = None,
         vcov: VcovOption = None,
         cluster: ClusterOption = None,
+        function: str = "lm",
+        read_response: ResponseReader | None = None,
     ) -> tuple[Design, ModelFrame, Snapshot]:
         """Return the design of these terms, the rows to fit, and a snapshot of the columns that they do not use."""
         row_options = {"subset": subset, "weights": weights, "offset": offset} | cluster_options(cluster)
         specification = specify(terms, self.table, row_options, contrasts, na_action, env, vcov)
+        specification.function = function
+        specification.read_response = read_response
         columns = read(specification, self.table, row_options).copied()
         design, frame = design_and_frame(specification, columns, self.table.names)
         return design, frame, Snapshot.of(self.given, env, columns)

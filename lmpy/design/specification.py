@@ -1,12 +1,13 @@
 """What the user asked for, checked and parsed, before any row is looked at."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, FormulaError, LmpyError, first_few, warn
 from lmpy.common.options import choose
 from lmpy.data.contrasts import NAMES, Contrast, named_contrast
@@ -104,6 +105,11 @@ class MatrixColumn(NamedTuple):
         return spell_name(self.variable) if self.variable else "(Intercept)"
 
 
+# For a kind of model whose response may be other than numbers: from its name, its value and the weights, to one
+# column of numbers and the weights that go with it.
+ResponseReader = Callable[[str, Value, Array | None], tuple[Numbers, Array | None]]
+
+
 @dataclass
 class Specification:
     """A formula with its options.
@@ -121,6 +127,7 @@ class Specification:
     vcov: VcovChoice = None
     matrix_columns: tuple[MatrixColumn, ...] = ()
     function: str = "lm"
+    read_response: ResponseReader | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -77,6 +77,8 @@ def _read(fit: Fit, terms: Terms, table: Table, options: dict[str, Any]) -> tupl
     others = (options[name] for name in ("contrasts", "na_action", "env", "vcov"))
     specification = specify(terms, table, by_row, *others)
     specification.matrix_columns = fit.design.specification.matrix_columns
+    specification.function = fit.design.specification.function
+    specification.read_response = fit.design.specification.read_response
     return specification, read(specification, table, by_row)
 
 

@@ -44,6 +44,8 @@ INVERSES = {
     "asinh": Inverse(np.sinh, np.cosh),
     "atanh": Inverse(np.tanh, lambda x: np.cosh(x) ** -2),
     "qlogis": Inverse(special.expit, lambda x: special.expit(x) * special.expit(-x)),
+    "qcauchy": Inverse(lambda x: np.arctan2(1, -x) / math.pi, lambda x: 1 / (math.pi * (1 + x * x))),
+    "cloglog": Inverse(lambda x: -np.expm1(-np.exp(x)), lambda x: np.exp(x - np.exp(x))),
     "qnorm": Inverse(special.ndtr, lambda x: np.exp(-x * x / 2) / math.sqrt(2 * math.pi)),
 }
 

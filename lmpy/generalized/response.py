@@ -1,0 +1,19 @@
+"""Reading a response as one column that its family allows. A binomial one becomes proportions and their trials."""
+
+import numpy as np
+
+from lmpy.common.blas import Array
+from lmpy.data.values import Factor, Numbers, Value
+from lmpy.generalized.families import Family
+
+
+def read_response(family: Family, name: str, value: Value, weights: Array | None) -> tuple[Numbers, Array | None]:
+    """Return the response as one column, and the prior weights, which for a binomial response include its trials."""
+    if isinstance(value, Factor):
+        used = value.without_unused()
+        return Numbers((used.with_levels(used.sorted_levels).codes == 1).astype(float)), weights
+    if value.width == 2:
+        trials = value.values.sum(axis=1)
+        proportions = value.values[:, 0] / np.where(trials > 0, trials, 1.0)
+        return Numbers(proportions), trials if weights is None else trials * weights
+    return Numbers(value.matrix[:, 0]), weights
