@@ -1,80 +1,30 @@
-"""Links and families, each a record of small functions.
+"""Families. Each says how the variance of a response depends on its mean: it is φ·V(μ) / w.
 
-A link g ties the mean μ to the linear predictor, g(μ) = η = X·β + offset. A family says how the variance of a
-response depends on its mean: it is φ·V(μ) / w, for the dispersion φ and the prior weight w.
+Here φ is the dispersion and w the prior weight. A family's methods are for rows of weight 1. They take the linear
+predictor η and not μ, which may have rounded to 0 or 1. A row that is fitted exactly may have an infinite η.
 
 >>> family = family_named("poisson", None)
->>> family.link.name, family.variance(np.array([4.0])).tolist(), family.link.inverse(np.array([0.0])).tolist()
-('log', [4.0], [1.0])
+>>> weight, score = family.working(np.array([3.0]), np.array([0.0]))
+>>> family.link.name, weight.tolist(), score.tolist()
+('log', [1.0], [2.0])
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 from scipy import special
 
 from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
 from lmpy.common.options import choose
-from lmpy.fit.scale import Step
+from lmpy.generalized.links import LINKS, TAILS, Link, Tails
+from lmpy.generalized.links import LinkName as LinkName
 
 FamilyName: TypeAlias = Literal[
     "binomial", "poisson", "quasibinomial", "quasipoisson", "gaussian", "Gamma", "inverse.gaussian", "negative.binomial"
 ]
-LinkName: TypeAlias = Literal["logit", "probit", "cauchit", "cloglog", "log", "identity", "sqrt", "inverse", "1/mu^2"]
-
-
-class Link(NamedTuple):
-    """A link: η from μ, μ from η, the slope dμ/dη, and the same transformation as the `steps` of a `Scale`."""
-
-    name: str
-    of: Callable[[Array], Array]
-    inverse: Callable[[Array], Array]
-    slope: Callable[[Array], Array]
-    steps: tuple[Step, ...]
-
-    def __reduce__(self) -> tuple[Callable[[str], "Link"], tuple[str]]:
-        return _link_named, (self.name,)
-
-
-LINKS = {
-    link.name: link
-    for link in [
-        Link("logit", special.logit, special.expit, lambda x: special.expit(x) * special.expit(-x), (Step("qlogis"),)),
-        Link(
-            "probit",
-            special.ndtri,
-            special.ndtr,
-            lambda x: np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
-            (Step("qnorm"),),
-        ),
-        Link(
-            "cauchit",
-            lambda mu: np.tan(math.pi * (mu - 0.5)),
-            lambda x: np.arctan2(1, -x) / math.pi,
-            lambda x: 1 / (math.pi * (1 + x * x)),
-            (Step("qcauchy"),),
-        ),
-        Link(
-            "cloglog",
-            lambda mu: np.log(-np.log1p(-mu)),
-            lambda x: -np.expm1(-np.exp(x)),
-            lambda x: np.exp(x - np.exp(x)),
-            (Step("cloglog"),),
-        ),
-        Link("log", np.log, np.exp, np.exp, (Step("log"),)),
-        Link("identity", np.copy, np.copy, np.ones_like, ()),
-        Link("sqrt", np.sqrt, np.square, lambda x: 2 * x, (Step("power", 0.5),)),
-        Link("inverse", np.reciprocal, np.reciprocal, lambda x: -1 / (x * x), (Step("power", -1),)),
-        Link("1/mu^2", lambda mu: mu**-2, lambda x: x**-0.5, lambda x: -0.5 * x**-1.5, (Step("power", -2),)),
-    ]
-}
-
-
-def _link_named(name: str) -> Link:
-    return LINKS[name]
 
 
 @dataclass(frozen=True)
@@ -84,113 +34,343 @@ class Family:
     Attributes
     ----------
     links : the names of those that it takes, with its default first.
-    support : what a response is: a "proportion", a "count", "positive" or "real".
+    support : what a response is.
     has_dispersion : whether φ is estimated. If not, it is 1.
-    variance : V(μ).
-    deviance : that of a response y of weight 1 about μ.
-    loglik : the log-likelihood of all the rows, from y, μ and the prior weights. A quasi family has none.
+    has_likelihood : false for a quasi family, which has only a mean and a variance.
+    theta : the shape of a negative binomial, which each fit estimates. Other families have none.
     """
 
+    links: ClassVar[tuple[str, ...]]
+    support: ClassVar[Literal["proportion", "count", "positive", "real"]]
+
     name: str
-    links: tuple[str, ...]
-    support: Literal["proportion", "count", "positive", "real"]
+    link: Link
     has_dispersion: bool
-    variance: Callable[[Array], Array]
-    deviance: Callable[[Array, Array], Array]
-    loglik: Callable[[Array, Array, Array], float] | None
-    link: Link = LINKS["identity"]
+    has_likelihood: bool = True
+    theta: float | None = None
 
-    def __reduce__(self) -> tuple[Callable[[str, str], "Family"], tuple[str, str]]:
-        return family_named, (self.name, self.link.name)
+    def variance(self, mu: Array) -> Array:
+        """Return V(μ)."""
+        raise NotImplementedError
+
+    def _variance_slope(self, mu: Array) -> Array:
+        """Return dV/dμ."""
+        raise NotImplementedError
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        """Return twice the log-likelihood that each row loses by having its mean at μ and not at y, for φ = 1."""
+        raise NotImplementedError
+
+    def _saturated(self, y: Array, weights: Array, trials: Array | None) -> float:
+        """Return the part of the log-likelihood that depends on neither the means nor φ."""
+        raise NotImplementedError
+
+    def totals(self, y: Array, weights: Array, trials: Array | None = None) -> Array:
+        """Return the sums that `log_likelihood` needs, from rows of positive weight. Those of chunks add up.
+
+        A binomial row has as many trials as its weight, unless `trials` says otherwise.
+        """
+        return np.array([len(y), weights.sum(), self._saturated(y, weights, trials) if self.has_likelihood else np.nan])
+
+    def log_likelihood(self, totals: Array, deviance: float) -> float:
+        """Return the log-likelihood of a fit with this deviance, which is NaN for a quasi family."""
+        return float(totals[2] - deviance / 2)
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the observed information is the expected, so that scoring is Newton's method."""
+        return self.link.name == self.links[0] and self.theta in (None, math.inf)
+
+    @property
+    def eta_range(self) -> tuple[float, float]:
+        """The limits between which η gives a mean that the family allows."""
+        return (-math.inf if self.link.name == "log" else 0, math.inf)
+
+    def start(self, y: Array, weights: Array) -> Array:
+        """Return a first guess at η, for a mean halfway from each response to the mean of all."""
+        return self.link.of((y + (np.average(y, weights=weights) or 1)) / 2)
+
+    def working(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        """Return the working weight (dμ/dη)² / V, and the score (y − μ)·(dμ/dη) / V."""
+        mu = self.link.inverse(eta)
+        slope = self.link.slope(eta)
+        ratio = _divide(slope, self.variance(mu))
+        return slope * ratio, (y - mu) * ratio
+
+    def observed_weight(self, y: Array, eta: Array) -> Array:
+        """Return minus the slope of the score in η. The working weight is its expectation, but it can be negative."""
+        weight, score = self.working(y, eta)
+        mu = self.link.inverse(eta)
+        ratio = _divide(self.link.slope(eta), self.variance(mu))
+        return weight - score * (self.link.bend(eta) - ratio * self._variance_slope(mu))
+
+    def residual(self, y: Array, eta: Array) -> Array:
+        """Return y − μ."""
+        return y - self.link.inverse(eta)
+
+    def pearson(self, y: Array, eta: Array) -> Array:
+        """Return the Pearson residual (y − μ) / √V."""
+        mu = self.link.inverse(eta)
+        return _divide(y - mu, np.sqrt(self.variance(mu)))
 
 
-def _binomial_deviance(y: Array, mu: Array) -> Array:
-    return 2 * (special.rel_entr(y, mu) + special.rel_entr(1 - y, 1 - mu))
+class Binomial(Family):
+    """A proportion of successes, whose prior weight includes its trials."""
+
+    links = ("logit", "probit", "cauchit", "log", "cloglog", "identity")
+    support = "proportion"
+
+    def variance(self, mu: Array) -> Array:
+        return mu * (1 - mu)
+
+    @property
+    def eta_range(self) -> tuple[float, float]:
+        return {"log": (-math.inf, 0), "identity": (0, 1)}.get(self.link.name, (-math.inf, math.inf))
+
+    def start(self, y: Array, weights: Array) -> Array:
+        return self.link.of((y + np.clip(np.average(y, weights=weights), 1e-9, 1 - 1e-9)) / 2)
+
+    def _tails(self, eta: Array) -> Tails:
+        with np.errstate(divide="ignore", over="ignore"):
+            return TAILS[self.link.name](_finite(eta))
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        if self.is_canonical:  # The commonest model is worth a short cut.
+            eta = _finite(eta)
+            loss = np.log1p(np.exp(-np.abs(eta))) + eta * ((eta > 0) - y)
+        else:
+            tails = self._tails(eta)
+            loss = -_times(y, tails.log_success) - _times(1 - y, tails.log_failure)
+        if (mixed := (y > 0) & (y < 1)).any():
+            loss[mixed] = np.maximum(loss[mixed] - special.entr(y[mixed]) - special.entr(1 - y[mixed]), 0)
+        return 2 * loss
+
+    def working(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        if self.is_canonical:
+            odds = np.exp(-np.abs(eta))
+            likelier = 1 / (1 + odds)
+            rarer = odds * likelier
+            return likelier * rarer, (y - ~np.signbit(eta)) + np.copysign(rarer, eta)
+        tails = self._tails(eta)
+        return tails.rise * tails.fall, _times(y, tails.rise) - _times(1 - y, tails.fall)
+
+    def observed_weight(self, y: Array, eta: Array) -> Array:
+        _, _, rise, fall = self._tails(eta)
+        bend = self.link.bend(_finite(eta))
+        return _times(y, rise * (rise - bend)) + _times(1 - y, fall * (fall + bend))
+
+    def residual(self, y: Array, eta: Array) -> Array:
+        tails = self._tails(eta)
+        return y * np.exp(tails.log_failure) - (1 - y) * np.exp(tails.log_success)
+
+    def pearson(self, y: Array, eta: Array) -> Array:
+        if not self.is_canonical:
+            tails = self._tails(eta)
+            eta = tails.log_success - tails.log_failure
+        root_odds = np.exp(np.clip(eta, -1400, 1400) / 2)
+        return y / root_odds - (1 - y) * root_odds
+
+    def _saturated(self, y: Array, weights: Array, trials: Array | None) -> float:
+        mixed = (y > 0) & (y < 1)
+        n = (weights if trials is None else trials)[mixed]
+        share = y[mixed]
+        return float((weights[mixed] / n) @ (_stirling(n) - _stirling(n * share) - _stirling(n * (1 - share))))
 
 
-def _binomial_loglik(y: Array, mu: Array, trials: Array) -> float:
-    successes = y * trials
-    failures = trials - successes
-    ways = special.gammaln(trials + 1) - special.gammaln(successes + 1) - special.gammaln(failures + 1)
-    return float(np.sum(ways + special.xlogy(successes, mu) + special.xlog1py(failures, -mu)))
+class Poisson(Family):
+    """A count whose variance is its mean."""
+
+    links = ("log", "identity", "sqrt")
+    support = "count"
+
+    def variance(self, mu: Array) -> Array:
+        return mu.copy()
+
+    def _variance_slope(self, mu: Array) -> Array:
+        return np.ones_like(mu)
+
+    def working(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        if self.is_canonical:
+            mu = np.exp(eta)
+            return mu, y - mu
+        return super().working(y, eta)
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        mu = self.link.inverse(eta)
+        excess = y - mu
+        with np.errstate(divide="ignore", invalid="ignore"):  # The floor gives 0·log 0 its limit, 0.
+            return 2 * np.maximum(y * np.log1p(np.fmax(excess / mu, 1e-16 - 1)) - excess, 0)
+
+    def _saturated(self, y: Array, weights: Array, trials: Array | None) -> float:
+        return -float(weights @ _stirling(y))
 
 
-def _poisson_loglik(y: Array, mu: Array, weights: Array) -> float:
-    return float(weights @ (special.xlogy(y, mu) - mu - special.gammaln(y + 1)))
+class NegativeBinomial(Poisson):
+    """A count whose variance is μ + μ² / θ. With an infinite θ it is Poisson."""
+
+    theta: float
+
+    def variance(self, mu: Array) -> Array:
+        return mu * (1 + mu / self.theta)
+
+    def _variance_slope(self, mu: Array) -> Array:
+        return 1 + 2 * mu / self.theta
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        theta = self.theta
+        if theta == math.inf:
+            return super().unit_deviance(y, eta)
+        mu = self.link.inverse(eta)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            counts = _times(y, _log_ratio(y * (mu + theta), mu * (y + theta), theta * (y - mu)))
+            return 2 * np.maximum(counts - theta * _log_ratio(y + theta, mu + theta, y - mu), 0)
+
+    def _saturated(self, y: Array, weights: Array, trials: Array | None) -> float:
+        poisson = super()._saturated(y, weights, trials)
+        theta = self.theta
+        if theta == math.inf:
+            return poisson
+        return poisson + float(weights @ (_stirling(y + theta) - _stirling(np.array([theta])) - np.log1p(y / theta)))
 
 
-def _gaussian_loglik(y: Array, mu: Array, weights: Array) -> float:
-    n = len(y)
-    return float(np.log(weights).sum() - n * (np.log(2 * math.pi * (weights @ (y - mu) ** 2) / n) + 1)) / 2
+class Gaussian(Family):
+    """A measurement whose variance is the same everywhere."""
+
+    links = ("identity", "log", "inverse")
+    support = "real"
+
+    def variance(self, mu: Array) -> Array:
+        return np.ones_like(mu)
+
+    def _variance_slope(self, mu: Array) -> Array:
+        return np.zeros_like(mu)
+
+    @property
+    def eta_range(self) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+    def start(self, y: Array, weights: Array) -> Array:
+        if self.is_canonical:
+            return y.copy()
+        sign = -1 if self.link.name == "inverse" and weights @ y < 0 else 1
+        return sign * super().start(np.maximum(sign * y, 0), weights)
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        return self.residual(y, eta) ** 2
+
+    def _saturated(self, y: Array, weights: Array, trials: Array | None) -> float:
+        return float(np.log(weights).sum()) / 2
+
+    def log_likelihood(self, totals: Array, deviance: float) -> float:
+        return float(totals[2] + _normal_loglik(totals[0], deviance))
 
 
-def _gamma_deviance(y: Array, mu: Array) -> Array:
-    return 2 * ((y - mu) / mu - np.log(y / mu))
+class Gamma(Family):
+    """A positive measurement whose standard deviation is in proportion to its mean."""
+
+    links = ("inverse", "identity", "log")
+    support = "positive"
+
+    def variance(self, mu: Array) -> Array:
+        return mu * mu
+
+    def _variance_slope(self, mu: Array) -> Array:
+        return 2 * mu
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        mu = self.link.inverse(eta)
+        return 2 * np.maximum((y - mu) / mu - _log_ratio(y, mu, y - mu), 0)
+
+    def _saturated(self, y: Array, weights: Array, trials: Array | None) -> float:
+        return -float(weights @ np.log(y))
+
+    def log_likelihood(self, totals: Array, deviance: float) -> float:
+        if deviance == 0:
+            return math.inf
+        _, weight, saturated = totals
+        shape = weight / deviance  # As in R, this is near the shape of greatest likelihood, and not at it.
+        return float(saturated + weight * (np.log(shape) - _stirling(np.array([shape]))[0] - 0.5))
 
 
-def _gamma_loglik(y: Array, mu: Array, weights: Array) -> float:
-    shape = weights.sum() / (weights @ _gamma_deviance(y, mu))
-    return float(weights @ (shape * np.log(shape * y / mu) - shape * y / mu - np.log(y) - special.gammaln(shape)))
+class InverseGaussian(Family):
+    """A positive measurement whose variance is in proportion to the cube of its mean."""
+
+    links = ("1/mu^2", "inverse", "identity", "log")
+    support = "positive"
+
+    def variance(self, mu: Array) -> Array:
+        return mu * mu * mu
+
+    def _variance_slope(self, mu: Array) -> Array:
+        return 3 * mu * mu
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        mu = self.link.inverse(eta)
+        return ((y - mu) / mu) ** 2 / y
+
+    def _saturated(self, y: Array, weights: Array, trials: Array | None) -> float:
+        return -1.5 * float(weights @ np.log(y))
+
+    def log_likelihood(self, totals: Array, deviance: float) -> float:
+        return float(totals[2] + _normal_loglik(totals[1], deviance))
 
 
-def _inverse_gaussian_deviance(y: Array, mu: Array) -> Array:
-    return (y - mu) ** 2 / (y * mu * mu)
-
-
-def _inverse_gaussian_loglik(y: Array, mu: Array, weights: Array) -> float:
-    dispersion = weights @ _inverse_gaussian_deviance(y, mu) / weights.sum()
-    return float(-(weights.sum() * (np.log(2 * math.pi * dispersion) + 1) + 3 * weights @ np.log(y)) / 2)
-
-
-BINOMIAL = Family(
-    "binomial",
-    ("logit", "probit", "cauchit", "log", "cloglog"),
-    "proportion",
-    False,
-    lambda mu: mu * (1 - mu),
-    _binomial_deviance,
-    _binomial_loglik,
-)
-POISSON = Family(
-    "poisson",
-    ("log", "identity", "sqrt"),
-    "count",
-    False,
-    np.copy,
-    lambda y, mu: 2 * special.kl_div(y, mu),
-    _poisson_loglik,
-)
 FAMILIES = {
     family.name: family
     for family in [
-        BINOMIAL,
-        POISSON,
-        replace(BINOMIAL, name="quasibinomial", has_dispersion=True, loglik=None),
-        replace(POISSON, name="quasipoisson", has_dispersion=True, loglik=None),
-        Family(
-            "gaussian",
-            ("identity", "log", "inverse"),
-            "real",
-            True,
-            np.ones_like,
-            lambda y, mu: (y - mu) ** 2,
-            _gaussian_loglik,
-        ),
-        Family("Gamma", ("inverse", "identity", "log"), "positive", True, np.square, _gamma_deviance, _gamma_loglik),
-        Family(
-            "inverse.gaussian",
-            ("1/mu^2", "inverse", "identity", "log"),
-            "positive",
-            True,
-            lambda mu: mu**3,
-            _inverse_gaussian_deviance,
-            _inverse_gaussian_loglik,
-        ),
+        Binomial("binomial", LINKS["logit"], has_dispersion=False),
+        Poisson("poisson", LINKS["log"], has_dispersion=False),
+        Binomial("quasibinomial", LINKS["logit"], has_dispersion=True, has_likelihood=False),
+        Poisson("quasipoisson", LINKS["log"], has_dispersion=True, has_likelihood=False),
+        Gaussian("gaussian", LINKS["identity"], has_dispersion=True),
+        Gamma("Gamma", LINKS["inverse"], has_dispersion=True),
+        InverseGaussian("inverse.gaussian", LINKS["1/mu^2"], has_dispersion=True),
+        NegativeBinomial("negative.binomial", LINKS["log"], has_dispersion=False, theta=math.inf),
     ]
 }
 
 
-def family_named(name: str, link: str | None) -> Family:
+def family_named(name: str | None, link: str | None) -> Family:
     """Return a family with this link, or with its default."""
-    family = FAMILIES[name]
+    if name is None:
+        raise LmpyError(
+            'The family must be given: "binomial" for a yes or no, "poisson" or "negative.binomial" for a count, '
+            'or "Gamma" for a positive amount.'
+        )
+    family = FAMILIES[choose("family", name, FAMILIES)]
     return replace(family, link=LINKS[choose(f"The link of {name!r}", link or family.links[0], family.links)])
+
+
+def _finite(eta: Array) -> Array:
+    """Return η with a very large number for infinity, so that 0 times it is 0."""
+    return np.clip(eta, -1e150, 1e150)
+
+
+def _times(a: Array, b: Array) -> Array:
+    """Return a·b, which is 0 where a is, even if b is infinite."""
+    return a * np.where(a == 0, 0, b)
+
+
+def _divide(a: Array, b: Array) -> Array:
+    """Return a / b, which is 0 where a is, even if b is too."""
+    return a / np.where(a == 0, 1, b)
+
+
+def _log_ratio(a: Array, b: Array, difference: Array) -> Array:
+    """Return log(a / b), with its digits even where the `difference` a − b is small."""
+    return np.copysign(np.log1p(np.abs(difference) / np.minimum(a, b)), difference)
+
+
+def _stirling(x: Array) -> Array:
+    """Return log(x!) − (x·log x − x). For a large x these nearly cancel, so Stirling's series gives the rest."""
+    rest = special.gammaln(x + 1) - x * (np.log(np.maximum(x, 1e-300)) - 1)
+    large = x > 100
+    inverse = 1 / x[large]
+    square = inverse * inverse
+    rest[large] = np.log(2 * math.pi / inverse) / 2 + inverse * (1 / 12 - square * (1 / 360 - square / 1260))
+    return rest
+
+
+def _normal_loglik(n: float, deviance: float) -> float:
+    """Return the log-likelihood of n normal errors with this sum of squares, at the variance that suits them best."""
+    return -n * (math.log(2 * math.pi * deviance / n) + 1) / 2 if deviance else math.inf

@@ -4,6 +4,8 @@ import numpy as np
 
 from lmpy.common.blas import Array
 from lmpy.data.values import Factor, Numbers, Value
+from lmpy.design.design import Design
+from lmpy.design.frame import ModelFrame
 from lmpy.generalized.families import Family
 
 
@@ -17,3 +19,10 @@ def read_response(family: Family, name: str, value: Value, weights: Array | None
         proportions = value.values[:, 0] / np.where(trials > 0, trials, 1.0)
         return Numbers(proportions), trials if weights is None else trials * weights
     return Numbers(value.matrix[:, 0]), weights
+
+
+def trials_of(design: Design, frame: ModelFrame) -> Array | None:
+    """Return each row's trials if the response is cbind(successes, failures). Otherwise the weights are the trials."""
+    node = design.terms.response
+    value = frame.variables.get(node.text) if node else None
+    return value.values.sum(axis=1) if isinstance(value, Numbers) and value.width == 2 else None
