@@ -37,7 +37,7 @@ class Family:
     support : what a response is.
     has_dispersion : whether φ is estimated. If not, it is 1.
     has_likelihood : false for a quasi family, which has only a mean and a variance.
-    theta : the shape of a negative binomial, which each fit estimates. Other families have none.
+    theta, theta_error : the shape of a negative binomial, which each fit estimates, and its standard error.
     """
 
     links: ClassVar[tuple[str, ...]]
@@ -48,6 +48,15 @@ class Family:
     has_dispersion: bool
     has_likelihood: bool = True
     theta: float | None = None
+    theta_error: float = math.nan
+
+    def deviance(self, y: Array, mu: Array) -> Array:
+        """Return `unit_deviance` from the means."""
+        return self.unit_deviance(y, self.link.of(mu))
+
+    def loglik(self, y: Array, mu: Array, weights: Array) -> float:
+        """Return `log_likelihood` from the means."""
+        return self.log_likelihood(self.totals(y, weights), weights @ self.deviance(y, mu))
 
     def variance(self, mu: Array) -> Array:
         """Return V(μ)."""

@@ -26,3 +26,14 @@ def trials_of(design: Design, frame: ModelFrame) -> Array | None:
     node = design.terms.response
     value = frame.variables.get(node.text) if node else None
     return value.values.sum(axis=1) if isinstance(value, Numbers) and value.width == 2 else None
+
+
+def event_of(family: Family, design: Design, frame: ModelFrame) -> str | None:
+    """Return what a binomial model gives the probability of, in words, such as "y = 'yes'"."""
+    node = design.terms.response
+    if family.support != "proportion" or node is None:
+        return None
+    value = frame.variables.get(node.text)
+    if isinstance(value, Factor):
+        return f"{node.text} = {value.without_unused().sorted_levels[-1]!r}"
+    return node.text
