@@ -7,7 +7,7 @@ influence need the weighted step. A kind of fit inherits nothing of least square
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -25,6 +25,7 @@ from lmpy.design.frame import ModelFrame
 from lmpy.fit.scale import Scale, scale_name
 from lmpy.fit.totals import ResidualSummary, RowTotals
 from lmpy.formula.syntax import Name
+from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import minimum_norm
 
@@ -195,6 +196,26 @@ class Fit(ABC):
         if self.is_minimum_norm:
             known[self.solution.kept] = ~self.solution.aliases.any(axis=1)
         return known
+
+    def evaluate(self, combinations: Array) -> tuple[Array, Array]:
+        """Return Lβ and its covariance factor L·R⁻¹, with NaN in the rows that are not estimable."""
+        return self.solution.evaluate(combinations)
+
+    def evaluate_rows(self, z: LazyMatrix, codes: Sequence[Array]) -> tuple[Array, Array]:
+        """Return X·β for the rows `z`, whose absorbed levels are in `codes`, and which rows are estimable."""
+        solution = self.solution
+        root_weight = self.typical_root_weight if solution.rank < solution.predictors else 1.0
+        return solution.predict(z), solution.estimable_rows(z, root_weight)
+
+    @property
+    def typical_root_weight(self) -> float:
+        """A typical √w of the least-squares problem that `solution` solves."""
+        return math.exp(self.totals.log_weights / self.nobs / 2)
+
+    @property
+    def why_inestimable(self) -> str:
+        """Why some rows may have no prediction, in words that follow "The fit"."""
+        return "is rank-deficient"
 
     def dependence(self, shown: Array | slice = slice(None)) -> tuple[Array, Array]:
         """Find the `shown` columns whose coefficients depend on which column is aliased, and those aliased columns.

@@ -43,10 +43,9 @@ def predict_encoded(
     fit: Fit, encoded: Mapping[str, Array], size: int, absorbed_codes: Sequence[Array] = ()
 ) -> tuple[Array, LazyMatrix, Array]:
     """Return predictions without any offset; the rows of Z that gave them; and which of those are estimable."""
-    solution = fit.solution
     z = _matrix(fit, encoded, size, absorbed_codes)
-    root_weight = np.exp(fit.totals.log_weights / fit.nobs / 2) if solution.rank < solution.predictors else 1.0
-    return solution.predict(z), z, solution.estimable_rows(z, root_weight)
+    values, estimable = fit.evaluate_rows(z, absorbed_codes)
+    return values, z, estimable
 
 
 def linear_predictor(fit: Fit, z: LazyMatrix) -> Array:

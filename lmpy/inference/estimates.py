@@ -197,7 +197,7 @@ def coefficient_factor(fit: Fit) -> Array:
     """Return R⁻¹, with a row for every coefficient as shown, and NaN in those that have no standard error."""
     solution = fit.solution
     factor = fit.solution.covariance_factor
-    if solution.rank < solution.predictors:
+    if not fit.determined.all():
         padded = solution.padded(factor if solution.rank else np.zeros((0, 1)))
         factor = np.where(fit.determined[:, None], padded, np.nan)
     return factor[fit.design.order]

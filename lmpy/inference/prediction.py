@@ -40,14 +40,14 @@ def row_estimates(fit: Fit, covariance: Covariance, z: LazyMatrix, values: Array
         )
     error, df = np.empty((2, z.rows))
     for rows, factor in fit.solution.factors(z):
-        factor[np.isnan(values[rows, 0])] = np.nan
+        factor[~np.isfinite(values[rows, 0])] = np.nan
         block = Estimates.from_factor(values[rows], factor, covariance)
         error[rows] = block.error
         df[rows] = block.df
     variance = absorbed_variance(fit.solution, codes, "The standard error of a prediction")
     if variance.any():
         error = np.hypot(error, fit.sigma * np.sqrt(variance))
-    error[np.isnan(values[:, 0])] = np.nan
+    error[~np.isfinite(values[:, 0])] = np.nan
     return Estimates(values[:, 0], error, df)
 
 
@@ -222,7 +222,7 @@ def _warn_of_inestimable(fit: Fit, codes: Sequence[Array], inestimable: Array) -
             "their effects is unknown and the prediction is NaN."
         )
     if rows := int(np.sum(inestimable & connected)):
-        warn(f"The fit is rank-deficient and cannot estimate {count(rows, 'row')}, so the prediction is NaN.")
+        warn(f"The fit {fit.why_inestimable} and cannot estimate {count(rows, 'row')}, so the prediction is NaN.")
 
 
 def predict_new(fit: Fit, new: NewRows) -> tuple[Array, LazyMatrix, tuple[Array, ...]]:
