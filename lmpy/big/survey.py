@@ -217,7 +217,7 @@ def _example_rows(terms: Terms, values: dict[str, Value], frame: ModelFrame) -> 
     columns = frame.columns
     kept: Array = np.arange(columns.size) if frame.kept is None else frame.kept
     positions = {ANY_ROW: 0} | ({FITTED_ROW: int(kept[0])} if frame.size else {})
-    for text in terms.predictors:
+    for text in [*terms.predictors, *([terms.response.text] if terms.response else [])]:
         value = values.get(text)
         fitted = frame.variables.get(text)
         if isinstance(value, Factor) and isinstance(fitted, Factor):
@@ -265,6 +265,7 @@ class SourceDesign(NamedTuple):
 
     Attributes
     ----------
+    examples : a few rows, among which is each level of each factor, even of the response.
     surveyed : the number of rows in the source, if a whole pass counted them.
     is_provisional : whether some variables were pending when the examples were chosen. An example may then be a row
         that is dropped, so if a pass raises `UnseenLevel`, learn again with the same reader.
@@ -272,6 +273,7 @@ class SourceDesign(NamedTuple):
     """
 
     design: Design
+    examples: Columns
     surveyed: int | None = None
     is_provisional: bool = False
     skipped: int = 0
@@ -286,7 +288,7 @@ def learn_from_source(source: Source, reader: ChunkReader, earlier: SourceDesign
         return _learn_from_passes(source, reader, earlier.surveyed)
     survey = source.first(reader.columns, partial(survey_chunk, reader, Stage.SURVEY))
     if survey and FITTED_ROW in survey.positions and not (survey.statistics or survey.factors or survey.blank):
-        return SourceDesign(design_from(reader, survey, Stage.ALL))  # The formula learns nothing from the rows.
+        return SourceDesign(design_from(reader, survey, Stage.ALL), survey.examples)  # It learns nothing more.
     return _learn_from_passes(source, reader, None)
 
 
@@ -305,7 +307,7 @@ def _learn_from_passes(source: Source, reader: ChunkReader, size: int | None) ->
         if again.statistics or not again.factors <= survey.factors:
             continue
         try:
-            return SourceDesign(design_from(reader, survey, Stage.ALL), size, bool(survey.statistics))
+            return SourceDesign(design_from(reader, survey, Stage.ALL), survey.examples, size, bool(survey.statistics))
         except LmpyError:
             if not survey.statistics:
                 raise
@@ -320,7 +322,7 @@ def _learn_from_start(source: Source, reader: ChunkReader) -> SourceDesign:
         if FITTED_ROW in survey.positions:
             design = design_from(reader, survey, Stage.FIRST)
             source.put_back(chunk, chunks)
-            return SourceDesign(design, skipped=skipped, dropped=dropped)
+            return SourceDesign(design, survey.examples, skipped=skipped, dropped=dropped)
         skipped += survey.size
         dropped += survey.dropped
     raise no_rows_in_chunks(skipped)
