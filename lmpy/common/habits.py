@@ -25,7 +25,7 @@ def _by_unit(method: str) -> str:
 
 
 # For each place, the names that share a piece of advice. An option may be tied to one function, as "step.trace" is.
-# "predict.*" is for any option that is not near one of that function's own.
+# "predict.*" is for any option that is not near one of that function's own, and "family.*" for any such choice.
 _HABITS: dict[Place, dict[str, str]] = {
     "attribute": {
         "coefficients params coefs": "Write fit.coef.",
@@ -56,6 +56,12 @@ _HABITS: dict[Place, dict[str, str]] = {
         "maxlags": "Write vcov=lmpy.newey_west(lag).",
         "cov_kwds clusters groups": 'For clusters, write cluster="firm".',
         "alpha conf_level": "Write the confidence, as level=0.95.",
+        "biglm.family biglm.link": 'For a generalised model, call lmpy.bigglm(formula, source, "binomial").',
+        "family lm.link": 'For a logistic, Poisson or other generalised model, call lmpy.glm(formula, data, "binomial").',
+        "glm.start glm.start_params glm.etastart glm.mustart glm.init_theta": "It needs no starting values.",
+        "glm.control glm.maxit glm.maxiter glm.epsilon": "It converges to nearly full precision, so leave this out.",
+        "exposure": 'Write offset="log(exposure)".',
+        "freq_weights var_weights": 'Write weights="w".',
         "typ": "Write type=2.",
         "missing": 'Write na_action="omit".',
         "drop1.test add1.test": "It always gives the F test, so leave this out.",
@@ -65,6 +71,15 @@ _HABITS: dict[Place, dict[str, str]] = {
     },
     "choice": {
         "vcov.HAC vcov.NW vcov.newey_west": "Write vcov=lmpy.newey_west(lag).",
+        "family.logit family.logistic family.bernoulli family.binary": 'Write "binomial".',
+        "family.probit": 'Write "binomial", link="probit".',
+        "family.nb family.negbin family.nbinom family.NegativeBinomial": 'Write "negative.binomial".',
+        "family.normal family.Normal": 'Write "gaussian".',
+        "family.quasi": 'Write "quasibinomial" or "quasipoisson".',
+        "family.*": 'Give only its name, as text, and any link apart, as in "binomial", link="probit".',
+        "link.logistic": 'Write "logit".',
+        "link.inverse_power link.InversePower link.reciprocal": 'Write "inverse".',
+        "link.inverse_squared link.InverseSquared": 'Write "1/mu^2".',
         "vcov.cluster": 'Write cluster="firm".',
         "vcov.nonrobust vcov.const vcov.classical": 'Write "iid".',
     },

@@ -48,6 +48,7 @@ class Rule:
             hint = self.advice
             if isinstance(value, str):
                 hint = advice("choice", f"{name}.{value}") or did_you_mean(value, self.choices)
+            hint = hint or advice("choice", f"{name}.*")
             raise self.error(f"{name} must be {self.expected}, not {shown}.{hint}")
 
 

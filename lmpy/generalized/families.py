@@ -62,7 +62,7 @@ class Family:
         """Return V(μ)."""
         raise NotImplementedError
 
-    def _variance_slope(self, mu: Array) -> Array:
+    def variance_slope(self, mu: Array) -> Array:
         """Return dV/dμ."""
         raise NotImplementedError
 
@@ -111,7 +111,7 @@ class Family:
         weight, score = self.working(y, eta)
         mu = self.link.inverse(eta)
         ratio = _divide(self.link.slope(eta), self.variance(mu))
-        return weight - score * (self.link.bend(eta) - ratio * self._variance_slope(mu))
+        return weight - score * (self.link.bend(eta) - ratio * self.variance_slope(mu))
 
     def residual(self, y: Array, eta: Array) -> Array:
         """Return y − μ."""
@@ -131,6 +131,9 @@ class Binomial(Family):
 
     def variance(self, mu: Array) -> Array:
         return mu * (1 - mu)
+
+    def variance_slope(self, mu: Array) -> Array:
+        return 1 - 2 * mu
 
     @property
     def eta_range(self) -> tuple[float, float]:
@@ -195,7 +198,7 @@ class Poisson(Family):
     def variance(self, mu: Array) -> Array:
         return mu.copy()
 
-    def _variance_slope(self, mu: Array) -> Array:
+    def variance_slope(self, mu: Array) -> Array:
         return np.ones_like(mu)
 
     def working(self, y: Array, eta: Array) -> tuple[Array, Array]:
@@ -222,7 +225,7 @@ class NegativeBinomial(Poisson):
     def variance(self, mu: Array) -> Array:
         return mu * (1 + mu / self.theta)
 
-    def _variance_slope(self, mu: Array) -> Array:
+    def variance_slope(self, mu: Array) -> Array:
         return 1 + 2 * mu / self.theta
 
     def unit_deviance(self, y: Array, eta: Array) -> Array:
@@ -231,8 +234,8 @@ class NegativeBinomial(Poisson):
             return super().unit_deviance(y, eta)
         mu = self.link.inverse(eta)
         with np.errstate(divide="ignore", invalid="ignore"):
-            counts = _times(y, _log_ratio(y * (mu + theta), mu * (y + theta), theta * (y - mu)))
-            return 2 * np.maximum(counts - theta * _log_ratio(y + theta, mu + theta, y - mu), 0)
+            counts = _times(y, log_ratio(y * (mu + theta), mu * (y + theta), theta * (y - mu)))
+            return 2 * np.maximum(counts - theta * log_ratio(y + theta, mu + theta, y - mu), 0)
 
     def _saturated(self, y: Array, weights: Array, trials: Array | None) -> float:
         poisson = super()._saturated(y, weights, trials)
@@ -251,7 +254,7 @@ class Gaussian(Family):
     def variance(self, mu: Array) -> Array:
         return np.ones_like(mu)
 
-    def _variance_slope(self, mu: Array) -> Array:
+    def variance_slope(self, mu: Array) -> Array:
         return np.zeros_like(mu)
 
     @property
@@ -283,12 +286,12 @@ class Gamma(Family):
     def variance(self, mu: Array) -> Array:
         return mu * mu
 
-    def _variance_slope(self, mu: Array) -> Array:
+    def variance_slope(self, mu: Array) -> Array:
         return 2 * mu
 
     def unit_deviance(self, y: Array, eta: Array) -> Array:
         mu = self.link.inverse(eta)
-        return 2 * np.maximum((y - mu) / mu - _log_ratio(y, mu, y - mu), 0)
+        return 2 * np.maximum((y - mu) / mu - log_ratio(y, mu, y - mu), 0)
 
     def _saturated(self, y: Array, weights: Array, trials: Array | None) -> float:
         return -float(weights @ np.log(y))
@@ -310,7 +313,7 @@ class InverseGaussian(Family):
     def variance(self, mu: Array) -> Array:
         return mu * mu * mu
 
-    def _variance_slope(self, mu: Array) -> Array:
+    def variance_slope(self, mu: Array) -> Array:
         return 3 * mu * mu
 
     def unit_deviance(self, y: Array, eta: Array) -> Array:
@@ -365,7 +368,7 @@ def _divide(a: Array, b: Array) -> Array:
     return a / np.where(a == 0, 1, b)
 
 
-def _log_ratio(a: Array, b: Array, difference: Array) -> Array:
+def log_ratio(a: Array, b: Array, difference: Array) -> Array:
     """Return log(a / b), with its digits even where the `difference` a − b is small."""
     return np.copysign(np.log1p(np.abs(difference) / np.minimum(a, b)), difference)
 
