@@ -1,12 +1,14 @@
 """`load`, which opens the file of a saved fit."""
 
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 from lmpy.big.model import BigModel
 from lmpy.common.options import FilePath, checked
 from lmpy.design.snapshot import Snapshot
 from lmpy.experiments.model import AovModel
+from lmpy.generalized.model import GeneralizedLinearModel
+from lmpy.generalized.storage import GENERALIZED
 from lmpy.model import Model
 from lmpy.storage.fields import Kind
 from lmpy.storage.fits import LEAST_SQUARES, load_fit
@@ -22,11 +24,13 @@ KINDS: dict[str, tuple[Kind, type[Model]]] = {
     "lm": (LEAST_SQUARES, BigModel),
     "biglm": (LEAST_SQUARES, BigModel),
     "aov": (LEAST_SQUARES, LoadedAovModel),
+    "glm": (GENERALIZED, GeneralizedLinearModel),
+    "bigglm": (GENERALIZED, GeneralizedLinearModel),
 }
 
 
 @checked
-def load(path: FilePath, env: Env = None) -> BigModel:
+def load(path: FilePath, env: Env = None) -> Any:
     """Open a file from `fit.save`. It runs no code, and a damaged file is an error that says how.
 
     Parameters
@@ -38,9 +42,9 @@ def load(path: FilePath, env: Env = None) -> BigModel:
 
     Returns
     -------
-    BigModel
-        A `LinearModel` without its rows. It predicts, tests and prints as the saved fit did, and whatever needs a
-        value for each fitted row raises an error. A fit from `aov` is an `AovModel` too.
+    BigModel or GeneralizedLinearModel
+        The fit without its rows. It predicts, tests and prints as the saved fit did, and whatever needs a value for
+        each fitted row raises an error. A linear fit is a `BigModel`, and one from `aov` is an `AovModel` too.
 
     Examples
     --------
@@ -54,8 +58,9 @@ def load(path: FilePath, env: Env = None) -> BigModel:
         fit   lwr   upr
     0  3.33  2.67  3.99
     """
+    # The file decides the class. A union of classes would make a type checker refuse `load(path).sigma`.
     fitted_by, fit, covariance = load_fit(Path(path), env or {}, {name: kind for name, (kind, _) in KINDS.items()})
     model = KINDS[fitted_by][1](fit, Snapshot(env=dict(env or {})))
     if covariance is not None:
         model._default_covariance = covariance
-    return cast(BigModel, model)
+    return model
