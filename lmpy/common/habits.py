@@ -57,7 +57,7 @@ _HABITS: dict[Place, dict[str, str]] = {
         "cov_kwds clusters groups": 'For clusters, write cluster="firm".',
         "alpha conf_level": "Write the confidence, as level=0.95.",
         "biglm.family biglm.link": 'For a generalised model, call lmpy.bigglm(formula, source, "binomial").',
-        "family lm.link": 'For a logistic, Poisson or other generalised model, call lmpy.glm(formula, data, "binomial").',
+        "family lm.link": 'For a logistic or other generalised model, call lmpy.glm(formula, data, "binomial").',
         "glm.start glm.start_params glm.etastart glm.mustart glm.init_theta": "It needs no starting values.",
         "glm.control glm.maxit glm.maxiter glm.epsilon": "It converges to nearly full precision, so leave this out.",
         "exposure": 'Write offset="log(exposure)".',
