@@ -28,6 +28,7 @@ from lmpy.experiments.sphericity import Sphericity
 from lmpy.experiments.tables import AovSummary
 from lmpy.experiments.tukey import TukeyHSD, tukey_hsd
 from lmpy.generalized.model import GeneralizedLinearModel, glm
+from lmpy.generalized.summary import GeneralizedSummary
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.dummy import DummyCoef
 from lmpy.inference.summary import Summaries, Summary
@@ -53,6 +54,7 @@ __all__ = [
     "DummyCoef",
     "FormulaError",
     "GeneralizedLinearModel",
+    "GeneralizedSummary",
     "HypothesisTest",
     "LeveneTest",
     "LinearModel",

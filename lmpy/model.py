@@ -252,6 +252,16 @@ class Model(Regression):
         """Return the statistics of the whole model, under broom's names. A kind of model may add its own."""
         return broom.statistics(self._fit)
 
+    @property
+    def _foot(self) -> tuple[str, ...]:
+        """The statistics that `model_table` shows by default, if the model has them."""
+        return ("nobs", "r.squared", "adj.r.squared", "within.r.squared", "sigma")
+
+    @property
+    def _table_notes(self) -> tuple[str, ...]:
+        """What a reader of `model_table` must be told of this kind of model."""
+        return ()
+
     # R's components.
 
     @property
@@ -409,7 +419,7 @@ class Model(Regression):
         vcov: VcovOption = None,
         cluster: ClusterOption = None,
     ) -> AnovaTable:
-        """Return the F test of some linear restrictions on the coefficients.
+        """Return the Wald test of some linear restrictions on the coefficients: F, or χ² if the dispersion is known.
 
         Parameters
         ----------
@@ -513,9 +523,24 @@ class Model(Regression):
         return emtrends(self._fit, self._fit.solution, covariance, specs, var, by, at, level, weights)
 
     def tidy(
-        self, conf_int: bool = False, level: Level = 0.95, *, vcov: VcovOption = None, cluster: ClusterOption = None
+        self,
+        conf_int: bool = False,
+        level: Level = 0.95,
+        *,
+        exponentiate: bool = False,
+        vcov: VcovOption = None,
+        cluster: ClusterOption = None,
     ) -> pd.DataFrame:
         """Return a table with a row for each coefficient, under broom's names.
+
+        Parameters
+        ----------
+        conf_int : bool
+            Whether to add the limits estimate ± t × std.error, which agree with the p-values.
+        level : float
+        exponentiate : bool
+            Whether to give exp() of the estimates and limits: odds ratios for the logit link, and ratios of rates or
+            means for the log link or a response of `log(y)`. As in broom, `std.error` stays that of the coefficient.
 
         Examples
         --------
@@ -524,7 +549,7 @@ class Model(Regression):
         >>> fit.tidy().columns.tolist()
         ['term', 'estimate', 'std.error', 'statistic', 'p.value']
         """
-        return broom.tidy(self._fit, self._covariance(vcov, cluster), conf_int, level)
+        return broom.tidy(self._fit, self._covariance(vcov, cluster), conf_int, level, exponentiate)
 
     # Other models.
 

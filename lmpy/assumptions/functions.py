@@ -13,6 +13,7 @@ from lmpy.common.options import Level, Rule, Size, checked, is_number, whole_num
 from lmpy.experiments.model import StrataModel
 from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.linear_model import LinearModel
+from lmpy.model import Model
 from lmpy.typing import RowOption
 
 Power: TypeAlias = Annotated[int, whole_number(2, 10)]
@@ -28,7 +29,8 @@ def _fit_of(fit: object, function: str) -> LeastSquaresFit:
             "'y ~ factor(subject) + treatment'."
         )
     if not isinstance(fit, LinearModel):
-        raise LmpyError(f"{function}() takes a fit from lm or aov, not {type(fit).__name__}.")
+        why = " It assumes least squares, with errors that add to the mean." if isinstance(fit, Model) else ""
+        raise LmpyError(f"{function}() takes a fit from lm or aov, not {type(fit).__name__}.{why}")
     return fit._fit
 
 

@@ -7,7 +7,7 @@ from lmpy.common.blas import Array, triangulate
 from lmpy.common.errors import DataError, LmpyError, first_few, warn
 from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
-from lmpy.fit.least_squares import LeastSquaresFit, problem
+from lmpy.fit.least_squares import problem
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.rank import condition_number
 from lmpy.linalg.solution import Solution
@@ -19,16 +19,17 @@ def _log_volume(vectors: Array) -> float:
     return float(np.log(triangulate(vectors).diagonal()).sum())
 
 
-def _centred_triangle(fit: LeastSquaresFit) -> Array:
+def _centred_triangle(fit: Fit) -> Array:
     """Return R for the columns of X about their means. With absorbed factors, that takes the rows again."""
     if not fit.design.absorbed:
         return fit.solution.r[int(fit.solution.intercept) :]
-    x = problem(fit.design, fit.frame("vif() with absorbed factors"))
+    purpose = "vif() with absorbed factors"
+    x = problem(fit.design, fit.weighted_step(purpose).frame(purpose))
     with_ones = LazyMatrix([(), *x.terms], x.rows, x.sqrt_weights, names=[(), *x.names])
     return least_squares(with_ones, len(fit.design.responses), True, "auto", 0.0).r[1:, 1:]
 
 
-def vif(fit: LeastSquaresFit) -> pd.DataFrame:
+def vif(fit: Fit) -> pd.DataFrame:
     """Return Fox and Monette's generalised variance inflation factor: GVIF = det(C)·det(XⱼᵀXⱼ).
 
     Xⱼ is the term's centred columns and C its block of (XᵀX)⁻¹. For one column this is 1 / (1 − R²), where R² is from

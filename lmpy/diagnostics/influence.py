@@ -22,17 +22,18 @@ from lmpy.common.blas import Array, matmul, norms
 from lmpy.common.errors import count, warn
 from lmpy.data.labels import labels
 from lmpy.fit.components import model_frame
+from lmpy.fit.fit import Fit
 from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.leverage import CANCELLED, leverages, regress_indicators
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, positive, solver_matrix, weighted_residuals
 from lmpy.inference.contributions import Contribution
 
 
-def _ratio(numerator: Array, denominator: Array | float) -> Array:
+def ratio(numerator: Array, denominator: Array | float) -> Array:
     """Return the quotient, with NaN for a division by zero, as in R's influence measures."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = numerator / denominator
-    return np.where(np.isinf(ratio), np.nan, ratio)
+        quotient = numerator / denominator
+    return np.where(np.isinf(quotient), np.nan, quotient)
 
 
 @dataclass
@@ -74,13 +75,13 @@ class Influence:
     @property
     def left_out_residuals(self) -> Array:
         """e / (1 − h): each row's residual from the fit without it."""
-        return _ratio(self.residuals, self.one_minus_leverage[:, None])
+        return ratio(self.residuals, self.one_minus_leverage[:, None])
 
     @cached_property
     def standardized(self) -> Array:
         """e / (σ√(1 − h)): each residual over its own standard error."""
         sigma = self.fit.univariate(self.purpose).sigma
-        return _ratio(self.residuals[:, 0], sigma * np.sqrt(self.one_minus_leverage))
+        return ratio(self.residuals[:, 0], sigma * np.sqrt(self.one_minus_leverage))
 
     @cached_property
     def sigma_ratio(self) -> Array:
@@ -98,23 +99,23 @@ class Influence:
     @property
     def studentized(self) -> Array:
         """The studentized residual t = e / (σ₍ᵢ₎√(1 − h)), where σ₍ᵢ₎ is from the fit without the row."""
-        return _ratio(self.standardized, self.sigma_ratio)
+        return ratio(self.standardized, self.sigma_ratio)
 
     @property
     def cooks_distance(self) -> Array:
         """Cook's distance, r²h / ((1 − h)·rank), for the standardized residual r."""
-        return _ratio(self.standardized**2 * self.leverage, self.one_minus_leverage * self.fit.parameters)
+        return ratio(self.standardized**2 * self.leverage, self.one_minus_leverage * self.fit.parameters)
 
     @property
     def dffits(self) -> Array:
         """The scaled change in each row's fit when it is left out: t√(h / (1 − h)), for the studentized t."""
-        return self.studentized * np.sqrt(_ratio(self.leverage, self.one_minus_leverage))
+        return self.studentized * np.sqrt(ratio(self.leverage, self.one_minus_leverage))
 
     @property
     def covratio(self) -> Array:
         """The determinant of the covariance without each row, over that with it: (σ₍ᵢ₎ / σ)^(2·rank) / (1 − h)."""
         with np.errstate(over="ignore"):
-            return _ratio(self.sigma_ratio ** (2 * self.fit.parameters), self.one_minus_leverage)
+            return ratio(self.sigma_ratio ** (2 * self.fit.parameters), self.one_minus_leverage)
 
     @property
     def press(self) -> Array:
@@ -136,7 +137,7 @@ class Influence:
 
     def dfbetas(self) -> pd.DataFrame:
         """Return `dfbeta` over each coefficient's standard error, with σ from the fit without the row."""
-        scale = _ratio(self.studentized, np.sqrt(self.one_minus_leverage))
+        scale = ratio(self.studentized, np.sqrt(self.one_minus_leverage))
         return self._coefficient_changes(scale, norms(self.fit.solution.covariance_factor, axis=1))
 
     def _coefficient_changes(self, scale: Array, units: Array) -> pd.DataFrame:
@@ -161,13 +162,20 @@ def augment(fit: LeastSquaresFit) -> pd.DataFrame:
     fitted, residuals = fitted_and_residuals(fit.univariate("augment()"), "augment()")
     influence = Influence(fit, "augment()")
     used = positive(fit.frame())
-    table = model_frame(fit).reset_index(drop=True)
-    table[".fitted"] = fitted[:, 0]
-    table[".resid"] = residuals[:, 0]
-    table[".hat"] = influence.leverage
-    table[".sigma"] = np.where(used, fit.sigma * influence.sigma_ratio, fit.sigma)
-    table[".cooksd"] = influence.cooks_distance
-    table[".std.resid"] = influence.standardized
+    columns = {
+        ".fitted": fitted[:, 0],
+        ".resid": residuals[:, 0],
+        ".hat": influence.leverage,
+        ".sigma": np.where(used, fit.sigma * influence.sigma_ratio, fit.sigma),
+        ".cooksd": influence.cooks_distance,
+        ".std.resid": influence.standardized,
+    }
+    return beside_model_frame(fit, columns)
+
+
+def beside_model_frame(fit: Fit, columns: dict[str, Array]) -> pd.DataFrame:
+    """Return the model frame with more columns, on the data's rows."""
+    table = model_frame(fit).reset_index(drop=True).assign(**columns)
     places, index = on_data_rows(fit, np.arange(len(table)), fill=-1)
     return table.reindex(places.astype(int)).set_axis(index)
 
@@ -183,7 +191,12 @@ def residuals(fit: LeastSquaresFit, type: ResidualType) -> Any:
     plain = fitted_and_residuals(fit, "residuals()")[1]
     if type != "partial":
         return fit.by_response(*on_data_rows(fit, plain))
-    names = labels(fit.univariate('residuals("partial")').design.terms.labels)
+    return partial_residuals(fit.univariate('residuals("partial")'), plain)
+
+
+def partial_residuals(fit: Fit, plain: Array) -> pd.DataFrame:
+    """Return a column of residuals plus each term's centred contribution, with a column for each term."""
+    names = labels(fit.design.terms.labels)
     encoded = fit.design.encode(fit.frame().variables)
     partial = np.repeat(plain, len(names), axis=1)
     for term in range(len(names)):

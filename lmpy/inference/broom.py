@@ -12,6 +12,7 @@ from lmpy.data.table import to_pandas
 from lmpy.design.newdata import new_response
 from lmpy.fit.fit import Fit
 from lmpy.fit.least_squares import LeastSquaresFit
+from lmpy.inference.coefficients import check_exponentiate
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import coefficient_estimates
 from lmpy.inference.hypothesis import check_overall_test, overall_df
@@ -19,7 +20,7 @@ from lmpy.inference.prediction import PredictionOptions, predict
 from lmpy.typing import NewData
 
 
-def tidy(fit: Fit, covariance: Covariance, conf_int: bool, level: float) -> pd.DataFrame:
+def tidy(fit: Fit, covariance: Covariance, conf_int: bool, level: float, exponentiate: bool = False) -> pd.DataFrame:
     """Return a row for each coefficient of each response, with its estimate and its test."""
     estimates = coefficient_estimates(fit, covariance)
     columns = {
@@ -30,6 +31,10 @@ def tidy(fit: Fit, covariance: Covariance, conf_int: bool, level: float) -> pd.D
     }
     if conf_int:
         columns["conf.low"], columns["conf.high"] = estimates.interval(level)
+    if exponentiate:
+        check_exponentiate(fit)
+        with np.errstate(over="ignore"):
+            columns |= {name: np.exp(columns[name]) for name in columns.keys() & {"estimate", "conf.low", "conf.high"}}
     names = {"response": np.repeat(fit.design.response_names, len(fit.names))} if fit.is_multivariate else {}
     names["term"] = np.tile(fit.shown_names, len(fit.design.responses))
     return pd.DataFrame(names | {name: column.ravel("F") for name, column in columns.items()})

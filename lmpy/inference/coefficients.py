@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.common.blas import matmul
-from lmpy.common.errors import DataError, LmpyError, did_you_mean
+from lmpy.common.errors import DataError, LmpyError, did_you_mean, warn
 from lmpy.common.limits import MAX_COLUMNS
 from lmpy.common.options import Names, refuse_alpha
 from lmpy.covariance.covariance import Covariance
@@ -76,6 +76,18 @@ def _percents(level: float) -> list[str]:
     tails = 50 * (1 - level), 50 * (1 + level)
     decimals = max(len(f"{float(f'{tail:.3g}'):.12f}".rstrip("0").partition(".")[2]) for tail in tails)
     return [f"{tail:.{decimals}f} %" for tail in tails]
+
+
+def check_exponentiate(fit: Fit) -> None:
+    """Raise an error unless exp(β) is a ratio: of means, of odds or of hazards. A probit model gets a warning."""
+    scale = fit.scale_name
+    if scale == "probit":
+        warn("exp() of a probit coefficient is not an odds ratio. For those, fit with the logit link.")
+    elif scale not in ("log", "logit", "cloglog"):
+        own = f"on the {scale} scale" if scale else "in the units of the response"
+        raise LmpyError(
+            f"exponentiate=True gives ratios for coefficients on the log, logit or cloglog scale, and these are {own}."
+        )
 
 
 KEEP_THE_UNIT = frozenset({"I", "(", "as.numeric", "as.double", "as.integer", "pmin", "pmax"})

@@ -129,8 +129,9 @@ def _refuse_untestable(fit: Fit, values: Array, factor: Array, equations: list[s
 def _comparison(fit: Fit, test: FStatistic, covariance: Covariance) -> pd.DataFrame:
     """Return the test as R shows it, with a row for the restricted model and a row for the fit."""
     extra = test.value * test.numdf * fit.sigma * fit.sigma
+    df = test.dendf if np.isfinite(test.dendf) else fit.df_residual
     columns = {
-        "Res.Df": [test.dendf + test.numdf, test.dendf],
+        "Res.Df": [df + test.numdf, df],
         "RSS": [fit.deviances[0] + extra, fit.deviances[0]],
         "Df": [np.nan, test.numdf],
         "Sum of Sq": [np.nan, extra],
@@ -138,8 +139,6 @@ def _comparison(fit: Fit, test: FStatistic, covariance: Covariance) -> pd.DataFr
     }
     if covariance.is_robust or not fit.deviance_is_rss:
         del columns["RSS"], columns["Sum of Sq"]
-    if np.isinf(test.dendf):
-        del columns["Res.Df"]
     return pd.DataFrame(columns, labels(["1", "2"]))
 
 

@@ -5,7 +5,7 @@ of any kind, and give the parts that every summary has.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -267,8 +267,8 @@ class Summaries(Printable, Mapping[str, Summary]):
 # The parts that the summary of any kind of fit has. `report/fits.py` prints the call, coefficients and dropped rows.
 
 
-def call_text(fit: Fit, function: str | None = None) -> str:
-    """Return the call as R would show it. A table has no name in Python, so `data` is left out."""
+def call_text(fit: Fit, function: str | None = None, arguments: Sequence[str] = ()) -> str:
+    """Return the call as R would show it, with any `arguments` after the formula. A table has no name to show."""
     specification = fit.design.specification
     if specification.matrix_columns:
         return f"lm_fit({', '.join(['X', 'y', *_option_texts(fit)])})"
@@ -276,7 +276,9 @@ def call_text(fit: Fit, function: str | None = None) -> str:
     formula = terms.text
     if terms.response and not fit.is_multivariate and fit.design.responses[0] != label(terms.response):
         formula = spell_name(fit.design.responses[0]) + formula.removeprefix(terms.response.text)
-    return f"{function or specification.function}({', '.join([f'formula = {formula}', *_option_texts(fit)])})"
+    return (
+        f"{function or specification.function}({', '.join([f'formula = {formula}', *arguments, *_option_texts(fit)])})"
+    )
 
 
 def _option_texts(fit: Fit) -> list[str]:

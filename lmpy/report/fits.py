@@ -45,8 +45,13 @@ def call_block(call: str) -> Part:
 
 def fit_report(call: str, coef: pd.Series | pd.DataFrame, digits: int | None = None) -> list[Part]:
     """Return what `print(fit)` shows: the call and the coefficients."""
+    return [call_block(call), *estimates_block(coef, digits)]
+
+
+def estimates_block(coef: pd.Series | pd.DataFrame, digits: int | None) -> list[Part]:
+    """Return the coefficients under their names."""
     if not len(coef):
-        return [call_block(call), "No coefficients", ""]
+        return ["No coefficients", ""]
     more = more_responses(coef.shape[1]) if isinstance(coef, pd.DataFrame) else []
     coef = _first_responses(coef)
     names = list(coef.index)
@@ -54,7 +59,7 @@ def fit_report(call: str, coef: pd.Series | pd.DataFrame, digits: int | None = N
     body: Part = Strip(names, columns[0], gap=2)
     if isinstance(coef, pd.DataFrame):
         body = Grid(list(coef.columns), names, columns, gap=2, left=range(len(columns)))
-    return [call_block(call), Aside([Title("Coefficients:")]), body, *more, ""]
+    return [Aside([Title("Coefficients:")]), body, *more, ""]
 
 
 def residual_block(

@@ -12,7 +12,7 @@ likelihood ratio's χ². With a robust covariance, it is a Wald test.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -44,6 +44,7 @@ from lmpy.selection.candidates import (
     upper_model,
     with_added,
 )
+from lmpy.variance.by_model import LIKELIHOOD_NOTE, deviances_compare, twice_loglik
 from lmpy.variance.by_term import absorbed_notes
 from lmpy.variance.nesting import restrictions
 from lmpy.variance.wald import Restrictions, WaldTest, only_columns, wald_columns, wald_note, wald_test
@@ -65,7 +66,9 @@ def drop1(fit: Fit, scope: Scope | None, k: float, covariance: Covariance) -> An
     terms = fit.univariate("drop1()").design.terms
     candidates = droppable(terms) if scope is None else _positions(terms, scope_terms(fit, scope))
     wald_tests = (_test_deletion(fit, term, covariance) for term in candidates)
-    return _report("Single term deletions", fit, deletions(fit, candidates), k, covariance, wald_tests)
+    return _report(
+        "Single term deletions", fit, deletions(fit, candidates), [fit] * len(candidates), k, covariance, wald_tests
+    )
 
 
 def add1(
@@ -92,7 +95,7 @@ def add1(
         covariance = covariance_of(start)
     larger = (models.fit(with_added(terms, upper, [term])) for term in candidates)
     wald_tests = (_test_addition(start, large, term, covariance_of(large)) for term, large in zip(candidates, larger))
-    return _report("Single term additions", start, changes, k, covariance, wald_tests)
+    return _report("Single term additions", start, changes, larger, k, covariance, wald_tests)
 
 
 # Dropping terms.
@@ -208,27 +211,36 @@ def _test_addition(small: Fit, large: Fit, term: Term, covariance: Covariance) -
 # The table.
 
 
-def _deviance_tests(fit: Fit, changes: Sequence[Change]) -> dict[str, Array]:
+def _deviance_tests(fit: Fit, changes: Sequence[Change], larger: Iterable[Fit]) -> dict[str, Array]:
     """Return the statistic and the p-value of each change.
 
-    If the dispersion is known, χ² is the change in −2·loglik. If not, F = (Δdeviance / Δp) / (deviance / df), where
-    the denominator is that of the larger of the two models.
+    If the dispersion is known, χ² is the change in −2·loglik. If not, F = (Δdeviance / Δp) / φ, with the dispersion
+    φ of the `larger` of the two models. R takes deviance / df for φ, which is far too small for sparse counts.
     """
     before = fit.score
     parameters, root_deviance, misfit = np.array([change.score for change in changes], float).reshape(-1, 3).T
     df = np.abs(parameters - before.parameters)
     with np.errstate(all="ignore"):
         if math.isinf(fit.test_df):
-            chi_squared = np.abs(misfit - before.misfit)
+            chi_squared = np.where(df > 0, np.abs(misfit - before.misfit), 0.0)
             return {"LRT": chi_squared, "Pr(>Chi)": f_p_value(chi_squared / df, df, math.inf)}
-        larger_df = fit.test_df - np.maximum(parameters - before.parameters, 0)
-        root_change = np.array([change.root_change for change in changes])
-        f = (root_change / np.minimum(root_deviance, before.root_deviance)) ** 2 * larger_df / df
+        if fit.deviance_is_rss:  # The scores give φ, with no need of the larger fits.
+            larger_df = fit.test_df - np.maximum(parameters - before.parameters, 0)
+            sigma = np.minimum(root_deviance, before.root_deviance) / np.sqrt(larger_df)
+        else:
+            sigma, larger_df = np.reshape([(large.sigma, large.test_df) for large in larger], (-1, 2)).T
+        f = (np.array([change.root_change for change in changes]) / sigma) ** 2 / df
     return {"F value": f, "Pr(>F)": f_p_value(f, df, larger_df)}
 
 
 def _report(
-    title: str, fit: Fit, changes: Sequence[Change], k: float, covariance: Covariance, wald_tests: Iterator[WaldTest]
+    title: str,
+    fit: Fit,
+    changes: Sequence[Change],
+    larger: Iterable[Fit],
+    k: float,
+    covariance: Covariance,
+    wald_tests: Iterator[WaldTest],
 ) -> AnovaTable:
     """Return the table, with a row for the fit and for each change. Only a robust covariance makes the `wald_tests`."""
     scores = [fit.score, *(change.score for change in changes)]
@@ -238,8 +250,12 @@ def _report(
         deviances = np.square([score.root_deviance for score in scores])
         if fit.deviance_is_rss:
             columns["Sum of Sq"] = np.square([np.nan, *(change.root_change for change in changes)])
-    columns["RSS" if fit.deviance_is_rss else "Deviance"] = deviances
-    columns["AIC"] = np.array([score.aic(k) for score in scores])
+    if deviances_compare(fit):
+        columns["RSS" if fit.deviance_is_rss else "Deviance"] = deviances
+    else:
+        columns["2 x log-lik."] = twice_loglik(fit, scores)
+    if not math.isnan(fit.score.misfit):  # A quasi family has no likelihood.
+        columns["AIC"] = np.array([score.aic(k) for score in scores])
 
     notes = absorbed_notes(fit)
     if covariance.is_robust:
@@ -247,7 +263,8 @@ def _report(
         tests = {name: column[:, 0] for name, column in wald_columns(fit, made, covariance, "F value").items()}
         notes += [wald_note(fit), *covariance.notes, *(note for test in made for note in test.notes)]
     else:
-        tests = _deviance_tests(fit, changes)
+        tests = _deviance_tests(fit, changes, larger)
+        notes += [] if deviances_compare(fit) else [LIKELIHOOD_NOTE]
     columns |= {name: np.append(np.nan, column) for name, column in tests.items()}
     table = pd.DataFrame(columns, labels(["<none>", *(change.name for change in changes)]))
     return AnovaTable(table, [Title(title), "", "Model:", wrap_code(fit.design.terms.text)], notes)

@@ -26,7 +26,7 @@ from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels as as_index
 from lmpy.fit.fit import Fit
 from lmpy.formula.terms import grouping
-from lmpy.inference.coefficients import slope_units
+from lmpy.inference.coefficients import check_exponentiate, slope_units
 from lmpy.inference.estimates import coefficient_estimates
 from lmpy.model import Model
 from lmpy.report.layout import Part
@@ -50,6 +50,8 @@ StatisticName: TypeAlias = Literal[
     "AIC",
     "BIC",
     "deviance",
+    "null.deviance",
+    "df.null",
 ]
 # Each is checked when it is looked up, so that a misspelling in a list gets a suggestion.
 StatisticNames: TypeAlias = Annotated[StatisticName | Sequence[StatisticName], rule_for(Names)]
@@ -70,26 +72,29 @@ LABELS = {
     "AIC": "AIC",
     "BIC": "BIC",
     "deviance": "Deviance",
+    "null.deviance": "Null deviance",
+    "df.null": "Null df",
 }
 RSS_LABEL = "Residual SS"  # The deviance, if that of every model is a sum of squares.
-DEFAULT_STATISTICS = ("nobs", "r.squared", "adj.r.squared", "within.r.squared", "sigma")
-COUNTS = {LABELS[name] for name in ("nobs", "df", "df.residual")}
+COUNTS = {LABELS[name] for name in ("nobs", "df", "df.residual", "df.null")}
 R_SQUARED = {label for name, label in LABELS.items() if name.endswith("r.squared")}
 NEED_SAME_ROWS = (LABELS["logLik"], LABELS["AIC"], LABELS["BIC"], LABELS["deviance"], RSS_LABEL)
 
 
 class Column(NamedTuple):
-    """One model in the table: its fit, the chosen covariance, and its statistics under that covariance."""
+    """One model in the table: its fit, the chosen covariance, its statistics, those shown by default, and notes."""
 
     fit: Fit
     covariance: Covariance
     statistics: Mapping[str, Any]
+    foot: Sequence[str]
+    notes: Sequence[str]
 
     @classmethod
     def of(cls, model: Model, vcov: VcovOption, cluster: ClusterOption) -> "Column":
         fit = model._fit.univariate("model_table()")
         covariance = model._covariance(vcov, cluster)
-        return cls(fit, covariance, model._statistics(covariance))
+        return cls(fit, covariance, model._statistics(covariance), model._foot, model._table_notes)
 
 
 @checked
@@ -215,13 +220,22 @@ def _statistic_cell(name: str, value: float, decimals: int) -> Cell:
 
 
 def _estimate_tables(
-    columns: Mapping[str, Column], places: list[list[str]], shown: pd.Index, level: float
+    columns: Mapping[str, Column], places: list[list[str]], shown: pd.Index, level: float, exponentiate: bool
 ) -> list[pd.DataFrame]:
     """Return the tables of estimates, errors, p-values, and lower and upper limits. `places` are each fit's rows."""
     by_fit = {}
     for (heading, column), names in zip(columns.items(), places):
         estimates = coefficient_estimates(column.fit, column.covariance)
-        values = (estimates.value, estimates.error, estimates.p_value, *estimates.interval(level))
+        value = estimates.value
+        error = estimates.error
+        limits = np.array(estimates.interval(level))
+        if exponentiate:
+            check_exponentiate(column.fit)
+            with np.errstate(over="ignore"):
+                value = np.exp(value)
+                error = value * error  # By the delta method.
+                limits = np.exp(limits)
+        values = (value, error, estimates.p_value, *limits)
         by_fit[heading] = pd.DataFrame(dict(enumerate(values)), names).reindex(shown)
     return [pd.DataFrame({heading: table[j] for heading, table in by_fit.items()}) for j in range(5)]
 
@@ -230,7 +244,7 @@ def _absorbed(columns: Mapping[str, Column]) -> pd.DataFrame:
     """Return which fits absorb each factor. a:b and b:a are one row, and so are a and factor(a)."""
     names: dict[frozenset[str], str] = {}
     keys = {}
-    for heading, (fit, _, _) in columns.items():
+    for heading, (fit, *_) in columns.items():
         keys[heading] = [frozenset(grouping(node).text for node in term) for term in fit.design.terms.absorbed]
         for key, factor in zip(keys[heading], fit.design.absorbed):
             names.setdefault(key, factor.name)
@@ -241,7 +255,9 @@ def _absorbed(columns: Mapping[str, Column]) -> pd.DataFrame:
 def _foot(columns: Mapping[str, Column], names: Names | None) -> pd.DataFrame:
     """Return a row for each chosen statistic, with NaN for a model that lacks it."""
     if names is None:
-        names = [name for name in DEFAULT_STATISTICS if any(name in column.statistics for column in columns.values())]
+        names = [
+            name for name in LABELS if any(name in each.foot and name in each.statistics for each in columns.values())
+        ]
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     chosen = [choose("Each of statistics", name, LABELS) for name in names]
     values = {
@@ -260,11 +276,11 @@ def _legend(stars: Sequence[float], conf_int: bool, level: float) -> str:
     return f"{under} {', '.join(reversed(marks))}".strip()
 
 
-def _covariance_notes(columns: Mapping[str, Column]) -> list[str]:
-    """Return each covariance's notes once, with the headings of their fits, unless they are about them all."""
+def _shared_notes(columns: Mapping[str, Column]) -> list[str]:
+    """Return the notes on the models and their covariances once, with the headings of their fits, unless they are about them all."""
     headings: dict[str, list[str]] = {}
     for heading, column in columns.items():
-        for note in column.covariance.of_coefficients().notes or ["Standard errors: classical"]:
+        for note in (*column.notes, *(column.covariance.of_coefficients().notes or ["Standard errors: classical"])):
             headings.setdefault(note, []).append(heading)
     return [
         note if len(about) == len(columns) else f"{note.rstrip('.')}, for {' and '.join(about)}"
@@ -354,6 +370,7 @@ def model_table(
     stars: bool | StarLevels = True,
     conf_int: bool = False,
     level: Level | None = None,
+    exponentiate: bool = False,
     digits: Digits = 3,
     caption: str | None = None,
     label: LatexLabel | None = None,
@@ -364,7 +381,7 @@ def model_table(
 
     Parameters
     ----------
-    *fits : fits from `lm`, `aov` or `biglm`
+    *fits : fits from `lm`, `glm`, `aov` or their kin
         Or one dict of them, whose keys are the headings.
     names : list of str, optional
         The heading of each column.
@@ -373,15 +390,18 @@ def model_table(
     labels : dict, optional
         The text to show for a coefficient, a term, a variable, a response or an absorbed factor.
     statistics : str or list of str, optional
-        The rows at the foot, named as the columns of `LinearModel.glance`. By default "nobs", "r.squared",
-        "adj.r.squared" and "sigma", with "within.r.squared" if a fit absorbs factors. A model that lacks a statistic
-        has a blank.
+        The rows at the foot, named as the columns of `glance`. By default "nobs", "r.squared",
+        "adj.r.squared" and "sigma", with "within.r.squared" if a fit absorbs factors; for `glm`, "nobs", "logLik"
+        and "AIC". A model that lacks a statistic has a blank.
     stars : bool or list of float
         An estimate gets a star for each of these that its p-value is below. True is [0.05, 0.01, 0.001].
     conf_int : bool
         Whether to show confidence intervals in place of standard errors.
     level : float, optional
         The confidence of those intervals, by default 0.95.
+    exponentiate : bool
+        Whether to show exp() of the estimates and limits, such as odds ratios, as in `Model.tidy`. A standard error
+        is then that of the ratio, by the delta method. The stars test a ratio of 1.
     digits : int
         Decimals.
     caption : str, optional
@@ -427,12 +447,14 @@ def model_table(
     shown = as_index([row.name for row in chosen_rows(rows, keep, drop)])
     foot = _foot(columns, statistics)
 
-    notes = [_legend(stars, conf_int, level), *_covariance_notes(columns)]
+    notes = [_legend(stars, conf_int, level), *_shared_notes(columns)]
+    if exponentiate:
+        notes.append("Estimates are exp(coefficient)" + ("." if conf_int else ", with errors by the delta method."))
     for (heading, column), row_names in zip(columns.items(), places):
         notes += _aliasing_note(heading, column.fit, row_names, row_labels, shown)
     notes += _cautions([column.fit for column in columns.values()], foot)
     return ModelTable(
-        *_estimate_tables(columns, places, shown, level),
+        *_estimate_tables(columns, places, shown, level, exponentiate),
         statistics=foot,
         absorbed=absorbed,
         responses=tuple(responses),

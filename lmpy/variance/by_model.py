@@ -22,7 +22,7 @@ from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError, warn
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels
-from lmpy.fit.fit import Fit
+from lmpy.fit.fit import Fit, Score
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
 from lmpy.report.fits import brief
@@ -32,6 +32,22 @@ from lmpy.variance.by_response import table_of_tests
 from lmpy.variance.by_term import TITLE, bound_notes, refuse_test
 from lmpy.variance.nesting import is_nested, restrictions
 from lmpy.variance.wald import no_test, refuse_multivariate, wald_columns, wald_note, wald_test
+
+
+LIKELIHOOD_NOTE = "Each model has its own estimate of theta, so the tests compare likelihoods and not deviances."
+
+
+def deviances_compare(fit: Fit) -> bool:
+    """Return whether the deviances of two such fits are on one scale.
+
+    They are not if the likelihood has a parameter that is no dispersion, such as the negative binomial's θ.
+    """
+    return math.isfinite(fit.test_df) or not fit.variance_parameters
+
+
+def twice_loglik(fit: Fit, scores: Sequence[Score]) -> Array:
+    """Return 2·loglik for each of the scores of some refits."""
+    return 2 * fit.logliks[0] + fit.score.misfit - np.array([score.misfit for score in scores])
 
 
 def _same_labels(a: pd.Index, b: pd.Index) -> bool:
@@ -87,7 +103,8 @@ def _untestable(fits: Sequence[Fit], largest: Fit) -> tuple[Array, list[str]]:
     untestable = np.array(
         [False, *(not (nested(small, large) and nested(large, largest_index)) for small, large in _pairs(fits))]
     )
-    notes = [f"{reason}, so an F test is left out." for reason in reasons.values()]
+    test = "a test" if math.isinf(largest.test_df) else "an F test"
+    notes = [f"{reason}, so {test} is left out." for reason in reasons.values()]
     if notes:
         advice = "Add the smaller model's terms to the larger, or compare the models by AIC."
         warn(" ".join([*notes, advice] if any("nested" in note for note in notes) else notes))
@@ -155,6 +172,9 @@ def _deviance_columns(fits: Sequence[Fit]) -> dict[str, Array]:
     deviances = np.array([fit.deviances for fit in fits])
     if fits[0].deviance_is_rss:
         return {"Res.Df": df, "RSS": deviances, "Df": _falls(df), "Sum of Sq": _falls(deviances)}
+    if not deviances_compare(fits[0]):
+        twice = np.array([2 * fit.logliks for fit in fits])
+        return {"Resid. Df": df, "2 x log-lik.": twice, "Df": _falls(df), "LR stat.": _falls(-twice)}
     return {"Resid. Df": df, "Resid. Dev": deviances, "Df": _falls(df), "Deviance": _falls(deviances)}
 
 
@@ -191,4 +211,5 @@ def compare(fits: Sequence[Fit], test: str | None, covariance_of: Callable[[int]
         notes += wald_notes
     else:
         tests = _deviance_tests(fits, largest, untestable)
+        notes += [] if deviances_compare(largest) else [LIKELIHOOD_NOTE]
     return table_of_tests(largest, _deviance_columns(fits) | tests, rows, _heading(fits), notes, level="model")

@@ -158,13 +158,25 @@ def type_3_coding(fit: Fit) -> tuple[Design, Recoding | None]:
     return design, change
 
 
+def type_3_change(fit: Fit) -> tuple[Design, Array]:
+    """Return the design X₃ of the type 3 tests, and the matrix M for which X = X₃·M, and so β₃ = M·β."""
+    design = type_3_design(fit)
+    back: Array | None = np.eye(fit.solution.predictors)
+    if design.factors and design.absorbed:
+        back = change_within(design, fit.design)
+    elif design.factors:
+        change = change_of_coding(design, fit.design)
+        back = None if change is None else change.matrix
+    if back is None:
+        raise DataError(LACKS_MARGINS)
+    return design, back
+
+
 def _type_3_coefficients(fit: LeastSquaresFit) -> tuple[Design, Array, Array]:
     """Return the design of the type 3 tests, with its coefficients and their covariance factor."""
     solution = fit.solution
     if fit.design.absorbed and fit.design.factors:
-        design = type_3_design(fit)
-        if (back := change_within(design, fit.design)) is None:  # X = X₃·back, so β₃ = back·β.
-            raise DataError(LACKS_MARGINS)
+        design, back = type_3_change(fit)
         return design, matmul(back, solution.coef), matmul(back, solution.covariance_factor)
     design, change = type_3_coding(fit)
     if change is not None:

@@ -19,9 +19,8 @@ import numpy as np
 import scipy.linalg
 
 from lmpy.common.blas import Array, matmul, norms
-from lmpy.common.errors import DataError, LmpyError
+from lmpy.common.errors import LmpyError
 from lmpy.covariance.covariance import Covariance
-from lmpy.design.recode import change_of_coding, change_within
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
@@ -54,16 +53,7 @@ def _type_2_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
 
 def _type_3_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
     """Yield each term's name, the L of its coefficients when effects sum to zero, and an L with no rows."""
-    design = by_term.type_3_design(fit)
-    # X = X₃·back for that design X₃, so β₃ = back·β.
-    back: Array | None = np.eye(fit.solution.rank)
-    if design.factors and design.absorbed:
-        back = change_within(design, fit.design)
-    elif design.factors:
-        change = change_of_coding(design, fit.design)
-        back = None if change is None else change.matrix
-    if back is None:
-        raise DataError(by_term.LACKS_MARGINS)
+    design, back = by_term.type_3_change(fit)
     for term in np.unique(design.assign):
         yield ("(Intercept)", *design.terms.labels)[term], back[design.assign == term], back[:0]
 
@@ -173,8 +163,9 @@ def refuse_sequential(covariance: Covariance) -> None:
     """Raise an error unless the covariance is the classical one, which alone has a sequential table."""
     if covariance.is_robust:
         raise LmpyError(
-            "Sequential (type 1) tests split a sum of squares, so they cannot use a robust or clustered covariance. "
-            'Use anova(type=2) or anova(type=3) for Wald tests with it, or pass vcov="iid" for the classical table.'
+            "Sequential (type 1) tests split a sum of squares or a deviance, so they cannot use a robust or clustered "
+            'covariance. Use anova(type=2) or anova(type=3) for Wald tests with it, or pass vcov="iid" for the '
+            "classical table."
         )
 
 
