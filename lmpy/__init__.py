@@ -27,6 +27,7 @@ from lmpy.experiments.model import AovModel, StrataModel, aov
 from lmpy.experiments.sphericity import Sphericity
 from lmpy.experiments.tables import AovSummary
 from lmpy.experiments.tukey import TukeyHSD, tukey_hsd
+from lmpy.generalized.big import bigglm
 from lmpy.generalized.model import GeneralizedLinearModel, glm
 from lmpy.generalized.summary import GeneralizedSummary
 from lmpy.inference.anova_table import AnovaTable
@@ -73,6 +74,7 @@ __all__ = [
     "anova",
     "aov",
     "bgtest",
+    "bigglm",
     "biglm",
     "boxcox",
     "bptest",

@@ -176,7 +176,11 @@ class Model(Regression):
         self._fit = fit
         self._snapshot = snapshot
         self._path = path
-        warn_of_absorbing(fit)
+        self._warn_of_fit()
+
+    def _warn_of_fit(self) -> None:
+        """Give any warnings that the fit deserves. A refit that only serves a test gives none."""
+        warn_of_absorbing(self._fit)
 
     if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
 
@@ -488,7 +492,7 @@ class Model(Regression):
         [6.854, 4.724]
         """
         covariance = self._covariance(vcov, cluster)
-        return emmeans(self._fit, self._fit.solution, covariance, specs, by, at, level, weights, type)
+        return emmeans(self._fit, self._fit, covariance, specs, by, at, level, weights, type)
 
     def emtrends(
         self,
@@ -520,7 +524,7 @@ class Model(Regression):
         [-0.393, -0.278]
         """
         covariance = self._covariance(vcov, cluster)
-        return emtrends(self._fit, self._fit.solution, covariance, specs, var, by, at, level, weights)
+        return emtrends(self._fit, self._fit, covariance, specs, var, by, at, level, weights)
 
     def tidy(
         self,

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, Self, Unpack, cast, get_args, overload
+from typing import Any, Literal, Self, Unpack, cast, overload
 
 import pandas as pd
 
-from lmpy.common.errors import LmpyError, first_few
-from lmpy.common.options import AnovaType, Change, Formula, NaAction, Test, Tolerance, checked
+from lmpy.common.errors import LmpyError
+from lmpy.common.options import AnovaType, Change, Formula, Level, NaAction, Names, Test, Tolerance, checked
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.table import to_pandas
 from lmpy.design.model_data import read_formula
@@ -17,16 +17,29 @@ from lmpy.diagnostics.influence import ResidualType
 from lmpy.fit import refit
 from lmpy.fit.fit import Solver
 from lmpy.formula.update import updated
-from lmpy.generalized import deviance, summary
-from lmpy.generalized.families import Family, FamilyName, LinkName, family_named
+from lmpy.generalized import checks, deviance, profile, summary
+from lmpy.generalized.families import FamilyName, LinkName, family_named
 from lmpy.generalized.fit import GeneralizedFit, fit_generalized
+from lmpy.generalized.prediction import predict
+from lmpy.generalized.profile import IntervalMethod
 from lmpy.generalized.residuals import Residuals
 from lmpy.generalized.response import read_response
 from lmpy.generalized.summary import GeneralizedSummary
 from lmpy.inference.anova_table import AnovaTable
+from lmpy.inference.prediction import PredictionOptions
 from lmpy.model import Model
 from lmpy.report.layout import Part
-from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, NewData, RowOption, TableLike, VcovOption
+from lmpy.typing import (
+    ClusterOption,
+    ContrastsOption,
+    Env,
+    Interval,
+    ModelOptions,
+    NewData,
+    RowOption,
+    TableLike,
+    VcovOption,
+)
 from lmpy.variance.wald import wald_anova
 
 
@@ -46,6 +59,14 @@ class GeneralizedLinearModel(Model):
 
     _fit: GeneralizedFit
     _assumption = "is for a fit with a family, as from glm"
+
+    def _warn_of_fit(self) -> None:
+        fit = self._fit
+        super()._warn_of_fit()
+        if fit.has_rows:
+            checks.warn_of_bias(fit)
+            if not fit.design.specification.is_robust:
+                checks.warn_of_overdispersion(fit)
 
     def _report(self, digits: int | None) -> list[Part]:
         return summary.fit_report(self._fit, self.coef, digits)
@@ -138,6 +159,75 @@ class GeneralizedLinearModel(Model):
         [2.67, -2.8]
         """
         return summary.summarise(self._fit, self._covariance(vcov, cluster), correlation)
+
+    def confint(
+        self,
+        parm: Names | Level | None = None,
+        level: Level | None = None,
+        *,
+        method: IntervalMethod | None = None,
+        vcov: VcovOption = None,
+        cluster: ClusterOption = None,
+    ) -> pd.DataFrame:
+        """Return confidence intervals for the coefficients, on the link's scale.
+
+        Parameters
+        ----------
+        parm : str or list of str, optional
+            The coefficients to show. A number here is the level, as in `confint(0.9)`.
+        level : float, default 0.95
+        method : {"profile", "wald"}, optional
+            "profile" gives the values that the likelihood-ratio test accepts. It refits the model several times for
+            each limit, so it needs the rows. "wald" gives the estimate ± a multiple of its standard error, and is
+            the default under a robust covariance or with absorbed factors.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, glm
+        >>> glm("am ~ wt", datasets.load("mtcars"), "binomial").confint("wt", method="wald").round(2)
+            2.5 %  97.5 %
+        wt  -6.84   -1.21
+        """
+        return profile.confint(self._fit, self._covariance(vcov, cluster), level, parm, method)
+
+    def predict(
+        self,
+        newdata: NewData = None,
+        interval: Interval | None = None,
+        level: Level = 0.95,
+        se_fit: bool = False,
+        *,
+        type: Literal["response", "link"] = "response",
+    ) -> Any:
+        """Predict the mean of each row, such as a probability or a count. R's default is the link's scale instead.
+
+        A row with a missing value, or that is not estimable, gets NaN. Under separation a prediction is its limit, such
+        as 0 or 1, with no standard error; or NaN if the limit is open.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            By default, the fitted rows. It needs the columns of any offset.
+        interval : {"confidence"}, optional
+            The limits are made on the link's scale and carried over. A prediction interval is refused.
+        level : float
+        se_fit : bool
+            Whether to give the standard error, on the scale of the predictions.
+        type : {"response", "link"}
+            "link" gives the linear predictor, such as the log odds.
+
+        Returns
+        -------
+        Series, or a DataFrame of `fit`, `lwr`, `upr` and `se_fit` as asked.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, glm
+        >>> glm("am ~ wt", datasets.load("mtcars"), "binomial").predict({"wt": [4]}, interval="confidence").round(3)
+             fit    lwr    upr
+        0  0.017  0.001  0.213
+        """
+        return predict(self._fit, self._covariance, newdata, PredictionOptions(interval, level, se_fit), type)
 
     def anova(
         self, type: AnovaType = 1, *, test: Test | None = None, vcov: VcovOption = None, cluster: ClusterOption = None
@@ -265,7 +355,7 @@ class GeneralizedLinearModel(Model):
 
     @property
     def _foot(self) -> tuple[str, ...]:
-        return ("nobs",) if self.family.startswith("quasi") else ("nobs", "logLik", "AIC")
+        return ("nobs", "logLik", "AIC") if self._fit.family.has_likelihood else ("nobs",)
 
     @property
     def _table_notes(self) -> tuple[str, ...]:
@@ -312,16 +402,6 @@ def _with_family(fit: GeneralizedFit, name: FamilyName | None, link: str | None)
     family = family_named(name, link)
     specification = replace(fit.design.specification, read_response=partial(read_response, family))
     return replace(fit, family=family, design=replace(fit.design, specification=specification))
-
-
-def required_family(name: FamilyName | None, link: LinkName | None) -> Family:
-    """Return the family that the user named. R's default, "gaussian", would silently fit a line to a yes or no."""
-    if name is None:
-        raise LmpyError(
-            'Name the family: "binomial" for a yes or no, or "poisson" for a count, as in '
-            f'glm("y ~ x", data, "binomial"). The families are {first_few(get_args(FamilyName), 12)}.'
-        )
-    return family_named(name, link)
 
 
 @checked
@@ -390,7 +470,7 @@ def glm(
     >>> counts.tidy(exponentiate=True)["estimate"].round(2).tolist()
     [36.39, 0.73, 0.6]
     """
-    chosen = required_family(family, link)
+    chosen = family_named(family, link)
     terms, model_data = read_formula(formula, data)
     design, frame, snapshot = model_data.prepare(
         terms,

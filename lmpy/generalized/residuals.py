@@ -24,10 +24,9 @@ class Residuals:
     fit: GeneralizedFit
     purpose: str
 
-    @cached_property
-    def fitted(self) -> Array:
-        """The mean μ."""
-        return self.fit.family.link.inverse(self.fit.eta(self.purpose))
+    @property
+    def _eta(self) -> Array:
+        return self.fit.eta(self.purpose)
 
     @property
     def _y(self) -> Array:
@@ -35,34 +34,38 @@ class Residuals:
         assert response is not None
         return response.values
 
-    @cached_property
+    @property
+    def fitted(self) -> Array:
+        """The mean μ."""
+        return self.fit.family.link.inverse(self._eta)
+
+    @property
     def response(self) -> Array:
         """y − μ."""
-        return self._y - self.fitted
+        return self.fit.family.residual(self._y, self._eta)
 
     @property
     def working(self) -> Array:
         """(y − μ) / (dμ/dη), which is on the scale of the link. It is NaN where η is infinite."""
         with np.errstate(all="ignore"):
-            return self.response / self.fit.family.link.slope(self.fit.eta(self.purpose))
+            return self.response / self.fit.family.link.slope(self._eta)
 
-    @cached_property
+    @property
     def pearson(self) -> Array:
         """(y − μ)·√(w / V(μ))."""
         with np.errstate(all="ignore"):
-            return self._weighted(self.response / np.sqrt(self.fit.family.variance(self.fitted)))
+            return self._weighted(self.fit.family.pearson(self._y, self._eta))
 
     @cached_property
     def deviance(self) -> Array:
         """The square root of the row's part of the deviance, with the sign of y − μ."""
         with np.errstate(all="ignore"):
-            part = np.maximum(self.fit.family.deviance(self._y, self.fitted), 0.0)
-            return self._weighted(np.sign(self.response) * np.sqrt(part))
+            return self._weighted(np.sign(self.response) * np.sqrt(self.fit.family.unit_deviance(self._y, self._eta)))
 
     def _weighted(self, residuals: Array) -> Array:
-        """Return √w × the residuals, which is 0 for a row that has no weight or is fitted exactly."""
+        """Return √w × the residuals. A row of no weight has 0, even if its mean is out of the family's range."""
         frame = self.fit.frame()
-        return np.where(positive(frame) & (self.response != 0), frame.root_weights * residuals, 0.0)
+        return np.where(positive(frame), frame.root_weights * residuals, 0.0)
 
     @cached_property
     def _leverages(self) -> tuple[Array, Array]:

@@ -145,7 +145,7 @@ def summarise(fit: GeneralizedFit, covariance: Covariance, correlation: bool) ->
         dropped=fit.totals.dropped,
         iterations=fit.misfit.iterations,
         theta=fit.family.theta,
-        theta_error=fit.family.theta_error,
+        theta_error=None if fit.family.theta is None else fit.family.theta_error,
         covariance=str(robust[0]) if robust else None,
         correlation=correlation_table(estimates, covariance, fit.shown_names) if correlation else None,
         _not_aliased=~np.isin(np.arange(len(names)), fit.aliased)[fit.design.order],

@@ -148,7 +148,7 @@ def linear_hypothesis(fit: Fit, hypothesis: Any, rhs: Any, covariance: Covarianc
     matrix, values = _restrictions(hypothesis, rhs, names)
     equations = [_describe(row, value, names) for row, value in zip(matrix, values)]
     matrix = matrix[:, np.argsort(np.arange(len(names))[fit.design.order])]  # Into the order of X.
-    estimates = Estimates.of(fit.solution, covariance, matrix, -values, equations)
+    estimates = Estimates.of(fit, covariance, matrix, -values, equations)
     factor = np.asarray(estimates.factor)
     _refuse_untestable(fit, estimates.value, factor, equations)
 

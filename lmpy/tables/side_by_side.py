@@ -255,9 +255,8 @@ def _absorbed(columns: Mapping[str, Column]) -> pd.DataFrame:
 def _foot(columns: Mapping[str, Column], names: Names | None) -> pd.DataFrame:
     """Return a row for each chosen statistic, with NaN for a model that lacks it."""
     if names is None:
-        names = [
-            name for name in LABELS if any(name in each.foot and name in each.statistics for each in columns.values())
-        ]
+        defaults = {name for column in columns.values() for name in column.foot if name in column.statistics}
+        names = [name for name in LABELS if name in defaults]
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     chosen = [choose("Each of statistics", name, LABELS) for name in names]
     values = {

@@ -33,7 +33,6 @@ from lmpy.variance.by_term import TITLE, bound_notes, refuse_test
 from lmpy.variance.nesting import is_nested, restrictions
 from lmpy.variance.wald import no_test, refuse_multivariate, wald_columns, wald_note, wald_test
 
-
 LIKELIHOOD_NOTE = "Each model has its own estimate of theta, so the tests compare likelihoods and not deviances."
 
 
