@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, Self, Unpack, cast, overload
 
 import pandas as pd
 
 from lmpy.common.errors import LmpyError
-from lmpy.common.options import AnovaType, Change, Formula, Level, NaAction, Names, Test, Tolerance, checked
+from lmpy.common.options import AnovaType, Change, FilePath, Formula, Level, NaAction, Names, Test, Tolerance, checked
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.table import to_pandas
 from lmpy.design.model_data import read_formula
@@ -24,6 +25,7 @@ from lmpy.generalized.prediction import predict
 from lmpy.generalized.profile import IntervalMethod
 from lmpy.generalized.residuals import Residuals
 from lmpy.generalized.response import read_response
+from lmpy.generalized.storage import save_generalized
 from lmpy.generalized.summary import GeneralizedSummary
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.prediction import PredictionOptions
@@ -70,6 +72,27 @@ class GeneralizedLinearModel(Model):
 
     def _report(self, digits: int | None) -> list[Part]:
         return summary.fit_report(self._fit, self.coef, digits)
+
+    def save(self, path: FilePath) -> None:
+        """Write the fit to a JSON file, for `lmpy.load` in this release or any later one.
+
+        The file holds no rows and no code. If saving fails, any old file stays whole.
+
+        Parameters
+        ----------
+        path : str or Path
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import lmpy
+        >>> fit = lmpy.glm("am ~ wt", lmpy.datasets.load("mtcars"), "binomial")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.save(f"{folder}/am.json")
+        ...     lmpy.load(f"{folder}/am.json").coef.equals(fit.coef)
+        True
+        """
+        save_generalized(Path(path), self._fit, self._default_covariance)
 
     # R's components.
 
@@ -360,7 +383,7 @@ class GeneralizedLinearModel(Model):
     @property
     def _table_notes(self) -> tuple[str, ...]:
         event = [f"Event: {self._fit.event}"] if self._fit.event else []
-        return (f"Family: {self.family}, with the {self.link} link", *event, *self._fit.notes)
+        return (f"Family: {self.family}, with the {self.link} link", *event)
 
     def glance(self) -> pd.DataFrame:
         """Return one row for the model, with its deviances and likelihood.
