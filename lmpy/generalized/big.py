@@ -32,10 +32,11 @@ from lmpy.fit.least_squares import checked_fit, fit_triangle, problem
 from lmpy.fit.residuals import positive
 from lmpy.fit.totals import RowTotals
 from lmpy.formula.syntax import label
+from lmpy.generalized.checks import dispersion_sums, warn_of_overdispersion
 from lmpy.generalized.families import Family, FamilyName, LinkName, family_named
 from lmpy.generalized.fit import GeneralizedFit, Misfit
 from lmpy.generalized.model import GeneralizedLinearModel
-from lmpy.generalized.response import read_response, trials_of
+from lmpy.generalized.response import event_of, read_response, trials_of
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import require_rows, to_triangle
 from lmpy.linalg.triangle import Triangle
@@ -102,7 +103,7 @@ def _read_chunk(
 ) -> tuple[Numbers, Array | None]:
     """Read a chunk's response. It may have only one level of a factor, so the `event` is chosen beforehand."""
     if isinstance(value, Factor):
-        return Numbers(np.isin(value.codes, np.flatnonzero([x == event for x in value.levels])).astype(float)), weights
+        return Numbers(value.spread(np.array([x == event for x in value.levels], bool), False).astype(float)), weights
     return read_response(family, name, value, weights)
 
 
@@ -116,8 +117,16 @@ def _with_event(reader: ChunkReader, learned: SourceDesign, family: Family) -> t
         problem(design, examples)  # This refuses a formula with no response.
         return design, examples
     is_event = read_response(family, label(node), value, None)[0].values
-    read = partial(_read_chunk, family, value.levels[value.codes[is_event.argmax()]])
+    read = partial(_read_chunk, family, value.levels[value.codes[is_event.argmax()]] if is_event.any() else None)
     return replace(design, specification=replace(design.specification, read_response=read)), examples
+
+
+def _event(family: Family, design: Design, examples: ModelFrame, not_binary: int) -> str | None:
+    """Name the event. The example rows may all be 0 or 1 though others are proportions, so add one that is."""
+    node = design.terms.response
+    if node and not_binary and trials_of(design, examples) is None:
+        examples = replace(examples, variables={node.text: Numbers(np.array([0.5]))})
+    return event_of(family, design, examples)
 
 
 # The passes that fit.
@@ -158,12 +167,14 @@ class Outcome(NamedTuple):
 
     Attributes
     ----------
+    spread : the sums from which overdispersion is judged.
     moved : the greatest change in η from the last guess that was accepted.
     triangle : that of the next step, for two responses: the working response, and the working residual.
     """
 
     deviance: float = 0.0
     pearson: float = 0.0
+    spread: Any = 0.0
     moved: float = 0.0
     triangle: Triangle | None = None
 
@@ -172,9 +183,13 @@ class Outcome(NamedTuple):
         a = self.triangle
         b = other.triangle
         moved = max(self.moved, other.moved)
+        triangle = a.merge(b) if a and b else a or b
         return Outcome(
-            self.deviance + other.deviance, self.pearson + other.pearson, moved, a.merge(b) if a and b else a or b
+            self.deviance + other.deviance, self.pearson + other.pearson, self.spread + other.spread, moved, triangle
         )
+
+
+NOT_ALLOWED = Outcome(math.inf)
 
 
 @dataclass
@@ -208,17 +223,19 @@ def _outcome(frame: ModelFrame, family: Family, mean: float, trial: Trial) -> Ou
     low, high = family.eta_range
     deviance = float(weights @ family.unit_deviance(y, eta))
     if not (low < eta.min() and eta.max() < high and math.isfinite(deviance)):
-        return Outcome(math.inf)
+        return NOT_ALLOWED
     weight, score = family.working(y, eta)
     weight = np.maximum(weight, 1e-200)  # A row whose weight underflows still counts as fitted.
     responses = np.zeros((frame.size, 2))
     responses[used] = np.column_stack([eta - offset + score / weight, score / weight])
     working_weights = np.zeros(frame.size)
     working_weights[used] = weights * weight
+    trials = trials_of(trial.design, frame)
     step = replace(frame, response=Numbers(responses), weights=working_weights, offset=None)
     return Outcome(
         deviance,
         float(weights @ family.pearson(y, eta) ** 2),
+        dispersion_sums(family, y, eta, weights, None if trials is None else trials[used]),
         float(np.abs(eta - offset - trial.last.on(trial.design, frame)[used]).max()),
         to_triangle(problem(trial.design, step), 2, trial.design.terms.intercept),
     )
@@ -238,7 +255,7 @@ class Search:
     family: Family
     solver: Solver
     trial: Trial
-    outcome: Outcome = Outcome(math.inf)
+    outcome: Outcome = NOT_ALLOWED
     solution: Solution | None = None
     lengths: list[float] = field(default_factory=list)
     unit: float = 0.0
@@ -340,9 +357,18 @@ def fit_source(specification: Specification, source: Source, family: Family, sol
         pearson_df=solution.nobs - solution.rank,
         iterations=len(search.lengths),
     )
-    return GeneralizedFit(
-        design, solution, solver, sums.totals, family=family, misfit=misfit, known_null_deviance=null.outcome.deviance
+    fit = GeneralizedFit(
+        design,
+        solution,
+        solver,
+        sums.totals,
+        family=family,
+        misfit=misfit,
+        known_null_deviance=null.outcome.deviance,
+        event=_event(family, design, examples, sums.not_binary),
     )
+    warn_of_overdispersion(fit, search.outcome.spread)
+    return fit
 
 
 @checked

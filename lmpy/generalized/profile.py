@@ -7,7 +7,7 @@ enclose the values that the likelihood-ratio test would accept, and need not be 
 >>> import lmpy
 >>> lmpy.glm("am ~ wt", lmpy.datasets.load("mtcars"), "binomial").confint("wt").round(2)
     2.5 %  97.5 %
-wt  -7.75   -1.83
+wt   -7.7   -1.83
 """
 
 import math
@@ -66,7 +66,7 @@ def confint(
         columns = np.array([fit.design.names.index(name) for name in table.index], int)
     if not fit.sigma > 0:
         return table  # An exact fit has no likelihood to profile.
-    limits_of = _separated_limits if fit.separation else _limits
+    limits_of = _separated_limits if fit.limit else _limits
     table.iloc[:, :] = np.array([limits_of(fit, j, cutoff) for j in columns]).reshape(-1, 2)
     if len(lost := table.index[table.isna().any(axis=1) & ~np.isnan(fit.coef[columns, 0])]):
         warn(
@@ -130,7 +130,7 @@ def _profile(fit: GeneralizedFit, others: Array, offset: Array, held: Array) -> 
         moved = np.nan_to_num(offset + b * held, posinf=0.0, neginf=0.0)
         refit = fit.refit(design, replace(frame, offset=moved), Solver(tol=fit.solver.tol))
         rise = refit.misfit.deviance - fit.misfit.deviance
-        if fit.variance_parameters and not fit.family.has_dispersion:  # Deviances under two thetas do not compare.
+        if fit.family.theta is not None:  # Deviances under two thetas do not compare.
             rise = 2 * (fit.misfit.loglik - refit.misfit.loglik)
         return math.sqrt(max(rise, 0.0)) / fit.sigma
 
