@@ -1,7 +1,7 @@
 """Least squares as a kind of `Fit`: its statistics, and fitting it from rows or from their triangle."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Self, final
 
@@ -168,15 +168,19 @@ def problem(design: Design, frame: ModelFrame) -> LazyMatrix:
 
 def fit_frame(design: Design, frame: ModelFrame, solver: Solver) -> LeastSquaresFit:
     """Find the β that makes Σ w·(y − offset − x·β)² least, together with the effects of any absorbed factors."""
-    matrix = problem(design, frame)
+    solution = solve_problem(design, problem(design, frame), frame.absorbed_codes, solver)
+    return checked_fit(design, solution, solver, frame)
+
+
+def solve_problem(
+    design: Design, matrix: LazyMatrix, codes: Sequence[Array], solver: Solver, like: Solution | None = None
+) -> Solution:
+    """Solve the `problem`. With `like`, a solution for the same rows under other weights, its rank is kept."""
     responses = len(design.responses)
-    solution: Solution
     if design.absorbed:
         sizes = [factor.size for factor in design.absorbed]
-        solution = absorbed_least_squares(matrix, responses, frame.absorbed_codes, sizes, solver.method, solver.tol)
-    else:
-        solution = least_squares(matrix, responses, design.terms.intercept, solver.method, solver.tol)
-    return checked_fit(design, solution, solver, frame)
+        return absorbed_least_squares(matrix, responses, codes, sizes, solver.method, solver.tol, like)
+    return least_squares(matrix, responses, design.terms.intercept, solver.method, solver.tol, like)
 
 
 def fit_working(design: Design, frame: ModelFrame, response: Array, weights: Array, solver: Solver) -> LeastSquaresFit:

@@ -1,34 +1,311 @@
-"""Iteratively reweighted least squares.
+"""Iteratively reweighted least squares, which is Newton's method for the deviance.
 
-Near a guess η, the link makes the response z = η + (y − μ) / (dμ/dη), whose variance is φ / W for the working weight
-W = w·(dμ/dη)² / V(μ). A least-squares fit of z with those weights is the next guess.
+At a guess η, each row has a score u = w·(y − μ)·(dμ/dη) / V(μ) and a working weight W = w·(dμ/dη)² / V(μ).
+The least-squares fit of the working response z = η + u / W, with those weights, is the next guess. A step that leaves
+the valid means or raises the deviance is halved. `steps.py` has the linear algebra, and this file the decisions.
 """
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from lmpy.common.blas import Array
-from lmpy.common.errors import DataError
+from lmpy.common.errors import DataError, LmpyError
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Solver
-from lmpy.fit.least_squares import LeastSquaresFit, fit_working
-from lmpy.fit.residuals import fitted_and_residuals
+from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.generalized.families import Family
+from lmpy.generalized.steps import Steps, in_blocks
+
+# The weights are final when a step would change none of them by more than about this share.
+TOLERANCE = 1e-9
+
+# Newton's method seldom needs more steps than this, unless some η has no finite best value.
+USUAL_STEPS = 10
+MOST_STEPS = 200
+
+# A smaller share of the largest weight is raised to this, so that no row drops out by underflow.
+LEAST_WEIGHT = 1e-100
 
 
-def irls(design: Design, frame: ModelFrame, family: Family, solver: Solver) -> tuple[LeastSquaresFit, Array, int]:
-    """Return the last step, the linear predictor η of each row, and the number of steps."""
-    assert frame.response is not None
-    y = frame.response.values
-    weights = frame.root_weights**2
-    link = family.link
-    eta = link.of((y + np.average(y, weights=weights)) / 2)
-    for steps in range(1, 101):
-        mu = link.inverse(eta)
-        slope = link.slope(eta)
-        step = fit_working(design, frame, eta + (y - mu) / slope, weights * slope**2 / family.variance(mu), solver)
-        before = eta
-        eta = fitted_and_residuals(step, "")[0][:, 0]
-        if np.abs(eta - before).max() <= 1e-11 * np.abs(eta).max():
-            return step, eta, steps
-    raise DataError("The fit did not converge.")
+@dataclass
+class RunningToLimit(Exception):
+    """The iterations have not settled, which is a reason to look for separation. They can resume from `eta`."""
+
+    eta: Array
+    move: Array
+    steps: int
+
+
+class _AtBoundary(Exception):
+    """The steps keep running into the edge of the valid means."""
+
+
+def irls(
+    design: Design, frame: ModelFrame, family: Family, solver: Solver, start: Array | None = None, watch: bool = False
+) -> tuple[LeastSquaresFit, Array, int]:
+    """Return the last weighted step, the linear predictor η of each row, and the number of steps.
+
+    `start` is a guess at η, which need not fit the model. With `watch`, it may raise `RunningToLimit`.
+    """
+    steps = Steps(design, frame, solver)
+    deviance = _Deviance(family, steps.y, steps.prior_weights)
+    with np.errstate(all="ignore"):  # A trial step may overflow, and is then halved.
+        if family.name == "gaussian" and family.is_canonical:
+            steps.fit(steps.y)
+            return steps.result()
+        eta = _start_from_sample(steps, deviance) if start is None else None
+        fits_model = True
+        if eta is None:
+            eta, fits_model = _first_step(steps, deviance, start)
+        try:
+            _newton(steps, deviance, eta, fits_model, watch)
+        except _AtBoundary:
+            _from_inside(steps, deviance, watch)
+    return steps.result()
+
+
+@dataclass
+class _Deviance:
+    """The deviance of some rows as a function of their η, with its derivatives."""
+
+    family: Family
+    y: Array
+    prior_weights: Array
+
+    def __call__(self, eta: Array) -> float:
+        """Return the deviance, which is infinite if any mean is not valid."""
+        if not self.is_valid(eta):
+            return math.inf
+        total = float(np.einsum("i,i", self.prior_weights, in_blocks(self.family.unit_deviance, self.y, eta)))
+        return math.inf if math.isnan(total) else total
+
+    def working(self, eta: Array) -> Array:
+        """Return the working weights and the scores, as two rows."""
+        return in_blocks(lambda y, eta, w: w * np.array(self.family.working(y, eta)), self.y, eta, self.prior_weights)
+
+    def observed_weights(self, eta: Array) -> Array:
+        """Return half the second derivative for each row. The working weights are its expectation."""
+        return self.prior_weights * in_blocks(self.family.observed_weight, self.y, eta)
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        """Whether some values of η give no valid mean."""
+        return self.family.eta_range != (-math.inf, math.inf)
+
+    @cached_property
+    def has_units(self) -> bool:
+        """Whether η is a power of μ, so that its size depends on the units of the response."""
+        return self.family.link.name in ("identity", "sqrt", "inverse", "1/mu^2")
+
+    def is_valid(self, eta: Array) -> bool:
+        """Say whether every η gives a mean that the family allows."""
+        low, high = self.family.eta_range
+        return not self.is_bounded or bool(low < eta.min() and eta.max() < high)
+
+    def change(self, eta: Array, move: Array) -> float:
+        """Return the largest move in η, measured so that it is about the share by which a weight changes."""
+        if self.is_bounded:
+            low, high = self.family.eta_range
+            move = move / np.minimum(np.minimum(eta - low, high - eta), math.inf if self.has_units else 1)
+        elif self.has_units:
+            move = move / eta
+        return float(max(move.max(), -move.min()))
+
+    def touches_boundary(self, eta: Array) -> bool:
+        """Say whether a response on the edge of the valid means is fitted exactly, but for rounding."""
+        on_edge = np.isin(self.family.link.of(self.y), self.family.eta_range)
+        return bool(np.any(np.abs(eta - self.family.link.of(self.y))[on_edge] < 1e-13 * np.abs(eta).max()))
+
+
+def _newton(steps: Steps, deviance: _Deviance, eta: Array, fits_model: bool, watch: bool, cuts: int = 6) -> Array:
+    """Iterate from a valid η until `steps` holds the fit at the final weights, and return η.
+
+    `fits_model` says whether η is X·β + offset for some β. It gives up once `cuts` steps have left the valid means.
+    """
+    is_canonical = deviance.family.is_canonical
+    level = None
+    move = None
+    change = before = math.inf
+    for count in range(1, MOST_STEPS + 1):
+        weights, scores = deviance.working(eta)
+        if not is_canonical:
+            move = _observed_move(steps, deviance, eta, weights, scores, move if fits_model else None)
+            is_new = True
+        elif is_new := not (fits_model and _old_weights_serve(steps, change, before)):
+            move = _weighted_move(steps, deviance, eta, weights, scores)
+        else:
+            move = steps.with_old_weights(scores)
+        before = change
+        change = deviance.change(eta, move)
+
+        if deviance.is_bounded:
+            cuts -= not deviance.is_valid(eta + move)
+            if cuts < 0 or deviance.touches_boundary(eta):
+                raise _AtBoundary
+        is_rounding = is_new and before <= change and _is_rounding(deviance, eta, move, weights, count)
+        if is_new and (change <= TOLERANCE or is_rounding):
+            if not is_canonical:  # Standard errors come from the expected information, as in R.
+                eta = eta + move
+                _weighted_move(steps, deviance, eta, *deviance.working(eta))
+            if weights.min() < 1e-30 * weights.max():
+                if watch:
+                    raise RunningToLimit(steps.on_all_rows(eta), steps.on_all_rows(move), steps.count)
+                if deviance.family.support == "real" and not steps.is_determined_by(weights >= 1e-30 * weights.max()):
+                    break
+            return eta
+        if watch and count >= USUAL_STEPS and change > 1e-3 and not deviance.has_units:
+            raise RunningToLimit(steps.on_all_rows(eta), steps.on_all_rows(move), steps.count)
+
+        if not fits_model:
+            length = next((0.5**k for k in range(1100) if deviance(eta + 0.5**k * move) < math.inf), 0.0)
+            fits_model = length == 1
+            move = length * move
+        elif change > (1.5 if is_canonical and not deviance.is_bounded else 1e-4):
+            length, level = _step_length(deviance, eta, move, level, may_double=count > USUAL_STEPS)
+            move = move if length == 1 else length * move
+        else:  # The weights change too little for this step to overshoot.
+            level = None
+        eta = eta + move
+    if deviance.is_bounded:
+        raise _AtBoundary
+    raise DataError(
+        f"The fit did not converge. With the {deviance.family.link.name} link, some fitted means run to zero or "
+        "infinity, so a coefficient has no finite estimate. Try another link, or merge or drop the extreme groups."
+    )
+
+
+def _weighted_move(steps: Steps, deviance: _Deviance, eta: Array, weights: Array, scores: Array) -> Array:
+    """Fit the working response, and return the change in η."""
+    least = LEAST_WEIGHT * weights.max() or LEAST_WEIGHT
+    if not deviance.has_units and weights.min() < 1e-10 * max(scores.max(), -scores.min()):
+        # A wildly misfitted row has a score but next to no weight, and its z would swamp the others' digits.
+        weights = np.maximum(weights, 1e-10 * np.abs(scores))
+    weights = np.maximum(weights, least)
+    return steps.fit(eta + scores / weights, weights) - eta
+
+
+def _observed_move(
+    steps: Steps, deviance: _Deviance, eta: Array, weights: Array, scores: Array, last_move: Array | None
+) -> Array:
+    """Return Newton's step for a link that is not canonical, where the working weights would converge slowly.
+
+    Least squares cannot take the observed weights that are negative. Without them the step is only roughly right,
+    so it is combined with the last one in the way that is best for the true curvature, as in conjugate gradients.
+    """
+    observed = deviance.observed_weights(eta)
+    usable = np.maximum(observed, np.where(observed < -1e-6 * weights, 0.1, 1e-6) * weights)
+    move = _weighted_move(steps, deviance, eta, usable, scores)
+    if last_move is None or observed.min() >= 0 or deviance.change(eta, move) <= 100 * TOLERANCE:
+        return move
+    both = np.array([move, last_move])
+    (a, b), (_, c) = (both * observed) @ both.T
+    if not (a > 0 and c > 0 and (b / a) * (b / c) < 1 - 1e-6):
+        return move
+    slopes = np.array([usable @ move**2, (usable * move) @ last_move])  # These equal u'·move, with less rounding.
+    return np.linalg.solve([[a, b], [b, c]], slopes) @ both
+
+
+def _old_weights_serve(steps: Steps, change: float, before: float) -> bool:
+    """Say whether a cheap step with the last weights is likely to gain much, and not to be the last step."""
+    if steps.times_reused == 0:
+        return TOLERANCE < change**2 < 0.25
+    return change < 0.03 * before and change * (change / before) > TOLERANCE / 4
+
+
+def _is_rounding(deviance: _Deviance, eta: Array, move: Array, weights: Array, count: int) -> bool:
+    """Say whether a step that is no shorter than the last is only rounding error."""
+    if np.all(np.abs(move) <= 1e-7 * np.maximum(np.abs(eta), not deviance.has_units)):
+        return True
+    # Rows of next to no weight are placed less precisely, and the likelihood cannot tell.
+    is_settled = count > 3 * USUAL_STEPS and deviance.family.support != "real" and not deviance.has_units
+    return is_settled and bool(weights @ move**2 <= 1e-20 * weights.sum())
+
+
+def _step_length(
+    deviance: _Deviance, eta: Array, move: Array, level: float | None, may_double: bool
+) -> tuple[float, float]:
+    """Halve a step until it does not raise the deviance from its `level`. Return its length and the new level.
+
+    Far down an exponential slope, Newton's method moves η by only 1 at a time. Doubling gets there sooner.
+    """
+    level = deviance(eta) if level is None else level
+    length = 1.0
+    while (new := deviance(eta + length * move)) > level * (1 + 1e-12) and length:
+        length /= 2
+    while may_double and 1 <= length < 64 and (further := deviance(eta + 2 * length * move)) < new * (1 - 1e-12):
+        length *= 2
+        new = further
+    return length, new
+
+
+# Where to start.
+
+
+def _first_step(steps: Steps, deviance: _Deviance, start: Array | None) -> tuple[Array, bool]:
+    """Fit a guess with the prior weights, which decides the rank. Return a valid η, and whether it fits the model."""
+    family = deviance.family
+    guess = family.start(deviance.y, deviance.prior_weights)
+    if start is not None:
+        eta = steps.fit(np.where(np.isfinite(start[steps.used]), start[steps.used], guess))
+    elif deviance.has_units or deviance.is_bounded or family.support not in ("proportion", "count"):
+        eta = steps.fit(guess)
+    else:
+        weights, scores = deviance.working(guess)
+        eta = steps.fit(guess + scores / weights)
+    if deviance.is_valid(eta) and deviance.change(guess, eta - guess) < 5:
+        return eta, True
+    # A far-out predictor can throw a row a long way. The model with only a constant may then be the safer start.
+    level = deviance(eta)
+    if steps.has_constant:
+        mean = np.average(family.link.inverse(guess), weights=deviance.prior_weights)
+        constant = family.link.of(np.full(len(eta), mean)) + steps.centred_offset
+        if deviance(constant) < level:
+            return constant, True
+    return (eta, True) if level < math.inf else (guess, False)
+
+
+def _start_from_sample(steps: Steps, deviance: _Deviance) -> Array | None:
+    """Return η from a fit to a sample of very many rows, or None if there is no such fit with every coefficient."""
+    sample = steps.sample() if deviance.family.is_canonical and not deviance.is_bounded else None
+    if sample is None:
+        return None
+    of_sample = _Deviance(deviance.family, sample.y, sample.prior_weights)
+    try:
+        eta, fits_model = _first_step(sample, of_sample, None)
+        if not sample.has_full_rank:
+            return None
+        on_sample = _newton(sample, of_sample, eta, fits_model, watch=True)
+    except (LmpyError, RunningToLimit):
+        return None
+    eta = steps.adopt(sample)
+    if eta.max() > on_sample.max() + 5 or eta.min() < on_sample.min() - 5:
+        return None  # The sample missed some far-out rows.
+    return eta
+
+
+def _from_inside(steps: Steps, deviance: _Deviance, watch: bool) -> None:
+    """Find a maximum that is near the edge of the valid means, or show that it is on the edge.
+
+    Nothing keeps the mean of a count of 0 from stepping below 0, so halved steps can jam there. Responses that are
+    moved a little inwards do keep it off, and their fits lead to the maximum: this is an interior-point method.
+    """
+    family = deviance.family
+    eta = family.start(deviance.y, deviance.prior_weights)
+    inwards = family.link.inverse(eta) - deviance.y
+    try:
+        for share in (1, 1e-1, 1e-2, 1e-4, 1e-6, 1e-8):
+            moved = replace(deviance, y=deviance.y + share * inwards)
+            eta = _newton(steps, moved, eta, fits_model=share < 1, watch=False, cuts=50)
+        _newton(steps, deviance, eta, fits_model=True, watch=watch)
+    except _AtBoundary:
+        edge = "a probability of 0 or 1" if family.support == "proportion" else "a mean of zero or infinity"
+        mend = "logit" if family.support == "proportion" else "log"
+        ratios = " For risk ratios, use family='poisson' with vcov='HC1'." if family.link.name == "log" else ""
+        raise DataError(
+            f"With the {family.link.name} link, the likelihood has no maximum inside the boundary of the valid means: "
+            f"some rows would be fitted with {edge}, where standard errors do not hold. Use link={mend!r}.{ratios}"
+        ) from None

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import blas
 
 from lmpy.common.blas import Array, matmul, upper_cross_product
 from lmpy.linalg.products import Indicators, Names, Product, RowSelection, cell_coding, count_cells, expand, indicators
@@ -28,6 +29,9 @@ BLOCK_CELLS = 65_536
 
 # A term with fewer cells of X than this is as quick to expand, and BLAS sums it more accurately.
 TABULATE_FROM = 250_000
+
+# From this many rows, a product with one vector is quicker a column at a time, with no block to fill.
+BY_COLUMN_FROM = 50_000
 
 # A term, its first column and its number of columns.
 Placed = tuple[Product, int, int]
@@ -180,8 +184,15 @@ class LazyMatrix:
         b = b if self.transform is None else matmul(self.transform, b)
         for_dense = np.asfortranarray(b[self.expanded_columns])
         for_cells = self._coding @ b if self.tabulated else b
-        for rows in self.slices(b.shape[1]):
-            block = matmul(self._expanded_part(rows), for_dense)
+        by_column = self._goes_by_column(b)
+        for rows in self._tall_slices() if by_column else self.slices(b.shape[1]):
+            if by_column:
+                total = np.zeros(rows.stop - rows.start)
+                for j, column in self._each_column(rows):
+                    total = blas.daxpy(column, total, a=b[j, 0])
+                block = total[:, None]
+            else:
+                block = matmul(self._expanded_part(rows), for_dense)
             for part in self._indicators(rows):
                 block += part.times(for_cells)
             yield rows, block
@@ -196,7 +207,39 @@ class LazyMatrix:
     def transpose_times(self, rows: slice, e: Array) -> Array:
         """Return X[rows]'·e."""
         result = np.zeros((self.columns, e.shape[1]))
+        if rows == slice(None) and self._goes_by_column(e):
+            return self._transpose_times_by_column(e)
+        if rows == slice(None):
+            return sum((self.transpose_times(part, e[part]) for part in self.slices()), result)
         if self.tabulated:
             result += self._coding.T @ np.vstack([part.totals(e) for part in self._indicators(rows)])
         result[self.expanded_columns] = matmul(self._expanded_part(rows).T, e)
+        return result if self.transform is None else matmul(self.transform.T, result)
+
+    # Products with one long vector.
+
+    def _goes_by_column(self, other: Array) -> bool:
+        """Say whether a product with `other` is quicker a column at a time."""
+        return other.shape[1] == 1 and self.rows >= BY_COLUMN_FROM and self.sqrt_weights is None
+
+    def _tall_slices(self) -> Iterator[slice]:
+        """Cut the rows into blocks that are small enough for one term at a time."""
+        step = max(BLOCK_CELLS // 2 // max([1, *(term[2] for term in self.expanded)]), 1024)
+        return (slice(start, min(start + step, self.rows)) for start in range(0, self.rows, step))
+
+    def _each_column(self, rows: slice) -> Iterator[tuple[int, Array]]:
+        """Yield the place of each expanded column and these rows of it, shifted. A plain column is not copied."""
+        for product, start, _ in self.expanded:
+            block = np.asarray(expand(product, rows)) if product else np.ones((rows.stop - rows.start, 1))
+            for j, column in enumerate(block.T, start):
+                yield j, column if self.shift is None or not self.shift[j] else column - self.shift[j]
+
+    def _transpose_times_by_column(self, e: Array) -> Array:
+        """Return X'·e for one column e."""
+        result = np.zeros((self.columns, 1))
+        for rows in self._tall_slices():
+            for j, column in self._each_column(rows):
+                result[j, 0] += blas.ddot(column, e[rows, 0])
+            if self.tabulated:
+                result += self._coding.T @ np.vstack([part.totals(e[rows]) for part in self._indicators(rows)])
         return result if self.transform is None else matmul(self.transform.T, result)

@@ -52,17 +52,29 @@ class Pivoted(NamedTuple):
         return self.r.take(self.kept, axis=1)
 
 
-def decide_rank(triangle: Triangle, tol: float) -> tuple[Pivoted, Basis | None, Triangle]:
-    """Set aside the aliased columns of a triangle, in the order of X.
+def decide_rank(triangle: Triangle, tol: float, kept: Array | None = None) -> tuple[Pivoted, Basis | None, Triangle]:
+    """Set aside the aliased columns of a triangle, in the order of X; or all but the `kept`, if those are known.
 
     Where variables have origins, that order may need a change of basis. So this also returns the basis, if there
     are origins, and the whole triangle in that basis.
     """
     basis = ordered_basis(triangle.to_x(), norms(triangle.r)[: triangle.predictors]) if triangle.origins else None
     if basis is None or basis.transform is None:
+        if kept is not None:
+            return keep_only(triangle.r, triangle.predictors, kept), basis, triangle
         return find_rank(triangle.r, *column_sizes(triangle), tol, triangle.nobs), basis, triangle
     r, pivoted = rank_in_order(triangle.r, basis.transform, triangle, tol, triangle.nobs)
-    return pivoted, basis, replace(triangle, r=r)
+    return pivoted if kept is None else keep_only(r, triangle.predictors, kept), basis, replace(triangle, r=r)
+
+
+def keep_only(r: Array, predictors: int, kept: Array) -> Pivoted:
+    """Set aside all the predictors but the `kept`, however little those add."""
+    needed = np.full(predictors, np.inf)
+    needed[kept] = 0.0
+    pivoted = set_aside_aliased(r, needed, len(kept))
+    if len(pivoted.kept) < len(kept):
+        raise DataError("The weights are so uneven that a column is lost in rounding error. Drop or merge rare levels.")
+    return pivoted
 
 
 def needed_length(length: Array, about_mean: Array | None, tol: float) -> Array:

@@ -344,6 +344,13 @@ class Solution:
         crossed = reduce(np.add, (z.transpose_times(rows, columns[rows]) for rows in z.slices()))
         return matmul(self.padded(self.r_inverse).T, crossed)
 
+    def spread(self, z: LazyMatrix, scores: Array) -> Array:
+        """Return X·(X'WX)⁻¹·X'u for an unweighted `z`: the fitted values of a response u / W, without the division."""
+        effects = matmul(self.padded(self.r_inverse).T, z.transpose_times(slice(None), scores))
+        fitted = self.q_times(z, effects)
+        fitted += self.absorbed_projection(z, scores)
+        return fitted
+
     def unexplained(self, z: LazyMatrix, columns: Array) -> Array:
         """Return (I − H)c for each column c: its residuals from the weighted rows `z` and any absorbed factors."""
         left = columns.copy()

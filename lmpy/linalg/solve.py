@@ -31,8 +31,13 @@ from lmpy.linalg.solution import Solution
 from lmpy.linalg.triangle import Triangle
 
 
-def least_squares(matrix: LazyMatrix, responses: int, intercept: bool, method: str, tol: float) -> Solution:
-    """Find the β that makes Σ w·(y − Xβ)² least, given √w·[X, Y]."""
+def least_squares(
+    matrix: LazyMatrix, responses: int, intercept: bool, method: str, tol: float, like: Solution | None = None
+) -> Solution:
+    """Find the β that makes Σ w·(y − Xβ)² least, given √w·[X, Y]. It keeps the same columns as `like`, if given."""
+    if like is not None:
+        triangle = to_triangle(matrix, responses, intercept, method, like.triangle.origins, rows_kept=True)
+        return solve(triangle, method, tol, matrix, matrix.names, like.kept)
     triangle = to_triangle(matrix, responses, intercept, method, rows_kept=True)
     solution = solve(triangle, method, tol, matrix, matrix.names)
     if solution.rank < solution.predictors:
@@ -57,13 +62,21 @@ def to_triangle(
     return Triangle(r, shift, matrix.nobs, responses, intercept, origins)
 
 
-def solve(triangle: Triangle, method: str, tol: float, matrix: LazyMatrix | None = None, names: Names = ()) -> Solution:
+def solve(
+    triangle: Triangle,
+    method: str,
+    tol: float,
+    matrix: LazyMatrix | None = None,
+    names: Names = (),
+    kept: Array | None = None,
+) -> Solution:
     """Decide the rank of a triangle and back-substitute. If its rows are at hand in `matrix`, they refine the answer.
 
-    The solution needs the `names` of the variables in each term only to work on other rows.
+    The solution needs the `names` of the variables in each term only to work on other rows. If the columns to be
+    `kept` are given, the rank has been decided already.
     """
     require_rows(triangle.nobs)
-    pivoted, basis, in_basis = decide_rank(triangle, tol)
+    pivoted, basis, in_basis = decide_rank(triangle, tol, kept)
     if matrix is not None and basis is not None:
         matrix.transform = basis.transform
 

@@ -162,6 +162,25 @@ class AbsorbedSolution(Solution):
         effects = self._equations().solve(np.vstack(totals))
         return sum(effects[place][codes] for place, codes in zip(self.tables.places, z.codes)) * roots[:, None]
 
+    def spread(self, z: LazyMatrix, scores: Array) -> Array:
+        """Return the fitted values of a response u / W, for unweighted rows from `within`, whose Z is never made."""
+        assert isinstance(z, WithinMatrix)
+        columns = z.within.z
+        of_columns = self.column_effects[:, : self.predictors]
+        totals = np.concatenate([np.bincount(c, scores[:, 0], n) for c, n in zip(z.codes, self.tables.sizes)])[:, None]
+        crossed = columns.transpose_times(slice(None), scores) - matmul(of_columns.T, totals)
+        root = self.padded(self.r_inverse)
+        coef = matmul(root, matmul(root.T, crossed))
+        return self._fitted(z, coef, self._equations().solve(totals))
+
+    def _fitted(self, z: WithinMatrix, coef: Array, effects: Array) -> Array:
+        """Return (Z − D·A)·coef + D·effects, with one look-up for each factor."""
+        effects = effects - matmul(self.column_effects[:, : self.predictors], coef)
+        fitted = z.within.z.times(coef)
+        for place, codes in zip(self.tables.places, z.codes):
+            fitted += effects[place].take(codes, axis=0)
+        return fitted
+
     def _absorbed_parts(self, z: LazyMatrix) -> list[Array]:
         """Return what each factor adds to the rows' predictions."""
         assert isinstance(z, WithinMatrix)
@@ -169,7 +188,9 @@ class AbsorbedSolution(Solution):
 
     def predict(self, z: LazyMatrix) -> Array:
         """Return X·β plus the absorbed effects, for unweighted rows from `within`."""
-        return sum(self._absorbed_parts(z), z.times(self.padded(self.z_coef))) + self.shift[self.predictors :]
+        assert isinstance(z, WithinMatrix)
+        p = self.predictors
+        return self._fitted(z, self.padded(self.z_coef), self.column_effects[:, p:]) + self.shift[p:]
 
     def fitted_and_residuals(self, z: LazyMatrix, y: Array) -> tuple[Array, Array]:
         """Return ŷ, which includes the absorbed effects, and y − ŷ, for unweighted rows from `within`."""

@@ -26,24 +26,37 @@ from lmpy.linalg.centring import FAR, choose_origins, choose_shift, measured_fro
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Derivative, Origins
 from lmpy.linalg.products import Coded, Names, RowSelection
-from lmpy.linalg.rank import find_rank, needed_length
+from lmpy.linalg.rank import find_rank, keep_only, needed_length
+from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import require_rows, solve, zero_residuals
 from lmpy.linalg.triangle import Triangle
 
 
 def absorbed_least_squares(
-    matrix: LazyMatrix, responses: int, codes: Sequence[Array], sizes: Sequence[int], method: str, tol: float
+    matrix: LazyMatrix,
+    responses: int,
+    codes: Sequence[Array],
+    sizes: Sequence[int],
+    method: str,
+    tol: float,
+    like: Solution | None = None,
 ) -> AbsorbedSolution:
-    """Find the β that makes Σ w·(y − Xβ − Dα)² least, given √w·[X, Y] with no intercept, and D's factors."""
+    """Find the β that makes Σ w·(y − Xβ − Dα)² least, given √w·[X, Y] with no intercept, and D's factors.
+
+    With `like`, a solution for the same rows under other weights, the links and the aliased columns are its own.
+    """
     codes = [np.asarray(factor, np.intp) for factor in codes]
     used, used_codes, tables = count_levels(matrix, codes, sizes)
     require_rows(len(used_codes[0]))
-    links = find_links(tables, used_codes)
+    links = like.links if isinstance(like, AbsorbedSolution) else find_links(tables, used_codes)
     z, origins, effects, triangle = absorb(matrix, responses, codes, tables, links, method)
     with np.errstate(over="ignore", invalid="ignore"):
         variation = relative_ranges(z, used)[: triangle.predictors]
     assert z.shift is not None
-    return absorbed_solution(triangle, tables, links, effects, z.shift, method, tol, origins, matrix.names, variation)
+    kept = None if like is None else like.kept
+    return absorbed_solution(
+        triangle, tables, links, effects, z.shift, method, tol, origins, matrix.names, variation, kept
+    )
 
 
 def count_levels(
@@ -78,6 +91,7 @@ def absorbed_solution(
     origins: Origins | None = None,
     names: Names = (),
     variation: Array | float = 1.0,
+    kept: Array | None = None,
 ) -> AbsorbedSolution:
     """Solve for the slopes from the triangle of the within parts, without the rows.
 
@@ -89,6 +103,7 @@ def absorbed_solution(
     shift : what was taken from each column.
     origins : those that make Z from X, with the columns numbered as if an intercept came first.
     variation : the most of each predictor's length that counts as its spread, in deciding whether it is aliased.
+    kept : the columns that are not aliased, if that has been decided already.
     """
     p = triangle.predictors
     origins = origins or {}
@@ -98,8 +113,8 @@ def absorbed_solution(
         for key, origin in origins.items()
     }
     most = triangle.nobs - links.rank if links.is_exact else triangle.nobs
-    r, ignored_length = with_exact_aliases(triangle.r, length, spread[:p], tol, most)
-    solution = solve(replace(triangle, r=r, origins=without_intercept), method, tol, names=names)
+    r, ignored_length = with_exact_aliases(triangle.r, length, spread[:p], tol, most, kept)
+    solution = solve(replace(triangle, r=r, origins=without_intercept), method, tol, names=names, kept=kept)
     solution.pivoted = solution.pivoted._replace(ignored_length=ignored_length)
     if solution.rank == most:
         zero_residuals(solution)
@@ -171,7 +186,9 @@ def relative_ranges(z: LazyMatrix, used: RowSelection) -> Array:
     return variation
 
 
-def with_exact_aliases(r: Array, length: Array, spread: Array, tol: float, most: int) -> tuple[Array, Array]:
+def with_exact_aliases(
+    r: Array, length: Array, spread: Array, tol: float, most: int, kept: Array | None = None
+) -> tuple[Array, Array]:
     """Return the triangle with each aliased column made exactly of the kept ones, and the length that this ignores.
 
     What the factors leave of an aliased column is rounding error, which the triangle alone cannot tell from a small
@@ -185,7 +202,7 @@ def with_exact_aliases(r: Array, length: Array, spread: Array, tol: float, most:
     [[1.0, 0.0], [0.0, 0.0]]
     """
     p = len(length)
-    pivoted = find_rank(r[:p, :p], length, spread, tol, most)
+    pivoted = find_rank(r[:p, :p], length, spread, tol, most) if kept is None else keep_only(r[:p, :p], p, kept)
     if len(pivoted.kept) == p:
         return r, pivoted.ignored_length
     kept = pivoted.kept

@@ -1,0 +1,165 @@
+"""The weighted least-squares steps of one fit, which share their columns and their rank.
+
+The first step has the prior weights, and decides which columns are aliased. Working weights can differ by many powers
+of ten, and would make a good column look aliased.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from lmpy.common.blas import Array
+from lmpy.data.values import Numbers
+from lmpy.design.design import Design
+from lmpy.design.frame import ModelFrame
+from lmpy.fit.fit import Solver
+from lmpy.fit.least_squares import LeastSquaresFit, checked_fit, problem, solve_problem
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.solution import Solution
+from lmpy.linalg.solve import require_rows
+
+# A few arrays of this many rows stay in the cache.
+BLOCK_ROWS = 16_384
+
+# With more rows than this, a fit to a sample of them is a start that pays for itself.
+SAMPLE_FROM = 100_000
+
+
+def in_blocks(function: Callable[..., Array], *columns: Array) -> Array:
+    """Apply a function that works row by row, a block of rows at a time. The rows are the last axis of its result."""
+    rows = len(columns[0])
+    result = first = function(*(column[:BLOCK_ROWS] for column in columns))
+    if rows > BLOCK_ROWS:
+        result = np.empty((*first.shape[:-1], rows))
+        result[..., :BLOCK_ROWS] = first
+        for block in (slice(start, start + BLOCK_ROWS) for start in range(BLOCK_ROWS, rows, BLOCK_ROWS)):
+            result[..., block] = function(*(column[block] for column in columns))
+    return result
+
+
+class Steps:
+    """Least squares on one design, again and again. Arrays have only the rows of positive prior weight.
+
+    Attributes
+    ----------
+    used : those rows' places in the frame.
+    count : the number of steps so far.
+    times_reused : the number of steps since the weights were last renewed.
+    """
+
+    _solution: Solution
+    _z: LazyMatrix
+
+    def __init__(self, design: Design, frame: ModelFrame, solver: Solver) -> None:
+        assert frame.response is not None
+        self._design = design
+        self._frame = frame
+        self._solver = solver
+        weights = frame.weights
+        self.used = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+        self.y = frame.response.values[self.used]
+        require_rows(len(self.y))
+        self.prior_weights = np.broadcast_to(1.0, len(self.y)) if weights is None else weights[self.used]
+        self._columns = problem(design, frame)
+        self._first: Solution | None = None
+        self.count = 0
+        self.times_reused = 0
+
+    def fit(self, response: Array, weights: Array | None = None) -> Array:
+        """Fit a working response with these weights, or else the prior ones. Return X·β + offset."""
+        frame = self._frame
+        self._weights = frame.weights if weights is None else self.on_all_rows(weights)
+        self._response = self.on_all_rows(response)
+        target = self._response if frame.offset is None else self._response - frame.offset
+        self._adopt(self._solve(target, self._weights, self._first))
+        return self._predict()
+
+    def _solve(self, target: Array, weights: Array | None, like: Solution | None) -> Solution:
+        terms = [*self._columns.terms[:-1], (target[:, None],)]
+        roots = None if weights is None else np.sqrt(weights)
+        matrix = LazyMatrix(terms, len(target), roots, names=self._columns.names)
+        return solve_problem(self._design, matrix, self._frame.absorbed_codes, self._solver, like)
+
+    def _adopt(self, solution: Solution) -> None:
+        self._first = self._first or solution
+        self._solution = solution
+        self._z = solution.matrix(self._columns.terms[:-1], self._frame.size)
+        self._z = solution.within(self._z, self._frame.absorbed_codes)
+        self.count += 1
+        self.times_reused = 0
+
+    def _predict(self) -> Array:
+        self._eta = self._solution.predict(self._z)[:, 0]
+        if self._frame.offset is not None:
+            self._eta += self._frame.offset
+        return self._eta[self.used]
+
+    def with_old_weights(self, scores: Array) -> Array:
+        """Return the change in η, X·(X'WX)⁻¹·X'u, for new scores u and the last step's W. X'WX is not made again."""
+        self.count += 1
+        self.times_reused += 1
+        return self._solution.spread(self._z, self.on_all_rows(scores)[:, None])[self.used, 0]
+
+    def result(self) -> tuple[LeastSquaresFit, Array, int]:
+        """Return the last step as a fit with its own frame, its η on all the rows, and the number of steps."""
+        frame = replace(self._frame, response=Numbers(self._response), weights=self._weights)
+        if len(self.y) < frame.size:
+            self._eta[(frame.root_weights == 0) & ~self._solution.connected(frame.absorbed_codes)] = np.nan
+        return checked_fit(self._design, self._solution, self._solver, frame), self._eta, self.count
+
+    def on_all_rows(self, values: Array) -> Array:
+        """Return the values with zeros for the rows that have no prior weight."""
+        if isinstance(self.used, slice):
+            return values
+        padded = np.zeros(self._frame.size)
+        padded[self.used] = values
+        return padded
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the model has an intercept, or absorbed factors in place of one."""
+        return self._solution.has_constant
+
+    @property
+    def has_full_rank(self) -> bool:
+        """Whether no column is aliased."""
+        return self._solution.rank == self._solution.predictors
+
+    @cached_property
+    def centred_offset(self) -> Array | float:
+        """The offset less its mean."""
+        offset = self._frame.offset
+        return 0.0 if offset is None else offset[self.used] - offset[self.used].mean()
+
+    def is_determined_by(self, chosen: Array) -> bool:
+        """Say whether the chosen rows alone give the model its rank."""
+        part = self._solve(np.zeros(self._frame.size), self.on_all_rows(self.prior_weights * chosen), None)
+        return part.rank + part.absorbed_rank >= self._solution.rank + self._solution.absorbed_rank
+
+    def sample(self) -> "Steps | None":
+        """Return the steps for a fixed sample of the rows, weighted to stand for all; or None if none would pay."""
+        frame = self._frame
+        size = max(frame.size // 32, 100 * self._columns.columns)
+        if self._design.absorbed or frame.size < max(SAMPLE_FROM, 8 * size):
+            return None
+        assert frame.response is not None
+        stride = frame.size // size
+        size = frame.size // stride
+        rows = stride * np.arange(size) + np.random.default_rng(0).integers(stride, size=size)
+        weights = stride * (np.ones(size) if frame.weights is None else frame.weights[rows])
+        part = replace(
+            frame,
+            variables={text: value.take(rows) for text, value in frame.variables.items()},
+            size=size,
+            response=Numbers(frame.response.values[rows]),
+            weights=weights,
+            offset=None if frame.offset is None else frame.offset[rows],
+        )
+        return Steps(self._design, part, self._solver) if weights.any() else None
+
+    def adopt(self, sample: "Steps") -> Array:
+        """Take a sample's fit as the first step, and return its η. If a sample has full rank, so have all the rows."""
+        self._adopt(sample._solution)
+        return self._predict()
