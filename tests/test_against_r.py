@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from .oracle import experiments, generate, named, questions
+from .oracle import experiments, generalized, generate, named, questions
 from .oracle.case import ask_r, numbers, table_from_json, table_to_json
 from .oracle.compare import Tally, disagreements
 
@@ -53,8 +53,16 @@ def _dated(seed):
     return replace(case, questions=questions.of_dates(case))
 
 
-@pytest.mark.parametrize("make", [_ordinary, _dated, experiments.case], ids=["ordinary", "dates", "strata"])
-def test_generated_models_against_a_live_r(request, make):
+@pytest.mark.parametrize(
+    ("make", "compare"),
+    [
+        pytest.param(_ordinary, disagreements, id="ordinary"),
+        pytest.param(_dated, disagreements, id="dates"),
+        pytest.param(experiments.case, disagreements, id="strata"),
+        pytest.param(generalized.case, generalized.disagreements, id="generalized"),
+    ],
+)
+def test_generated_models_against_a_live_r(request, make, compare):
     models, first = request.config.getoption("--r-models"), request.config.getoption("--r-seed")
     if not models:
         pytest.skip("pass --r-models N to compare with a live R")
@@ -63,7 +71,7 @@ def test_generated_models_against_a_live_r(request, make):
         seeds = range(start, min(start + 500, first + models))
         cases = [make(seed) for seed in seeds]
         for seed, case, answers in zip(seeds, cases, ask_r(cases)):
-            faults += [f"seed {seed}, {case.name}: {fault}" for fault in disagreements(case, answers, tally)]
+            faults += [f"seed {seed}, {case.name}: {fault}" for fault in compare(case, answers, tally)]
     print(f"\n{models} models: {tally}")
     assert not faults, "\n".join(faults)
 

@@ -11,6 +11,7 @@ suppressMessages({
 })
 invisible(icuSetCollate(locale = "en_US"))
 options(width = 80, warn = -1, useFancyQuotes = TRUE)
+source(file.path(dirname(sub("--file=", "", grep("^--file=", commandArgs(), value = TRUE))), "converged.R"))
 
 as_column <- function(column) {
   values <- sapply(column$values, function(value) if (is.null(value)) NA else value)

@@ -23,6 +23,10 @@ R_LIMITS = {
     "d is near an eigenvalue": "dwtest has about four digits where its statistic is near an eigenvalue",
     "a power is fitted too closely": "R loses the residuals of a power that is fitted to six digits",
     "hccm estimator is singular": "car takes the robust covariance of columns of unlike size for singular",
+    "no valid start": "glm.fit finds no valid starting values",
+    "a mean is at the edge": "glm.fit stops short of a mean at the edge of its range, as under separation",
+    "does not settle": "glm.fit does not converge",
+    "theta runs away": "glm.nb finds no finite theta",
 }
 
 
