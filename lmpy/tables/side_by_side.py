@@ -276,7 +276,7 @@ def _legend(stars: Sequence[float], conf_int: bool, level: float) -> str:
 
 
 def _shared_notes(columns: Mapping[str, Column]) -> list[str]:
-    """Return the notes on the models and their covariances once, with the headings of their fits, unless they are about them all."""
+    """Return each note on a model or its covariance once, with the headings of its fits unless it is about all."""
     headings: dict[str, list[str]] = {}
     for heading, column in columns.items():
         for note in (*column.notes, *(column.covariance.of_coefficients().notes or ["Standard errors: classical"])):
