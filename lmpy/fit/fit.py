@@ -197,6 +197,11 @@ class Fit(ABC):
             known[self.solution.kept] = ~self.solution.aliases.any(axis=1)
         return known
 
+    @property
+    def aliased(self) -> Array:
+        """The positions of the columns of X that only repeat earlier ones."""
+        return self.solution.aliased
+
     def evaluate(self, combinations: Array) -> tuple[Array, Array]:
         """Return Lβ and its covariance factor L·R⁻¹, with NaN in the rows that are not estimable."""
         return self.solution.evaluate(combinations)

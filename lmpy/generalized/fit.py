@@ -1,6 +1,7 @@
 """`GeneralizedFit`: the last weighted step of a generalised linear model, with its family."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, final
@@ -8,6 +9,7 @@ from typing import NamedTuple, final
 import numpy as np
 
 from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError, count, first_few, warn
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Fit, Solver, rows_not_kept
@@ -15,7 +17,10 @@ from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import positive
 from lmpy.fit.scale import Scale
 from lmpy.generalized.families import Family
-from lmpy.generalized.irls import irls
+from lmpy.generalized.negative_binomial import fit_with_theta
+from lmpy.generalized.response import event_of, trials_of
+from lmpy.generalized.separation import Limit, fit_to_limit
+from lmpy.linalg.matrix import LazyMatrix
 
 
 class Misfit(NamedTuple):
@@ -50,6 +55,7 @@ class GeneralizedFit(Fit):
     working : None if the rows were not kept.
     known_null_deviance : for a fit that has no rows to find it from.
     event : what a binomial model counts, in words.
+    limit : None unless some rows are fitted exactly, by separation. The solution is then that of the other rows.
     """
 
     family: Family
@@ -57,6 +63,7 @@ class GeneralizedFit(Fit):
     working: WorkingRows | None = None
     known_null_deviance: float | None = None
     event: str | None = None
+    limit: Limit | None = None
 
     @property
     def dispersion(self) -> float:
@@ -81,7 +88,7 @@ class GeneralizedFit(Fit):
 
     @property
     def variance_parameters(self) -> int:
-        return int(self.family.has_dispersion)
+        return int(self.family.has_dispersion or self.family.theta is not None)
 
     @property
     def scale(self) -> Scale | None:
@@ -99,13 +106,18 @@ class GeneralizedFit(Fit):
             return self.known_null_deviance
         terms = replace(self.design.terms, terms=(), absorbed=(), intercept=self.solution.has_constant)
         design = replace(self.design.with_terms(terms), absorbed=())
-        return self.refit(design, replace(self.frame(), absorbed_codes=()), Solver()).misfit.deviance
+        return fit_fixed(design, replace(self.frame(), absorbed_codes=()), self.family, Solver()).misfit.deviance
 
     def eta(self, purpose: str) -> Array:
-        """Return the linear predictor of each fitted row."""
+        """Return the linear predictor of each fitted row. It is ±inf where the row is fitted exactly."""
         return self._working(purpose).eta
 
     def weighted_step(self, purpose: str) -> LeastSquaresFit:
+        if self.limit and self.limit.is_complete:
+            raise LmpyError(
+                f"{purpose or 'This'} is not available under complete separation: every row is fitted exactly, so none "
+                "has any weight. Leave out the terms that give the response away."
+            )
         return self._working(purpose).step
 
     def _working(self, purpose: str) -> WorkingRows:
@@ -118,22 +130,126 @@ class GeneralizedFit(Fit):
             raise rows_not_kept("A refit")
         return fit_generalized(design, frame, self.family, solver)
 
+    # Under separation, the limit answers for what the solution of the other rows cannot.
+
+    @property
+    def nobs(self) -> int:
+        return self.limit.nobs if self.limit else super().nobs
+
+    @property
+    def parameters(self) -> int:
+        return self.limit.parameters if self.limit else super().parameters
+
+    @property
+    def coef(self) -> Array:
+        return self.limit.coef[:, None].copy() if self.limit else super().coef
+
+    @cached_property
+    def determined(self) -> Array:
+        return np.isfinite(self.coef[:, 0])
+
+    @property
+    def diverging(self) -> Array:
+        """Whether each column of X has a coefficient with no finite estimate."""
+        return self.limit.diverging if self.limit else np.zeros(self.solution.predictors, bool)
+
+    @property
+    def aliased(self) -> Array:
+        return np.flatnonzero(~self.determined & ~self.diverging)
+
+    @property
+    def exact_rows(self) -> int:
+        """The number of rows that are fitted exactly."""
+        return self.limit.exact_rows if self.limit else 0
+
+    @property
+    def exact_levels(self) -> dict[str, int]:
+        """The number of levels with only one outcome, for each absorbed factor that has any."""
+        if not (self.limit and self.limit.levels):
+            return {}
+        ends = np.cumsum([factor.size for factor in self.design.absorbed])
+        parts = zip(self.design.absorbed, np.split(self.limit.levels.sides, ends))
+        return {factor.name: int(np.count_nonzero(sides)) for factor, sides in parts if sides.any()}
+
+    @property
+    def notes(self) -> list[str]:
+        """The lines of a summary on the rows that are fitted exactly."""
+        outcome = "only zeros" if self.family.support == "count" else "only one outcome"
+        notes = [f"{name} has {count(levels, 'level')} with {outcome}." for name, levels in self.exact_levels.items()]
+        if self.diverging.any():
+            return [*notes, _separation_note(self)]
+        return [*notes, f"The absorbed factors fit {count(self.exact_rows, 'row')} exactly."] if self.limit else []
+
+    def evaluate(self, combinations: Array) -> tuple[Array, Array]:
+        return self.limit.evaluate(self.solution, combinations) if self.limit else super().evaluate(combinations)
+
+    def evaluate_rows(self, z: LazyMatrix, codes: Sequence[Array]) -> tuple[Array, Array]:
+        if not self.limit:
+            return super().evaluate_rows(z, codes)
+        values = self.solution.predict(z)
+        signs = self.limit.signs(self.design, z, codes)
+        values[signs != 0, 0] = np.inf * signs[signs != 0]
+        return values, ~np.isnan(signs)
+
+    @property
+    def typical_root_weight(self) -> float:
+        return self.working.step.typical_root_weight if self.working else super().typical_root_weight
+
+    @property
+    def why_inestimable(self) -> str:
+        return "has no single limit under separation," if self.limit else super().why_inestimable
+
 
 def fit_generalized(design: Design, frame: ModelFrame, family: Family, solver: Solver) -> GeneralizedFit:
-    """Find the β that makes the family's deviance least."""
+    """Find the β that makes the family's deviance least, and a negative binomial's θ."""
+    if family.theta is None:
+        return fit_fixed(design, frame, family, solver)
+    return fit_with_theta(frame, family, lambda family, start: fit_fixed(design, frame, family, solver, start))
+
+
+def fit_fixed(
+    design: Design, frame: ModelFrame, family: Family, solver: Solver, start: Array | None = None
+) -> GeneralizedFit:
+    """Find the β that makes the deviance least, for the family just as it is given. `start` is a guess at η."""
     assert frame.response is not None
-    step, eta, iterations = irls(design, frame, family, solver)
-    used = positive(frame)
+    step, eta, iterations, limit = fit_to_limit(design, frame, family, solver, start)
+    used = slice(None) if frame.weights is None else positive(frame)
     y = frame.response.values[used]
-    mu = family.link.inverse(eta[used])
-    weights = frame.root_weights[used] ** 2
+    weights = np.ones(len(y)) if frame.weights is None else frame.weights[used]
+    trials = trials_of(design, frame)
+    deviance = float(weights @ family.unit_deviance(y, eta[used]))
     misfit = Misfit(
-        deviance=float(weights @ family.deviance(y, mu)),
-        loglik=family.loglik(y, mu, weights) if family.loglik else math.nan,
-        pearson=float(weights @ ((y - mu) ** 2 / family.variance(mu))),
-        pearson_df=step.df_residual,
+        deviance=deviance,
+        loglik=family.log_likelihood(family.totals(y, weights, None if trials is None else trials[used]), deviance),
+        pearson=float(weights @ family.pearson(y, eta[used]) ** 2),
+        pearson_df=0 if limit and limit.is_complete else step.df_residual,
         iterations=iterations,
     )
     return GeneralizedFit(
-        design, step.solution, solver, frame, family=family, misfit=misfit, working=WorkingRows(step, eta)
+        design,
+        step.solution,
+        solver,
+        frame,
+        family=family,
+        misfit=misfit,
+        working=WorkingRows(step, eta),
+        event=event_of(family, design, frame),
+        limit=limit,
     )
+
+
+def warn_of_separation(fit: GeneralizedFit) -> None:
+    """Warn of the coefficients that have no finite estimate, if there are any."""
+    if fit.diverging.any():
+        warn(
+            f"{_separation_note(fit)} Such a coefficient is ±inf, or NaN if even its sign is open, and has no Wald "
+            "test. The other results are those of the limit, so drop1() still tests it. For finite estimates, merge "
+            "rare levels or leave out the term."
+        )
+
+
+def _separation_note(fit: GeneralizedFit) -> str:
+    """Say how many rows are fitted exactly, and name the coefficients that diverge."""
+    rows = "every row" if fit.exact_rows == fit.nobs else count(fit.exact_rows, "row")
+    names = first_few(fit.shown_names[fit.diverging[fit.design.order]], 30)
+    return f"The data show separation: the model fits {rows} exactly, and there is no finite estimate of {names}."

@@ -1,0 +1,340 @@
+"""Separation: finding the rows that are fitted exactly as some coefficients go to infinity, and the limit there.
+
+A row's side is +1 if its likelihood is greatest at η = +∞, as for a success; −1 if at −∞, as for a failure or a count
+of zero; and otherwise 0. Separation is a direction b with side·x·b ≥ 0 for every row, and x·b = 0 for those of no
+side. The rows where it is not zero are fitted exactly in the limit. The others give an ordinary fit, in which the
+diverging coefficients are not estimable. What that fit cannot estimate is ±∞ if every b agrees on its sign.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lmpy.common.blas import Array, invert_triangle
+from lmpy.common.errors import DataError
+from lmpy.design.design import Design
+from lmpy.design.frame import ModelFrame
+from lmpy.fit.fit import Solver
+from lmpy.fit.least_squares import LeastSquaresFit, fit_working
+from lmpy.fit.residuals import fitted_and_residuals, positive, solver_matrix
+from lmpy.generalized.cones import NEGLIGIBLE, can_be_positive, distinct, forced_signs, keys_of
+from lmpy.generalized.families import Family
+from lmpy.generalized.irls import RunningToLimit, irls
+from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.rank import column_sizes
+from lmpy.linalg.solution import Solution
+
+# The most numbers that may be held for the rows that might be separated.
+MAX_CELLS = 200_000_000
+
+
+class AbsorbedLimit(NamedTuple):
+    """What a limit adds for absorbed factors. Levels are numbered on from one factor to the next.
+
+    Attributes
+    ----------
+    sides : for each level, ±1 if it has only one outcome, and otherwise 0.
+    directions : a row for each level, and a column for each way that the effects of the other levels are free.
+    anchor_levels, anchors : the level, and the coordinates, of the rows that are in just one level with one outcome.
+    """
+
+    sides: Array
+    directions: Array
+    anchor_levels: Array
+    anchors: Array
+
+
+@dataclass
+class Limit:
+    """Where a separated fit tends, beyond what the `Solution` of its other rows says.
+
+    Attributes
+    ----------
+    nobs, parameters : those of all the rows, as R counts them.
+    exact_rows : the number of rows that are fitted exactly.
+    coef, diverging : for each column of X, its limit, and whether that is infinite or open rather than aliased.
+    directions : those in which the other rows leave the coefficients of the solution's Z free, a column for each.
+    cone : side·x for the rows fitted exactly, in the coordinates of those directions and then the levels' own.
+    """
+
+    nobs: int
+    parameters: int
+    exact_rows: int
+    coef: Array
+    diverging: Array
+    directions: Array
+    cone: Array
+    levels: AbsorbedLimit | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every row is fitted exactly. The solution then gives only the coordinates Z."""
+        return self.exact_rows == self.nobs
+
+    def evaluate(self, solution: Solution, combinations: Array) -> tuple[Array, Array]:
+        """Return the limit of Lβ, and its covariance factor, which is NaN unless that is finite."""
+        if solution.basis is None:
+            to_x = np.eye(solution.predictors)
+            to_x[:1] -= solution.triangle.x_shift
+        else:
+            to_x = invert_triangle(solution.basis.to_x)
+        along = combinations @ (to_x @ self.directions)
+        along[np.abs(along) <= 1e-12 * np.abs(combinations) @ (np.abs(to_x) @ np.abs(self.directions))] = 0.0
+        free = along.any(axis=1) & ~np.isnan(combinations).any(axis=1)
+        value, factor = solution.evaluate(np.where(free[:, None], 0.0, combinations))
+        targets = np.pad(along[free], [(0, 0), (0, self.cone.shape[1] - along.shape[1])])
+        value[free, 0] = np.inf * forced_signs(self.cone, targets)
+        factor = factor if solution.rank else np.zeros((len(value), 1))
+        factor[free] = np.nan
+        return value, factor
+
+    def signs(self, design: Design, z: LazyMatrix, codes: Sequence[Array]) -> Array:
+        """Return for each row ±1 if its η tends to ±∞, 0 if to a finite value, and NaN if the limit is open."""
+        along = _along(z, self.directions)
+        if self.levels is None:
+            return forced_signs(self.cone, along)
+        dummies = _dummies(design, codes)
+        along = np.hstack([along, _cleaned(dummies @ self.levels.directions)])
+        sides = self.levels.sides
+        exact_levels = dummies @ np.abs(sides)
+        total = dummies @ sides
+        signs = np.full(z.rows, np.nan)
+        signs[exact_levels == 0] = forced_signs(self.cone, along[exact_levels == 0])
+        # A level's effect need only outrun its own rows. So a new row follows if it lies no further in than one.
+        single = np.flatnonzero(exact_levels == 1)
+        row, anchor = dummies[single][:, self.levels.anchor_levels].nonzero()
+        row = single[row]
+        beyond = forced_signs(self.cone, _cleaned(along[row] - self.levels.anchors[anchor]))
+        follows = row[beyond * total[row] >= 0]
+        signs[follows] = total[follows]
+        agree = (exact_levels > 1) & (np.abs(total) == exact_levels) & ~along[:, : self.directions.shape[1]].any(axis=1)
+        signs[agree] = np.sign(total[agree])
+        return signs
+
+
+def fit_to_limit(
+    design: Design, frame: ModelFrame, family: Family, solver: Solver, start: Array | None
+) -> tuple[LeastSquaresFit, Array, int, Limit | None]:
+    """Return the last step, η, the number of steps, and the limit if there is separation."""
+    sides = _sides(frame, family)
+    exact, level_sides = _levels_with_one_outcome(design, frame, sides)
+    lenient = replace(solver, singular_ok=True)
+    watch = bool(sides.any())
+    iterations = 0
+    step = None
+    while step is None and (positive(frame) & ~exact).any():
+        rest = replace(frame, weights=np.where(exact, 0.0, frame.root_weights**2)) if exact.any() else frame
+        try:
+            step, eta, steps = irls(design, rest, family, lenient if exact.any() else solver, start, watch)
+        except RunningToLimit as signal:
+            start = signal.eta
+            steps = signal.steps
+            found = _separated_rows(design, rest, family, np.where(exact, 0, sides), start, lenient)
+            watch = bool(found.any())
+            exact |= found
+        iterations += steps
+    if step is not None and not exact.any():
+        return step, eta, iterations, None
+
+    whole = _regress(design, frame, np.zeros(frame.size), positive(frame).astype(float), solver)
+    limit = _limit(whole, step, exact, sides, level_sides)
+    if step is None:
+        step = whole
+        eta = np.zeros(frame.size)
+    eta[exact] = np.inf * sides[exact]
+    if len(unused := np.flatnonzero(~positive(frame))):
+        z = solver_matrix(step, "", False, unused)
+        signs = limit.signs(design, z, [codes[unused] for codes in frame.absorbed_codes])
+        eta[unused[signs != 0]] = np.inf * signs[signs != 0]
+    return step, eta, iterations, limit
+
+
+def _sides(frame: ModelFrame, family: Family) -> Array:
+    """Return the side of each row. Links such as the identity reach a mean of 0 at a finite η, and so give none."""
+    assert frame.response is not None
+    y = frame.response.values
+    sides = np.zeros(frame.size, np.int8)
+    if family.support in ("proportion", "count"):
+        low, high = family.eta_range
+        if low == -np.inf:
+            sides -= y == 0
+        if high == np.inf and family.support == "proportion":
+            sides += y == 1
+    return sides * positive(frame)
+
+
+def _levels_with_one_outcome(design: Design, frame: ModelFrame, sides: Array) -> tuple[Array, list[Array]]:
+    """Find the rows of absorbed levels that have only one side, and each level's side.
+
+    Setting one factor's aside may leave more in another.
+    """
+    exact = np.zeros(frame.size, bool)
+    level_sides = [np.zeros(factor.size) for factor in design.absorbed]
+    left = positive(frame)
+    changed = bool(sides.any())
+    while changed:
+        changed = False
+        for codes, known in zip(frame.absorbed_codes, level_sides):
+            totals = np.bincount(codes, sides * left, len(known))
+            is_new = (totals != 0) & (np.abs(totals) == np.bincount(codes, left, len(known)))
+            if is_new.any():
+                known[is_new] = np.sign(totals[is_new])
+                exact |= is_new[codes] & left
+                left &= ~exact
+                changed = len(level_sides) > 1
+    return exact, level_sides
+
+
+def _separated_rows(
+    design: Design, frame: ModelFrame, family: Family, sides: Array, eta: Array, solver: Solver
+) -> Array:
+    """Return which rows some direction separates. The guess `eta` affects only how long that takes."""
+    suspects, cleared = _suspects(design, frame, family, sides, eta, solver)
+    found = np.zeros(frame.size, bool)
+    if suspects.any():
+        whole = _regress(design, frame, np.zeros(frame.size), positive(frame).astype(float), solver)
+        rows = np.flatnonzero(suspects)
+        along = _coordinates(whole, cleared, rows, *_free_directions(whole, cleared, rows))
+        found[rows] = can_be_positive(along * sides[rows, None])
+    return found
+
+
+def _suspects(
+    design: Design, frame: ModelFrame, family: Family, sides: Array, eta: Array, solver: Solver
+) -> tuple[Array, LeastSquaresFit | None]:
+    """Return the rows that might be separated, and a regression on the others if there are any.
+
+    Weighted residuals e have Σ w·e·x·b = 0 for any b. So if each has the sign of its row's side, no b separates these
+    rows. The sides regressed with the scores as weights have such residuals, near a finite maximum.
+    """
+    assert frame.response is not None
+    used = positive(frame)
+    with np.errstate(all="ignore"):
+        scores = frame.root_weights**2 * family.working(frame.response.values, eta)[1]
+    scores = np.where(used & np.isfinite(scores), scores, 0.0)
+    typical = np.abs(scores[used]).mean() or 1.0
+    weights = np.abs(scores) + typical * np.where(sides == 0, 1.0, 1e-6)
+    response = np.where(sides == 0, scores / weights, sides)
+    suspects = np.zeros(frame.size, bool)
+    while (left := used & ~suspects).any():
+        cleared = _regress(design, frame, response, weights * left, solver)
+        explained = np.where(left, sides * fitted_and_residuals(cleared, "")[0][:, 0], 0.0)
+        if explained.max() < 0.999:
+            return suspects, cleared
+        suspects |= explained > 0.5
+    return suspects, None
+
+
+def _regress(design: Design, frame: ModelFrame, response: Array, weights: Array, solver: Solver) -> LeastSquaresFit:
+    """Regress a response on the design, without the offset."""
+    return fit_working(design, replace(frame, offset=None), response, weights, solver)
+
+
+def _free_directions(
+    whole: LeastSquaresFit, part: LeastSquaresFit | None, rows: Array, ignored: Array | None = None
+) -> tuple[Array, Array | None]:
+    """Return the directions in which a `part` of the rows leaves the coefficients free, and the absorbed effects.
+
+    They are scaled by the spread of the `whole`. Those of the effects that move none of these `rows` are only needed
+    to tell that some other row is not estimable, so one blend stands for them all. It leaves out the `ignored` levels.
+    """
+    solution = whole.solution
+    length, spread = solution.x_lengths if isinstance(solution, AbsorbedSolution) else column_sizes(solution.triangle)
+    units = (spread + 1e-5 * length) / np.sqrt(solution.nobs)
+    if solution.intercept:
+        units[0] = 1.0
+    null = np.eye(solution.predictors) if part is None else part.solution.null_space
+    sizes = units @ np.abs(null)
+    directions = null / np.where(sizes > 0, sizes, 1.0)
+    if not whole.design.absorbed:
+        _refuse_too_many(len(rows) * directions.shape[1])
+        return directions, None
+    dummies = _dummies(whole.design, [codes[rows] for codes in whole.absorbed_codes])
+    of_levels = sparse.csc_array(sparse.identity(dummies.shape[1]))
+    if part is not None:
+        assert isinstance(part.solution, AbsorbedSolution)
+        of_levels = part.solution.links.null
+    moves = abs(dummies @ of_levels).sum(axis=0) > NEGLIGIBLE
+    _refuse_too_many((len(rows) + dummies.shape[1]) * (directions.shape[1] + int(moves.sum())))
+    blend = of_levels @ (np.random.default_rng(0).uniform(1, 2, len(moves)) * ~moves)
+    if ignored is not None:
+        blend[ignored] = 0.0
+    return directions, np.column_stack([of_levels[:, np.flatnonzero(moves)].toarray(), blend])
+
+
+def _refuse_too_many(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise DataError(
+            "The estimates are running to infinity, as under separation, in too many rows and levels to find their "
+            "limit. Look for a predictor that gives the response away, or fit a sample of the rows."
+        )
+
+
+def _coordinates(
+    whole: LeastSquaresFit, part: LeastSquaresFit | None, rows: Array, directions: Array, of_levels: Array | None
+) -> Array:
+    """Return x·b for some fitted rows x, with a column for each free direction b."""
+    along = _along(solver_matrix(part or whole, "", False, rows), directions)
+    if of_levels is None:
+        return along
+    dummies = _dummies(whole.design, [codes[rows] for codes in whole.absorbed_codes])
+    return np.hstack([along, _cleaned(dummies @ of_levels)])
+
+
+def _along(z: LazyMatrix, directions: Array) -> Array:
+    """Return z·b for each row z and direction b."""
+    return _cleaned(z.times(directions)) if directions.size else np.zeros((z.rows, 0))
+
+
+def _cleaned(coordinates: Array) -> Array:
+    """Set what is only rounding error, or is missing, to zero."""
+    coordinates[~(np.abs(coordinates) > NEGLIGIBLE)] = 0.0
+    return coordinates
+
+
+def _dummies(design: Design, codes: Sequence[Array]) -> Any:
+    """Return the sparse dummies of all the absorbed factors, for rows with these levels."""
+    starts = np.cumsum([0, *(factor.size for factor in design.absorbed)])
+    columns = (np.column_stack(list(codes)) + starts[:-1]).ravel()
+    row_starts = np.arange(0, len(columns) + 1, len(codes))
+    return sparse.csr_array((np.ones(len(columns)), columns, row_starts), (len(codes[0]), starts[-1]))
+
+
+def _limit(
+    whole: LeastSquaresFit, step: LeastSquaresFit | None, exact: Array, sides: Array, level_sides: list[Array]
+) -> Limit:
+    """Describe the limit, from a regression on all the rows and the last `step` on those not fitted exactly."""
+    # The rows of a level with one outcome constrain no other coefficient, since its effect can outrun them.
+    exact_levels = np.zeros(len(exact), int)
+    level = np.zeros(len(exact), int)
+    start = 0
+    for codes, known in zip(whole.absorbed_codes, level_sides):
+        is_exact = (known != 0)[codes]
+        exact_levels += is_exact
+        level[is_exact] = start + codes[is_exact]
+        start += len(known)
+    all_sides = np.concatenate([[], *level_sides])
+    rows = np.flatnonzero(exact & (exact_levels == 0))
+    directions, of_levels = _free_directions(whole, step, rows, all_sides != 0)
+    cone = distinct(_coordinates(whole, step, rows, directions, of_levels) * sides[rows, None])
+    levels = None
+    if of_levels is not None:
+        rows = np.flatnonzero(exact & (exact_levels == 1))
+        anchors = _coordinates(whole, step, rows, directions, of_levels)
+        first = np.unique(level[rows] + 1j * keys_of(anchors), return_index=True)[1]
+        levels = AbsorbedLimit(all_sides, of_levels, level[rows[first]], anchors[first])
+
+    # As in R, a kept coefficient is what it would be if the aliased ones were zero.
+    full = whole.solution
+    coef = np.full(full.predictors, np.nan)
+    limit = Limit(whole.nobs, whole.parameters, int(exact.sum()), coef, np.isinf(coef), directions, cone, levels)
+    if full.rank:
+        solution = (step or whole).solution
+        values = limit.evaluate(solution, full.beside_identity(full.aliases))[0][:, 0]
+        limit.diverging[full.kept] = ~np.isfinite(values)
+        coef[full.kept] = np.where(np.isfinite(values), solution.padded(solution.coef)[full.kept, 0], values)
+    return limit
