@@ -134,6 +134,21 @@ class Fit(ABC):
         response = self.design.terms.response
         return None if response is None or isinstance(response, Name) else scale_name(response)
 
+    @property
+    def link(self) -> Scale | None:
+        """The part of `scale` that transforms the mean and not the data, or None for the identity."""
+        return None
+
+    @property
+    def support(self) -> str:
+        """What a response is: a "proportion" with its trials as weights, a "count", "positive" or "real"."""
+        return "real"
+
+    @property
+    def mean_name(self) -> str:
+        """What marginal means are called on the response's scale."""
+        return "response"
+
     # What follows from those.
 
     @cached_property

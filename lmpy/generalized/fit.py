@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, final
@@ -91,13 +92,34 @@ class GeneralizedFit(Fit):
         return int(self.family.has_dispersion or self.family.theta is not None)
 
     @property
-    def scale(self) -> Scale | None:
+    def link(self) -> Scale | None:
         link = self.family.link
-        return Scale(link.name, link.steps) if link.steps else super().scale
+        return Scale(link.name, link.steps) if link.steps else None
+
+    @property
+    def support(self) -> str:
+        return self.family.support
+
+    @property
+    def mean_name(self) -> str:
+        return {"binomial": "prob", "poisson": "rate"}.get(self.family.name.removeprefix("quasi"), "response")
+
+    @property
+    def scale(self) -> Scale | None:
+        if self.support in ("proportion", "count"):  # cbind(s, f) or y > 0 is the response, and no transformation.
+            return self.link
+        if self.link is None:
+            return super().scale
+        with suppress(LmpyError):  # An expression with no inverse, such as y / x, is the response too.
+            if inner := super().scale:
+                return Scale(f"{self.link.name}[{inner.name}]", self.link.steps + inner.steps, inner.column)
+        return self.link
 
     @property
     def scale_name(self) -> str | None:
-        return self.family.link.name if self.family.link.steps else super().scale_name
+        if self.link is None and self.support not in ("proportion", "count"):
+            return super().scale_name
+        return scale.name if (scale := self.scale) else None
 
     @cached_property
     def null_deviance(self) -> float:

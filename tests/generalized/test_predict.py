@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 import lmpy
 
@@ -13,16 +12,16 @@ rates = pd.DataFrame({"g": list("aaabbb"), "t": [10, 20, 40, 100, 200, 400], "y"
 
 def test_a_prediction_is_a_probability_and_so_are_its_limits():
     got = lmpy.glm("am ~ wt", cars, "binomial").predict({"wt": [4]}, interval="confidence")
-    assert list(got.iloc[0]) == approx([0.01703, 0.00111, 0.21257], abs=1e-4)
+    assert list(got.iloc[0]) == pytest.approx([0.01703, 0.00111, 0.21257], abs=1e-4)
 
 
-@pytest.mark.parametrize("formula, options", [("y ~ g + offset(log(t))", {}), ("y ~ g", {"offset": "log(t)"})])
+@pytest.mark.parametrize(("formula", "options"), [("y ~ g + offset(log(t))", {}), ("y ~ g", {"offset": "log(t)"})])
 def test_a_rate_of_70_counts_has_the_relative_error_of_a_count(formula, options):
     fit = lmpy.glm(formula, rates, "poisson", **options)
     new = {"g": ["b"], "t": [50]}
-    assert list(fit.predict(new, se_fit=True).iloc[0]) == approx([5, 5 / np.sqrt(70)])
-    assert list(fit.predict(new, se_fit=True, type="link").iloc[0]) == approx([np.log(5), 1 / np.sqrt(70)])
-    assert fit.predict(se_fit=True).to_numpy() == approx(fit.predict(rates, se_fit=True).to_numpy())
+    assert list(fit.predict(new, se_fit=True).iloc[0]) == pytest.approx([5, 5 / np.sqrt(70)])
+    assert list(fit.predict(new, se_fit=True, type="link").iloc[0]) == pytest.approx([np.log(5), 1 / np.sqrt(70)])
+    assert fit.predict(se_fit=True).to_numpy() == pytest.approx(fit.predict(rates, se_fit=True).to_numpy())
 
 
 def test_a_falling_link_keeps_the_limits_in_order():

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from scipy.optimize import linprog
 
 import lmpy
@@ -54,7 +53,7 @@ def test_limits_are_those_of_linear_programmes(seed):
     np.testing.assert_equal(
         diverging_part(fit.predict(type="link")), [limit_by_brute_force(x, sides, row) for row in x]
     )
-    x_new = x[:5] + [0, 1, 0, 0, 0]
+    x_new = x[:5] + np.eye(5)[1]
     np.testing.assert_equal(
         diverging_part(fit.predict(d[:5].assign(a=d.a + 1), type="link")),
         [limit_by_brute_force(x, sides, row) for row in x_new],
@@ -67,11 +66,11 @@ def test_absorbing_equals_dummies(seed, factors):
     d, family, link, _ = random_model(seed)
     absorbed = lmpy.glm(f"y ~ a + b | {factors}", d, family, link=link, weights="w")
     dummies = lmpy.glm(f"y ~ {factors} + a + b", d, family, link=link, weights="w")
-    assert list(absorbed.coef) == approx(list(dummies.coef[-2:]), nan_ok=True, abs=1e-6)
-    assert absorbed.deviance == approx(dummies.deviance, abs=1e-8)
+    assert list(absorbed.coef) == pytest.approx(list(dummies.coef[-2:]), nan_ok=True, abs=1e-6)
+    assert absorbed.deviance == pytest.approx(dummies.deviance, abs=1e-8)
     assert absorbed.df_residual == dummies.df_residual
-    assert list(absorbed.predict()) == approx(list(dummies.predict()), abs=1e-6)
-    assert list(absorbed.predict(d)) == approx(list(dummies.predict(d)), abs=1e-6)
+    assert list(absorbed.predict()) == pytest.approx(list(dummies.predict()), abs=1e-6)
+    assert list(absorbed.predict(d)) == pytest.approx(list(dummies.predict(d)), abs=1e-6)
 
 
 @pytest.mark.parametrize("x", ["x", "x * 1e-9", "x * 1e9", "x + 1e9"])
@@ -88,19 +87,19 @@ def test_complete_separation_in_any_units(x, message):
 def test_a_level_with_one_outcome_still_has_a_likelihood_ratio_test(message):
     fit = lmpy.glm("y ~ g", LEVEL, "binomial")
     assert "gb" in message(lambda: lmpy.glm("y ~ g", LEVEL, "binomial"))
-    assert list(fit.coef) == approx([np.log(4 / 6), np.inf])
+    assert list(fit.coef) == pytest.approx([np.log(4 / 6), np.inf])
     assert np.isnan(fit.summary().coefficients.loc["gb", "Pr(>|z|)"])
-    assert fit.drop1().table.loc["g", "LRT"] == approx(10.974, abs=1e-3)
+    assert fit.drop1().table.loc["g", "LRT"] == pytest.approx(10.974, abs=1e-3)
     assert not message(fit.drop1)
-    assert list(fit.predict({"g": ["a", "b"]})) == approx([0.4, 1])
-    assert list(fit.emmeans("g", type="response").table["prob"]) == approx([0.4, 1])
+    assert list(fit.predict({"g": ["a", "b"]})) == pytest.approx([0.4, 1])
+    assert list(fit.emmeans("g", type="response").table["prob"]) == pytest.approx([0.4, 1])
 
 
-@pytest.mark.parametrize("family, vcov", [("poisson", None), ("quasipoisson", None), ("poisson", "HC3")])
+@pytest.mark.parametrize(("family", "vcov"), [("poisson", None), ("quasipoisson", None), ("poisson", "HC3")])
 def test_the_other_rows_give_the_errors(family, vcov):
     fit = lmpy.glm("y ~ g", COUNTS, family, vcov=vcov)
     rest = lmpy.glm("y ~ g", COUNTS[:8], family, vcov=vcov)
-    assert fit.summary().coefficients[:2].to_numpy() == approx(rest.summary().coefficients.to_numpy())
+    assert fit.summary().coefficients[:2].to_numpy() == pytest.approx(rest.summary().coefficients.to_numpy())
     assert (fit.coef["gc"], fit.nobs, fit.df_residual) == (-np.inf, 12, 9)
 
 
@@ -120,7 +119,7 @@ def test_a_strong_effect_is_not_taken_for_separation(link, message):
     d = pd.DataFrame({"x": [-400, -2, -1, 0, 1, 2, 400], "y": [0, 0, 1, 0, 1, 1, 1]})
     assert not message(lambda: lmpy.glm("y ~ x", d, "binomial", link=link))
     inner = lmpy.glm("y ~ x", d[1:-1], "binomial", link=link)
-    assert list(lmpy.glm("y ~ x", d, "binomial", link=link).coef) == approx(list(inner.coef))
+    assert list(lmpy.glm("y ~ x", d, "binomial", link=link).coef) == pytest.approx(list(inner.coef))
 
 
 def test_a_slight_overlap_is_not_separation():
