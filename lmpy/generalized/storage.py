@@ -4,14 +4,40 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from scipy import optimize
+
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
 from lmpy.covariance.covariance import Covariance
 from lmpy.generalized.families import FAMILIES, Family, family_named
 from lmpy.generalized.fit import GeneralizedFit, Misfit
 from lmpy.generalized.links import LINKS
 from lmpy.generalized.response import read_response
-from lmpy.storage.designs import m
-from lmpy.storage.fields import ANY_NUMBER, TEXT, Field, Reading, choice, instance, integer, optional, record
-from lmpy.storage.fits import SOLUTION_FIELDS, fit_record, save_record
+from lmpy.generalized.separation import AbsorbedLimit, Limit
+from lmpy.storage.designs import m, p
+from lmpy.storage.fields import (
+    ANY_NUMBER,
+    FLAG,
+    TEXT,
+    Field,
+    Reading,
+    choice,
+    instance,
+    integer,
+    list_of,
+    matrix,
+    optional,
+    positions,
+    present_if,
+    record,
+    vector,
+)
+from lmpy.storage.fits import SOLUTION_FIELDS, Saved, fit_record, save_record
+from lmpy.storage.solutions import levels_with_weight
+
+# The most separated rows that a file may give away.
+MAX_EDGES = 1000
 
 NOT_NEGATIVE = ANY_NUMBER.where(lambda x, r: not x < 0, "zero or more")
 
@@ -38,6 +64,90 @@ MISFIT = record(
 )
 
 
+# The limit under separation.
+
+
+def _edges(cone: Array) -> Array:
+    """Return the rows that are not positive sums of others. They alone decide a sign, and the rest stay private."""
+    edges = cone[:0]
+    left = cone[np.random.default_rng(0).permutation(len(cone))]
+    while len(left):
+        parts = _parts(left[0], edges)
+        if parts is None:
+            edges = np.vstack([edges, left[0]])
+            left = left[1:]
+            if len(edges) > MAX_EDGES:
+                raise LmpyError(f"Under this separation its predictions need more than {MAX_EDGES:,} of its rows.")
+        else:  # Many other rows are sums of the same parts.
+            shares = np.maximum(left[1:] @ np.linalg.pinv(parts), 0.0)
+            left = left[1:][~_is_near(shares @ parts, left[1:])]
+    for i in reversed(range(len(edges))):
+        others = np.delete(edges, i, axis=0)
+        if _parts(edges[i], others) is not None:
+            edges = others
+    return edges
+
+
+def _parts(row: Array, rows: Array) -> Array | None:
+    """Return a few of the `rows` of which this one is a positive sum, or None if there are none."""
+    if not rows.size:
+        return None
+    try:
+        shares = optimize.nnls(rows.T, row)[0]
+    except (RuntimeError, np.linalg.LinAlgError):  # To keep a row that is not needed changes no answer.
+        return None
+    return rows[shares > 0] if _is_near(shares @ rows, row) else None
+
+
+def _is_near(a: Array, rows: Array) -> Array:
+    return np.abs(a - rows).max(axis=-1) <= 1e-12 * np.abs(rows).max(axis=-1)
+
+
+def _needed_limit(saved: Saved) -> Limit | None:
+    """Return any limit, with only the rows that it needs and the absorbed levels that are saved."""
+    fit = saved.fit
+    assert isinstance(fit, GeneralizedFit)
+    if fit.limit is None:
+        return None
+    levels = fit.limit.levels
+    if levels is not None:
+        used = np.concatenate(levels_with_weight(fit))
+        anchor_levels = (np.cumsum(used) - 1)[levels.anchor_levels]
+        levels = AbsorbedLimit(levels.sides[used], levels.directions[used], anchor_levels, levels.anchors)
+    return replace(fit.limit, cone=_edges(fit.limit.cone) if fit.has_rows else fit.limit.cone, levels=levels)
+
+
+def _levels(r: Reading) -> int:
+    return sum(factor.size for factor in r.design.absorbed)
+
+
+def _limit(r: Reading) -> Limit:
+    free = r.directions.shape[1] + (r.levels.directions.shape[1] if r.levels else 0)
+    r.require("cone", r.cone.shape[1] == free, "as wide as the directions are many")
+    r.require("levels", not r.levels or r.levels.anchors.shape[1] == free, "of anchors as wide as the cone")
+    return instance(Limit)(r)
+
+
+ABSORBED_LIMIT = record(
+    Field("sides", vector(_levels).where(lambda x, r: np.isin(x, (-1, 0, 1)).all(), "a list of -1, 0 and 1")),
+    Field("directions", matrix(_levels)),
+    Field("anchor_levels", positions(_levels)),
+    Field("anchors", matrix(lambda r: len(r.anchor_levels))),
+    build=instance(AbsorbedLimit),
+)
+LIMIT = record(
+    Field("observations", integer(lambda r: r.solution.nobs, lambda r: r.rows.rows), "nobs"),
+    Field("parameters", integer(0, lambda r: p(r) + _levels(r))),
+    Field("exact_rows", integer(1, lambda r: r.observations)),
+    Field("coefficients", vector(p, finite=False), "coef"),
+    Field("diverging", list_of(FLAG, p).converted(lambda flags, r: np.array(flags, bool))),
+    Field("directions", matrix(p)),
+    Field("cone", matrix()),
+    Field("levels", present_if(_levels, ABSORBED_LIMIT, "where nothing is absorbed")),
+    build=_limit,
+)
+
+
 def _generalized_fit(r: Reading) -> GeneralizedFit:
     r.require("design", m(r) == 1, "that of one response")
     r.design.specification.read_response = partial(read_response, r.family)
@@ -50,6 +160,7 @@ def _generalized_fit(r: Reading) -> GeneralizedFit:
         misfit=r.misfit,
         known_null_deviance=r.null_deviance,
         event=r.event,
+        limit=r.limit,
     )
 
 
@@ -60,6 +171,7 @@ GENERALIZED = fit_record(
         Field("event", optional(TEXT), "fit.event"),
         Field("misfit", MISFIT, "fit.misfit"),
         Field("null_deviance", NOT_NEGATIVE, "fit.null_deviance"),
+        Field("limit", optional(LIMIT), _needed_limit),
     ],
     _generalized_fit,
 )

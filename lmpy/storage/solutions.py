@@ -161,12 +161,17 @@ def _in_products(design: Design) -> list[str]:
     return [text for text in design.terms.predictors if text in crossed and text not in design.factors]
 
 
+def _solved_rows(fit: Fit) -> Array:
+    """Return which rows have weight in the solution."""
+    return positive(fit.weighted_step("save()").frame())
+
+
 def _for_more_rows(fit: Fit) -> tuple[Tables | None, list[Array]]:
     """Return the unweighted tables and the ranges that taking in more rows needs."""
     design = fit.design
     if isinstance(fit.solution, MergedSolution):
         return fit.solution.part.unweighted, [fit.solution.part.ranges[text] for text in _in_products(design)]
-    used = positive(fit.frame())
+    used = _solved_rows(fit)
     tables = None
     if fit.is_weighted and len(design.absorbed) > 2:
         tables = cross_tabulate([codes[used] for codes in fit.absorbed_codes], [f.size for f in design.absorbed], None)
@@ -179,7 +184,13 @@ def levels_with_weight(fit: Fit) -> list[Array]:
     if not isinstance(fit.solution, AbsorbedSolution):
         return []
     tables = fit.solution.tables
-    return [tables.counts[place] > 0 for place in tables.places]
+    if fit.solution.nobs == fit.nobs:
+        return [tables.counts[place] > 0 for place in tables.places]
+    # Rows that are fitted exactly have no weight in the solution, and yet their levels have predictions.
+    if not fit.has_rows:
+        return [np.ones(size, bool) for size in tables.sizes]
+    used = positive(fit.frame())
+    return [np.bincount(codes[used], minlength=size) > 0 for codes, size in zip(fit.absorbed_codes, tables.sizes)]
 
 
 def _tables_of(tables: Tables, used: Array) -> Tables:
@@ -200,14 +211,14 @@ def effects_of(fit: Fit) -> Effects | None:
     if not isinstance(solution, AbsorbedSolution):
         return None
     unweighted, ranges = _for_more_rows(fit)
-    used = solution.tables.counts > 0
+    used = np.concatenate(levels_with_weight(fit))
     if used.all():
         return Effects(solution, unweighted, ranges)
     tables = _tables_of(solution.tables, used)
     unweighted = unweighted and _tables_of(unweighted, used)
     codes = None
     if fit.has_rows:
-        rows = positive(fit.frame())
+        rows = _solved_rows(fit)
         codes = [(np.cumsum(has) - 1)[old[rows]] for has, old in zip(levels_with_weight(fit), fit.absorbed_codes)]
     links = find_links(unweighted or tables, codes)
     effects = solution.column_effects[used]
