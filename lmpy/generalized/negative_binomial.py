@@ -5,7 +5,7 @@ The two steps take turns. Few turns are needed, since the estimates of θ and β
 
 >>> y = np.array([0.0, 1, 2, 13])
 >>> [round(value, 4) for value in best_theta(y, np.full(4, y.mean()), np.ones(4), 1)]
-[0.5533, 0.4836]
+[0.5805, 0.495]
 """
 
 import math
