@@ -131,7 +131,7 @@ def _cauchit_tails(eta: Array) -> Tails:
     link = LINKS["cauchit"]
     success, failure = link.inverse(eta), link.inverse(-eta)
     slope = link.slope(eta)
-    return Tails(np.log(success), np.log(failure), slope / success, slope / failure)
+    return Tails(-np.log1p(failure / success), -np.log1p(success / failure), slope / success, slope / failure)
 
 
 def _log_one_minus_exp(x: Array) -> Array:

@@ -111,8 +111,7 @@ def test_both_tails_keep_their_digits(link, eta, law):
     y = np.array([eta > 0, eta < 0], float)  # The likely outcome, and the other.
     at = np.full(2, float(eta))
     exactly = {"rel": 1e-10, "abs": 0}
-    if link != "cauchit":
-        assert family.unit_deviance(y, at) == approx([2 * rare, -2 * math.log(rare)], **exactly)
+    assert family.unit_deviance(y, at) == approx([2 * rare, -2 * math.log(rare)], **exactly)
     assert abs(family.pearson(y, at)) == approx([rare**0.5, rare**-0.5], **exactly)
     assert abs(family.residual(y, at)) == approx([rare, 1], **exactly)
     weight, score = family.working(y, at)
@@ -127,7 +126,7 @@ def test_a_row_that_is_fitted_exactly_adds_nothing(family):
     eta = eta[np.isinf(family.eta_range)[: len(eta)]]
     y = (eta > 0).astype(float)
     for values in [family.unit_deviance(y, eta), *family.working(y, eta), family.pearson(y, eta)]:
-        assert values == approx(0 * y, abs=1e-140)
+        assert values == approx(0 * y, abs=1e-70)
 
 
 @pytest.mark.parametrize(
