@@ -24,11 +24,12 @@ from lmpy.data.values import Factor, Numbers, Value
 from lmpy.design.data_summary import DataSummary
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
+from lmpy.design.recode import variable_names
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import Specification, specify, terms_for
 from lmpy.design.vcov import is_classical
 from lmpy.fit.fit import Solver, rows_not_kept
-from lmpy.fit.least_squares import checked_fit, fit_triangle, problem
+from lmpy.fit.least_squares import checked_fit, problem
 from lmpy.fit.residuals import positive
 from lmpy.fit.totals import RowTotals
 from lmpy.formula.syntax import label
@@ -38,7 +39,7 @@ from lmpy.generalized.fit import GeneralizedFit, Misfit
 from lmpy.generalized.model import GeneralizedLinearModel
 from lmpy.generalized.response import event_of, read_response, trials_of
 from lmpy.linalg.solution import Solution
-from lmpy.linalg.solve import require_rows, to_triangle
+from lmpy.linalg.solve import require_rows, solve, to_triangle
 from lmpy.linalg.triangle import Triangle
 from lmpy.typing import ClusterOption, ContrastsOption, Env, VcovOption
 
@@ -170,6 +171,7 @@ class Outcome(NamedTuple):
     spread : the sums from which overdispersion is judged.
     moved : the greatest change in η from the last guess that was accepted.
     triangle : that of the next step, for two responses: the working response, and the working residual.
+    observed : the same with the observed weights, where they differ. Those give Newton's step, and so fewer passes.
     """
 
     deviance: float = 0.0
@@ -177,16 +179,22 @@ class Outcome(NamedTuple):
     spread: Any = 0.0
     moved: float = 0.0
     triangle: Triangle | None = None
+    observed: Triangle | None = None
 
     def merge(self, other: "Outcome") -> "Outcome":
         """Return the outcome on both sets of rows."""
-        a = self.triangle
-        b = other.triangle
-        moved = max(self.moved, other.moved)
-        triangle = a.merge(b) if a and b else a or b
         return Outcome(
-            self.deviance + other.deviance, self.pearson + other.pearson, self.spread + other.spread, moved, triangle
+            self.deviance + other.deviance,
+            self.pearson + other.pearson,
+            self.spread + other.spread,
+            max(self.moved, other.moved),
+            _merged(self.triangle, other.triangle),
+            _merged(self.observed, other.observed),
         )
+
+
+def _merged(a: Triangle | None, b: Triangle | None) -> Triangle | None:
+    return a.merge(b) if a and b else a or b
 
 
 NOT_ALLOWED = Outcome(math.inf)
@@ -226,18 +234,24 @@ def _outcome(frame: ModelFrame, family: Family, mean: float, trial: Trial) -> Ou
         return NOT_ALLOWED
     weight, score = family.working(y, eta)
     weight = np.maximum(weight, 1e-200)  # A row whose weight underflows still counts as fitted.
-    responses = np.zeros((frame.size, 2))
-    responses[used] = np.column_stack([eta - offset + score / weight, score / weight])
-    working_weights = np.zeros(frame.size)
-    working_weights[used] = weights * weight
+
+    def triangle(weight: Array) -> Triangle:
+        responses = np.zeros((frame.size, 2))
+        responses[used] = np.column_stack([eta - offset + score / weight, score / weight])
+        working_weights = np.zeros(frame.size)
+        working_weights[used] = weights * weight
+        step = replace(frame, response=Numbers(responses), weights=working_weights, offset=None)
+        return to_triangle(problem(trial.design, step), 2, trial.design.terms.intercept)
+
     trials = trials_of(trial.design, frame)
-    step = replace(frame, response=Numbers(responses), weights=working_weights, offset=None)
+    is_scoring = family.is_canonical or trial.guess is None
     return Outcome(
         deviance,
         float(weights @ family.pearson(y, eta) ** 2),
         dispersion_sums(family, y, eta, weights, None if trials is None else trials[used]),
         float(np.abs(eta - offset - trial.last.on(trial.design, frame)[used]).max()),
-        to_triangle(problem(trial.design, step), 2, trial.design.terms.intercept),
+        triangle(weight),
+        None if is_scoring else triangle(np.fmax(family.observed_weight(y, eta), weight / 100)),
     )
 
 
@@ -269,17 +283,21 @@ class Search:
             self.trial = Trial(design, last.halfway_to(guess or last), last)
             return
         assert outcome.triangle is not None
-        both = fit_triangle(design, outcome.triangle, replace(self.solver, singular_ok=True), RowTotals()).solution
+        both = self._solved(outcome.triangle)
         if self.solution is not None and both.rank < self.solution.rank:
             raise self.failure()
         self.solution = both.response(0)
-        self.trial = Trial(design, Guess(0.0, ((1.0, self.solution),)), guess or last)
+        step = self._solved(outcome.observed).response(0) if outcome.observed else self.solution
+        self.trial = Trial(design, Guess(0.0, ((1.0, step),)), guess or last)
         self.unit = self.unit or math.sqrt(outcome.deviance / both.nobs) or 1.0
         if guess is None or (guess.constant and not design.terms.intercept):
             return  # This guess is not one that the model could make, so its deviance is none to beat.
         self.outcome = outcome
         self.lengths.append(float(norms(both.effects)[1]) / self.unit)
         self._judge(float(both.response_lengths[0]) / self.unit)
+
+    def _solved(self, triangle: Triangle) -> Solution:
+        return solve(triangle, "auto", self.solver.tol, names=variable_names(self.trial.design))
 
     def _judge(self, size: float) -> None:
         """Decide whether the search has converged, for a working response of this size, or never will."""
@@ -364,7 +382,7 @@ def fit_source(specification: Specification, source: Source, family: Family, sol
         sums.totals,
         family=family,
         misfit=misfit,
-        known_null_deviance=null.outcome.deviance,
+        known_null_deviance=null.outcome.deviance if null.lengths else math.nan,
         event=_event(family, design, examples, sums.not_binary),
     )
     warn_of_overdispersion(fit, search.outcome.spread)

@@ -115,7 +115,7 @@ def _separated_limits(fit: GeneralizedFit, j: int, cutoff: float) -> list[float]
 
 def _profile(fit: GeneralizedFit, others: Array, offset: Array, held: Array) -> Profile:
     """Return the profile of b in η = offset + b·held + others·γ, with any absorbed factors."""
-    terms = updated(fit.design.terms, ". ~ 0 + others" if others.size else ". ~ 0")
+    terms = replace(updated(fit.design.terms, ". ~ others" if others.size else ". ~ 1"), intercept=False)
     suffixes = tuple(map(str, range(others.shape[1])))
     design = replace(
         fit.design,

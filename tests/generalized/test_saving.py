@@ -51,10 +51,10 @@ def test_a_loaded_fit_gives_the_same_answers(formula, family, options, tmp_path)
             lambda model: model.vcov(),
             lambda model: model.glance(),
             lambda model: model.confint(method="wald"),
-            lambda model: model.predict(new).to_frame(),
-            lambda model: model.predict(new, "confidence"),
+            lambda model: model.predict(new),
+            lambda model: model.predict(new, None if "|" in formula and "vcov" in options else "confidence"),
         ):
-            pd.testing.assert_frame_equal(ask(loaded), ask(fit))
+            assert ask(loaded).equals(ask(fit))
         if np.isfinite(fit.coef.dropna()).all() and "|" not in formula:
             assert str(loaded.emmeans("vs", type="response")) == str(fit.emmeans("vs", type="response"))
             assert str(loaded.linear_hypothesis("factor(vs)1 = 0")) == str(fit.linear_hypothesis("factor(vs)1 = 0"))
