@@ -8,6 +8,7 @@ from lmpy.common.errors import DataError, LmpyError, first_few, warn
 from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.fit.least_squares import problem
+from lmpy.inference.coefficients import refuse_diverging
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.rank import condition_number
 from lmpy.linalg.solution import Solution
@@ -37,6 +38,7 @@ def vif(fit: Fit) -> pd.DataFrame:
     """
     design = fit.design
     solution = fit.solution
+    refuse_diverging(fit, "vif()")
     if solution.rank < solution.predictors:
         names = first_few(design.names[j] for j in solution.aliased)
         advice = "Remove it." if design.absorbed else "fit.alias() shows how."

@@ -26,6 +26,7 @@ from lmpy.fit.fit import Fit
 from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.leverage import CANCELLED, leverages, regress_indicators
 from lmpy.fit.residuals import fitted_and_residuals, on_data_rows, positive, solver_matrix, weighted_residuals
+from lmpy.inference.coefficients import refuse_diverging
 from lmpy.inference.contributions import Contribution
 
 
@@ -196,6 +197,7 @@ def residuals(fit: LeastSquaresFit, type: ResidualType) -> Any:
 
 def partial_residuals(fit: Fit, plain: Array) -> pd.DataFrame:
     """Return a column of residuals plus each term's centred contribution, with a column for each term."""
+    refuse_diverging(fit, 'residuals("partial")')
     names = labels(fit.design.terms.labels)
     encoded = fit.design.encode(fit.frame().variables)
     partial = np.repeat(plain, len(names), axis=1)

@@ -20,14 +20,16 @@ from lmpy.fit.fit import Solver
 from lmpy.formula.update import updated
 from lmpy.generalized import checks, deviance, profile, summary
 from lmpy.generalized.families import FamilyName, LinkName, family_named
-from lmpy.generalized.fit import GeneralizedFit, fit_generalized
+from lmpy.generalized.fit import GeneralizedFit, fit_generalized, warn_of_separation
 from lmpy.generalized.prediction import predict
 from lmpy.generalized.profile import IntervalMethod
 from lmpy.generalized.residuals import Residuals
 from lmpy.generalized.response import read_response
 from lmpy.generalized.storage import save_generalized
 from lmpy.generalized.summary import GeneralizedSummary
+from lmpy.inference import dummy
 from lmpy.inference.anova_table import AnovaTable
+from lmpy.inference.coefficients import refuse_diverging
 from lmpy.inference.prediction import PredictionOptions
 from lmpy.model import Model
 from lmpy.report.layout import Part
@@ -64,7 +66,10 @@ class GeneralizedLinearModel(Model):
 
     def _warn_of_fit(self) -> None:
         fit = self._fit
-        super()._warn_of_fit()
+        if fit.diverging.any():
+            warn_of_separation(fit)
+        else:
+            super()._warn_of_fit()
         if fit.has_rows:
             checks.warn_of_bias(fit)
             if not fit.design.specification.is_robust:
@@ -322,6 +327,20 @@ class GeneralizedLinearModel(Model):
         fit = _with_family(self._fit, family, link)
         return type(self)(*refit.update(fit, self._snapshot, updated(fit.design.terms, formula), data, options))
 
+    def fixef(self) -> "dict[str, pd.Series[float]]":
+        """Return the effects of each factor after the bar, on the link's scale, as in `LinearModel.fixef`.
+
+        A level with only zeros, or only ones, has no finite effect and is NaN.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, glm
+        >>> glm("carb ~ 1 | cyl", datasets.load("mtcars"), "poisson").fixef()["cyl"].round(2).to_dict()
+        {4: 0.44, 6: 1.23, 8: 1.25}
+        """
+        refuse_diverging(self._fit, "fixef()")
+        return dummy.fixef(self._fit)
+
     # Diagnostics. As in R, rows of zero weight are left out.
 
     def hatvalues(self) -> "pd.Series[float]":
@@ -383,7 +402,7 @@ class GeneralizedLinearModel(Model):
     @property
     def _table_notes(self) -> tuple[str, ...]:
         event = [f"Event: {self._fit.event}"] if self._fit.event else []
-        return (f"Family: {self.family}, with the {self.link} link", *event)
+        return (f"Family: {self.family}, with the {self.link} link", *event, *self._fit.notes)
 
     def glance(self) -> pd.DataFrame:
         """Return one row for the model, with its deviances and likelihood.

@@ -148,7 +148,7 @@ def summarise(fit: GeneralizedFit, covariance: Covariance, correlation: bool) ->
         theta_error=None if fit.family.theta is None else fit.family.theta_error,
         covariance=str(robust[0]) if robust else None,
         correlation=correlation_table(estimates, covariance, fit.shown_names) if correlation else None,
-        _not_aliased=~np.isin(np.arange(len(names)), fit.solution.aliased)[fit.design.order],
+        _not_aliased=~np.isin(np.arange(len(names)), fit.aliased)[fit.design.order],
         _notes=[*_own_lines(fit), *slope_units(fit.design), *robust],
     )
 
@@ -173,7 +173,7 @@ def fit_report(fit: GeneralizedFit, coef: pd.Series, digits: int | None) -> list
 def _own_lines(fit: GeneralizedFit) -> list[Part]:
     """Return the lines that R lacks: on the event, any absorbed factors, and separation."""
     event = [f"Event: {fit.event}"] if fit.event else []
-    return [*event, *absorbed_lines(absorbed_levels(fit)), *bound_notes(fit)]
+    return [*event, *absorbed_lines(absorbed_levels(fit)), *bound_notes(fit), *fit.notes]
 
 
 def glm_call(fit: GeneralizedFit) -> str:

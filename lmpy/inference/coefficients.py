@@ -78,6 +78,20 @@ def _percents(level: float) -> list[str]:
     return [f"{tail:.{decimals}f} %" for tail in tails]
 
 
+def diverges(fit: Fit) -> bool:
+    """Return whether some coefficient has no finite estimate, though its column repeats no other."""
+    return len(fit.solution.aliased) > len(fit.aliased)
+
+
+def refuse_diverging(fit: Fit, purpose: str) -> None:
+    """Raise an error if some coefficient has no finite estimate."""
+    if diverges(fit):
+        raise DataError(
+            f"{purpose} needs finite coefficients, and this fit has separation. Merge rare levels, or leave out the "
+            "term that separates."
+        )
+
+
 def check_exponentiate(fit: Fit) -> None:
     """Raise an error unless exp(β) is a ratio: of means, of odds or of hazards. A probit model gets a warning."""
     scale = fit.scale_name

@@ -21,6 +21,7 @@ from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, quote
 from lmpy.inference.anova_table import AnovaTable
+from lmpy.inference.coefficients import diverges
 from lmpy.inference.distributions import f_columns
 from lmpy.inference.estimates import Estimates, FStatistic, coefficient_factor
 from lmpy.report.layout import Title, wrap_code
@@ -113,7 +114,12 @@ def _describe(row: Array, value: float, names: Sequence[str]) -> str:
 
 def _refuse_untestable(fit: Fit, values: Array, factor: Array, equations: list[str]) -> None:
     """Raise an error if an equation cannot be estimated, or adds nothing to those before it."""
-    unknown = np.isnan(values)
+    unknown = ~np.isfinite(values)
+    if unknown.any() and diverges(fit):
+        raise DataError(
+            f"The fit has separation, and no Wald test of {first_few(np.array(equations)[unknown].tolist())}. "
+            "Use drop1(), or compare the fit with a smaller one in anova()."
+        )
     if unknown.any():
         advice = "fit.alias() shows which coefficients can be estimated only together."
         if fit.design.absorbed:

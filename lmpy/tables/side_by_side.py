@@ -292,7 +292,7 @@ def _aliasing_note(
 ) -> list[str]:
     """Say which of the `shown` coefficients the data do not determine. `names` are the fit's rows in the table."""
     dependent, aliased = fit.dependence(pd.Index(names).isin(shown))
-    if not len(dependent):
+    if not (len(dependent) and len(fit.aliased)):
         return []
     label_of = dict(zip(np.arange(len(names))[fit.design.order], (labels[name] for name in names)))
     these, others = (first_few(label_of[j] for j in columns) for columns in (dependent, aliased))

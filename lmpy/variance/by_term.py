@@ -141,7 +141,7 @@ def warn_if_tested_at_zero(fit: Fit) -> None:
 def type_3_design(fit: Fit) -> Design:
     """Return the design in which each factor's effects sum to zero. Every type 3 test starts here."""
     design = fit.design
-    if fit.solution.rank < fit.solution.predictors:
+    if len(fit.aliased):
         raise DataError(f"Type III tests need every coefficient, but {_why_aliased(fit)}. Use type=2.")
     warn_if_tested_at_zero(fit)
     recoded = {text: _summing_to_zero(factor) for text, factor in design.factors.items()}
@@ -204,7 +204,7 @@ def _why_aliased(fit: Fit) -> str:
     for factors in sorted((term for term in sets if len(term) > 1), key=lambda term: (len(term), term)):
         if empty := _empty_cells(fit, factors):
             return f"these cells of {':'.join(factors)} are empty: {first_few(empty, 20)}"
-    return f"these are aliased: {first_few(design.names[j] for j in fit.solution.aliased)}"
+    return f"these are aliased: {first_few(design.names[j] for j in fit.aliased)}"
 
 
 def _empty_cells(fit: Fit, factors: tuple[str, ...]) -> list[str]:

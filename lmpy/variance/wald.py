@@ -23,6 +23,7 @@ from lmpy.common.errors import LmpyError
 from lmpy.covariance.covariance import Covariance
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
+from lmpy.inference.coefficients import diverges, refuse_diverging
 from lmpy.inference.distributions import f_p_value
 from lmpy.inference.estimates import coefficient_factor
 from lmpy.report.layout import Title
@@ -31,10 +32,13 @@ from lmpy.variance.by_response import table_of_tests
 
 
 def only_columns(fit: Fit, columns: Array) -> Array:
-    """Return L, on the kept coefficients, for the hypothesis that these columns of X are enough."""
+    """Return L, on the coefficients that are not aliased, for the hypothesis that these columns of X are enough."""
     solution = fit.solution
     others = np.setdiff1d(np.arange(solution.predictors), columns)
-    if solution.rank == solution.predictors or not len(columns):
+    if not len(fit.aliased):
+        return np.eye(solution.predictors)[others]
+    refuse_diverging(fit, "With aliased columns, a Wald test of a term")
+    if not len(columns):
         return np.eye(solution.rank)[np.isin(solution.kept, others)]
     # An aliased column may stand in for a kept one, so find the directions of R that the columns do not reach.
     r = solution.r
@@ -66,7 +70,9 @@ class Restrictions(NamedTuple):
 
     @classmethod
     def of(cls, fit: Fit, matrix: Array) -> "Restrictions":
-        """Return the restrictions Lβ = 0, for a matrix L on the kept coefficients."""
+        """Return the restrictions Lβ = 0, for a matrix L on the coefficients that are not aliased."""
+        if diverges(fit):
+            return cls(*fit.evaluate(matrix))
         return cls(matmul(matrix, fit.solution.coef), matmul(matrix, fit.solution.covariance_factor))
 
     def statistics(self, covariance: Covariance) -> Array:
@@ -99,9 +105,11 @@ def wald_test(
     """Test some restrictions on a fit, or what they add to the `given` ones, which they must imply."""
     given = given or Restrictions(tested.values[:0], tested.factor[:0])
     df = len(tested.values) - len(given.values)
-    f = np.maximum(tested.statistics(covariance) - given.statistics(covariance), 0.0) / (df or np.nan)
     if not df:
         return no_test(fit)
+    if diverges(fit) and not np.isfinite(tested.values).all():
+        return no_test(fit)._replace(df=df, notes=[f"{name} has no Wald test, because of separation."])
+    f = np.maximum(tested.statistics(covariance) - given.statistics(covariance), 0.0) / df
     _warn_of_support(fit, name, tested.factor, covariance)
     denominator_df = _denominator_df(fit, tested.factor, given.factor, covariance)
     notes = [f"{name} has no test: {covariance.why_untestable(len(tested.values))}"] if np.isnan(f).any() else []
