@@ -61,7 +61,8 @@ def restrictions(small: Fit, large: Fit) -> Restrictions | None:
         return found
     # The restrictions L(β − m) = 0 are the same for the other kind of fit, whose β and covariance are its own.
     matrix = matmul(found.factor, plain.solution.r)
-    estimate, factor = large.solution.evaluate(matrix)
+    matrix[np.abs(matrix) < 1e-12 * norms(plain.solution.r)] = 0.0  # Or it would involve an infinite coefficient.
+    estimate, factor = large.evaluate(matrix)
     return Restrictions(found.values + estimate - plain.solution.evaluate(matrix)[0], factor)
 
 

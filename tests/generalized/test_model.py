@@ -121,7 +121,7 @@ def test_robust_errors_with_absorbed_factors_are_those_of_fixest(options, expect
 
 def test_what_rests_on_one_cluster_or_few_is_guarded():
     fit = glm("Ozone ~ Wind + I(Day == 7)", air, "poisson", cluster="Day")
-    with pytest.warns(LmpyWarning, match="one cluster"):
+    with pytest.warns(LmpyWarning, match="one particular cluster"):
         assert np.isnan(fit.tidy()["p.value"][2])
     with pytest.warns(LmpyWarning, match="few"):
         fit.update(". ~ Wind + I(Day < 3)").tidy()
