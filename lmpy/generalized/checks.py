@@ -45,6 +45,7 @@ def dispersion_sums(family: Family, y: Array, eta: Array, weights: Array, trials
             np.count_nonzero((y != 0) & (y != 1)),
             len(y),
             copies.sum(),
+            copies @ size,
             share @ error**2,
             share @ (variance + error * family.variance_slope(mu)),
             share @ variance,
@@ -67,8 +68,10 @@ def warn_of_overdispersion(fit: GeneralizedFit, sums: Array | None = None) -> No
         assert frame.response is not None
         eta = fit.eta("The check for overdispersion")
         sums = dispersion_sums(family, frame.response.values, eta, frame.root_weights**2, trials_of(fit.design, frame))
-    not_binary, rows, copies, observed, expected, total, squares = sums
+    not_binary, rows, copies, trials, observed, expected, total, squares = sums
     free = 1 - (rows - df) / copies  # The share of the variation that the coefficients leave.
+    if family.support == "proportion" and trials > rows - df:
+        free /= 1 - (rows - df) / trials  # A fitted μ·(1 − μ) is itself too small, as a sample's variance is.
     excess = observed - free * expected
     # Laurent and Massart's bound on a weighted sum of χ² terms.
     chance = 2 * math.sqrt(5 * free * squares) + 10

@@ -50,14 +50,6 @@ class Family:
     theta: float | None = None
     theta_error: float = math.nan
 
-    def deviance(self, y: Array, mu: Array) -> Array:
-        """Return `unit_deviance` from the means."""
-        return self.unit_deviance(y, self.link.of(mu))
-
-    def loglik(self, y: Array, mu: Array, weights: Array) -> float:
-        """Return `log_likelihood` from the means."""
-        return self.log_likelihood(self.totals(y, weights), weights @ self.deviance(y, mu))
-
     def variance(self, mu: Array) -> Array:
         """Return V(μ)."""
         raise NotImplementedError

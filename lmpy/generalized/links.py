@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from lmpy.common.blas import Array
-from lmpy.fit.scale import Step
+from lmpy.fit.scale import INVERSES, Step
 
 LinkName: TypeAlias = Literal["logit", "probit", "cauchit", "cloglog", "log", "identity", "sqrt", "inverse", "1/mu^2"]
 
@@ -47,33 +47,17 @@ def _exp(x: Array) -> Array:
     return np.exp(np.minimum(x, 300))
 
 
+def _quantile(name: str, function: str, of: Callable[[Array], Array], bend: Callable[[Array], Array]) -> Link:
+    """Return the link that is a distribution's quantile function."""
+    return Link(name, of, INVERSES[function].value, INVERSES[function].slope, bend, (Step(function),))
+
+
 LINKS = {
     link.name: link
     for link in [
-        Link(
-            "logit",
-            special.logit,
-            special.expit,
-            lambda x: special.expit(x) * special.expit(-x),
-            lambda x: -np.tanh(x / 2),
-            (Step("qlogis"),),
-        ),
-        Link(
-            "probit",
-            special.ndtri,
-            special.ndtr,
-            lambda x: np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
-            np.negative,
-            (Step("qnorm"),),
-        ),
-        Link(
-            "cauchit",
-            lambda mu: np.tan(math.pi * (mu - 0.5)),
-            lambda x: np.arctan2(1, -x) / math.pi,
-            lambda x: 1 / (math.pi * (1 + x * x)),
-            lambda x: -2 * x / (1 + x * x),
-            (Step("qcauchy"),),
-        ),
+        _quantile("logit", "qlogis", special.logit, lambda x: -np.tanh(x / 2)),
+        _quantile("probit", "qnorm", special.ndtri, np.negative),
+        _quantile("cauchit", "qcauchy", lambda mu: np.tan(math.pi * (mu - 0.5)), lambda x: -2 * x / (1 + x * x)),
         Link(
             "cloglog",
             lambda mu: np.log(-np.log1p(-mu)),

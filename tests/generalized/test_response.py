@@ -62,7 +62,7 @@ def test_a_duration_is_in_seconds():
         ("I(2 * am - 1)", "quasibinomial", "has -1 and 1"),
         ("carb", "binomial", "cbind"),
         ("I(mpg / 40)", "binomial", "quasibinomial"),
-        ("cbind(carb, gear - carb)", "binomial", "negative in 4 rows"),
+        ("cbind(carb, gear - carb)", "binomial", "negative in 7 rows"),
         ("cbind(am, vs, carb)", "binomial", "3 columns"),
         ("cbind(gear, carb)", "poisson", "2 columns"),
         ("cbind(gear, carb)", "gaussian", "fit each alone"),
