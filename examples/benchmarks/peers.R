@@ -1,9 +1,10 @@
-# R's side of the benchmarks. Usage: Rscript peers.R TOOL FOLDER FORMULA [ARGUMENT]
+# R's side of the benchmarks. Usage: Rscript peers.R TOOL FOLDER FORMULA [ARGUMENTS]
 # Prints one line of JSON, which is null where the tool is not installed.
 
 arguments <- commandArgs(trailingOnly = TRUE)
 tool <- arguments[1]
-if (tool %in% c("fixest", "biglm") && !requireNamespace(tool, quietly = TRUE)) {
+package <- if (tool == "feglm") "fixest" else tool
+if (package %in% c("fixest", "biglm") && !requireNamespace(package, quietly = TRUE)) {
   cat("null\n")
   quit()
 }
@@ -38,9 +39,11 @@ measure <- function(work, least) {
   memory <- status("VmHWM") - before
   times <- c()
   while (length(times) < least || (least > 0 && sum(times) < 2 && length(times) < 2000)) times <- c(times, seconds(work))
-  cat(sprintf('{"first": %g, "median": %g, "memory": %g}\n', first, if (least) median(times) else first, memory))
+  typical <- if (least) median(times) else first
+  cat(sprintf('{"first": %g, "median": %g, "memory": %g, "slope": %s}\n', first, typical, memory, slope))
 }
 
+slope <- "null"  # A tool may report its first slope, to show that it fitted the same model.
 data <- read_columns(arguments[2])
 formula <- as.formula(arguments[3])
 several <- grepl("^(cbind|c)\\(", arguments[3])
@@ -56,6 +59,24 @@ if (tool == "lm") {
     fit <- fixest::feols(formula, data, vcov = "iid", notes = FALSE)
     list(coef(fit), if (several) sapply(as.list(fit), sigma) else vcov(fit))
   }, least = 3)
+} else if (tool == "glm") {
+  measure(function() {
+    fit <- glm(formula, arguments[4], data)
+    slope <<- coef(fit)[[2]]
+    vcov(fit)
+  }, least = as.numeric(nrow(data) < 1e5))  # A large fit is slow, so it is timed once.
+} else if (tool == "feglm") {
+  fixest::setFixest_nthreads(as.integer(arguments[5]))
+  for (name in intersect(c("id", "year"), names(data))) data[[name]] <- as.integer(data[[name]])
+  measure(function() {
+    fit <- if (arguments[4] == "poisson") {
+      fixest::fepois(formula, data, vcov = "iid", notes = FALSE)
+    } else {
+      fixest::feglm(formula, data, arguments[4], vcov = "iid", notes = FALSE)
+    }
+    slope <<- coef(fit)[["x1"]]
+    vcov(fit)
+  }, least = 1)
 } else if (tool == "responses") {
   cells <- nrow(data) * as.numeric(arguments[4])
   data$Y <- matrix(readBin(file.path(arguments[2], "Y.bin"), "double", cells), nrow(data))
