@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from lmpy.common.blas import Array, invert_triangle
@@ -39,13 +40,39 @@ class AbsorbedLimit(NamedTuple):
     ----------
     sides : for each level, ±1 if it has only one outcome, and otherwise 0.
     directions : a row for each level, and a column for each way that the effects of the other levels are free.
-    anchor_levels, anchors : the level, and the coordinates, of the rows that are in just one level with one outcome.
+    anchor_levels, anchors, anchor_sides : the levels, coordinates and sides of the distinct fitted rows in levels with
+        one outcome. There is a column of levels for each factor, with −1 for an ordinary level.
     """
 
     sides: Array
     directions: Array
     anchor_levels: Array
     anchors: Array
+    anchor_sides: Array
+
+    def signs(self, cone: Array, levels: Array, along: Array) -> Array:
+        """Return the side that new rows in levels with one outcome follow their fitted rows to, or else NaN.
+
+        A level's effect need only outrun its own rows, so a new row follows if it lies no further in than one of them.
+        """
+        signs = np.full(len(levels), np.nan)
+        new = pd.DataFrame({"key": keys_of(levels)}).reset_index(names="row")
+        pairs = new.merge(pd.DataFrame({"key": keys_of(self.anchor_levels)}).reset_index(names="anchor"))
+        row, anchor = pairs[["row", "anchor"]].to_numpy().T
+        follows = forced_signs(cone, _cleaned(along[row] - self.anchors[anchor])) * self.anchor_sides[anchor] >= 0
+        signs[row[follows]] = self.anchor_sides[anchor[follows]]
+
+        # A row in several such levels is the sum of a fitted row from each, and a remainder.
+        single = np.flatnonzero((self.anchor_levels >= 0).sum(axis=1) == 1)
+        sides = np.append(np.full(len(self.sides), np.nan), 0.0)
+        anchors = np.zeros((len(sides), along.shape[1]))
+        sides[self.anchor_levels[single].max(axis=1)] = self.anchor_sides[single]
+        anchors[self.anchor_levels[single].max(axis=1)] = self.anchors[single]
+        total = sides[levels].sum(axis=1)
+        row = np.flatnonzero(np.isnan(signs) & (np.abs(total) == (levels >= 0).sum(axis=1)))
+        row = row[forced_signs(cone, _cleaned(along[row] - anchors[levels[row]].sum(axis=1))) * total[row] >= 0]
+        signs[row] = np.sign(total[row])
+        return signs
 
 
 @dataclass
@@ -97,22 +124,12 @@ class Limit:
         along = _along(z, self.directions)
         if self.levels is None:
             return forced_signs(self.cone, along)
-        dummies = _dummies(design, codes)
-        along = np.hstack([along, _cleaned(dummies @ self.levels.directions)])
-        sides = self.levels.sides
-        exact_levels = dummies @ np.abs(sides)
-        total = dummies @ sides
-        signs = np.full(z.rows, np.nan)
-        signs[exact_levels == 0] = forced_signs(self.cone, along[exact_levels == 0])
-        # A level's effect need only outrun its own rows. So a new row follows if it lies no further in than one.
-        single = np.flatnonzero(exact_levels == 1)
-        row, anchor = dummies[single][:, self.levels.anchor_levels].nonzero()
-        row = single[row]
-        beyond = forced_signs(self.cone, _cleaned(along[row] - self.levels.anchors[anchor]))
-        follows = row[beyond * total[row] >= 0]
-        signs[follows] = total[follows]
-        agree = (exact_levels > 1) & (np.abs(total) == exact_levels) & ~along[:, : self.directions.shape[1]].any(axis=1)
-        signs[agree] = np.sign(total[agree])
+        along = np.hstack([along, _cleaned(_dummies(design, codes) @ self.levels.directions)])
+        levels = _exact_levels(design, codes, self.levels.sides)
+        is_ordinary = (levels < 0).all(axis=1)
+        signs = np.empty(z.rows)
+        signs[is_ordinary] = forced_signs(self.cone, along[is_ordinary])
+        signs[~is_ordinary] = self.levels.signs(self.cone, levels[~is_ordinary], along[~is_ordinary])
         return signs
 
 
@@ -296,12 +313,22 @@ def _cleaned(coordinates: Array) -> Array:
     return coordinates
 
 
+def _levels(design: Design, codes: Sequence[Array]) -> Array:
+    """Return each row's levels, with a column for each absorbed factor, numbered on from one to the next."""
+    return np.column_stack(list(codes)) + np.cumsum([0, *(factor.size for factor in design.absorbed[:-1])])
+
+
+def _exact_levels(design: Design, codes: Sequence[Array], level_sides: Array) -> Array:
+    """Return each row's levels, with −1 for those that have more than one outcome."""
+    levels = _levels(design, codes)
+    return np.where(level_sides[levels] != 0, levels, -1)
+
+
 def _dummies(design: Design, codes: Sequence[Array]) -> Any:
     """Return the sparse dummies of all the absorbed factors, for rows with these levels."""
-    starts = np.cumsum([0, *(factor.size for factor in design.absorbed)])
-    columns = (np.column_stack(list(codes)) + starts[:-1]).ravel()
-    row_starts = np.arange(0, len(columns) + 1, len(codes))
-    return sparse.csr_array((np.ones(len(columns)), columns, row_starts), (len(codes[0]), starts[-1]))
+    columns = _levels(design, codes).ravel()
+    shape = (len(codes[0]), sum(factor.size for factor in design.absorbed))
+    return sparse.csr_array((np.ones(len(columns)), columns, np.arange(0, len(columns) + 1, len(codes))), shape)
 
 
 def _limit(
@@ -309,24 +336,22 @@ def _limit(
 ) -> Limit:
     """Describe the limit, from a regression on all the rows and the last `step` on those not fitted exactly."""
     # The rows of a level with one outcome constrain no other coefficient, since its effect can outrun them.
-    exact_levels = np.zeros(len(exact), int)
-    level = np.zeros(len(exact), int)
-    start = 0
-    for codes, known in zip(whole.absorbed_codes, level_sides):
-        is_exact = (known != 0)[codes]
-        exact_levels += is_exact
-        level[is_exact] = start + codes[is_exact]
-        start += len(known)
+    rows = np.flatnonzero(exact)
     all_sides = np.concatenate([[], *level_sides])
-    rows = np.flatnonzero(exact & (exact_levels == 0))
+    if level_sides:
+        of_rows = _exact_levels(whole.design, [codes[rows] for codes in whole.absorbed_codes], all_sides)
+        in_level = (of_rows >= 0).any(axis=1)
+        anchor_rows = rows[in_level]
+        rows = rows[~in_level]
     directions, of_levels = _free_directions(whole, step, rows, all_sides != 0)
     cone = distinct(_coordinates(whole, step, rows, directions, of_levels) * sides[rows, None])
     levels = None
     if of_levels is not None:
-        rows = np.flatnonzero(exact & (exact_levels == 1))
-        anchors = _coordinates(whole, step, rows, directions, of_levels)
-        first = np.unique(level[rows] + 1j * keys_of(anchors), return_index=True)[1]
-        levels = AbsorbedLimit(all_sides, of_levels, level[rows[first]], anchors[first])
+        anchors = _coordinates(whole, step, anchor_rows, directions, of_levels)
+        first = np.unique(keys_of(of_rows[in_level]) + 1j * keys_of(anchors), return_index=True)[1]
+        levels = AbsorbedLimit(
+            all_sides, of_levels, of_rows[in_level][first], anchors[first], sides[anchor_rows[first]]
+        )
 
     # As in R, a kept coefficient is what it would be if the aliased ones were zero.
     full = whole.solution

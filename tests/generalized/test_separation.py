@@ -1,5 +1,7 @@
 """Separation, against linear programmes solved row by row, identities, and R's likelihood-ratio test."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")
 
 LEVEL = {"g": ["a"] * 10 + ["b"] * 10, "y": [0] * 6 + [1] * 14}
 COUNTS = pd.DataFrame({"g": np.repeat(list("abc"), 4), "y": [2, 3, 1, 4, 5, 7, 4, 6, 0, 0, 0, 0]})
+
+
+def message(call):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        call()
+    return " ".join(str(warning.message) for warning in caught)
 
 
 def limit_by_brute_force(x, sides, target):
@@ -74,7 +83,7 @@ def test_absorbing_equals_dummies(seed, factors):
 
 
 @pytest.mark.parametrize("x", ["x", "x * 1e-9", "x * 1e9", "x + 1e9"])
-def test_complete_separation_in_any_units(x, message):
+def test_complete_separation_in_any_units(x):
     d = {"x": range(1, 9), "y": [0] * 4 + [1] * 4}
     assert "separation" in message(lambda: lmpy.glm(f"y ~ I({x})", d, "binomial"))
     fit = lmpy.glm(f"y ~ I({x})", d, "binomial")
@@ -84,7 +93,7 @@ def test_complete_separation_in_any_units(x, message):
     assert fit.summary().coefficients["Std. Error"].isna().all()
 
 
-def test_a_level_with_one_outcome_still_has_a_likelihood_ratio_test(message):
+def test_a_level_with_one_outcome_still_has_a_likelihood_ratio_test():
     fit = lmpy.glm("y ~ g", LEVEL, "binomial")
     assert "gb" in message(lambda: lmpy.glm("y ~ g", LEVEL, "binomial"))
     assert list(fit.coef) == pytest.approx([np.log(4 / 6), np.inf])
@@ -103,7 +112,7 @@ def test_the_other_rows_give_the_errors(family, vcov):
     assert (fit.coef["gc"], fit.nobs, fit.df_residual) == (-np.inf, 12, 9)
 
 
-def test_an_aliased_column_is_not_said_to_diverge(message):
+def test_an_aliased_column_is_not_said_to_diverge():
     d = COUNTS.assign(twice=2 * (COUNTS.g == "c"))
     assert "twice" not in message(lambda: lmpy.glm("y ~ g + twice", d, "poisson"))
     np.testing.assert_equal(lmpy.glm("y ~ g + twice", d, "poisson").coef[2:].to_numpy(), [-np.inf, np.nan])
@@ -115,7 +124,7 @@ def test_a_row_of_no_weight_does_not_prevent_separation():
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
-def test_a_strong_effect_is_not_taken_for_separation(link, message):
+def test_a_strong_effect_is_not_taken_for_separation(link):
     d = pd.DataFrame({"x": [-400, -2, -1, 0, 1, 2, 400], "y": [0, 0, 1, 0, 1, 1, 1]})
     assert not message(lambda: lmpy.glm("y ~ x", d, "binomial", link=link))
     inner = lmpy.glm("y ~ x", d[1:-1], "binomial", link=link)
@@ -127,7 +136,7 @@ def test_a_slight_overlap_is_not_separation():
     assert np.isfinite(lmpy.glm("y ~ x", d, "binomial").coef).all()
 
 
-def test_an_absorbed_level_of_zeros_is_counted_with_no_warning(message):
+def test_an_absorbed_level_of_zeros_is_counted_with_no_warning():
     d = COUNTS.assign(x=[1, 2, 1, 3] * 3)
     assert not message(lambda: lmpy.glm("y ~ x | g", d, "poisson"))
     assert "1 level with only zeros" in str(lmpy.glm("y ~ x | g", d, "poisson").summary())
