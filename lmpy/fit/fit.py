@@ -217,6 +217,11 @@ class Fit(ABC):
         """The positions of the columns of X that only repeat earlier ones."""
         return self.solution.aliased
 
+    @property
+    def diverging(self) -> Array:
+        """Whether each column of X has a coefficient with no finite estimate."""
+        return np.zeros(self.solution.predictors, bool)
+
     def evaluate(self, combinations: Array) -> tuple[Array, Array]:
         """Return Lβ and its covariance factor L·R⁻¹, with NaN in the rows that are not estimable."""
         return self.solution.evaluate(combinations)
@@ -300,6 +305,11 @@ class Fit(ABC):
     def absorbed_codes(self) -> tuple[Array, ...]:
         """For each absorbed factor, the level of each fitted row."""
         return self.frame("This, with absorbed factors,").absorbed_codes
+
+    @property
+    def absorbed_levels(self) -> list[int]:
+        """The number of levels of each absorbed factor, without those whose rows have no weight."""
+        return self.solution.absorbed_levels
 
     def without_absorbed(self, purpose: str, reason: str) -> Self:
         """Return the fit itself, after refusing one with absorbed factors."""

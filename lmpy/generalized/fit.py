@@ -112,7 +112,7 @@ class GeneralizedFit(Fit):
             return super().scale
         with suppress(LmpyError):  # An expression with no inverse, such as y / x, is the response too.
             if inner := super().scale:
-                return Scale(f"{self.link.name}[{inner.name}]", self.link.steps + inner.steps, inner.column)
+                return Scale(f"{inner.name}[{self.link.name}]", self.link.steps + inner.steps, inner.column)
         return self.link
 
     @property
@@ -126,9 +126,16 @@ class GeneralizedFit(Fit):
         """The deviance of the model with only the offset and any intercept."""
         if self.known_null_deviance is not None:
             return self.known_null_deviance
-        terms = replace(self.design.terms, terms=(), absorbed=(), intercept=self.solution.has_constant)
+        frame = self.frame()
+        if not self.solution.has_constant:  # Nothing is fitted, and the offset may give no valid mean.
+            assert frame.response is not None
+            eta = np.zeros(frame.size) if frame.offset is None else frame.offset
+            with np.errstate(all="ignore"):
+                deviances = frame.root_weights**2 * self.family.unit_deviance(frame.response.values, eta)
+            return float(deviances[positive(frame)].sum())
+        terms = replace(self.design.terms, terms=(), absorbed=(), intercept=True)
         design = replace(self.design.with_terms(terms), absorbed=())
-        return fit_fixed(design, replace(self.frame(), absorbed_codes=()), self.family, Solver()).misfit.deviance
+        return fit_fixed(design, replace(frame, absorbed_codes=()), self.family, Solver()).misfit.deviance
 
     def eta(self, purpose: str) -> Array:
         """Return the linear predictor of each fitted row. It is ±inf where the row is fitted exactly."""
@@ -172,8 +179,20 @@ class GeneralizedFit(Fit):
 
     @property
     def diverging(self) -> Array:
-        """Whether each column of X has a coefficient with no finite estimate."""
-        return self.limit.diverging if self.limit else np.zeros(self.solution.predictors, bool)
+        return self.limit.diverging if self.limit else super().diverging
+
+    def dependence(self, shown: Array | slice = slice(None)) -> tuple[Array, Array]:
+        dependent, aliased = super().dependence(shown)
+        aliased = aliased[~self.diverging[aliased]]
+        return dependent[~self.diverging[dependent] & bool(len(aliased))], aliased
+
+    @property
+    def absorbed_levels(self) -> list[int]:
+        if not self.limit:
+            return super().absorbed_levels
+        if not self.has_rows:  # A file has only the levels that were fitted.
+            return [factor.size for factor in self.design.absorbed]
+        return [int(np.count_nonzero(np.bincount(codes, positive(self.frame())))) for codes in self.absorbed_codes]
 
     @property
     def aliased(self) -> Array:
