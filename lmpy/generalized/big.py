@@ -44,6 +44,8 @@ from lmpy.linalg.triangle import Triangle
 from lmpy.typing import ClusterOption, ContrastsOption, Env, VcovOption
 
 MAX_PASSES = 100
+# Under these η has units that come from the response, and there is no separation.
+LINKS_WITH_UNITS = ("identity", "sqrt", "inverse", "1/mu^2")
 
 
 # The first pass.
@@ -169,7 +171,7 @@ class Outcome(NamedTuple):
     Attributes
     ----------
     spread : the sums from which overdispersion is judged.
-    moved : the greatest change in η from the last guess that was accepted.
+    moved : the greatest change in η from the last accepted guess, over η's distance from any boundary that is near.
     triangle : that of the next step, for two responses: the working response, and the working residual.
     observed : the same with the observed weights, where they differ. Those give Newton's step, and so fewer passes.
     """
@@ -244,12 +246,15 @@ def _outcome(frame: ModelFrame, family: Family, mean: float, trial: Trial) -> Ou
         return to_triangle(problem(trial.design, step), 2, trial.design.terms.intercept)
 
     trials = trials_of(trial.design, frame)
+    room = np.minimum(eta - low, high - eta)
+    if family.link.name not in LINKS_WITH_UNITS:
+        room = np.minimum(room, 1.0)
     is_scoring = family.is_canonical or trial.guess is None
     return Outcome(
         deviance,
         float(weights @ family.pearson(y, eta) ** 2),
         dispersion_sums(family, y, eta, weights, None if trials is None else trials[used]),
-        float(np.abs(eta - offset - trial.last.on(trial.design, frame)[used]).max()),
+        float(np.max(np.abs(eta - offset - trial.last.on(trial.design, frame)[used]) / room)),
         triangle(weight),
         None if is_scoring else triangle(np.fmax(family.observed_weight(y, eta), weight / 100)),
     )
@@ -306,18 +311,14 @@ class Search:
         if length > 1e-8 + 1e-14 * size and not is_rounding:
             return
         # Under separation the weights vanish, so steps that change the deviance by nothing still move η.
-        if self.outcome.moved < 0.01 or not self._may_separate:
+        if self.outcome.moved < 0.01:
             self.is_done = True
         elif len(self.lengths) > 3 and max(self.lengths[-3:]) < 1e-7:
             raise self.failure()
 
-    @property
-    def _may_separate(self) -> bool:
-        return self.family.support in ("proportion", "count") or self.family.link.name == "log"
-
     def failure(self) -> DataError:
         """Return the error for a search that does not end."""
-        if not self._may_separate or self.family.link.name in ("identity", "sqrt"):
+        if self.family.link.name in LINKS_WITH_UNITS:
             return DataError(
                 "bigglm did not converge. The best fit may have a mean at the edge of what the family allows. "
                 "Try another link."
@@ -325,7 +326,7 @@ class Search:
         return DataError(
             "bigglm did not converge. The usual cause is separation: the predictors fit some rows exactly, as when a "
             "level has only zeros, so a coefficient has no finite estimate. Merge that level or drop its term. "
-            "glm, on a sample of the rows, names such coefficients."
+            "glm, on a sample of the rows, names such coefficients, or says if the link is at fault."
         )
 
 
