@@ -8,12 +8,14 @@ one combination l·β of the coefficients.
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from lmpy.common.errors import LmpyError
 from lmpy.common.options import Names
 from lmpy.covariance.covariance import Covariance
-from lmpy.design.data_summary import seasons
+from lmpy.design.data_summary import seasons, source_columns
+from lmpy.design.newdata import offset_nodes
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Name, Node
@@ -28,7 +30,8 @@ from lmpy.means.results import MarginalMeans
 MeanType: TypeAlias = Literal["link", "response"]
 
 
-def _listed(names: Names | None) -> list[str]:
+def listed(names: Names | None) -> list[str]:
+    """Return one name, several or none as a list."""
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
@@ -53,10 +56,10 @@ def _from_formula(text: str, by: list[str], whole: Collection[str]) -> tuple[lis
 def grid_for(fit: Fit, specs: Names, by: Names | None, at: Mapping[str, object] | None) -> ReferenceGrid:
     """Return the reference grid, with an axis for each season unless the request is about the dates themselves."""
     design = fit.design
-    named = _listed(specs)
+    named = listed(specs)
     if (found := seasons(design)) and isinstance(specs, str) and specs not in (*design.templates, *design.factors):
         named = [name for names in _from_formula(specs, [], found) for name in names]
-    return ReferenceGrid.of(seasons_apart(fit, [*named, *_listed(by), *(at or ())]), at)
+    return ReferenceGrid.of(seasons_apart(fit, [*named, *listed(by), *(at or ())]), at)
 
 
 def chosen_axes(grid: ReferenceGrid, specs: Names, by: Names | None) -> tuple[list[str], list[str]]:
@@ -65,9 +68,9 @@ def chosen_axes(grid: ReferenceGrid, specs: Names, by: Names | None) -> tuple[li
     if overall:
         specs = []
     elif isinstance(specs, str) and specs not in grid.axes and specs not in grid.design.factors:
-        specs, by = _from_formula(specs, _listed(by), grid.axes)
-    groups = list(dict.fromkeys(map(grid.axis, _listed(by))))
-    compared = [name for name in dict.fromkeys(map(grid.axis, _listed(specs))) if name not in groups]
+        specs, by = _from_formula(specs, listed(by), grid.axes)
+    groups = list(dict.fromkeys(map(grid.axis, listed(by))))
+    compared = [name for name in dict.fromkeys(map(grid.axis, listed(specs))) if name not in groups]
     if not compared and (groups or not overall):
         raise LmpyError("Name a column to take the means of, other than those in by=.")
     for names in (groups, compared):
@@ -104,6 +107,18 @@ def averaging_notes(
     return notes
 
 
+def per_unit_of_exposure(grid: ReferenceGrid, named: Collection[str]) -> tuple[ReferenceGrid, list[str]]:
+    """Return the grid with any offset at 0, and a line that says so. It stays if the user `named` its exposure."""
+    design = grid.design
+    without = design.with_terms(replace(design.terms, offsets=()))
+    columns = source_columns(without)
+    if not offset_nodes(design) or any(name in grid.axes and name not in columns for name in named):
+        return grid, []
+    axes = {name: axis for name, axis in grid.axes.items() if name in columns}
+    note = "Results are per unit of exposure: the offset is set to 0. "
+    return ReferenceGrid(without, replace(grid.summary, offset=0.0), axes), [note]
+
+
 def scale_notes(fit: Fit) -> list[str]:
     """Return the line that says that the response is transformed, if it is."""
     return [f"Results are given on the {fit.scale_name} (not the response) scale. "] if fit.scale_name else []
@@ -127,7 +142,12 @@ def emmeans(
     grid = grid_for(fit.univariate("emmeans()"), specs, by, at)
     compared, groups = chosen_axes(grid, specs, by)
     kept = compared + groups
+    exposure: list[str] = []
+    if fit.link:
+        grid, exposure = per_unit_of_exposure(grid, [*kept, *(at or ())])
     scale = fit.scale if type == "response" else None
     estimates, reason = means_of(grid, solution, covariance, kept, weights, marginal_rows(grid, kept, weights))
-    notes = [*averaging_notes(grid, kept, weights), *(scale_notes(fit) if type == "link" else ()), *covariance.notes]
-    return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes + reason, scale=scale)
+    notes = [*averaging_notes(grid, kept, weights), *exposure, *(scale_notes(fit) if type == "link" else ())]
+    notes += [*covariance.notes, *reason]
+    name = fit.mean_name if scale else "emmean"
+    return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes, name, scale)

@@ -11,7 +11,7 @@ from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, first_few
 from lmpy.common.numerals import format_number
 from lmpy.common.options import Label, Level, checked
-from lmpy.fit.scale import Scale
+from lmpy.fit.scale import Scale, Step
 from lmpy.inference.estimates import Estimates
 from lmpy.means.adjustments import Adjustment, adjusted, adjustment_notes, letters_of
 from lmpy.means.contrasts import ContrastMethod, Differences, NamedWeights, check_pairs, contrasts_of, groups_of
@@ -41,13 +41,14 @@ DEFAULT_ADJUSTMENTS: dict[str, Adjustment] = {
 @checked
 @dataclass(repr=False, eq=False)
 class Comparisons(Result):
-    """Contrasts of marginal means.
+    """Contrasts of marginal means, or average effects.
 
     Attributes
     ----------
     table : DataFrame
         `contrast`, any `by` columns, `estimate`, `SE`, `df`, `lower.CL`, `upper.CL`, `t.ratio` and `p.value`.
-        Ratios have `ratio` in place of `estimate`, and `null`, the ratio of 1 that is tested.
+        Ratios have `ratio` or `odds.ratio` in place of `estimate`, and `null`, the ratio of 1 that is tested.
+        Average effects begin with `term`.
         With infinite `df`, the limits are `asymp.LCL` and `asymp.UCL`, and the statistic is `z.ratio`.
     by : tuple of str
         The columns that divide the table into groups.
@@ -104,7 +105,7 @@ class MarginalMeans(Comparisons):
     ----------
     table : DataFrame
         The levels, then `emmean`, `SE`, `df`, `lower.CL` and `upper.CL`; NaN where not estimable.
-        Back-transformed means are headed `response`, and slopes as in `x.trend`.
+        Back-transformed means are headed `response`, `prob` or `rate`, and slopes as in `x.trend`.
         With infinite `df`, the limits are `asymp.LCL` and `asymp.UCL`.
     by : tuple of str
         The columns that divide the table into groups.
@@ -139,10 +140,9 @@ class MarginalMeans(Comparisons):
         """Return the result for these estimates. It serves `emmeans`, and is not part of the public interface.
 
         `levels` has a row for each estimate, and its `by` columns divide them into groups of any sizes. `name` heads
-        the estimates. With a `scale` they are back-transformed, and headed "response". The lines about the
-        confidence level and the back-transformation are added to `notes` here.
+        the estimates. With a `scale` they are back-transformed. The lines about the confidence level and the
+        back-transformation are added to `notes` here.
         """
-        name = "response" if scale else name
         levels = levels.reset_index(drop=True)
         _refuse_clash(levels, RESULT_COLUMNS | {name})
         table = headed_by_df(levels.assign(**_estimate_columns(estimates, name, estimates.interval(level), scale)))
@@ -184,8 +184,8 @@ class MarginalMeans(Comparisons):
     ) -> Comparisons:
         """Estimate and test weighted sums Σ cᵢ·meanᵢ. Each `by` group is a family of its own.
 
-        With `type="response"` and a log response, contrasts whose weights sum to zero are given as ratios.
-        Any others stay on the scale of the fit, and the print-out says so.
+        With `type="response"` and a log response or link, contrasts whose weights sum to zero are given as ratios,
+        and with a logit link as odds ratios. Any others stay on the scale of the fit, and the print-out says so.
 
         Parameters
         ----------
@@ -317,14 +317,14 @@ def _compare(
         check_pairs(groups)
     contrasts = [contrasts_of(compared.iloc[rows], method, ref) for rows in groups]
     families = [adjusted(means._estimates.take(rows), sums, adjust, level) for rows, sums in zip(groups, contrasts)]
-    ratios = means._scale.for_ratios if means._scale and all(sums.sum_to_zero for sums in contrasts) else None
+    heading, ratios = _as_ratios(means._scale if all(sums.sum_to_zero for sums in contrasts) else None)
     if ratios:
-        _refuse_clash(shared, {"ratio", "null"})
+        _refuse_clash(shared, {heading, "null"})
 
     tables = []
     for rows, sums, family in zip(groups, contrasts, families):
         labels = {"contrast": sums.names("/" if ratios else "-")} | {name: shared[name][rows[0]] for name in shared}
-        columns = _estimate_columns(family.estimates, "ratio" if ratios else "estimate", family.limits, ratios)
+        columns = _estimate_columns(family.estimates, heading, family.limits, ratios)
         tests = ({"null": 1.0} if ratios else {}) | {"t.ratio": family.estimates.t, "p.value": family.p_value}
         tables.append(pd.DataFrame(labels | columns | tests))
 
@@ -336,6 +336,22 @@ def _compare(
     of_limits, of_tests = adjustment_notes(adjust, families)
     notes += [_level_note(level), *of_limits, *_back_transformed_note(ratios), *of_tests, *_tested_note(ratios)]
     return Comparisons(headed_by_df(pd.concat(tables, ignore_index=True)), means.by, tuple(notes))
+
+
+def _as_ratios(scale: Scale | None) -> tuple[str, Scale | None]:
+    """Return the heading of contrasts, and the scale that turns them into ratios if there is one."""
+    if scale and scale.steps == (Step("qlogis"),) and scale.column is None:
+        return "odds.ratio", Scale("log odds ratio", (Step("log"),))
+    ratios = scale.for_ratios if scale else None
+    return "ratio" if ratios else "estimate", ratios
+
+
+def tested(estimates: Estimates, names: pd.DataFrame, groups: pd.DataFrame, notes: Sequence[str]) -> Comparisons:
+    """Return estimates with their 95% intervals and unadjusted tests, labelled by `names` and then by `groups`."""
+    _refuse_clash(groups, RESULT_COLUMNS | set(names))
+    columns = _estimate_columns(estimates, "estimate", estimates.interval(0.95))
+    table = names.join(groups).assign(**columns, **{"t.ratio": estimates.t, "p.value": estimates.p_value})
+    return Comparisons(headed_by_df(table), tuple(groups), (*notes, _level_note(0.95)))
 
 
 def _tested_note(scale: Scale | None) -> list[str]:

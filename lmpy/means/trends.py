@@ -39,7 +39,7 @@ def emtrends(
 ) -> MarginalMeans:
     """Estimate the slopes (dL/d var)·β for each combination of `specs` and `by`, where Lβ are the marginal means."""
     grid = grid_for(fit.univariate("emtrends()"), specs, by, at)
-    node, column = _variable(grid, var)
+    node, column = slope_variable(grid, var)
     if column in shared_axes(grid):
         raise LmpyError(f"{column} is absorbed, so each of its values has an effect of its own, and it has no slope.")
     compared, groups = chosen_axes(grid, specs, by)
@@ -54,7 +54,7 @@ def emtrends(
     return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes, f"{slope.variable}.trend")
 
 
-def _variable(grid: ReferenceGrid, var: str) -> tuple[Node, str]:
+def slope_variable(grid: ReferenceGrid, var: str) -> tuple[Node, str]:
     """Return the column, or the expression such as log(x), that `var` names; and the one column that it uses."""
     terms = grid.design.terms
     try:

@@ -161,13 +161,24 @@ def bins(values: Array, number: int) -> Array:
     return np.minimum(((values - values.min()) / (np.ptp(values) or 1.0) * number).astype(int), number - 1)
 
 
+def equal_groups(values: Array, number: int) -> Array:
+    """Return the index of each value's bin, among at most `number` of about equal counts. Ties stay together."""
+    distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(distinct) <= number:
+        return places
+    middles = (counts.cumsum() - counts / 2) / len(values)
+    return np.unique((middles * number).astype(int), return_inverse=True)[1][places]
+
+
 def jittered(codes: Array, width: float) -> Array:
     """Return the codes plus uniform noise within ±width, so that points do not overlap. The noise is seeded."""
     return codes + np.random.default_rng(0).uniform(-width, width, len(codes))
 
 
-def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS, behind: bool = False) -> None:
-    """Draw the points. With very many, draw one for each cell of a grid, darker where there are more."""
+def scatter(
+    ax: Any, x: Array, y: Array, colour: str = POINTS, behind: bool = False, areas: Array | None = None
+) -> None:
+    """Draw the points, with any relative `areas`. Very many become one for each cell of a grid, darker for more."""
     from matplotlib.colors import to_rgba_array
 
     shown = np.isfinite(x) & np.isfinite(y)
@@ -176,7 +187,8 @@ def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS, behind: bool = Fa
     layer = 0.5 if behind else 1
     if len(x) <= MOST_POINTS:
         few = len(x) <= 500
-        ax.scatter(x, y, s=18 if few else 7, color=colour, alpha=0.75 if few else 0.4, linewidths=0, zorder=layer)
+        sizes = (18 if few else 7) * (1 if areas is None else areas[shown])
+        ax.scatter(x, y, s=sizes, color=colour, alpha=0.75 if few else 0.4, linewidths=0, zorder=layer)
         return
     cell = bins(x, 150) * 120 + bins(y, 120)
     counts = np.bincount(cell)
@@ -185,6 +197,11 @@ def scatter(ax: Any, x: Array, y: Array, colour: str = POINTS, behind: bool = Fa
     colours[:, 3] = 0.2 + 0.8 * (np.log(counts[occupied]) / math.log(max(2, counts.max()))) ** 2
     means = (np.bincount(cell, values)[occupied] / counts[occupied] for values in (x, y))
     ax.scatter(*means, s=5, color=colours, linewidths=0, rasterized=True, zorder=layer)
+
+
+def rings(ax: Any, x: Array, y: Array, colour: str = POINTS) -> None:
+    """Draw open circles, for summaries of the points."""
+    ax.scatter(x, y, s=42, facecolors="white", edgecolors=colour, linewidths=1.4, zorder=1.8)
 
 
 def curve(
@@ -245,7 +262,14 @@ def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str], colour: str) 
 
 
 def labelled_intervals(
-    names: Sequence[str], values: Array, lower: Array, upper: Array, label: str, ax: Any, null: float = 0.0
+    names: Sequence[str],
+    values: Array,
+    lower: Array,
+    upper: Array,
+    label: str,
+    ax: Any,
+    null: float = 0.0,
+    log: bool = False,
 ) -> "Figure":
     """Draw a named row for each value, from the top down, with its interval, and a dotted line at `null`."""
     places = np.arange(len(names))
@@ -256,7 +280,19 @@ def labelled_intervals(
     name_ticks(ax.yaxis, names)
     ax.invert_yaxis()
     name_axes(ax, label, "")
+    if log:
+        _log_x(ax)
     return figure
+
+
+def _log_x(ax: Any) -> None:
+    """Make the x axis logarithmic, with plain numbers at as many ticks as its range has room for."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    locator = ticker.LogLocator(subs=(1, 2, 5) if decades < 3.5 else (1,)) if decades > 1 else ticker.MaxNLocator(6)
+    ax.xaxis.set(major_locator=locator, major_formatter="{x:g}", minor_locator=ticker.NullLocator())
 
 
 # Guides, and the names of points.

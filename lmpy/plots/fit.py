@@ -18,7 +18,7 @@ from lmpy.data.values import Numbers, as_vector
 from lmpy.design.data_summary import seasons
 from lmpy.fit.fit import Fit
 from lmpy.means.grid import ReferenceGrid, seasons_apart
-from lmpy.means.marginal import MeanType
+from lmpy.means.marginal import MeanType, per_unit_of_exposure
 from lmpy.plots import drawing
 from lmpy.plots import points as line_points
 from lmpy.plots.groups import MOST_GROUPS, Groups, is_continuous, with_few_values
@@ -39,13 +39,13 @@ def plot_fit(
     weights: float | str | None = None,
     at: Mapping[str, object] | None = None,
     newdata: NewData = None,
-    type: MeanType = "link",
+    type: MeanType | None = None,
 ) -> "drawing.Figure":
     """Draw the data and a line for each group. `weights` are those of the observations in a prediction band."""
     _check_interval(fit, interval, weights)
     fit.univariate("plot_fit()").frame("plot_fit()")
-    scale = PlottedScale.of(fit, type)
-    grid, across = _grid_and_x(fit, x, by, at, has_new_rows=newdata is not None)
+    grid, across, per_unit = _grid_and_x(fit, x, by, at, has_new_rows=newdata is not None)
+    scale = PlottedScale.of(fit, type, per_unit)
     given = [grid.axis(key) for key in at or ()]
     by = grid.axis(by) if by else None
     if len(across) > 1:
@@ -74,19 +74,25 @@ def _check_interval(fit: Fit, interval: Interval | None, weights: float | str | 
 
 def _grid_and_x(
     fit: Fit, x: Names | None, by: str | None, at: Mapping[str, object] | None, has_new_rows: bool
-) -> tuple[ReferenceGrid, list[str]]:
-    """Return the reference grid, and the one or two of its axes to plot against.
+) -> tuple[ReferenceGrid, list[str], bool]:
+    """Return the reference grid, the one or two of its axes to plot against, and whether it is per unit of exposure.
 
     A season such as month(t) is a factor of its own, unless t is plotted or new rows may give it.
     """
     times = seasons(fit.design).values()
     chosen = [] if x is None else [x] if isinstance(x, str) else list(x)
     named = [*chosen, by or "", *(at or ()), *(times if has_new_rows else ())]
-    grid = ReferenceGrid.of(seasons_apart(fit, named), at)
+
+    def grid_with(names: list[str]) -> tuple[ReferenceGrid, list[str]]:
+        grid = ReferenceGrid.of(seasons_apart(fit, names), at)
+        # Only under a log link can the data be put on the same footing, by dividing them by their exposure.
+        return per_unit_of_exposure(grid, names) if fit.link and fit.scale_name == "log" else (grid, [])
+
+    grid, exposure = grid_with(named)
     across = [grid.axis(name) for name in chosen] or [_default_x(grid, by, at or ())]
     if any(name in times and name not in named for name in across):  # The default is a time, so its seasons follow it.
-        grid = ReferenceGrid.of(seasons_apart(fit, [*named, *across]), at)
-    return grid, across
+        grid, exposure = grid_with([*named, *across])
+    return grid, across, bool(exposure)
 
 
 def _default_x(grid: ReferenceGrid, by: str | None, at: Collection[str]) -> str:

@@ -17,6 +17,12 @@ from lmpy.plots import drawing
 from lmpy.plots.drawing import MOST_COLOURS, colours
 from lmpy.typing import AxesLike
 
+RATIO_NAMES: dict[tuple[str | None, str], str] = {
+    ("logit", "proportion"): "Odds ratio",
+    ("log", "proportion"): "Risk ratio",
+    ("log", "count"): "Rate ratio",
+}
+
 
 def _values(table: pd.DataFrame) -> Array:
     """Return three rows: the estimates, and the two ends of their intervals."""
@@ -32,14 +38,14 @@ def _shown(level: object) -> str:
 
 def plot_comparisons(table: pd.DataFrame, by: Sequence[str], ax: AxesLike) -> "drawing.Figure":
     """Draw a row for each contrast, with a line at no difference."""
-    names = table["contrast"].tolist()
+    names = table.loc[:, :"contrast"].agg(": ".join, axis=1).tolist()
     if by:
         groups = (", ".join(f"{n} = {_shown(v)}" for n, v in zip(by, row)) for row in table[list(by)].to_numpy())
         names = [f"{group}:  {name}" for group, name in zip(groups, names)]
     name = estimate_name(table)
     values, lower, upper = _values(table)
-    label = f"{name.capitalize()} and confidence interval"
-    return drawing.labelled_intervals(names, values, lower, upper, label, ax, null=float(name == "ratio"))
+    label = f"{name.replace('.', ' ').capitalize()} and confidence interval"
+    return drawing.labelled_intervals(names, values, lower, upper, label, ax, null=float(name.endswith("ratio")))
 
 
 def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: AxesLike) -> "drawing.Figure":
@@ -88,9 +94,11 @@ def plot_tukey(terms: Sequence[tuple[str, pd.DataFrame]], response: str, title: 
     return figure
 
 
-def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any) -> "drawing.Figure":
-    """Draw a point for each coefficient, on a line for its interval."""
-    shown = fit.univariate("plot_coef()").determined.copy()
+def plot_coefficients(
+    fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any, exponentiate: bool = False
+) -> "drawing.Figure":
+    """Draw a point for each coefficient, on a line for its interval. An infinite one has only its name."""
+    shown = fit.univariate("plot_coef()").determined | np.isinf(fit.coef[:, 0])
     if fit.solution.intercept and not intercept and shown.sum() > 1:
         shown[0] = False
     shown = shown[fit.design.order]
@@ -99,7 +107,14 @@ def plot_coefficients(fit: Fit, covariance: Covariance, level: float, intercept:
     lower, upper = confint(fit, covariance, level, None).to_numpy()[shown].T
     names = list(fit.shown_names[shown])
     values = fit.coef[fit.design.order][shown, 0]
-    return drawing.labelled_intervals(names, values, lower, upper, f"Estimate and {100 * level:g}% interval", ax)
+    names = [f"{name} (no finite estimate)" if np.isinf(value) else name for name, value in zip(names, values)]
+    values = np.where(np.isinf(values), np.nan, values)
+    interval = f"and {100 * level:g}% interval"
+    if not exponentiate:
+        return drawing.labelled_intervals(names, values, lower, upper, f"Estimate {interval}", ax)
+    ratio = RATIO_NAMES.get((fit.scale_name, fit.support), "exp(Estimate)")
+    values, lower, upper = np.exp([values, lower, upper])
+    return drawing.labelled_intervals(names, values, lower, upper, f"{ratio} {interval}", ax, null=1.0, log=True)
 
 
 def profile_likelihood(

@@ -70,6 +70,7 @@ class FitPlot:
         handles = []
         for group, colour in enumerate(colours(len(self.groups.names))):
             self._scatter(axes, spots, group, colour)
+            self._proportions(axes, spots, group, colour)
             line = np.flatnonzero(self._group_of(points) == group)
             line = line[np.argsort(along[line])]
             centre, lower, upper = band[:, line]
@@ -103,6 +104,9 @@ class FitPlot:
         handles = []
         for group, colour in enumerate(colours(len(self.groups.names))):
             self._scatter(axes, spots, group, colour)
+            self._proportions(
+                axes, np.where(observed < 0, np.nan, observed + dodges[group, observed]), group, colour, len(names)
+            )
             centre, lower, upper = band[:, group]
             along = np.arange(len(names)) + dodges[group]
             handles.append(drawing.error_bars(axes, along, centre, lower, upper, colour))
@@ -154,15 +158,40 @@ class FitPlot:
 
     def _scatter(self, ax: Any, spots: Array, group: int, colour: str) -> None:
         rows = self._chosen_rows & (self.groups.codes == group)
-        drawing.scatter(ax, spots[rows], self.scale.observed[rows], colour if self.by else POINTS)
+        areas = None
+        if (trials := self.scale.trials) is not None and np.ptp(trials):
+            areas = np.clip(trials[rows] / trials.mean(), 0.15, 12)
+        drawing.scatter(ax, spots[rows], self._heights[rows], colour if self.by else POINTS, areas=areas)
+
+    @cached_property
+    def _heights(self) -> Array:
+        """The height of each row's point. Zeros and ones are spread outwards, clear of each other and of the lines."""
+        observed = self.scale.observed
+        if not self.scale.is_binary:
+            return observed
+        return observed + (2 * observed - 1) * np.random.default_rng(1).uniform(0, 0.05, len(observed))
+
+    def _proportions(self, ax: Any, spots: Array, group: int, colour: str, levels: int | None = None) -> None:
+        """Draw the observed proportions of a binary response, in bins of x or at each of its `levels`."""
+        rows = self._chosen_rows & (self.groups.codes == group) & np.isfinite(spots + self.scale.observed)
+        if self.scale.trials is None or not self.scale.is_binary or not rows.any():
+            return
+        trials = self.scale.trials[rows]
+        bins = drawing.equal_groups(spots[rows], levels or int(np.clip(math.sqrt(trials.sum()) / 1.5, 2, 12)))
+        x, y = (np.bincount(bins, trials * v[rows]) / np.bincount(bins, trials) for v in (spots, self.scale.observed))
+        drawing.rings(ax, x, y, colour if self.by else POINTS)
 
     def _finish(
         self, ax: Any, spots: Array, handles: list[Any], points: Points, means: Array, shape: str, notes: list[str]
     ) -> None:
         """Add the rows that `at` left out, and all the words."""
         if (others := ~self._chosen_rows & np.isfinite(spots)).any():
-            drawing.scatter(ax, spots[others], self.scale.observed[others], PALE, behind=True)
+            drawing.scatter(ax, spots[others], self._heights[others], PALE, behind=True)
             notes.append("Pale points are at other levels.")
+        if self.scale.is_binary:
+            notes.append("Circles: observed proportions. The 0s and 1s are spread apart.")
+        if self.scale.trials is not None and np.ptp(self.scale.trials):
+            notes.append("Larger points have more trials.")
         if self.groups.nearest:
             notes.append(f"Points have the colour of the nearest {self.by}.")
         band = band_caption(shape, self.interval, self.level, self.fit.test_df, self.covariance)

@@ -8,8 +8,8 @@ with the date. So it passes through the rows themselves, first those that were f
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +23,7 @@ from lmpy.design.cells import Cells
 from lmpy.design.newdata import conform
 from lmpy.design.recode import absorbed_columns
 from lmpy.fit.fit import Fit
+from lmpy.fit.residuals import positive
 from lmpy.fit.scale import Scale
 from lmpy.inference.estimates import Estimates
 from lmpy.means.absorbed import means_for_plot
@@ -164,26 +165,41 @@ def along_x(fit: Fit, grid: ReferenceGrid, x: str, by: str | None, spans: Sequen
 
 @dataclass(frozen=True)
 class PlottedScale:
-    """The `name` and `observed` values of the response as drawn, and the transformation that is `undone` for it."""
+    """The `name` and `observed` values of the response as drawn, and the transformation that is `undone` for it.
+
+    If the values are proportions, they have `trials`.
+    """
 
     name: str
     observed: Array
     undone: Scale | None = None
+    trials: Array | None = None
 
     @classmethod
-    def of(cls, fit: Fit, type: MeanType) -> "PlottedScale":
-        """Choose the scale of X·β, such as log(y), or with type="response" that of y itself."""
+    def of(cls, fit: Fit, type: MeanType | None, per_unit: bool = False) -> "PlottedScale":
+        """Choose the scale of X·β, or with type="response" that of y itself. By default, only a link is undone.
+
+        `per_unit` divides the response by its exposure, which is exp(offset).
+        """
+        frame = fit.frame()
         name = fit.design.responses[0]
-        observed = as_vector(fit.frame().response)
-        if type == "response":
-            scale = fit.scale
-            if scale and scale.column:
-                return cls(scale.column, as_vector(fitted_column(fit, scale.column)), scale)
+        observed = as_vector(frame.response)
+        scale = fit.scale if type == "response" else fit.link
+        if scale and scale.column:
+            return cls(scale.column, as_vector(fitted_column(fit, scale.column)), scale)
+        if per_unit and frame.offset is not None:
+            name = f"{name} per unit of exposure"
+            observed = observed / np.exp(frame.offset)
+        if fit.link and type == "link":  # Only the mean is transformed, so the data have no place.
+            return cls(f"{fit.link.name}({name})", np.full(frame.size, np.nan))
+        if fit.support != "proportion" or per_unit:
             return cls(name, observed, scale)
-        with suppress(LmpyError):  # A transformation in the formula may have no inverse, and needs none here.
-            if fit.scale and not fit.scale.column:  # Only the mean is transformed, so the data have no place.
-                return cls(f"{fit.scale_name}({name})", np.full(len(observed), np.nan))
-        return cls(name, observed)
+        return cls(f"Probability of {name}", np.where(positive(frame), observed, np.nan), scale, frame.root_weights**2)
+
+    @cached_property
+    def is_binary(self) -> bool:
+        """Whether these are proportions that are all 0 or 1, whose points would hide each other."""
+        return self.trials is not None and bool(np.isin(self.observed[self.trials > 0], (0, 1)).all())
 
     def band(self, means: Estimates, level: float | None = None) -> Array:
         """Return three rows: each mean and the two ends of its interval, on the scale that is drawn."""
