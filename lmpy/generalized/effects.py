@@ -123,11 +123,13 @@ class Rows:
         predicted, _, estimable = predict_encoded(self.fit, encoded, self.scope.size)
         linear = np.where(estimable, predicted[:, 0], np.nan)
         eta = linear + offset
+        is_exact = np.isinf(eta)  # Separation puts such a mean at the end of its range, where h is flat.
         (step,) = self.fit.link.steps
         inverse = step.inverse()
         eta[eta < inverse.least] = np.nan  # No mean has such a value of the link.
         with np.errstate(all="ignore"):
-            return linear, inverse.value(eta), inverse.slope(eta), step.curvature(eta)
+            linear, slope, curvature = np.where(is_exact, 0.0, [linear, inverse.slope(eta), step.curvature(eta)])
+            return linear, inverse.value(eta), slope, curvature
 
     def _total(self, encoded: Mapping[str, Array], multipliers: Array) -> Array:
         """Return Σ share·multiplier·x over the rows x."""

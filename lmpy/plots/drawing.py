@@ -308,6 +308,11 @@ def reference_line(ax: Any, x: Array, y: Array) -> None:
     ax.plot(x, y, color=GUIDE, linestyle="--", linewidth=0.9, zorder=0.8, scalex=False, scaley=False)
 
 
+def guide_band(ax: Any, x: Array, lower: Array, upper: Array) -> None:
+    """Shade the range that points are expected to lie in."""
+    ax.fill_between(x, lower, upper, color=GUIDE, alpha=0.2, linewidth=1, zorder=0.6)
+
+
 def name_line(ax: Any, x: Array, y: Array, name: str, to_right: bool = False) -> None:
     """Name a line at the last of these points that is in view, unless that would cover another line's name.
 

@@ -13,6 +13,7 @@ from scipy import special
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
 from lmpy.diagnostics.influence import Influence
+from lmpy.fit.fit import Fit
 from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.fit.residuals import fitted_and_residuals, positive, weighted_residuals
 from lmpy.plots import drawing
@@ -33,8 +34,11 @@ TITLES = {
 class Panels:
     """A method for each panel. Rows of zero weight are left out, and the `labelled` most extreme are named."""
 
+    fitted_name = "Fitted values"
+    standardized_name = "Standardized residuals"
+
     def __init__(self, fit: LeastSquaresFit, labelled: int) -> None:
-        self.fit = fit
+        self.fit: Fit = fit
         self.labelled = labelled
         self.used = positive(fit.frame("plot()"))
         self.influence = Influence(fit, "Each panel of plot() but the first")
@@ -42,7 +46,7 @@ class Panels:
     @cached_property
     def fitted(self) -> Array:
         """The fitted values ŷ = Xβ + offset."""
-        return fitted_and_residuals(self.fit, "plot()")[0][self.used, 0]
+        return fitted_and_residuals(self.influence.fit, "plot()")[0][self.used, 0]
 
     @cached_property
     def standardized(self) -> Array:
@@ -75,31 +79,36 @@ class Panels:
 
     def residuals(self, ax: Any) -> None:
         """Draw √w·e against ŷ. A curve suggests that the mean is not linear in the terms."""
-        residuals = weighted_residuals(self.fit, "plot()")[self.used, 0]
+        residuals = weighted_residuals(self.influence.fit, "plot()")[self.used, 0]
         self.scatter(ax, self.fitted, residuals, residuals)
         drawing.zero_line(ax)
         kind = "Weighted residuals" if self.fit.is_weighted else "Residuals"
-        drawing.name_axes(ax, "Fitted values", kind, TITLES[1])
+        drawing.name_axes(ax, self.fitted_name, kind, TITLES[1])
+
+    @staticmethod
+    def ranks(values: Array) -> Array:
+        """Return (i − a) / (n + 1 − 2a) for the i-th smallest value, with a = 3/8 up to n = 10, then 1/2."""
+        n = int(np.isfinite(values).sum())
+        offset = 3 / 8 if n <= 10 else 0.5
+        ranks = np.full(len(values), np.nan)
+        ranks[np.argsort(values)[:n]] = (np.arange(1, n + 1) - offset) / (n + 1 - 2 * offset)
+        return ranks
 
     def quantiles(self, ax: Any) -> None:
-        """Draw the i-th smallest r against Φ⁻¹((i − a) / (n + 1 − 2a)), with a = 3/8 up to n = 10, then 1/2."""
+        """Draw r against the quantiles of the normal distribution."""
         residuals = self.standardized
-        n = int(np.isfinite(residuals).sum())
-        offset = 3 / 8 if n <= 10 else 0.5
-        expected = np.full(len(residuals), np.nan)
-        expected[np.argsort(residuals)[:n]] = special.ndtri((np.arange(1, n + 1) - offset) / (n + 1 - 2 * offset))
-        self.scatter(ax, expected, residuals, residuals, smooth=False)
-        if n:  # The line through the quartiles.
+        self.scatter(ax, special.ndtri(self.ranks(residuals)), residuals, residuals, smooth=False)
+        if np.isfinite(residuals).any():  # The line through the quartiles.
             low, high = np.nanquantile(residuals, [0.25, 0.75])
             ends = drawing.x_limits(ax)
             drawing.reference_line(ax, ends, (low + high) / 2 + ends * (high - low) / (2 * special.ndtri(0.75)))
-        drawing.name_axes(ax, "Theoretical Quantiles", "Standardized residuals", TITLES[2])
+        drawing.name_axes(ax, "Theoretical Quantiles", self.standardized_name, TITLES[2])
 
     def scale_location(self, ax: Any) -> None:
         """Draw √|r| against ŷ. A trend suggests that the variance is not constant."""
         self.scatter(ax, self.fitted, np.sqrt(np.abs(self.standardized)), self.standardized)
         drawing.y_from_zero(ax)
-        drawing.name_axes(ax, "Fitted values", "√|Standardized residuals|", TITLES[3])
+        drawing.name_axes(ax, self.fitted_name, f"√|{self.standardized_name}|", TITLES[3])
 
     def cooks_by_row(self, ax: Any) -> None:
         """Draw D against the row's number."""
@@ -116,7 +125,7 @@ class Panels:
         self.scatter(ax, self.fitted if constant else leverage, self.standardized, self.cooks)
         drawing.zero_line(ax)
         if constant:
-            drawing.name_axes(ax, "Fitted values", "Standardized residuals", "Constant Leverage")
+            drawing.name_axes(ax, self.fitted_name, self.standardized_name, "Constant Leverage")
             return
         drawing.x_from_zero(ax)
         h = np.linspace(0, min(drawing.x_limits(ax)[1], 1), 200)[1:]
@@ -127,7 +136,7 @@ class Panels:
             for sign in (1, -1):
                 drawing.reference_line(ax, h, sign * contour)
                 drawing.name_line(ax, h[apart], sign * contour[apart], f"Cook's {distance}", to_right=distance == 1)
-        drawing.name_axes(ax, "Leverage", "Standardized residuals", TITLES[5])
+        drawing.name_axes(ax, "Leverage", self.standardized_name, TITLES[5])
 
     def cooks_by_leverage(self, ax: Any) -> None:
         """Draw D against h / (1 − h), with the lines of slope r² / rank for |r| = 1, 2 and 3."""
@@ -143,30 +152,31 @@ class Panels:
             drawing.name_line(ax, odds, distances, str(residual))
         drawing.name_axes(ax, "Leverage h / (1 − h)", "Cook's distance", TITLES[6])
 
-
-PANELS = {
-    1: Panels.residuals,
-    2: Panels.quantiles,
-    3: Panels.scale_location,
-    4: Panels.cooks_by_row,
-    5: Panels.leverage,
-    6: Panels.cooks_by_leverage,
-}
+    def draw(self, which: int | Sequence[int], ax: Any) -> "drawing.Figure":
+        """Draw the panels numbered in `which`."""
+        numbers = np.atleast_1d(which).tolist()
+        if not numbers:
+            raise LmpyError(f"which must be numbers from 1 to 6, not {which!r}.")
+        if set(numbers) != {1}:  # If the leverages are refused, leave no empty figure.
+            _ = self.standardized
+        methods = {
+            1: self.residuals,
+            2: self.quantiles,
+            3: self.scale_location,
+            4: self.cooks_by_row,
+            5: self.leverage,
+            6: self.cooks_by_leverage,
+        }
+        figure, axes = drawing.panels(len(numbers), ax)
+        for number, panel in zip(numbers, axes):
+            if number == 1 or np.nan_to_num(self.standardized).any():
+                methods[number](panel)
+            else:
+                drawing.explain(panel, self.why_empty())
+                drawing.name_axes(panel, "", "", TITLES[number])
+        return figure
 
 
 def diagnostics(fit: LeastSquaresFit, which: int | Sequence[int], labelled: int, ax: Any) -> "drawing.Figure":
     """Draw the panels numbered in `which`."""
-    numbers = np.atleast_1d(which).tolist()
-    if not numbers:
-        raise LmpyError(f"which must be numbers from 1 to 6, not {which!r}.")
-    panels = Panels(fit.univariate("plot()"), labelled)
-    if set(numbers) != {1}:  # If the leverages are refused, leave no empty figure.
-        _ = panels.standardized
-    figure, axes = drawing.panels(len(numbers), ax)
-    for number, panel in zip(numbers, axes):
-        if number == 1 or np.nan_to_num(panels.standardized).any():
-            PANELS[number](panels, panel)
-        else:
-            drawing.explain(panel, panels.why_empty())
-            drawing.name_axes(panel, "", "", TITLES[number])
-    return figure
+    return Panels(fit.univariate("plot()"), labelled).draw(which, ax)
