@@ -19,6 +19,7 @@ from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError
 from lmpy.common.limits import MAX_COLUMNS
 from lmpy.common.options import Names, checked
+from lmpy.covariance.covariance import Covariance
 from lmpy.data.times import time_unit
 from lmpy.data.values import Factor, Numbers, Value, as_factor, as_numbers, as_vector
 from lmpy.design.cells import Cells
@@ -30,6 +31,7 @@ from lmpy.formula.derivative import derivative
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
 from lmpy.formula.syntax import Node, label, names_in
+from lmpy.generalized.links import LINKS
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.means.grid import ReferenceGrid
@@ -124,12 +126,13 @@ class Rows:
         linear = np.where(estimable, predicted[:, 0], np.nan)
         eta = linear + offset
         is_exact = np.isinf(eta)  # Separation puts such a mean at the end of its range, where h is flat.
-        (step,) = self.fit.link.steps
-        inverse = step.inverse()
-        eta[eta < inverse.least] = np.nan  # No mean has such a value of the link.
+        link = LINKS[self.fit.link.name]
+        eta[eta < link.steps[0].inverse().least] = np.nan  # No mean has such a value of the link.
         with np.errstate(all="ignore"):
-            linear, slope, curvature = np.where(is_exact, 0.0, [linear, inverse.slope(eta), step.curvature(eta)])
-            return linear, inverse.value(eta), slope, curvature
+            slope = link.slope(eta)
+            curvature = np.where(slope == 0, 0.0, slope * link.bend(eta))
+            linear, slope, curvature = np.where(is_exact, 0.0, [linear, slope, curvature])
+            return linear, link.inverse(eta), slope, curvature
 
     def _total(self, encoded: Mapping[str, Array], multipliers: Array) -> Array:
         """Return Σ share·multiplier·x over the rows x."""
@@ -209,6 +212,18 @@ def _groups(fit: Fit, grid: ReferenceGrid, by: list[str]) -> tuple[pd.DataFrame,
     return pd.DataFrame(labels), groups
 
 
+def _estimates(fit: Fit, covariance: Covariance, tangents: Array, names: list[str]) -> Estimates:
+    """Estimate each l·β + constant. An effect that rests only on means that are fitted exactly has no error."""
+    gradients, constants = np.hsplit(tangents, [-1])
+    value, factor = fit.evaluate(np.nan_to_num(gradients))
+    unknown = ~np.isfinite(value[:, 0] + tangents.sum(axis=1))
+    exact = ~gradients.any(axis=1) & fit.diverging.any()
+    # Where every mean is 0 or 1, a change of 0 says only that no row lies on the step between them.
+    value[unknown | (exact & (constants[:, 0] == 0))] = np.nan
+    factor[unknown | exact] = np.nan
+    return Estimates.from_factor(value + constants, factor, covariance, names)
+
+
 @checked
 def average_effects(fit: Model, variables: Names | None = None, by: Names | None = None) -> Comparisons:
     """Estimate how much the mean response changes with each column, on average over the fitted rows.
@@ -260,7 +275,11 @@ def average_effects(fit: Model, variables: Names | None = None, by: Names | None
     tangents = np.vstack(list(effects.values()))
     names = pd.DataFrame([key for key in effects for _ in groups], columns=["term", "contrast"])
     covariance = fit._covariance()
-    estimates = Estimates.of(core.solution, covariance, tangents[:, :-1], tangents[:, -1], names["term"].tolist())
+    estimates = _estimates(core, covariance, tangents, names["term"].tolist())
     mean = "the probability" if core.support == "proportion" else core.design.responses[0]
     notes = [f"Results are changes in {mean}, averaged over the fitted rows. "]
+    if np.isnan(estimates.value).any():
+        notes.append("NOTE: Those marked nonEst depend on means that the fit cannot estimate. ")
+    if core.diverging.any():
+        notes.append("NOTE: Separation fits some means exactly. The errors take those as certain, so are too small. ")
     return tested(estimates, names, pd.concat([labels] * len(effects), ignore_index=True), [*notes, *covariance.notes])

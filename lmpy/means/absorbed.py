@@ -22,7 +22,8 @@ from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, first_few
 from lmpy.covariance.covariance import Covariance
 from lmpy.design.recode import absorbed_columns
-from lmpy.inference.estimates import Estimates
+from lmpy.fit.fit import Fit
+from lmpy.inference.estimates import Coefficients, Estimates
 from lmpy.linalg.absorb.effects import proportional_effect
 from lmpy.linalg.absorb.solution import AbsorbedSolution
 from lmpy.linalg.solution import Solution
@@ -50,7 +51,7 @@ class WithAverageEffect:
 
     @classmethod
     def of(
-        cls, grid: ReferenceGrid, solution: AbsorbedSolution, covariance: Covariance, weights: MeanWeights
+        cls, fit: Fit, grid: ReferenceGrid, solution: AbsorbedSolution, covariance: Covariance, weights: MeanWeights
     ) -> "WithAverageEffect":
         """Average the absorbed effects with these weights, or record the reason that they have no one average."""
         if shared := shared_axes(grid):
@@ -63,6 +64,10 @@ class WithAverageEffect:
             if average := solution.mean_effect():
                 return cls(solution, average)
             reason = 'the absorbed levels are nested, unused or not connected (weights="proportional" allows for that)'
+            if not fit.deviance_is_rss:
+                reason = "the absorbed levels are nested, unused or not connected, or some have an infinite effect"
+        elif not fit.deviance_is_rss:  # The solution's shares are those of the working weights.
+            reason = "this kind of fit can average its absorbed effects only with equal weights"
         elif grid.nesting or grid.omits_levels:
             reason = "the shares of the absorbed levels are known only for all the rows together"
         else:
@@ -111,7 +116,13 @@ def _shares(grid: ReferenceGrid, kept: Sequence[str], weights: MeanWeights) -> A
     return table
 
 
+def coefficients_of(fit: Fit, solution: Solution) -> Coefficients:
+    """Return what evaluates Lβ: the solution, or the fit if some coefficients diverge, since it knows their limit."""
+    return fit if fit.diverging.any() else solution
+
+
 def means_of(
+    fit: Fit,
     grid: ReferenceGrid,
     solution: Solution,
     covariance: Covariance,
@@ -122,13 +133,13 @@ def means_of(
     """Estimate the means for these `marginal_rows`, with a note of the reason if absorbing leaves some unknown."""
     matrix, offset = rows
     if not isinstance(solution, AbsorbedSolution):
-        return Estimates.of(solution, covariance, matrix, offset, grid.names(kept)), []
+        return Estimates.of(coefficients_of(fit, solution), covariance, matrix, offset, grid.names(kept)), []
     if weights == "cells":
         raise LmpyError(
             "weights='cells' would give each mean its own mix of the absorbed levels, which is not supported. "
             "Use weights='proportional', or write the factors before the | with factor()."
         )
-    coefficients = WithAverageEffect.of(grid, solution, covariance, weights)
+    coefficients = WithAverageEffect.of(fit, grid, solution, covariance, weights)
     matrix = np.hstack([matrix, _shares(grid, kept, weights)])
     means = Estimates.of(coefficients, covariance, matrix, offset, grid.names(kept))
     if not np.isnan(means.value).any():
@@ -136,19 +147,17 @@ def means_of(
     return means, [f"{NOT_ESTIMABLE} {coefficients.why_unknown}"]
 
 
-def means_for_plot(
-    grid: ReferenceGrid, solution: Solution, covariance: Covariance, rows: tuple[Array, Array]
-) -> Estimates:
+def means_for_plot(fit: Fit, grid: ReferenceGrid, covariance: Covariance, rows: tuple[Array, Array]) -> Estimates:
     """Estimate the means at the equal average of any absorbed effects, or failing that at the proportional one."""
     matrix, offset = rows
+    solution = fit.solution
     if not isinstance(solution, AbsorbedSolution):
-        return Estimates.of(solution, covariance, matrix, offset)
+        return Estimates.of(fit, covariance, matrix, offset)
     matrix = np.column_stack([matrix, np.ones(len(matrix))])  # Each row has the whole of the average effect.
-    choices: tuple[MeanWeights, ...] = "equal", "proportional"
+    choices: tuple[MeanWeights, ...] = ("equal", "proportional") if fit.deviance_is_rss else ("equal",)
     for weights in choices:
-        coefficients = WithAverageEffect.of(grid, solution, covariance, weights)
+        coefficients = WithAverageEffect.of(fit, grid, solution, covariance, weights)
         if np.isfinite(coefficients.evaluate(matrix)[0]).any():
             return Estimates.of(coefficients, covariance, matrix, offset)
-    raise LmpyError(
-        f"The lines cannot be estimated, because {coefficients.why_unknown}. Use plot_terms() or plot_coef() instead."
-    )
+    instead = "plot_terms() or plot_coef()" if fit.deviance_is_rss else "plot_coef()"
+    raise LmpyError(f"The lines cannot be estimated, because {coefficients.why_unknown}. Use {instead} instead.")

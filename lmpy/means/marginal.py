@@ -146,7 +146,7 @@ def emmeans(
     if fit.link:
         grid, exposure = per_unit_of_exposure(grid, [*kept, *(at or ())])
     scale = fit.scale if type == "response" else None
-    estimates, reason = means_of(grid, solution, covariance, kept, weights, marginal_rows(grid, kept, weights))
+    estimates, reason = means_of(fit, grid, solution, covariance, kept, weights, marginal_rows(grid, kept, weights))
     notes = [*averaging_notes(grid, kept, weights), *exposure, *(scale_notes(fit) if type == "link" else ())]
     notes += [*covariance.notes, *reason]
     name = fit.mean_name if scale else "emmean"

@@ -18,7 +18,7 @@ from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Name, Node, label, name_node, names_in, walk
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
-from lmpy.means.absorbed import shared_axes
+from lmpy.means.absorbed import coefficients_of, shared_axes
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal import averaging_notes, chosen_axes, grid_for, scale_notes
@@ -45,7 +45,8 @@ def emtrends(
     compared, groups = chosen_axes(grid, specs, by)
     kept = compared + groups
     slope = Slope(label(node), column, _spread(grid, node, column))
-    estimates = Estimates.of(solution, covariance, *marginal_rows(grid, kept, weights, slope), grid.names(kept))
+    rows = marginal_rows(grid, kept, weights, slope)
+    estimates = Estimates.of(coefficients_of(fit, solution), covariance, *rows, grid.names(kept))
 
     notes = [*averaging_notes(grid, kept, weights, column), *scale_notes(fit), *covariance.notes]
     along = as_numbers(grid.scope([column]).variable(node))

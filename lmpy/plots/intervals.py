@@ -97,8 +97,8 @@ def plot_tukey(terms: Sequence[tuple[str, pd.DataFrame]], response: str, title: 
 def plot_coefficients(
     fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any, exponentiate: bool = False
 ) -> "drawing.Figure":
-    """Draw a point for each coefficient, on a line for its interval. An infinite one has only its name."""
-    shown = fit.univariate("plot_coef()").determined | np.isinf(fit.coef[:, 0])
+    """Draw a point for each coefficient, on a line for its interval. One that diverges has only its name."""
+    shown = fit.univariate("plot_coef()").determined | fit.diverging
     if fit.solution.intercept and not intercept and shown.sum() > 1:
         shown[0] = False
     shown = shown[fit.design.order]
@@ -107,7 +107,7 @@ def plot_coefficients(
     lower, upper = confint(fit, covariance, level, None).to_numpy()[shown].T
     names = list(fit.shown_names[shown])
     values = fit.coef[fit.design.order][shown, 0]
-    names = [f"{name} (no finite estimate)" if np.isinf(value) else name for name, value in zip(names, values)]
+    names = [f"{name} (no finite estimate)" if not np.isfinite(value) else name for name, value in zip(names, values)]
     values = np.where(np.isinf(values), np.nan, values)
     interval = f"and {100 * level:g}% interval"
     if not exponentiate:

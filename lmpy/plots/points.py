@@ -60,7 +60,7 @@ class Points:
 
     def means(self, fit: Fit, covariance: Covariance) -> Estimates:
         """Estimate the mean Lβ + offset at each point, where L is `rows`."""
-        return means_for_plot(self.grid, fit.solution, covariance, self.rows())
+        return means_for_plot(fit, self.grid, covariance, self.rows())
 
 
 Rows = Mapping[str, Value]
