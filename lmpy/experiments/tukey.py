@@ -187,7 +187,7 @@ def _term_means(fit: LeastSquaresFit, term: Sequence[str], solution: Solution, c
     design = grid.design
     nodes = {text: design.terms.variables[text] for text in term}
     axes, _ = chosen_axes(grid, grid.axes_in(*nodes.values()), None)
-    on_grid = means_of(grid, solution, covariance, axes, "equal", marginal_rows(grid, axes))[0].functions
+    on_grid = means_of(fit, grid, solution, covariance, axes, "equal", marginal_rows(grid, axes))[0].functions
     assert on_grid is not None
     matrix, offset, coefficients = on_grid
 

@@ -49,15 +49,6 @@ INVERSES = {
     "qnorm": Inverse(special.ndtr, lambda x: np.exp(-x * x / 2) / math.sqrt(2 * math.pi)),
 }
 
-# The second derivative of the inverse of each link.
-CURVATURES: dict[str, Callable[[Array], Array]] = {
-    "log": np.exp,
-    "qlogis": lambda x: -np.tanh(x / 2) * INVERSES["qlogis"].slope(x),
-    "qcauchy": lambda x: -2 * x / (math.pi * (1 + x * x) ** 2),
-    "cloglog": lambda x: np.exp(x - np.exp(x)) - np.exp(2 * x - np.exp(x)),
-    "qnorm": lambda x: -x * INVERSES["qnorm"].slope(x),
-}
-
 
 class Step(NamedTuple):
     """One operation on y: "times", "plus" or "power" with its constant, or a function in `INVERSES`."""
@@ -75,13 +66,6 @@ class Step(NamedTuple):
         if self.operation != "power":
             return INVERSES[self.operation]
         return Inverse(lambda x: np.copysign(abs(x) ** (1 / c), x), lambda x: abs(x) ** (1 / c - 1) / c, 0.0)
-
-    def curvature(self, x: Array) -> Array:
-        """Return the second derivative of the inverse of a link."""
-        if self.operation != "power":
-            return CURVATURES[self.operation](x)
-        power = 1 / self.constant
-        return power * (power - 1) * x ** (power - 2)
 
 
 STEPS = {name: [Step(name)] for name in INVERSES} | {

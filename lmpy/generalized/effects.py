@@ -162,7 +162,12 @@ def _levels(fit: Fit, grid: ReferenceGrid, column: str) -> dict[str, Value]:
     if is_number and as_numbers(axis).values.tolist() != [0, 1]:
         return {}
     if grid.summary.columns[column].levels is None:
-        raise LmpyError(f"{column} has too many values to compare. Make {grid.users[column][0]} a column of the data.")
+        if len(users) != 1 or grid.axes_in(*users) != [column]:
+            raise LmpyError(f"{column} has too many values to compare. Give the formula its groups as a column.")
+        # As in x > 0, any one value stands for its side.
+        sides = factor_of(fit.frame().variables[users[0].text]).codes
+        axis = fitted_column(fit, column).take(np.unique(sides, return_index=True)[1])
+        grid = replace(grid, axes=grid.axes | {column: axis})
     own = as_factor(axis)
     names = [own.levels[code] for code in own.codes]
     order = np.arange(len(axis))

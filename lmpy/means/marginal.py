@@ -110,7 +110,9 @@ def averaging_notes(
 def per_unit_of_exposure(grid: ReferenceGrid, named: Collection[str]) -> tuple[ReferenceGrid, list[str]]:
     """Return the grid with any offset at 0, and a line that says so. It stays if the user `named` its exposure."""
     design = grid.design
-    without = design.with_terms(replace(design.terms, offsets=()))
+    options = {name: node for name, node in design.specification.row_options.items() if name != "offset"}
+    specification = replace(design.specification, terms=replace(design.terms, offsets=()), row_options=options)
+    without = replace(design, specification=specification)
     columns = source_columns(without)
     if not offset_nodes(design) or any(name in grid.axes and name not in columns for name in named):
         return grid, []
