@@ -98,7 +98,7 @@ class BinaryPanels(GeneralizedPanels):
     def quantiles(self, ax: Any) -> None:
         """Draw each bin's mean residual over its error, against the quantiles of the normal."""
         fitted, observed, error = self.bins
-        residuals = (observed - fitted) / np.where(error > 0, error, np.nan)
+        residuals = ((observed - fitted) / np.where(error > 0, error, np.nan)).round(9)  # An exact fit leaves noise.
         drawing.scatter(ax, special.ndtri(self.ranks(residuals)), residuals)
         drawing.reference_line(ax, drawing.x_limits(ax), drawing.x_limits(ax))
         drawing.name_axes(ax, "Theoretical Quantiles", "Std. binned residuals", "Q-Q Binned residuals")

@@ -291,7 +291,9 @@ def _log_x(ax: Any) -> None:
 
     ax.set_xscale("log")
     decades = np.ptp(np.log10(ax.get_xlim()))
-    locator = ticker.LogLocator(subs=(1, 2, 5) if decades < 3.5 else (1,)) if decades > 1 else ticker.MaxNLocator(6)
+    locator: ticker.Locator = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+    if decades > 0.6:
+        locator = ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7) if decades < 1.5 else (1, 2, 5) if decades < 3 else (1,))
     ax.xaxis.set(major_locator=locator, major_formatter="{x:g}", minor_locator=ticker.NullLocator())
 
 

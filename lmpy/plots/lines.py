@@ -160,7 +160,7 @@ class FitPlot:
         rows = self._chosen_rows & (self.groups.codes == group)
         areas = None
         if (trials := self.scale.trials) is not None and np.ptp(trials):
-            areas = np.clip(trials[rows] / trials.mean(), 0.15, 12)
+            areas = np.clip(2 * trials[rows] / trials.mean(), 0.4, 16)
         drawing.scatter(ax, spots[rows], self._heights[rows], colour if self.by else POINTS, areas=areas)
 
     @cached_property
@@ -169,7 +169,9 @@ class FitPlot:
         observed = self.scale.observed
         if not self.scale.is_binary:
             return observed
-        return observed + (2 * observed - 1) * np.random.default_rng(1).uniform(0, 0.05, len(observed))
+        strips = len(self.groups.names)  # One for each group, so that none covers another.
+        depth = (self.groups.codes.clip(0) + np.random.default_rng(1).uniform(0, 0.85, len(observed))) / strips
+        return observed + (2 * observed - 1) * depth * min(0.05 * strips, 0.12)
 
     def _proportions(self, ax: Any, spots: Array, group: int, colour: str, levels: int | None = None) -> None:
         """Draw the observed proportions of a binary response, in bins of x or at each of its `levels`."""
