@@ -28,6 +28,7 @@ from lmpy.experiments.sphericity import Sphericity
 from lmpy.experiments.tables import AovSummary
 from lmpy.experiments.tukey import TukeyHSD, tukey_hsd
 from lmpy.generalized.big import bigglm
+from lmpy.generalized.effects import average_effects
 from lmpy.generalized.model import GeneralizedLinearModel, glm
 from lmpy.generalized.summary import GeneralizedSummary
 from lmpy.inference.anova_table import AnovaTable
@@ -73,6 +74,7 @@ __all__ = [
     "TukeyHSD",
     "anova",
     "aov",
+    "average_effects",
     "bgtest",
     "bigglm",
     "biglm",

@@ -311,19 +311,6 @@ class LinearModel(Model):
         """
         return collinearity.vif(self._fit)
 
-    def alias(self) -> pd.DataFrame:
-        """Return a row for each aliased column, with the multiples of the earlier columns that make it up.
-
-        Examples
-        --------
-        >>> from lmpy import datasets, lm
-        >>> whiteside = datasets.load("whiteside")
-        >>> lm("Gas ~ Temp + I(1.8 * Temp + 32)", whiteside).alias()
-                            (Intercept)  Temp
-        I(1.8 * Temp + 32)         32.0   1.8
-        """
-        return collinearity.alias(self._fit).iloc[:, self._fit.shown_order(self._fit.solution.kept)]
-
     def kappa(self, exact: bool = True) -> float:
         """Return the condition number of √w·X, or LAPACK's quick estimate of it. It is infinite if X is singular.
 

@@ -19,6 +19,7 @@ from lmpy.covariance.covariance import Covariance
 from lmpy.covariance.saved import warn_of_cluster_df
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.vcov import refuse_given_matrix
+from lmpy.diagnostics import collinearity
 from lmpy.fit import components, refit
 from lmpy.fit.fit import Fit, warn_of_absorbing
 from lmpy.formula.syntax import Call, Name, Node, label
@@ -179,7 +180,7 @@ class Model(Regression):
         self._warn_of_fit()
 
     def _warn_of_fit(self) -> None:
-        """Give any warnings that the fit deserves. A refit that only serves a test gives none."""
+        """Give any warnings that the fit deserves."""
         warn_of_absorbing(self._fit)
 
     if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
@@ -451,7 +452,22 @@ class Model(Regression):
         >>> fit.dummy_coef()["Insul:Temp"].round(3).to_dict()
         {'Before': 0.0, 'After': 0.115}
         """
+        coefficients.refuse_diverging(self._fit, "dummy_coef()")
         return dummy.dummy_coef(self._fit)
+
+    def alias(self) -> pd.DataFrame:
+        """Return a row for each aliased column, with the multiples of the earlier columns that make it up.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lm
+        >>> whiteside = datasets.load("whiteside")
+        >>> lm("Gas ~ Temp + I(1.8 * Temp + 32)", whiteside).alias()
+                            (Intercept)  Temp
+        I(1.8 * Temp + 32)         32.0   1.8
+        """
+        coefficients.refuse_diverging(self._fit, "alias()")
+        return collinearity.alias(self._fit).iloc[:, self._fit.shown_order(self._fit.solution.kept)]
 
     def _predict(self, newdata: NewData, request: prediction.PredictionOptions) -> object:
         return prediction.predict(self._fit, partial(self._covariance_for, request.interval), newdata, request)
@@ -482,7 +498,9 @@ class Model(Regression):
             Of the levels averaged over: equal; as common as they are in all the data; or as common as they are among
             each mean's own rows. In a weighted fit, a row counts as much as its weight.
         type : {"link", "response"}
-            "response" undoes a transformation of the response, such as log(y).
+            "response" undoes a transformation of the response, such as log(y). For a `glm` it gives probabilities or
+            rates, whose contrasts are odds or rate ratios. With a link, an offset is set to 0, so rates are per unit
+            of exposure, unless `at` gives the exposure.
 
         Examples
         --------
@@ -585,7 +603,7 @@ class Model(Regression):
     ) -> AnovaTable:
         """Return the test and AIC for dropping each term that no interaction contains, or each in `scope`.
 
-        With a robust or clustered covariance, F is a Wald test.
+        The test is F, or χ² if the dispersion is known. With a robust or clustered covariance, it is a Wald test.
 
         Examples
         --------
@@ -608,7 +626,7 @@ class Model(Regression):
         """Return the test and AIC for adding each term of `scope` whose margins the model has.
 
         `scope` is a larger formula, such as "~ .^2", or a list of terms. `data` is as for `update`.
-        With a robust or clustered covariance, F is a Wald test in the larger model.
+        The tests are as in `drop1`, with the dispersion or the robust covariance of the larger model.
 
         Examples
         --------
@@ -671,7 +689,7 @@ class Model(Regression):
         interval: Interval | None = "confidence",
         level: Level = 0.95,
         weights: float | str | None = None,
-        type: MeanType = "link",
+        type: MeanType | None = None,
         ax: AxesLike = None,
     ) -> "drawing.Figure":
         """Draw the data against the column `x`, with the fitted line and its band for each level of `by`.
@@ -694,7 +712,8 @@ class Model(Regression):
             Those of the new observations that a prediction band is for.
         type : {"link", "response"}
             "response" undoes a transformation of the response, as in `emmeans`, so a fit of `log(y)` is drawn in
-            the units of y. The line is then like a median of y, and not its mean.
+            the units of y. The line is then like a median of y, and not its mean. By default an `lm` is drawn on the
+            scale that was fitted, and a `glm` on the response's, with counts per unit of exposure.
 
         Examples
         --------
@@ -716,11 +735,14 @@ class Model(Regression):
         level: Level = 0.95,
         *,
         intercept: bool = False,
+        exponentiate: bool = False,
         vcov: VcovOption = None,
         cluster: ClusterOption = None,
         ax: AxesLike = None,
     ) -> "drawing.Figure":
         """Draw each coefficient with its confidence interval.
+
+        `exponentiate=True` draws ratios, as `tidy` gives them, on a log axis with a line at 1.
 
         Examples
         --------
@@ -729,4 +751,7 @@ class Model(Regression):
         >>> len(fit.plot_coef().axes[0].get_yticks())
         3
         """
-        return intervals.plot_coefficients(self._fit, self._covariance(vcov, cluster), level, intercept, ax)
+        if exponentiate:
+            coefficients.check_exponentiate(self._fit)
+        covariance = self._covariance(vcov, cluster)
+        return intervals.plot_coefficients(self._fit, covariance, level, intercept, ax, exponentiate)

@@ -32,7 +32,7 @@ def refuse_robust_without_rows(fit: Fit, purpose: str) -> None:
     if not fit.has_rows and fit.design.specification.is_robust:
         raise LmpyError(
             f"{purpose} would need the rows for the fit's own covariance (vcov= or cluster=), but the rows were not "
-            'kept. Fit again with lm, or start from the classical fit.update(vcov="iid").'
+            'kept. Fit again in memory, or start from the classical fit.update(vcov="iid").'
         )
 
 

@@ -9,7 +9,20 @@ from typing import Any, Literal, Self, Unpack, cast, overload
 import pandas as pd
 
 from lmpy.common.errors import LmpyError
-from lmpy.common.options import AnovaType, Change, FilePath, Formula, Level, NaAction, Names, Test, Tolerance, checked
+from lmpy.common.options import (
+    AnovaType,
+    Change,
+    Count,
+    FilePath,
+    Formula,
+    Level,
+    NaAction,
+    Names,
+    Panel,
+    Test,
+    Tolerance,
+    checked,
+)
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.table import to_pandas
 from lmpy.design.model_data import read_formula
@@ -18,7 +31,7 @@ from lmpy.diagnostics.influence import ResidualType
 from lmpy.fit import refit
 from lmpy.fit.fit import Solver
 from lmpy.formula.update import updated
-from lmpy.generalized import checks, deviance, profile, summary
+from lmpy.generalized import checks, deviance, plots, profile, summary
 from lmpy.generalized.families import FamilyName, LinkName, family_named
 from lmpy.generalized.fit import GeneralizedFit, fit_generalized, warn_of_separation
 from lmpy.generalized.prediction import predict
@@ -32,8 +45,10 @@ from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.coefficients import refuse_diverging
 from lmpy.inference.prediction import PredictionOptions
 from lmpy.model import Model
+from lmpy.plots import drawing
 from lmpy.report.layout import Part
 from lmpy.typing import (
+    AxesLike,
     ClusterOption,
     ContrastsOption,
     Env,
@@ -431,6 +446,24 @@ class GeneralizedLinearModel(Model):
             return Residuals(self._fit, "augment()").augment()
         predicted = self.predict(newdata).to_numpy()
         return to_pandas(newdata, self._fit.design.templates).assign(**{".fitted": predicted})
+
+    def plot(
+        self, which: Panel | Sequence[Panel] = (1, 2, 3, 5), *, ax: AxesLike = None, labelled: Count = 3
+    ) -> "drawing.Figure":
+        """Draw R's diagnostic panels, with the `labelled` most extreme rows named.
+
+        `which` picks from: 1, Pearson residuals against the linear predictor; 2, half-normal Q-Q of the deviance
+        residuals; 3, scale-location; 4, Cook's distance; 5, residuals against leverage; 6, Cook's distance against
+        leverage. Single residuals of a response that is only 0 and 1 show little, so its first three panels bin the
+        rows by fitted probability: the mean residuals, their Q-Q plot, and observed against fitted proportions.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, glm
+        >>> glm("am ~ wt", datasets.load("mtcars"), "binomial").plot().axes[0].get_title()
+        'Binned residuals'
+        """
+        return plots.diagnostics(self._fit, which, labelled, ax)
 
 
 def _with_family(fit: GeneralizedFit, name: FamilyName | None, link: str | None) -> GeneralizedFit:

@@ -60,6 +60,20 @@ def test_a_diverging_coefficient_is_not_called_singular():
         assert "singularities" not in str(result) and "aliased" not in str(result) and "eparat" in str(result)
 
 
+@pytest.mark.parametrize("y", [[0, 0, 0, 1, 1, 1], [0, 1, 0, 1, 1, 1]], ids=["complete", "partial"])
+@pytest.mark.parametrize("method", ["vif", "dummy_coef", "alias"])
+def test_what_needs_finite_coefficients_names_separation(y, method):
+    fit = glm("y ~ g + x", {"g": list("aaabbb"), "x": [1, 2, 3] * 2, "y": y}, "binomial")
+    with pytest.raises(LmpyError, match="separation"):
+        getattr(fit, method)()
+
+
+def test_absorbed_levels_with_only_zeros_are_counted():
+    fit = glm("y ~ x | g", {"g": list("aabbcc"), "x": [0, 1] * 3, "y": [2, 3, 5, 7, 0, 0]}, "poisson")
+    assert "Absorbed: g (3 levels)" in lines(fit.summary())
+    assert list(np.exp(fit.fixef()["g"])[:2]) == approx([5 * 7 / 17, 12 * 7 / 17])
+
+
 def test_residuals_and_influence_with_weights_and_a_missing_value():
     data = cars.assign(w=[0, 1, 2.5, 1] * 8, hp=cars.hp.where(np.arange(32) != 2))
     fit = glm("mpg ~ wt + hp", data, "Gamma", weights="w", na_action="exclude")
@@ -123,7 +137,7 @@ def test_what_rests_on_one_cluster_or_few_is_guarded():
     fit = glm("Ozone ~ Wind + I(Day == 7)", air, "poisson", cluster="Day")
     with pytest.warns(LmpyWarning, match="one particular cluster"):
         assert np.isnan(fit.tidy()["p.value"][2])
-    with pytest.warns(LmpyWarning, match="few"):
+    with pytest.warns(LmpyWarning, match="Few of the clusters"):
         fit.update(". ~ Wind + I(Day < 3)").tidy()
     assert "fewer than 20 clusters" in str(fit.update(". ~ Wind", cluster="Month").summary())
 
