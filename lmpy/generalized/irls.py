@@ -121,15 +121,19 @@ class _Deviance:
         return bool(np.any(np.abs(eta - self.family.link.of(self.y))[on_edge] < 1e-13 * np.abs(eta).max()))
 
 
-def _newton(steps: Steps, deviance: _Deviance, eta: Array, fits_model: bool, watch: bool, cuts: int = 6) -> Array:
+def _newton(
+    steps: Steps, deviance: _Deviance, eta: Array, fits_model: bool, watch: bool, cuts: int = 6, rough: float = 0
+) -> Array:
     """Iterate from a valid η until `steps` holds the fit at the final weights, and return η.
 
     `fits_model` says whether η is X·β + offset for some β. It gives up once `cuts` steps have left the valid means.
+    If η is wanted only as a start, it stops at a change that is less than `rough`.
     """
     is_canonical = deviance.family.is_canonical
     level = None
     move = None
-    change = before = math.inf
+    change = before = least = math.inf
+    stalls = 0
     for count in range(1, MOST_STEPS + 1):
         weights, scores = deviance.working(eta)
         if not is_canonical:
@@ -146,7 +150,11 @@ def _newton(steps: Steps, deviance: _Deviance, eta: Array, fits_model: bool, wat
             cuts -= not deviance.is_valid(eta + move)
             if cuts < 0 or deviance.touches_boundary(eta):
                 raise _AtBoundary
-        is_rounding = is_new and before <= change and _is_rounding(deviance, eta, move, weights, count)
+        stalls = 0 if change < least else stalls + 1
+        least = min(least, change)
+        if change < rough and fits_model:
+            return eta + move
+        is_rounding = is_new and stalls >= 3 and _is_rounding(deviance, eta, move, weights, count)
         if is_new and (change <= TOLERANCE or is_rounding):
             if not is_canonical:  # Standard errors come from the expected information, as in R.
                 eta = eta + move
@@ -213,7 +221,8 @@ def _old_weights_serve(steps: Steps, change: float, before: float) -> bool:
     """Say whether a cheap step with the last weights is likely to gain much, and not to be the last step."""
     if steps.times_reused == 0:
         return TOLERANCE < change**2 < 0.25
-    return change < 0.03 * before and change * (change / before) > TOLERANCE / 4
+    rate = min(change / before, 1)
+    return change * rate**6 < TOLERANCE < 2 * change * rate
 
 
 def _is_rounding(deviance: _Deviance, eta: Array, move: Array, weights: Array, count: int) -> bool:
@@ -278,13 +287,14 @@ def _start_from_sample(steps: Steps, deviance: _Deviance) -> Array | None:
         eta, fits_model = _first_step(sample, of_sample, None)
         if not sample.has_full_rank:
             return None
-        on_sample = _newton(sample, of_sample, eta, fits_model, watch=True)
+        on_sample = _newton(sample, of_sample, eta, fits_model, watch=True, rough=0.1)
     except (LmpyError, RunningToLimit):
         return None
     eta = steps.adopt(sample)
     if eta.max() > on_sample.max() + 5 or eta.min() < on_sample.min() - 5:
         return None  # The sample missed some far-out rows.
-    return eta
+    move = steps.with_old_weights(deviance.working(eta)[1])
+    return eta + move if deviance.change(eta, move) < 1.5 else eta
 
 
 def _from_inside(steps: Steps, deviance: _Deviance, watch: bool) -> None:
@@ -299,7 +309,7 @@ def _from_inside(steps: Steps, deviance: _Deviance, watch: bool) -> None:
     try:
         for share in (1, 1e-1, 1e-2, 1e-4, 1e-6, 1e-8):
             moved = replace(deviance, y=deviance.y + share * inwards)
-            eta = _newton(steps, moved, eta, fits_model=share < 1, watch=False, cuts=50)
+            eta = _newton(steps, moved, eta, fits_model=share < 1, watch=False, cuts=50, rough=1e-3)
         _newton(steps, deviance, eta, fits_model=True, watch=watch)
     except _AtBoundary:
         edge = "a probability of 0 or 1" if family.support == "proportion" else "a mean of zero or infinity"

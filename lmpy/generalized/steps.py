@@ -16,7 +16,7 @@ from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Solver
 from lmpy.fit.least_squares import LeastSquaresFit, checked_fit, problem, solve_problem
-from lmpy.linalg.matrix import LazyMatrix
+from lmpy.linalg.matrix import BLOCK_CELLS, LazyMatrix
 from lmpy.linalg.solution import Solution
 from lmpy.linalg.solve import require_rows
 
@@ -63,6 +63,7 @@ class Steps:
         require_rows(len(self.y))
         self.prior_weights = np.broadcast_to(1.0, len(self.y)) if weights is None else weights[self.used]
         self._columns = problem(design, frame)
+        self._terms = self._columns.terms[:-1]
         self._first: Solution | None = None
         self.count = 0
         self.times_reused = 0
@@ -77,16 +78,19 @@ class Steps:
         return self._predict()
 
     def _solve(self, target: Array, weights: Array | None, like: Solution | None) -> Solution:
-        terms = [*self._columns.terms[:-1], (target[:, None],)]
+        terms = [*(self._columns.terms[:-1] if like is None else self._terms), (target[:, None],)]
         roots = None if weights is None else np.sqrt(weights)
         matrix = LazyMatrix(terms, len(target), roots, names=self._columns.names)
         return solve_problem(self._design, matrix, self._frame.absorbed_codes, self._solver, like)
 
     def _adopt(self, solution: Solution) -> None:
-        self._first = self._first or solution
+        rows = self._frame.size
+        if self._first is None:
+            self._first = solution
+            if rows * self._columns.columns <= BLOCK_CELLS and solution.basis is None and not self._design.absorbed:
+                self._terms = [(LazyMatrix(self._terms, rows).dense(),)]  # A small X is quicker made once.
         self._solution = solution
-        self._z = solution.matrix(self._columns.terms[:-1], self._frame.size)
-        self._z = solution.within(self._z, self._frame.absorbed_codes)
+        self._z = solution.within(solution.matrix(self._terms, rows), self._frame.absorbed_codes)
         self.count += 1
         self.times_reused = 0
 

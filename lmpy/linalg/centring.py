@@ -21,6 +21,7 @@ from lmpy.common.blas import Array
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.origin import Origin, Origins, derivatives, layout_of
 from lmpy.linalg.products import Coded, Names, Product, RowSelection
+from lmpy.linalg.triangle import Triangle
 
 # A variable in a product is measured from its middle once that is this many times its range from zero.
 FAR = 8
@@ -34,6 +35,16 @@ def centre(matrix: LazyMatrix, intercept: bool, origins: Origins | None = None) 
     shift = choose_shift(matrix) if intercept else np.zeros(matrix.columns)
     matrix.shift = shift if np.count_nonzero(shift) else None
     return shift, origins
+
+
+def centre_like(matrix: LazyMatrix, like: Triangle) -> tuple[Array, Origins]:
+    """Centre X in place as it was for an earlier triangle, and return the shift and the origins."""
+    if like.origins:
+        matrix.set_terms(measured_from(like.origins, matrix.terms, matrix.names))
+    shift = np.zeros(matrix.columns)
+    shift[: like.predictors] = like.x_shift
+    matrix.shift = shift if np.count_nonzero(shift) else None
+    return shift, like.origins
 
 
 def _sample(matrix: LazyMatrix) -> RowSelection:

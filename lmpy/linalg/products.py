@@ -85,7 +85,8 @@ def cell_coding(product: Product, start: int, columns: int) -> Any:
     is_number = [not isinstance(part, Coded) for part in product]
     widths = [part.shape[1] for part in product]
     codings = [sparse.csr_array(part.coding) for part in product if isinstance(part, Coded)]
-    codings.append(sparse.eye(prod(width for width, number in zip(widths, is_number) if number)))
+    if any(is_number) or not codings:
+        codings.append(sparse.eye(prod(width for width, number in zip(widths, is_number) if number)))
     coding = reduce(lambda fast, slow: sparse.kron(slow, fast, "csr"), codings).tocoo()
     # That order has the factors before the numbers: find each column's place in the term's own.
     places = np.arange(start, start + prod(widths)).reshape(widths, order="F")

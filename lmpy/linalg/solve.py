@@ -18,7 +18,7 @@ import scipy.linalg
 
 from lmpy.common.blas import Array, all_finite, invert_triangle, matmul, solve_triangle
 from lmpy.common.errors import DataError
-from lmpy.linalg.centring import centre
+from lmpy.linalg.centring import centre, centre_like
 from lmpy.linalg.dummies import dummy_origins
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.methods import by_other_method
@@ -36,7 +36,7 @@ def least_squares(
 ) -> Solution:
     """Find the β that makes Σ w·(y − Xβ)² least, given √w·[X, Y]. It keeps the same columns as `like`, if given."""
     if like is not None:
-        triangle = to_triangle(matrix, responses, intercept, method, like.triangle.origins, rows_kept=True)
+        triangle = to_triangle(matrix, responses, intercept, method, rows_kept=True, like=like.triangle)
         return solve(triangle, method, tol, matrix, matrix.names, like.kept)
     triangle = to_triangle(matrix, responses, intercept, method, rows_kept=True)
     solution = solve(triangle, method, tol, matrix, matrix.names)
@@ -52,10 +52,11 @@ def to_triangle(
     method: str = "auto",
     origins: Origins | None = None,
     rows_kept: bool = False,
+    like: Triangle | None = None,
 ) -> Triangle:
-    """Centre √w·[X, Y] in place where that helps, and reduce it to its triangle."""
+    """Centre √w·[X, Y] in place where that helps, or as X was in `like`, and reduce it to its triangle."""
     with np.errstate(over="ignore", invalid="ignore"):
-        shift, origins = centre(matrix, intercept, origins)
+        shift, origins = centre(matrix, intercept, origins) if like is None else centre_like(matrix, like)
         r = reduce_rows(matrix, responses, method, rows_kept)
     if not all_finite(r):
         raise DataError("A product of variables or weights overflows. Rescale the largest of them.")
