@@ -63,6 +63,8 @@ class ResponseSums:
     likelihood: Array
     weighted: Array
     not_binary: int
+    least_offset: float = math.inf
+    greatest_offset: float = -math.inf
 
     def merge(self, other: "ResponseSums") -> "ResponseSums":
         """Return the sums of both sets of chunks."""
@@ -72,6 +74,8 @@ class ResponseSums:
             self.likelihood + other.likelihood,
             self.weighted + other.weighted,
             self.not_binary + other.not_binary,
+            min(self.least_offset, other.least_offset),
+            max(self.greatest_offset, other.greatest_offset),
         )
 
 
@@ -97,7 +101,9 @@ def _sum_response(reader: ChunkReader, design: Design, family: Family, chunk: An
         replace(RowTotals.of(frame), data_summary=DataSummary.of(design, frame).bounded()),
         family.totals(y, weights, None if trials is None else trials[used]),
         np.array([weights.sum(), weights @ y, weights @ offset]),
-        np.count_nonzero((y != 0) & (y != 1)),
+        int(np.count_nonzero((y != 0) & (y != 1))),
+        offset.min(initial=math.inf),
+        offset.max(initial=-math.inf),
     )
 
 
@@ -330,8 +336,36 @@ class Search:
         )
 
 
+def _iterate(
+    source: Source, reader: ChunkReader, design: Design, family: Family, solver: Solver, sums: ResponseSums
+) -> tuple[Search, Search]:
+    """Make passes until the searches for the model and for the null model are done, and return those."""
+    _, mean, offset = sums.weighted / sums.weighted[0]
+    low, high = family.eta_range
+    # A constant η to fall back on, which no row's offset takes out of range.
+    offset = sums.greatest_offset if math.isfinite(high) else sums.least_offset if math.isfinite(low) else offset
+    flat = Guess(float(family.start(np.array([mean]), np.ones(1))[0] - offset))
+    search = Search(family, solver, Trial(design, None, flat))
+    null_start = flat if design.terms.intercept else Guess(0.0)
+    null = Search(family, solver, Trial(design.with_terms(replace(design.terms, terms=())), null_start, null_start))
+    for passes in range(1, MAX_PASSES + 1):
+        active = [each for each in (search, null) if not each.is_done]
+        work = partial(_try_chunk, reader, family, mean, [each.trial for each in active])
+        outcomes = source.fold(reader.columns, work, f"Iteration {passes}") or Outcomes(0, [])
+        check_same_size(sums.size, outcomes.size)
+        for each, outcome in zip(active, outcomes.each):
+            each.advance(outcome)
+        if not design.terms.intercept:
+            null.is_done = True  # It has nothing to estimate.
+        elif passes == 1:
+            search.outcome = null.outcome  # The first step must do better than the constant.
+        if search.is_done and null.is_done:
+            return search, null
+    raise search.failure()
+
+
 def fit_source(specification: Specification, source: Source, family: Family, solver: Solver) -> GeneralizedFit:
-    """Learn the design from the source, and make passes until the model and the null model have converged."""
+    """Learn the design from the source, add up the response, and iterate."""
     reader = ChunkReader.of(specification, source)
     learned = learn_from_source(source, reader)
     while True:
@@ -348,25 +382,7 @@ def fit_source(specification: Specification, source: Source, family: Family, sol
         raise no_rows_in_chunks(0)
     require_rows(int(sums.likelihood[0]))
 
-    _, mean, mean_offset = sums.weighted / sums.weighted[0]
-    flat = Guess(float(family.start(np.array([mean]), np.ones(1))[0] - mean_offset))
-    search = Search(family, solver, Trial(design, None, flat))
-    no_terms = design.with_terms(replace(design.terms, terms=()))
-    null_start = flat if design.terms.intercept else Guess(0.0)
-    null = Search(family, solver, Trial(no_terms, null_start, null_start))
-    for passes in range(1, MAX_PASSES + 1):
-        active = [each for each in (search, null) if not each.is_done]
-        work = partial(_try_chunk, reader, family, mean, [each.trial for each in active])
-        outcomes = source.fold(reader.columns, work, f"Iteration {passes}") or Outcomes(0, [])
-        check_same_size(sums.size, outcomes.size)
-        for each, outcome in zip(active, outcomes.each):
-            each.advance(outcome)
-        null.is_done |= not design.terms.intercept  # It has nothing to estimate.
-        if search.is_done and null.is_done:
-            break
-    else:
-        raise search.failure()
-
+    search, null = _iterate(source, reader, design, family, solver, sums)
     assert search.solution is not None
     solution = checked_fit(design, search.solution, solver, sums.totals).solution
     misfit = Misfit(

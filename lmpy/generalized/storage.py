@@ -21,14 +21,15 @@ from lmpy.storage.fields import (
     FLAG,
     TEXT,
     Field,
+    Kind,
     Reading,
+    Size,
     choice,
     instance,
     integer,
     list_of,
     matrix,
     optional,
-    positions,
     present_if,
     record,
     vector,
@@ -112,8 +113,10 @@ def _needed_limit(saved: Saved) -> Limit | None:
     levels = fit.limit.levels
     if levels is not None:
         used = np.concatenate(levels_with_weight(fit))
-        anchor_levels = (np.cumsum(used) - 1)[levels.anchor_levels]
-        levels = AbsorbedLimit(levels.sides[used], levels.directions[used], anchor_levels, levels.anchors)
+        anchor_levels = np.append(np.cumsum(used) - 1, -1)[levels.anchor_levels]
+        levels = levels._replace(
+            sides=levels.sides[used], directions=levels.directions[used], anchor_levels=anchor_levels
+        )
     return replace(fit.limit, cone=_edges(fit.limit.cone) if fit.has_rows else fit.limit.cone, levels=levels)
 
 
@@ -128,11 +131,19 @@ def _limit(r: Reading) -> Limit:
     return instance(Limit)(r)
 
 
+def _sides(size: Size) -> Kind:
+    return vector(size).where(lambda x, r: np.isin(x, (-1, 0, 1)).all(), "a list of -1, 0 and 1")
+
+
+ANCHOR_LEVELS = matrix(None, lambda r: len(r.design.absorbed)).where(
+    lambda x, r: np.isin(x, np.arange(-1, _levels(r))).all(), "of levels or -1"
+)
 ABSORBED_LIMIT = record(
-    Field("sides", vector(_levels).where(lambda x, r: np.isin(x, (-1, 0, 1)).all(), "a list of -1, 0 and 1")),
+    Field("sides", _sides(_levels)),
     Field("directions", matrix(_levels)),
-    Field("anchor_levels", positions(_levels)),
+    Field("anchor_levels", ANCHOR_LEVELS.converted(lambda x, r: x.astype(np.intp))),
     Field("anchors", matrix(lambda r: len(r.anchor_levels))),
+    Field("anchor_sides", _sides(lambda r: len(r.anchor_levels))),
     build=instance(AbsorbedLimit),
 )
 LIMIT = record(

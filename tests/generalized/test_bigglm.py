@@ -34,12 +34,14 @@ MODELS = [
     ("s / 6 ~ x", "binomial", {"weights": "6 + 0 * x"}),
     ("count ~ x + g + offset(log(t))", "poisson", {}),
     ("count ~ 0 + g + x", "quasipoisson", {"offset": "log(t)"}),
-    ("count ~ x + t", "quasipoisson", {"link": "identity"}),
+    ("I(count + 1) ~ x + t", "quasipoisson", {"link": "identity"}),
     ("count ~ x + t", "poisson", {"link": "sqrt"}),
     ("size ~ x + g", "Gamma", {"weights": "w"}),
     ("I(size * 1e9) ~ x", "Gamma", {"link": "log"}),
     ("size ~ 0 + g + x", "inverse.gaussian", {}),
     ("I(size + 1e6) ~ x", "gaussian", {}),
+    ("hit ~ g + offset(t / 4)", "binomial", {"link": "log"}),
+    ("I(size^3) ~ x + t", "gaussian", {"link": "inverse"}),
     ("size ~ x", "gaussian", {"link": "log"}),
 ]
 
@@ -83,6 +85,11 @@ def test_separation_is_an_error(formula, link):
 def test_a_level_with_no_counts_is_an_error():
     with pytest.raises(lmpy.LmpyError, match="separation"):
         lmpy.bigglm("I(count * (g != 'b')) ~ g + offset(log(t))", chunks, "poisson")
+
+
+def test_a_mean_at_the_boundary_is_an_error():
+    with pytest.raises(lmpy.LmpyError, match="edge"):
+        lmpy.bigglm("count ~ x + t", chunks, "poisson", link="identity")
 
 
 def test_a_far_row_is_not_separation():

@@ -65,6 +65,18 @@ def test_a_refit_and_a_saved_fit_keep_the_family(tmp_path):
     assert loaded.predict({"wt": [4]}).iloc[0] == pytest.approx(0.01703, abs=1e-5)
 
 
+def test_only_the_rows_that_bound_a_separation_are_saved(tmp_path):
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame(rng.normal(size=(900, 2)), columns=["a", "b"])
+    with pytest.warns(UserWarning, match="finite"):
+        fit = lmpy.glm("I(a + b > 0.3) ~ a + b", d[:500], "binomial")
+    loaded = reloaded(fit, tmp_path)
+    assert len(loaded._fit.limit.cone) < 15
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        assert loaded.predict(d).equals(fit.predict(d))
+
+
 def test_a_fit_to_chunks_is_saved(tmp_path):
     fit = lmpy.bigglm("box ~ wt", [cars[:9], cars[9:]], "binomial")
     assert str(reloaded(fit, tmp_path).summary()) == str(fit.summary())
