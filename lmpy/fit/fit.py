@@ -149,6 +149,11 @@ class Fit(ABC):
         """What marginal means are called on the response's scale."""
         return "response"
 
+    @property
+    def mean_in_words(self) -> str:
+        """What the fit gives the mean of, for a label."""
+        return self.design.responses[0]
+
     # What follows from those.
 
     @cached_property
@@ -367,7 +372,7 @@ def rows_not_kept(purpose: str) -> LmpyError:
     """Return the error for asking a fit that has only its triangle for something that needs its rows."""
     return RowsNotKept(
         f"{purpose} needs the rows, but the rows were not kept: this fit has only their triangle. "
-        "Fit again with lm, on a sample if need be. For fitted values alone, pass rows to predict."
+        "Fit again with lm or glm, on a sample if need be. For fitted values alone, pass rows to predict."
     )
 
 

@@ -105,6 +105,10 @@ class GeneralizedFit(Fit):
         return {"binomial": "prob", "poisson": "rate"}.get(self.family.name.removeprefix("quasi"), "response")
 
     @property
+    def mean_in_words(self) -> str:
+        return f"P({self.event})" if self.event else super().mean_in_words
+
+    @property
     def scale(self) -> Scale | None:
         if self.support in ("proportion", "count"):  # cbind(s, f) or y > 0 is the response, and no transformation.
             return self.link

@@ -24,7 +24,9 @@ from lmpy.fit.residuals import fitted_and_residuals, positive, solver_matrix
 from lmpy.generalized.cones import NEGLIGIBLE, can_be_positive, distinct, forced_signs, keys_of
 from lmpy.generalized.families import Family
 from lmpy.generalized.irls import RunningToLimit, irls
+from lmpy.linalg.absorb.links import find_links
 from lmpy.linalg.absorb.solution import AbsorbedSolution
+from lmpy.linalg.absorb.tables import cross_tabulate
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.rank import column_sizes
 from lmpy.linalg.solution import Solution
@@ -157,8 +159,17 @@ def fit_to_limit(
     if step is not None and not exact.any():
         return step, eta, iterations, None
 
-    whole = _regress(design, frame, np.zeros(frame.size), positive(frame).astype(float), solver)
-    limit = _limit(whole, step, exact, sides, level_sides)
+    if step is not None and design.absorbed and not len(step.solution.aliased):
+        # The usual case with absorbed factors. No slope is free, so only their own rank needs all the rows.
+        used = positive(frame)
+        codes = [levels[used].astype(np.intp) for levels in frame.absorbed_codes]
+        links = find_links(cross_tabulate(codes, [factor.size for factor in design.absorbed], None), codes)
+        whole = step
+        counts = (len(codes[0]), step.solution.rank + links.rank)
+    else:
+        whole = _unweighted(design, frame, solver)
+        counts = (whole.nobs, whole.parameters)
+    limit = _limit(whole, step, counts, exact, sides, level_sides)
     if step is None:
         step = whole
         eta = np.zeros(frame.size)
@@ -213,7 +224,7 @@ def _separated_rows(
     suspects, cleared = _suspects(design, frame, family, sides, eta, solver)
     found = np.zeros(frame.size, bool)
     if suspects.any():
-        whole = _regress(design, frame, np.zeros(frame.size), positive(frame).astype(float), solver)
+        whole = _unweighted(design, frame, solver)
         rows = np.flatnonzero(suspects)
         along = _coordinates(whole, cleared, rows, *_free_directions(whole, cleared, rows))
         found[rows] = can_be_positive(along * sides[rows, None])
@@ -249,6 +260,11 @@ def _suspects(
 def _regress(design: Design, frame: ModelFrame, response: Array, weights: Array, solver: Solver) -> LeastSquaresFit:
     """Regress a response on the design, without the offset."""
     return fit_working(design, replace(frame, offset=None), response, weights, solver)
+
+
+def _unweighted(design: Design, frame: ModelFrame, solver: Solver) -> LeastSquaresFit:
+    """Find the rank and spread of the rows that have any weight. The response is arbitrary, but not fitted exactly."""
+    return _regress(design, frame, np.sin(np.arange(frame.size)), positive(frame).astype(float), solver)
 
 
 def _free_directions(
@@ -332,9 +348,17 @@ def _dummies(design: Design, codes: Sequence[Array]) -> Any:
 
 
 def _limit(
-    whole: LeastSquaresFit, step: LeastSquaresFit | None, exact: Array, sides: Array, level_sides: list[Array]
+    whole: LeastSquaresFit,
+    step: LeastSquaresFit | None,
+    counts: tuple[int, int],
+    exact: Array,
+    sides: Array,
+    level_sides: list[Array],
 ) -> Limit:
-    """Describe the limit, from a regression on all the rows and the last `step` on those not fitted exactly."""
+    """Describe the limit, from the last `step` on the rows that are not fitted exactly.
+
+    `whole` has the rank that X has on all the rows, and `counts` are the numbers of rows and parameters.
+    """
     # The rows of a level with one outcome constrain no other coefficient, since its effect can outrun them.
     rows = np.flatnonzero(exact)
     all_sides = np.concatenate([[], *level_sides])
@@ -356,7 +380,7 @@ def _limit(
     # As in R, a kept coefficient is what it would be if the aliased ones were zero.
     full = whole.solution
     coef = np.full(full.predictors, np.nan)
-    limit = Limit(whole.nobs, whole.parameters, int(exact.sum()), coef, np.isinf(coef), directions, cone, levels)
+    limit = Limit(*counts, int(exact.sum()), coef, np.isinf(coef), directions, cone, levels)
     if full.rank:
         solution = (step or whole).solution
         values = limit.evaluate(solution, full.beside_identity(full.aliases))[0][:, 0]
