@@ -70,7 +70,7 @@ def _proportions(name: str, counts: Array, weights: Array | None) -> tuple[Numbe
     """Turn successes and failures into proportions and prior weights. A row with no trials has no weight."""
     if counts.min() < 0:
         raise DataError(
-            f"The response {name} is negative in {_rows((counts < 0).any(axis=1))}. "
+            f"The response {name} is negative in {_rows(counts.min(axis=1) < 0)}. "
             "Its columns must be the successes and the failures, which are the trials less the successes."
         )
     trials = counts.sum(axis=1)

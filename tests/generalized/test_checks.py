@@ -28,7 +28,7 @@ def test_overdispersion_is_named_once_with_three_mends():
 
 
 @pytest.mark.parametrize(
-    "family, options",
+    ("family", "options"),
     [("quasipoisson", {}), ("negative.binomial", {}), ("poisson", {"vcov": "HC1"}), ("poisson", {"cluster": "breaks"})],
 )
 def test_each_mend_ends_the_warning(family, options):
@@ -68,7 +68,7 @@ def test_poisson_counts_get_no_warning(mean):
     assert not any(overdispersed("y ~ x", {"x": x, "y": y}, "poisson") for y in samples)
 
 
-@pytest.mark.parametrize("rows, trials, biased", [(2, 1, True), (8, 1, True), (40, 1, False), (2, 50, False)])
+@pytest.mark.parametrize(("rows", "trials", "biased"), [(2, 1, True), (8, 1, True), (40, 1, False), (2, 50, False)])
 def test_few_trials_for_each_absorbed_level_bias_a_logit(rows, trials, biased):
     rng = np.random.default_rng(1)
     x = rng.normal(size=50 * rows)

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from scipy import stats
 
 import lmpy
@@ -28,7 +27,7 @@ cars = lmpy.datasets.load("mtcars")
 
 
 @pytest.mark.parametrize(
-    "response, family, link, expected",
+    ("response", "family", "link", "expected"),
     [
         ("cbind(s, f)", "binomial", "logit", [0.462360700211, 29.8273488285, -31.002352876]),
         ("cbind(s, f)", "binomial", "probit", [0.267201213745, 30.6785538765, -31.4279554]),
@@ -52,25 +51,29 @@ cars = lmpy.datasets.load("mtcars")
 )
 def test_weighted_fits_are_rs(response, family, link, expected):
     fit = lmpy.glm(f"{response} ~ x", table, family, link=link, weights="w")
-    assert [fit.coef["x"], fit.deviance, fit.loglik] == approx(expected, rel=1e-6, nan_ok=True)
+    assert [fit.coef["x"], fit.deviance, fit.loglik] == pytest.approx(expected, rel=1e-6, nan_ok=True)
 
 
 def test_the_weights_of_a_proportion_are_its_trials():
-    assert lmpy.glm("s / (s + f) ~ x", table, "binomial", weights="(s + f) * w").loglik == approx(-24.9151914789)
+    assert lmpy.glm("s / (s + f) ~ x", table, "binomial", weights="(s + f) * w").loglik == pytest.approx(-24.9151914789)
 
 
 def test_weights_are_not_rounded_in_the_likelihood():
-    assert lmpy.glm("am ~ wt", cars, "binomial", weights=np.full(32, 0.4)).loglik == approx(0.4 * -9.5880, abs=1e-4)
+    assert lmpy.glm("am ~ wt", cars, "binomial", weights=np.full(32, 0.4)).loglik == pytest.approx(
+        0.4 * -9.5880, abs=1e-4
+    )
 
 
 def test_fractional_counts_have_a_likelihood():
     fit = lmpy.glm("y ~ x", table, "poisson")
-    assert fit.loglik == approx(sum(y * math.log(mu) - mu - math.lgamma(y + 1) for y, mu in zip(table.y, fit.fitted)))
+    assert fit.loglik == pytest.approx(
+        sum(y * math.log(mu) - mu - math.lgamma(y + 1) for y, mu in zip(table.y, fit.fitted))
+    )
 
 
 def test_large_counts_keep_their_likelihood():
     y = np.array([1e13 - 2e6, 1e13 + 2e6])
-    assert lmpy.glm("y ~ 1", {"y": y}, "poisson").loglik == approx(stats.norm(1e13, 1e13**0.5).logpdf(y).sum())
+    assert lmpy.glm("y ~ 1", {"y": y}, "poisson").loglik == pytest.approx(stats.norm(1e13, 1e13**0.5).logpdf(y).sum())
 
 
 EVERY = [family_named(name, link) for name, family in FAMILIES.items() for link in family.links]
@@ -84,17 +87,17 @@ def test_the_score_and_weights_are_derivatives_of_the_deviance(family):
     eta = family.link.of(mu)
     h = 1e-6
     weight, score = family.working(y, eta)
-    assert score == approx((family.unit_deviance(y, eta - h) - family.unit_deviance(y, eta + h)) / (4 * h))
+    assert score == pytest.approx((family.unit_deviance(y, eta - h) - family.unit_deviance(y, eta + h)) / (4 * h))
     slope = (family.working(y, eta - h)[1] - family.working(y, eta + h)[1]) / (2 * h)
-    assert family.observed_weight(y, eta) == approx(slope, abs=1e-7)
-    assert family.observed_weight(mu, eta) == approx(weight)
-    assert family.pearson(y, eta) == approx((y - mu) / np.sqrt(family.variance(mu)))
-    assert family.residual(y, eta) == approx(y - mu)
+    assert family.observed_weight(y, eta) == pytest.approx(slope, abs=1e-7)
+    assert family.observed_weight(mu, eta) == pytest.approx(weight)
+    assert family.pearson(y, eta) == pytest.approx((y - mu) / np.sqrt(family.variance(mu)))
+    assert family.residual(y, eta) == pytest.approx(y - mu)
     assert pickle.loads(pickle.dumps(family)).link is family.link
 
 
 @pytest.mark.parametrize(
-    "link, eta, law",
+    ("link", "eta", "law"),
     [
         ("logit", 300, stats.logistic),
         ("logit", -300, stats.logistic),
@@ -111,12 +114,12 @@ def test_both_tails_keep_their_digits(link, eta, law):
     y = np.array([eta > 0, eta < 0], float)  # The likely outcome, and the other.
     at = np.full(2, float(eta))
     exactly = {"rel": 1e-10, "abs": 0}
-    assert family.unit_deviance(y, at) == approx([2 * rare, -2 * math.log(rare)], **exactly)
-    assert abs(family.pearson(y, at)) == approx([rare**0.5, rare**-0.5], **exactly)
-    assert abs(family.residual(y, at)) == approx([rare, 1], **exactly)
+    assert family.unit_deviance(y, at) == pytest.approx([2 * rare, -2 * math.log(rare)], **exactly)
+    assert abs(family.pearson(y, at)) == pytest.approx([rare**0.5, rare**-0.5], **exactly)
+    assert abs(family.residual(y, at)) == pytest.approx([rare, 1], **exactly)
     weight, score = family.working(y, at)
-    assert weight[0] == approx(law.pdf(eta) / rare * law.pdf(eta), **exactly)
-    assert abs(score) == approx([law.pdf(eta), law.pdf(eta) / rare], **exactly)
+    assert weight[0] == pytest.approx(law.pdf(eta) / rare * law.pdf(eta), **exactly)
+    assert abs(score) == pytest.approx([law.pdf(eta), law.pdf(eta) / rare], **exactly)
 
 
 @pytest.mark.parametrize("family", [f for f in EVERY if f.support in ("proportion", "count")])
@@ -126,11 +129,11 @@ def test_a_row_that_is_fitted_exactly_adds_nothing(family):
     eta = eta[np.isinf(family.eta_range)[: len(eta)]]
     y = (eta > 0).astype(float)
     for values in [family.unit_deviance(y, eta), *family.working(y, eta), family.pearson(y, eta)]:
-        assert values == approx(0 * y, abs=1e-70)
+        assert values == pytest.approx(0 * y, abs=1e-70)
 
 
 @pytest.mark.parametrize(
-    "call, words",
+    ("call", "words"),
     [
         (lambda: lmpy.glm("am ~ wt", cars), '"binomial" for a yes or no'),
         (lambda: lmpy.lm("am ~ wt", cars, family="binomial"), "lmpy.glm"),

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 import lmpy
 
@@ -20,7 +19,7 @@ cars = cars.assign(
 
 
 @pytest.mark.parametrize(
-    "response, event",
+    ("response", "event"),
     [
         ("am", "am = 1"),
         ("am == 1", "am == 1"),
@@ -35,26 +34,26 @@ cars = cars.assign(
 )
 def test_each_form_gives_one_fit_and_names_its_event(response, event):
     fit = lmpy.glm(f"{response} ~ wt", cars, "binomial")
-    assert [*fit.coef, fit.loglik] == approx([12.0404, -4.0240, -9.5880], abs=1e-4)
+    assert [*fit.coef, fit.loglik] == pytest.approx([12.0404, -4.0240, -9.5880], abs=1e-4)
     assert fit._fit.event == event
     assert event in str(fit)
 
 
 def test_a_row_with_no_trials_is_not_an_observation():
     fit = lmpy.glm("cbind(s, f) ~ 1", {"s": [1, 0, 2], "f": [3, 0, 2]}, "binomial")
-    assert [fit.nobs, fit.coef.iloc[0]] == approx([2, np.log(3 / 5)])
+    assert [fit.nobs, fit.coef.iloc[0]] == pytest.approx([2, np.log(3 / 5)])
 
 
 def test_shares_with_no_trials_are_quasibinomial():
-    assert lmpy.glm("I(mpg / 40) ~ 1", cars, "quasibinomial").fitted.iloc[0] == approx(cars.mpg.mean() / 40)
+    assert lmpy.glm("I(mpg / 40) ~ 1", cars, "quasibinomial").fitted.iloc[0] == pytest.approx(cars.mpg.mean() / 40)
 
 
 def test_a_duration_is_in_seconds():
-    assert lmpy.glm("wait ~ 1", cars, "Gamma").fitted.iloc[0] == approx(cars.hp.mean())
+    assert lmpy.glm("wait ~ 1", cars, "Gamma").fitted.iloc[0] == pytest.approx(cars.hp.mean())
 
 
 @pytest.mark.parametrize(
-    "response, family, words",
+    ("response", "family", "words"),
     [
         ("factor(gear)", "binomial", "has 3: '3', '4', '5'"),
         ("factor(am * 0)", "binomial", "has 1: '0'"),
