@@ -510,7 +510,7 @@ class Model(Regression):
         [6.854, 4.724]
         """
         covariance = self._covariance(vcov, cluster)
-        return emmeans(self._fit, self._fit, covariance, specs, by, at, level, weights, type)
+        return emmeans(self._fit, self._fit.solution, covariance, specs, by, at, level, weights, type)
 
     def emtrends(
         self,
@@ -542,7 +542,7 @@ class Model(Regression):
         [-0.393, -0.278]
         """
         covariance = self._covariance(vcov, cluster)
-        return emtrends(self._fit, self._fit, covariance, specs, var, by, at, level, weights)
+        return emtrends(self._fit, self._fit.solution, covariance, specs, var, by, at, level, weights)
 
     def tidy(
         self,

@@ -173,9 +173,7 @@ def fit_report(fit: GeneralizedFit, coef: pd.Series, digits: int | None) -> list
 def _own_lines(fit: GeneralizedFit) -> list[Part]:
     """Return the lines that R lacks: on the event, any absorbed factors, and separation."""
     event = [f"Event: {fit.event}"] if fit.event else []
-    exact = fit.exact_levels  # These have no weight in the last step.
-    levels = {name: weighted + exact.get(name, 0) for name, weighted in absorbed_levels(fit).items()}
-    return [*event, *absorbed_lines(levels), *bound_notes(fit), *fit.notes]
+    return [*event, *absorbed_lines(absorbed_levels(fit)), *bound_notes(fit), *fit.notes]
 
 
 def glm_call(fit: GeneralizedFit) -> str:

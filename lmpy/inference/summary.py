@@ -306,7 +306,7 @@ def _option_texts(fit: Fit) -> list[str]:
 
 def absorbed_levels(fit: Fit) -> dict[str, int]:
     """Return how many levels of each absorbed factor were fitted, without those whose rows have no weight."""
-    return {factor.name: levels for factor, levels in zip(fit.design.absorbed, fit.solution.absorbed_levels)}
+    return {factor.name: levels for factor, levels in zip(fit.design.absorbed, fit.absorbed_levels)}
 
 
 def absorbed_lines(levels: dict[str, int]) -> list[Part]:
