@@ -21,7 +21,7 @@ DATA = simulated(rows=120)
         (lambda fit: fit.emmeans("pairwise ~ a"), r"\.pairs\(\)"),
         (lambda fit: fit.summary(cov_type="HC3"), 'vcov="HC3"'),
         (lambda fit: fit.confint(alpha=0.05), "level=0.95"),
-        (lambda fit: fit.drop1(test="F"), "always gives the F test"),
+        (lambda fit: fit.drop1(test="F"), "model decides the test"),
         (lambda fit: fit.step(trace=0), r"\.path"),
         (lambda fit: fit.summary("HAC"), "newey_west"),
         (lambda fit: fit.summary().as_latex(), "to_latex"),
