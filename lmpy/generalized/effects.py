@@ -30,7 +30,7 @@ from lmpy.fit.residuals import positive, predict_encoded
 from lmpy.formula.derivative import derivative
 from lmpy.formula.evaluate import Scope
 from lmpy.formula.learned import Stage
-from lmpy.formula.syntax import Node, label, names_in
+from lmpy.formula.syntax import Node, names_in
 from lmpy.generalized.links import LINKS
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.matrix import LazyMatrix
@@ -41,7 +41,7 @@ from lmpy.means.trends import slope_variable
 from lmpy.model import Model
 from lmpy.plots.points import fitted_column
 
-BLOCK_ROWS = 20_000  # The derivative of a spline takes about 50 copies of its rows.
+BLOCK_ROWS = 4096  # The derivative of a spline takes about 50 copies of its rows.
 
 
 @dataclass
@@ -79,7 +79,7 @@ class Rows:
         linear, mean, slope, _ = self._link_at(encoded, values)
         return np.append(self._total(encoded, slope), self.shares @ (mean - slope * linear))
 
-    def tangent_of_slope(self, variable: str, spread: float) -> Array:
+    def tangent_of_slope(self, spread: float) -> Array:
         """Return the tangent [l, constant] of Σ share·h′(η)·η′. Its gradient is Σ share·(h′·x′ + h″·η′·x)."""
         design = self.fit.design
         encoded = design.encode(self.values)
@@ -88,7 +88,7 @@ class Rows:
         gradient = np.zeros(len(coef))
         change = np.zeros(self.scope.size)  # η′
         constant = 0.0
-        for text, derived in self._derivatives(variable, spread):
+        for text, derived in self._derivatives(spread):
             if text in self.offsets:
                 change += derived[:, 0]
                 constant += self.shares @ (slope * derived[:, 0])
@@ -101,14 +101,14 @@ class Rows:
         gradient += self._total(encoded, curvature * change)
         return np.append(gradient, constant - self.shares @ (curvature * change * linear))
 
-    def _derivatives(self, variable: str, spread: float) -> Iterator[tuple[str, Array]]:
+    def _derivatives(self, spread: float) -> Iterator[tuple[str, Array]]:
         """Yield the derivative of each numeric variable that changes. A condition such as x > 0 keeps its value."""
         for text, node in self.changing.items():
             if text in self.fit.design.factors:
                 continue
-            refusal = DataError(f"{text} has no finite slope in some rows, so {variable} has no average slope.")
+            refusal = DataError(f"{text} has no finite slope in some rows, so {self.column} has no average slope.")
             try:
-                derived = derivative(node, self.scope, variable, spread)
+                derived = derivative(node, self.scope, self.column, spread)
             except DataError:
                 raise refusal from None
             if derived is not None:
@@ -188,12 +188,21 @@ def _effects_of(fit: Fit, grid: ReferenceGrid, column: str, groups: list[Array])
         means = {name: _averages(fit, column, groups, partial(Rows.tangent_at, level=v)) for name, v in levels.items()}
         baseline, *others = means
         return {f"{name} - {baseline}": means[name] - means[baseline] for name in others}
-    node, _ = slope_variable(grid, column)
+    no_slope = LmpyError(
+        f"{column} has no slope, because it is a matrix or the formula uses it only in steps, as round() does. "
+        "Give the formula those values as a column, or leave it out of variables=."
+    )
+    try:
+        slope_variable(grid, column)
+    except LmpyError:
+        raise no_slope from None
     values = as_numbers(fitted_column(fit, column))
     spread = float(np.nanmax(values.values) - np.nanmin(values.values)) or 1.0
     unit = time_unit(values.kind, values.zone)
-    tangent = partial(Rows.tangent_of_slope, variable=label(node), spread=spread)
-    return {f"slope per {unit}" if unit else "slope": _averages(fit, column, groups, tangent)}
+    tangents = _averages(fit, column, groups, partial(Rows.tangent_of_slope, spread=spread))
+    if not (tangents.any() or fit.diverging.any()):
+        raise no_slope
+    return {f"slope per {unit}" if unit else "slope": tangents}
 
 
 def _groups(fit: Fit, grid: ReferenceGrid, by: list[str]) -> tuple[pd.DataFrame, list[Array]]:
@@ -261,6 +270,8 @@ def average_effects(fit: Model, variables: Names | None = None, by: Names | None
     >>> lmpy.average_effects(fit).table["estimate"].round(3).tolist()
     [-0.359]
     """
+    if not isinstance(fit, Model):
+        raise LmpyError(f"average_effects() takes a fit from lm or glm, not {type(fit).__name__}.")
     core = fit._fit.univariate("average_effects()")
     core.frame("average_effects()")
     if core.link:

@@ -211,6 +211,7 @@ def curve(
 
     A dense zigzag, such as years of a weekly cycle, is thin and light, and lies under the points.
     """
+    y = np.where(np.isinf(y), np.nan, y)
     steps = np.diff(y)
     steps = steps[np.abs(steps) > 1e-10 * np.abs(y[1:])]  # A flat line turns only by rounding.
     dense = np.count_nonzero(np.diff(np.sign(steps))) > MOST_TURNS
