@@ -275,6 +275,7 @@ class Search:
     trial, outcome : the next guess with the last that was accepted, and how that one fitted.
     solution : the weighted step from there.
     lengths : of each step, √(Σ W·Δη²), in units of a typical residual.
+    needs_estimates : false for the null model, whose deviance has a limit even where its coefficient has none.
     """
 
     family: Family
@@ -284,6 +285,7 @@ class Search:
     solution: Solution | None = None
     lengths: list[float] = field(default_factory=list)
     unit: float = 0.0
+    needs_estimates: bool = True
     is_done: bool = False
 
     def advance(self, outcome: Outcome) -> None:
@@ -317,7 +319,7 @@ class Search:
         if length > 1e-8 + 1e-14 * size and not is_rounding:
             return
         # Under separation the weights vanish, so steps that change the deviance by nothing still move η.
-        if self.outcome.moved < 0.01:
+        if self.outcome.moved < 0.01 or not self.needs_estimates:
             self.is_done = True
         elif len(self.lengths) > 3 and max(self.lengths[-3:]) < 1e-7:
             raise self.failure()
@@ -347,7 +349,8 @@ def _iterate(
     flat = Guess(float(family.start(np.array([mean]), np.ones(1))[0] - offset))
     search = Search(family, solver, Trial(design, None, flat))
     null_start = flat if design.terms.intercept else Guess(0.0)
-    null = Search(family, solver, Trial(design.with_terms(replace(design.terms, terms=())), null_start, null_start))
+    no_terms = design.with_terms(replace(design.terms, terms=()))
+    null = Search(family, solver, Trial(no_terms, null_start, null_start), needs_estimates=False)
     for passes in range(1, MAX_PASSES + 1):
         active = [each for each in (search, null) if not each.is_done]
         work = partial(_try_chunk, reader, family, mean, [each.trial for each in active])

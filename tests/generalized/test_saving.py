@@ -70,7 +70,8 @@ def test_only_the_rows_that_bound_a_separation_are_saved(tmp_path):
     d = pd.DataFrame(rng.normal(size=(900, 2)), columns=["a", "b"])
     with pytest.warns(UserWarning, match="finite"):
         fit = lmpy.glm("I(a + b > 0.3) ~ a + b", d[:500], "binomial")
-    loaded = reloaded(fit, tmp_path)
+    with pytest.warns(UserWarning, match="finite"):
+        loaded = reloaded(fit, tmp_path)
     assert len(loaded._fit.limit.cone) < 15
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
