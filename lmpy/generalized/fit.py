@@ -288,8 +288,8 @@ def warn_of_separation(fit: GeneralizedFit) -> None:
     if fit.diverging.any():
         warn(
             f"{_separation_note(fit)} Such a coefficient is ±inf, or NaN if even its sign is open, and has no Wald "
-            "test. The other results are those of the limit, so drop1() still tests it. For finite estimates, merge "
-            "rare levels or leave out the term."
+            "test. The other results are those of the limit, where likelihood-ratio tests still hold. For finite "
+            "estimates, merge rare levels or leave out the term."
         )
 
 

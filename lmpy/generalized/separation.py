@@ -16,10 +16,11 @@ from scipy import sparse
 
 from lmpy.common.blas import Array, invert_triangle
 from lmpy.common.errors import DataError
+from lmpy.data.values import Numbers
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Solver
-from lmpy.fit.least_squares import LeastSquaresFit, fit_working
+from lmpy.fit.least_squares import LeastSquaresFit, fit_frame, fit_working
 from lmpy.fit.residuals import fitted_and_residuals, positive, solver_matrix
 from lmpy.generalized.cones import NEGLIGIBLE, can_be_positive, distinct, forced_signs, keys_of
 from lmpy.generalized.families import Family
@@ -249,7 +250,7 @@ def _suspects(
     response = np.where(sides == 0, scores / weights, sides)
     suspects = np.zeros(frame.size, bool)
     while (left := used & ~suspects).any():
-        cleared = _regress(design, frame, response, weights * left, solver)
+        cleared = fit_working(design, replace(frame, offset=None), response, weights * left, solver)
         explained = np.where(left, sides * fitted_and_residuals(cleared, "")[0][:, 0], 0.0)
         if explained.max() < 0.999:
             return suspects, cleared
@@ -257,14 +258,11 @@ def _suspects(
     return suspects, None
 
 
-def _regress(design: Design, frame: ModelFrame, response: Array, weights: Array, solver: Solver) -> LeastSquaresFit:
-    """Regress a response on the design, without the offset."""
-    return fit_working(design, replace(frame, offset=None), response, weights, solver)
-
-
 def _unweighted(design: Design, frame: ModelFrame, solver: Solver) -> LeastSquaresFit:
     """Find the rank and spread of the rows that have any weight. The response is arbitrary, but not fitted exactly."""
-    return _regress(design, frame, np.sin(np.arange(frame.size)), positive(frame).astype(float), solver)
+    weights = None if frame.weights is None else positive(frame).astype(float)
+    frame = replace(frame, response=Numbers(np.sin(np.arange(frame.size))), weights=weights, offset=None)
+    return fit_frame(design, frame, solver)
 
 
 def _free_directions(

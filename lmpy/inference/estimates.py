@@ -176,7 +176,8 @@ class Estimates:
             total = between[first, first] + between[second, second]
             variance = total - 2 * between[first, second]
             error = np.sqrt(variance)
-        result = Estimates(self.value[first] - self.value[second], error, np.full(len(first), float(covariance.df)))
+            value = self.value[first] - self.value[second]
+        result = Estimates(value, error, np.full(len(first), float(covariance.df)))
         # Where that cancels or is undefined, or each pair has its own df or count of clusters, go back to L.
         reliable = (variance > 1e-4 * total + 1e-280) & np.isfinite(self.error[first] + self.error[second])
         again = np.flatnonzero(~reliable | covariance.df_varies | bool(covariance.support.shares))
