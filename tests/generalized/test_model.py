@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from pytest import approx
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, datasets, glm
@@ -57,7 +56,9 @@ def test_a_negative_binomial_summary_is_that_of_mass():
 def test_a_diverging_coefficient_is_not_called_singular():
     fit = glm("y ~ g", {"g": np.repeat(list("abc"), 2), "y": [2, 3, 5, 7, 0, 0]}, "poisson")
     for result in fit, fit.summary(), lmpy.model_table(fit):
-        assert "singularities" not in str(result) and "aliased" not in str(result) and "eparat" in str(result)
+        assert "singularities" not in str(result)
+        assert "aliased" not in str(result)
+        assert "eparat" in str(result)
 
 
 @pytest.mark.parametrize("y", [[0, 0, 0, 1, 1, 1], [0, 1, 0, 1, 1, 1]], ids=["complete", "partial"])
@@ -71,7 +72,7 @@ def test_what_needs_finite_coefficients_names_separation(y, method):
 def test_absorbed_levels_with_only_zeros_are_counted():
     fit = glm("y ~ x | g", {"g": list("aabbcc"), "x": [0, 1] * 3, "y": [2, 3, 5, 7, 0, 0]}, "poisson")
     assert "Absorbed: g (3 levels)" in lines(fit.summary())
-    assert list(np.exp(fit.fixef()["g"])[:2]) == approx([5 * 7 / 17, 12 * 7 / 17])
+    assert list(np.exp(fit.fixef()["g"])[:2]) == pytest.approx([5 * 7 / 17, 12 * 7 / 17])
 
 
 def test_residuals_and_influence_with_weights_and_a_missing_value():
@@ -84,27 +85,29 @@ def test_residuals_and_influence_with_weights_and_a_missing_value():
         "response": [-0.8520047, 0.5718153, np.nan, 2.604687],
     }
     for kind, values in expected.items():
-        assert list(fit.residuals(kind)[:4]) == approx(values, rel=1e-6, nan_ok=True)
-    assert list(fit.residuals("partial")["wt"].dropna()[:3]) == approx([-0.006048271, -0.006013191, -0.007763382])
-    assert list(fit.vif()["GVIF"]) == approx([2.128575] * 2)
+        assert list(fit.residuals(kind)[:4]) == pytest.approx(values, rel=1e-6, nan_ok=True)
+    assert list(fit.residuals("partial")["wt"].dropna()[:3]) == pytest.approx(
+        [-0.006048271, -0.006013191, -0.007763382]
+    )
+    assert list(fit.vif()["GVIF"]) == pytest.approx([2.128575] * 2)
 
     fit = fit.update(na_action="omit")
-    assert list(fit.hatvalues()[:3]) == approx([0.03583473, 0.04991444, 0.07082343])
-    assert list(fit.rstandard()[:3]) == approx([0.2336646, 1.125855, 0.1042448])
-    assert list(fit.cooks_distance()[:3]) == approx([0.0006890148, 0.02422636, 0.0002783425])
+    assert list(fit.hatvalues()[:3]) == pytest.approx([0.03583473, 0.04991444, 0.07082343])
+    assert list(fit.rstandard()[:3]) == pytest.approx([0.2336646, 1.125855, 0.1042448])
+    assert list(fit.cooks_distance()[:3]) == pytest.approx([0.0006890148, 0.02422636, 0.0002783425])
     rows = fit.augment()
-    assert list(rows[".sigma"][rows["(weights)"] > 0][:3]) == approx([0.122158, 0.1182784, 0.1222956], rel=1e-5)
-    assert list(fit.augment(data.dropna())[".fitted"]) == approx(list(rows[".fitted"]))
+    assert list(rows[".sigma"][rows["(weights)"] > 0][:3]) == pytest.approx([0.122158, 0.1182784, 0.1222956], rel=1e-5)
+    assert list(fit.augment(data.dropna())[".fitted"]) == pytest.approx(list(rows[".fitted"]))
 
 
 def test_rows_fitted_exactly_have_no_residual_or_influence():
     fit = glm("y ~ g", {"g": np.repeat(list("abc"), 2), "y": [2, 3, 5, 7, 0, 0]}, "poisson")
     assert not fit.augment()[[".fitted", ".resid", ".cooksd", ".std.resid"]][4:].to_numpy().any()
-    assert (fit.resid**2).sum() == approx(fit.deviance)
+    assert (fit.resid**2).sum() == pytest.approx(fit.deviance)
 
 
 @pytest.mark.parametrize(
-    "family, options, expected",
+    ("family", "options", "expected"),
     [
         ("poisson", {"vcov": "HC0"}, 0.02138465),
         ("poisson", {"vcov": "HC1"}, 0.02166666),
@@ -122,15 +125,17 @@ def test_rows_fitted_exactly_have_no_residual_or_influence():
 )
 def test_robust_errors_are_those_of_sandwich(family, options, expected):
     fit = glm("Ozone ~ Wind + Temp", air.dropna(subset="Ozone"), family, link="log", **options)
-    assert fit.tidy()["std.error"][1] == approx(expected)
+    assert fit.tidy()["std.error"][1] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
-    "options, expected",
+    ("options", "expected"),
     [({"cluster": "Day"}, 0.02269783), ({"cluster": "Month"}, 0.02581796), ({"vcov": "HC1"}, 0.02189203)],
 )
 def test_robust_errors_with_absorbed_factors_are_those_of_fixest(options, expected):
-    assert glm("Ozone ~ Wind + Temp | Month", air, "poisson", **options).tidy()["std.error"][0] == approx(expected)
+    assert glm("Ozone ~ Wind + Temp | Month", air, "poisson", **options).tidy()["std.error"][0] == pytest.approx(
+        expected
+    )
 
 
 def test_what_rests_on_one_cluster_or_few_is_guarded():
@@ -145,11 +150,11 @@ def test_what_rests_on_one_cluster_or_few_is_guarded():
 def test_update_changes_the_family_or_the_link():
     fit = glm("am ~ wt", cars, "binomial", link="probit")
     assert fit.update(family="quasibinomial").link == "probit"
-    assert fit.update(link="logit").coef["wt"] == approx(-4.0240, abs=1e-4)
+    assert fit.update(link="logit").coef["wt"] == pytest.approx(-4.0240, abs=1e-4)
     counts = glm("breaks ~ wool + tension", looms, "poisson")
-    assert counts.update(family="negative.binomial").theta == approx(9.94438544)
+    assert counts.update(family="negative.binomial").theta == pytest.approx(9.94438544)
     assert counts.update(family="negative.binomial").update(family="poisson").theta is None
-    assert list(counts.update(family="gaussian").coef) == approx(list(lmpy.lm(counts.formula, looms).coef))
+    assert list(counts.update(family="gaussian").coef) == pytest.approx(list(lmpy.lm(counts.formula, looms).coef))
     with pytest.raises(LmpyError):
         counts.update(family="binomial")
     with pytest.raises(LmpyError, match="method"):
@@ -162,12 +167,14 @@ def test_exponentiate_gives_ratios():
     ratio = totals["B"] / totals["A"]
     error = np.sqrt((1 / totals).sum())
     row = fit.tidy(conf_int=True, exponentiate=True).iloc[1]
-    assert list(row[["estimate", "std.error", "conf.low"]]) == approx([ratio, error, ratio * np.exp(-1.959964 * error)])
+    assert list(row[["estimate", "std.error", "conf.low"]]) == pytest.approx(
+        [ratio, error, ratio * np.exp(-1.959964 * error)]
+    )
     table = lmpy.model_table(fit, exponentiate=True)
-    assert [table.estimates.iloc[1, 0], table.std_errors.iloc[1, 0]] == approx([ratio, ratio * error])
+    assert [table.estimates.iloc[1, 0], table.std_errors.iloc[1, 0]] == pytest.approx([ratio, ratio * error])
     assert list(table.statistics.index) == ["Observations", "Log likelihood", "AIC"]
     logs = lmpy.lm("log(breaks) ~ wool", looms)
-    assert logs.tidy(exponentiate=True)["estimate"][1] == approx(np.exp(logs.coef["woolB"]))
+    assert logs.tidy(exponentiate=True)["estimate"][1] == pytest.approx(np.exp(logs.coef["woolB"]))
 
 
 @pytest.mark.parametrize(

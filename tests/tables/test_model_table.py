@@ -97,7 +97,7 @@ def test_a_dict_of_fits():
     assert str(model_table({"A": small, 2020: FIT})) == str(model_table(small, FIT, names=["A", "2020"]))
     with pytest.raises(LmpyError, match="Leave out names"):
         model_table({"A": FIT}, names=["B"])
-    with pytest.raises(LmpyError, match="one or more fits"):
+    with pytest.raises(LmpyError, match="one or more models"):
         model_table({})
 
 
