@@ -7,7 +7,7 @@ the valid means or raises the deviance is halved. `steps.py` has the linear alge
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -36,7 +36,6 @@ class RunningToLimit(Exception):
     """The iterations have not settled, which is a reason to look for separation. They can resume from `eta`."""
 
     eta: Array
-    move: Array
     steps: int
 
 
@@ -58,9 +57,7 @@ def irls(
             steps.fit(steps.y)
             return steps.result()
         eta = _start_from_sample(steps, deviance) if start is None else None
-        fits_model = True
-        if eta is None:
-            eta, fits_model = _first_step(steps, deviance, start)
+        eta, fits_model = _first_step(steps, deviance, start) if eta is None else (eta, True)
         try:
             _newton(steps, deviance, eta, fits_model, watch)
         except _AtBoundary:
@@ -124,14 +121,14 @@ class _Deviance:
 def _newton(
     steps: Steps, deviance: _Deviance, eta: Array, fits_model: bool, watch: bool, cuts: int = 6, rough: float = 0
 ) -> Array:
-    """Iterate from a valid η until `steps` holds the fit at the final weights, and return η.
+    """Iterate from a valid η until `steps` holds the fit at the final weights, and return η, which is updated in place.
 
     `fits_model` says whether η is X·β + offset for some β. It gives up once `cuts` steps have left the valid means.
     If η is wanted only as a start, it stops at a change that is less than `rough`.
     """
     is_canonical = deviance.family.is_canonical
     level = None
-    move = None
+    move: Array | None = None
     change = before = least = math.inf
     stalls = 0
     for count in range(1, MOST_STEPS + 1):
@@ -140,6 +137,7 @@ def _newton(
             move = _observed_move(steps, deviance, eta, weights, scores, move if fits_model else None)
             is_new = True
         elif is_new := not (fits_model and _old_weights_serve(steps, change, before)):
+            del move  # This is where the memory peaks.
             move = _weighted_move(steps, deviance, eta, weights, scores)
         else:
             move = steps.with_old_weights(scores)
@@ -159,14 +157,15 @@ def _newton(
             if not is_canonical:  # Standard errors come from the expected information, as in R.
                 eta = eta + move
                 _weighted_move(steps, deviance, eta, *deviance.working(eta))
-            if weights.min() < 1e-30 * weights.max():
+            has_weight = weights >= 1e-30 * weights.max()
+            if np.count_nonzero(has_weight) < np.count_nonzero(deviance.prior_weights):
                 if watch:
-                    raise RunningToLimit(steps.on_all_rows(eta), steps.on_all_rows(move), steps.count)
-                if deviance.family.support == "real" and not steps.is_determined_by(weights >= 1e-30 * weights.max()):
+                    raise RunningToLimit(eta, steps.count)
+                if deviance.family.support == "real" and not steps.is_determined_by(has_weight):
                     break
             return eta
         if watch and count >= USUAL_STEPS and change > 1e-3 and not deviance.has_units:
-            raise RunningToLimit(steps.on_all_rows(eta), steps.on_all_rows(move), steps.count)
+            raise RunningToLimit(eta, steps.count)
 
         if not fits_model:
             length = next((0.5**k for k in range(1100) if deviance(eta + 0.5**k * move) < math.inf), 0.0)
@@ -177,7 +176,7 @@ def _newton(
             move = move if length == 1 else length * move
         else:  # The weights change too little for this step to overshoot.
             level = None
-        eta = eta + move
+        eta += move
     if deviance.is_bounded:
         raise _AtBoundary
     raise DataError(
@@ -187,13 +186,13 @@ def _newton(
 
 
 def _weighted_move(steps: Steps, deviance: _Deviance, eta: Array, weights: Array, scores: Array) -> Array:
-    """Fit the working response, and return the change in η."""
+    """Fit the working response, and return the change in η. It overwrites the weights and the scores."""
     least = LEAST_WEIGHT * weights.max() or LEAST_WEIGHT
-    if not deviance.has_units and weights.min() < 1e-10 * max(scores.max(), -scores.min()):
-        # A wildly misfitted row has a score but next to no weight, and its z would swamp the others' digits.
-        weights = np.maximum(weights, 1e-10 * np.abs(scores))
-    weights = np.maximum(weights, least)
-    return steps.fit(eta + scores / weights, weights) - eta
+    # A wildly misfitted row has a score but next to no weight, and its z would swamp the others' digits.
+    np.maximum(weights, least if deviance.has_units else 1e-10 * np.abs(scores) + least, out=weights)
+    scores /= weights
+    scores += eta
+    return steps.fit(scores, weights) - eta
 
 
 def _observed_move(
@@ -222,7 +221,7 @@ def _old_weights_serve(steps: Steps, change: float, before: float) -> bool:
     if steps.times_reused == 0:
         return TOLERANCE < change**2 < 0.25
     rate = min(change / before, 1)
-    return change * rate**6 < TOLERANCE < 2 * change * rate
+    return change * rate**4 < TOLERANCE < 2 * change * rate
 
 
 def _is_rounding(deviance: _Deviance, eta: Array, move: Array, weights: Array, count: int) -> bool:
@@ -259,12 +258,13 @@ def _first_step(steps: Steps, deviance: _Deviance, start: Array | None) -> tuple
     family = deviance.family
     guess = family.start(deviance.y, deviance.prior_weights)
     if start is not None:
-        eta = steps.fit(np.where(np.isfinite(start[steps.used]), start[steps.used], guess))
+        eta = steps.fit(steps.with_stand_ins(np.where(np.isfinite(start), start, guess)))
     elif deviance.has_units or deviance.is_bounded or family.support not in ("proportion", "count"):
         eta = steps.fit(guess)
     else:
-        weights, scores = deviance.working(guess)
-        eta = steps.fit(guess + scores / weights)
+        eta = steps.fit(in_blocks(partial(_working_response, family), deviance.y, guess))
+        if family.support == "count":
+            eta = steps.match_totals(eta)
     if deviance.is_valid(eta) and deviance.change(guess, eta - guess) < 5:
         return eta, True
     # A far-out predictor can throw a row a long way. The model with only a constant may then be the safer start.
@@ -275,6 +275,11 @@ def _first_step(steps: Steps, deviance: _Deviance, start: Array | None) -> tuple
         if deviance(constant) < level:
             return constant, True
     return (eta, True) if level < math.inf else (guess, False)
+
+
+def _working_response(family: Family, y: Array, eta: Array) -> Array:
+    weights, scores = family.working(y, eta)
+    return eta + scores / weights
 
 
 def _start_from_sample(steps: Steps, deviance: _Deviance) -> Array | None:

@@ -40,11 +40,14 @@ def in_blocks(function: Callable[..., Array], *columns: Array) -> Array:
 
 
 class Steps:
-    """Least squares on one design, again and again. Arrays have only the rows of positive prior weight.
+    """Least squares on one design, again and again.
+
+    A row of no prior weight may have any η, even one that is not valid. Until the `result`, it is given the response
+    and the η of a row that has weight, so that the iterations need not leave it out.
 
     Attributes
     ----------
-    used : those rows' places in the frame.
+    y, prior_weights : those of every row.
     count : the number of steps so far.
     times_reused : the number of steps since the weights were last renewed.
     """
@@ -57,69 +60,68 @@ class Steps:
         self._design = design
         self._frame = frame
         self._solver = solver
-        weights = frame.weights
-        self.used = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
-        self.y = frame.response.values[self.used]
-        require_rows(len(self.y))
-        self.prior_weights = np.broadcast_to(1.0, len(self.y)) if weights is None else weights[self.used]
-        self._columns = problem(design, frame)
-        self._terms = self._columns.terms[:-1]
-        self._first: Solution | None = None
+        self.prior_weights = np.broadcast_to(1.0, frame.size) if frame.weights is None else frame.weights
+        self._unused = np.empty(0, int) if frame.weights is None else np.flatnonzero(frame.weights == 0)
+        require_rows(frame.size - len(self._unused))
+        self._stand_in = int(np.argmax(self.prior_weights)) if len(self._unused) else 0
+        self.y = self.with_stand_ins(frame.response.values.copy()) if len(self._unused) else frame.response.values
+        columns = problem(design, frame)
+        self._terms = columns.terms[:-1]
+        self._names = columns.names
+        self._width = columns.columns
         self.count = 0
         self.times_reused = 0
+
+    def with_stand_ins(self, values: Array) -> Array:
+        """Give the rows of no prior weight the value of one that has some, in place."""
+        values[self._unused] = values[self._stand_in]
+        return values
 
     def fit(self, response: Array, weights: Array | None = None) -> Array:
         """Fit a working response with these weights, or else the prior ones. Return X·β + offset."""
         frame = self._frame
-        self._weights = frame.weights if weights is None else self.on_all_rows(weights)
-        self._response = self.on_all_rows(response)
-        target = self._response if frame.offset is None else self._response - frame.offset
-        self._adopt(self._solve(target, self._weights, self._first))
-        return self._predict()
+        if weights is not None:
+            weights[self._unused] = 0.0
+        self._weights = frame.weights if weights is None else weights
+        self._response = response
+        target = response if frame.offset is None else response - frame.offset
+        return self._adopt(self._solve(target, self._weights, self._solution if self.count else None))
 
     def _solve(self, target: Array, weights: Array | None, like: Solution | None) -> Solution:
-        terms = [*(self._columns.terms[:-1] if like is None else self._terms), (target[:, None],)]
         roots = None if weights is None else np.sqrt(weights)
-        matrix = LazyMatrix(terms, len(target), roots, names=self._columns.names)
+        matrix = LazyMatrix([*self._terms, (target[:, None],)], len(target), roots, names=self._names)
         return solve_problem(self._design, matrix, self._frame.absorbed_codes, self._solver, like)
 
-    def _adopt(self, solution: Solution) -> None:
-        rows = self._frame.size
-        if self._first is None:
-            self._first = solution
-            if rows * self._columns.columns <= BLOCK_CELLS and solution.basis is None and not self._design.absorbed:
-                self._terms = [(LazyMatrix(self._terms, rows).dense(),)]  # A small X is quicker made once.
+    def _adopt(self, solution: Solution) -> Array:
+        """Take a solution as the latest step, and return its X·β + offset."""
+        frame = self._frame
+        is_small = frame.size * self._width <= BLOCK_CELLS and solution.basis is None and not self._design.absorbed
+        if is_small and not self.count:  # A small X is quicker made once.
+            self._terms = [(LazyMatrix(self._terms, frame.size).dense(),)]
         self._solution = solution
-        self._z = solution.within(solution.matrix(self._terms, rows), self._frame.absorbed_codes)
+        self._z = solution.within(solution.matrix(self._terms, frame.size), frame.absorbed_codes)
         self.count += 1
         self.times_reused = 0
-
-    def _predict(self) -> Array:
-        self._eta = self._solution.predict(self._z)[:, 0]
-        if self._frame.offset is not None:
-            self._eta += self._frame.offset
-        return self._eta[self.used]
+        eta = solution.predict(self._z)[:, 0]
+        if frame.offset is not None:
+            eta += frame.offset
+        self._eta = eta
+        self._eta_of_unused = eta[self._unused]
+        return self.with_stand_ins(eta)
 
     def with_old_weights(self, scores: Array) -> Array:
         """Return the change in η, X·(X'WX)⁻¹·X'u, for new scores u and the last step's W. X'WX is not made again."""
         self.count += 1
         self.times_reused += 1
-        return self._solution.spread(self._z, self.on_all_rows(scores)[:, None])[self.used, 0]
+        return self.with_stand_ins(self._solution.spread(self._z, scores[:, None])[:, 0])
 
     def result(self) -> tuple[LeastSquaresFit, Array, int]:
-        """Return the last step as a fit with its own frame, its η on all the rows, and the number of steps."""
+        """Return the last step as a fit with its own frame, its η, and the number of steps."""
         frame = replace(self._frame, response=Numbers(self._response), weights=self._weights)
-        if len(self.y) < frame.size:
-            self._eta[(frame.root_weights == 0) & ~self._solution.connected(frame.absorbed_codes)] = np.nan
+        if len(self._unused):
+            is_known = self._solution.connected([codes[self._unused] for codes in frame.absorbed_codes])
+            self._eta[self._unused] = np.where(is_known, self._eta_of_unused, np.nan)
         return checked_fit(self._design, self._solution, self._solver, frame), self._eta, self.count
-
-    def on_all_rows(self, values: Array) -> Array:
-        """Return the values with zeros for the rows that have no prior weight."""
-        if isinstance(self.used, slice):
-            return values
-        padded = np.zeros(self._frame.size)
-        padded[self.used] = values
-        return padded
 
     @property
     def has_constant(self) -> bool:
@@ -135,17 +137,26 @@ class Steps:
     def centred_offset(self) -> Array | float:
         """The offset less its mean."""
         offset = self._frame.offset
-        return 0.0 if offset is None else offset[self.used] - offset[self.used].mean()
+        return 0.0 if offset is None else self.with_stand_ins(offset - np.average(offset, weights=self.prior_weights))
+
+    def match_totals(self, eta: Array) -> Array:
+        """Move a log-linear η so that each absorbed level's fitted total is its observed one, a factor at a time."""
+        for codes in self._frame.absorbed_codes:
+            ratios = np.bincount(codes, self.prior_weights * self.y) / np.bincount(
+                codes, self.prior_weights * np.exp(eta)
+            )
+            eta = self.with_stand_ins(eta + np.nan_to_num(np.log(ratios), posinf=0, neginf=0)[codes])
+        return eta
 
     def is_determined_by(self, chosen: Array) -> bool:
         """Say whether the chosen rows alone give the model its rank."""
-        part = self._solve(np.zeros(self._frame.size), self.on_all_rows(self.prior_weights * chosen), None)
+        part = self._solve(np.zeros(self._frame.size), self.prior_weights * chosen, None)
         return part.rank + part.absorbed_rank >= self._solution.rank + self._solution.absorbed_rank
 
     def sample(self) -> "Steps | None":
         """Return the steps for a fixed sample of the rows, weighted to stand for all; or None if none would pay."""
         frame = self._frame
-        size = max(frame.size // 32, 100 * self._columns.columns)
+        size = max(frame.size // 32, 100 * self._width)
         if self._design.absorbed or frame.size < max(SAMPLE_FROM, 8 * size):
             return None
         assert frame.response is not None
@@ -165,5 +176,4 @@ class Steps:
 
     def adopt(self, sample: "Steps") -> Array:
         """Take a sample's fit as the first step, and return its η. If a sample has full rank, so have all the rows."""
-        self._adopt(sample._solution)
-        return self._predict()
+        return self._adopt(sample._solution)

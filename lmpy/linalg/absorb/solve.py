@@ -46,9 +46,15 @@ def absorbed_least_squares(
     With `like`, a solution for the same rows under other weights, the links and the aliased columns are its own.
     """
     codes = [np.asarray(factor, np.intp) for factor in codes]
-    used, used_codes, tables = count_levels(matrix, codes, sizes)
-    require_rows(len(used_codes[0]))
-    links = like.links if isinstance(like, AbsorbedSolution) else find_links(tables, used_codes)
+    if isinstance(like, AbsorbedSolution):
+        used: RowSelection = slice(None)
+        tables = cross_tabulate(codes, sizes, None if matrix.sqrt_weights is None else matrix.sqrt_weights**2)
+        links = like.links
+    else:
+        used, used_codes, tables = count_levels(matrix, codes, sizes)
+        require_rows(len(used_codes[0]))
+        links = find_links(tables, used_codes)
+        del used_codes
     z, origins, effects, triangle = absorb(matrix, responses, codes, tables, links, method)
     with np.errstate(over="ignore", invalid="ignore"):
         variation = relative_ranges(z, used)[: triangle.predictors]

@@ -184,7 +184,7 @@ def _as_sparse(values: Any) -> Any:
 
 
 def cross_tabulate(codes: Sequence[Array], sizes: Sequence[int], weights: Array | None) -> Tables:
-    """Return the tables of these rows, whose weights are all positive."""
+    """Return the tables of these rows, whose weights must all be positive if links are to be found."""
     sizes = tuple(map(int, sizes))
     first = sizes.index(max(sizes))
     rest = [i for i in range(len(sizes)) if i != first]
