@@ -292,8 +292,7 @@ def average_effects(fit: Model, variables: Names | None = None, by: Names | None
     names = pd.DataFrame([key for key in effects for _ in groups], columns=["term", "contrast"])
     covariance = fit._covariance()
     estimates = _estimates(core, covariance, tangents, names["term"].tolist())
-    mean = "the probability" if core.support == "proportion" else core.design.responses[0]
-    notes = [f"Results are changes in {mean}, averaged over the fitted rows. "]
+    notes = [f"Results are changes in {core.mean_in_words}, averaged over the fitted rows. "]
     if np.isnan(estimates.value).any():
         notes.append("NOTE: Those marked nonEst depend on means that the fit cannot estimate. ")
     if core.diverging.any():

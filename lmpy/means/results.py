@@ -348,10 +348,10 @@ def _as_ratios(scale: Scale | None) -> tuple[str, Scale | None]:
 
 def tested(estimates: Estimates, names: pd.DataFrame, groups: pd.DataFrame, notes: Sequence[str]) -> Comparisons:
     """Return estimates with their 95% intervals and unadjusted tests, labelled by `names` and then by `groups`."""
-    _refuse_clash(groups, RESULT_COLUMNS | set(names))
+    _refuse_clash(groups, RESULT_COLUMNS | set(names.columns))
     columns = _estimate_columns(estimates, "estimate", estimates.interval(0.95))
     table = names.join(groups).assign(**columns, **{"t.ratio": estimates.t, "p.value": estimates.p_value})
-    return Comparisons(headed_by_df(table), tuple(groups), (*notes, _level_note(0.95)))
+    return Comparisons(headed_by_df(table), tuple(groups.columns), (*notes, _level_note(0.95)))
 
 
 def _tested_note(scale: Scale | None) -> list[str]:

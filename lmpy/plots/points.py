@@ -182,7 +182,7 @@ class PlottedScale:
         `per_unit` divides the response by its exposure, which is exp(offset).
         """
         frame = fit.frame()
-        name = fit.design.responses[0]
+        name = fit.mean_in_words
         observed = as_vector(frame.response)
         scale = fit.scale if type == "response" else fit.link
         if scale and scale.column:
@@ -194,7 +194,7 @@ class PlottedScale:
             return cls(f"{fit.link.name}({name})", np.full(frame.size, np.nan))
         if fit.support != "proportion" or per_unit:
             return cls(name, observed, scale)
-        return cls(f"Probability of {name}", np.where(positive(frame), observed, np.nan), scale, frame.root_weights**2)
+        return cls(name, np.where(positive(frame), observed, np.nan), scale, frame.root_weights**2)
 
     @cached_property
     def is_binary(self) -> bool:
