@@ -83,7 +83,11 @@ def _sequential(fit: GeneralizedFit) -> pd.DataFrame:
     """Return a row for the model with no terms, and one for each term as it is added."""
     without = _scorer(fit)
     end = len(fit.design.widths) + 1
-    scores = [without(frozenset(range(first, end))) for first in range(1, end + 1)]
+    if fit.design.absorbed or not deviances_compare(fit):
+        null = without(frozenset(range(1, end)))
+    else:  # With no intercept, the null model may have no valid mean, and so cannot be fitted.
+        null = Score(int(fit.design.terms.intercept), math.sqrt(fit.null_deviance), math.nan)
+    scores = [null, *(without(frozenset(range(first, end))) for first in range(2, end + 1))]
     df, fall, f, p_value = (np.append(np.nan, column) for column in _tests(fit, list(pairwise(scores))))
     df_residual = np.array([fit.nobs - score.parameters for score in scores])
     if deviances_compare(fit):

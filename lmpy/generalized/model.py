@@ -233,6 +233,18 @@ class GeneralizedLinearModel(Model):
         """
         return profile.confint(self._fit, self._covariance(vcov, cluster), level, parm, method)
 
+    @overload  # type: ignore[override]
+    def predict(self, newdata: NewData = None, *, type: Literal["response", "link"] = ...) -> "pd.Series[float]": ...
+    @overload
+    def predict(
+        self,
+        newdata: NewData = None,
+        interval: Interval | None = None,
+        level: Level = 0.95,
+        se_fit: bool = False,
+        *,
+        type: Literal["response", "link"] = ...,
+    ) -> pd.DataFrame: ...
     def predict(
         self,
         newdata: NewData = None,

@@ -80,7 +80,7 @@ def _percents(level: float) -> list[str]:
 
 def diverges(fit: Fit) -> bool:
     """Return whether some coefficient has no finite estimate, though its column repeats no other."""
-    return np.count_nonzero(~np.isfinite(fit.coef[:, 0])) > len(fit.aliased)
+    return int(np.sum(~np.isfinite(fit.coef[:, 0]))) > len(fit.aliased)
 
 
 def refuse_diverging(fit: Fit, purpose: str) -> None:

@@ -146,7 +146,9 @@ def test_comparison():
 
 def test_an_estimated_dispersion_gives_f_tests():
     fit = counts(FULL, QuasiPoissonFit)
-    assert_allclose(fit.drop1().table["Pr(>F)"], [np.nan, 0.02269334, 0.002677706, 0.001810885])  # car's Anova.
+    assert_allclose(
+        fit.drop1().table["Pr(>F)"], [np.nan, 0.02269334268, 0.002677706036, 0.001810884607]
+    )  # car's Anova.
     table = lmpy.anova(counts("carb ~ hp", QuasiPoissonFit), fit).table
     assert_allclose(table.loc["2", ["F", "Pr(>F)"]], [5.368207281, 0.004968566316])
     with pytest.raises(lmpy.LmpyError, match="no likelihood"):

@@ -94,6 +94,13 @@ def test_absorbed_factors_come_before_every_term():
     assert absorbed.vif().to_numpy() == pytest.approx(dummies.vif().to_numpy()[1:])
 
 
+def test_a_null_model_with_no_valid_mean_leaves_the_other_rows():
+    fit = glm("carb ~ 0 + factor(am) + wt", cars, "poisson", link="sqrt")
+    expected = [np.inf, fit.update(". ~ . - wt").deviance, fit.deviance]
+    assert list(fit.anova().table["Resid. Dev"]) == pytest.approx(expected)
+    assert "Inf" in str(fit.anova())
+
+
 def test_an_aliased_term_has_no_test():
     table = glm("carb ~ wt + I(2 * wt)", cars, "poisson").anova().table
     assert list(table.iloc[-1]) == pytest.approx([0, 0, 30, table["Resid. Dev"].iloc[1], np.nan], nan_ok=True)
