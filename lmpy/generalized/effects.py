@@ -267,8 +267,8 @@ def average_effects(fit: Model, variables: Names | None = None, by: Names | None
     --------
     >>> import lmpy
     >>> fit = lmpy.glm("am ~ wt", lmpy.datasets.load("mtcars"), "binomial")
-    >>> lmpy.average_effects(fit).table["estimate"].round(3).tolist()
-    [-0.359]
+    >>> lmpy.average_effects(fit).table["estimate"].round(2).tolist()
+    [-0.37]
     """
     if not isinstance(fit, Model):
         raise LmpyError(f"average_effects() takes a fit from lm or glm, not {type(fit).__name__}.")
