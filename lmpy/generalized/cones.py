@@ -30,6 +30,11 @@ def distinct(rows: Array) -> Array:
     return rows[np.unique(keys_of(rows), return_index=True)[1]]
 
 
+def _unit_rows(rows: Array) -> Array:
+    lengths = norms(rows, axis=1)
+    return rows / np.where(lengths > 0, lengths, 1.0)[:, None]
+
+
 def _nearest(rows: Array, target: Array) -> tuple[Array, Array]:
     """Return the residual of a unit `target` from the nearest point of the cone, and the rows that make that point.
 
@@ -96,14 +101,13 @@ def can_be_positive(rows: Array) -> Array:
 def forced_signs(cone: Array, targets: Array) -> Array:
     """Return the sign that l·b has for every b with cone·b > 0, for each target l. It is NaN if both can occur."""
     keys, first, which = np.unique(keys_of(targets), return_index=True, return_inverse=True)
-    targets = targets[first]
-    lengths = norms(targets, axis=1)
-    units = targets / np.where(lengths > 0, lengths, 1.0)[:, None]
-    signs = np.where(lengths > 0, np.nan, 0.0)
+    units = _unit_rows(targets[first])
+    signs = np.full(len(units), np.nan)
     known = keys_of(cone)
     signs[np.isin(keys, known)] = 1.0
     signs[np.isin(-keys, known)] = -1.0
-    signs[lengths == 0] = 0.0
+    signs[~units.any(axis=1)] = 0.0
+    cone = _unit_rows(cone)
     for sign in (1, -1):
         pending = np.flatnonzero(np.isnan(signs))
         while len(pending):  # The answer for one target settles the many that are like it.
@@ -111,7 +115,7 @@ def forced_signs(cone: Array, targets: Array) -> Array:
             residual, chosen = _nearest(cone, batch[0])
             length = np.linalg.norm(residual)
             if length > NEGLIGIBLE:
-                settled = batch @ residual > NEGLIGIBLE * length
+                settled = batch @ residual > 1e-5 * length  # Closer cases are decided one by one.
             else:
                 weights = batch @ np.linalg.pinv(cone[chosen])
                 settled = (weights >= 0).all(axis=1) & (norms(batch - weights @ cone[chosen], axis=1) <= NEGLIGIBLE)

@@ -140,3 +140,10 @@ def test_an_absorbed_level_of_zeros_is_counted_with_no_warning():
     d = COUNTS.assign(x=[1, 2, 1, 3] * 3)
     assert not message(lambda: lmpy.glm("y ~ x | g", d, "poisson"))
     assert "1 level with only zeros" in str(lmpy.glm("y ~ x | g", d, "poisson").summary())
+
+
+@pytest.mark.parametrize("seed", range(12, 24))
+def test_an_origin_changes_no_limit_of_a_slope(seed):
+    d, family, link, _ = random_model(seed)
+    near, far = (lmpy.glm("y ~ g * a + c", d.assign(a=d.a + k), family, link=link, weights="w") for k in (0, 1e8))
+    assert list(far.coef[3:]) == pytest.approx(list(near.coef[3:]), nan_ok=True, rel=1e-4, abs=1e-5)
