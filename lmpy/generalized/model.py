@@ -252,7 +252,7 @@ class GeneralizedLinearModel(Model):
         level: Level = 0.95,
         se_fit: bool = False,
         *,
-        type: Literal["response", "link"] = "response",
+        type: Literal["response", "link", "terms"] = "response",
     ) -> Any:
         """Predict the mean of each row, such as a probability or a count. R's default is the link's scale instead.
 
@@ -282,6 +282,8 @@ class GeneralizedLinearModel(Model):
              fit    lwr    upr
         0  0.017  0.001  0.213
         """
+        if type == "terms":
+            raise LmpyError('A generalised model has no predictions by term. Use type="link", or emmeans().')
         return predict(self._fit, self._covariance, newdata, PredictionOptions(interval, level, se_fit), type)
 
     def anova(
