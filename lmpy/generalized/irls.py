@@ -152,10 +152,13 @@ def _newton(
         least = min(least, change)
         if change < rough and fits_model:
             return eta + move
-        is_rounding = is_new and stalls >= 3 and _is_rounding(deviance, eta, move, weights, count)
-        if is_new and (change <= TOLERANCE or is_rounding):
+        if is_new and (
+            change <= TOLERANCE
+            or (stalls >= 3 and _is_rounding(deviance, eta, move))
+            or (count > 3 * USUAL_STEPS and _moves_only_weightless_rows(deviance, move, weights))
+        ):
             if not is_canonical:  # Standard errors come from the expected information, as in R.
-                eta = eta + move
+                eta = eta + move if change < 1e-3 else eta
                 _weighted_move(steps, deviance, eta, *deviance.working(eta))
             has_weight = weights >= 1e-30 * weights.max()
             if np.count_nonzero(has_weight) < np.count_nonzero(deviance.prior_weights):
@@ -224,13 +227,15 @@ def _old_weights_serve(steps: Steps, change: float, before: float) -> bool:
     return change * rate**4 < TOLERANCE < 2 * change * rate
 
 
-def _is_rounding(deviance: _Deviance, eta: Array, move: Array, weights: Array, count: int) -> bool:
-    """Say whether a step that is no shorter than the last is only rounding error."""
-    if np.all(np.abs(move) <= 1e-7 * np.maximum(np.abs(eta), not deviance.has_units)):
-        return True
-    # Rows of next to no weight are placed less precisely, and the likelihood cannot tell.
-    is_settled = count > 3 * USUAL_STEPS and deviance.family.support != "real" and not deviance.has_units
-    return is_settled and bool(weights @ move**2 <= 1e-20 * weights.sum())
+def _is_rounding(deviance: _Deviance, eta: Array, move: Array) -> bool:
+    """Say whether a step is small enough to be rounding error, given that the steps have stopped shrinking."""
+    return bool(np.all(np.abs(move) <= 1e-7 * np.maximum(np.abs(eta), not deviance.has_units)))
+
+
+def _moves_only_weightless_rows(deviance: _Deviance, move: Array, weights: Array) -> bool:
+    """Say whether a step moves only rows so far out in a tail that the likelihood cannot tell where they are."""
+    has_tail = deviance.family.support in ("proportion", "count") and not deviance.has_units
+    return has_tail and bool(weights @ move**2 <= 1e-20 * weights.sum())
 
 
 def _step_length(
@@ -272,6 +277,8 @@ def _first_step(steps: Steps, deviance: _Deviance, start: Array | None) -> tuple
     if steps.has_constant:
         mean = np.average(family.link.inverse(guess), weights=deviance.prior_weights)
         constant = family.link.of(np.full(len(eta), mean)) + steps.centred_offset
+        if family.support == "count" and family.link.name == "log":  # With an offset, this makes the totals agree.
+            constant -= np.log(np.average(np.exp(constant), weights=deviance.prior_weights) / mean)
         if deviance(constant) < level:
             return constant, True
     return (eta, True) if level < math.inf else (guess, False)

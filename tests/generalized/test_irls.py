@@ -148,3 +148,13 @@ def test_the_short_cuts_for_many_rows_change_nothing(formula, family, monkeypatc
     monkeypatch.setattr("lmpy.linalg.matrix.BY_COLUMN_FROM", np.inf)
     plain = lmpy.glm(formula, d, family, weights="w")
     assert [*quick.coef, *errors(quick)] == approx([*plain.coef, *errors(plain)], rel=1e-8)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_levels_whose_rows_are_all_far_out_do_not_stop_the_fit(link):
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({"x": rng.normal(size=600), "g": np.arange(600) // 10})
+    d["y"] = rng.random(600) < expit(12 * d.x + np.sin(d.g))
+    absorbed, dummies = (lmpy.glm(f, d, "binomial", link=link) for f in ["y ~ x | g", "y ~ factor(g) + x"])
+    assert np.isfinite(absorbed.coef["x"])
+    assert [absorbed.coef["x"], errors(absorbed)[0]] == approx([dummies.coef["x"], errors(dummies)[-1]], rel=1e-7)
