@@ -84,7 +84,7 @@ def test_a_summary_has_z_tests():
 def test_a_hypothesis_has_a_chi_squared_test():
     table = KNOWN.linear_hypothesis(["wt = 0", "hp = 0"]).table
     assert table.columns.tolist() == ["Res.Df", "Df", "Chisq", "Pr(>Chisq)"]
-    assert table.iloc[1].tolist() == pytest.approx([2, CHI_SQUARED, stats.chi2.sf(CHI_SQUARED, 2)], rel=1e-8, abs=0)
+    assert table.iloc[1].tolist() == pytest.approx([29, 2, CHI_SQUARED, stats.chi2.sf(CHI_SQUARED, 2)], rel=1e-8, abs=0)
 
 
 @pytest.mark.parametrize("vcov", ["iid", "HC1", lmpy.newey_west(0), V])
