@@ -263,10 +263,12 @@ def fit_fixed(
     weights = np.ones(len(y)) if frame.weights is None else frame.weights[used]
     trials = trials_of(design, frame)
     deviance = float(weights @ family.unit_deviance(y, eta[used]))
+    with np.errstate(over="ignore"):  # A wildly misfitted row makes it infinite.
+        pearson = float(weights @ family.pearson(y, eta[used]) ** 2)
     misfit = Misfit(
         deviance=deviance,
         loglik=family.log_likelihood(family.totals(y, weights, None if trials is None else trials[used]), deviance),
-        pearson=float(weights @ family.pearson(y, eta[used]) ** 2),
+        pearson=pearson,
         pearson_df=0 if limit and limit.is_complete else step.df_residual,
         iterations=iterations,
     )

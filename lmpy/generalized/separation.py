@@ -114,8 +114,10 @@ class Limit:
             to_x = invert_triangle(solution.basis.to_x)
         along = combinations @ (to_x @ self.directions)
         along[np.abs(along) <= 1e-12 * np.abs(combinations) @ (np.abs(to_x) @ np.abs(self.directions))] = 0.0
-        free = along.any(axis=1) & ~np.isnan(combinations).any(axis=1)
-        value, factor = solution.evaluate(np.where(free[:, None], 0.0, combinations))
+        free = np.flatnonzero(along.any(axis=1) & ~np.isnan(combinations).any(axis=1))
+        finite = combinations.copy()
+        finite[free] = 0.0
+        value, factor = solution.evaluate(finite)
         targets = np.pad(along[free], [(0, 0), (0, self.cone.shape[1] - along.shape[1])])
         value[free, 0] = np.inf * forced_signs(self.cone, targets)
         factor = factor if solution.rank else np.zeros((len(value), 1))
