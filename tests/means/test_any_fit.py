@@ -85,6 +85,7 @@ def test_asymptotic_intervals_are_plotted():
 
 def test_a_scale_that_is_not_in_the_formula(monkeypatch):
     monkeypatch.setattr(LeastSquaresFit, "scale", Scale("log", (Step("log"),)))
+    monkeypatch.setattr(LeastSquaresFit, "link", Scale("log", (Step("log"),)))
     monkeypatch.setattr(LeastSquaresFit, "scale_name", "log")
     fit = lm("y ~ x", {"x": [0, 1, 2, 3], "y": [2, 2, 4, 8]})  # X·β is 1 + 2x.
     assert_allclose(fit.emmeans("x", type="response").table["response"], math.exp(4))
@@ -96,7 +97,7 @@ def test_a_scale_that_is_not_in_the_formula(monkeypatch):
     assert_allclose(ax.collections[0].get_offsets()[:, 1], [2, 2, 4, 8])
     assert "median" not in ax.get_title()
 
-    (ax,) = fit.plot_fit().axes
+    (ax,) = fit.plot_fit(type="link").axes
     assert_allclose(ax.lines[0].get_ydata(), 1 + 2 * x)
     assert (ax.get_ylabel(), len(ax.collections[0].get_offsets())) == ("log(y)", 0)
 
