@@ -31,6 +31,11 @@ KINDS = {
     "without rows": [lambda terms: lmpy.biglm(f"y ~ {terms}", DATA), loaded],
     "strata": [lambda terms: lmpy.aov(f"y ~ {terms} + Error(block/b)", DATA)],
     "local": [lambda terms: lmpy.local_lm(f"y ~ {terms}", DATA, by="x", bandwidth=3)],
+    "generalised": [
+        lambda terms: lmpy.glm(f"y > 100 ~ {terms}", DATA, "binomial"),
+        lambda terms: lmpy.glm(f"y ~ {terms}", DATA, "Gamma", link="log"),
+        lambda terms: lmpy.glm(f"y ~ {terms}", DATA, "negative.binomial"),
+    ],
 }
 
 # What a refusal of each kind of fit must mention.
@@ -42,6 +47,7 @@ REASONS = {
     "without rows": "rows|absorb",
     "strata": r"Error\(\)|strat",
     "local": "(?i)local|lm (or|and) biglm",
+    "generalised": "least.squares|generalised|absorb",
 }
 
 
