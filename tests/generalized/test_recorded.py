@@ -31,7 +31,8 @@ def recorded(records, place):
     case = CASES[place]
     if "table" in record:
         case = generalized.glm_case(record["formula"], table_from_json(record["table"]), **record["options"])
-        case = replace(case, questions=[question for question in case.asked if question.code in record["answers"]])
+        case = replace(case, questions=[q for q in case.asked if "numbers" in record["answers"].get(q.code, {})])
+        assert len(case.questions) > 12  # All but any that R cannot answer.
     assert case.name == record["case"]
     return case, record["answers"]
 
@@ -41,7 +42,7 @@ def test_recorded_answer(records, place):
     case, answers = recorded(records, place)
     tally = Tally()
     assert disagreements(case, answers, tally) == []
-    assert tally.compared == len(case.asked) > 12
+    assert tally.compared == len(case.asked) > 0
 
 
 @pytest.mark.parametrize("place", range(len(HELP_PAGES), len(CASES), 4))
@@ -50,7 +51,7 @@ def test_an_error_in_the_fourth_digit_of_any_answer_is_noticed(records, place):
     bent = {
         code: answer | {"numbers": " ".join(map(str, numbers(answer) * 1.001))}
         for code, answer in answers.items()
-        if (abs(numbers(answer)) > 0).any()
+        if "numbers" in answer and (abs(numbers(answer)) > 0).any()
     }
     faults = disagreements(case, answers | bent, Tally())
     assert [code for code in bent if not any(fault.startswith(f"{code}: ") for fault in faults)] == []

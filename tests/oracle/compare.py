@@ -26,6 +26,7 @@ R_LIMITS = {
     "no valid start": "glm.fit finds no valid starting values",
     "a mean is at the edge": "glm.fit stops short of a mean at the edge of its range, as under separation",
     "does not settle": "glm.fit does not converge",
+    "no df to test": "MASS gives a p-value of 0 or 1 to a test on no df",
     "theta runs away": "glm.nb finds no finite theta",
 }
 

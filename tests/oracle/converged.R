@@ -55,4 +55,11 @@ without_zero_weights <- function(fit) {
   eval(bquote(update(fit, subset = !rownames(data) %in% .(names(which(fit$prior.weights == 0))))), globalenv())
 }
 
+# The p-value of the last term, from the comparison of two fits.
+against_smaller <- function(fit, test) {
+  smaller <- update(fit, paste(". ~ . -", tail(labels(terms(fit)), 1)))
+  if (inherits(fit, "negbin") && smaller$rank == fit$rank) stop("no df to test")
+  cbind("Pr()" = rev(anova(smaller, fit, test = test))[2, 1])
+}
+
 signed_square <- function(x) x * abs(x)

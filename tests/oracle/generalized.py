@@ -12,9 +12,9 @@ from scipy import special
 import lmpy
 
 from . import compare
-from .case import Case, Question
+from .case import Case, Question, unless
 
-BINOMIAL_LINKS = ["logit", "probit", "cloglog", "cauchit", "log"]
+BINOMIAL_LINKS = ["logit", "probit", "cloglog", "cauchit", "log", "identity"]
 COUNT_LINKS = ["log", "sqrt", "identity"]
 LINKS = {
     "binomial": BINOMIAL_LINKS,
@@ -35,6 +35,7 @@ PROBABILITIES = {
     "cloglog": (lambda eta: -np.expm1(-np.exp(eta)), -2, 0.6),
     "cauchit": (lambda eta: 0.5 + np.arctan(eta) / np.pi, -1.5, 1.5),
     "log": (np.exp, -2, -0.8),
+    "identity": (lambda eta: eta, 0.3, 0.7),
 }
 MEANS = {
     "log": (np.exp, 1, 3),
@@ -56,7 +57,8 @@ class GeneralizedCase(Case):
         family = options.pop("family")
         link = f'link = "{options.pop("link")}"' if "link" in options else ""
         if family == "negative.binomial":
-            options |= {"method": '"converged"', "control": "glm.control(1e-10, 100)"}
+            # glm.nb's own rule can stop θ at eight digits, so it takes every one of its turns.
+            options |= {"method": '"converged"', "control": "list(epsilon = -1, maxit = 24, trace = 0)"}
             options |= {"link": link.split('"')[1]} if link else {}
             return Case(self.formula, self.data, options, function="converged_nb").r_call()
         options |= {"family": f"{family}({link})", "method": "converged"}
@@ -207,7 +209,6 @@ def questions(family):
     is_known = is_negative_binomial or family in ("binomial", "poisson")
     test = "Chisq" if is_known else "F"
     kept = "(kept <- without_zero_weights(fit))"
-    smaller = "update(fit, paste('. ~ . -', tail(labels(terms(fit)), 1)))"
     asked = [
         Question("is.na(coef(fit)) + 0", lambda fit, _: fit.coef.isna().astype(float)),
         Question(
@@ -259,7 +260,7 @@ def questions(family):
             scale=lambda fit, _: _errors(fit),
         ),
         Question(
-            f"cbind('Pr()' = rev(anova({smaller}, fit, test = '{test}'))[2, 1])",
+            f"against_smaller(fit, '{test}')",
             _against_smaller,
             scale=_one,
             labelled=False,
@@ -283,6 +284,10 @@ def disagreements(case, answers, tally):
     """Where lmpy differs from R. Where R stops short of the maximum, lmpy's deviance must be no greater than R's."""
     error = answers.get("fit", {}).get("error", "")
     reason = next((reason for pattern, reason in compare.R_LIMITS.items() if pattern in error), None)
+    if any("null.deviance" in code and "NaN" in answer.get("numbers", "") for code, answer in answers.items()):
+        undefined = {"R's null deviance is NaN where it is infinite, as at means of zero": True}
+        asked = [unless(undefined, q)[0] if re.search("null.deviance|anova", q.code) else q for q in case.questions]
+        case = replace(case, questions=asked)
     if not reason:
         return compare.disagreements(case, answers, tally)
     with warnings.catch_warnings(action="ignore", category=lmpy.LmpyWarning):

@@ -79,20 +79,20 @@ def glm_cases():
         # stats: confint, family, glm, glm.control, plot.profile, sigma.
         glm("dobson", "counts ~ outcome + treatment", "poisson"),
         glm("dobson", "counts ~ outcome + treatment", "quasipoisson"),
-        glm("dobson", "counts ~ outcome * treatment", "poisson", skip=exact),
+        glm("dobson", "counts ~ outcome * treatment", "poisson", skip=exact | {"resid\\(": "the fit is exact"}),
         glm("random_counts", "y ~ x", "poisson"),
         glm("anorexia", "Postwt ~ Prewt + Treat + offset(Prewt)", "gaussian"),
         # stats: glm. MASS: gamma.shape.
         glm("clotting", "lot1 ~ log(u)", "Gamma"),
         glm("clotting", "lot2 ~ log(u)", "Gamma"),
         glm("clotting", "lot2 ~ log(u) + log(u^2)", "Gamma"),
-        # stats: expand.model.frame, influence.measures, simulate, termplot, C.
+        # stats: expand.model.frame, influence.measures, simulate, termplot, C, which writes C(tobgp, , 1).
         glm("gaps", "y ~ x", "gaussian", subset="1:4"),
         glm("doses", "cbind(yi, mi - yi) ~ xi", "binomial"),
         glm("pairs", "cbind(yes, no) ~ x", "binomial"),
         glm("outcomes", "yb2 ~ x2", "binomial"),
         glm("wave", "y ~ ns(x, 6) + z", "gaussian"),
-        glm("esoph", "cbind(ncases, ncontrols) ~ agegp + C(tobgp, , 1) + C(alcgp, , 1)", "binomial"),
+        glm("esoph", "cbind(ncases, ncontrols) ~ agegp + C(tobgp, how.many = 1) + C(alcgp, how.many = 1)", "binomial"),
         # stats: predict.glm, profile.glm, sigma. MASS: dose.p.
         glm("budworm", f"{budworm} ~ sex * ldose", "binomial"),
         glm("budworm", f"{budworm} ~ sex + ldose - 1", "binomial"),
@@ -123,5 +123,5 @@ def glm_cases():
         glm("quine", "Days ~ .^4", "negative.binomial", skip=exact),
         glm("quine", "Days ~ .", "negative.binomial"),
         glm("quine", "Days ~ .^2", "negative.binomial"),
-        glm("yeast", "numbers ~ 1", "negative.binomial", weights="fr", skip={"anova": "there is no term to drop"}),
+        glm("yeast", "numbers ~ 1", "negative.binomial", weights="fr", skip={"smaller": "there is no term to drop"}),
     ]
