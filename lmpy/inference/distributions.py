@@ -28,7 +28,8 @@ def t_p_value(t: Array, df: Array) -> Array:
 
 def f_p_value(f: Any, df1: Any, df2: Any) -> Any:
     """Return P(F > f), for numbers or arrays. If df2 is infinite, that is P(χ² > df1·f)."""
-    tail = np.where(np.isinf(df2), special.chdtrc(df1, np.multiply(df1, f)), special.fdtrc(df1, df2, f))
+    with np.errstate(invalid="ignore"):  # A test on no df can have an infinite F.
+        tail = np.where(np.isinf(df2), special.chdtrc(df1, np.multiply(df1, f)), special.fdtrc(df1, df2, f))
     return np.where((np.asarray(df1) > 0) & (np.asarray(df2) > 0), tail, np.nan)
 
 

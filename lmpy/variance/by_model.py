@@ -160,6 +160,7 @@ def _deviance_tests(fits: Sequence[Fit], largest: Fit, untestable: Array) -> dic
             f = _falls(np.array([-2 * fit.logliks for fit in fits])) / df
         else:
             f = _falls(np.array([fit.deviances for fit in fits])) / df / largest.sigmas**2
+        f[(f < 0) & (f > -1e-9)] = 0.0  # A term with no effect can seem, by rounding, to make the fit worse.
         f[(df == 0) | (f < 0) | untestable[:, None]] = np.nan
     p_values = f_p_value(f, np.abs(df), largest.test_df)
     return {"Pr(>Chi)": p_values} if is_known else {"F": f, "Pr(>F)": p_values}

@@ -188,7 +188,7 @@ def _largest(_, want):
 
 
 def _deviances(fit, _):
-    return fit.null_deviance
+    return fit.null_deviance if np.isfinite(fit.null_deviance) else fit.deviance
 
 
 def _mean_deviance(fit, _):
