@@ -224,7 +224,8 @@ class LazyMatrix:
 
     def _tall_slices(self) -> Iterator[slice]:
         """Cut the rows into blocks that are small enough for one term at a time."""
-        step = max(BLOCK_CELLS // 2 // max([1, *(term[2] for term in self.expanded)]), 1024)
+        step = max(BLOCK_CELLS // max([1, *(term[2] for term in self.expanded)]), 1024)
+        step = min(step, 10_000)  # On a longer vector OpenBLAS would wake its threads, which costs more than they give.
         return (slice(start, min(start + step, self.rows)) for start in range(0, self.rows, step))
 
     def _each_column(self, rows: slice) -> Iterator[tuple[int, Array]]:
