@@ -230,6 +230,7 @@ def _deviance_tests(fit: Fit, changes: Sequence[Change], larger: Iterable[Fit]) 
         else:
             sigma, larger_df = np.reshape([(large.sigma, large.test_df) for large in larger], (-1, 2)).T
         f = (np.array([change.root_change for change in changes]) / sigma) ** 2 / df
+    f[df == 0] = np.nan
     return {"F value": f, "Pr(>F)": f_p_value(f, df, larger_df)}
 
 

@@ -106,3 +106,8 @@ def test_the_score_is_zero_at_the_fit(seed):
     variance = VARIANCES[case.options["family"].removeprefix("quasi")](mu, fit)
     parts = x.mul(weights * rows.get("n", 1) * (y - mu) * SLOPES[case.options["link"]](eta) / variance, axis=0)
     assert (parts.sum(skipna=False).abs() <= 1e-8 * np.sqrt((parts**2).sum())).all()
+
+
+def test_a_term_with_no_df_has_no_test():
+    table = generalized.case(859).fit().drop1().table
+    assert table.loc[["x1", "I(2 * x1)"], "F value"].isna().all()
