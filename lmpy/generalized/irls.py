@@ -118,6 +118,46 @@ class _Deviance:
         return bool(np.any(np.abs(eta - self.family.link.of(self.y))[on_edge] < 1e-13 * np.abs(eta).max()))
 
 
+@dataclass
+class _Progress:
+    """The sizes of the steps so far, as `_Deviance.change` measures them.
+
+    Attributes
+    ----------
+    change, before, least : the size of the last step, of the one before it, and of the smallest.
+    stalls : the number of steps since the smallest.
+    """
+
+    count: int = 0
+    change: float = math.inf
+    before: float = math.inf
+    least: float = math.inf
+    stalls: int = 0
+
+    def add(self, change: float) -> None:
+        """Count one more step, of this size."""
+        self.count += 1
+        self.before = self.change
+        self.change = change
+        self.stalls = 0 if change < self.least else self.stalls + 1
+        self.least = min(self.least, change)
+
+    def has_settled(self, deviance: _Deviance, eta: Array, move: Array, weights: Array) -> bool:
+        """Say whether the last step is too small to matter, or as small as rounding lets it be."""
+        return (
+            self.change <= TOLERANCE
+            or (self.stalls >= 3 and _is_rounding(deviance, eta, move))
+            or (self.count > 3 * USUAL_STEPS and _moves_only_weightless_rows(deviance, move, weights))
+        )
+
+    def old_weights_serve(self, times_reused: int) -> bool:
+        """Say whether a cheap step with the last weights is likely to gain much, and not to be the last step."""
+        if times_reused == 0:
+            return TOLERANCE < self.change**2 < 0.25
+        rate = min(self.change / self.before, 1)
+        return self.change * rate**4 < TOLERANCE < 2 * self.change * rate
+
+
 def _newton(
     steps: Steps, deviance: _Deviance, eta: Array, fits_model: bool, watch: bool, cuts: int = 6, rough: float = 0
 ) -> Array:
@@ -126,63 +166,63 @@ def _newton(
     `fits_model` says whether η is X·β + offset for some β. It gives up once `cuts` steps have left the valid means.
     If η is wanted only as a start, it stops at a change that is less than `rough`.
     """
-    is_canonical = deviance.family.is_canonical
+    progress = _Progress()
     level = None
     move: Array | None = None
-    change = before = least = math.inf
-    stalls = 0
-    for count in range(1, MOST_STEPS + 1):
+    while progress.count < MOST_STEPS:
+        # Find the step.
         weights, scores = deviance.working(eta)
-        if not is_canonical:
+        if not deviance.family.is_canonical:
             move = _observed_move(steps, deviance, eta, weights, scores, move if fits_model else None)
-            is_new = True
-        elif is_new := not (fits_model and _old_weights_serve(steps, change, before)):
+        elif fits_model and progress.old_weights_serve(steps.times_reused):
+            move = steps.with_old_weights(scores)
+        else:
             del move  # This is where the memory peaks.
             move = _weighted_move(steps, deviance, eta, weights, scores)
-        else:
-            move = steps.with_old_weights(scores)
-        before = change
-        change = deviance.change(eta, move)
+        progress.add(deviance.change(eta, move))
 
-        if deviance.is_bounded:
-            cuts -= not deviance.is_valid(eta + move)
-            if cuts < 0 or deviance.touches_boundary(eta):
-                raise _AtBoundary
-        stalls = 0 if change < least else stalls + 1
-        least = min(least, change)
-        if change < rough and fits_model:
+        # Decide whether to stop.
+        cuts -= deviance.is_bounded and not deviance.is_valid(eta + move)
+        if cuts < 0 or (deviance.is_bounded and deviance.touches_boundary(eta)):
+            raise _AtBoundary
+        if progress.change < rough and fits_model:
             return eta + move
-        if is_new and (
-            change <= TOLERANCE
-            or (stalls >= 3 and _is_rounding(deviance, eta, move))
-            or (count > 3 * USUAL_STEPS and _moves_only_weightless_rows(deviance, move, weights))
-        ):
-            if not is_canonical:  # Standard errors come from the expected information, as in R.
-                eta = eta + move if change < 1e-3 else eta
-                _weighted_move(steps, deviance, eta, *deviance.working(eta))
-            has_weight = weights >= 1e-30 * weights.max()
-            if np.count_nonzero(has_weight) < np.count_nonzero(deviance.prior_weights):
-                if watch:
-                    raise RunningToLimit(eta, steps.count)
-                if deviance.family.support == "real" and not steps.is_determined_by(has_weight):
-                    break
-            return eta
-        if watch and count >= USUAL_STEPS and change > 1e-3 and not deviance.has_units:
+        if not steps.times_reused and progress.has_settled(deviance, eta, move, weights):
+            takes_last_step = not deviance.family.is_canonical and progress.change < 1e-3
+            return _finish(steps, deviance, eta + move if takes_last_step else eta, weights, watch)
+        if watch and progress.count >= USUAL_STEPS and progress.change > 1e-3 and not deviance.has_units:
             raise RunningToLimit(eta, steps.count)
 
-        if not fits_model:
+        # Take as much of it as lowers the deviance.
+        if fits_model:
+            length, level = _step_length(deviance, eta, move, level, progress)
+        else:
             length = next((0.5**k for k in range(1100) if deviance(eta + 0.5**k * move) < math.inf), 0.0)
             fits_model = length == 1
+        if length != 1:
             move = length * move
-        elif change > (1.5 if is_canonical and not deviance.is_bounded else 1e-4):
-            length, level = _step_length(deviance, eta, move, level, may_double=count > USUAL_STEPS)
-            move = move if length == 1 else length * move
-        else:  # The weights change too little for this step to overshoot.
-            level = None
         eta += move
+    raise _no_maximum(deviance)
+
+
+def _finish(steps: Steps, deviance: _Deviance, eta: Array, weights: Array, watch: bool) -> Array:
+    """Leave `steps` at the final working weights and return η, unless rows that matter have lost all their weight."""
+    if not deviance.family.is_canonical:  # Standard errors come from the expected information, as in R.
+        _weighted_move(steps, deviance, eta, *deviance.working(eta))
+    has_weight = weights >= 1e-30 * weights.max()
+    if np.count_nonzero(has_weight) < np.count_nonzero(deviance.prior_weights):
+        if watch:
+            raise RunningToLimit(eta, steps.count)
+        if deviance.family.support == "real" and not steps.is_determined_by(has_weight):
+            raise _no_maximum(deviance)
+    return eta
+
+
+def _no_maximum(deviance: _Deviance) -> Exception:
+    """Return what to raise when the steps do not settle."""
     if deviance.is_bounded:
-        raise _AtBoundary
-    raise DataError(
+        return _AtBoundary()
+    return DataError(
         f"The fit did not converge. With the {deviance.family.link.name} link, some fitted means run to zero or "
         "infinity, so a coefficient has no finite estimate. Try another link, or merge or drop the extreme groups."
     )
@@ -219,14 +259,6 @@ def _observed_move(
     return np.linalg.solve([[a, b], [b, c]], slopes) @ both
 
 
-def _old_weights_serve(steps: Steps, change: float, before: float) -> bool:
-    """Say whether a cheap step with the last weights is likely to gain much, and not to be the last step."""
-    if steps.times_reused == 0:
-        return TOLERANCE < change**2 < 0.25
-    rate = min(change / before, 1)
-    return change * rate**4 < TOLERANCE < 2 * change * rate
-
-
 def _is_rounding(deviance: _Deviance, eta: Array, move: Array) -> bool:
     """Say whether a step is small enough to be rounding error, given that the steps have stopped shrinking."""
     return bool(np.all(np.abs(move) <= 1e-7 * np.maximum(np.abs(eta), not deviance.has_units)))
@@ -239,12 +271,15 @@ def _moves_only_weightless_rows(deviance: _Deviance, move: Array, weights: Array
 
 
 def _step_length(
-    deviance: _Deviance, eta: Array, move: Array, level: float | None, may_double: bool
-) -> tuple[float, float]:
+    deviance: _Deviance, eta: Array, move: Array, level: float | None, progress: _Progress
+) -> tuple[float, float | None]:
     """Halve a step until it does not raise the deviance from its `level`. Return its length and the new level.
 
     Far down an exponential slope, Newton's method moves η by only 1 at a time. Doubling gets there sooner.
     """
+    if progress.change <= (1.5 if deviance.family.is_canonical and not deviance.is_bounded else 1e-4):
+        return 1.0, None  # The weights change too little for this step to overshoot.
+    may_double = progress.count > USUAL_STEPS
     level = deviance(eta) if level is None else level
     length = 1.0
     while (new := deviance(eta + length * move)) > level * (1 + 1e-12) and length:
