@@ -1,7 +1,6 @@
 """`load`, which opens the file of a saved fit."""
 
 from pathlib import Path
-from typing import Any
 
 from lmpy.big.model import BigModel
 from lmpy.common.options import FilePath, checked
@@ -9,7 +8,6 @@ from lmpy.design.snapshot import Snapshot
 from lmpy.experiments.model import AovModel
 from lmpy.generalized.model import GeneralizedLinearModel
 from lmpy.generalized.storage import GENERALIZED
-from lmpy.model import Model
 from lmpy.storage.fields import Kind
 from lmpy.storage.fits import LEAST_SQUARES, load_fit
 from lmpy.typing import Env
@@ -20,7 +18,7 @@ class LoadedAovModel(BigModel, AovModel):  # type: ignore[misc]
 
 
 # For each function whose fits can be saved: the record in its file, and the model that it is loaded as.
-KINDS: dict[str, tuple[Kind, type[Model]]] = {
+KINDS: dict[str, tuple[Kind, type[BigModel | GeneralizedLinearModel]]] = {
     "lm": (LEAST_SQUARES, BigModel),
     "biglm": (LEAST_SQUARES, BigModel),
     "aov": (LEAST_SQUARES, LoadedAovModel),
@@ -30,7 +28,7 @@ KINDS: dict[str, tuple[Kind, type[Model]]] = {
 
 
 @checked
-def load(path: FilePath, env: Env = None) -> Any:
+def load(path: FilePath, env: Env = None) -> BigModel | GeneralizedLinearModel:
     """Open a file from `fit.save`. It runs no code, and a damaged file is an error that says how.
 
     Parameters
@@ -58,7 +56,6 @@ def load(path: FilePath, env: Env = None) -> Any:
         fit   lwr   upr
     0  3.33  2.67  3.99
     """
-    # The file decides the class. A union of classes would make a type checker refuse `load(path).sigma`.
     fitted_by, fit, covariance = load_fit(Path(path), env or {}, {name: kind for name, (kind, _) in KINDS.items()})
     model = KINDS[fitted_by][1](fit, Snapshot(env=dict(env or {})))
     if covariance is not None:

@@ -62,6 +62,8 @@ def irls(
             _newton(steps, deviance, eta, fits_model, watch)
         except _AtBoundary:
             _from_inside(steps, deviance, watch)
+        if start is None and not family.is_canonical and deviance.observed_weights(steps.eta).min() < 0:
+            steps = _better_of_two_starts(steps, Steps(design, frame, solver), deviance)
     return steps.result()
 
 
@@ -342,6 +344,17 @@ def _start_from_sample(steps: Steps, deviance: _Deviance) -> Array | None:
         return None  # The sample missed some far-out rows.
     move = steps.with_old_weights(deviance.working(eta)[1])
     return eta + move if deviance.change(eta, move) < 1.5 else eta
+
+
+def _better_of_two_starts(first: Steps, second: Steps, deviance: _Deviance) -> Steps:
+    """Fit again from the responses themselves, and return the better fit. A deviance that is not convex needs that."""
+    guess = deviance.family.start(deviance.y, deviance.prior_weights)
+    try:
+        second.fit(guess)  # This decides the rank.
+        eta = _newton(second, deviance, guess.copy(), fits_model=False, watch=False)
+    except (LmpyError, _AtBoundary):
+        return first
+    return second if deviance(eta) < deviance(first.eta) * (1 - 1e-9) else first
 
 
 def _from_inside(steps: Steps, deviance: _Deviance, watch: bool) -> None:

@@ -253,7 +253,7 @@ class GeneralizedLinearModel(Model):
         se_fit: bool = False,
         *,
         type: Literal["response", "link", "terms"] = "response",
-    ) -> Any:
+    ) -> "pd.Series[float] | pd.DataFrame":
         """Predict the mean of each row, such as a probability or a count. R's default is the link's scale instead.
 
         A row with a missing value, or that is not estimable, gets NaN. Under separation a prediction is its limit, such

@@ -48,6 +48,7 @@ class Steps:
     Attributes
     ----------
     y, prior_weights : those of every row.
+    eta : X·β + offset, from the last step that renewed the weights.
     count : the number of steps so far.
     times_reused : the number of steps since the weights were last renewed.
     """
@@ -105,7 +106,7 @@ class Steps:
         eta = solution.predict(self._z)[:, 0]
         if frame.offset is not None:
             eta += frame.offset
-        self._eta = eta
+        self.eta = eta
         self._eta_of_unused = eta[self._unused]
         return self.with_stand_ins(eta)
 
@@ -120,8 +121,8 @@ class Steps:
         frame = replace(self._frame, response=Numbers(self._response), weights=self._weights)
         if len(self._unused):
             is_known = self._solution.connected([codes[self._unused] for codes in frame.absorbed_codes])
-            self._eta[self._unused] = np.where(is_known, self._eta_of_unused, np.nan)
-        return checked_fit(self._design, self._solution, self._solver, frame), self._eta, self.count
+            self.eta[self._unused] = np.where(is_known, self._eta_of_unused, np.nan)
+        return checked_fit(self._design, self._solution, self._solver, frame), self.eta, self.count
 
     @property
     def has_constant(self) -> bool:
