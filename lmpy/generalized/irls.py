@@ -63,7 +63,9 @@ def irls(
         except _AtBoundary:
             _from_inside(steps, deviance, watch)
         if start is None and not family.is_canonical and deviance.observed_weights(steps.eta).min() < 0:
-            steps = _better_of_two_starts(steps, Steps(design, frame, solver), deviance)
+            # The deviance is not convex, so it may have a lower minimum.
+            for guess in (family.start(steps.y, steps.prior_weights), steps.mirror_image()):
+                steps = _better_fit(steps, Steps(design, frame, solver), deviance, guess)
     return steps.result()
 
 
@@ -346,15 +348,18 @@ def _start_from_sample(steps: Steps, deviance: _Deviance) -> Array | None:
     return eta + move if deviance.change(eta, move) < 1.5 else eta
 
 
-def _better_of_two_starts(first: Steps, second: Steps, deviance: _Deviance) -> Steps:
-    """Fit again from the responses themselves, and return the better fit. A deviance that is not convex needs that."""
-    guess = deviance.family.start(deviance.y, deviance.prior_weights)
+
+
+def _better_fit(best: Steps, other: Steps, deviance: _Deviance, guess: Array) -> Steps:
+    """Take `other` steps from another guess at η. Return them if they end at a lower deviance than the `best`."""
+    if deviance(guess) == math.inf:
+        return best
     try:
-        second.fit(guess)  # This decides the rank.
-        eta = _newton(second, deviance, guess.copy(), fits_model=False, watch=False)
+        other.fit(guess)  # This decides the rank.
+        eta = _newton(other, deviance, guess.copy(), fits_model=False, watch=False)
     except (LmpyError, _AtBoundary):
-        return first
-    return second if deviance(eta) < deviance(first.eta) * (1 - 1e-9) else first
+        return best
+    return other if deviance(eta) < deviance(best.eta) * (1 - 1e-9) else best
 
 
 def _from_inside(steps: Steps, deviance: _Deviance, watch: bool) -> None:

@@ -140,6 +140,12 @@ class Steps:
         offset = self._frame.offset
         return 0.0 if offset is None else self.with_stand_ins(offset - np.average(offset, weights=self.prior_weights))
 
+    def mirror_image(self) -> Array:
+        """Return the last step's η with the sign of every slope reversed."""
+        explained = self.eta if self._frame.offset is None else self.eta - self._frame.offset
+        centre = np.average(explained, weights=self.prior_weights) if self.has_constant else 0.0
+        return self.with_stand_ins(self.eta - 2 * (explained - centre))
+
     def match_totals(self, eta: Array) -> Array:
         """Move a log-linear η so that each absorbed level's fitted total is its observed one, a factor at a time."""
         for codes in self._frame.absorbed_codes:

@@ -159,3 +159,14 @@ def test_levels_whose_rows_are_all_far_out_do_not_stop_the_fit(link):
     assert [absorbed.coef["x"], errors(absorbed)[0]] == pytest.approx(
         [dummies.coef["x"], errors(dummies)[-1]], rel=1e-7
     )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_lower_of_two_minima_is_found(seed):
+    """Far too low a level makes the deviance fall towards both ends of the slope."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-1, 1, 70)
+    y = 7 + rng.normal(size=70)
+    slopes = np.linspace(-5, 5, 2001)
+    least = ((y - np.exp(np.outer(slopes, x))) ** 2).sum(axis=1).min()
+    assert lmpy.glm("y ~ 0 + x", {"x": x, "y": y}, "gaussian", link="log").deviance <= least
