@@ -39,6 +39,7 @@ from lmpy.loading import load
 from lmpy.local.model import LocalModel
 from lmpy.local.regression import local_lm
 from lmpy.means.results import Comparisons, MarginalMeans
+from lmpy.mixed.model import MixedModel, lmer
 from lmpy.model import Model
 from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix
 from lmpy.tables.side_by_side import ModelTable, model_table
@@ -64,6 +65,7 @@ __all__ = [
     "LmpyWarning",
     "LocalModel",
     "MarginalMeans",
+    "MixedModel",
     "Model",
     "ModelTable",
     "OutlierTest",
@@ -88,6 +90,7 @@ __all__ = [
     "levene_test",
     "lm",
     "lm_fit",
+    "lmer",
     "load",
     "local_lm",
     "model_matrix",

@@ -16,18 +16,8 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *["common", "typing", "linalg", "data", "formula", "design", "fit", "covariance", "report", "inference"],
     *["variance", "means", "diagnostics", "selection", "plots", "storage", "model", "linear_model", "regression"],
-    *[
-        "tables",
-        "experiments",
-        "assumptions",
-        "big",
-        "generalized",
-        "local",
-        "loading",
-        "datasets",
-        "__init__",
-        "sklearn",
-    ],
+    *["tables", "mixed", "experiments", "assumptions", "big", "generalized", "local", "loading", "datasets"],
+    *["__init__", "sklearn"],
 ]
 
 

@@ -69,7 +69,7 @@ class Expander:
             if node.value is not None:
                 self.intercept = (node.value == 1) == adding
             return OrderedSet()
-        if isinstance(node, Call) and node.function in ("(", "+"):
+        if isinstance(node, Call) and node.function in ("(", "+") and not is_random(node):
             return self.expand(node.children[0], adding)
         if isinstance(node, Call) and node.function == "-":
             return self.difference(OrderedSet(), node.children[0], adding)
@@ -151,6 +151,12 @@ class Expander:
             f"This has too many terms: the limit is {MAX_COLUMNS:,}, from {MAX_PRODUCTS:,} products. "
             "Use a lower order of interaction, or fewer variables."
         )
+
+
+def is_random(node: Node) -> bool:
+    """Say whether this is a random term, which is a bar in brackets."""
+    is_bracketed = isinstance(node, Call) and node.function == "(" and isinstance(node.children[0], Chain)
+    return is_bracketed and getattr(node.children[0], "operators", "")[0] in ("|", "||")
 
 
 def _bar_error(node: Chain) -> FormulaError:

@@ -22,7 +22,7 @@ from itertools import chain
 from typing import TypeGuard
 
 from lmpy.common.errors import did_you_mean, warn
-from lmpy.formula.algebra import Expander, is_dot, self_crossed
+from lmpy.formula.algebra import Expander, is_dot, is_random, self_crossed
 from lmpy.formula.parser import parse
 from lmpy.formula.syntax import Call, Chain, Literal, Node, Span, name_node, names_in, spell_name, walk
 
@@ -65,6 +65,7 @@ class Terms:
     carried: tuple[Node, ...] = ()
     absorbed: tuple[tuple[Node, ...], ...] = ()
     retyped: tuple[str, ...] = ()
+    random: tuple[Node, ...] = ()
 
     @property
     def absorbed_labels(self) -> tuple[str, ...]:
@@ -86,6 +87,13 @@ class Terms:
     def fixed(self) -> "Terms":
         """The formula without Error(). It still carries those variables, so that a row which lacks one is dropped."""
         return replace(self, error=None, carried=self.error_terms.nodes) if self.error else self
+
+    @property
+    def without_random(self) -> "Terms":
+        """The formula without its random terms. It still carries their variables."""
+        sides = (side for node in self.random for side in node.children[0].children)
+        carried = (node for side in sides for node in _expanded("", None, side, Expander([])).nodes)
+        return replace(self, random=(), carried=(*self.carried, *carried))
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -137,7 +145,7 @@ class Terms:
     def right_side(self, terms: Iterable[tuple[str, ...]] | None = None) -> str:
         """Write the formula's terms, or other terms of its variables, as a plain sum that stops before any bar."""
         parts = [self.spell(term) for term in (self.terms if terms is None else terms)]
-        parts += [call.span.typed for call in (*self.offsets, self.error) if call]
+        parts += [call.span.typed for call in (*self.offsets, self.error, *self.random) if call]
         return (" + ".join(parts) or "1") + ("" if self.intercept or self.absorbed else " - 1")
 
     @property
@@ -284,7 +292,8 @@ def _expanded(text: str, response: Node | None, right: Node, expander: Expander)
     place = {text: i for i, text in enumerate(expander.variables)}
     offsets = {text: node for text, node in expander.variables.items() if is_offset(node)}
     errors = {text: node for text, node in expander.variables.items() if is_error(node)}
-    special = offsets.keys() | errors.keys()
+    random = {text: node for text, node in expander.variables.items() if is_random(node)}
+    special = offsets.keys() | errors.keys() | random.keys()
     written = [tuple(sorted((factor.expr for factor in term.factors), key=place.__getitem__)) for term in found]
     terms = sorted((term for term in written if special.isdisjoint(term)), key=len)
     kept = [term for term in terms if not response or term != (response.text,)]
@@ -305,6 +314,7 @@ def _expanded(text: str, response: Node | None, right: Node, expander: Expander)
         self_crossed=self_crossed(right),
         response_on_right=len(kept) < len(terms),
         error=_error_call(errors, written) if errors else None,
+        random=tuple(random[term[0]] for term in written if term[0] in random),
     )
 
 
@@ -327,6 +337,8 @@ def _error_call(calls: dict[str, Call], terms: list[tuple[str, ...]]) -> Call | 
 
 def refuse_strata(terms: Terms) -> None:
     """Refuse a formula with Error(), which only `aov` fits."""
+    if terms.random:
+        raise terms.random[0].span.error("This is a random term, which only lmer fits. Call lmpy.lmer(formula, data).")
     if terms.error:
         raise terms.error.span.error("Error() names error strata, which only aov fits. Call lmpy.aov(formula, data).")
 

@@ -348,8 +348,6 @@ def _start_from_sample(steps: Steps, deviance: _Deviance) -> Array | None:
     return eta + move if deviance.change(eta, move) < 1.5 else eta
 
 
-
-
 def _better_fit(best: Steps, other: Steps, deviance: _Deviance, guess: Array) -> Steps:
     """Take `other` steps from another guess at η. Return them if they end at a lower deviance than the `best`."""
     if deviance(guess) == math.inf:

@@ -176,6 +176,21 @@ class Solution:
 
     # From the coefficients of Z to those of X.
 
+    def whitened(self, t: Array) -> "Solution":
+        """Return the generalised least-squares solution, given T'T = [Q, e]'V⁻¹[Q, e] for residuals e of length 1."""
+        length = self.residual_lengths[0]
+        moved = self.moved_by(solve_triangle(t[:-1, :-1], t[:-1, -1:]) * length)
+        r = matmul(t[:-1, :-1], self.pivoted.r)
+        r[:, -1] += t[:-1, -1] * length
+        pivoted = self.pivoted._replace(r=r, residual=t[-1:, -1:] * length)
+        whole = np.vstack([r, np.append(np.zeros(self.predictors), pivoted.residual)])
+        return replace(
+            moved,
+            triangle=replace(self.triangle, r=triangulate(whole)),
+            pivoted=pivoted,
+            r_inverse=matmul(self.r_inverse, invert_triangle(t[:-1, :-1])),
+        )
+
     def moved_by(self, effects: Array) -> "Solution":
         """Return the solution with R⁻¹·effects added to its coefficients."""
         z_coef = self.z_coef + matmul(self.r_inverse, effects)
