@@ -55,7 +55,9 @@ def load(name: str) -> pd.DataFrame:
     index = 0 if name in ROW_NAMES else None
     frame = _bumpus() if name == "bumpus" else pd.read_csv(_folder() / f"{name}.csv", index_col=index)
     for column, levels in levels_of[levels_of != ""].items():
-        frame[column] = pd.Categorical(frame[column], levels.replace("<", "").split(), ordered="<" in levels)
+        frame[column] = pd.Categorical(
+            frame[column].astype(str), levels.replace("<", "").split(), ordered="<" in levels
+        )
     if name == "airline":
         frame["date"] = pd.to_datetime(frame["date"])
     if name == "bumpus":
