@@ -207,6 +207,20 @@ class Solution:
         """The matrix that makes all the columns of Z from the kept ones."""
         return self.beside_identity(-self.null_space[self.kept])
 
+    @property
+    def has_origins(self) -> bool:
+        """Whether some variable is measured from an origin of its own, so that Z is made from the terms of X."""
+        return self.basis is not None
+
+    @property
+    def z_to_x(self) -> Array:
+        """The matrix that takes coefficients of all the columns of Z to those of X."""
+        if self.basis is not None:
+            return invert_triangle(self.basis.to_x)
+        matrix = np.eye(self.predictors)
+        matrix[:1] -= self.triangle.x_shift
+        return matrix
+
     def for_x(self, coef: Array) -> Array:
         """Rewrite coefficients of the kept columns of Z for those of X."""
         if self.basis is not None:
