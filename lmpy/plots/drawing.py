@@ -223,6 +223,12 @@ def curve(
     return ax.plot(x, y, color=colour, **style)[0]
 
 
+def faint_line(ax: Any, x: Array, y: Array, colour: str) -> None:
+    """Draw a thin line under the main ones, or a dash if it has only one point."""
+    marker = "_" if len(x) == 1 else ""
+    ax.plot(x, y, color=colour, linewidth=0.7, alpha=0.4, marker=marker, markersize=14, zorder=1.2, gid="faint")
+
+
 def smoother(
     ax: Any, x: Array, y: Array, lower: Array | None = None, upper: Array | None = None, colour: str = LINE
 ) -> Any:

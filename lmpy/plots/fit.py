@@ -6,7 +6,7 @@ This module chooses the axes and the groups. `points.py` finds the means, and `l
 `surfaces.py` draws them.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ def plot_fit(
     at: Mapping[str, object] | None = None,
     newdata: NewData = None,
     type: MeanType | None = None,
+    kind: Callable[..., FitPlot] = FitPlot,
 ) -> "drawing.Figure":
     """Draw the data and a line for each group. `weights` are those of the observations in a prediction band."""
     _check_interval(fit, interval, weights)
@@ -61,7 +62,7 @@ def plot_fit(
     new = {} if newdata is None else line_points.read_rows(grid, newdata, x, set(given) - {by})
     series, by = _series(fit, grid, x, by, given, new)
     covariance, interval = _possible_band(fit, covariance, interval)
-    plot = FitPlot(fit, covariance, grid, given, x, by, Groups.of(grid, fit, by), interval, level, weights, scale)
+    plot = kind(fit, covariance, grid, given, x, by, Groups.of(grid, fit, by), interval, level, weights, scale)
     return plot.lines(new, series, ax) if is_continuous(grid, x) else plot.levels(ax)
 
 

@@ -75,6 +75,7 @@ class FitPlot:
             line = line[np.argsort(along[line])]
             centre, lower, upper = band[:, line]
             handles.append(drawing.curve(axes, along[line], centre, lower, upper, colour))
+        notes += self._faint_lines(axes, points, along, spots)
         if np.isinf(band[1:]).any():
             notes.append("The band is left out where it has no end.")
         if apart:
@@ -96,22 +97,28 @@ class FitPlot:
         sharing = occurs.sum(axis=0)
         width = 0.6 / sharing.max()
         dodges = width * (places - (sharing - 1) / 2)
-        spots = drawing.jittered(observed, width / 4) + dodges[self.groups.codes, observed]
-        spots[observed < 0] = np.nan
+        centres = np.where(observed < 0, np.nan, observed + dodges[self.groups.codes, observed])
+        spots = drawing.jittered(centres, width / 4)
+        along = np.arange(len(names)) + dodges
 
         figure, (axes,) = drawing.panels(1, ax)
         drawing.name_ticks(axes.xaxis, names)
         handles = []
         for group, colour in enumerate(colours(len(self.groups.names))):
             self._scatter(axes, spots, group, colour)
-            self._proportions(
-                axes, np.where(observed < 0, np.nan, observed + dodges[group, observed]), group, colour, len(names)
-            )
+            self._proportions(axes, centres, group, colour, len(names))
             centre, lower, upper = band[:, group]
-            along = np.arange(len(names)) + dodges[group]
-            handles.append(drawing.error_bars(axes, along, centre, lower, upper, colour))
-        self._finish(axes, spots, handles, points, band[0].ravel()[occurs.ravel()], "Bars", [])
+            handles.append(drawing.error_bars(axes, along[group], centre, lower, upper, colour))
+        notes = self._faint_lines(axes, points, along.ravel(), centres)
+        self._finish(axes, spots, handles, points, band[0].ravel()[occurs.ravel()], "Bars", notes)
         return figure
+
+    def _faint_lines(self, ax: Any, points: Points, along: Array, spots: Array) -> list[str]:
+        """Draw any lines that a kind of model has beside the means, and return their caption.
+
+        `along` is the place of each of the `points` on the x axis, and `spots` that of each fitted row.
+        """
+        return []
 
     def _spans(self, observed: Array, new: Rows) -> list[Array]:
         """Return the values of x that each group's line must reach: those of its rows, or of `at`, and the new."""

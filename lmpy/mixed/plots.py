@@ -1,0 +1,171 @@
+"""The plots of a mixed model: its residuals, each level's predicted effects, and the lines of a few levels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
+from lmpy.design.data_summary import DataSummary, source_columns
+from lmpy.fit.residuals import positive
+from lmpy.inference.estimates import Estimates
+from lmpy.means.contrasts import level_text
+from lmpy.means.grid import ReferenceGrid
+from lmpy.means.marginal_rows import marginal_rows
+from lmpy.mixed.fit import MixedFit
+from lmpy.mixed.prediction import fitted_values, scaled_residuals
+from lmpy.mixed.terms import Block, RandomTerm
+from lmpy.plots import drawing
+from lmpy.plots.lines import FitPlot
+from lmpy.plots.panels import TITLES, Panels
+from lmpy.plots.points import Points
+
+MixedPanel: TypeAlias = Literal[1, 2, 3, "random"]
+
+MOST_NAMED = 30  # More levels than this have no room for their names.
+MOST_INTERVALS = 100
+MOST_FAINT_LINES = 24
+
+
+class MixedPanels(Panels):
+    """The panels that need no leverages, and one for each random effect."""
+
+    fit: MixedFit
+    standardized_name = "Scaled residuals"
+
+    def __init__(self, fit: MixedFit, labelled: int) -> None:
+        self.fit = fit
+        self.labelled = labelled
+        self.used = positive(fit.frame("plot()"))
+
+    @cached_property
+    def fitted(self) -> Array:
+        """The fitted values X·β + Z·b + offset."""
+        return fitted_values(self.fit, "plot()")[self.used, 0]
+
+    @cached_property
+    def standardized(self) -> Array:
+        """The scaled residuals √w·e/σ."""
+        return scaled_residuals(self.fit, "plot()")
+
+    def residuals(self, ax: Any) -> None:
+        """Draw the scaled residuals against the fitted values."""
+        self.scatter(ax, self.fitted, self.standardized, self.standardized)
+        drawing.zero_line(ax)
+        drawing.name_axes(ax, self.fitted_name, self.standardized_name, TITLES[1])
+
+    @cached_property
+    def errors(self) -> list[Array]:
+        """The standard deviation of each of the `modes`, given the data and the estimates."""
+        optimum = self.fit.optimum
+        assert optimum is not None
+        pairs = zip(optimum.bases, optimum.at.conditional_variances())
+        return [self.fit.sigma * np.sqrt(np.einsum("ij,ljk,ik->li", b, each, b).clip(0)) for b, each in pairs]
+
+    def effects(self, k: int, column: int, ax: Any) -> None:
+        """Draw one effect of term k for each level, in order of size, with its 95% interval."""
+        group = self.fit.random[k].group
+        name = self.fit.random[k].design.names[column]
+        title = f"Random effects: {group.name}"
+        if not self.fit.covariances[k][column, column]:
+            drawing.explain(ax, "The variance is estimated as zero, so every level's effect is zero.")
+            drawing.name_axes(ax, name, "", title)
+            return
+        values = self.fit.modes[k][:, column]
+        ranks = np.linspace(0, group.size - 1, min(group.size, MOST_INTERVALS)).round().astype(int)
+        shown = np.argsort(-values, kind="stable")[ranks]
+        margins = special.ndtri(0.975) * self.errors[k][shown, column]
+        names = [_level_name(level) for level in group.levels[shown]]
+        drawing.labelled_intervals(names, values[shown], values[shown] - margins, values[shown] + margins, "", ax)
+        side = ""
+        if group.size > MOST_NAMED:
+            ax.set_yticks([])
+            some = f"{len(shown)} of " if len(shown) < group.size else ""
+            side = f"{some}{group.size:,} levels, by rank"
+        ax.tick_params(axis="y", labelsize="small" if group.size <= 20 else "x-small")
+        drawing.name_axes(ax, f"{name} and 95% interval", side, title)
+
+
+def _level_name(level: object) -> str:
+    return ":".join(map(level_text, level if isinstance(level, tuple) else (level,)))
+
+
+def diagnostics(fit: MixedFit, which: MixedPanel | Sequence[MixedPanel], labelled: int, ax: Any) -> "drawing.Figure":
+    """Draw the panels in `which`, where "random" stands for one for each random effect."""
+    panels = MixedPanels(fit, labelled)
+    effects = [partial(panels.effects, k, j) for k, modes in enumerate(fit.modes) for j in range(modes.shape[1])]
+    methods: dict[MixedPanel, list[Any]] = {
+        1: [panels.residuals],
+        2: [panels.quantiles],
+        3: [panels.scale_location],
+        "random": effects,
+    }
+    chosen = [method for key in ([which] if isinstance(which, int | str) else which) for method in methods[key]]
+    if not chosen:
+        raise LmpyError(f'which must have some of 1, 2, 3 and "random", not {which!r}.')
+    figure, axes = drawing.panels(len(chosen), ax)
+    for method, panel in zip(chosen, axes):
+        method(panel)
+    return figure
+
+
+class MixedFitPlot(FitPlot):
+    """The population's lines, over faint ones for a sample of the levels of one grouping."""
+
+    fit: MixedFit
+
+    def _faint_lines(self, ax: Any, points: Points, along: Array, spots: Array) -> list[str]:
+        fit = self.fit
+        assert fit.blocks is not None
+        usable = self._chosen_rows & positive(fit.frame()) & np.isfinite(spots)
+        k = max(range(len(fit.random)), key=lambda k: self._merit(fit.random[k], fit.blocks[k], usable, spots))
+        codes = fit.blocks[k].codes
+        group = fit.random[k].group
+        # A level's line has the effects of every term that it lies within, as a class has its school's.
+        shifts = [
+            (block.codes, self._columns_at(term, points), modes)
+            for term, block, modes in zip(fit.random, fit.blocks, fit.modes)
+            if not _varies_within(block.codes[usable], codes[usable])
+        ]
+        means = points.means(fit, self.covariance).value
+        shuffled = np.random.default_rng(0).permutation(group.order)
+        drawn = set()
+        for line, colour in enumerate(drawing.colours(len(self.groups.names))):
+            rows = np.flatnonzero(usable & (self.groups.codes == line))
+            path = np.flatnonzero(self._group_of(points) == line)
+            path = path[np.argsort(along[path])]
+            for level in shuffled[np.isin(shuffled, codes[rows])][: max(2, MOST_FAINT_LINES // len(self.groups.names))]:
+                own = rows[codes[rows] == level]
+                y = means[path] + sum(z[path] @ modes[levels[own[0]]] for levels, z, modes in shifts)
+                y = self.scale.band(Estimates(y, np.zeros_like(y), np.zeros_like(y)))[0]
+                x = np.unique(along[path].clip(spots[own].min(), spots[own].max()))  # Only as far as its rows go.
+                drawing.faint_line(ax, x, np.interp(x, along[path], y, np.nan, np.nan), colour)
+                drawn.add(level)
+        some = "all" if len(drawn) == group.size else f"{len(drawn)} of"
+        return [f"Bold: the population. Faint: {some} {group.size:,} levels of {group.name}."]
+
+    def _merit(self, term: RandomTerm, block: Block, rows: Array, spots: Array) -> tuple[bool, bool]:
+        """Rank a term by whether its levels have several values of x, and then by whether they have a slope in it."""
+        return _varies_within(spots[rows], block.codes[rows]), self.x in source_columns(term.design)
+
+    def _columns_at(self, term: RandomTerm, points: Points) -> Array:
+        """Return a term's columns at the points. What is not plotted is held or averaged as for the fixed effects."""
+        summary = DataSummary.of(term.design, self.fit.frame())
+        axes = {
+            name: points.grid.axes.get(name, summary.columns[name].values(term.design.templates[name]))
+            for name in source_columns(term.design)
+        }
+        grid = ReferenceGrid(term.design, replace(summary, counts=None), axes)
+        cells = points.cells.only(name for name in points.cells.codes if name in axes)
+        return marginal_rows(grid, list(cells.codes), cells=cells)[0]
+
+
+def _varies_within(values: Array, codes: Array) -> bool:
+    """Return whether any level has more than one value."""
+    one_each = np.empty(codes.max(initial=0) + 1, values.dtype)
+    one_each[codes] = values
+    return bool(np.any(one_each[codes] != values))
