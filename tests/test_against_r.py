@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from .oracle import experiments, generalized, generate, named, questions
+from .oracle import experiments, generalized, generate, mixed, named, questions
 from .oracle.case import ask_r, numbers, table_from_json, table_to_json
 from .oracle.compare import Tally, disagreements
 
@@ -54,15 +54,16 @@ def _dated(seed):
 
 
 @pytest.mark.parametrize(
-    ("make", "compare"),
+    ("make", "ask", "compare"),
     [
-        pytest.param(_ordinary, disagreements, id="ordinary"),
-        pytest.param(_dated, disagreements, id="dates"),
-        pytest.param(experiments.case, disagreements, id="strata"),
-        pytest.param(generalized.case, generalized.disagreements, id="generalized"),
+        pytest.param(_ordinary, ask_r, disagreements, id="ordinary"),
+        pytest.param(_dated, ask_r, disagreements, id="dates"),
+        pytest.param(experiments.case, ask_r, disagreements, id="strata"),
+        pytest.param(generalized.case, ask_r, generalized.disagreements, id="generalized"),
+        pytest.param(mixed.case, mixed.ask_lme4, mixed.disagreements, id="mixed"),
     ],
 )
-def test_generated_models_against_a_live_r(request, make, compare):
+def test_generated_models_against_a_live_r(request, make, ask, compare):
     models, first = request.config.getoption("--r-models"), request.config.getoption("--r-seed")
     if not models:
         pytest.skip("pass --r-models N to compare with a live R")
@@ -70,7 +71,7 @@ def test_generated_models_against_a_live_r(request, make, compare):
     for start in range(first, first + models, 500):
         seeds = range(start, min(start + 500, first + models))
         cases = [make(seed) for seed in seeds]
-        for seed, case, answers in zip(seeds, cases, ask_r(cases)):
+        for seed, case, answers in zip(seeds, cases, ask(cases)):
             faults += [f"seed {seed}, {case.name}: {fault}" for fault in compare(case, answers, tally)]
     print(f"\n{models} models: {tally}")
     assert not faults, "\n".join(faults)

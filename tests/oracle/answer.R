@@ -11,7 +11,9 @@ suppressMessages({
 })
 invisible(icuSetCollate(locale = "en_US"))
 options(width = 80, warn = -1, useFancyQuotes = TRUE)
-source(file.path(dirname(sub("--file=", "", grep("^--file=", commandArgs(), value = TRUE))), "converged.R"))
+folder <- dirname(sub("--file=", "", grep("^--file=", commandArgs(), value = TRUE)))
+source(file.path(folder, "converged.R"))
+source(file.path(folder, "mixed.R"))
 
 as_column <- function(column) {
   values <- sapply(column$values, function(value) if (is.null(value)) NA else value)
@@ -47,7 +49,7 @@ attempt <- function(work) {
 # Rarely, R keeps a column that its own rule sets aside, and fits a coefficient to rounding error.
 keeps_noise <- function(fit) {
   if (inherits(fit, "aovlist")) return(any(sapply(fit, keeps_noise)))
-  if (!fit$rank) return(FALSE)
+  if (isS4(fit) || !fit$rank) return(FALSE)
   r <- abs(qr.R(fit$qr)[1:fit$rank, 1:fit$rank, drop = FALSE])
   any(diag(r) < 1e-12 * apply(r, 2, max))
 }

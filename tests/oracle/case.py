@@ -22,6 +22,7 @@ class Question:
     `printed` compares the print-outs too, with R's `print(x, digits)` if `digits` is given.
     `scale` gives each number's own unit, as the functions in scales.py do.
     `tukey` allows for R's studentized range, which has only three or four digits. `skip` is the reason not to ask.
+    `tolerance` takes the place of the one in scales.py, where R finds its answer by a search.
     """
 
     code: str
@@ -32,6 +33,7 @@ class Question:
     tukey: bool = False
     skip: str | None = None
     digits: int | None = None
+    tolerance: float | None = None
 
 
 def unless(reasons, *questions):

@@ -37,11 +37,14 @@ class Tally:
 
     compared: int = 0
     ties: int = 0
+    restarted: int = 0
     skipped_models: Counter = field(default_factory=Counter)
     skipped_questions: Counter = field(default_factory=Counter)
 
     def __str__(self):
         report = [f"{self.compared} answers compared, {self.ties} rounding ties"]
+        if self.restarted:
+            report.append(f"{self.restarted} models in which R stopped short, and was started again from lmpy's answer")
         for kind, skipped in (("models", self.skipped_models), ("questions", self.skipped_questions)):
             report.append(f"{skipped.total()} {kind} skipped")
             report += [f"{count:7}  {reason}" for reason, count in skipped.most_common()]
@@ -55,7 +58,7 @@ def lines(text):
 
 
 def _allowed_error(want, columns, question, fit):
-    tolerance = scales.tolerance(fit)
+    tolerance = question.tolerance or scales.tolerance(fit)
     if question.scale:
         units = question.scale(fit, want)
     else:
