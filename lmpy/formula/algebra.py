@@ -31,6 +31,8 @@ _without = _BINARY["-"]
 _interact = _BINARY[":"]
 
 ALGEBRA = frozenset({"+", "-", "*", "/", ":", "^", "%in%"})
+# What lme4 and glmmTMB write before a random term to give its covariance a structure.
+STRUCTURES = frozenset({"us", "diag", "homdiag", "cs", "homcs", "ar1", "hetar1", "toep", "homtoep", "ou", "rr"})
 
 
 def is_dot(node: Node) -> bool:
@@ -73,8 +75,10 @@ class Expander:
             return self.expand(node.children[0], adding)
         if isinstance(node, Call) and node.function == "-":
             return self.difference(OrderedSet(), node.children[0], adding)
-        if isinstance(node, Chain) and node.operators[0] in ("|", "||"):
+        if _has_bar(node):
             raise _bar_error(node)
+        if isinstance(node, Call) and node.function in STRUCTURES and any(map(_has_bar, node.children[:1])):
+            raise _structure_error(node)
         if isinstance(node, Chain) and node.operators[0] == "^":
             return self.power(node, adding)
         if isinstance(node, Chain) and node.operators[0] in "+-":
@@ -153,25 +157,32 @@ class Expander:
         )
 
 
+def _has_bar(node: Node) -> bool:
+    return isinstance(node, Chain) and node.operators[0] in ("|", "||")
+
+
 def is_random(node: Node) -> bool:
     """Say whether this is a random term, which is a bar in brackets."""
-    is_bracketed = isinstance(node, Call) and node.function == "(" and isinstance(node.children[0], Chain)
-    return is_bracketed and getattr(node.children[0], "operators", "")[0] in ("|", "||")
+    return isinstance(node, Call) and node.function == "(" and _has_bar(node.children[0])
 
 
-def _bar_error(node: Chain) -> FormulaError:
-    """Return the error for a | among the terms, which was meant either as a random effect or to absorb."""
+def _bar_error(node: Node) -> FormulaError:
+    """Return the error for a bar outside brackets that does not end the formula with factors to absorb."""
     group = node.children[-1].text
-    if node.span.source[: node.span.start].rstrip().endswith("("):
-        # Inside factor(), a/b would be a division.
-        dummies = f"write + factor({group}), or " if isinstance(node.children[-1], Name) else ""
-        cause = "Random effects, as in a mixed model, are not fitted. "
-        cause += f"For fixed intercepts, {dummies}end the formula with | {group}."
-        if node.children[0].text != "1":
-            cause += " For a slope of x in each group g, also add the term x:factor(g)."
-    else:
-        cause = f"To absorb {group}, end the formula with one bar, as in y ~ x | {group}."
-    return node.span.error(f"{cause} For a logical 'or', put it in I().")
+    return node.span.error(
+        f"To absorb {group}, end the formula with one bar, as in y ~ x | {group}. A random term for lmer goes in "
+        f"brackets, as in y ~ x + (x || {group}). For a logical 'or', put it in I()."
+    )
+
+
+def _structure_error(node: Call) -> FormulaError:
+    """Return the error for a random term with a structured covariance, such as diag(x | g)."""
+    left, *_, group = (child.text for child in node.children[0].children)
+    return node.span.error(
+        f"Structured covariances such as {node.function}() are not fitted. In lmer, write ({left} | {group}) for any "
+        f"covariance, (x || {group}) for uncorrelated effects of numbers x, or (1 | {group}/f) for equal variances "
+        "and correlations among the levels of a factor f."
+    )
 
 
 def self_crossed(right: Node) -> tuple[str, ...]:

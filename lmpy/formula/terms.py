@@ -21,10 +21,10 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import TypeGuard
 
-from lmpy.common.errors import did_you_mean, warn
+from lmpy.common.errors import FormulaError, did_you_mean, warn
 from lmpy.formula.algebra import Expander, is_dot, is_random, self_crossed
 from lmpy.formula.parser import parse
-from lmpy.formula.syntax import Call, Chain, Literal, Node, Span, name_node, names_in, spell_name, walk
+from lmpy.formula.syntax import Call, Chain, Literal, Name, Node, Span, name_node, names_in, spell_name, walk
 
 NO_INSTRUMENTS = "Instruments are not supported. A formula has one ~, and after a | come only the factors to absorb."
 
@@ -49,6 +49,7 @@ class Terms:
     error : the call of Error(), which names the strata of `aov`.
     carried : variables that no term uses, but that the model frame must have.
     absorbed : the terms after the bar, each a tuple of variables whose combinations are its levels.
+    random : the random terms of `lmer`, each a bar in brackets.
     """
 
     text: str
@@ -91,9 +92,10 @@ class Terms:
     @property
     def without_random(self) -> "Terms":
         """The formula without its random terms. It still carries their variables."""
-        sides = (side for node in self.random for side in node.children[0].children)
-        carried = (node for side in sides for node in _expanded("", None, side, Expander([])).nodes)
-        return replace(self, random=(), carried=(*self.carried, *carried))
+        carried = list(self.carried)
+        for effects, groups in map(_sides_of_random, self.random):
+            carried += [*effects.nodes, *map(grouping, groups.nodes)]
+        return replace(self, random=(), carried=tuple(carried))
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -224,12 +226,13 @@ def has_dot(formula: str) -> bool:
 
 @lru_cache(maxsize=256)
 def expand(formula: str, columns: Sequence[str] = ()) -> Terms:
-    """Expand a formula, in which `.` stands for the `columns` that are not in the response or after the bar."""
+    """Expand a formula, in which `.` stands for the `columns` that are not in the response or after a bar."""
     response, whole = sides(formula)
     right, after_bar = split_at_bar(whole)
     if response and is_offset(response):
         raise response.span.error("An offset goes on the right of the ~.")
     taken = {name for node in (response, after_bar) if node for name in names_in(node)}
+    taken |= _random_groups(right) if columns else set()
     expander = Expander([name_node(column) for column in columns if column not in taken])
     text = parse(formula).text
     if has_dot(formula) and expander.dot:
@@ -268,7 +271,7 @@ def _refuse_other_than_factors(node: Node) -> None:
     """Refuse anything after the bar that is not a factor to absorb or a combination of them."""
     if is_dot(node):
         raise node.span.error("A dot cannot come after the |. Name the factors to absorb.")
-    if is_offset(node) or is_error(node):
+    if is_offset(node) or is_error(node) or is_random(node):
         raise node.span.error("Only the factors to absorb come after the |. Move this before it.")
     if isinstance(node, Chain) and node.operators[0] == "^" and not isinstance(node.children[1], Literal):
         raise node.span.error(f"To absorb the combinations of levels, write {node.text.replace('^', ':')}.")
@@ -302,6 +305,8 @@ def _expanded(text: str, response: Node | None, right: Node, expander: Expander)
     unused = (node for text, node in expander.variables.items() if text not in used and text not in special)
     # In y ~ . - y the response is taken out twice, which does no harm.
     taken = {*map(spell_name, names_in(response)), response.text} if response else set()
+    if random and expander.dot:  # So is g in y ~ . - g + (1 | g).
+        taken |= set(map(spell_name, _random_groups(right)))
     return Terms(
         text,
         response,
@@ -314,7 +319,7 @@ def _expanded(text: str, response: Node | None, right: Node, expander: Expander)
         self_crossed=self_crossed(right),
         response_on_right=len(kept) < len(terms),
         error=_error_call(errors, written) if errors else None,
-        random=tuple(random[term[0]] for term in written if term[0] in random),
+        random=_random_terms(random, written, response) if random else (),
     )
 
 
@@ -335,10 +340,60 @@ def _error_call(calls: dict[str, Call], terms: list[tuple[str, ...]]) -> Call | 
     return found[0][0] if found else None
 
 
+def _random_groups(node: Node) -> set[str]:
+    """Return the names that come after the bars of the random terms in a right side."""
+    if is_random(node):
+        return set(names_in(node.children[0].children[-1]))
+    is_algebra = isinstance(node, Chain) or (isinstance(node, Call) and node.function == "(")
+    return set(chain(*map(_random_groups, node.children))) if is_algebra else set()
+
+
+def _sides_of_random(node: Node) -> tuple[Terms, Terms]:
+    """Return the terms before and after the bar of a random term."""
+    effects, groups = (_expanded(side.text, None, side, Expander([])) for side in node.children[0].children)
+    return effects, groups
+
+
+def _random_terms(nodes: dict[str, Node], terms: list[tuple[str, ...]], response: Node | None) -> tuple[Node, ...]:
+    """Return the random terms that were not subtracted, after refusing any that is malformed."""
+    found = [(nodes[text], term) for term in terms for text in term if text in nodes]
+    for node, term in found:
+        if len(term) > 1:
+            raise node.span.error(
+                "A random term cannot be in an interaction. Add it, as in y ~ a * b + (1 | g), with any effect that "
+                "varies by group before its bar, as in (a | g). For a logical 'or', put it in I()."
+            )
+        if len(node.children[0].children) > 2:
+            raise node.span.error("A random term has one bar. For two groupings, write (1 | a) + (1 | b) or (1 | a/b).")
+        if "." in names_in(node):
+            raise node.span.error("A dot cannot be in a random term. Name its variables.")
+        effects, groups = _sides_of_random(node)
+        for side in (effects, groups):
+            if misplaced := [part for part in (*side.offsets, side.error, *side.random) if part]:
+                raise misplaced[0].span.error("This cannot be inside a random term. Move it outside the brackets.")
+            if response and response.text in side.variables:
+                raise node.span.error(f"The response {response.text} cannot be in a random term. Remove it.")
+        if not (effects.terms or effects.intercept) or not groups.terms:
+            raise node.span.error("A random term has effects before its bar and a grouping after it, as in (1 | g).")
+    return tuple(node for node, _ in found)
+
+
+def _only_for_lmer(node: Node) -> FormulaError:
+    """Return the error for a random term in any other kind of model."""
+    effects, group = node.children[0].children
+    dummies = f"write + factor({group.text}), or " if isinstance(group, Name) else ""  # factor(a/b) would divide.
+    slopes = "" if effects.text == "1" else " For a slope of x in each group g, also add the term x:factor(g)."
+    return node.span.error(
+        "Random effects are fitted by lmpy.lmer(formula, data), for normal errors only: generalised mixed models are "
+        f"not fitted. For fixed intercepts, {dummies}end the formula with | {group.text}.{slopes} "
+        "For a logical 'or', put it in I()."
+    )
+
+
 def refuse_strata(terms: Terms) -> None:
-    """Refuse a formula with Error(), which only `aov` fits."""
+    """Refuse a formula with random terms, which only `lmer` fits, or with Error(), which only `aov` fits."""
     if terms.random:
-        raise terms.random[0].span.error("This is a random term, which only lmer fits. Call lmpy.lmer(formula, data).")
+        raise _only_for_lmer(terms.random[0])
     if terms.error:
         raise terms.error.span.error("Error() names error strata, which only aov fits. Call lmpy.aov(formula, data).")
 

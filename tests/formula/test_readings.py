@@ -81,7 +81,7 @@ def test_refits_do_not_repeat_the_warning(d):
 
 @pytest.mark.parametrize("formula", ["y ~ x + (1 | id)", "y ~ (x | id)", "y ~ x + (1 + x || id)"])
 def test_random_effects_are_refused(d, formula):
-    with pytest.raises(FormulaError, match=r"Random effects.*factor\(id\)"):
+    with pytest.raises(FormulaError, match=r"Random effects.*lmer.*factor\(id\)"):
         lm(formula, d)
 
 
