@@ -38,3 +38,7 @@ MAX_FILE_NESTING = 20
 
 # Coefficients times responses, up to which a file holds the whole of a robust covariance of several responses.
 MAX_SAVED_VCOV = 1_000
+
+# Random effects that are crossed with one another, apart from those of the factor with most levels. They need several
+# dense matrices, of 200 MB each.
+MAX_CROSSED_EFFECTS = 5_000

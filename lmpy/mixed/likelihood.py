@@ -2,21 +2,37 @@
 
 Each level of term k has effects with covariance σ²Σₖ, where Σₖ = ΛₖΛₖ'. The weighted rows then have the covariance σ²V,
 with V = I + ZΣZ'. For given Σ, β and σ are those of generalised least squares.
+
+V is never formed. Terms that share their levels make one grouping. The largest grouping is whitened away level by
+level, which leaves penalised least squares for the effects of the rest. Every derivative then follows from the scores
+Z'V⁻¹x of a few columns x, and from each level's block of Z'V⁻¹Z. Neither needs Σ⁻¹, so both hold on the boundary.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from lmpy.common.blas import Array
+from lmpy.mixed.cross_products import Largest, Rest
+from lmpy.mixed.elimination import Elimination
 from lmpy.mixed.terms import Block
+
+# If a column keeps less than this share of its sum of squares, cross-products have lost digits that rows would keep.
+LEAST_SHARE = 1e-4
 
 
 class Likelihood:
     """The cross-products of [Z, Q, e], from which the criterion follows for any Σ.
 
     `qe` has orthonormal columns Q for √w·X, and then the weighted least-squares residuals e over their length.
+
+    Attributes
+    ----------
+    terms : for each block, the number of its grouping and the slice of that grouping's columns that it has.
+    parameters : for each entry of a Σ's lower triangle, its grouping, and its row and column there.
     """
 
     def __init__(self, blocks: Sequence[Block], qe: Array, root_weights: Array, reml: bool) -> None:
@@ -24,11 +40,62 @@ class Likelihood:
         self.qe = qe
         self.reml = reml
         self.df = int(np.count_nonzero(root_weights)) - reml * (qe.shape[1] - 1)
-        self.z = [np.eye(b.levels)[b.codes][:, :, None] * (root_weights[:, None] * b.columns)[:, None] for b in blocks]
+        merged, self.terms = _merged(blocks)
+        groupings = [each._replace(columns=root_weights[:, None] * each.columns) for each in merged]
+        self.shapes = [(each.columns.shape[1], each.levels) for each in groupings]
+        self.parameters = [
+            (k, i, j) for k, own in self.terms for i in range(own.start, own.stop) for j in range(own.start, i + 1)
+        ]
+        self.largest = Largest(groupings[0], qe)
+        self.rest = Rest(groupings, self.largest) if len(groupings) > 1 else None
+
+    @cached_property
+    def cost(self) -> float:
+        """A rough count of the seconds that a criterion and its derivatives take, which is the same on any machine."""
+        width, levels = self.shapes[0]
+        seconds = 2e-4 + 6e-9 * levels * width**2 * (self.qe.shape[1] + len(self.parameters))
+        for k, stacks in enumerate(self.rest.pattern.places if self.rest else []):
+            for places in stacks:
+                seconds += 2e-4 if k else 3e-5
+                seconds += places.size * (1e-8 + 4e-11 * places.shape[1]) + 5e-7 * len(places)
+        return seconds
 
     def at(self, factors: Sequence[Array]) -> "Evaluation":
         """Return the criterion and its derivatives, given each term's square Λ. It may be singular."""
         return Evaluation(self, factors)
+
+
+def _merged(blocks: Sequence[Block]) -> tuple[list[Block], list[tuple[int, slice]]]:
+    """Return the groupings, with most levels first, and the place of each block among their columns."""
+    groupings: list[Block] = []
+    terms = {}
+    for number, block in sorted(enumerate(blocks), key=lambda pair: -pair[1].levels):
+        for k, other in enumerate(groupings):
+            if other.levels == block.levels and np.array_equal(other.codes, block.codes):
+                groupings[k] = other._replace(columns=np.hstack([other.columns, block.columns]))
+                break
+        else:
+            k = len(groupings)
+            groupings.append(block._replace(codes=block.codes.astype(np.intp, copy=False)))
+        width = groupings[k].columns.shape[1]
+        terms[number] = (k, slice(width - block.columns.shape[1], width))
+    return groupings, [terms[number] for number in range(len(blocks))]
+
+
+class Solved(NamedTuple):
+    """The penalised regression of some columns x on Z.
+
+    Attributes
+    ----------
+    between : the whitened residuals between the largest grouping's levels, as columns × q × levels.
+    effects, spherical : the later groupings' effects b, and Λ⁻¹b, as effects × columns.
+    scores : Z'V⁻¹x for each later grouping, as columns × q × levels.
+    """
+
+    between: Array
+    effects: Array
+    spherical: Array
+    scores: list[Array]
 
 
 class Evaluation:
@@ -38,60 +105,199 @@ class Evaluation:
     ----------
     triangle : T with T'T = [Q, e]'V⁻¹[Q, e].
     criterion : −2 × the profiled log-likelihood, less what does not depend on Σ: log|V| + df·log(T₍ₑₑ₎²), and for
-        REML log|Q'V⁻¹Q| too.
+        REML log|Q'V⁻¹Q| too. It is infinite, with no derivatives, if Σ is so large that rounding leaves no factor.
     """
 
     def __init__(self, likelihood: Likelihood, factors: Sequence[Array]) -> None:
         self.likelihood = likelihood
         self.factors = factors
-        qe = likelihood.qe
-        scaled = np.hstack([(z @ factor).reshape(len(qe), -1) for z, factor in zip(likelihood.z, factors)])
-        v = np.eye(len(qe)) + scaled @ scaled.T
-        self._inverse = np.linalg.inv(v)
-        self.triangle = np.linalg.cholesky(qe.T @ self._inverse @ qe).T
+        self._factors = [np.zeros((width, width)) for width, _ in likelihood.shapes]
+        for (k, own), factor in zip(likelihood.terms, factors):
+            self._factors[k][own, own] = factor
+        largest = likelihood.largest
+        rest = likelihood.rest
+        self._whitener = _whitener(self._factors[0].T @ largest.r)
+        log_det = -2 * np.log(self._whitener.diagonal()).sum()
+        if rest:
+            try:
+                self._elimination = Elimination(
+                    rest.pattern, rest.gram(self._whitener), self._factors[1:], rest.negligible
+                )
+            except np.linalg.LinAlgError:
+                self.criterion = np.inf
+                return
+            log_det += self._elimination.log_det
+        self._solved = self._solve(largest.between, rest.with_qe if rest else 0)
+        self.triangle = self._triangle()
         logs = 2 * np.log(self.triangle.diagonal())
-        self.criterion = float(np.linalg.slogdet(v)[1] + likelihood.df * logs[-1] + likelihood.reml * logs[:-1].sum())
-        whitened = self._inverse @ qe @ np.linalg.inv(self.triangle)
-        self._residuals = whitened[:, -1]
-        self._projection = self._inverse - whitened[:, :-1] @ whitened[:, :-1].T
+        self.criterion = float(log_det + likelihood.df * logs[-1] + likelihood.reml * logs[:-1].sum())
+
+    def _solve(self, between: Array, within: Array | float) -> Solved:
+        """Regress columns x on Z, given U'x and their cross-products with Z₂ within the largest grouping's levels."""
+        whitened = _times(self._whitener, between)
+        rest = self.likelihood.rest
+        if not rest:
+            return Solved(whitened, np.empty((0, len(between))), np.empty((0, len(between))), [])
+        weighted = _times(self._whitener.swapaxes(0, 1), whitened).reshape(len(between), -1)
+        effects, spherical, scores = self._elimination.solve(within + rest.between.T @ weighted.T)
+        left = between - (rest.between @ effects).T.reshape(between.shape)
+        starts = rest.pattern.starts
+        by_grouping = [
+            scores[start:stop].reshape(levels, width, -1).T
+            for start, stop, (width, levels) in zip(starts, starts[1:], self.likelihood.shapes[1:])
+        ]
+        return Solved(_times(self._whitener, left), effects, spherical, by_grouping)
+
+    def _triangle(self) -> Array:
+        """Return the triangle of the penalised residuals of [Q, e]."""
+        largest = self.likelihood.largest
+        rest = self.likelihood.rest
+        between, effects, spherical, _ = self._solved
+        between = between.reshape(len(between), -1)
+        gram = largest.gram + between @ between.T
+        squares = gram.diagonal()
+        if rest:
+            explained = effects.T @ (rest.within @ effects / 2 - rest.with_qe)
+            gram = gram + explained + explained.T + spherical.T @ spherical
+        triangle, failed = lapack.dpotrf(gram)
+        if not failed and (triangle.diagonal() ** 2 > LEAST_SHARE * np.maximum(squares, gram.diagonal())).all():
+            return triangle
+        within = rest.residuals(effects) if rest else largest.triangle
+        triangle = np.linalg.qr(np.vstack([within, between.T, spherical]), mode="r")
+        return np.sign(triangle.diagonal())[:, None] * triangle
 
     @cached_property
-    def _changes(self) -> list[Array]:
-        halves = [
-            (z[:, :, i] @ z[:, :, j].T, i == j) for z in self.likelihood.z for i, j in zip(*np.tril_indices(z.shape[2]))
-        ]
-        return [half if is_diagonal else half + half.T for half, is_diagonal in halves]
+    def _whitened_r(self) -> Array:
+        """The transpose of each level's whitened R."""
+        return _times(self._whitener, self.likelihood.largest.r.swapaxes(0, 1))
+
+    def _scores_of(self, solved: Solved) -> list[Array]:
+        return [_times(self._whitened_r, solved.between), *solved.scores]
+
+    @cached_property
+    def _scores(self) -> list[Array]:
+        """Z'V⁻¹[Q, e]T⁻¹ for each grouping. The last column has the scores of the residuals."""
+        inverse = lapack.dtrtri(self.triangle)[0]
+        return [(inverse.T @ s.reshape(len(s), -1)).reshape(s.shape) for s in self._scores_of(self._solved)]
+
+    @cached_property
+    def _explained(self) -> Array:
+        """What the later groupings take from the largest one's blocks of Z'V⁻¹Z."""
+        rest = self.likelihood.rest
+        assert rest
+        weighted = _times(self._whitener.swapaxes(0, 1), self._whitened_r)
+        return _times(weighted, _times(rest.spread(self._elimination.inverse.values), weighted))
+
+    @cached_property
+    def _informations(self) -> list[Array]:
+        """Each level's block of Z'V⁻¹Z, for each grouping."""
+        own = _times(self._whitened_r, self._whitened_r)
+        return [own - self._explained, *self._elimination.inverse.informations] if self.likelihood.rest else [own]
+
+    def _by_parameter(self, slopes: Sequence[Array]) -> Array:
+        """Return the slopes in the parameters, from those in each entry of each grouping's Σ."""
+        return np.array([slopes[k][i, j] + (i != j) * slopes[k][j, i] for k, i, j in self.likelihood.parameters])
+
+    @cached_property
+    def _moved(self) -> list[Array]:
+        """For each parameter, the effects m for which Zm is the slope of V times the residuals."""
+        likelihood = self.likelihood
+        moved = [np.zeros((len(likelihood.parameters), *shape)) for shape in likelihood.shapes]
+        for number, (k, i, j) in enumerate(likelihood.parameters):
+            moved[k][number, i] = self._scores[k][-1, j]
+            moved[k][number, j] = self._scores[k][-1, i]
+        return moved
 
     @cached_property
     def gradient(self) -> Array:
         """The slope of the criterion in each parameter."""
-        inverse = self._projection if self.likelihood.reml else self._inverse
-        r = self._residuals
-        return np.array([np.sum(inverse * d) - self.likelihood.df * r @ d @ r for d in self._changes])
+        weights = np.full(len(self.triangle), float(self.likelihood.reml))
+        weights[-1] = self.likelihood.df
+        return self._by_parameter(
+            [
+                blocks.sum(axis=2) - (weights @ (s @ s.swapaxes(1, 2)).swapaxes(0, 1))
+                for blocks, s in zip(self._informations, self._scores)
+            ]
+        )
 
     @cached_property
     def information(self) -> Array:
         """The average information: a cheap stand-in for the criterion's Hessian, which has no negative eigenvalue."""
-        moved = np.column_stack([d @ self._residuals for d in self._changes])
-        along = self._residuals @ moved
-        return self.likelihood.df * (moved.T @ self._projection @ moved - np.outer(along, along))
+        rest = self.likelihood.rest
+        moved = self._moved
+        between = _times(self.likelihood.largest.r, moved[0])
+        within = 0
+        if rest:
+            later = np.vstack([each.T.reshape(-1, len(each)) for each in moved[1:]])
+            between += (rest.between @ later).T.reshape(between.shape)
+            within = rest.within @ later
+        products = _inner(moved, self._scores_of(self._solve(between, within)))
+        along = _inner(moved, self._scores)
+        return self.likelihood.df * ((products + products.T) / 2 - along @ along.T)
+
+    @cached_property
+    def _whitened_slopes(self) -> Array:
+        """The `slopes`, for the columns [Q, e]T⁻¹."""
+        return -self._by_parameter([s.swapaxes(0, 1)[:, None] @ s.transpose(1, 2, 0) for s in self._scores])
 
     @cached_property
     def slopes(self) -> Array:
         """The slope of [Q, e]'V⁻¹[Q, e] in each parameter, stacked."""
-        solved = self._inverse @ self.likelihood.qe
-        return np.array([-solved.T @ d @ solved for d in self._changes])
+        return self.triangle.T @ self._whitened_slopes @ self.triangle
 
     @cached_property
     def modes(self) -> list[Array]:
         """Each term's predicted effects, as levels × columns, in units of the length that e was divided by."""
-        r = self._residuals * self.triangle[-1, -1]
-        return [np.tensordot(r, z, 1) @ f @ f.T for z, f in zip(self.likelihood.z, self.factors)]
+        terms = zip(self.likelihood.terms, self.factors)
+        return [self.triangle[-1, -1] * self._scores[k][-1, own].T @ factor @ factor.T for (k, own), factor in terms]
+
+    def conditional_covariances(self) -> list[Array]:
+        """Return the covariance over σ² of each level's effects, given the data and β, as levels × columns × columns."""
+        factor = self._factors[0]
+        root = _whitener((factor.T @ self.likelihood.largest.r).swapaxes(0, 1))
+        blocks = [np.einsum("ai,cil,bj,cjl->abl", factor, root, factor, root, optimize=True)]
+        if self.likelihood.rest:
+            sigma = factor @ factor.T
+            blocks[0] += np.einsum("ai,ijl,jb->abl", sigma, self._explained, sigma, optimize=True)
+            blocks += self._elimination.inverse.covariances
+        # An effect with no variance has none here either, though the elimination gave it a trace.
+        varies = [np.any(each, axis=1) for each in self.factors]
+        terms = zip(self.likelihood.terms, varies)
+        return [blocks[k][own, own].transpose(2, 0, 1) * np.outer(v, v) for (k, own), v in terms]
 
     def conditional_variances(self) -> list[Array]:
-        """Return the variance of each of those effects over σ², given the data and β."""
-        variances = []
-        for z, factor in zip(self.likelihood.z, self.factors):
-            sigma = factor @ factor.T
-            variances.append(sigma.diagonal() - np.sum((z @ sigma) * np.tensordot(self._inverse, z @ sigma, 1), axis=0))
-        return variances
+        """Return the variance of each of the `modes` over σ², given the data and β."""
+        return [each.diagonal(axis1=1, axis2=2) for each in self.conditional_covariances()]
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    """Return each level's matrix times each of its vectors, which are columns × q × levels."""
+    return np.einsum("abl,kbl->kal", matrices, vectors)
+
+
+def _inner(left: Sequence[Array], right: Sequence[Array]) -> Array:
+    """Return the inner products of two sets of columns, which have a part in each grouping."""
+    return np.sum([a.reshape(len(a), -1) @ b.reshape(len(b), -1).T for a, b in zip(left, right)], axis=0)
+
+
+def _whitener(s: Array) -> Array:
+    """Return L⁻¹ for each level, where LL' = I + SS'. Givens rotations keep the I, which the sum could round away."""
+    width = len(s)
+    lower = np.zeros((width, 2 * width, s.shape[2]))
+    inverse = np.zeros(s.shape)
+    lower[:, width:] = s
+    for i in range(width):
+        pivot = lower[i:, i]
+        pivot[0] = 1
+        for j in range(width, 2 * width):
+            other = lower[i:, j]
+            length = np.sqrt(pivot[0] ** 2 + other[0] ** 2)
+            if i + 1 < width:
+                cos = pivot[0] / length
+                sin = other[0] / length
+                pivot[1:], other[1:] = cos * pivot[1:] + sin * other[1:], cos * other[1:] - sin * pivot[1:]
+            pivot[0] = length
+        inverse[i, i] = 1 / pivot[0]
+        if i:
+            inverse[i, :i] = -inverse[i, i] * np.einsum("jl,jkl->kl", lower[i, :i], inverse[:i, :i])
+    return inverse

@@ -1,0 +1,277 @@
+"""A sparse Cholesky factor for the groupings after the largest: their equations are (G + Σ⁻¹)b = Z'y.
+
+The groupings are eliminated in turn, from most levels to fewest. Two levels of one are in the same cluster if levels
+that were eliminated earlier link them. A cluster's front is the dense matrix of its own effects and its border, which
+is the later effects that its rows touch. With classes in schools in regions, each school is a cluster, and its border
+is its region. With pupils crossed with teachers, all the teachers are one cluster. Fronts of one shape are stacked,
+and factored at once.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from lmpy.common.blas import Array
+from lmpy.common.errors import LmpyError
+from lmpy.common.limits import MAX_CROSSED_EFFECTS
+from lmpy.mixed.terms import Block
+
+# Up to this many effects, one dense matrix is quicker than finding the clusters.
+FEW_EFFECTS = 48
+
+# A matrix product does about this many multiplications in the time of adding one number into a sparse matrix.
+DENSE_ADVANTAGE = 100
+
+
+class Fronts(NamedTuple):
+    """Clusters of one shape, with a row for each: its `levels`, and the numbers of the effects in its `border`."""
+
+    levels: Array
+    border: Array
+
+
+class Pattern:
+    """The fronts of every grouping, and the place in one flat array of each entry of G that they fill.
+
+    The largest grouping is no part of G, but its borders are. The other groupings' effects are numbered by grouping,
+    then level, then column.
+
+    Attributes
+    ----------
+    starts, effects : the first effect of each later grouping, and the effects that each row has.
+    fronts : for each grouping, its stacks of fronts.
+    places : for each of those stacks, where its square matrices are, with their own effects before the border.
+    """
+
+    def __init__(self, groupings: Sequence[Block]) -> None:
+        self.widths = [each.columns.shape[1] for each in groupings]
+        self.starts = np.cumsum([0] + [each.levels * each.columns.shape[1] for each in groupings[1:]])
+        self.size = int(self.starts[-1])
+        self.effects = np.hstack([self.effects_of(k, each.codes[:, None]) for k, each in enumerate(groupings) if k])
+        self.fronts = self._find_fronts(groupings)
+        members = [
+            [np.hstack([self.effects_of(k, f.levels), f.border]) if k else f.border for f in stacks]
+            for k, stacks in enumerate(self.fronts)
+        ]
+        keys = [[each[:, :, None] * self.size + each[:, None, :] for each in stacks] for stacks in members]
+        filled = [each.ravel() for stacks in keys[1:] for each in stacks]
+        is_dense = 2 * sum(map(len, filled)) > self.size**2
+        self._keys = None if is_dense else np.unique(np.concatenate(filled))
+        self.length = self.size**2 if self._keys is None else len(self._keys)
+        self.places = [[self.place(each) for each in stacks] for stacks in keys]
+
+    def effects_of(self, k: int, levels: Array) -> Array:
+        """Return the numbers of the effects of each row of levels of grouping k."""
+        width = self.widths[k]
+        return (self.starts[k - 1] + width * levels[:, :, None] + np.arange(width)).reshape(len(levels), -1)
+
+    def place(self, keys: Array) -> Array:
+        """Return where the entries are, each given as row × size + column."""
+        return keys if self._keys is None else np.searchsorted(self._keys, keys)
+
+    def matrix(self, values: Array) -> Any:
+        """Return a flat array as the dense or sparse matrix that it stands for."""
+        if self._keys is None:
+            return values.reshape(self.size, self.size)
+        return sparse.csr_array((values, np.divmod(self._keys, self.size)), shape=(self.size, self.size))
+
+    def _find_fronts(self, groupings: Sequence[Block]) -> list[list[Fronts]]:
+        found = []
+        cluster_of_row = groupings[0].codes
+        is_whole = self.size <= FEW_EFFECTS
+        for k, grouping in enumerate(groupings):
+            whole = [Fronts(np.arange(grouping.levels)[None], np.arange(self.starts[k], self.size)[None])]
+            if is_whole:
+                found.append(whole)
+                continue
+            clusters = _linked(grouping, cluster_of_row) if k else np.arange(grouping.levels)
+            cluster_of_row = clusters[grouping.codes]
+            stacks = _stacks(clusters, cluster_of_row, self.effects[:, sum(self.widths[1 : k + 1]) :], self.size)
+            sizes = [f.border.shape[1] + (k > 0) * self.widths[k] * f.levels.shape[1] for f in stacks]
+            _refuse_too_many(max(sizes))
+            entries = sum(len(f.levels) * size**2 for f, size in zip(stacks, sizes))
+            left = self.size - int(self.starts[max(k - 1, 0)])
+            # Overlapping fronts can cost more than one front that holds all the effects left.
+            whole_cost = left**2 * (1 if k else max(1, grouping.levels / DENSE_ADVANTAGE))
+            is_whole = left <= MAX_CROSSED_EFFECTS and entries > whole_cost
+            found.append(whole if is_whole else stacks)
+        return found
+
+
+def _refuse_too_many(effects: int) -> None:
+    if effects > MAX_CROSSED_EFFECTS:
+        raise LmpyError(
+            f"The model has {effects:,} random effects that are crossed with one another, apart from those of the factor "
+            f"with most levels, and the limit is {MAX_CROSSED_EFFECTS:,}. Merge rare levels, drop a random slope, or "
+            "absorb the factors with lm(), as in y ~ x | a + b. If one factor is nested in another, write (1 | a/b)."
+        )
+
+
+def _linked(grouping: Block, cluster_of_row: Array) -> Array:
+    """Return a cluster for each level, which is the same for levels that share one of the rows' earlier clusters."""
+    from scipy.sparse.csgraph import connected_components
+
+    # It is enough to link every row's level to one level of the row's cluster.
+    one_level = np.zeros(cluster_of_row.max() + 1, dtype=np.intp)
+    one_level[cluster_of_row] = grouping.codes
+    others = one_level[cluster_of_row]
+    differ = others != grouping.codes
+    links = sparse.coo_matrix(
+        (np.ones(np.count_nonzero(differ)), (grouping.codes[differ], others[differ])), shape=(grouping.levels,) * 2
+    )
+    return connected_components(links, directed=False)[1].astype(np.intp)
+
+
+def _stacks(clusters: Array, cluster_of_row: Array, later: Array, size: int) -> list[Fronts]:
+    """Return the fronts of the levels' `clusters`, given each row's `later` effects."""
+    counts = np.bincount(clusters)
+    touched = sparse.csr_array(
+        (np.ones(later.size, dtype=bool), (np.repeat(cluster_of_row, later.shape[1]), later.ravel())),
+        shape=(len(counts), size),
+    )
+    borders = np.diff(touched.indptr)
+    levels = np.argsort(clusters, kind="stable")
+    firsts = np.cumsum(counts) - counts
+    shapes = counts * (size + 1) + borders
+    stacks = []
+    for shape in np.unique(shapes):
+        alike = np.flatnonzero(shapes == shape)[:, None]
+        count, border = divmod(shape, size + 1)
+        effects = touched.indices[touched.indptr[alike] + np.arange(border)].astype(np.int64)
+        stacks.append(Fronts(levels[firsts[alike] + np.arange(count)], effects))
+    return stacks
+
+
+class Pivot:
+    """The elimination of one stack of fronts from the flat array `values`, which it updates.
+
+    Each level's effects are turned to the principal `axes` of Σ, where Σ⁻¹ is the diagonal `precisions`. A Cholesky
+    factor does not mind how large a diagonal is, so a variance of zero can be taken as one too small to matter.
+    """
+
+    def __init__(self, values: Array, places: Array, own: Array, border: Array, axes: Array, precisions: Array) -> None:
+        self.places = places
+        self.own = own
+        self.border = border
+        self.axes = axes
+        size = own.shape[1]
+        self.precisions = np.tile(precisions, size // len(axes))
+        self.gram = _turned(axes.T, _turned(axes.T, values[places[:, :size, :size]]).swapaxes(1, 2))
+        penalised = self.gram.copy()
+        np.einsum("cii->ci", penalised)[:] += self.precisions
+        self.whitener = _inverse_cholesky(penalised)
+        self.log_det = -np.log(np.einsum("cii->ci", self.whitener) ** 2 * self.precisions).sum()
+        self.coupling = self.whitener @ _turned(axes.T, values[places[:, :size, size:]])
+        np.subtract.at(values, places[:, size:, size:].ravel(), (self.coupling.swapaxes(1, 2) @ self.coupling).ravel())
+
+    def invert(self, inverse: Array) -> tuple[Array, Array]:
+        """Fill in these fronts of (G + Σ⁻¹)⁻¹, from their borders. Return each level's block of it and of Z'V⁻¹Z."""
+        size = self.own.shape[1]
+        width = len(self.axes)
+        covariance = _gram_of_triangles(self.whitener)
+        precisions = self.precisions[:width]
+        information = level_blocks(self.gram, covariance, width) * precisions
+        if self.border.size:
+            slopes = self.whitener.swapaxes(1, 2) @ self.coupling
+            across = -slopes @ inverse[self.places[:, size:, size:]]
+            covariance -= across @ slopes.swapaxes(1, 2)
+            information += level_blocks(across, slopes, width) * np.outer(precisions, precisions)
+            inverse[self.places[:, :size, size:]] = across = _turned(self.axes, across)
+            inverse[self.places[:, size:, :size]] = across.swapaxes(1, 2)
+        covariance = _turned(self.axes, _turned(self.axes, covariance).swapaxes(1, 2))
+        inverse[self.places[:, :size, :size]] = covariance
+        by_level = covariance.reshape(len(covariance), -1, width, size // width, width)
+        return np.einsum("clalb->clab", by_level), self.axes @ information @ self.axes.T
+
+
+class Inverse(NamedTuple):
+    """What is needed of (G + Σ⁻¹)⁻¹: its flat `values` on the pattern, and two q × q × levels arrays for each grouping."""
+
+    values: Array
+    covariances: list[Array]
+    informations: list[Array]
+
+
+class Elimination:
+    """The factor of G + Σ⁻¹, given G's flat `values`, which it overwrites, and the Λ of each later grouping."""
+
+    def __init__(self, pattern: Pattern, values: Array, factors: Sequence[Array], negligible: Sequence[float]) -> None:
+        self.pattern = pattern
+        self.pivots: list[list[Pivot]] = []
+        for k, (factor, least) in enumerate(zip(factors, negligible), start=1):
+            axes, sds, _ = np.linalg.svd(factor) if len(factor) > 1 else (np.ones((1, 1)), factor[0], None)
+            precisions = 1 / np.maximum(sds**2, least)
+            self.pivots.append(
+                [
+                    Pivot(values, places, pattern.effects_of(k, fronts.levels), fronts.border, axes, precisions)
+                    for fronts, places in zip(pattern.fronts[k], pattern.places[k])
+                ]
+            )
+        self.log_det = sum(pivot.log_det for stacks in self.pivots for pivot in stacks)
+
+    def solve(self, right: Array) -> tuple[Array, Array, Array]:
+        """Return the effects b that solve for each column of `right`, which is overwritten; then Λ⁻¹b and Σ⁻¹b."""
+        pivots = [pivot for stacks in self.pivots for pivot in stacks]
+        for pivot in pivots:
+            right[pivot.own] = whitened = pivot.whitener @ _turned(pivot.axes.T, right[pivot.own])
+            np.subtract.at(right, pivot.border, pivot.coupling.swapaxes(1, 2) @ whitened)
+        effects, spherical, scores = np.empty((3, *right.shape))
+        for pivot in reversed(pivots):
+            turned = pivot.whitener.swapaxes(1, 2) @ (right[pivot.own] - pivot.coupling @ effects[pivot.border])
+            effects[pivot.own] = _turned(pivot.axes, turned)
+            spherical[pivot.own] = np.sqrt(pivot.precisions)[:, None] * turned
+            scores[pivot.own] = _turned(pivot.axes, pivot.precisions[:, None] * turned)
+        return effects, spherical, scores
+
+    @cached_property
+    def inverse(self) -> Inverse:
+        """The entries of the inverse that lie in the fronts, by Takahashi's recurrence from the last to the first."""
+        pattern = self.pattern
+        inverse = Inverse(np.zeros(pattern.length), [], [])
+        for k in range(len(self.pivots), 0, -1):
+            width = pattern.widths[k]
+            blocks = np.empty((2, (pattern.starts[k] - pattern.starts[k - 1]) // width, width, width))
+            for fronts, pivot in zip(pattern.fronts[k], self.pivots[k - 1]):
+                blocks[:, fronts.levels] = pivot.invert(inverse.values)
+            inverse.covariances.insert(0, blocks[0].transpose(1, 2, 0))
+            inverse.informations.insert(0, blocks[1].transpose(1, 2, 0))
+        return inverse
+
+
+def level_blocks(left: Array, right: Array, width: int) -> Array:
+    """Return the diagonal blocks of each left·right' in a stack, whose rows come in levels of this width."""
+    shape = (len(left), left.shape[1] // width, width, left.shape[2])
+    return np.einsum("clai,clbi->clab", left.reshape(shape), right.reshape(shape))
+
+
+def _turned(axes: Array, stack: Array) -> Array:
+    """Return the stack with each level's rows multiplied by `axes`."""
+    if len(axes) == 1 or not stack.size:
+        return stack
+    return (axes @ stack.reshape(-1, len(axes), stack.shape[2])).reshape(stack.shape)
+
+
+def _inverse_cholesky(stack: Array) -> Array:
+    """Return L⁻¹ for each symmetric matrix LL' in a stack, which may be overwritten."""
+    if len(stack) > stack.shape[1]:
+        # The upper triangle is inverted, since it needs no exchange of rows.
+        return np.linalg.inv(np.linalg.cholesky(stack).swapaxes(1, 2)).swapaxes(1, 2)
+    for each in stack:
+        upper, failed = lapack.dpotrf(each.T, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        each.T[:] = lapack.dtrtri(upper, overwrite_c=True)[0]
+    return stack
+
+
+def _gram_of_triangles(stack: Array) -> Array:
+    """Return L'L for each lower triangle L in a stack."""
+    if stack.shape[1] < 200:
+        return stack.swapaxes(1, 2) @ stack
+    halves = np.array([lapack.dlauum(each.T)[0].T for each in stack])
+    np.einsum("cii->ci", halves)[:] /= 2
+    return halves + halves.swapaxes(1, 2)
