@@ -79,7 +79,7 @@ class MixedPanels(Panels):
         ranks = np.linspace(0, group.size - 1, min(group.size, MOST_INTERVALS)).round().astype(int)
         shown = np.argsort(-values, kind="stable")[ranks]
         margins = special.ndtri(0.975) * self.errors[k][shown, column]
-        names = [_level_name(level) for level in group.levels[shown]]
+        names = list(map(level_text, self.fit.random[k].labels[shown]))
         drawing.labelled_intervals(names, values[shown], values[shown] - margins, values[shown] + margins, "", ax)
         side = ""
         if group.size > MOST_NAMED:
@@ -88,10 +88,6 @@ class MixedPanels(Panels):
             side = f"{some}{group.size:,} levels, by rank"
         ax.tick_params(axis="y", labelsize="small" if group.size <= 20 else "x-small")
         drawing.name_axes(ax, f"{name} and 95% interval", side, title)
-
-
-def _level_name(level: object) -> str:
-    return ":".join(map(level_text, level if isinstance(level, tuple) else (level,)))
 
 
 def diagnostics(fit: MixedFit, which: MixedPanel | Sequence[MixedPanel], labelled: int, ax: Any) -> "drawing.Figure":

@@ -6,19 +6,18 @@ from typing import Any
 import numpy as np
 
 from lmpy.common.blas import Array
-from lmpy.common.errors import LmpyError
+from lmpy.common.errors import DataError, LmpyError, count, first_few, warn
 from lmpy.covariance.covariance import Covariance
+from lmpy.data.table import Table, to_pandas
 from lmpy.data.values import as_vector
-from lmpy.design.newdata import read_new
 from lmpy.fit.fit import rows_not_kept
 from lmpy.fit.residuals import linear_predictor, positive, solver_matrix
-from lmpy.formula.terms import expand
+from lmpy.formula.syntax import names_in
 from lmpy.inference import prediction
 from lmpy.inference.prediction import PredictionOptions, as_result
-from lmpy.linalg.matrix import LazyMatrix
 from lmpy.mixed.fit import MixedFit
-from lmpy.mixed.terms import Block
-from lmpy.typing import NewData
+from lmpy.mixed.terms import Block, NewBlock
+from lmpy.typing import NewData, TableLike
 
 
 def _random_part(fit: MixedFit, blocks: Sequence[Block]) -> Array:
@@ -56,10 +55,14 @@ def predict(
     if not random:
         return prediction.predict(fit, covariance, newdata, request)
     new = request.read(fit, newdata)
-    if new is None:
+    if new is None or newdata is None:
         return as_result(fit, None, fitted_values(fit, "predict() without newdata"))
-    blocks = _new_blocks(fit, newdata)
-    return as_result(fit, new, prediction.predict_new(fit, new)[0] + _random_part(fit, blocks))
+    _check_columns(fit, newdata)
+    blocks = [term.on_new(newdata) for term in fit.random]
+    _warn_of_unseen(fit, blocks)
+    values = prediction.predict_new(fit, new)[0] + _random_part(fit, [each.block for each in blocks])
+    values[np.any([each.missing for each in blocks], axis=0)] = np.nan
+    return as_result(fit, new, values)
 
 
 def _check_request(request: PredictionOptions, random: bool) -> None:
@@ -76,14 +79,22 @@ def _check_request(request: PredictionOptions, random: bool) -> None:
         )
 
 
-def _new_blocks(fit: MixedFit, newdata: NewData) -> list[Block]:
-    """Return each term's block on new rows."""
-    blocks = []
+def _check_columns(fit: MixedFit, newdata: TableLike) -> None:
+    """Refuse new rows that lack a column which the random terms need."""
+    table = Table(to_pandas(newdata, fit.design.templates))
     for term in fit.random:
-        nodes = list(reversed(expand(f"~ {term.group.name}").predictors.values()))
-        new = read_new(term.design, newdata, nodes)
-        variables = [new.scope.variable(node) for node in nodes]
-        columns = LazyMatrix(term.design.products(new.encoded), new.columns.size).dense()
-        columns[np.any([new.missing, *(value.missing() for value in variables)], axis=0)] = np.nan
-        blocks.append(Block(term.group.codes_of(variables), term.group.size, columns))
-    return blocks
+        for name in (name for node in (*term.by, *term.design.terms.nodes) for name in names_in(node)):
+            if name in term.design.templates and name not in table:
+                raise DataError(
+                    f"The new rows have no column named {name!r}, which {term.text} needs.{table.hint(name)} "
+                    "For the mean of the population, pass random=False."
+                )
+
+
+def _warn_of_unseen(fit: MixedFit, blocks: Sequence[NewBlock]) -> None:
+    """Name the levels that were not fitted, once for each grouping."""
+    for name, levels in {term.group.name: new.unseen for term, new in zip(fit.random, blocks) if new.unseen}.items():
+        warn(
+            f"{name} has {count(len(levels), 'level')} that the fit did not see: {first_few(levels)}. "
+            f"The random effects of {name} are taken as zero there."
+        )
