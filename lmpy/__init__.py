@@ -40,6 +40,7 @@ from lmpy.local.model import LocalModel
 from lmpy.local.regression import local_lm
 from lmpy.means.results import Comparisons, MarginalMeans
 from lmpy.mixed.model import MixedModel, lmer
+from lmpy.mixed.summary import MixedSummary
 from lmpy.model import Model
 from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix
 from lmpy.tables.side_by_side import ModelTable, model_table
@@ -66,6 +67,7 @@ __all__ = [
     "LocalModel",
     "MarginalMeans",
     "MixedModel",
+    "MixedSummary",
     "Model",
     "ModelTable",
     "OutlierTest",

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lmpy.common.errors import LmpyError, NoSuchAttribute, warn
-from lmpy.common.habits import missing_attribute
+from lmpy.common.habits import advice, missing_attribute
 from lmpy.common.options import Change, Level, Names, Penalty, Scope, Test, checked
 from lmpy.covariance.choice import choose_covariance, names_own_covariance
 from lmpy.covariance.clusters import cluster_labels
@@ -186,7 +186,7 @@ class Model(Regression):
     if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
 
         def __getattr__(self, name: str) -> object:
-            if not name.startswith("_") and not hasattr(type(self), name):
+            if not name.startswith("_") and not hasattr(type(self), name) and not advice("attribute", name):
                 for kind in Model.__subclasses__():
                     if hasattr(kind, name):
                         raise NoSuchAttribute(f"A {type(self).__name__} has no {name}, which {kind._assumption}.")
@@ -226,6 +226,13 @@ class Model(Regression):
         >>> lm("Gas ~ Temp", datasets.load("whiteside")).glance()["nobs"].item()
         56
         """
+
+    def _compares_with(self, other: "Model") -> bool:
+        """Return whether `_compare` can take the other model. By default it must be fitted in the same way."""
+        return type(other._fit) is type(self._fit)
+
+    def _check_selection(self, purpose: str) -> None:
+        """Raise an error if this kind of model cannot have its terms chosen by AIC."""
 
     def _compare(
         self, models: Sequence["Model"], test: Test | None, vcov: VcovOption, cluster: ClusterOption
@@ -612,6 +619,7 @@ class Model(Regression):
         >>> fit.drop1().table.index.tolist()
         ['<none>', 'Insul:Temp']
         """
+        self._check_selection("drop1()")
         return single_terms.drop1(self._fit, scope, k, self._covariance(vcov, cluster))
 
     def add1(
@@ -635,6 +643,7 @@ class Model(Regression):
         >>> lm("mpg ~ wt", mtcars).add1("~ . + hp + qsec").table["AIC"].round(1).tolist()
         [73.2, 63.8, 63.9]
         """
+        self._check_selection("add1()")
 
         def covariance_of(fit: Fit) -> Covariance:
             model = self if fit is self._fit else type(self)(fit, self._snapshot)
@@ -671,6 +680,7 @@ class Model(Regression):
         >>> lm("mpg ~ .", mtcars).step().formula
         'mpg ~ wt + qsec + am'
         """
+        self._check_selection("step()")
         refit.refuse_robust_without_rows(self._fit, "step()")
         refuse_given_matrix(self._fit.design.specification.vcov)
         widen = refit.widening(self._fit, self._snapshot, data)

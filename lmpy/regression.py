@@ -273,6 +273,9 @@ def anova(
     The fits must be of one kind, and of the same rows, response and weights. `type` is for one fit. If the larger of
     two fits has a robust or clustered covariance, or `vcov` or `cluster` gives it one, the test is a Wald test.
 
+    Mixed models are refitted by maximum likelihood, put in order of size, and given likelihood-ratio tests. A fit from
+    `lm` may be among them, as the model with no random terms.
+
     Examples
     --------
     >>> from lmpy import anova, datasets, lm
@@ -292,18 +295,18 @@ def anova(
         options = {"type": type, "test": test, "vcov": vcov, "cluster": cluster}
         given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         return fits[0].anova(**given)
-    models = _of_one_kind(fits)
-    if type not in (None, 1):
-        raise LmpyError("type is for the terms of one fit, not for a comparison of fits.")
-    return models[0]._compare(models, test, vcov, cluster)
-
-
-def _of_one_kind(fits: Sequence[object]) -> list[Model]:
-    """Return the fits, after checking that they are models which were all fitted in the same way."""
     models = [fit for fit in fits if isinstance(fit, Model)]
     if not fits or len(models) < len(fits):
         raise _not_fits("anova")
-    if len({type(model._fit) for model in models}) > 1:
-        kinds = " and ".join(dict.fromkeys(type(model).__name__ for model in models))
-        raise LmpyError(f"anova compares fits of one kind, and these are {kinds}. Fit them all in the same way.")
-    return models
+    if type not in (None, 1):
+        raise LmpyError("type is for the terms of one fit, not for a comparison of fits.")
+    return _able_to_compare(models)._compare(models, test, vcov, cluster)
+
+
+def _able_to_compare(models: Sequence[Model]) -> Model:
+    """Return the first of the models that can be compared with all the others."""
+    for model in models:
+        if all(map(model._compares_with, models)):
+            return model
+    kinds = " and ".join(dict.fromkeys(type(model).__name__ for model in models))
+    raise LmpyError(f"anova compares fits of one kind, and these are {kinds}. Fit them all in the same way.")

@@ -28,7 +28,7 @@ def _by_unit(method: str) -> str:
 # "predict.*" is for any option that is not near one of that function's own, and "family.*" for any such choice.
 _HABITS: dict[Place, dict[str, str]] = {
     "attribute": {
-        "coefficients params coefs": "Write fit.coef.",
+        "coefficients params coefs fe_params fixef": "Write fit.coef.",
         "coef_": 'Write fit.coef, which has the intercept too, as "(Intercept)".',
         "intercept intercept_": 'Write fit.coef["(Intercept)"].',
         "bse se std_errors": 'Write fit.summary().coefficients["Std. Error"].',
@@ -43,6 +43,9 @@ _HABITS: dict[Place, dict[str, str]] = {
         "fittedvalues fitted_values": "Write fit.fitted.",
         "df_resid": "Write fit.df_residual.",
         "llf logLik": "Write fit.loglik.",
+        "VarCorr cov_re vcomp": "For a mixed model, write fit.variances().",
+        "random_effects": "For a mixed model, write fit.ranef().",
+        "isSingular": "For a mixed model, write fit.is_singular.",
         "ssr": "Write fit.deviance.",
         "get_prediction": 'Write fit.predict(newdata, interval="confidence").',
         "forecast get_forecast": 'Give the future times to predict, as in fit.predict({"date": dates}).',
@@ -60,6 +63,12 @@ _HABITS: dict[Place, dict[str, str]] = {
         "family lm.link": 'For a logistic or other generalised model, call lmpy.glm(formula, data, "binomial").',
         "glm.start glm.start_params glm.etastart glm.mustart glm.init_theta": "It needs no starting values.",
         "glm.control glm.maxit glm.maxiter glm.epsilon": "It converges to nearly full precision, so leave this out.",
+        "lmer.family": "lmer fits only normal responses. For others, call lmpy.glm with clustered errors.",
+        "lmer.vcov lmer.cluster": "The random terms give the covariance. For clustered errors, call lmpy.lm.",
+        "lmer.groups lmer.re_formula lmer.random": "Write the random terms in the formula, as in y ~ x + (x | id).",
+        "lmer.control lmer.start": "It converges to nearly full precision or raises an error, so leave this out.",
+        "REML": "Write reml=False for maximum likelihood.",
+        "ddf": "The degrees of freedom of a mixed model are always Satterthwaite's, so leave this out.",
         "exposure": 'Write offset="log(exposure)".',
         "freq_weights var_weights": 'Write weights="w".',
         "typ": "Write type=2.",

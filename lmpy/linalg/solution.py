@@ -177,18 +177,25 @@ class Solution:
     # From the coefficients of Z to those of X.
 
     def whitened(self, t: Array) -> "Solution":
-        """Return the generalised least-squares solution, given T'T = [Q, e]'V⁻¹[Q, e] for residuals e of length 1."""
+        """Return the generalised least-squares solution for one response whose weighted rows have the covariance σ²V.
+
+        `t` is the triangle T with T'T = [Q, e]'V⁻¹[Q, e], where e is the residuals scaled to length 1. As [X, y] is
+        [Q, e] times this solution's triangle, the triangle of the whitened rows is T times it.
+        """
+        p = self.predictors
         length = self.residual_lengths[0]
-        moved = self.moved_by(solve_triangle(t[:-1, :-1], t[:-1, -1:]) * length)
-        r = matmul(t[:-1, :-1], self.pivoted.r)
+        of_q = t[:-1, :-1]
+        r = matmul(of_q, self.pivoted.r)
         r[:, -1] += t[:-1, -1] * length
         pivoted = self.pivoted._replace(r=r, residual=t[-1:, -1:] * length)
-        whole = np.vstack([r, np.append(np.zeros(self.predictors), pivoted.residual)])
+        whole = np.vstack([r, np.append(np.zeros(p), pivoted.residual)])
+        if self.basis is not None and self.basis.transform is not None:  # The triangle is kept as it was reduced.
+            whole[:, :p] = np.linalg.solve(self.basis.transform.T, whole[:, :p].T).T
         return replace(
-            moved,
+            self.moved_by(solve_triangle(of_q, t[:-1, -1:]) * length),
             triangle=replace(self.triangle, r=triangulate(whole)),
             pivoted=pivoted,
-            r_inverse=matmul(self.r_inverse, invert_triangle(t[:-1, :-1])),
+            r_inverse=matmul(self.r_inverse, invert_triangle(of_q)),
         )
 
     def moved_by(self, effects: Array) -> "Solution":

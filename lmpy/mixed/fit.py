@@ -7,12 +7,12 @@ from typing import NoReturn, final
 import numpy as np
 
 from lmpy.common.blas import Array
-from lmpy.common.errors import LmpyError
+from lmpy.common.errors import DataError, LmpyError
 from lmpy.covariance.covariance import Covariance
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Fit, Solver, rows_not_kept
-from lmpy.fit.least_squares import fit_frame
+from lmpy.fit.least_squares import LeastSquaresFit, fit_frame
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.formula.syntax import Node
 from lmpy.mixed.optimum import Optimum, find_optimum
@@ -44,22 +44,27 @@ class MixedFit(Fit):
 
     @property
     def sigmas(self) -> Array:
+        """The standard deviation σ of the errors within levels."""
         return np.array([self.residual_sd])
 
     @property
     def test_df(self) -> float:
+        """n − p, which no test uses: each has its own df, from `covariance`."""
         return self.df_residual
 
     @property
     def deviances(self) -> Array:
+        """−2·loglik, which under REML is the REML criterion."""
         return -2 * self.logliks
 
     @property
     def logliks(self) -> Array:
+        """The log-likelihood at its maximum, which under REML is the restricted one."""
         return np.array([self.loglik])
 
     @property
     def variance_parameters(self) -> int:
+        """The number of variances and covariances, with σ²."""
         return 1 + sum(len(each) * (len(each) + 1) // 2 for each in self.covariances)
 
     @property
@@ -68,29 +73,35 @@ class MixedFit(Fit):
         return Covariance(self.sigma, self.test_df)
 
     def weighted_step(self, purpose: str) -> NoReturn:
+        """Refuse what needs independent rows."""
         raise LmpyError(f"{purpose} is not available for a mixed model, whose rows are not independent.")
 
     def refit(self, design: Design, frame: ModelFrame | None, solver: Solver) -> "MixedFit":
+        """Fit other fixed effects beside the same random terms."""
         if frame is None:
             raise rows_not_kept("A refit")
         return fit_mixed(design, frame, self.written, self.reml, solver)
 
 
 def fit_mixed(design: Design, frame: ModelFrame, written: tuple[Node, ...], reml: bool, solver: Solver) -> MixedFit:
-    """Fit the fixed effects of the design beside the random terms that are `written`."""
+    """Fit the fixed effects of the design beside the random terms that are `written`.
+
+    Least squares comes first. It decides the rank, and turns [X, y] into orthonormal columns [Q, e], so that the search
+    for the variances sees no units, origins or collinearity.
+    """
     terms, blocks = random_terms(written, design, frame)
-    ordinary = fit_frame(design, frame, solver)
-    length = float(ordinary.residual_lengths[0])
-    q = ordinary.solution.q_times(solver_matrix(ordinary, "", weighted=True), np.eye(ordinary.solution.rank))
-    qe = np.hstack([q, weighted_residuals(ordinary, "") / length])
+    ordinary = _least_squares(design, frame, solver)
+    solution = ordinary.solution
+    length = float(solution.residual_lengths[0])
+    q = solution.q_times(solver_matrix(ordinary, "lmer()", weighted=True), np.eye(solution.rank))
+    qe = np.hstack([q, weighted_residuals(ordinary, "lmer()") / length])
+
     optimum = find_optimum(blocks, qe, frame.root_weights, reml)
-    df = optimum.at.likelihood.df
-    sigma = length * optimum.at.triangle[-1, -1] / math.sqrt(df)
-    log_det_x = 2 * np.log(np.abs(ordinary.solution.r[:, ordinary.solution.kept].diagonal())).sum()
-    constant = df * (1 + math.log(2 * math.pi / df) + 2 * math.log(length)) + reml * log_det_x
+    triangle = optimum.at.triangle
+    sigma = float(length * triangle[-1, -1] / math.sqrt(optimum.at.likelihood.df))
     return MixedFit(
         design,
-        ordinary.solution.whitened(optimum.at.triangle),
+        solution.whitened(triangle),
         solver,
         frame,
         written=written,
@@ -99,8 +110,30 @@ def fit_mixed(design: Design, frame: ModelFrame, written: tuple[Node, ...], reml
         covariances=[sigma**2 * each for each in optimum.covariances],
         modes=[length * each for each in optimum.modes],
         residual_sd=sigma,
-        loglik=-(optimum.at.criterion + constant - ordinary.totals.log_weights) / 2,
+        loglik=-(optimum.at.criterion + _constant(ordinary, reml)) / 2,
         is_singular=optimum.is_singular,
         blocks=blocks,
         optimum=optimum,
     )
+
+
+def _least_squares(design: Design, frame: ModelFrame, solver: Solver) -> LeastSquaresFit:
+    """Return the fit of the fixed effects alone, after refusing one that no mixed model can build on."""
+    if len(design.responses) > 1:
+        raise LmpyError("A mixed model is for one response, since each has variances of its own. Fit each by itself.")
+    ordinary = fit_frame(design, frame, solver)
+    if not ordinary.df_residual or ordinary.is_perfect:
+        raise DataError(
+            f"The fixed effects fit {design.responses[0]} exactly, so no variance is left to estimate. "
+            "Check that the response varies, and that no term is a copy of it."
+        )
+    return ordinary
+
+
+def _constant(ordinary: LeastSquaresFit, reml: bool) -> float:
+    """Return the part of −2·loglik that the variances do not change, which is all of it where they are zero."""
+    solution = ordinary.solution
+    df = ordinary.df_residual if reml else ordinary.nobs
+    log_rss = 2 * math.log(solution.residual_lengths[0])
+    log_det = 2 * np.log(np.abs(solution.r[:, solution.kept].diagonal())).sum() if reml else 0.0  # Of X'WX.
+    return float(df * (1 + math.log(2 * math.pi / df) + log_rss) + log_det - ordinary.totals.log_weights)

@@ -77,15 +77,16 @@ def _with_p_values(table: pd.DataFrame, cells: list[list[str]], absent: Array, n
 
 
 def coefficient_table(table: pd.DataFrame, absent: Array, digits: int) -> list[Part]:
-    """Lay out coefficients. Estimates and errors share their decimals, enough for the smallest to show `digits`."""
-    values = list(table.to_numpy(float).T[:3])
-    sizes = np.abs(np.concatenate(values[:2]))
+    """Lay out coefficients. The columns before the test share their decimals, enough for the least to show `digits`."""
+    *values, statistics, _ = table.to_numpy(float).T
+    sizes = np.abs(np.concatenate(values))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     decimals = max(1, digits - 1 - (math.floor(math.log10(sizes.min())) if len(sizes) else 0))
-    both = _format(np.concatenate(values[:2]), absent[:, :2].ravel("F"), digits, decimals)
-    both = [text.strip() if text.endswith("NaN") else text for text in both]  # R does not pad these.
-    cells = [both[: len(table)], both[len(table) :], _format(values[2], absent[:, 2], digits, _test_digits(digits))]
-    _restore_small_values(values[:2], cells, digits)
+    texts = _format(np.concatenate(values), absent[:, :-2].ravel("F"), digits, decimals)
+    texts = [text.strip() if text.endswith("NaN") else text for text in texts]  # R does not pad these.
+    cells = [texts[j * len(table) : (j + 1) * len(table)] for j in range(len(values))]
+    cells.append(_format(statistics, absent[:, -2], digits, _test_digits(digits)))
+    _restore_small_values(values, cells, digits)
     return _with_p_values(table, cells, absent, "NA", _test_digits(digits))
 
 

@@ -213,10 +213,14 @@ class ModelTable(Result):
         return estimate_cells(value, error, limits if self._conf_int else None, stars, digits)
 
 
+def _is_count(label: str) -> bool:
+    return label in COUNTS or label.startswith("Levels of ")
+
+
 def _statistic_cell(name: str, value: float, decimals: int) -> Cell:
     if name in R_SQUARED and not math.isnan(value):  # A share that rounds to zero is best shown as zero.
         return Cell(numbers=(f"{value:z.{decimals}f}",))
-    return statistic_cell(value, name in COUNTS, decimals)
+    return statistic_cell(value, _is_count(name), decimals)
 
 
 def _estimate_tables(
@@ -254,17 +258,19 @@ def _absorbed(columns: Mapping[str, Column]) -> pd.DataFrame:
 
 def _foot(columns: Mapping[str, Column], names: Names | None) -> pd.DataFrame:
     """Return a row for each chosen statistic, with NaN for a model that lacks it."""
+    defaults = [name for column in columns.values() for name in column.foot if name in column.statistics]
+    # A model may have rows of its own, such as those of its random terms, whose names are their labels.
+    labels = LABELS | {name: name for name in sorted(defaults, key=_is_count, reverse=True) if name not in LABELS}
     if names is None:
-        defaults = {name for column in columns.values() for name in column.foot if name in column.statistics}
-        names = [name for name in LABELS if name in defaults]
+        names = [name for name in labels if name in defaults]
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
-    chosen = [choose("Each of statistics", name, LABELS) for name in names]
+    chosen = [choose("Each of statistics", name, labels) for name in names]
     values = {
         heading: [np.ravel(column.statistics.get(name, np.nan))[0] for name in chosen]
         for heading, column in columns.items()
     }
-    is_rss = all(column.fit.deviance_is_rss for column in columns.values())
-    labels = LABELS | {"deviance": RSS_LABEL} if is_rss else LABELS
+    if all(column.fit.deviance_is_rss for column in columns.values()):
+        labels["deviance"] = RSS_LABEL
     return pd.DataFrame(values, [labels[name] for name in chosen], dtype=float)
 
 
@@ -380,7 +386,7 @@ def model_table(
 
     Parameters
     ----------
-    *fits : fits from `lm`, `glm`, `aov` or their kin
+    *fits : fits from `lm`, `glm`, `lmer`, `aov` or their kin
         Or one dict of them, whose keys are the headings.
     names : list of str, optional
         The heading of each column.
@@ -391,7 +397,8 @@ def model_table(
     statistics : str or list of str, optional
         The rows at the foot, named as the columns of `glance`. By default "nobs", "r.squared",
         "adj.r.squared" and "sigma", with "within.r.squared" if a fit absorbs factors; for `glm`, "nobs", "logLik"
-        and "AIC". A model that lacks a statistic has a blank.
+        and "AIC"; for `lmer`, "nobs", "sigma", and the levels and standard deviations of the random terms.
+        A model that lacks a statistic has a blank.
     stars : bool or list of float
         An estimate gets a star for each of these that its p-value is below. True is [0.05, 0.01, 0.001].
     conf_int : bool

@@ -44,7 +44,7 @@ def is_nested(small: Fit, large: Fit) -> bool | None:
         return _has_some_of_the_terms(small.design, large.design) or None
     small = _by_least_squares(small)
     large = _by_least_squares(large)
-    order = _row_order(small, large)
+    order = row_order(small, large)
     if order is not None:
         return _nested_on_rows(small, large, order)
     return any(_gives_same_rss(small, large, *maps) for maps in _candidate_maps(small, large)) or None
@@ -86,7 +86,7 @@ def _restricted_effects(small: LeastSquaresFit, large: LeastSquaresFit) -> Restr
     solution = large.solution
     if number > solution.rank:
         return None
-    order = _row_order(small, large)
+    order = row_order(small, large)
     if order is None:
         change, offset = next(maps for maps in _candidate_maps(small, large) if _gives_same_rss(small, large, *maps))
         directions = np.linalg.qr(matmul(solution.r, change[:, small.solution.kept]), "complete")[0][:, -number:]
@@ -103,7 +103,7 @@ def _restricted_effects(small: LeastSquaresFit, large: LeastSquaresFit) -> Restr
     return Restrictions(matmul(directions, matmul(q.T, weighted_residuals(small, "anova()"))), directions)
 
 
-def _row_order(small: LeastSquaresFit, large: LeastSquaresFit) -> Array | None:
+def row_order(small: Fit, large: Fit) -> Array | None:
     """Return the position in `small` of each row of `large`, or None if the rows cannot be matched."""
     if not (small.has_rows and large.has_rows):
         return None

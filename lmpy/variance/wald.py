@@ -48,14 +48,14 @@ def only_columns(fit: Fit, columns: Array) -> Array:
     return matmul(directions[:, solution.rank - number :].T, r[:, solution.kept])
 
 
-def _type_2_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
+def type_2_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
     """Yield each term's name, its L together with the terms that contain it, and the L of those alone."""
     for term, name in enumerate(fit.design.terms.labels):
         before = by_term.not_containing(fit.design, term)
         yield name, only_columns(fit, before), only_columns(fit, np.union1d(before, fit.design.columns_of(term)))
 
 
-def _type_3_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
+def type_3_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
     """Yield each term's name, the L of its coefficients when effects sum to zero, and an L with no rows."""
     design, back = by_term.type_3_change(fit)
     for term in np.unique(design.assign):
@@ -135,12 +135,15 @@ def _warn_of_support(fit: Fit, name: str, tested: Array, covariance: Covariance)
     support.warn_of(np.array([on_one]), np.array([on_few and not on_one]), [name])
 
 
+def added_directions(tested: Array, given: Array) -> Array:
+    """Return orthonormal rows for the part of the space of the rows `tested` that is orthogonal to those `given`."""
+    basis = np.linalg.qr(tested.T)[0]
+    return matmul(basis, np.linalg.qr(matmul(basis.T, given.T), "complete")[0][:, len(given) :]).T
+
+
 def _denominator_df(fit: Fit, tested: Array, given: Array, covariance: Covariance) -> float:
     """Return the denominator df for the restrictions that `tested` adds to `given`, from their covariance factors."""
-    added = tested
-    if len(given):
-        basis = np.linalg.qr(tested.T)[0]
-        added = matmul(basis, np.linalg.qr(matmul(basis.T, given.T), "complete")[0][:, len(given) :]).T
+    added = added_directions(tested, given) if len(given) else tested
     saved = covariance.of_coefficients()
     if len(added) == 1 and saved is not covariance:  # A loaded fit knows more of its coefficients.
         coefficients = coefficient_factor(fit)
@@ -195,7 +198,7 @@ def wald_anova(fit: Fit, kind: int | str, test: str | None, covariance: Covarian
         raise LmpyError("Wald tests are not sequential. Use anova(type=2) or anova(type=3).")
     refuse_multivariate(fit, test)
 
-    hypotheses = _type_2_hypotheses(fit) if number == 2 else _type_3_hypotheses(fit)
+    hypotheses = type_2_hypotheses(fit) if number == 2 else type_3_hypotheses(fit)
     tests = {
         name: wald_test(fit, name, Restrictions.of(fit, together), covariance, Restrictions.of(fit, containing))
         for name, together, containing in hypotheses
