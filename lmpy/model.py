@@ -35,6 +35,7 @@ from lmpy.means.results import MarginalMeans
 from lmpy.means.trends import emtrends
 from lmpy.plots import drawing, intervals
 from lmpy.plots import fit as fitted_lines
+from lmpy.plots.lines import FitPlot
 from lmpy.report.printable import Printable
 from lmpy.selection import single_terms, stepwise
 from lmpy.typing import (
@@ -172,6 +173,7 @@ class Model(Regression):
 
     # Why other kinds of model lack what this kind adds, to follow "which".
     _assumption: ClassVar[str] = "is for another kind of model"
+    _fit_plot: ClassVar[type[FitPlot]] = FitPlot
 
     def __init__(self, fit: Fit, snapshot: Snapshot, path: pd.DataFrame | None = None) -> None:
         self._fit = fit
@@ -705,7 +707,8 @@ class Model(Regression):
         """Draw the data against the column `x`, with the fitted line and its band for each level of `by`.
 
         By default those are the first numeric column and the first factor. Any other predictor is averaged
-        over as in `emmeans`, and a caption says where it is held.
+        over as in `emmeans`, and a caption says where it is held. For a mixed model the line is the population's, and
+        faint lines show a fixed sample of the groups.
 
         Parameters
         ----------
@@ -737,7 +740,7 @@ class Model(Regression):
         'Gas'
         """
         return fitted_lines.plot_fit(
-            self._fit, self._covariance(), x, by, interval, level, ax, weights, at, newdata, type
+            self._fit, self._covariance(), x, by, interval, level, ax, weights, at, newdata, type, self._fit_plot
         )
 
     def plot_coef(

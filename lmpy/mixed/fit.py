@@ -6,16 +6,17 @@ from typing import NoReturn, final
 
 import numpy as np
 
-from lmpy.common.blas import Array
+from lmpy.common.blas import Array, invert_triangle
 from lmpy.common.errors import DataError, LmpyError
-from lmpy.covariance.covariance import Covariance
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
 from lmpy.fit.fit import Fit, Solver, rows_not_kept
 from lmpy.fit.least_squares import LeastSquaresFit, fit_frame
 from lmpy.fit.residuals import solver_matrix, weighted_residuals
 from lmpy.formula.syntax import Node
+from lmpy.mixed.identification import refuse_unidentified
 from lmpy.mixed.optimum import Optimum, find_optimum
+from lmpy.mixed.satterthwaite import Satterthwaite
 from lmpy.mixed.terms import Block, RandomTerm, random_terms
 
 
@@ -28,6 +29,8 @@ class MixedFit(Fit):
     ----------
     written : the random terms as the formula has them.
     covariances, modes : for each of the `random` terms, the covariance of a level's effects, and every level's effects.
+    covariance : that of the fixed effects, which gives each test its df.
+    unwhitening : the triangle S for which S·R is the triangle of X itself, where R is that of the whitened rows.
     blocks, optimum : None if the rows were not kept.
     """
 
@@ -39,6 +42,8 @@ class MixedFit(Fit):
     residual_sd: float
     loglik: float
     is_singular: bool
+    covariance: Satterthwaite
+    unwhitening: Array
     blocks: list[Block] | None = None
     optimum: Optimum | None = None
 
@@ -67,11 +72,6 @@ class MixedFit(Fit):
         """The number of variances and covariances, with σ²."""
         return 1 + sum(len(each) * (len(each) + 1) // 2 for each in self.covariances)
 
-    @property
-    def covariance(self) -> Covariance:
-        """The covariance of the fixed effects, with Satterthwaite's degrees of freedom."""
-        return Covariance(self.sigma, self.test_df)
-
     def weighted_step(self, purpose: str) -> NoReturn:
         """Refuse what needs independent rows."""
         raise LmpyError(f"{purpose} is not available for a mixed model, whose rows are not independent.")
@@ -94,6 +94,7 @@ def fit_mixed(design: Design, frame: ModelFrame, written: tuple[Node, ...], reml
     solution = ordinary.solution
     length = float(solution.residual_lengths[0])
     q = solution.q_times(solver_matrix(ordinary, "lmer()", weighted=True), np.eye(solution.rank))
+    refuse_unidentified(terms, blocks, q, frame.weights)
     qe = np.hstack([q, weighted_residuals(ordinary, "lmer()") / length])
 
     optimum = find_optimum(blocks, qe, frame.root_weights, reml)
@@ -112,15 +113,15 @@ def fit_mixed(design: Design, frame: ModelFrame, written: tuple[Node, ...], reml
         residual_sd=sigma,
         loglik=-(optimum.at.criterion + _constant(ordinary, reml)) / 2,
         is_singular=optimum.is_singular,
+        covariance=Satterthwaite.at(optimum, sigma),
+        unwhitening=invert_triangle(triangle[:-1, :-1]),
         blocks=blocks,
         optimum=optimum,
     )
 
 
 def _least_squares(design: Design, frame: ModelFrame, solver: Solver) -> LeastSquaresFit:
-    """Return the fit of the fixed effects alone, after refusing one that no mixed model can build on."""
-    if len(design.responses) > 1:
-        raise LmpyError("A mixed model is for one response, since each has variances of its own. Fit each by itself.")
+    """Return the fit of the fixed effects alone, after refusing one that leaves no residuals."""
     ordinary = fit_frame(design, frame, solver)
     if not ordinary.df_residual or ordinary.is_perfect:
         raise DataError(

@@ -2,26 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, NoReturn, Self, Unpack
+from functools import cached_property, partial
+from typing import Any, NoReturn, Self, Unpack, overload
 
+import numpy as np
 import pandas as pd
 
-from lmpy.common.errors import FormulaError, LmpyError, first_few
-from lmpy.common.options import AnovaType, Change, Formula, NaAction, Test, checked
+from lmpy.common.errors import LmpyError, first_few
+from lmpy.common.options import AnovaType, Change, Count, Formula, Level, NaAction, Test, checked
 from lmpy.covariance.covariance import Covariance
+from lmpy.data.table import to_pandas
 from lmpy.design.model_data import read_formula
+from lmpy.design.newdata import new_response
 from lmpy.fit import refit
+from lmpy.fit.components import model_frame
 from lmpy.fit.fit import Fit, Solver
-from lmpy.formula.terms import Terms, refuse_absorbed, refuse_strata
+from lmpy.fit.residuals import on_data_rows
 from lmpy.formula.update import updated
 from lmpy.inference.anova_table import AnovaTable
-from lmpy.mixed import anova, summary
+from lmpy.inference.prediction import PredictionOptions, as_result
+from lmpy.mixed import anova, plots, prediction, summary
 from lmpy.mixed.fit import MixedFit, fit_mixed
+from lmpy.mixed.plots import MixedPanel
 from lmpy.mixed.summary import MixedSummary
+from lmpy.mixed.terms import fixed_part
 from lmpy.model import Model
+from lmpy.plots import drawing
 from lmpy.report.layout import Part
-from lmpy.typing import ClusterOption, ContrastsOption, Env, ModelOptions, RowOption, TableLike, VcovOption
+from lmpy.typing import (
+    AxesLike,
+    ClusterOption,
+    ContrastsOption,
+    Env,
+    Interval,
+    ModelOptions,
+    NewData,
+    RowOption,
+    TableLike,
+    VcovOption,
+)
 
 
 @checked
@@ -42,6 +61,7 @@ class MixedModel(Model):
 
     _fit: MixedFit
     _assumption = "is for a fit with random terms, as from lmer"
+    _fit_plot = plots.MixedFitPlot
 
     def _report(self, digits: int | None) -> list[Part]:
         return summary.fit_report(self._fit, self.coef, digits)
@@ -91,6 +111,16 @@ class MixedModel(Model):
     def is_singular(self) -> bool:
         """Whether the fit is on the boundary: a variance is zero, or some random effects are perfectly correlated."""
         return self._fit.is_singular
+
+    @property
+    def fitted(self) -> "pd.Series[float]":
+        """The fitted values, with each level's predicted effects and any offset."""
+        return as_result(self._fit, None, prediction.fitted_values(self._fit, "fitted"))
+
+    @property
+    def resid(self) -> "pd.Series[float]":
+        """The response less the fitted values."""
+        return as_result(self._fit, None, prediction.residuals(self._fit, "resid"))
 
     def variances(self) -> pd.DataFrame:
         """Return the variances and covariances of the random effects, and last the residual variance.
@@ -153,6 +183,54 @@ class MixedModel(Model):
         {'Estimate': 10.47, 'Std. Error': 1.55, 'df': 17.0, 't value': 6.77, 'Pr(>|t|)': 0.0}
         """
         return summary.summarise(self._fit, self._covariance(vcov, cluster), correlation)
+
+    @overload  # type: ignore[override]
+    def predict(self, newdata: NewData = None, *, random: bool = ...) -> "pd.Series[float]": ...
+    @overload
+    def predict(
+        self,
+        newdata: NewData = None,
+        interval: Interval | None = None,
+        level: Level = 0.95,
+        se_fit: bool = False,
+        *,
+        random: bool = ...,
+    ) -> pd.DataFrame: ...
+    def predict(
+        self,
+        newdata: NewData = None,
+        interval: Interval | None = None,
+        level: Level = 0.95,
+        se_fit: bool = False,
+        *,
+        random: bool = True,
+    ) -> "pd.Series[float] | pd.DataFrame":
+        """Predict each row, on the scale of the formula's left side. A row with a missing value gets NaN.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            By default, the fitted rows.
+        interval : {"confidence"}, optional
+            For the population's mean, so it needs `random=False`. Each row has its own Satterthwaite df.
+        level : float
+        se_fit : bool
+            Whether to give the standard error of that mean.
+        random : bool
+            Whether to add each level's predicted effects. A level that was not fitted adds zero for its own term,
+            with a warning. False gives the population's mean, and needs no grouping columns.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lmer
+        >>> fit = lmer("Y ~ N + (1 | B/V)", datasets.load("oats"))
+        >>> fit.predict({"N": ["0.0cwt"], "B": ["I"], "V": ["Victory"]}).round(1).tolist()
+        [114.9]
+        >>> fit.predict({"N": ["0.0cwt"]}, "confidence", random=False).columns.tolist()
+        ['fit', 'lwr', 'upr']
+        """
+        request = PredictionOptions(interval, level, se_fit)
+        return prediction.predict(self._fit, partial(self._covariance_for, interval), newdata, request, random)
 
     def anova(self, type: AnovaType = 3, *, vcov: VcovOption = None, cluster: ClusterOption = None) -> AnovaTable:
         """Return the F test of each fixed term, with Satterthwaite's denominator df.
@@ -225,7 +303,7 @@ class MixedModel(Model):
         old = self._fit
         terms = updated(replace(old.design.terms, random=old.written), formula, allow_strata=True)
         fit = replace(old, written=terms.random, reml=old.reml if reml is None else reml)
-        return type(self)(*refit.update(fit, self._snapshot, _fixed_part(terms), data, options))
+        return type(self)(*refit.update(fit, self._snapshot, fixed_part(terms), data, options))
 
     # Tables, with broom's names.
 
@@ -255,6 +333,49 @@ class MixedModel(Model):
         """
         return pd.DataFrame(summary.statistics(self._fit))
 
+    def augment(self, newdata: NewData = None) -> pd.DataFrame:
+        """Return the model frame, or `newdata`, with each row's predictions and any residual.
+
+        `.fitted` has the random effects, and `.fixed` is the prediction without them. `.resid` is y less `.fitted`.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lmer
+        >>> lmer("Reaction ~ Days + (Days | Subject)", datasets.load("sleepstudy")).augment().iloc[:1, 3:].round(1)
+           .fitted  .resid  .fixed
+        0    253.7    -4.1   251.4
+        """
+        fit = self._fit
+        fitted = self.predict(newdata).to_numpy()
+        columns = {".fitted": fitted}
+        if newdata is None:
+            rows, index = on_data_rows(fit, np.arange(fit.frame("augment()").size), fill=-1)
+            table = model_frame(fit).reset_index(drop=True).reindex(rows).set_axis(index)
+            columns[".resid"] = self.resid.to_numpy()
+        else:
+            table = to_pandas(newdata, fit.design.templates)
+            if (response := new_response(fit.design, newdata)) is not None:
+                columns[".resid"] = response - fitted
+        columns[".fixed"] = self.predict(newdata, random=False).to_numpy()
+        return table.assign(**columns)
+
+    def plot(
+        self, which: MixedPanel | Sequence[MixedPanel] = (1, 2, "random"), *, ax: AxesLike = None, labelled: Count = 3
+    ) -> "drawing.Figure":
+        """Draw the residuals, with the `labelled` most extreme rows named, and the random effects.
+
+        `which` picks from: 1, scaled residuals against fitted; 2, normal Q-Q; 3, scale-location; "random", a panel for
+        each random effect, with the levels in order of size. Their 95% intervals take the fixed effects and the
+        variances as known, as lme4's do. Of more than 100 levels, 100 are shown, at even steps of rank.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lmer
+        >>> lmer("Y ~ N + (1 | B/V)", datasets.load("oats")).plot().axes[-1].get_title()
+        'Random effects: B'
+        """
+        return plots.diagnostics(self._fit, which, labelled, ax)
+
 
 def _refuse_robust(vcov: VcovOption, cluster: ClusterOption) -> None:
     """Raise an error if the options ask for any covariance but the model's own."""
@@ -263,21 +384,6 @@ def _refuse_robust(vcov: VcovOption, cluster: ClusterOption) -> None:
             "A mixed model has no robust or clustered covariance, because its random terms already say how the rows "
             "are correlated. Leave out vcov= and cluster=, or call lmpy.lm with cluster=."
         )
-
-
-def _fixed_part(terms: Terms) -> Terms:
-    """Return a formula without its random terms, after refusing one that is not a mixed model's."""
-    fixed = terms.without_random
-    refuse_strata(fixed)
-    if terms.random:
-        refuse_absorbed(terms, "A mixed model cannot absorb factors, and a random term goes in brackets: (1 | id).")
-    elif terms.absorbed:
-        raise terms.absorbed[0][0].span.error(
-            f"A random term goes in brackets, as in y ~ x + (1 | {terms.after_bar}). Only lm and glm absorb factors."
-        )
-    else:
-        raise FormulaError("The formula has no random term, such as (1 | id). Add one, or call lmpy.lm.")
-    return fixed
 
 
 @checked
@@ -346,7 +452,7 @@ def lmer(
     """
     terms, model_data = read_formula(formula, data)
     design, frame, snapshot = model_data.prepare(
-        _fixed_part(terms),
+        fixed_part(terms),
         subset=subset,
         weights=weights,
         offset=offset,

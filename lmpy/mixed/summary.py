@@ -15,12 +15,12 @@ from lmpy.common.blas import Array
 from lmpy.common.numerals import format_number, format_numbers, round_decimal, zap_small
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels
-from lmpy.fit.residuals import positive
 from lmpy.inference import broom
 from lmpy.inference.coefficients import coefficient_table, slope_units
 from lmpy.inference.estimates import coefficient_estimates
 from lmpy.inference.summary import call_text, correlation_table
 from lmpy.mixed.fit import MixedFit
+from lmpy.mixed.prediction import scaled_residuals
 from lmpy.report import fits, tables
 from lmpy.report.layout import Aside, Grid, Part, Strip, Title, wrap_code
 from lmpy.report.printable import Result
@@ -77,7 +77,7 @@ def ranef(fit: MixedFit) -> dict[str, pd.DataFrame]:
     """Return each grouping's predicted effects, with a row for each level and the columns of all its terms."""
     by_group: dict[str, list[pd.DataFrame]] = {}
     for term, modes in zip(fit.random, fit.modes):
-        table = pd.DataFrame(modes, term.group.levels, labels(term.design.names)).iloc[term.group.order]
+        table = pd.DataFrame(modes, term.labels, labels(term.design.names)).iloc[term.group.order]
         by_group.setdefault(term.group.name, []).append(table)
     return {name: pd.concat(parts, axis=1) for name, parts in by_group.items()}
 
@@ -267,12 +267,11 @@ class MixedSummary(Result):
 
 
 def scaled_quartiles(fit: MixedFit) -> Array | None:
-    """Return the quartiles of √w·e/σ, where e is what the fixed and random effects leave; or None without the rows."""
-    if not fit.has_rows:
-        return None
-    frame = fit.frame()
-    scaled = frame.root_weights * fit.residuals("summary()") / fit.sigma
-    return np.quantile(scaled[positive(frame)], [0, 0.25, 0.5, 0.75, 1])
+    """Return the quartiles of the scaled residuals, which a loaded fit has saved."""
+    if fit.has_rows:
+        return np.quantile(scaled_residuals(fit, "summary()"), [0, 0.25, 0.5, 0.75, 1])
+    saved = fit.residual_summary.quartiles
+    return None if saved is None else saved[:, 0] / fit.sigma
 
 
 def summarise(fit: MixedFit, covariance: Covariance, correlation: bool) -> MixedSummary:
