@@ -22,11 +22,13 @@ significant. Of these three means in order, only the first and the last differ:
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from string import ascii_letters
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.linalg
+from numpy.polynomial import Chebyshev
 from scipy import special
 
 from lmpy.common.blas import Array
@@ -39,6 +41,7 @@ from lmpy.means.contrasts import Contrasts
 Adjustment: TypeAlias = Literal["tukey", "dunnett", "mvt", "sidak", "scheffe", "holm", "bonferroni", "fdr", "none"]
 
 MOST_CORRELATED = 500
+MOST_QUANTILES = 30
 
 
 class Family(NamedTuple):
@@ -84,7 +87,19 @@ def _tukey(pairs: Estimates, means: float, level: float) -> tuple[Array, Array]:
     q = math.sqrt(2) * np.abs(pairs.t)
     for df in np.unique(pairs.df[pairs.df > 0]):
         p[pairs.df == df] = range_p_value(q[pairs.df == df], means, df)
-    return p, for_each_df(lambda df: range_quantile(level, means, df), pairs.df) / math.sqrt(2)
+    return p, _range_quantiles(level, means, pairs.df) / math.sqrt(2)
+
+
+def _range_quantiles(level: float, means: float, df: Array) -> Array:
+    """Return the studentized range's quantile on each df. It is slow but smooth, so among many it is interpolated."""
+    quantile = partial(range_quantile, level, means)
+    logs = np.log(np.where(df > 0, df, np.nan))
+    distinct = np.unique(logs[~np.isnan(logs)])
+    if len(distinct) <= MOST_QUANTILES or np.isinf(distinct[-1]):
+        return for_each_df(quantile, df)
+    ends = (distinct[0], distinct[-1] + 0.01)  # The df may differ only by rounding.
+    curve = Chebyshev.interpolate(lambda x: np.log(for_each_df(quantile, np.exp(x))), MOST_QUANTILES - 1, ends)
+    return np.exp(curve(logs))
 
 
 def _scheffe(contrasts: Estimates, rank: int, level: float) -> tuple[Array, Array]:

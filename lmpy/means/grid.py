@@ -91,6 +91,8 @@ class ReferenceGrid:
             )
         if len(found) != 1:
             hint = did_you_mean(str(key), self.axes) or f" Its columns are {first_few(self.axes, 12) or 'none'}."
+            if any(key in names_in(node) for node in self.design.terms.carried):
+                hint = " It is in the formula, but only a fixed term has means or lines." + hint
             raise LmpyError(f"The model's predictors use no column named {key!r}.{hint}")
         return found[0]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmpy.common.blas import Array
-from lmpy.common.errors import DataError, LmpyError, count, first_few, warn
+from lmpy.common.errors import DataError, LmpyError, count, did_you_mean, first_few, warn
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.table import Table, to_pandas
 from lmpy.data.values import as_vector
@@ -86,7 +86,7 @@ def _check_columns(fit: MixedFit, newdata: TableLike) -> None:
         for name in (name for node in (*term.by, *term.design.terms.nodes) for name in names_in(node)):
             if name in term.design.templates and name not in table:
                 raise DataError(
-                    f"The new rows have no column named {name!r}, which {term.text} needs.{table.hint(name)} "
+                    f"The new rows have no column named {name!r}, which {term.text} needs.{did_you_mean(name, table.names)} "
                     "For the mean of the population, pass random=False."
                 )
 
