@@ -87,7 +87,7 @@ class Rest:
         self.negligible = [1e-30 / (each.max() or 1) for each in np.split(squares, pattern.starts[1:-1])]
 
     def gram(self, whitener: Array) -> Array:
-        """Return the flat array of Z₂'V₁⁻¹Z₂, where V₁ has only the largest grouping, with this whitener for each level."""
+        """Return the flat array of Z₂'V₁⁻¹Z₂, where V₁ has only the largest grouping, whose `whitener` is given."""
         by_level = whitener.transpose(2, 0, 1)
         stacks = zip(self.pattern.fronts[0], self.stacks)
         return self.values + self._products([np.einsum("clab,clbi->clai", by_level[f.levels], b) for f, b in stacks])

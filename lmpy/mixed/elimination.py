@@ -105,9 +105,10 @@ class Pattern:
 def _refuse_too_many(effects: int) -> None:
     if effects > MAX_CROSSED_EFFECTS:
         raise LmpyError(
-            f"The model has {effects:,} random effects that are crossed with one another, apart from those of the factor "
-            f"with most levels, and the limit is {MAX_CROSSED_EFFECTS:,}. Merge rare levels, drop a random slope, or "
-            "absorb the factors with lm(), as in y ~ x | a + b. If one factor is nested in another, write (1 | a/b)."
+            f"The model has {effects:,} random effects that are crossed with one another, apart from those of the "
+            f"factor with most levels, and the limit is {MAX_CROSSED_EFFECTS:,}. If one factor is nested in another, "
+            "write (1 | a/b). Otherwise merge rare levels, drop a random slope, or absorb the factors with lm(), as "
+            "in y ~ x | a + b."
         )
 
 
@@ -189,7 +190,7 @@ class Pivot:
 
 
 class Inverse(NamedTuple):
-    """What is needed of (G + Σ⁻¹)⁻¹: its flat `values` on the pattern, and two q × q × levels arrays for each grouping."""
+    """The flat `values` of (G + Σ⁻¹)⁻¹, and each grouping's blocks of it and of Z'V⁻¹Z, as q × q × levels."""
 
     values: Array
     covariances: list[Array]

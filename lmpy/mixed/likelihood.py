@@ -251,8 +251,8 @@ class Evaluation:
         terms = zip(self.likelihood.terms, self.factors)
         return [self.triangle[-1, -1] * self._scores[k][-1, own].T @ factor @ factor.T for (k, own), factor in terms]
 
-    def conditional_covariances(self) -> list[Array]:
-        """Return the covariance over σ² of each level's effects, given the data and β, as levels × columns × columns."""
+    def conditional_variances(self) -> list[Array]:
+        """Return the covariance over σ² of each level's effects, given the data and β, as levels × q × q."""
         factor = self._factors[0]
         root = _whitener((factor.T @ self.likelihood.largest.r).swapaxes(0, 1))
         blocks = [np.einsum("ai,cil,bj,cjl->abl", factor, root, factor, root, optimize=True)]
@@ -264,10 +264,6 @@ class Evaluation:
         varies = [np.any(each, axis=1) for each in self.factors]
         terms = zip(self.likelihood.terms, varies)
         return [blocks[k][own, own].transpose(2, 0, 1) * np.outer(v, v) for (k, own), v in terms]
-
-    def conditional_variances(self) -> list[Array]:
-        """Return the variance of each of the `modes` over σ², given the data and β."""
-        return [each.diagonal(axis1=1, axis2=2) for each in self.conditional_covariances()]
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

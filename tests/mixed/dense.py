@@ -1,4 +1,4 @@
-"""A mixed model's criterion and its derivatives, written from their definitions with a dense V, to check the real ones."""
+"""A mixed model's criterion and its derivatives, from their definitions with a dense V, to check the real ones."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -85,9 +85,9 @@ class Evaluation:
         return [np.tensordot(r, z, 1) @ f @ f.T for z, f in zip(self.likelihood.z, self.factors)]
 
     def conditional_variances(self) -> list[Array]:
-        """Return the variance of each of those effects over σ², given the data and β."""
+        """Return the covariance over σ² of each level's effects, given the data and β."""
         variances = []
         for z, factor in zip(self.likelihood.z, self.factors):
             sigma = factor @ factor.T
-            variances.append(sigma.diagonal() - np.sum((z @ sigma) * np.tensordot(self._inverse, z @ sigma, 1), axis=0))
+            variances.append(sigma - np.einsum("nla,nlb->lab", z @ sigma, np.tensordot(self._inverse, z @ sigma, 1)))
         return variances

@@ -43,7 +43,7 @@ def problem(layout, fixed=2):
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-@pytest.mark.parametrize("reml, fixed, singular", [(True, 2, []), (False, 2, [0, 2]), (True, 0, [1, 3])])
+@pytest.mark.parametrize(("reml", "fixed", "singular"), [(True, 2, []), (False, 2, [0, 2]), (True, 0, [1, 3])])
 def test_everything_agrees_with_the_definitions(name, reml, fixed, singular):
     blocks, qe, root_weights, factors = problem(LAYOUTS[name], fixed)
     for k, factor in enumerate(factors):
@@ -93,5 +93,5 @@ def test_nested_factors_make_no_dense_block():
 def test_too_many_crossed_levels_are_refused():
     rng = np.random.default_rng(0)
     data = {"a": rng.integers(7_000, size=40_000), "b": rng.integers(6_000, size=40_000), "y": rng.normal(size=40_000)}
-    with pytest.raises(lmpy.LmpyError, match="crossed.*5,000"):
+    with pytest.raises(lmpy.LmpyError, match=r"crossed.*5,000"):
         lmpy.lmer("y ~ (1 | a) + (1 | b)", data)
