@@ -1,6 +1,7 @@
 """Random mixed models, the questions put to any such model, and what is asked where lme4 stops short."""
 
 import random
+import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import pandas as pd
 import lmpy
 
 from . import compare
-from .case import Case, Question, ask_r, numbers
+from .case import Case, Question, ask_r, numbers, unless
 
 # g and h are crossed, and s is nested in g.
 RANDOM_TERMS = [
@@ -48,7 +49,7 @@ class MixedCase(Case):
 
 
 def lmer_case(formula, data, **options):
-    return MixedCase(formula, data, options, questions(has_terms=not formula.startswith("y ~ 1 +")))
+    return MixedCase(formula, data, options, questions(formula))
 
 
 def _rounded(values):
@@ -147,6 +148,10 @@ def _variance_units(fit, want):
     return np.array(sizes) + 0.1 * want[-1]
 
 
+def _denominator_df(fit, _):
+    return fit.anova().table["DenDF"].to_numpy()
+
+
 def _sigma(fit, _):
     return fit.sigma
 
@@ -155,7 +160,7 @@ def _one(*_):
     return 1
 
 
-def questions(has_terms):
+def questions(formula):
     """What is asked of every mixed model. A number's unit is the reader's, as in scales.py."""
     asked = [
         Question(LIKELIHOOD, lambda fit, _: [fit.loglik], tolerance=SAME_LIKELIHOOD),
@@ -180,11 +185,12 @@ def questions(has_terms):
             scale=_sigma,
         ),
     ]
-    if has_terms:
+    if not formula.startswith("y ~ 1 +"):
+        several = {"lmerTest's df for a term of several columns depend on its coding": re.search(r"\ba\b", formula)}
         asked += [
             Question("type_2_f(fit)", lambda fit, _: fit.anova(type=2).table["F value"].to_numpy(), scale=_one),
             Question("anova(fit)$F", lambda fit, _: fit.anova().table["F value"].to_numpy(), scale=_one),
-            Question("anova(fit)$DenDF", lambda fit, _: fit.anova().table["DenDF"].to_numpy(), tolerance=DF_TOLERANCE),
+            *unless(several, Question("anova(fit)$DenDF", _denominator_df, tolerance=DF_TOLERANCE)),
         ]
     return [replace(question, tolerance=question.tolerance or TOLERANCE) for question in asked]
 
