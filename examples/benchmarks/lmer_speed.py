@@ -24,7 +24,7 @@ def with_response(rng, columns, effects):
 
 
 def sleepstudy(scale):
-    return lmpy.dataset("sleepstudy").astype({"Subject": int})
+    return lmpy.datasets.load("sleepstudy").astype({"Subject": int})
 
 
 def people(scale):
