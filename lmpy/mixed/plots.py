@@ -63,7 +63,7 @@ class MixedPanels(Panels):
         """The standard deviation of each of the `modes`, given the data and the estimates."""
         optimum = self.fit.optimum
         assert optimum is not None
-        pairs = zip(optimum.bases, optimum.at.conditional_covariances())
+        pairs = zip(optimum.bases, optimum.at.conditional_variances())
         return [self.fit.sigma * np.sqrt(np.einsum("ij,ljk,ik->li", b, each, b).clip(0)) for b, each in pairs]
 
     def effects(self, k: int, column: int, ax: Any) -> None:

@@ -86,8 +86,8 @@ def _check_columns(fit: MixedFit, newdata: TableLike) -> None:
         for name in (name for node in (*term.by, *term.design.terms.nodes) for name in names_in(node)):
             if name in term.design.templates and name not in table:
                 raise DataError(
-                    f"The new rows have no column named {name!r}, which {term.text} needs.{did_you_mean(name, table.names)} "
-                    "For the mean of the population, pass random=False."
+                    f"The new rows have no column named {name!r}, which {term.text} needs."
+                    f"{did_you_mean(name, table.names)} For the mean of the population, pass random=False."
                 )
 
 
