@@ -271,7 +271,10 @@ def average_effects(fit: Model, variables: Names | None = None, by: Names | None
     [-0.37]
     """
     if not isinstance(fit, Model):
-        raise LmpyError(f"average_effects() takes a fit from lm or glm, not {type(fit).__name__}.")
+        raise LmpyError(
+            f"average_effects() takes a fit from lm or glm, not {type(fit).__name__}. "
+            "A local fit, or one with Error(), has no single set of coefficients."
+        )
     core = fit._fit.univariate("average_effects()")
     core.frame("average_effects()")
     if core.link:

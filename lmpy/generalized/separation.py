@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lmpy.common.blas import Array, invert_triangle
+from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
 from lmpy.data.values import Numbers
 from lmpy.design.design import Design
@@ -107,11 +107,7 @@ class Limit:
 
     def evaluate(self, solution: Solution, combinations: Array) -> tuple[Array, Array]:
         """Return the limit of Lβ, and its covariance factor, which is NaN unless that is finite."""
-        if solution.basis is None:
-            to_x = np.eye(solution.predictors)
-            to_x[:1] -= solution.triangle.x_shift
-        else:
-            to_x = invert_triangle(solution.basis.to_x)
+        to_x = solution.z_to_x
         along = combinations @ (to_x @ self.directions)
         along[np.abs(along) <= 1e-12 * np.abs(combinations) @ (np.abs(to_x) @ np.abs(self.directions))] = 0.0
         free = np.flatnonzero(along.any(axis=1) & ~np.isnan(combinations).any(axis=1))

@@ -96,7 +96,7 @@ class Steps:
     def _adopt(self, solution: Solution) -> Array:
         """Take a solution as the latest step, and return its X·β + offset."""
         frame = self._frame
-        is_small = frame.size * self._width <= BLOCK_CELLS and solution.basis is None and not self._design.absorbed
+        is_small = frame.size * self._width <= BLOCK_CELLS and not solution.has_origins and not self._design.absorbed
         if is_small and not self.count:  # A small X is quicker made once.
             self._terms = [(LazyMatrix(self._terms, frame.size).dense(),)]
         self._solution = solution
