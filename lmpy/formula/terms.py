@@ -255,7 +255,8 @@ def _with_absorbed(terms: Terms, right: Node, after_bar: Node) -> Terms:
     terms = replace(terms, absent=terms.absent + expander.absent_labels)
     if not expander.intercept or (written and not terms.intercept):
         raise (right if expander.intercept else after_bar).span.error(
-            "The absorbed factors take the place of the intercept, so it cannot be removed. Leave out the - 1 or 0."
+            "The absorbed factors take the place of the intercept, so it cannot be removed. Leave out the - 1 or 0. "
+            "A random slope for lmer goes in brackets, as in y ~ x + (0 + x | g)."
         )
     if not written:
         return terms
@@ -271,7 +272,9 @@ def _refuse_other_than_factors(node: Node) -> None:
     """Refuse anything after the bar that is not a factor to absorb or a combination of them."""
     if is_dot(node):
         raise node.span.error("A dot cannot come after the |. Name the factors to absorb.")
-    if is_offset(node) or is_error(node) or is_random(node):
+    if is_random(node):
+        raise node.span.error("This follows a | that is outside brackets. For lmer, put each | in its own: (1 | g).")
+    if is_offset(node) or is_error(node):
         raise node.span.error("Only the factors to absorb come after the |. Move this before it.")
     if isinstance(node, Chain) and node.operators[0] == "^" and not isinstance(node.children[1], Literal):
         raise node.span.error(f"To absorb the combinations of levels, write {node.text.replace('^', ':')}.")

@@ -11,7 +11,7 @@ and each of these follows from sums within levels, so no matrix of rows by rows 
 """
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 import pandas as pd
@@ -72,11 +72,11 @@ def gram_matrices(blocks: Sequence[Block], q: Array, residual: Array | None) -> 
     qdq = [np.tensordot(each, each, (0, 0)).transpose(0, 2, 1, 3) for each in zq]
     bases = [_symmetric_basis(block.columns.shape[1]) for block in blocks]
     ends = np.cumsum([0, *map(len, bases)])
-    places = [slice(start, end) for start, end in zip(ends, ends[1:])]
+    places = [slice(start, end) for start, end in pairwise(ends)]
     traces = np.zeros((3, ends[-1] + 1, ends[-1] + 1))
     for a, b in combinations_with_replacement(range(len(blocks)), 2):
         of_columns = [
-            *_traces_in_cells(blocks[a], blocks[b], zq[a], zq[b]),
+            *_traces(blocks[a], blocks[b], zq[a], zq[b]),
             np.tensordot(qdq[a], qdq[b], ([2, 3],) * 2),
         ]
         traces[:, places[a], places[b]] = [np.tensordot(np.tensordot(bases[a], t), bases[b].T) for t in of_columns]
@@ -111,17 +111,21 @@ def _sums(block: Block, matrix: Array) -> Array:
     return np.stack([csc_array((column, block.codes, starts), shape) @ matrix for column in block.columns.T], axis=1)
 
 
-def _traces_in_cells(z: Block, u: Block, zq: Array, uq: Array) -> tuple[Array, Array]:
-    """Return tr(AB) and tr(Q'ABQ) for A = ZᵢZⱼ' and B = UₖUₗ', by i, j, k and l. A cell is a pair of levels with rows."""
-    cells = z
-    if not np.array_equal(z.codes, u.codes):
+def _traces(z: Block, u: Block, zq: Array, uq: Array) -> tuple[Array, Array]:
+    """Return tr(AB) and tr(Q'ABQ) for A = ZᵢZⱼ' and B = UₖUₗ', by i, j, k and l, from sums in pairs of levels."""
+    outer = np.zeros(z.levels, np.intp)
+    outer[z.codes] = u.codes
+    if np.array_equal(outer[z.codes], u.codes):  # Where z is nested in u, the pairs are its own levels.
+        cells = z
+        uq = uq[outer]
+    else:
         codes, pairs = pd.factorize(z.codes.astype(np.int64) * u.levels + u.codes)
         cells = Block(codes, len(pairs), z.columns)
         zq = zq[pairs // u.levels]
         uq = uq[pairs % u.levels]
     zu = _sums(cells, np.ascontiguousarray(u.columns))
     zqqu = np.einsum("cip,clp->cil", zq, uq)
-    plain, through_q = (np.tensordot(outer, zu, (0, 0)).transpose(0, 2, 3, 1) for outer in (zu, zqqu))
+    plain, through_q = (np.tensordot(sums, zu, (0, 0)).transpose(0, 2, 3, 1) for sums in (zu, zqqu))
     return plain, through_q
 
 

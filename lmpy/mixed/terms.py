@@ -180,11 +180,16 @@ def _design_of(effects: Terms, fixed: Design, frame: ModelFrame) -> Design:
 
 
 def _columns(design: Design, frame: ModelFrame) -> Array:
-    """Return a term's columns. A factor's level that only rows of zero weight have is coded as its first level."""
+    """Return a term's columns. They are zero in a row of zero weight that has a factor's level which was not fitted."""
     encoded = design.encode(frame.variables, only=design.variables.keys() - design.factors.keys())
+    is_unfitted = np.zeros(frame.size, bool)
     for text, factor in design.factors.items():
-        encoded[text] = np.maximum(factor_of(frame.variables[text]).with_levels(factor.levels).codes, 0)
-    return LazyMatrix(design.products(encoded), frame.size).dense()
+        codes = factor_of(frame.variables[text]).with_levels(factor.levels).codes
+        is_unfitted |= codes < 0
+        encoded[text] = np.maximum(codes, 0)
+    columns = LazyMatrix(design.products(encoded), frame.size).dense()
+    columns[is_unfitted] = 0
+    return columns
 
 
 def _levels(name: str, by: Sequence[Node], values: Mapping[str, Value]) -> tuple[AbsorbedFactor, Array]:
