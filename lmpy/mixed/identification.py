@@ -23,7 +23,7 @@ from lmpy.mixed.terms import Block, RandomTerm
 
 # A column is aliased, as in lm, if less than this share of its length is new.
 ALIASED = 1e-7
-# The patterns have unit length, so rounding leaves eigenvalues of about 1e-15 where they are dependent.
+# Patterns of unit length are dependent if an eigenvalue is below this, or below the rounding of a sum over the rows.
 DEPENDENT = 1e-12
 
 
@@ -44,8 +44,9 @@ def refuse_unidentified(terms: Sequence[RandomTerm], blocks: Sequence[Block], q:
     scale = np.outer(lengths, lengths)
     sizes = [len(_symmetric_basis(block.columns.shape[1])) for block in blocks]
     owners = np.repeat(np.arange(len(blocks) + 1), [*sizes, 1])
-    if involved := _dependent(projected / scale, owners):
-        without_fixed = _dependent(plain / scale, owners)
+    tolerance = max(DEPENDENT, len(q) * float(np.finfo(float).eps))
+    if involved := _dependent(projected / scale, owners, tolerance):
+        without_fixed = _dependent(plain / scale, owners, tolerance)
         raise _not_identified(terms, without_fixed or involved, is_due_to_fixed=not without_fixed)
 
 
@@ -129,10 +130,10 @@ def _traces(z: Block, u: Block, zq: Array, uq: Array) -> tuple[Array, Array]:
     return plain, through_q
 
 
-def _dependent(gram: Array, owners: Array) -> list[int]:
+def _dependent(gram: Array, owners: Array, tolerance: float) -> list[int]:
     """Return the owners of the patterns that take part in a linear dependence."""
     values, vectors = np.linalg.eigh(gram)
-    shares = np.linalg.norm(vectors[:, values < DEPENDENT], axis=1)
+    shares = np.linalg.norm(vectors[:, values < tolerance], axis=1)
     return sorted(set(owners[shares > 1e-4].tolist()))
 
 
