@@ -1,8 +1,16 @@
 """Linear mixed models: y = X·β + Z·b + e, where the effects b of each grouping's levels are random.
 
-terms       the random terms: their groups, and their columns of Z
-likelihood  the criterion, and its derivatives, for any variances
-optimum     the variances that make it least
-fit         `MixedFit`, which answers for the model to every tool
-model       `lmer` and its result
+terms           the random terms: their groups, and their columns of Z
+identification  refusing variances that the data cannot tell apart
+likelihood      the criterion, and its derivatives, for any variances
+newton          the steps of the search, which keep each covariance valid
+optimum         the variances that make the criterion least
+satterthwaite   the degrees of freedom of the fixed effects' tests
+fit             `MixedFit`, which answers for the model to every tool
+prediction      fitted values, residuals and predictions, with or without the random effects
+summary         the variances and effects as tables, and the print-outs
+anova           tests of terms, and comparisons of models
+plots           the residuals, the random effects, and the groups' lines
+storage         a fit to its file and back
+model           `lmer` and its result
 """

@@ -11,20 +11,19 @@ Days      1   17.0    45.85
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from lmpy.common.blas import Array, matmul, norms, solve_triangle
+from lmpy.common.blas import Array, norms
 from lmpy.common.errors import LmpyError, warn
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.labels import labels
 from lmpy.fit.fit import Fit
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.distributions import f_p_value
-from lmpy.inference.estimates import Estimates, FStatistic
 from lmpy.mixed.fit import MixedFit, fit_mixed
 from lmpy.mixed.summary import boundary_notes
 from lmpy.mixed.terms import Block
@@ -32,40 +31,23 @@ from lmpy.report.layout import Title, wrap_code
 from lmpy.variance.by_model import check_same_rows
 from lmpy.variance.by_term import type_number
 from lmpy.variance.nesting import TOLERANCE, is_nested, row_order
-from lmpy.variance.wald import Restrictions, added_directions, type_2_hypotheses, type_3_hypotheses
+from lmpy.variance.wald import term_tests
 
 # The terms of one fit.
 
 
-def _type_2(fit: MixedFit) -> Iterator[tuple[str, Restrictions]]:
-    """Yield each term's name and type 2 hypothesis, which depends on X alone and not on the estimated variances.
-
-    It is that the term's columns have no effects, once they are made orthogonal to the terms that do not contain it.
-    """
-    for name, *hypotheses in type_2_hypotheses(fit):
-        factors = (Restrictions.of(fit, matrix).factor for matrix in hypotheses)
-        together, containing = (solve_triangle(fit.unwhitening, factor.T, transpose=True).T for factor in factors)
-        factor = matmul(added_directions(together, containing), fit.unwhitening)
-        yield name, Restrictions(matmul(factor, fit.solution.effects), factor)
-
-
-def _type_3(fit: MixedFit) -> Iterator[tuple[str, Restrictions]]:
-    """Yield each term's name, and the hypothesis that its coefficients are zero when effects sum to zero."""
-    for name, matrix, _ in type_3_hypotheses(fit):
-        if name != "(Intercept)":
-            yield name, Restrictions.of(fit, matrix)
-
-
 def by_term(fit: MixedFit, kind: int | str, covariance: Covariance) -> AnovaTable:
-    """Return the Wald F test of each fixed term. As in lmerTest, its mean square is F·σ²."""
+    """Return the Wald F test of each fixed term. As in lmerTest, its mean square is F·σ².
+
+    Each F is the one that `lm` would give for the whitened rows. For type 2 that is car's, and not lmerTest's.
+    """
     number = type_number(kind)
     if number == 1:
         raise LmpyError("A mixed model has no sum of squares to split in sequence. Use anova(type=2) or anova(type=3).")
-    tests = {
-        name: Estimates.wald_test(*tested, covariance) if len(tested.values) else FStatistic(math.nan, 0, math.nan)
-        for name, tested in (_type_2 if number == 2 else _type_3)(fit)
-    }
-    f, numerator, denominator = np.reshape(list(tests.values()), (-1, 3)).T
+    tests = term_tests(fit, number, covariance)
+    tests.pop("(Intercept)", None)
+    rows = [(test.f[0], test.df, test.denominator_df) for test in tests.values()]
+    f, numerator, denominator = np.reshape(rows, (-1, 3)).T
     columns = {
         "Sum Sq": f * numerator * fit.sigma**2,
         "Mean Sq": f * fit.sigma**2,

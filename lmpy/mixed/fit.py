@@ -6,7 +6,7 @@ from typing import NoReturn, final
 
 import numpy as np
 
-from lmpy.common.blas import Array, invert_triangle
+from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, LmpyError
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
@@ -30,7 +30,6 @@ class MixedFit(Fit):
     written : the random terms as the formula has them.
     covariances, modes : for each of the `random` terms, the covariance of a level's effects, and every level's effects.
     covariance : that of the fixed effects, which gives each test its df.
-    unwhitening : the triangle S for which S·R is the triangle of X itself, where R is that of the whitened rows.
     blocks, optimum : None if the rows were not kept.
     """
 
@@ -43,7 +42,6 @@ class MixedFit(Fit):
     loglik: float
     is_singular: bool
     covariance: Satterthwaite
-    unwhitening: Array
     blocks: list[Block] | None = None
     optimum: Optimum | None = None
 
@@ -114,7 +112,6 @@ def fit_mixed(design: Design, frame: ModelFrame, written: tuple[Node, ...], reml
         loglik=-(optimum.at.criterion + _constant(ordinary, reml)) / 2,
         is_singular=optimum.is_singular,
         covariance=Satterthwaite.at(optimum, sigma),
-        unwhitening=invert_triangle(triangle[:-1, :-1]),
         blocks=blocks,
         optimum=optimum,
     )

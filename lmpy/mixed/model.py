@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NoReturn, Self, Unpack, overload
 
-import numpy as np
 import pandas as pd
 
 from lmpy.common.errors import LmpyError, first_few
@@ -14,10 +13,10 @@ from lmpy.covariance.covariance import Covariance
 from lmpy.data.table import to_pandas
 from lmpy.design.model_data import read_formula
 from lmpy.design.newdata import new_response
+from lmpy.diagnostics.influence import beside_model_frame
 from lmpy.fit import refit
-from lmpy.fit.components import model_frame
 from lmpy.fit.fit import Fit, Solver
-from lmpy.fit.residuals import on_data_rows
+from lmpy.fit.residuals import linear_predictor, solver_matrix
 from lmpy.formula.update import updated
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.prediction import PredictionOptions, as_result
@@ -346,18 +345,17 @@ class MixedModel(Model):
         0    253.7    -4.1   251.4
         """
         fit = self._fit
-        fitted = self.predict(newdata).to_numpy()
-        columns = {".fitted": fitted}
         if newdata is None:
-            rows, index = on_data_rows(fit, np.arange(fit.frame("augment()").size), fill=-1)
-            table = model_frame(fit).reset_index(drop=True).reindex(rows).set_axis(index)
-            columns[".resid"] = self.resid.to_numpy()
-        else:
-            table = to_pandas(newdata, fit.design.templates)
-            if (response := new_response(fit.design, newdata)) is not None:
-                columns[".resid"] = response - fitted
-        columns[".fixed"] = self.predict(newdata, random=False).to_numpy()
-        return table.assign(**columns)
+            columns = {
+                ".fitted": prediction.fitted_values(fit, "augment()"),
+                ".resid": prediction.residuals(fit, "augment()"),
+                ".fixed": linear_predictor(fit, solver_matrix(fit, "augment()", weighted=False)),
+            }
+            return beside_model_frame(fit, {name: column[:, 0] for name, column in columns.items()})
+        table = to_pandas(newdata, fit.design.templates).assign(**{".fitted": self.predict(newdata).to_numpy()})
+        if (response := new_response(fit.design, newdata)) is not None:
+            table[".resid"] = response - table[".fitted"]
+        return table.assign(**{".fixed": self.predict(newdata, random=False).to_numpy()})
 
     def plot(
         self, which: MixedPanel | Sequence[MixedPanel] = (1, 2, "random"), *, ax: AxesLike = None, labelled: Count = 3

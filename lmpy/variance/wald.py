@@ -48,14 +48,14 @@ def only_columns(fit: Fit, columns: Array) -> Array:
     return matmul(directions[:, solution.rank - number :].T, r[:, solution.kept])
 
 
-def type_2_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
+def _type_2_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
     """Yield each term's name, its L together with the terms that contain it, and the L of those alone."""
     for term, name in enumerate(fit.design.terms.labels):
         before = by_term.not_containing(fit.design, term)
         yield name, only_columns(fit, before), only_columns(fit, np.union1d(before, fit.design.columns_of(term)))
 
 
-def type_3_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
+def _type_3_hypotheses(fit: Fit) -> Iterator[tuple[str, Array, Array]]:
     """Yield each term's name, the L of its coefficients when effects sum to zero, and an L with no rows."""
     design, back = by_term.type_3_change(fit)
     for term in np.unique(design.assign):
@@ -85,18 +85,19 @@ class Restrictions(NamedTuple):
 
 
 class WaldTest(NamedTuple):
-    """F and its p-value for each response, the df of the numerator, and a note if the covariance allows no test."""
+    """F and its p-value for each response, the two df of F, and a note if the covariance allows no test."""
 
     f: Array
     p_value: Array
     df: int
+    denominator_df: float
     notes: list[str]
 
 
 def no_test(fit: Fit) -> WaldTest:
     """Return what stands in a row of a table that has no test."""
     blank = np.full(len(fit.design.responses), np.nan)
-    return WaldTest(blank, blank, 0, [])
+    return WaldTest(blank, blank, 0, np.nan, [])
 
 
 def wald_test(
@@ -113,7 +114,7 @@ def wald_test(
     _warn_of_support(fit, name, tested.factor, covariance)
     denominator_df = _denominator_df(fit, tested.factor, given.factor, covariance)
     notes = [f"{name} has no test: {covariance.why_untestable(len(tested.values))}"] if np.isnan(f).any() else []
-    return WaldTest(f, f_p_value(f, df, denominator_df), df, notes)
+    return WaldTest(f, f_p_value(f, df, denominator_df), df, denominator_df, notes)
 
 
 def _are_set_to_zero(coefficients: Array, tested: Array) -> Array:
@@ -135,15 +136,12 @@ def _warn_of_support(fit: Fit, name: str, tested: Array, covariance: Covariance)
     support.warn_of(np.array([on_one]), np.array([on_few and not on_one]), [name])
 
 
-def added_directions(tested: Array, given: Array) -> Array:
-    """Return orthonormal rows for the part of the space of the rows `tested` that is orthogonal to those `given`."""
-    basis = np.linalg.qr(tested.T)[0]
-    return matmul(basis, np.linalg.qr(matmul(basis.T, given.T), "complete")[0][:, len(given) :]).T
-
-
 def _denominator_df(fit: Fit, tested: Array, given: Array, covariance: Covariance) -> float:
     """Return the denominator df for the restrictions that `tested` adds to `given`, from their covariance factors."""
-    added = added_directions(tested, given) if len(given) else tested
+    added = tested
+    if len(given):
+        basis = np.linalg.qr(tested.T)[0]
+        added = matmul(basis, np.linalg.qr(matmul(basis.T, given.T), "complete")[0][:, len(given) :]).T
     saved = covariance.of_coefficients()
     if len(added) == 1 and saved is not covariance:  # A loaded fit knows more of its coefficients.
         coefficients = coefficient_factor(fit)
@@ -151,6 +149,15 @@ def _denominator_df(fit: Fit, tested: Array, given: Array, covariance: Covarianc
         if is_tested.any():
             return float(saved.degrees_of_freedom(coefficients)[is_tested.argmax()])
     return float(covariance.joint_df(added))
+
+
+def term_tests(fit: Fit, number: int, covariance: Covariance) -> dict[str, WaldTest]:
+    """Return each term's test of type 2 or 3, by the term's name."""
+    hypotheses = _type_2_hypotheses(fit) if number == 2 else _type_3_hypotheses(fit)
+    return {
+        name: wald_test(fit, name, Restrictions.of(fit, together), covariance, Restrictions.of(fit, containing))
+        for name, together, containing in hypotheses
+    }
 
 
 def wald_columns(fit: Fit, tests: Sequence[WaldTest], covariance: Covariance, name: str = "F") -> dict[str, Array]:
@@ -198,11 +205,7 @@ def wald_anova(fit: Fit, kind: int | str, test: str | None, covariance: Covarian
         raise LmpyError("Wald tests are not sequential. Use anova(type=2) or anova(type=3).")
     refuse_multivariate(fit, test)
 
-    hypotheses = type_2_hypotheses(fit) if number == 2 else type_3_hypotheses(fit)
-    tests = {
-        name: wald_test(fit, name, Restrictions.of(fit, together), covariance, Restrictions.of(fit, containing))
-        for name, together, containing in hypotheses
-    }
+    tests = term_tests(fit, number, covariance)
     rows = list(tests)
     made = list(tests.values())
     df: list[float] = [wald.df for wald in made]
