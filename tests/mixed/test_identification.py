@@ -47,7 +47,6 @@ def test_the_gram_matrices_are_those_of_the_dense_patterns(fixed, is_weighted):
     [
         ("arm + (1 | arm) + (1 | subject)", None, r"of \(1 \| arm\) cannot.*fixed effects"),
         ("treated + (1 | arm)", None, r"\(1 \| arm\).*fixed effects"),
-        ("factor(subject):t + (t || subject)", None, r"of \(0 \+ t \| subject\) cannot.*fixed effects"),
         ("(1 | subject) + (t | subject)", None, r"\(1 \| subject\) and \(t \| subject\)"),
         ("(1 | subject) + (1 | code) + (1 | t)", None, r"of \(1 \| subject\) and \(1 \| code\) cannot"),
         ("(arm | subject)", None, r"\(arm \| subject\).*constant"),
@@ -82,3 +81,8 @@ def test_rows_of_zero_weight_do_not_identify_a_variance():
         lmer("y ~ (1 | subject)", DATA, weights="3 * (t == 0)")
     with pytest.raises(DataError, match="arm has only one level"):
         lmer("y ~ (1 | arm)", DATA, weights="treated")
+
+
+def test_only_the_slope_that_is_also_fixed_is_named():
+    with pytest.raises(DataError, match=r"of \(0 \+ t \| subject\) cannot.*fixed effects"):
+        lmer("y ~ factor(subject):t + (t || subject)", DATA)

@@ -1,6 +1,7 @@
 """The random terms of a formula. The names and their order are those of lme4 2.0."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -144,7 +145,7 @@ def test_refusals_say_what_to_write(formula, advice):
     assert advice in str(caught.value)
 
 
-@pytest.mark.parametrize("function", [lmpy.lm, lmpy.aov, lmpy.biglm, lmpy.glm])
+@pytest.mark.parametrize("function", [lmpy.lm, lmpy.aov, lmpy.biglm, partial(lmpy.glm, family="gaussian")])
 def test_other_models_point_to_lmer(function):
     with pytest.raises(LmpyError, match=r"lmpy\.lmer.*generalised mixed models are not fitted"):
         function("y ~ x + (1 | a)", DATA)
