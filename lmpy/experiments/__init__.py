@@ -7,6 +7,7 @@ subjects         which rows are one subject's, in repeated measures
 balance          warnings for a layout whose tables are easy to misread
 sphericity       Mauchly's test, and the corrected F tests
 across_strata    marginal means with errors pooled from the strata
+unbalanced       marginal means from a mixed model, where a factor falls in several strata
 within_subjects  marginal means with errors that do not assume sphericity
 effect_size      `effect_sizes`
 tukey            `tukey_hsd`

@@ -1,8 +1,7 @@
 """Estimates that draw on several error strata, for marginal means and their contrasts.
 
-Each contrast is estimated in the last stratum that has information on it, where the error is least: a treatment
-in incomplete blocks by the comparisons within blocks, and a treatment of whole plots by those between plots. The
-grand mean comes last. In an orthogonal design, unequal groups included, this is ordinary least squares.
+In an orthogonal design, unequal groups included, each contrast lies in one stratum, and this is ordinary least squares.
+A covariate may have a slope in several strata. Its own is that of the last, where the error is least.
 
 The strata are independent, so an estimate's variance is a sum Σ aₖ·MSₖ over their residual mean squares. It has
 Satterthwaite's degrees of freedom, (Σ aₖ·MSₖ)² / Σ (aₖ·MSₖ)²/dfₖ. In the oats, a variety's mean has the variance

@@ -28,7 +28,8 @@ def warn_of_layout(strata: Strata) -> None:
     if is_unequal:
         warn(
             f"The cells have unequal numbers of rows, from {trials.min()} to {trials.max()}, which distorts the tests. "
-            f"Fit the average of each cell, with one row for each {name} at each level of {':'.join(subjects.factors)}."
+            f"Fit the average of each cell, with one row for each {name} at each level of {':'.join(subjects.factors)},"
+            " or use lmer."
         )
     if not is_unequal or np.bincount(owners).min() < subjects.width:
         _warn_if_incomplete(strata)
@@ -75,11 +76,12 @@ def _warn_if_incomplete(strata: Strata) -> None:
             if names := _irregular(strata, units):
                 warn(
                     f"These levels of {units.name} are incomplete, or have other numbers of rows than the rest: "
-                    f"{first_few(names, 10)}. So {effect}. Leave those levels out with subset=, or fit a mixed model."
+                    f"{first_few(names, 10)}. So {effect}. Leave those levels out with subset=, or use lmer, which "
+                    "tests each term once, with all the rows."
                 )
                 return
         if weights is not None and np.ptp(weights[weights > 0]):
-            warn(f"With these weights {effect}. Give all the rows of each {grouping[-1].name} one weight.")
+            warn(f"With these weights {effect}. Give all the rows of each {grouping[-1].name} one weight, or use lmer.")
             return
 
 

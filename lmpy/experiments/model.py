@@ -40,7 +40,7 @@ INSTEAD = {
     "For estimates with the right standard errors, use emmeans() and its contrasts, or emtrends().": (
         "coef confint dummy_coef fixef linear_hypothesis plot_coef plot_fit plot_terms predict vcov"
     ),
-    "Test the terms with summary(), and change them with update(). To compare likelihoods, fit a mixed model.": (
+    "Test the terms with summary(), and change them with update(). To compare likelihoods, use lmer.": (
         "add1 aic bic drop1 loglik path step"
     ),
 }
@@ -263,7 +263,8 @@ class StrataModel(Printable):
 
         If every within factor is in `Error(subject/...)` and no subject has two rows in a cell, each mean and contrast
         has its own error, which does not assume sphericity. A subject that lacks a cell is then left out. Otherwise,
-        or with `vcov="iid"`, the errors are pooled from the strata, with Satterthwaite's df.
+        or with `vcov="iid"`, the errors are pooled from the strata, with Satterthwaite's df. Where a factor falls
+        in more than one stratum, pooled means are those of `lmer`, with a random intercept for each error term.
 
         Examples
         --------

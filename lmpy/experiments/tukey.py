@@ -16,8 +16,8 @@ from lmpy.common.numerals import format_number, format_numbers
 from lmpy.common.options import Level, Names, checked
 from lmpy.covariance.covariance import Covariance
 from lmpy.design.design import crossed, factor_of
-from lmpy.experiments.across_strata import strata_estimator
 from lmpy.experiments.model import StrataModel, least_squares_model
+from lmpy.experiments.unbalanced import pooled_estimator
 from lmpy.fit.least_squares import LeastSquaresFit
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.solution import Solution
@@ -116,7 +116,7 @@ def tukey_hsd(fit: LinearModel | StrataModel, which: Names | None = None, level:
 
     It equals R's `TukeyHSD` in one-way and balanced designs. It always compares marginal means, so unlike R's, its
     answer does not depend on the order of the terms. It uses the fit's own covariance, or the pooled
-    errors of its strata, which assume sphericity.
+    errors of its strata, as in `StrataModel.emmeans`, which assume sphericity.
 
     Parameters
     ----------
@@ -143,7 +143,7 @@ def tukey_hsd(fit: LinearModel | StrataModel, which: Names | None = None, level:
     """
     if isinstance(fit, StrataModel):
         fixed = fit._strata.fit.univariate("tukey_hsd()")
-        return _compare_pairs(fixed, *strata_estimator(fit._strata), fit.call, which, level)
+        return _compare_pairs(fixed, *pooled_estimator(fit._strata), fit.call, which, level)
     reason = "It follows an analysis of variance by least squares. For other models, use emmeans(...).pairs()."
     model = least_squares_model(fit, "tukey_hsd", reason)
     return _compare_pairs(model._fit, model._fit.solution, model._covariance(), model.call, which, level)

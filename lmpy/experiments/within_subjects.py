@@ -25,6 +25,7 @@ from lmpy.data.values import Factor, as_numbers
 from lmpy.experiments.across_strata import StrataCovariance, estimating_maps, strata_estimator
 from lmpy.experiments.strata import INTERCEPT, WITHIN, Strata, grouped, positive_rows, stratify
 from lmpy.experiments.subjects import Subjects
+from lmpy.experiments.unbalanced import pooled_estimator
 from lmpy.fit.least_squares import LeastSquaresFit, fit_frame, problem
 from lmpy.linalg.solution import Solution
 
@@ -63,7 +64,7 @@ def follow_up_estimator(strata: Strata, pooled: bool) -> tuple[LeastSquaresFit, 
     strata.fit.univariate("emmeans()")
     subjects = Subjects.of(strata)
     if pooled or not _are_repeated_measures(subjects):
-        return strata.fit, *strata_estimator(strata)
+        return strata.fit, *pooled_estimator(strata)
 
     name = subjects.stratum.name
     is_complete = np.bincount(subjects.codes) == subjects.width
@@ -72,7 +73,7 @@ def follow_up_estimator(strata: Strata, pooled: bool) -> tuple[LeastSquaresFit, 
             f"These errors are pooled, and assume sphericity. For each estimate to have its own, two or more levels of "
             f'{name} need every cell, and each needs one weight for all its rows. vcov="iid" pools without a warning.'
         )
-        return strata.fit, *strata_estimator(strata)
+        return strata.fit, *pooled_estimator(strata)
 
     notes = [OWN_ERRORS]
     if names := subjects.names(~is_complete):

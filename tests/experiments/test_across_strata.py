@@ -28,13 +28,6 @@ def test_each_stratum_adjusts_by_its_own_slope():
     assert_allclose(fit.emmeans("V").table["emmean"].mean(), OATS["Y"].mean())
 
 
-def test_incomplete_blocks_are_compared_within_blocks():
-    data = {"block": np.repeat(range(6), 2), "t": list("abacadbcbdcd"), "y": [3, 5, 6, 9, 1, 7, 8, 9, 2, 6, 7, 7.5]}
-    means = aov("y ~ t + Error(block)", data).emmeans("t")
-    assert_allclose(first(means, "emmean"), [3.125, 0.481425834, 4.01469843])
-    assert_allclose(first(means.pairs(), "estimate"), [-2, 0.721687836, 3])
-
-
 @pytest.mark.parametrize("contrasts", ["treatment", "sum"])
 def test_unequal_groups_give_the_means_of_the_cell_means(contrasts):
     means = aov(FORMULA, SCORES, contrasts=contrasts).emmeans("phase").table
@@ -57,12 +50,11 @@ def test_the_grand_mean_varies_with_both_of_two_crossed_factors():
 
 
 def test_a_stratum_without_residuals_leaves_the_differences():
-    data = {"block": list("uuvvww"), "t": list("abbcac"), "y": [3, 5, 6, 9, 1, 8]}
-    fit = aov("y ~ t + Error(block)", data)
-    with pytest.warns(LmpyWarning, match="stratum 'block'"):
-        means = fit.emmeans("t")
-    assert means.table["SE"].isna().all()
-    assert_allclose(first(means.pairs(), "estimate"), first(lm("y ~ block + t", data).emmeans("t").pairs(), "estimate"))
+    fit = aov("Y ~ V * N + Error(V)", OATS)
+    with pytest.warns(LmpyWarning, match="stratum 'V'"):
+        assert fit.emmeans("V").table["SE"].isna().all()
+    expected = lm("Y ~ V * N", OATS).emmeans("N").pairs()
+    assert_allclose(first(fit.emmeans("N").pairs(), "estimate"), first(expected, "estimate"))
 
 
 def test_fixed_blocks_add_nothing_to_the_variance_of_a_mean():

@@ -96,4 +96,4 @@ def test_blocks_that_are_all_incomplete_are_pooled_with_a_warning():
     data = {"block": np.repeat(range(6), 2), "t": list("abacadbcbdcd"), "y": [3, 5, 6, 9, 1, 7, 8, 9, 2, 6, 7, 7.5]}
     with pytest.warns(LmpyWarning, match="pooled"):
         means = aov("y ~ t + Error(block/t)", data).emmeans("t")
-    assert_allclose(row(means.pairs()), [-2, 0.721687836, 3])
+    assert_allclose(row(means.pairs()), [-1.972649259, 0.7181985564, 3.06083], rtol=1e-5)  # From lmerTest.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from . import scales
 from .case import Case, Question, unless
 from .generate import CONTRASTS
 from .questions import PRINT_OUT
@@ -43,6 +44,14 @@ BLOCKS = {
     "partial confounding": Design("", "abc", ["a * b * c"], ["unit/half", "unit:half"]),
 }
 DESIGNS = SUBJECTS | BLOCKS
+# The designs that are compared with lmerTest when they lose rows.
+MIXED = ("repeated measures", "mixed, two between", "split plot", "split-split plot", "strip plot")
+GROUPINGS = {
+    "unit/a": "unit + unit:a",
+    "unit/half": "unit + unit:half",
+    "unit/a/b": "unit + unit:a + unit:a:b",
+    "unit/(a + b)": "unit + unit:a + unit:b",
+}
 
 
 def _layout(rng, kind, unequal):
@@ -104,7 +113,11 @@ def case(seed):
     if ending and "weights" in options:
         asked[1:] = unless({"R has no print-out for weights with strata": True}, *asked[1:])
     elif not (unequal or incomplete) and covariates == "{}" and ending.startswith(" + Error"):
-        asked += _means(rng, kind, treatments, error) + _sphericity(design, treatments, error)
+        is_partial = "half" in data and data.groupby(list("abc"), observed=True)["half"].nunique().max() > 1
+        asked += [_mixed_means(data, treatments, error)] if is_partial else _means(rng, kind, treatments, error)
+        asked += _sphericity(design, treatments, error)
+    elif incomplete and kind in MIXED and ending.startswith(" + Error") and _splits_a(data.dropna()):
+        asked.append(_mixed_means(data.dropna(), covariates.format(treatments), error))
     formula = f"y ~ {covariates.format(treatments)}{ending}"
     return Case(formula, data.reset_index(drop=True), options, asked, function="aov")
 
@@ -141,6 +154,27 @@ def _means(rng, kind, treatments, error):
             labelled=False,
         ),
     ]
+
+
+def _splits_a(data):
+    """Whether lost rows put `a` in the stratum of the units as well as its own, and leave every cell two rows."""
+    cells = data.groupby([name for name in "abcgh" if name in data], observed=False).size()
+    return cells.min() > 1 and np.linalg.matrix_rank(pd.crosstab(data["unit"], data["a"])) > 1
+
+
+def _mixed_means(data, terms, error):
+    """The pooled means of `a` and their errors, which are lmer's. R's optimum gives about four digits of an error."""
+    groups = GROUPINGS.get(error, error).split(" + ")
+    random = " + ".join(f"(1 | {group})" for group in groups if data.duplicated(group.split(":")).any())
+    control = "lme4::lmerControl('bobyqa', optCtrl = list(rhoend = 1e-12))"
+    model = f"lme4::lmer(I(y / sd(y, TRUE)) ~ {terms} + {random}, data, control = {control})"
+    means = f"as.data.frame(emmeans({model}, 'a', lmer.df = 'asymptotic'))"
+    return Question(
+        f"as.matrix({means}[c('emmean', 'SE')]) * sd(data$y, TRUE)",
+        lambda fit, _: fit.emmeans("a", vcov="iid").table[["emmean", "SE"]],
+        scale=lambda fit, want: 1e-4 * want[:, 1:] / scales.tolerance(fit),
+        labelled=False,
+    )
 
 
 def _sphericity(design, treatments, error):
