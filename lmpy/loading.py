@@ -8,6 +8,8 @@ from lmpy.design.snapshot import Snapshot
 from lmpy.experiments.model import AovModel
 from lmpy.generalized.model import GeneralizedLinearModel
 from lmpy.generalized.storage import GENERALIZED
+from lmpy.mixed.model import MixedModel
+from lmpy.mixed.storage import MIXED
 from lmpy.storage.fields import Kind
 from lmpy.storage.fits import LEAST_SQUARES, load_fit
 from lmpy.typing import Env
@@ -18,17 +20,18 @@ class LoadedAovModel(BigModel, AovModel):  # type: ignore[misc]
 
 
 # For each function whose fits can be saved: the record in its file, and the model that it is loaded as.
-KINDS: dict[str, tuple[Kind, type[BigModel | GeneralizedLinearModel]]] = {
+KINDS: dict[str, tuple[Kind, type[BigModel | GeneralizedLinearModel | MixedModel]]] = {
     "lm": (LEAST_SQUARES, BigModel),
     "biglm": (LEAST_SQUARES, BigModel),
     "aov": (LEAST_SQUARES, LoadedAovModel),
     "glm": (GENERALIZED, GeneralizedLinearModel),
     "bigglm": (GENERALIZED, GeneralizedLinearModel),
+    "lmer": (MIXED, MixedModel),
 }
 
 
 @checked
-def load(path: FilePath, env: Env = None) -> BigModel | GeneralizedLinearModel:
+def load(path: FilePath, env: Env = None) -> BigModel | GeneralizedLinearModel | MixedModel:
     """Open a file from `fit.save`. It runs no code, and a damaged file is an error that says how.
 
     Parameters
@@ -40,7 +43,7 @@ def load(path: FilePath, env: Env = None) -> BigModel | GeneralizedLinearModel:
 
     Returns
     -------
-    BigModel or GeneralizedLinearModel
+    BigModel, GeneralizedLinearModel or MixedModel
         The fit without its rows. It predicts, tests and prints as the saved fit did, and whatever needs a value for
         each fitted row raises an error. A linear fit is a `BigModel`, and one from `aov` is an `AovModel` too.
 

@@ -69,7 +69,8 @@ def _terms(r: Reading) -> Terms:
     variables = {node.text: node for node in r.variables}
     r.require("variables", len(variables) == len(r.variables), "a list with no variable repeated")
     terms = tuple(tuple(r.variables[i].text for i in term) for term in r.terms)
-    return Terms(r.text, r.response, variables, terms, r.offsets, r.intercept, absorbed=r.absorbed)
+    carried = expand(r.text).without_random.carried
+    return Terms(r.text, r.response, variables, terms, r.offsets, r.intercept, carried=carried, absorbed=r.absorbed)
 
 
 def _outline(terms: Terms) -> tuple[object, ...]:

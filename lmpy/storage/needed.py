@@ -32,7 +32,7 @@ from lmpy.fit.residuals import positive
 from lmpy.formula.evaluate import REASONS, Scope
 from lmpy.formula.learned import Key, Learned, Stage
 from lmpy.formula.statistics import Constant, Levels, Statistic
-from lmpy.formula.syntax import Call, Chain, Name, Node, TableColumn, names_in, walk
+from lmpy.formula.syntax import Call, Chain, Name, Node, TableColumn, name_node, names_in, walk
 from lmpy.storage.solutions import levels_with_weight
 
 AS_COLUMN = "Make it a column of the data, and fit again."
@@ -46,11 +46,16 @@ def evaluated(nodes: Iterable[Node], learned: Learned) -> Iterator[Node]:
             yield from evaluated(node.children, learned)
 
 
+def _predicting(design: Design) -> list[Node]:
+    """Return the expressions that a prediction evaluates, with those of any random terms."""
+    return [*nodes_to_predict(design), *design.terms.carried]
+
+
 def _refuse_unpredictable(design: Design) -> None:
     """Refuse a design with a variable or an offset that new rows could not evaluate."""
     if design.specification.is_array("offset"):
         raise LmpyError(f"The offset was given as an array, so it has no values for new rows. {AS_COLUMN}")
-    for node in evaluated(nodes_to_predict(design), design.learned):
+    for node in evaluated(_predicting(design), design.learned):
         if reason := design.learned.fitted_only.get(node.text):
             because = REASONS[reason].format(getattr(node, "function", ""))
             raise LmpyError(f"{node.text} has no values for new rows, because {because}. {AS_COLUMN}")
@@ -82,7 +87,7 @@ def _needed_inputs(fit: Fit) -> tuple[dict[str, Any], dict[str, Value]]:
     env = {name: value for name, value in specification.env.items() if name in (called if callable(value) else names)}
     templates = {name: template for name, template in design.templates.items() if name in names}
 
-    predicting = {name for node in nodes_to_predict(design) for name in names_in(node)}
+    predicting = {name for node in _predicting(design) for name in names_in(node)}
     for name in list(env):
         if _is_rows(fit, env[name]):
             if name in predicting:
@@ -137,10 +142,36 @@ def identifiers(fit: Fit) -> set[str]:
     return found
 
 
+def _random_factors(fit: Fit) -> dict[Node, Factor]:
+    """Return each factor in a random term, with the levels that have weight. A loaded fit has no others to drop."""
+    if not fit.has_rows:
+        return {}
+    frame = fit.frame()
+    values = {node: frame.variables[node.text] for node in fit.design.terms.carried}
+    return {node: x.take(positive(frame)).without_unused() for node, x in values.items() if isinstance(x, Factor)}
+
+
+def _labels_in_random_terms(fit: Fit) -> dict[str, Value]:
+    """Return the labels of each column that a random term tells apart."""
+    design = fit.design
+    factors = _random_factors(fit)
+    found: dict[str, Value] = {}
+    for node in design.terms.carried:
+        for name in names_in(node):
+            template = design.templates.get(name)
+            if isinstance(template, Factor) and not fit.has_rows and template.levels:
+                found[name] = strings(template.levels)
+            elif isinstance(template, Factor) and node in factors:
+                labels = sorted(_fitted_labels(fit, name_node(name), {}))
+                if len(labels) <= len(factors[node].levels):
+                    found[name] = strings(labels)
+    return found
+
+
 def modelled_labels(fit: Fit, hidden: Collection[str]) -> dict[str, Value]:
     """Return the values of each column that the model has levels for, before the bar or after it."""
     design = fit.design
-    found: dict[str, Value] = {}
+    found = _labels_in_random_terms(fit)
     for term, factor in zip(design.terms.absorbed, _absorbed(fit)):
         for node, value in zip(term, factor.values):
             found |= dict.fromkeys(_source(node), value)
@@ -249,7 +280,8 @@ def _statistics(
     statistics = design.learned.statistics | dict(_folded(design, saved_expressions(design)))
     parts = list(evaluated(saved_expressions(design), Learned(statistics)))
 
-    in_use = {design.terms.variables[text]: factor.levels for text, factor in design.factors.items()}
+    in_use = {node: factor.levels for node, factor in _random_factors(fit).items()}
+    in_use |= {design.terms.variables[text]: factor.levels for text, factor in design.factors.items()}
     for term, factor in zip(design.terms.absorbed, absorbed):
         in_use |= {node: x.levels for node, x in zip(term, factor.values) if isinstance(x, Factor)}
     lists = {given: levels for node, levels in in_use.items() if (given := _levels_argument(node))}
