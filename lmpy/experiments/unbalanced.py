@@ -24,10 +24,11 @@ from lmpy.data.values import Factor
 from lmpy.experiments.across_strata import NEGLIGIBLE, strata_estimator
 from lmpy.experiments.strata import Strata, positive_rows
 from lmpy.experiments.subjects import level_codes
-from lmpy.formula.terms import expand
+from lmpy.formula.terms import expand, grouping
 from lmpy.linalg.projection import cross_codes
 from lmpy.linalg.solution import Solution
 from lmpy.mixed.fit import fit_mixed
+from lmpy.mixed.summary import boundary_notes
 
 
 def pooled_estimator(strata: Strata) -> tuple[Solution, Covariance]:
@@ -40,14 +41,14 @@ def pooled_estimator(strata: Strata) -> tuple[Solution, Covariance]:
         note = "Estimates are lm's, since each error term is fixed or identifies single rows "
         return fit.solution, replace(classical(fit), notes=(note,))
     source = f"A factor falls in more than one stratum, so estimates are from the mixed model of lmer with {random}"
+    # A random term reads factor(x) as x, which the frame may lack.
+    groupings = {grouping(node).text: strata.variables[text] for text, node in strata.error.variables.items()}
+    frame = replace(fit.frame(), variables=groupings | fit.frame().variables)
     try:
-        mixed = fit_mixed(fit.design, fit.frame(), expand(f"~ {random}").random, True, fit.solver)
+        mixed = fit_mixed(fit.design, frame, expand(f"~ {random}").random, True, fit.solver)
     except LmpyError as error:
         raise LmpyError(f"{source}, which cannot be fitted. {error}") from None
-    notes = [f"{source} ", *mixed.covariance.notes]
-    if mixed.is_singular:
-        notes.append("NOTE: A variance is estimated at its boundary, so the df may be too many ")
-    return mixed.solution, replace(mixed.covariance, notes=tuple(notes))
+    return mixed.solution, replace(mixed.covariance, notes=(f"{source} ", *boundary_notes(mixed)))
 
 
 def random_part(strata: Strata) -> list[str]:
@@ -67,7 +68,7 @@ def random_part(strata: Strata) -> list[str]:
             first_rows = np.unique(groups, return_index=True)[1][groups]  # The same however the groups are numbered.
             _, effects = found.setdefault(first_rows.tobytes(), (error.spell(factors), ["1"]))
             effects += [slope] if slope else []
-    return [f"({' + '.join(effects)} | {grouping})" for grouping, effects in found.values()]
+    return [f"({' + '.join(effects)} | {by})" for by, effects in found.values()]
 
 
 def _groups(strata: Strata, variables: Sequence[str]) -> Array:

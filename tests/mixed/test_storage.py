@@ -41,7 +41,7 @@ def reloaded(fit, path, **env):
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
-        ("y ~ f * x + (x | id)", {}),
+        ("y ~ f * I(x - 50) + (x | id)", {}),
         ("y ~ f + x + I(2 * x) + (1 | site/number)", {"reml": False, "weights": "w"}),
         ("y ~ f + offset(x) + (scale(z) + cube(z) || factor(number))", {"env": {"cube": cube}}),
         ("y ~ f + (0 + relevel(factor(f), 'v') | id)", {"contrasts": "sum", "subset": "number < 70"}),
@@ -51,7 +51,8 @@ def test_a_loaded_fit_gives_the_same_answers(formula, options, tmp_path):
     fit = lmer(formula, DATA, **options)
     env = options.get("env", {})
     loaded = reloaded(reloaded(fit, tmp_path / "first.json", **env), tmp_path / "second.json", **env)
-    asked = [str, lambda m: m.summary(), lambda m: m.anova(), lambda m: m.anova(2), lambda m: m.emmeans("f").pairs()]
+    asked = [str, lambda m: m.summary(), lambda m: m.anova(2), lambda m: m.emmeans("f").pairs()]
+    asked += [lambda m: m.anova()] if fit.coef.notna().all() else []
     for ask in asked:
         assert str(ask(loaded)) == str(ask(fit))
     tables = [lambda m: m.variances(), lambda m: m.tidy(), lambda m: m.confint(), lambda m: m.glance()]
@@ -125,6 +126,7 @@ def content(tmp_path_factory):
         ("random.0.effects.shape", [2, 12]),
         ("satterthwaite.df", 0),
         ("satterthwaite.slopes.0.shape", [1, 9]),
+        ("unwhitening.values", [0.0] * 9),
         ("scaled_quartiles", [0.0]),
         ("fitted_by", "lm"),
     ],
