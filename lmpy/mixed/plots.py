@@ -12,13 +12,12 @@ from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
 from lmpy.design.data_summary import DataSummary, source_columns
 from lmpy.fit.residuals import positive
-from lmpy.inference.estimates import Estimates
 from lmpy.means.contrasts import level_text
 from lmpy.means.grid import ReferenceGrid
 from lmpy.means.marginal_rows import marginal_rows
 from lmpy.mixed.fit import MixedFit
 from lmpy.mixed.prediction import fitted_values, scaled_residuals
-from lmpy.mixed.terms import Block, RandomTerm
+from lmpy.mixed.terms import RandomTerm
 from lmpy.plots import drawing
 from lmpy.plots.lines import FitPlot
 from lmpy.plots.panels import TITLES, Panels
@@ -80,10 +79,13 @@ class MixedPanels(Panels):
         shown = np.argsort(-values, kind="stable")[ranks]
         margins = special.ndtri(0.975) * self.errors[k][shown, column]
         names = list(map(level_text, self.fit.random[k].labels[shown]))
-        drawing.labelled_intervals(names, values[shown], values[shown] - margins, values[shown] + margins, "", ax)
+        values = values[shown]
+        drawing.labelled_intervals(
+            names, values, values - margins, values + margins, "", ax, fine=group.size > MOST_NAMED
+        )
         side = ""
         if group.size > MOST_NAMED:
-            ax.set_yticks([])
+            ax.set(yticks=[], ylim=(1.02 * len(shown), -0.03 * len(shown)))
             some = f"{len(shown)} of " if len(shown) < group.size else ""
             side = f"{some}{group.size:,} levels, by rank"
         ax.tick_params(axis="y", labelsize="small" if group.size <= 20 else "x-small")
@@ -115,38 +117,42 @@ class MixedFitPlot(FitPlot):
     fit: MixedFit
 
     def _faint_lines(self, ax: Any, points: Points, along: Array, spots: Array) -> list[str]:
-        fit = self.fit
-        assert fit.blocks is not None
-        usable = self._chosen_rows & positive(fit.frame()) & np.isfinite(spots)
-        k = max(range(len(fit.random)), key=lambda k: self._merit(fit.random[k], fit.blocks[k], usable, spots))
-        codes = fit.blocks[k].codes
-        group = fit.random[k].group
+        usable = np.flatnonzero(self._chosen_rows & positive(self.fit.frame()) & np.isfinite(spots))
+        spots = spots[usable]
+        lines = self.groups.codes[usable]
+        codes = [block.codes[usable] for block in self.fit.blocks or ()]
+        k = self._sampled_term(codes, lines, spots)
+        if k is None:
+            return ["The fit is the population's."]
         # A level's line has the effects of every term that it lies within, as a class has its school's.
-        shifts = [
-            (block.codes, self._columns_at(term, points), modes)
-            for term, block, modes in zip(fit.random, fit.blocks, fit.modes)
-            if not _varies_within(block.codes[usable], codes[usable])
+        parts = [
+            (levels, self._columns_at(term, points), modes)
+            for term, levels, modes in zip(self.fit.random, codes, self.fit.modes)
+            if not _varies_within(levels, codes[k])
         ]
-        means = points.means(fit, self.covariance).value
+        means = points.means(self.fit, self.covariance)
+        group = self.fit.random[k].group
         shuffled = np.random.default_rng(0).permutation(group.order)
+        each = max(2, MOST_FAINT_LINES // len(self.groups.names))
         drawn = set()
         for line, colour in enumerate(drawing.colours(len(self.groups.names))):
-            rows = np.flatnonzero(usable & (self.groups.codes == line))
             path = np.flatnonzero(self._group_of(points) == line)
             path = path[np.argsort(along[path])]
-            for level in shuffled[np.isin(shuffled, codes[rows])][: max(2, MOST_FAINT_LINES // len(self.groups.names))]:
-                own = rows[codes[rows] == level]
-                y = means[path] + sum(z[path] @ modes[levels[own[0]]] for levels, z, modes in shifts)
-                y = self.scale.band(Estimates(y, np.zeros_like(y), np.zeros_like(y)))[0]
-                x = np.unique(along[path].clip(spots[own].min(), spots[own].max()))  # Only as far as its rows go.
-                drawing.faint_line(ax, x, np.interp(x, along[path], y, np.nan, np.nan), colour)
+            for level in shuffled[np.isin(shuffled, codes[k][lines == line])][:each]:
+                rows = np.flatnonzero((codes[k] == level) & (lines == line))
+                effect = sum(z @ modes[levels[rows[0]]] for levels, z, modes in parts)
+                y = self.scale.band(replace(means, value=means.value + effect))[0]
+                x = np.unique(along[path].clip(spots[rows].min(), spots[rows].max()))  # Only as far as its rows go.
+                drawing.faint_line(ax, x, np.interp(x, along[path], y[path], np.nan, np.nan), colour)
                 drawn.add(level)
         some = "all" if len(drawn) == group.size else f"{len(drawn)} of"
         return [f"Bold: the population. Faint: {some} {group.size:,} levels of {group.name}."]
 
-    def _merit(self, term: RandomTerm, block: Block, rows: Array, spots: Array) -> tuple[bool, bool]:
-        """Rank a term by whether its levels have several values of x, and then by whether they have a slope in it."""
-        return _varies_within(spots[rows], block.codes[rows]), self.x in source_columns(term.design)
+    def _sampled_term(self, codes: Sequence[Array], lines: Array, spots: Array) -> int | None:
+        """Choose a term whose levels have several values of x along a line, and if possible one with a slope in x."""
+        count = len(self.groups.names)
+        terms = [k for k, levels in enumerate(codes) if _varies_within(spots, levels * count + lines)]
+        return max(terms, key=lambda k: self.x in source_columns(self.fit.random[k].design), default=None)
 
     def _columns_at(self, term: RandomTerm, points: Points) -> Array:
         """Return a term's columns at the points. What is not plotted is held or averaged as for the fixed effects."""

@@ -277,12 +277,13 @@ def labelled_intervals(
     ax: Any,
     null: float = 0.0,
     log: bool = False,
+    fine: bool = False,
 ) -> "Figure":
     """Draw a named row for each value, from the top down, with its interval, and a dotted line at `null`."""
     places = np.arange(len(names))
     figure, (ax,) = panels(1, ax, (4.6, min(1.0 + 0.2 * len(places), 10)))
-    ax.hlines(places, lower, upper, color=POINTS)
-    ax.plot(values, places, "o", color=LINE, markersize=6 if len(places) <= 60 else 2)
+    ax.hlines(places, lower, upper, color=POINTS, linewidth=0.7 if fine else None)
+    ax.plot(values, places, "o", color=LINE, markersize=2 if fine or len(places) > 60 else 6)
     ax.axvline(null, color=GUIDE, linestyle=":", linewidth=0.9, zorder=1)
     name_ticks(ax.yaxis, names)
     ax.invert_yaxis()
