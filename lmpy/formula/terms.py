@@ -308,7 +308,7 @@ def _expanded(text: str, response: Node | None, right: Node, expander: Expander)
     unused = (node for text, node in expander.variables.items() if text not in used and text not in special)
     # In y ~ . - y the response is taken out twice, which does no harm.
     taken = {*map(spell_name, names_in(response)), response.text} if response else set()
-    if random and expander.dot:  # So is g in y ~ . - g + (1 | g).
+    if random and "." in names_in(right):  # So is g in y ~ . - g + (1 | g).
         taken |= set(map(spell_name, _random_groups(right)))
     return Terms(
         text,
