@@ -223,6 +223,8 @@ def kappa(X: ColumnLike | TableLike | LinearModel, exact: bool = True) -> float:
     """
     if isinstance(X, LinearModel):
         return X.kappa(exact)
+    if isinstance(X, Model):
+        raise LmpyError("kappa() takes a matrix or a fit by least squares. For this fit, pass its model_matrix().")
     matrix = as_matrix(to_value(X)).matrix
     if not matrix.size or not np.isfinite(matrix).all():
         raise DataError("X must have some rows, and no missing or infinite value.")

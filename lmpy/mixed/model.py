@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NoReturn, Self, Unpack, overload
+from typing import Any, Literal, NoReturn, Self, Unpack, overload
 
 import pandas as pd
 
@@ -67,7 +67,7 @@ class MixedModel(Model):
 
     @cached_property
     def _default_covariance(self) -> Covariance:
-        return self._fit.covariance
+        return replace(self._fit.covariance, notes=summary.covariance_notes(self._fit))
 
     def _covariance(self, vcov: VcovOption = None, cluster: ClusterOption = None) -> Covariance:
         _refuse_robust(vcov, cluster)
@@ -120,6 +120,18 @@ class MixedModel(Model):
     def resid(self) -> "pd.Series[float]":
         """The response less the fitted values."""
         return as_result(self._fit, None, prediction.residuals(self._fit, "resid"))
+
+    def residuals(self, type: Literal["response", "pearson"] = "response") -> "pd.Series[float]":
+        """Return the response less the fitted values; or for "pearson", that times the square root of the weight.
+
+        Examples
+        --------
+        >>> from lmpy import datasets, lmer
+        >>> lmer("Reaction ~ Days + (Days | Subject)", datasets.load("sleepstudy")).residuals().iloc[0].round(1).item()
+        -4.1
+        """
+        scale = self._fit.frame("residuals()").root_weights[:, None] if type == "pearson" else 1.0
+        return as_result(self._fit, None, scale * prediction.residuals(self._fit, "residuals()"))
 
     def variances(self) -> pd.DataFrame:
         """Return the variances and covariances of the random effects, and last the residual variance.
@@ -311,14 +323,13 @@ class MixedModel(Model):
 
     @property
     def _foot(self) -> tuple[str, ...]:
-        likelihood = () if self.reml else ("logLik", "AIC")  # Readers would compare REML's across fixed effects.
-        return ("nobs", "sigma", *likelihood, *summary.table_rows(self._fit))
+        # Not the likelihood, since readers would compare those of REML fits with different fixed effects.
+        return ("nobs", "sigma", *summary.table_rows(self._fit))
 
     @property
     def _table_notes(self) -> tuple[str, ...]:
         caution = ", whose likelihood does not compare fixed effects" if self.reml else ""
-        boundary = ["Boundary (singular) fit, whose p-values may be too small"] if self.is_singular else []
-        return (summary.method_name(self.reml) + caution, *boundary)
+        return (summary.method_name(self.reml) + caution,)
 
     def glance(self) -> pd.DataFrame:
         """Return one row for the model, with σ and its likelihood.

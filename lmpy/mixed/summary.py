@@ -37,8 +37,14 @@ def boundary_notes(fit: MixedFit) -> list[str]:
     return list(BOUNDARY_NOTES) if fit.is_singular else []
 
 
-class Spread(NamedTuple):
-    """The covariance matrix of one random term's effects, or of the errors, with its name and its columns' names."""
+def covariance_notes(fit: MixedFit) -> tuple[str, ...]:
+    """Return the notes that go with any other table of tests or intervals."""
+    boundary = ["NOTE: Boundary (singular) fit, so the df may be too large"] if fit.is_singular else []
+    return ("Degrees-of-freedom method: satterthwaite", *boundary)
+
+
+class Component(NamedTuple):
+    """A variance component: the covariance matrix of one random term's effects, or of the errors, with their names."""
 
     name: str
     columns: list[str | None]
@@ -56,20 +62,20 @@ class Spread(NamedTuple):
             return np.clip(self.covariance / np.outer(self.sd, self.sd), -1.0, 1.0)
 
 
-def spreads(fit: MixedFit) -> list[Spread]:
+def components(fit: MixedFit) -> list[Component]:
     """Return the covariance of each random term, and last that of the errors."""
-    terms = [Spread(term.name, list(term.design.names), matrix) for term, matrix in zip(fit.random, fit.covariances)]
-    return [*terms, Spread("Residual", [None], np.array([[fit.sigma**2]]))]
+    terms = [Component(term.name, list(term.design.names), matrix) for term, matrix in zip(fit.random, fit.covariances)]
+    return [*terms, Component("Residual", [None], np.array([[fit.sigma**2]]))]
 
 
 def variances(fit: MixedFit) -> pd.DataFrame:
     """Return a row for each variance, with each term's covariances after its variances."""
     rows = []
-    for spread in spreads(fit):
-        name, columns, covariance = spread
-        rows += [(name, column, None, covariance[i, i], spread.sd[i]) for i, column in enumerate(columns)]
+    for component in components(fit):
+        name, columns, covariance = component
+        rows += [(name, column, None, covariance[i, i], component.sd[i]) for i, column in enumerate(columns)]
         pairs = combinations(range(len(columns)), 2)
-        rows += [(name, columns[i], columns[j], covariance[i, j], spread.correlation[i, j]) for i, j in pairs]
+        rows += [(name, columns[i], columns[j], covariance[i, j], component.correlation[i, j]) for i, j in pairs]
     return pd.DataFrame(rows, columns=["grp", "var1", "var2", "vcov", "sdcor"])
 
 
@@ -107,11 +113,11 @@ def statistics(fit: MixedFit) -> dict[str, Any]:
 def table_rows(fit: MixedFit) -> dict[str, float]:
     """Return the rows that the random terms add to the foot of `model_table`, by their labels."""
     rows: dict[str, float] = {f"Levels of {name}": levels for name, levels in group_levels(fit).items()}
-    for term, spread in zip(fit.random, spreads(fit)):
-        columns = spread.columns
-        rows |= {f"SD of {column} by {term.group.name}": sd for column, sd in zip(columns, spread.sd)}
+    for term, component in zip(fit.random, components(fit)):
+        columns = component.columns
+        rows |= {f"SD of {column} by {term.group.name}": sd for column, sd in zip(columns, component.sd)}
         for i, j in combinations(range(len(columns)), 2):
-            rows[f"Corr. of {columns[i]} and {columns[j]} by {term.group.name}"] = spread.correlation[i, j]
+            rows[f"Corr. of {columns[i]} and {columns[j]} by {term.group.name}"] = component.correlation[i, j]
     return rows
 
 
@@ -146,15 +152,15 @@ def _criteria(fit: MixedFit, decimals: int) -> Part:
     return Strip(["AIC", "BIC", "logLik", "-2*log(L)", "df.resid"], [*texts, str(df_residual(fit))])
 
 
-def _correlation_cells(spread: Spread, width: int) -> list[list[str]]:
+def _correlation_cells(component: Component, width: int) -> list[list[str]]:
     """Return a row of `width` cells for each effect, with its correlations with the effects before it."""
-    size = len(spread.columns)
-    texts = [["NaN" if math.isnan(r) else f"{r:z.2f}" for r in spread.correlation[i, :i]] for i in range(size)]
+    size = len(component.columns)
+    texts = [["NaN" if math.isnan(r) else f"{r:z.2f}" for r in component.correlation[i, :i]] for i in range(size)]
     longest = max((len(text) for row in texts for text in row), default=0)
     return [[text.rjust(longest) for text in row] + [""] * (width - len(row)) for row in texts]
 
 
-def _random_block(terms: list[Spread], digits: int, with_variances: bool) -> list[Part]:
+def _random_block(terms: list[Component], digits: int, with_variances: bool) -> list[Part]:
     """Return the table of the random effects' standard deviations and correlations."""
     sd = np.concatenate([term.sd for term in terms])
     columns = {
@@ -183,7 +189,7 @@ def fit_report(fit: MixedFit, coef: pd.Series, digits: int | None) -> list[Part]
     return [
         Aside([Title(method_name(fit.reml)), *_option_lines(fit)]),
         _criteria(fit, 4),
-        *_random_block(spreads(fit), digits, with_variances=False),
+        *_random_block(components(fit), digits, with_variances=False),
         *_size_lines(fit.nobs, group_levels(fit), fit.totals.dropped),
         *(fixed if len(coef) else ["No fixed effect coefficients"]),
         *boundary_notes(fit),
@@ -231,7 +237,7 @@ class MixedSummary(Result):
     is_singular: bool
     correlation: pd.DataFrame | None
     _heading: list[Part]
-    _spreads: list[Spread]
+    _components: list[Component]
     _quartiles: Array | None
     _aliased: Array
     _notes: list[str]
@@ -242,7 +248,7 @@ class MixedSummary(Result):
         return [
             *self._heading,
             *self._residual_block(digits),
-            *_random_block(self._spreads, digits, with_variances=True),
+            *_random_block(self._components, digits, with_variances=True),
             *_size_lines(self.nobs, dict(zip(self.groups.index, self.groups)), self.dropped),
             *self._fixed_block(digits),
             *([] if self.correlation is None else fits.correlation_block(self.correlation.loc[kept, kept])),
@@ -296,7 +302,7 @@ def summarise(fit: MixedFit, covariance: Covariance, correlation: bool) -> Mixed
         is_singular=fit.is_singular,
         correlation=correlation_table(estimates, covariance, fit.shown_names) if correlation else None,
         _heading=[Aside([title, *_option_lines(fit), ""]), _criteria(fit, 1), ""],
-        _spreads=spreads(fit),
+        _components=components(fit),
         _quartiles=scaled_quartiles(fit),
         _aliased=~fit.determined[fit.design.order],
         _notes=[*slope_units(fit.design), *boundary_notes(fit)],
