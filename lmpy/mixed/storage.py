@@ -19,7 +19,7 @@ from lmpy.mixed.terms import RandomTerm
 from lmpy.storage.designs import ABSORBED_LEVELS, CODING, EXPRESSION, POSITIVE, m
 from lmpy.storage.fields import FLAG, NUMBER, TEXT, Field, Reading, integer, list_of, matrix, record, texts, vector
 from lmpy.storage.fits import Saved, fit_record, save_record
-from lmpy.storage.solutions import SOLUTION, is_invertible_triangle
+from lmpy.storage.solutions import SOLUTION
 
 
 class FittedTerm(NamedTuple):
@@ -103,7 +103,6 @@ def _satterthwaite(r: Reading) -> Satterthwaite:
     return Satterthwaite.from_slopes(r.sigma, r.df, np.reshape(r.slopes, (len(r.slopes), _rank(r), _rank(r))))
 
 
-UNWHITENING = matrix(_rank, _rank).where(lambda a, r: is_invertible_triangle(a), "an invertible triangle")
 SATTERTHWAITE = record(
     Field("df", integer(1, lambda r: r.solution.nobs)),
     Field("slopes", list_of(matrix(_rank, _rank))),
@@ -133,7 +132,6 @@ def _mixed_fit(r: Reading) -> MixedFit:
         loglik=r.loglik,
         is_singular=r.is_singular,
         covariance=r.satterthwaite,
-        unwhitening=r.unwhitening,
     )
 
 
@@ -146,7 +144,6 @@ MIXED = fit_record(
         Field("is_singular", FLAG, "fit.is_singular"),
         Field("random", list_of(RANDOM_TERM), _fitted_terms),
         Field("satterthwaite", SATTERTHWAITE, "fit.covariance"),
-        Field("unwhitening", UNWHITENING, "fit.unwhitening"),
         Field("scaled_quartiles", vector(5), lambda saved: scaled_quartiles(saved.fit)),
     ],
     _mixed_fit,

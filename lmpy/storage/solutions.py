@@ -60,7 +60,7 @@ def _rank(r: Reading) -> int:
     return len(r.kept)
 
 
-def is_invertible_triangle(a: Array) -> bool:
+def _is_invertible_triangle(a: Array) -> bool:
     return bool(a.diagonal().all() and not np.tril(a, -1).any())
 
 
@@ -88,7 +88,7 @@ def _solution(r: Reading) -> Solution:
     r.require(
         "triangle", _rank(r) < p(r) or r.triangle.diagonal()[: p(r)].all(), "invertible where no column is aliased"
     )
-    r.require("kept_rows", is_invertible_triangle(r.kept_rows[:, r.kept]), "an invertible triangle in the kept columns")
+    r.require("kept_rows", _is_invertible_triangle(r.kept_rows[:, r.kept]), "an invertible triangle in the kept columns")
     return Solution(
         Triangle(r.triangle, r.shift, r.observations, m(r), intercept, r.origins),
         r.solver.tol,
@@ -119,7 +119,7 @@ ORIGIN = record(
 )
 BASIS = record(
     Field("transform", optional(matrix(p, p).where(lambda a, r: np.linalg.slogdet(a)[0], "invertible"))),
-    Field("to_x", matrix(p, p).where(lambda a, r: is_invertible_triangle(a), "an invertible triangle")),
+    Field("to_x", matrix(p, p).where(lambda a, r: _is_invertible_triangle(a), "an invertible triangle")),
     build=instance(Basis),
 )
 TRIANGLE = matrix(None, _p_and_m).where(

@@ -126,7 +126,6 @@ def content(tmp_path_factory):
         ("random.0.effects.shape", [2, 12]),
         ("satterthwaite.df", 0),
         ("satterthwaite.slopes.0.shape", [1, 9]),
-        ("unwhitening.values", [0.0] * 9),
         ("scaled_quartiles", [0.0]),
         ("fitted_by", "lm"),
     ],
