@@ -30,6 +30,7 @@ class Largest:
     def __init__(self, grouping: Block, qe: Array) -> None:
         codes, levels, columns = grouping
         width = columns.shape[1]
+        qe = np.ascontiguousarray(qe)
         u = columns.T.copy()
         self.r = np.zeros((width, width, levels))
         for j in range(width):
@@ -97,7 +98,7 @@ class Rest:
         blocks = np.empty(self.largest.r.shape[::-1])
         for fronts, places, stack in zip(self.pattern.fronts[0], self.pattern.places[0], self.stacks):
             rows = _rows(stack)
-            blocks[fronts.levels] = level_blocks(rows @ covariance[places], rows, stack.shape[2])
+            blocks[fronts.levels] = level_blocks(rows @ covariance.take(places), rows, stack.shape[2])
         return blocks.transpose(1, 2, 0)
 
     def residuals(self, effects: Array) -> Array:
@@ -119,7 +120,7 @@ class Rest:
         values = np.zeros(self.pattern.length)
         for places, stack in zip(self.pattern.places[0], stacks):
             rows = _rows(stack)
-            products = rows.swapaxes(1, 2) * rows if rows.shape[1] == 1 else rows.swapaxes(1, 2) @ rows
+            products = np.einsum("cki,ckj->cij", rows, rows) if rows.shape[1] < 3 else rows.swapaxes(1, 2) @ rows
             np.add.at(values, places.ravel(), products.ravel())
         return values
 

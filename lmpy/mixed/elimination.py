@@ -161,7 +161,7 @@ class Pivot:
         self.axes = axes
         size = own.shape[1]
         self.precisions = np.tile(precisions, size // len(axes))
-        self.gram = _turned(axes.T, _turned(axes.T, values[places[:, :size, :size]]).swapaxes(1, 2))
+        self.gram = _both_turned(axes.T, values[places[:, :size, :size]])
         penalised = self.gram.copy()
         np.einsum("cii->ci", penalised)[:] += self.precisions
         self.whitener = _inverse_cholesky(penalised)
@@ -183,7 +183,7 @@ class Pivot:
             information += level_blocks(across, slopes, width) * np.outer(precisions, precisions)
             inverse[self.places[:, :size, size:]] = across = _turned(self.axes, across)
             inverse[self.places[:, size:, :size]] = across.swapaxes(1, 2)
-        covariance = _turned(self.axes, _turned(self.axes, covariance).swapaxes(1, 2))
+        covariance = _both_turned(self.axes, covariance)
         inverse[self.places[:, :size, :size]] = covariance
         by_level = covariance.reshape(len(covariance), -1, width, size // width, width)
         return np.einsum("clalb->clab", by_level), self.axes @ information @ self.axes.T
@@ -254,6 +254,11 @@ def _turned(axes: Array, stack: Array) -> Array:
     if len(axes) == 1 or not stack.size:
         return stack
     return (axes @ stack.reshape(-1, len(axes), stack.shape[2])).reshape(stack.shape)
+
+
+def _both_turned(axes: Array, stack: Array) -> Array:
+    """Return a stack of symmetric matrices with each level's rows and columns multiplied by `axes`."""
+    return stack if len(axes) == 1 else _turned(axes, _turned(axes, stack).swapaxes(1, 2))
 
 
 def _inverse_cholesky(stack: Array) -> Array:

@@ -21,7 +21,7 @@ from lmpy.mixed.elimination import Elimination
 from lmpy.mixed.terms import Block
 
 # If a column keeps less than this share of its sum of squares, cross-products have lost digits that rows would keep.
-LEAST_SHARE = 1e-4
+LEAST_SHARE = 1e-5
 
 
 class Likelihood:
@@ -127,26 +127,32 @@ class Evaluation:
                 self.criterion = np.inf
                 return
             log_det += self._elimination.log_det
-        self._solved = self._solve(largest.between, rest.with_qe if rest else 0)
+        self._solved = self._solve(_times(self._whitener, largest.between), rest.with_qe if rest else 0)
         self.triangle = self._triangle()
         logs = 2 * np.log(self.triangle.diagonal())
         self.criterion = float(log_det + likelihood.df * logs[-1] + likelihood.reml * logs[:-1].sum())
 
     def _solve(self, between: Array, within: Array | float) -> Solved:
-        """Regress columns x on Z, given U'x and their cross-products with Z₂ within the largest grouping's levels."""
-        whitened = _times(self._whitener, between)
+        """Regress columns x on Z, given the whitened U'x, and their cross-products with Z₂ within the levels."""
         rest = self.likelihood.rest
         if not rest:
-            return Solved(whitened, np.empty((0, len(between))), np.empty((0, len(between))), [])
-        weighted = _times(self._whitener.swapaxes(0, 1), whitened).reshape(len(between), -1)
+            return Solved(between, np.empty((0, len(between))), np.empty((0, len(between))), [])
+        weighted = _times(self._whitener.swapaxes(0, 1), between).reshape(len(between), -1)
         effects, spherical, scores = self._elimination.solve(within + rest.between.T @ weighted.T)
-        left = between - (rest.between @ effects).T.reshape(between.shape)
+        left = between - self._whitened(effects)
         starts = rest.pattern.starts
         by_grouping = [
             scores[start:stop].reshape(levels, width, -1).T
             for start, stop, (width, levels) in zip(starts, starts[1:], self.likelihood.shapes[1:])
         ]
-        return Solved(_times(self._whitener, left), effects, spherical, by_grouping)
+        return Solved(left, effects, spherical, by_grouping)
+
+    def _whitened(self, effects: Array) -> Array:
+        """Return the whitened U'Z₂b for each column b of the later groupings' effects."""
+        rest = self.likelihood.rest
+        assert rest
+        between = np.ascontiguousarray((rest.between @ effects).T)
+        return _times(self._whitener, between.reshape(-1, *self.likelihood.shapes[0]))
 
     def _triangle(self) -> Array:
         """Return the triangle of the penalised residuals of [Q, e]."""
@@ -171,14 +177,12 @@ class Evaluation:
         """The transpose of each level's whitened R."""
         return _times(self._whitener, self.likelihood.largest.r.swapaxes(0, 1))
 
-    def _scores_of(self, solved: Solved) -> list[Array]:
-        return [_times(self._whitened_r, solved.between), *solved.scores]
-
     @cached_property
     def _scores(self) -> list[Array]:
         """Z'V⁻¹[Q, e]T⁻¹ for each grouping. The last column has the scores of the residuals."""
         inverse = lapack.dtrtri(self.triangle)[0]
-        return [(inverse.T @ s.reshape(len(s), -1)).reshape(s.shape) for s in self._scores_of(self._solved)]
+        scores = [_times(self._whitened_r, self._solved.between), *self._solved.scores]
+        return [(inverse.T @ s.reshape(len(s), -1)).reshape(s.shape) for s in scores]
 
     @cached_property
     def _explained(self) -> Array:
@@ -225,25 +229,21 @@ class Evaluation:
         """The average information: a cheap stand-in for the criterion's Hessian, which has no negative eigenvalue."""
         rest = self.likelihood.rest
         moved = self._moved
-        between = _times(self.likelihood.largest.r, moved[0])
-        within = 0
+        between = _times(self._whitened_r.swapaxes(0, 1), moved[0])
+        solved = [between]
         if rest:
             later = np.vstack([each.T.reshape(-1, len(each)) for each in moved[1:]])
-            between += (rest.between @ later).T.reshape(between.shape)
-            within = rest.within @ later
-        products = _inner(moved, self._scores_of(self._solve(between, within)))
+            left, _, _, scores = self._solve(between + self._whitened(later), rest.within @ later)
+            solved = [left, *scores]
+        products = _inner([between, *moved[1:]], solved)
         along = _inner(moved, self._scores)
         return self.likelihood.df * ((products + products.T) / 2 - along @ along.T)
 
     @cached_property
-    def _whitened_slopes(self) -> Array:
-        """The `slopes`, for the columns [Q, e]T⁻¹."""
-        return -self._by_parameter([s.swapaxes(0, 1)[:, None] @ s.transpose(1, 2, 0) for s in self._scores])
-
-    @cached_property
     def slopes(self) -> Array:
         """The slope of [Q, e]'V⁻¹[Q, e] in each parameter, stacked."""
-        return self.triangle.T @ self._whitened_slopes @ self.triangle
+        products = [s.swapaxes(0, 1)[:, None] @ s.transpose(1, 2, 0) for s in self._scores]
+        return -self.triangle.T @ self._by_parameter(products) @ self.triangle
 
     @cached_property
     def modes(self) -> list[Array]:
@@ -268,32 +268,27 @@ class Evaluation:
 
 def _times(matrices: Array, vectors: Array) -> Array:
     """Return each level's matrix times each of its vectors, which are columns × q × levels."""
-    return np.einsum("abl,kbl->kal", matrices, vectors)
+    return np.einsum("abl,kbl->kal", matrices, vectors, order="C")
 
 
 def _inner(left: Sequence[Array], right: Sequence[Array]) -> Array:
     """Return the inner products of two sets of columns, which have a part in each grouping."""
-    return np.sum([a.reshape(len(a), -1) @ b.reshape(len(b), -1).T for a, b in zip(left, right)], axis=0)
+    return np.asarray(sum(a.reshape(len(a), -1) @ b.reshape(len(b), -1).T for a, b in zip(left, right)))
 
 
 def _whitener(s: Array) -> Array:
-    """Return L⁻¹ for each level, where LL' = I + SS'. Givens rotations keep the I, which the sum could round away."""
-    width = len(s)
-    lower = np.zeros((width, 2 * width, s.shape[2]))
+    """Return L⁻¹ for each level, where LL' = I + SS'. S is overwritten.
+
+    This is Householder's QR of [I, S]', since forming the sum could round the I away.
+    """
     inverse = np.zeros(s.shape)
-    lower[:, width:] = s
-    for i in range(width):
-        pivot = lower[i:, i]
-        pivot[0] = 1
-        for j in range(width, 2 * width):
-            other = lower[i:, j]
-            length = np.sqrt(pivot[0] ** 2 + other[0] ** 2)
-            if i + 1 < width:
-                cos = pivot[0] / length
-                sin = other[0] / length
-                pivot[1:], other[1:] = cos * pivot[1:] + sin * other[1:], cos * other[1:] - sin * pivot[1:]
-            pivot[0] = length
-        inverse[i, i] = 1 / pivot[0]
-        if i:
-            inverse[i, :i] = -inverse[i, i] * np.einsum("jl,jkl->kl", lower[i, :i], inverse[:i, :i])
+    for i, row in enumerate(s):
+        products = np.einsum("kbl,bl->kl", s[i:], row)
+        pivot = np.sqrt(1 + products[0])
+        inverse[i, i] = 1
+        inverse[i, : i + 1] /= pivot
+        if i + 1 < len(s):
+            column = products[1:, None] / pivot
+            inverse[i + 1 :, : i + 1] -= column * inverse[i, : i + 1]
+            s[i + 1 :] -= column / (pivot + 1) * row
     return inverse
