@@ -113,7 +113,7 @@ class Point:
     @property
     def rounding(self) -> float:
         """A generous size for the criterion's rounding error, which grows as the effects dwarf the residuals."""
-        return 1e-14 * (abs(self.criterion) + self.at.likelihood.df * (10 + self.variances.max()))
+        return 1e-14 * (abs(self.criterion) + 100 * self.at.likelihood.df + self.variances.max())
 
     def moved(self, step: Array) -> "Point":
         """Return the point after a step."""
@@ -129,7 +129,7 @@ class Point:
 
         Central differences have about eight figures, and need each free variance to be positive.
         """
-        sizes = np.full(len(free), 1e-4)
+        sizes = np.full(len(free), 3e-5)
         if central:
             sizes *= self.variances / (self.variances + 1)
         changes = []
@@ -145,6 +145,8 @@ class Point:
 
 def descend(point: Point, known: Sequence[Point] = ()) -> tuple[Point, bool]:
     """Go down to a local minimum, and say whether it was reached. A search that nears a `known` one ends there."""
+    if not np.isfinite(point.criterion):
+        return point, False
     observed = False
     last_size = np.inf
     for _ in range(MOST_STEPS):
@@ -209,12 +211,9 @@ def _line_search(point: Point, step: Array) -> Point | None:
     """
     falls = point.is_variance & (step < 0)
     for _ in range(25):
-        try:
-            trial = point.moved(step / (1 - falls * step))
-            if trial.criterion <= point.criterion + point.rounding:
-                return trial
-        except np.linalg.LinAlgError:  # The step went so far that rounding left no residuals.
-            pass
+        trial = point.moved(step / (1 - falls * step))
+        if trial.criterion <= point.criterion + point.rounding:
+            return trial
         step = step / 3
     return None
 

@@ -8,7 +8,7 @@ import numpy as np
 from lmpy.common.blas import Array, invert_triangle, matmul, triangulate
 from lmpy.common.errors import LmpyError
 from lmpy.mixed.likelihood import Evaluation, Likelihood
-from lmpy.mixed.newton import Point, descend
+from lmpy.mixed.newton import Axes, Point, descend
 from lmpy.mixed.terms import Block
 
 
@@ -48,22 +48,40 @@ class Optimum(NamedTuple):
 def find_optimum(blocks: Sequence[Block], qe: Array, root_weights: Array, reml: bool) -> Optimum:
     """Return the least criterion of the model that `Likelihood` describes."""
     bases = [_whitening(block, root_weights) for block in blocks]
-    whitened = [block._replace(columns=matmul(block.columns, basis)) for block, basis in zip(blocks, bases)]
-    likelihood = Likelihood(whitened, qe, root_weights, reml)
     rows = np.count_nonzero(root_weights)
-    # At the start, each effect adds as much to the variance of a typical row as the residual does.
+    # At this start, each effect adds as much to the variance of a typical row as the residual does.
     start = [np.eye(len(basis)) * np.sqrt(rows / block.levels) for block, basis in zip(blocks, bases)]
-    best, converged = descend(Point(likelihood, start))
-    minima = [best] if converged else []
-    for factors in _other_starts(start, best.at.factors) if _is_cheap(blocks) else ():
-        end, is_minimum = descend(Point(likelihood, factors), minima)
-        if is_minimum and end not in minima:
-            minima.append(end)
-        if end.criterion < best.criterion + (is_minimum - converged - 0.1) * 1e-7:
-            best, converged = end, is_minimum
+    first = None
+    for turns_left in (2, 1, 0):
+        whitened = [block._replace(columns=matmul(block.columns, basis)) for block, basis in zip(blocks, bases)]
+        likelihood = Likelihood(whitened, qe, root_weights, reml)
+        best, converged = _search(Point(likelihood, first or _by_moments(likelihood) or start), start)
+        if not turns_left or not any(map(_is_lopsided, best.axes)):
+            break
+        # On its own axes, a small variance keeps its digits beside a large one.
+        bases = [basis @ axes.directions for basis, axes in zip(bases, best.axes)]
+        first = [np.diag(np.sqrt(axes.variances)) for axes in best.axes]
     if not converged:
         raise _not_converged(best)
     return Optimum(best, bases)
+
+
+def _search(first: Point, start: list[Array]) -> tuple[Point, bool]:
+    """Return the lowest point that descent finds, from `first` and from other starts, and whether it is a minimum."""
+    best, converged = descend(first)
+    likelihood = first.at.likelihood
+    if converged and (_is_large(likelihood.blocks) or _is_balanced(best)):
+        return best, True
+    minima = [best] if converged else []
+    for factors in _other_starts(start, best.at.factors):
+        end, is_minimum = descend(Point(likelihood, factors), minima)
+        if is_minimum and end not in minima:
+            minima.append(end)
+        margin = -1e-6 if is_minimum and not converged else 1e-6 if converged and not is_minimum else 1e-9
+        if end.criterion < best.criterion - margin:
+            best = end
+            converged = is_minimum
+    return best, converged
 
 
 def _whitening(block: Block, root_weights: Array) -> Array:
@@ -72,10 +90,44 @@ def _whitening(block: Block, root_weights: Array) -> Array:
     return invert_triangle(triangle * np.sign(triangle.diagonal())[:, None]) * np.sqrt(block.levels)
 
 
-def _is_cheap(blocks: Sequence[Block]) -> bool:
-    """Return whether the model is small enough to search more than once. Large ones seldom have a second peak."""
+def _by_moments(likelihood: Likelihood) -> list[Array] | None:
+    """Return a single term's start from the mean squares between and within levels, as if they were balanced."""
+    largest = likelihood.largest
+    width, _, levels = largest.r.shape
+    within = largest.gram[-1, -1] / max(likelihood.df - width * (levels - likelihood.reml), 1)
+    if len(likelihood.blocks) > 1 or within < 1e-12 / likelihood.df:
+        return None
+    totals = np.einsum("ial,il->al", largest.r, largest.between[-1])
+    ratios, directions = np.linalg.eigh(totals @ totals.T / (levels - likelihood.reml) / within)
+    return [directions * np.sqrt(np.maximum(ratios - 1, 0.5))]
+
+
+def _is_lopsided(axes: Axes) -> bool:
+    """Return whether a large variance costs a small one its digits, because they share the same columns."""
+    shared = axes.directions**2 @ axes.variances
+    return bool(np.any(axes.directions.T**2 @ shared > 1e3 * (axes.variances + 1)))
+
+
+def _is_large(blocks: Sequence[Block]) -> bool:
+    """Return whether the model is too large to search more than once. Such models seldom have a second peak."""
     effects = sorted(block.levels * block.columns.shape[1] for block in blocks)
-    return effects[-1] <= 2000 and sum(effects[:-1]) <= 200
+    return effects[-1] > 2000 or sum(effects[:-1]) > 200
+
+
+def _is_balanced(point: Point) -> bool:
+    """Return whether there is one term, whose levels are all alike and leave β as least squares has it.
+
+    The levels' own estimates are then a sample from one normal distribution, whose likelihood has one peak.
+    """
+    at = point.at
+    if (
+        len(at.factors) > 1
+        or not point.variances.all()
+        or np.any(np.abs(at.triangle[:-1, -1]) > 1e-8 * at.triangle[-1, -1])
+    ):
+        return False
+    r = at.likelihood.largest.r
+    return bool(np.ptp(np.einsum("ial,ibl->abl", r, r), axis=2).max() < 1e-8)
 
 
 def _other_starts(start: list[Array], found: Sequence[Array]) -> Iterator[list[Array]]:
