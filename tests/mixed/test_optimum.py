@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from scipy.optimize import minimize
 
 import lmpy
@@ -23,13 +22,13 @@ def row(fit, name):
     return list(fit.summary().coefficients.loc[name, ["Estimate", "Std. Error", "df"]])
 
 
-@pytest.mark.parametrize("unit, origin", [(1, 0), (1, 2015), (86400, 0), (1e-4, 0), (86400, 1.7e9)])
+@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1, 2015), (86400, 0), (1e-4, 0), (86400, 1.7e9)])
 def test_the_unit_and_origin_of_a_random_slope_do_not_matter(unit, origin):
     d = panel(12, 6)
     d["y"] = 10 + 2 * noise(12, 3)[d.g] + (0.5 + 0.6 * noise(12, 20)[d.g]) * d.t + noise(72, 7)
     fit = lmpy.lmer("y ~ t + (t | g)", d.assign(t=origin + unit * d.t))
-    assert row(fit, "t") == approx([0.5572377 / unit, 0.1249475 / unit, 11], rel=1e-6)
-    assert fit.loglik + np.log(unit) == approx(-110.616643, abs=1e-5)
+    assert row(fit, "t") == pytest.approx([0.5572377 / unit, 0.1249475 / unit, 11], rel=1e-6)
+    assert fit.loglik + np.log(unit) == pytest.approx(-110.616643, abs=1e-5)
     assert not fit.is_singular
 
 
@@ -37,15 +36,19 @@ def test_a_boundary_that_is_not_the_optimum_is_left():
     d = panel(10, 5)
     d["y"] = 0.3 * noise(10, 70)[d.g] + 0.25 * noise(10, 110)[d.g] * d.t + noise(50, 20)
     fit = lmpy.lmer("y ~ t + (t | g)", d)
-    assert fit.loglik == approx(-60.944413, abs=1e-5) and not fit.is_singular
-    assert row(fit, "(Intercept)") == approx([0.2074167, 0.1836726, 9], rel=1e-3)
+    assert fit.loglik == pytest.approx(-60.944413, abs=1e-5)
+    assert not fit.is_singular
+    assert row(fit, "(Intercept)") == pytest.approx([0.2074167, 0.1836726, 9], rel=1e-3)
 
 
-@pytest.mark.parametrize("seed, gap, loglik, singular", [(4, 1.4, -51.800579, False), (5, 1.8, -51.413141, True)])
+@pytest.mark.parametrize(
+    ("seed", "gap", "loglik", "singular"), [(4, 1.4, -51.800579, False), (5, 1.8, -51.413141, True)]
+)
 def test_the_higher_of_two_peaks_is_found(seed, gap, loglik, singular):
     g = np.repeat(range(4), [20, 20, 1, 1])
     fit = lmpy.lmer("y ~ 1 + (1 | g)", pd.DataFrame({"g": g, "y": noise(42, seed) + np.array([0, 0, gap, -gap])[g]}))
-    assert fit.loglik == approx(loglik, abs=1e-5) and fit.is_singular == singular
+    assert fit.loglik == pytest.approx(loglik, abs=1e-5)
+    assert fit.is_singular == singular
 
 
 @pytest.mark.parametrize("share", [0, 0.2])
@@ -53,9 +56,10 @@ def test_a_variance_at_the_boundary_is_exactly_zero_and_gives_least_squares(shar
     d = panel(8, 4).assign(z=noise(32, 5))
     d["y"] = d.t + d.z - (1 - share) * d.groupby("g").z.transform("mean")
     fit = lmpy.lmer("y ~ t + (1 | g)", d)
-    assert fit.is_singular and fit.variances().sdcor.iloc[0] == 0
+    assert fit.is_singular
+    assert fit.variances().sdcor.iloc[0] == 0
     ordinary = lmpy.lm("y ~ t", d).summary().coefficients.loc["t"]
-    assert row(fit, "t") == approx([ordinary["Estimate"], ordinary["Std. Error"], 30], rel=1e-10)
+    assert row(fit, "t") == pytest.approx([ordinary["Estimate"], ordinary["Std. Error"], 30], rel=1e-10)
 
 
 @pytest.mark.parametrize("size", [3, 1e2, 1e4])
@@ -65,7 +69,7 @@ def test_balanced_slopes_give_the_t_test_of_each_group_s_own_however_large_they_
     own = np.polyfit(range(6), d.y.to_numpy().reshape(12, 6).T, 1)
     fit = lmpy.lmer("y ~ t + (t | g)", d)
     for name, each in zip(["t", "(Intercept)"], own):
-        assert row(fit, name) == approx([each.mean(), each.std(ddof=1) / np.sqrt(12), 11], rel=2e-7)
+        assert row(fit, name) == pytest.approx([each.mean(), each.std(ddof=1) / np.sqrt(12), 11], rel=2e-7)
 
 
 def test_a_response_that_the_random_effects_fit_exactly_is_refused():

@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 import lmpy
 
@@ -20,18 +19,18 @@ def split_plot():
     return d.assign(x=rng.normal(size=60), z=np.repeat(rng.normal(size=15), 4))
 
 
-@pytest.mark.parametrize("reml, expected", [(True, [8, 36, 36]), (False, [10, 45, 45])])
+@pytest.mark.parametrize(("reml", "expected"), [(True, [8, 36, 36]), (False, [10, 45, 45])])
 def test_a_balanced_design_has_the_df_of_its_strata(split_plot, reml, expected):
     """Maximum likelihood takes no df from a stratum for its fixed effects."""
     fit = lmpy.lmer("y ~ v * n + (1 | block/v)", split_plot, reml=reml)
-    assert list(fit.anova().table.DenDF) == approx(expected, rel=5e-8)
+    assert list(fit.anova().table.DenDF) == pytest.approx(expected, rel=5e-8)
 
 
 def test_a_contrast_across_strata_has_the_df_of_its_sum_of_mean_squares(split_plot):
     squares = lmpy.lm("y ~ factor(block) * v + v * n", split_plot).anova().table["Mean Sq"]
     whole, part = squares["factor(block):v"], 3 * squares["Residuals"]
     df = lmpy.lmer("y ~ v * n + (1 | block/v)", split_plot).summary().coefficients.loc["vb", "df"]
-    assert df == approx((whole + part) ** 2 / (whole**2 / 8 + part**2 / 36), rel=5e-8)
+    assert df == pytest.approx((whole + part) ** 2 / (whole**2 / 8 + part**2 / 36), rel=5e-8)
 
 
 def test_joint_df_depend_on_neither_units_nor_the_baseline(split_plot):
@@ -40,7 +39,7 @@ def test_joint_df_depend_on_neither_units_nor_the_baseline(split_plot):
         return list(lmpy.lmer("y ~ v + n + poly(both, 2, raw=True) + (1 | block/v)", d).anova().table.DenDF)
 
     d = split_plot
-    assert df(d.assign(x=1000 * d.x, z=1000 * d.z, v=d.v.replace("a", "z"))) == approx(df(d), rel=1e-6)
+    assert df(d.assign(x=1000 * d.x, z=1000 * d.z, v=d.v.replace("a", "z"))) == pytest.approx(df(d), rel=1e-6)
 
 
 def test_the_df_wait_until_they_are_asked_for(split_plot):
@@ -48,4 +47,4 @@ def test_the_df_wait_until_they_are_asked_for(split_plot):
     fit.vcov()
     covariance = fit._fit.covariance
     assert "slopes" not in vars(covariance)
-    assert pickle.loads(pickle.dumps(covariance)).joint_df(np.eye(3)[1:]) == approx(8, rel=1e-7)
+    assert pickle.loads(pickle.dumps(covariance)).joint_df(np.eye(3)[1:]) == pytest.approx(8, rel=1e-7)
