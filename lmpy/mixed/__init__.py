@@ -2,6 +2,8 @@
 
 terms           the random terms: their groups, and their columns of Z
 identification  refusing variances that the data cannot tell apart
+cross_products  the sums over the rows, which are formed once
+elimination     factoring those sums for many levels at once
 likelihood      the criterion, and its derivatives, for any variances
 newton          the steps of the search, which keep each covariance valid
 optimum         the variances that make the criterion least

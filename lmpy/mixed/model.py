@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Literal, NoReturn, Self, Unpack, overload
 
 import pandas as pd
 
 from lmpy.common.errors import LmpyError, first_few
-from lmpy.common.options import AnovaType, Change, Count, Formula, Level, NaAction, Test, checked
+from lmpy.common.options import AnovaType, Change, Count, FilePath, Formula, Level, NaAction, Test, checked
 from lmpy.covariance.covariance import Covariance
 from lmpy.data.table import to_pandas
 from lmpy.design.model_data import read_formula
@@ -23,6 +24,7 @@ from lmpy.inference.prediction import PredictionOptions, as_result
 from lmpy.mixed import anova, plots, prediction, summary
 from lmpy.mixed.fit import MixedFit, fit_mixed
 from lmpy.mixed.plots import MixedPanel
+from lmpy.mixed.storage import save_mixed
 from lmpy.mixed.summary import MixedSummary
 from lmpy.mixed.terms import fixed_part
 from lmpy.model import Model
@@ -78,6 +80,27 @@ class MixedModel(Model):
             f"{purpose} is not available for a mixed model, because REML likelihoods do not compare fixed effects, "
             "and a random term's test is on a boundary. Test terms with anova(), or compare fits with lmpy.anova(a, b)."
         )
+
+    def save(self, path: FilePath) -> None:
+        """Write the fit to a JSON file, for `lmpy.load` in this release or any later one.
+
+        The file holds no rows and no code, but it has each level's label and predicted effect.
+
+        Parameters
+        ----------
+        path : str or Path
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import lmpy
+        >>> fit = lmpy.lmer("Reaction ~ Days + (1 | Subject)", lmpy.datasets.load("sleepstudy"))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.save(f"{folder}/sleep.json")
+        ...     lmpy.load(f"{folder}/sleep.json").variances().equals(fit.variances())
+        True
+        """
+        save_mixed(Path(path), self._fit)
 
     # R's components.
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, anova, lm, lmer
@@ -55,24 +54,24 @@ def test_the_fit_is_least_squares_on_the_whitened_rows(panel, fixed):
     e = panel.y.to_numpy() - x @ coef
     criterion = np.linalg.slogdet(v)[1] + np.linalg.slogdet(precision)[1] + e @ np.linalg.solve(v, e)
     assert fit.coef.notna().equals(kept)
-    assert fit.coef[kept].to_numpy() == approx(coef)
-    assert fit.vcov().loc[kept, kept].to_numpy() == approx(np.linalg.inv(precision))
-    assert fit.deviance == approx(criterion + (60 - kept.sum()) * np.log(2 * np.pi))
+    assert fit.coef[kept].to_numpy() == pytest.approx(coef)
+    assert fit.vcov().loc[kept, kept].to_numpy() == pytest.approx(np.linalg.inv(precision))
+    assert fit.deviance == pytest.approx(criterion + (60 - kept.sum()) * np.log(2 * np.pi))
 
 
 @pytest.mark.parametrize("fixed", ["a * x", "0 + a + a:x", "x + I(2 * x) + a * x", "a * x + I(x^2)"])
 def test_origins_change_no_type_2_test_or_prediction(panel, fixed):
     moved = panel.assign(x=panel.x + 2**20, y=panel.y + 2**20)
     near, far = (lmer(f"y ~ {fixed} + (1 | g)", d) for d in (panel, moved))
-    assert far.loglik == approx(near.loglik, abs=1e-6)
-    assert far.fitted.to_numpy() - 2**20 == approx(near.fitted.to_numpy(), abs=1e-6)
-    tests = [fit.anova(2).table.loc["a:x", ["NumDF", "DenDF", "F value"]].tolist() for fit in (near, far)]
-    assert tests[1] == approx(tests[0], rel=1e-5)
+    assert far.loglik == pytest.approx(near.loglik, abs=1e-6)
+    assert far.fitted.to_numpy() - 2**20 == pytest.approx(near.fitted.to_numpy(), abs=1e-6)
+    tests = [fit.anova(2).table[["NumDF", "DenDF", "F value"]].iloc[-1].tolist() for fit in (near, far)]
+    assert tests[1] == pytest.approx(tests[0], rel=1e-5)
 
 
 def test_no_fixed_effects():
     fit = lmer("Reaction ~ 0 + (1 | Subject)", SLEEP)
-    assert fit.loglik == approx(-992.8398455)
+    assert fit.loglik == pytest.approx(-992.8398455)
     assert "No fixed effect coefficients" in str(fit)
     assert fit.summary().coefficients.empty
     assert fit.anova().table.empty
@@ -125,9 +124,9 @@ def test_the_summary_by_maximum_likelihood_with_weights_and_an_offset(intercepts
         "      Min        1Q    Median        3Q       Max",
         "-4.406725 -0.461568  0.031413  0.525538  4.876918",
     ]
-    assert fit.residuals("pearson").max() / fit.sigma == approx(4.876918)
-    assert fit.summary().coefficients["df"].tolist() == approx([29.653235, 162], rel=1e-5)
-    assert fit.glance()["deviance"].item() == approx(1833.5, abs=0.05)
+    assert fit.residuals("pearson").max() / fit.sigma == pytest.approx(4.876918)
+    assert fit.summary().coefficients["df"].tolist() == pytest.approx([29.653235, 162], rel=1e-5)
+    assert fit.glance()["deviance"].item() == pytest.approx(1833.5, abs=0.05)
 
 
 def test_every_table_of_tests_says_that_a_fit_is_on_the_boundary(slopes):
@@ -142,9 +141,9 @@ def test_every_table_of_tests_says_that_a_fit_is_on_the_boundary(slopes):
 def test_variances_and_effects_have_lme4s_names_and_order(oats):
     variances = oats.variances()
     assert variances.grp.tolist() == ["V:B", "B", "Residual"]
-    assert variances.vcov.tolist() == approx([126.056080, 217.438809, 168.634009], rel=1e-5)
+    assert variances.vcov.tolist() == pytest.approx([126.056080, 217.438809, 168.634009], rel=1e-5)
     assert oats.ranef()["V:B"].index[0] == "Golden.rain:I"
-    assert oats.ranef()["B"]["(Intercept)"][["I", "VI"]].tolist() == approx([25.23780765, -5.83266254], rel=1e-5)
+    assert oats.ranef()["B"]["(Intercept)"][["I", "VI"]].tolist() == pytest.approx([25.23780765, -5.83266254], rel=1e-5)
 
 
 def test_uncorrelated_terms_share_one_table_of_effects():
@@ -158,17 +157,17 @@ def test_augment_keeps_excluded_rows(panel):
     fit = lmer("y ~ x + (1 | g)", d, na_action="exclude")
     table = fit.augment()
     assert table.index.equals(d.index)
-    assert (table[".fitted"] + table[".resid"]).to_numpy() == approx(d.y.to_numpy(), nan_ok=True)
+    assert (table[".fitted"] + table[".resid"]).to_numpy() == pytest.approx(d.y.to_numpy(), nan_ok=True)
     effects = fit.ranef()["g"]["(Intercept)"][d.g].to_numpy()
     new = fit.augment(d)
-    assert (new[".fitted"] - new[".fixed"]).to_numpy() == approx(effects)
-    assert new[".resid"].to_numpy() == approx(table[".resid"].to_numpy(), nan_ok=True)
+    assert (new[".fitted"] - new[".fixed"]).to_numpy() == pytest.approx(effects)
+    assert new[".resid"].to_numpy() == pytest.approx(table[".resid"].to_numpy(), nan_ok=True)
 
 
 def test_model_table_has_the_random_terms_at_its_foot(slopes):
     table = lmpy.model_table(lm("Reaction ~ Days", SLEEP), slopes)
     assert table.cells.loc["Levels of Subject"].tolist() == ["", "18"]
-    assert table.statistics.loc["SD of Days by Subject", "(2)"] == approx(5.922133, rel=1e-5)
+    assert table.statistics.loc["SD of Days by Subject", "(2)"] == pytest.approx(5.922133, rel=1e-5)
     assert "AIC" not in table.statistics.index
 
 
@@ -178,33 +177,33 @@ def test_model_table_has_the_random_terms_at_its_foot(slopes):
 def test_type_3_is_lmertests_whatever_the_contrasts(oats):
     for fit in (oats, oats.update(contrasts={"V": "helmert"})):
         table = fit.anova().table
-        assert table["Sum Sq"].tolist() == approx([442.40951, 20230.86572, 418.05645], rel=1e-5)
-        assert table["F value"].tolist() == approx([1.31174, 39.98969, 0.41318], rel=1e-4)
-        assert table["DenDF"].tolist() == approx([9.7629292, 42.6675068, 42.6453180], rel=1e-3)
+        assert table["Sum Sq"].tolist() == pytest.approx([442.40951, 20230.86572, 418.05645], rel=1e-5)
+        assert table["F value"].tolist() == pytest.approx([1.31174, 39.98969, 0.41318], rel=1e-4)
+        assert table["DenDF"].tolist() == pytest.approx([9.7629292, 42.6675068, 42.6453180], rel=1e-3)
 
 
 def test_type_2_is_cars(oats):
     table = oats.anova(2).table
-    assert (table["F value"] * table.NumDF).tolist() == approx([2.57812, 119.54948, 2.47908], rel=1e-5)
+    assert (table["F value"] * table.NumDF).tolist() == pytest.approx([2.57812, 119.54948, 2.47908], rel=1e-5)
 
 
 def test_a_hypothesis_has_satterthwaites_df(oats):
     test = oats.linear_hypothesis("N0.2cwt - N0.4cwt = -10").table.iloc[1]
-    assert [test["Res.Df"], test["Pr(>F)"]] == approx([43.0381854, 0.181976732], rel=1e-5)
+    assert [test["Res.Df"], test["Pr(>F)"]] == pytest.approx([43.0381854, 0.181976732], rel=1e-5)
 
 
 def test_reml_fits_are_refitted_to_be_compared(oats):
     result = anova(oats, oats.update(". ~ . - V:N"))
     assert "Refitted by maximum likelihood" in str(result)
     assert result.table.index.tolist() == ["2", "1"]
-    assert result.table.AIC.tolist() == approx([599.298493, 608.389194])
-    assert result.table["Pr(>Chisq)"].iloc[1] == approx(0.82014, rel=1e-4)
+    assert result.table.AIC.tolist() == pytest.approx([599.298493, 608.389194])
+    assert result.table["Pr(>Chisq)"].iloc[1] == pytest.approx(0.82014, rel=1e-4)
 
 
 def test_lm_is_the_model_with_no_random_terms(slopes):
     result = anova(lm("Reaction ~ Days", SLEEP[::-1]), slopes)
     assert result.table.npar.tolist() == [3, 6]
-    assert result.table.Chisq.iloc[1] == approx(148.35, abs=0.005)
+    assert result.table.Chisq.iloc[1] == pytest.approx(148.35, abs=0.005)
     assert "conservative" in str(result)
 
 
@@ -234,8 +233,8 @@ def test_fits_that_are_not_nested_have_no_test(panel, small, large, part):
 
 def test_update_changes_random_terms_and_keeps_the_method(slopes, intercepts):
     fit = slopes.update(". ~ . - (Days | Subject) + (1 | Subject)")
-    assert fit.loglik == approx(intercepts.loglik)
-    assert fit.update(reml=False).update(". ~ . + (0 + Days | Subject)").loglik == approx(-876.0016275699)
+    assert fit.loglik == pytest.approx(intercepts.loglik)
+    assert fit.update(reml=False).update(". ~ . + (0 + Days | Subject)").loglik == pytest.approx(-876.0016275699)
 
 
 @pytest.mark.parametrize(
