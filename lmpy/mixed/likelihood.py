@@ -268,7 +268,7 @@ class Evaluation:
 
 def _times(matrices: Array, vectors: Array) -> Array:
     """Return each level's matrix times each of its vectors, which are columns × q × levels."""
-    return np.einsum("abl,kbl->kal", matrices, vectors, order="C")
+    return np.einsum("abl,kbl->kal", matrices, vectors, out=np.empty(vectors.shape))
 
 
 def _inner(left: Sequence[Array], right: Sequence[Array]) -> Array:
