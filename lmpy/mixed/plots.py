@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from lmpy.common.blas import Array
-from lmpy.common.errors import LmpyError
+from lmpy.common.errors import DataError, LmpyError
 from lmpy.design.data_summary import DataSummary, source_columns
 from lmpy.fit.residuals import positive
 from lmpy.means.contrasts import level_text
@@ -124,12 +124,14 @@ class MixedFitPlot(FitPlot):
         k = self._sampled_term(codes, lines, spots)
         if k is None:
             return ["The fit is the population's."]
-        # A level's line has the effects of every term that it lies within, as a class has its school's.
-        parts = [
-            (levels, self._columns_at(term, points), modes)
-            for term, levels, modes in zip(self.fit.random, codes, self.fit.modes)
-            if not _varies_within(levels, codes[k])
-        ]
+        try:  # A level's line has the effects of every term that it lies within, as a class has its school's.
+            parts = [
+                (levels, self._columns_at(term, points), modes)
+                for term, levels, modes in zip(self.fit.random, codes, self.fit.modes)
+                if not _varies_within(levels, codes[k])
+            ]
+        except DataError:  # As with x + (factor(x) | g).
+            return ["The fit is the population's. The random effects have no values along the line."]
         means = points.means(self.fit, self.covariance)
         group = self.fit.random[k].group
         shuffled = np.random.default_rng(0).permutation(group.order)

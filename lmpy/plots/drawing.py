@@ -279,7 +279,10 @@ def labelled_intervals(
     log: bool = False,
     fine: bool = False,
 ) -> "Figure":
-    """Draw a named row for each value, from the top down, with its interval, and a dotted line at `null`."""
+    """Draw a named row for each value, from the top down, with its interval, and a dotted line at `null`.
+
+    `fine` marks are for rows that must share a small panel.
+    """
     places = np.arange(len(names))
     figure, (ax,) = panels(1, ax, (4.6, min(1.0 + 0.2 * len(places), 10)))
     ax.hlines(places, lower, upper, color=POINTS, linewidth=0.7 if fine else None)

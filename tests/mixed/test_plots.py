@@ -99,3 +99,18 @@ def test_coefficients_have_satterthwaite_s_intervals(sleep):
 def test_there_are_no_faint_lines_where_x_is_constant_in_each_level(many):
     figure = lmpy.lmer("y ~ t + arm + (1 | id)", many.assign(arm=many.id % 2 == 0)).plot_fit("arm")
     assert not faint(figure) and "population" in title(figure.axes[0])
+
+
+@pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")
+def test_there_are_no_faint_lines_where_x_is_a_factor_only_in_the_random_term(many):
+    figure = lmpy.lmer("y ~ t + (factor(t) | g)", many.assign(g=many.id // 10)).plot_fit()
+    assert not faint(figure) and "no values along the line" in title(figure.axes[0])
+
+
+def test_the_intervals_of_nested_effects():
+    data = lmpy.datasets.load("oats").reset_index(drop=True).drop([0, 1, 6, 19, 32, 33, 34, 49])
+    plots, blocks = lmpy.lmer("Y ~ V * N + (1 | B/V)", data).plot("random").axes
+    for ax, name, value, error in (plots, "Victory:I", 10.1934061, 6.5736163), (blocks, "I", 26.1525006, 5.940334):
+        place = [label.get_text() for label in ax.get_yticklabels()].index(name)
+        ends = ax.collections[0].get_segments()[place][:, 0]
+        assert list(ends) == approx([value - 1.959964 * error, value + 1.959964 * error], rel=1e-4)
