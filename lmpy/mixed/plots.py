@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from lmpy.common.blas import Array
-from lmpy.common.errors import DataError, LmpyError
+from lmpy.common.errors import LmpyError
 from lmpy.design.data_summary import DataSummary, source_columns
 from lmpy.fit.residuals import positive
 from lmpy.means.contrasts import level_text
@@ -19,6 +19,7 @@ from lmpy.mixed.fit import MixedFit
 from lmpy.mixed.prediction import fitted_values, scaled_residuals
 from lmpy.mixed.terms import RandomTerm
 from lmpy.plots import drawing
+from lmpy.plots.groups import is_continuous
 from lmpy.plots.lines import FitPlot
 from lmpy.plots.panels import TITLES, Panels
 from lmpy.plots.points import Points
@@ -124,13 +125,13 @@ class MixedFitPlot(FitPlot):
         k = self._sampled_term(codes, lines, spots)
         if k is None:
             return ["The fit is the population's."]
-        try:  # A level's line has the effects of every term that it lies within, as a class has its school's.
-            parts = [
-                (levels, self._columns_at(term, points), modes)
-                for term, levels, modes in zip(self.fit.random, codes, self.fit.modes)
-                if not _varies_within(levels, codes[k])
-            ]
-        except DataError:  # As with x + (factor(x) | g).
+        # A level's line has the effects of every term that it lies within, as a class has its school's.
+        parts = [
+            (levels, self._columns_at(term, points), modes)
+            for term, levels, modes in zip(self.fit.random, codes, self.fit.modes)
+            if not _varies_within(levels, codes[k])
+        ]
+        if any(np.isnan(z).all() for _, z, _ in parts):
             return ["The fit is the population's. The random effects have no values along the line."]
         means = points.means(self.fit, self.covariance)
         group = self.fit.random[k].group
@@ -158,12 +159,15 @@ class MixedFitPlot(FitPlot):
 
     def _columns_at(self, term: RandomTerm, points: Points) -> Array:
         """Return a term's columns at the points. What is not plotted is held or averaged as for the fixed effects."""
-        summary = DataSummary.of(term.design, self.fit.frame())
-        axes = {
-            name: points.grid.axes.get(name, summary.columns[name].values(term.design.templates[name]))
-            for name in source_columns(term.design)
-        }
-        grid = ReferenceGrid(term.design, replace(summary, counts=None), axes)
+        summary = replace(DataSummary.of(term.design, self.fit.frame()), counts=None)
+        axes = {name: summary.columns[name].values(term.design.templates[name]) for name in source_columns(term.design)}
+        own = ReferenceGrid(term.design, summary, axes)
+        shared = axes.keys() & points.grid.axes.keys()
+        # In x + (factor(x) | g), the term has no value between the levels of x.
+        between = {name for name in shared if is_continuous(points.grid, name) and not is_continuous(own, name)}
+        if between & points.cells.codes.keys():
+            return np.full((points.cells.size, len(term.design.names)), np.nan)
+        grid = replace(own, axes=axes | {name: points.grid.axes[name] for name in shared - between})
         cells = points.cells.only(name for name in points.cells.codes if name in axes)
         return marginal_rows(grid, list(cells.codes), cells=cells)[0]
 
