@@ -155,6 +155,8 @@ def descend(point: Point, known: Sequence[Point] = ()) -> tuple[Point, bool]:
         gain = -point.gradient @ step
         if size < TOLERANCE or (observed and gain < point.rounding and last_size / 2 < size < 1e-2):
             return point, True
+        if gain < 1e-6 and size > 0.1 and point.variances.max() > 1e7:  # It levels off as σ goes to zero.
+            return point, True
         lower = _line_search(point, step)
         if lower is None:
             return point, bool(gain < point.rounding)

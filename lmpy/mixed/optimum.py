@@ -31,7 +31,14 @@ class Optimum(NamedTuple):
 
     @property
     def is_singular(self) -> bool:
-        """Whether some Σ is on the boundary, with no variance in some direction."""
+        """Whether some Σ has no variance in some direction, or the residuals have none.
+
+        Σ is relative to σ², so the second shows as a vast Σ, whose size no longer matters to the criterion.
+        """
+        if self.point.variances.max() > 1e6:
+            smaller = self.at.likelihood.at([factor / 2 for factor in self.at.factors])
+            if smaller.criterion < self.at.criterion + 1e-3:
+                return True
         return not self.point.variances.all()
 
     @property
@@ -77,8 +84,8 @@ def _search(first: Point, start: list[Array]) -> tuple[Point, bool]:
         end, is_minimum = descend(Point(likelihood, factors), minima)
         if is_minimum and end not in minima:
             minima.append(end)
-        margin = -1e-6 if is_minimum and not converged else 1e-6 if converged and not is_minimum else 1e-9
-        if end.criterion < best.criterion - margin:
+        # Where two ends are level, a search that converged is preferred to one that did not.
+        if end.criterion - 1e-5 * is_minimum < best.criterion - 1e-5 * converged:
             best = end
             converged = is_minimum
     return best, converged

@@ -60,7 +60,9 @@ class Satterthwaite(Covariance):
             return np.nan
         basis = np.linalg.qr(factor.T)[0]
         slopes = basis.T @ self.slopes @ basis
-        each = 1 / (np.linalg.eigvalsh((slopes @ slopes).sum(axis=0)) + 1 / self.df)
+        weights = np.linspace(1, 1.001, len(slopes))  # These keep apart two strata that have the same df.
+        directions = np.linalg.eigh(np.tensordot(weights, slopes @ slopes, 1))[1]
+        each = self.degrees_of_freedom((basis @ directions).T)
         if each.min() <= 2:  # Then t² has no mean.
             return float(each.min())
         return float(2 + 1 / np.mean(1 / (each - 2)))

@@ -94,3 +94,13 @@ def test_no_start_of_a_plain_search_finds_a_higher_likelihood(seed):
     least = min(minimize(deviance, rng.normal(size=3) * size, tol=1e-4).fun for size in [0.1, 0.3, 1, 1, 3, 3])
     fit = lmpy.lmer("y ~ x + (x | g)", pd.DataFrame({"y": y, "x": x[:, 1], "g": g}), reml=False)
     assert least - 1e-4 < -2 * fit.loglik < least + 1e-9
+
+
+def test_a_residual_variance_at_the_boundary_is_singular_and_gives_the_paired_t_test():
+    d = panel(12, 2)
+    before = noise(12, 1)
+    change = before + noise(12, 30)  # With any residual variance, the change would fall as the start rises.
+    fit = lmpy.lmer("y ~ t + (t || g)", d.assign(y=before[d.g] + change[d.g] * d.t))
+    assert fit.is_singular
+    assert fit.sigma < 1e-3
+    assert row(fit, "t") == pytest.approx([change.mean(), change.std(ddof=1) / np.sqrt(12), 11], rel=1e-5)

@@ -48,3 +48,19 @@ def test_the_df_wait_until_they_are_asked_for(split_plot):
     covariance = fit._fit.covariance
     assert "slopes" not in vars(covariance)
     assert pickle.loads(pickle.dumps(covariance)).joint_df(np.eye(3)[1:]) == pytest.approx(8, rel=1e-7)
+
+
+def test_a_factor_that_varies_at_random_has_the_df_of_its_groups(split_plot):
+    """Each contrast is a t test of the five blocks' own, and lmerTest gives their df to the joint test."""
+    d = split_plot.assign(y=split_plot.y + 5 * split_plot.z)
+    fit = lmpy.lmer("y ~ v + (v | block)", d)
+    assert not fit.is_singular
+    assert fit.anova().table.DenDF["v"] == pytest.approx(4, rel=1e-7)
+
+
+def test_two_strata_with_the_same_df_give_them_to_a_joint_test():
+    rng = np.random.default_rng(2)
+    d = pd.MultiIndex.from_product([range(6), range(6)], names=["r", "c"]).to_frame(index=False)
+    d["y"] = 3 * rng.normal(size=6)[d.r] + 2 * rng.normal(size=6)[d.c] + rng.normal(size=36)
+    fit = lmpy.lmer("y ~ a + b + (1 | r) + (1 | c)", d.assign(a=d.r + d.c, b=d.r - 2 * d.c))
+    assert fit._fit.covariance.joint_df(fit._fit.evaluate(np.eye(3)[1:])[1]) == pytest.approx(4, rel=1e-7)
