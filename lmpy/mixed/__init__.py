@@ -11,7 +11,7 @@ satterthwaite   the degrees of freedom of the fixed effects' tests
 fit             `MixedFit`, which answers for the model to every tool
 prediction      fitted values, residuals and predictions, with or without the random effects
 summary         the variances and effects as tables, and the print-outs
-anova           tests of terms, and comparisons of models
+hypotheses      tests of terms, and comparisons of models
 plots           the residuals, the random effects, and the groups' lines
 storage         a fit to its file and back
 model           `lmer` and its result

@@ -21,7 +21,7 @@ from lmpy.fit.residuals import linear_predictor, solver_matrix
 from lmpy.formula.update import updated
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.inference.prediction import PredictionOptions, as_result
-from lmpy.mixed import anova, plots, prediction, summary
+from lmpy.mixed import hypotheses, plots, prediction, summary
 from lmpy.mixed.fit import MixedFit, fit_mixed
 from lmpy.mixed.plots import MixedPanel
 from lmpy.mixed.storage import save_mixed
@@ -284,7 +284,7 @@ class MixedModel(Model):
         >>> fit.anova().table.loc["Days", ["DenDF", "F value"]].round(1).tolist()
         [161.0, 169.4]
         """
-        return anova.by_term(self._fit, type, self._covariance(vcov, cluster))
+        return hypotheses.by_term(self._fit, type, self._covariance(vcov, cluster))
 
     def _compares_with(self, other: Model) -> bool:
         return super()._compares_with(other) or other._fit.deviance_is_rss
@@ -301,10 +301,10 @@ class MixedModel(Model):
         for fit in given:
             fit.frame("A comparison of mixed models")
         # A fit by least squares is the one by maximum likelihood of a model with no random terms.
-        mixed = {i: anova.by_likelihood(fit) for i, fit in enumerate(given) if isinstance(fit, MixedFit)}
+        mixed = {i: hypotheses.by_likelihood(fit) for i, fit in enumerate(given) if isinstance(fit, MixedFit)}
         fits: list[Fit] = [mixed.get(i, fit) for i, fit in enumerate(given)]
         blocks = [mixed[i].blocks or [] if i in mixed else [] for i in range(len(fits))]
-        return anova.by_model(fits, blocks, refitted=any(new is not old for new, old in zip(fits, given)))
+        return hypotheses.by_model(fits, blocks, refitted=any(new is not old for new, old in zip(fits, given)))
 
     def update(
         self,

@@ -70,7 +70,7 @@ def components(fit: MixedFit) -> list[Component]:
 
 def variances(fit: MixedFit) -> pd.DataFrame:
     """Return a row for each variance, with each term's covariances after its variances."""
-    rows = []
+    rows: list[tuple[str, str | None, str | None, float, float]] = []
     for component in components(fit):
         name, columns, covariance = component
         rows += [(name, column, None, covariance[i, i], component.sd[i]) for i, column in enumerate(columns)]
