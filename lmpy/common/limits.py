@@ -42,3 +42,6 @@ MAX_SAVED_VCOV = 1_000
 # Random effects that are crossed with one another, apart from those of the factor with most levels. They need several
 # dense matrices, of 200 MB each.
 MAX_CROSSED_EFFECTS = 5_000
+
+# Pairs of such effects that meet in a level of a larger factor, summed over its levels. Each takes about 30 bytes.
+MAX_CROSSED_PAIRS = 100_000_000

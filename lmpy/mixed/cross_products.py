@@ -13,8 +13,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from lmpy.common.blas import Array
-from lmpy.mixed.elimination import Pattern, level_blocks
+from lmpy.common.blas import Array, matmul, triangulate
+from lmpy.mixed.elimination import Pattern, level_blocks, product
 from lmpy.mixed.terms import Block
 
 
@@ -42,18 +42,17 @@ class Largest:
             is_kept = squares > 1e-18 * np.sum(self.r[:j, j] ** 2, axis=0)
             self.r[j, j] = np.sqrt(squares) * is_kept
             u[j] *= np.divide(1, self.r[j, j], out=np.zeros(levels), where=is_kept)[codes]
-        places = np.column_stack([codes + j * levels for j in range(width)])
-        self.u = sparse_rows(u.T, places, width * levels)
+        self.u = _sparse_rows(u.T, (codes + levels * np.arange(width)[:, None]).T, width * levels)
         between = self.u.T @ qe
         self.between = np.ascontiguousarray(between.T).reshape(-1, width, levels)
         self.within = self.u @ between
         np.subtract(qe, self.within, out=self.within)
-        self.gram = self.within.T @ self.within
+        self.gram = matmul(self.within.T, self.within)
 
     @cached_property
     def triangle(self) -> Array:
         """A few rows with the same cross-products as `within`, to all their digits."""
-        return np.linalg.qr(self.within, mode="r")
+        return triangulate(self.within)
 
 
 class Rest:
@@ -62,7 +61,7 @@ class Rest:
     Attributes
     ----------
     between, stacks : U'Z₂ as a sparse matrix, and on each stack of fronts, as clusters × levels × q × border.
-    values, within : the cross-products of Z₂ within the levels, as the pattern's flat array and as a matrix.
+    values, times_within : the flat array of Z₂'s cross-products within the levels, and what multiplies by them.
     with_qe : their cross-products with [Q, e] there.
     negligible : for each grouping, a variance that cannot be told from zero.
     """
@@ -70,7 +69,7 @@ class Rest:
     def __init__(self, groupings: Sequence[Block], largest: Largest) -> None:
         self.largest = largest
         self.pattern = pattern = Pattern(groupings)
-        self.z = sparse_rows(np.hstack([each.columns for each in groupings[1:]]), pattern.effects, pattern.size)
+        self.z = _sparse_rows(np.hstack([each.columns for each in groupings[1:]]), pattern.effects, pattern.size)
         transposed = self.z.T.tocsr()
         self.between = (transposed @ largest.u).T.tocsr()
         self.stacks = [self._on_fronts(fronts.levels, fronts.border) for fronts in pattern.fronts[0]]
@@ -83,7 +82,7 @@ class Rest:
         for fronts, places in zip(pattern.fronts[0], pattern.places[0]):
             if not (varies := self.varies[fronts.border]).all():
                 self.values[places[~(varies[:, :, None] & varies[:, None, :])]] = 0
-        self.within = pattern.matrix(self.values)
+        self.times_within = pattern.multiplier(self.values)
         self.with_qe = self.varies[:, None] * (transposed @ largest.within)
         self.negligible = [1e-30 / (each.max() or 1) for each in np.split(squares, pattern.starts[1:-1])]
 
@@ -98,7 +97,7 @@ class Rest:
         blocks = np.empty(self.largest.r.shape[::-1])
         for fronts, places, stack in zip(self.pattern.fronts[0], self.pattern.places[0], self.stacks):
             rows = _rows(stack)
-            blocks[fronts.levels] = level_blocks(rows @ covariance.take(places), rows, stack.shape[2])
+            blocks[fronts.levels] = level_blocks(product(rows, covariance.take(places)), rows, stack.shape[2])
         return blocks.transpose(1, 2, 0)
 
     def residuals(self, effects: Array) -> Array:
@@ -120,8 +119,7 @@ class Rest:
         values = np.zeros(self.pattern.length)
         for places, stack in zip(self.pattern.places[0], stacks):
             rows = _rows(stack)
-            products = np.einsum("cki,ckj->cij", rows, rows) if rows.shape[1] < 3 else rows.swapaxes(1, 2) @ rows
-            np.add.at(values, places.ravel(), products.ravel())
+            np.add.at(values, places.ravel(), product(rows.swapaxes(1, 2), rows).ravel())
         return values
 
 
@@ -130,7 +128,7 @@ def _rows(stack: Array) -> Array:
     return stack.reshape(clusters, levels * width, border)
 
 
-def sparse_rows(values: Array, places: Array, size: int) -> sparse.csr_array:
+def _sparse_rows(values: Array, places: Array, size: int) -> sparse.csr_array:
     """Return the sparse matrix with `size` columns that has each row's values in that row's places."""
     starts = np.arange(0, values.size + 1, values.shape[1])
     return sparse.csr_array((values.ravel(), places.ravel(), starts), shape=(len(values), size))

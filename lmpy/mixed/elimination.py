@@ -7,24 +7,24 @@ is its region. With pupils crossed with teachers, all the teachers are one clust
 and factored at once.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from lmpy.common.blas import Array
+from lmpy.common.blas import Array, matmul
 from lmpy.common.errors import LmpyError
-from lmpy.common.limits import MAX_CROSSED_EFFECTS
+from lmpy.common.limits import MAX_CROSSED_EFFECTS, MAX_CROSSED_PAIRS
 from lmpy.mixed.terms import Block
 
 # Up to this many effects, one dense matrix is quicker than finding the clusters.
 FEW_EFFECTS = 48
 
 # A matrix product does about this many multiplications in the time of adding one number into a sparse matrix.
-DENSE_ADVANTAGE = 100
+DENSE_ADVANTAGE = 250
 
 
 class Fronts(NamedTuple):
@@ -53,10 +53,7 @@ class Pattern:
         self.size = int(self.starts[-1])
         self.effects = np.hstack([self.effects_of(k, each.codes[:, None]) for k, each in enumerate(groupings) if k])
         self.fronts = self._find_fronts(groupings)
-        members = [
-            [np.hstack([self.effects_of(k, f.levels), f.border]) if k else f.border for f in stacks]
-            for k, stacks in enumerate(self.fronts)
-        ]
+        members = [[self._members(k, each) for each in stacks] for k, stacks in enumerate(self.fronts)]
         keys = [[each[:, :, None] * self.size + each[:, None, :] for each in stacks] for stacks in members]
         filled = [each.ravel() for stacks in keys[1:] for each in stacks]
         is_dense = 2 * sum(map(len, filled)) > self.size**2
@@ -73,43 +70,59 @@ class Pattern:
         """Return where the entries are, each given as row × size + column."""
         return keys if self._keys is None else np.searchsorted(self._keys, keys)
 
-    def matrix(self, values: Array) -> Any:
-        """Return a flat array as the dense or sparse matrix that it stands for."""
+    def multiplier(self, values: Array) -> Callable[[Array], Array]:
+        """Return the function that multiplies columns by the matrix that a flat array stands for."""
         if self._keys is None:
-            return values.reshape(self.size, self.size)
-        return sparse.csr_array((values, np.divmod(self._keys, self.size)), shape=(self.size, self.size))
+            return partial(matmul, values.reshape(self.size, self.size))
+        return sparse.csr_array((values, np.divmod(self._keys, self.size)), shape=(self.size, self.size)).dot
 
     def _find_fronts(self, groupings: Sequence[Block]) -> list[list[Fronts]]:
-        found = []
+        """Return each grouping's stacks. Once one front with all the effects left is cheaper, the rest have that."""
+        found: list[list[Fronts]] = []
         cluster_of_row = groupings[0].codes
-        is_whole = self.size <= FEW_EFFECTS
-        for k, grouping in enumerate(groupings):
-            whole = [Fronts(np.arange(grouping.levels)[None], np.arange(self.starts[k], self.size)[None])]
-            if is_whole:
-                found.append(whole)
-                continue
+        for k, grouping in enumerate(groupings if self.size > FEW_EFFECTS else []):
             clusters = _linked(grouping, cluster_of_row) if k else np.arange(grouping.levels)
             cluster_of_row = clusters[grouping.codes]
             stacks = _stacks(clusters, cluster_of_row, self.effects[:, sum(self.widths[1 : k + 1]) :], self.size)
-            sizes = [f.border.shape[1] + (k > 0) * self.widths[k] * f.levels.shape[1] for f in stacks]
-            _refuse_too_many(max(sizes))
-            entries = sum(len(f.levels) * size**2 for f, size in zip(stacks, sizes))
-            left = self.size - int(self.starts[max(k - 1, 0)])
-            # Overlapping fronts can cost more than one front that holds all the effects left.
-            whole_cost = left**2 * (1 if k else max(1, grouping.levels / DENSE_ADVANTAGE))
-            is_whole = left <= MAX_CROSSED_EFFECTS and entries > whole_cost
-            found.append(whole if is_whole else stacks)
+            counts = np.array([len(each.levels) for each in stacks])
+            sizes = np.array([self._members(k, each).shape[1] for each in stacks])
+            if self._is_dense(k, grouping.levels, counts @ sizes**2):
+                break
+            _refuse_too_many(counts, sizes)
+            found.append(stacks)
+        for k in range(len(found), len(groupings)):
+            found.append([Fronts(np.arange(groupings[k].levels)[None], np.arange(self.starts[k], self.size)[None])])
         return found
 
+    def _members(self, k: int, fronts: Fronts) -> Array:
+        return np.hstack([self.effects_of(k, fronts.levels), fronts.border]) if k else fronts.border
 
-def _refuse_too_many(effects: int) -> None:
-    if effects > MAX_CROSSED_EFFECTS:
-        raise LmpyError(
-            f"The model has {effects:,} random effects that are crossed with one another, apart from those of the "
-            f"factor with most levels, and the limit is {MAX_CROSSED_EFFECTS:,}. If one factor is nested in another, "
-            "write (1 | a/b). Otherwise merge rare levels, drop a random slope, or absorb the factors with lm(), as "
-            "in y ~ x | a + b."
-        )
+    def _is_dense(self, k: int, levels: int, entries: int) -> bool:
+        """Return whether one front would take less time than grouping k's own, or less memory where that is short."""
+        left = self.size - int(self.starts[max(k - 1, 0)])
+        if left > MAX_CROSSED_EFFECTS:
+            return False
+        if k:
+            return entries > left**2
+        if entries > MAX_CROSSED_PAIRS:
+            return levels * self.widths[0] * left < entries
+        return entries > left**2 * max(1, levels / DENSE_ADVANTAGE)
+
+
+def _refuse_too_many(counts: Array, sizes: Array) -> None:
+    """Refuse these numbers of fronts of these sizes, if they would take too much memory. Small ones never do."""
+    pairs = counts @ (sizes**2 * (sizes > FEW_EFFECTS))
+    if sizes.max() > MAX_CROSSED_EFFECTS:
+        cause = f"{sizes.max():,} crossed random effects, and the limit is {MAX_CROSSED_EFFECTS:,}"
+    elif pairs > MAX_CROSSED_PAIRS:
+        cause = f"{pairs:,} pairs of crossed random effects, and the limit is {MAX_CROSSED_PAIRS:,}"
+    else:
+        return
+    raise LmpyError(
+        f"Apart from the factor with most levels, the model has {cause}. If one factor is nested in another, write "
+        "(1 | a/b). Otherwise merge rare levels, drop a random slope, or absorb the factors, as in "
+        "lm('y ~ x | a + b')."
+    )
 
 
 def _linked(grouping: Block, cluster_of_row: Array) -> Array:
@@ -166,8 +179,10 @@ class Pivot:
         np.einsum("cii->ci", penalised)[:] += self.precisions
         self.whitener = _inverse_cholesky(penalised)
         self.log_det = -np.log(np.einsum("cii->ci", self.whitener) ** 2 * self.precisions).sum()
-        self.coupling = self.whitener @ _turned(axes.T, values[places[:, :size, size:]])
-        np.subtract.at(values, places[:, size:, size:].ravel(), (self.coupling.swapaxes(1, 2) @ self.coupling).ravel())
+        self.coupling = product(self.whitener, _turned(axes.T, values[places[:, :size, size:]]))
+        np.subtract.at(
+            values, places[:, size:, size:].ravel(), product(self.coupling.swapaxes(1, 2), self.coupling).ravel()
+        )
 
     def invert(self, inverse: Array) -> tuple[Array, Array]:
         """Fill in these fronts of (G + Σ⁻¹)⁻¹, from their borders. Return each level's block of it and of Z'V⁻¹Z."""
@@ -177,9 +192,9 @@ class Pivot:
         precisions = self.precisions[:width]
         information = level_blocks(self.gram, covariance, width) * precisions
         if self.border.size:
-            slopes = self.whitener.swapaxes(1, 2) @ self.coupling
-            across = -slopes @ inverse[self.places[:, size:, size:]]
-            covariance -= across @ slopes.swapaxes(1, 2)
+            slopes = product(self.whitener.swapaxes(1, 2), self.coupling)
+            across = -product(slopes, inverse[self.places[:, size:, size:]])
+            covariance -= product(across, slopes.swapaxes(1, 2))
             information += level_blocks(across, slopes, width) * np.outer(precisions, precisions)
             inverse[self.places[:, :size, size:]] = across = _turned(self.axes, across)
             inverse[self.places[:, size:, :size]] = across.swapaxes(1, 2)
@@ -218,11 +233,12 @@ class Elimination:
         """Return the effects b that solve for each column of `right`, which is overwritten; then Λ⁻¹b and Σ⁻¹b."""
         pivots = [pivot for stacks in self.pivots for pivot in stacks]
         for pivot in pivots:
-            right[pivot.own] = whitened = pivot.whitener @ _turned(pivot.axes.T, right[pivot.own])
-            np.subtract.at(right, pivot.border, pivot.coupling.swapaxes(1, 2) @ whitened)
+            right[pivot.own] = whitened = product(pivot.whitener, _turned(pivot.axes.T, right[pivot.own]))
+            np.subtract.at(right, pivot.border, product(pivot.coupling.swapaxes(1, 2), whitened))
         effects, spherical, scores = np.empty((3, *right.shape))
         for pivot in reversed(pivots):
-            turned = pivot.whitener.swapaxes(1, 2) @ (right[pivot.own] - pivot.coupling @ effects[pivot.border])
+            left = right[pivot.own] - product(pivot.coupling, effects[pivot.border])
+            turned = product(pivot.whitener.swapaxes(1, 2), left)
             effects[pivot.own] = _turned(pivot.axes, turned)
             spherical[pivot.own] = np.sqrt(pivot.precisions)[:, None] * turned
             scores[pivot.own] = _turned(pivot.axes, pivot.precisions[:, None] * turned)
@@ -241,6 +257,13 @@ class Elimination:
             inverse.covariances.insert(0, blocks[0].transpose(1, 2, 0))
             inverse.informations.insert(0, blocks[1].transpose(1, 2, 0))
         return inverse
+
+
+def product(left: Array, right: Array) -> Array:
+    """Return left @ right for two stacks of matrices. A lone matrix may be large, so it goes to `matmul`."""
+    if len(left) == 1:
+        return matmul(right[0].T, left[0].T).T[None]
+    return np.einsum("cik,ckj->cij", left, right) if left.shape[2] == 1 else left @ right
 
 
 def level_blocks(left: Array, right: Array, width: int) -> Array:
@@ -277,7 +300,7 @@ def _inverse_cholesky(stack: Array) -> Array:
 def _gram_of_triangles(stack: Array) -> Array:
     """Return L'L for each lower triangle L in a stack."""
     if stack.shape[1] < 200:
-        return stack.swapaxes(1, 2) @ stack
+        return product(stack.swapaxes(1, 2), stack)
     halves = np.array([lapack.dlauum(each.T)[0].T for each in stack])
     np.einsum("cii->ci", halves)[:] /= 2
     return halves + halves.swapaxes(1, 2)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.common.blas import Array
+from lmpy.common.blas import Array, invert_triangle, matmul, triangulate
 from lmpy.mixed.cross_products import Largest, Rest
 from lmpy.mixed.elimination import Elimination
 from lmpy.mixed.terms import Block
@@ -160,17 +160,16 @@ class Evaluation:
         rest = self.likelihood.rest
         between, effects, spherical, _ = self._solved
         between = between.reshape(len(between), -1)
-        gram = largest.gram + between @ between.T
+        gram = largest.gram + matmul(between, between.T)
         squares = gram.diagonal()
         if rest:
-            explained = effects.T @ (rest.within @ effects / 2 - rest.with_qe)
-            gram = gram + explained + explained.T + spherical.T @ spherical
+            explained = matmul(effects.T, rest.times_within(effects) / 2 - rest.with_qe)
+            gram = gram + explained + explained.T + matmul(spherical.T, spherical)
         triangle, failed = lapack.dpotrf(gram)
         if not failed and (triangle.diagonal() ** 2 > LEAST_SHARE * np.maximum(squares, gram.diagonal())).all():
             return triangle
         within = rest.residuals(effects) if rest else largest.triangle
-        triangle = np.linalg.qr(np.vstack([within, between.T, spherical]), mode="r")
-        return np.sign(triangle.diagonal())[:, None] * triangle
+        return triangulate(np.vstack([within, between.T, spherical]))
 
     @cached_property
     def _whitened_r(self) -> Array:
@@ -180,9 +179,9 @@ class Evaluation:
     @cached_property
     def _scores(self) -> list[Array]:
         """Z'V⁻¹[Q, e]T⁻¹ for each grouping. The last column has the scores of the residuals."""
-        inverse = lapack.dtrtri(self.triangle)[0]
+        inverse = invert_triangle(self.triangle)
         scores = [_times(self._whitened_r, self._solved.between), *self._solved.scores]
-        return [(inverse.T @ s.reshape(len(s), -1)).reshape(s.shape) for s in scores]
+        return [matmul(s.reshape(len(s), -1).T, inverse).T.reshape(s.shape) for s in scores]
 
     @cached_property
     def _explained(self) -> Array:
@@ -219,7 +218,7 @@ class Evaluation:
         weights[-1] = self.likelihood.df
         return self._by_parameter(
             [
-                blocks.sum(axis=2) - (weights @ (s @ s.swapaxes(1, 2)).swapaxes(0, 1))
+                blocks.sum(axis=2) - np.einsum("k,kab->ab", weights, np.einsum("kal,kbl->kab", s, s))
                 for blocks, s in zip(self._informations, self._scores)
             ]
         )
@@ -233,7 +232,7 @@ class Evaluation:
         solved = [between]
         if rest:
             later = np.vstack([each.T.reshape(-1, len(each)) for each in moved[1:]])
-            left, _, _, scores = self._solve(between + self._whitened(later), rest.within @ later)
+            left, _, _, scores = self._solve(between + self._whitened(later), rest.times_within(later))
             solved = [left, *scores]
         products = _inner([between, *moved[1:]], solved)
         along = _inner(moved, self._scores)
@@ -273,7 +272,7 @@ def _times(matrices: Array, vectors: Array) -> Array:
 
 def _inner(left: Sequence[Array], right: Sequence[Array]) -> Array:
     """Return the inner products of two sets of columns, which have a part in each grouping."""
-    return np.asarray(sum(a.reshape(len(a), -1) @ b.reshape(len(b), -1).T for a, b in zip(left, right)))
+    return np.asarray(sum(matmul(a.reshape(len(a), -1), b.reshape(len(b), -1).T) for a, b in zip(left, right)))
 
 
 def _whitener(s: Array) -> Array:

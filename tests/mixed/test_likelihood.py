@@ -95,3 +95,12 @@ def test_too_many_crossed_levels_are_refused():
     data = {"a": rng.integers(7_000, size=40_000), "b": rng.integers(6_000, size=40_000), "y": rng.normal(size=40_000)}
     with pytest.raises(lmpy.LmpyError, match=r"crossed.*5,000"):
         lmpy.lmer("y ~ (1 | a) + (1 | b)", data)
+
+
+def test_too_many_crossed_pairs_are_refused():
+    """Each of 6,000 subjects meets 150 of the same 300 items, in two sessions."""
+    rows = np.arange(900_000)
+    groupings = [rows // 75, rows // 150, (rows // 150 + rows % 150) % 300]
+    blocks = [Block(codes, codes.max() + 1, np.ones((len(rows), 1))) for codes in groupings]
+    with pytest.raises(lmpy.LmpyError, match="pairs of crossed"):
+        Likelihood(blocks, np.ones((len(rows), 1)), np.ones(len(rows)), True)
