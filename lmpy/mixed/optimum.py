@@ -77,7 +77,7 @@ def _search(first: Point, start: list[Array]) -> tuple[Point, bool]:
     """Return the lowest point that descent finds, from `first` and from other starts, and whether it is a minimum."""
     best, converged = descend(first)
     likelihood = first.at.likelihood
-    if converged and (_is_large(likelihood.blocks) or _is_balanced(best)):
+    if converged and (_is_large(likelihood) or _is_balanced(best)):
         return best, True
     minima = [best] if converged else []
     for factors in _other_starts(start, best.at.factors):
@@ -115,9 +115,11 @@ def _is_lopsided(axes: Axes) -> bool:
     return bool(np.any(axes.directions.T**2 @ shared > 1e3 * (axes.variances + 1)))
 
 
-def _is_large(blocks: Sequence[Block]) -> bool:
-    """Return whether the model is too large to search more than once. Such models seldom have a second peak."""
-    effects = sorted(block.levels * block.columns.shape[1] for block in blocks)
+def _is_large(likelihood: Likelihood) -> bool:
+    """Return whether the model is too large to search more than once. A second peak is likeliest with few levels."""
+    if min(block.levels for block in likelihood.blocks) < 30 and likelihood.cost < 0.01:
+        return False
+    effects = sorted(block.levels * block.columns.shape[1] for block in likelihood.blocks)
     return effects[-1] > 2000 or sum(effects[:-1]) > 200
 
 
