@@ -34,7 +34,7 @@ _HABITS: dict[Place, dict[str, str]] = {
         "bse se std_errors": 'Write fit.summary().coefficients["Std. Error"].',
         "tvalues": 'Write fit.summary().coefficients["t value"].',
         "pvalues p_values": 'Write fit.summary().coefficients["Pr(>|t|)"].',
-        "r_squared rsquared r2": "Write fit.summary().r_squared. Only a fit by least squares has one.",
+        "r_squared rsquared r2": "Only a fit by least squares has one. Write fit.summary().r_squared.",
         "adj_r_squared rsquared_adj": "Write fit.summary().adj_r_squared.",
         "fstatistic fvalue f_pvalue": "Write fit.summary().fstatistic, or fit.glance().",
         "fit": "lm() has already fitted the model, so leave out .fit().",
