@@ -78,7 +78,7 @@ class Rest:
         self.values[pattern.place(gram.row.astype(np.int64) * pattern.size + gram.col)] += gram.data
         # A column that is constant in each level, as where the factors are nested, leaves only rounding error.
         squares = gram.diagonal()
-        self.varies = self.values[pattern.place(np.arange(pattern.size) * (pattern.size + 1))] > 1e-12 * squares
+        self.varies = self.values[pattern.diagonal] > 1e-12 * squares
         for fronts, places in zip(pattern.fronts[0], pattern.places[0]):
             if not (varies := self.varies[fronts.border]).all():
                 self.values[places[~(varies[:, :, None] & varies[:, None, :])]] = 0

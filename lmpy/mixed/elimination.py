@@ -60,6 +60,7 @@ class Pattern:
         self._keys = None if is_dense else np.unique(np.concatenate(filled))
         self.length = self.size**2 if self._keys is None else len(self._keys)
         self.places = [[self.place(each) for each in stacks] for stacks in keys]
+        self.diagonal = self.place(np.arange(self.size) * (self.size + 1))
 
     def effects_of(self, k: int, levels: Array) -> Array:
         """Return the numbers of the effects of each row of levels of grouping k."""
@@ -178,7 +179,7 @@ class Pivot:
         penalised = self.gram.copy()
         np.einsum("cii->ci", penalised)[:] += self.precisions
         self.whitener = _inverse_cholesky(penalised)
-        self.log_det = -np.log(np.einsum("cii->ci", self.whitener) ** 2 * self.precisions).sum()
+        self.reciprocals = np.einsum("cii->ci", self.whitener) ** 2
         self.coupling = product(self.whitener, _turned(axes.T, values[places[:, :size, size:]]))
         np.subtract.at(
             values, places[:, size:, size:].ravel(), product(self.coupling.swapaxes(1, 2), self.coupling).ravel()
@@ -213,10 +214,17 @@ class Inverse(NamedTuple):
 
 
 class Elimination:
-    """The factor of G + Σ⁻¹, given G's flat `values`, which it overwrites, and the Λ of each later grouping."""
+    """The factor of G + Σ⁻¹, given G's flat `values`, which it overwrites, and the Λ of each later grouping.
+
+    Attributes
+    ----------
+    log_det : log|I + Λ'GΛ|.
+    cancellation : the largest ratio of a diagonal entry of G to its pivot, by which rounding errors grow.
+    """
 
     def __init__(self, pattern: Pattern, values: Array, factors: Sequence[Array], negligible: Sequence[float]) -> None:
         self.pattern = pattern
+        diagonal = values[pattern.diagonal]
         self.pivots: list[list[Pivot]] = []
         for k, (factor, least) in enumerate(zip(factors, negligible), start=1):
             axes, sds, _ = np.linalg.svd(factor) if len(factor) > 1 else (np.ones((1, 1)), factor[0], None)
@@ -227,16 +235,17 @@ class Elimination:
                     for fronts, places in zip(pattern.fronts[k], pattern.places[k])
                 ]
             )
-        self.log_det = sum(pivot.log_det for stacks in self.pivots for pivot in stacks)
+        self._in_order = [pivot for stacks in self.pivots for pivot in stacks]
+        self.log_det = sum(-np.log(pivot.reciprocals * pivot.precisions).sum() for pivot in self._in_order)
+        self.cancellation = max(np.max(diagonal[pivot.own] * pivot.reciprocals) for pivot in self._in_order)
 
     def solve(self, right: Array) -> tuple[Array, Array, Array]:
         """Return the effects b that solve for each column of `right`, which is overwritten; then Λ⁻¹b and Σ⁻¹b."""
-        pivots = [pivot for stacks in self.pivots for pivot in stacks]
-        for pivot in pivots:
+        for pivot in self._in_order:
             right[pivot.own] = whitened = product(pivot.whitener, _turned(pivot.axes.T, right[pivot.own]))
             np.subtract.at(right, pivot.border, product(pivot.coupling.swapaxes(1, 2), whitened))
         effects, spherical, scores = np.empty((3, *right.shape))
-        for pivot in reversed(pivots):
+        for pivot in reversed(self._in_order):
             left = right[pivot.own] - product(pivot.coupling, effects[pivot.border])
             turned = product(pivot.whitener.swapaxes(1, 2), left)
             effects[pivot.own] = _turned(pivot.axes, turned)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.common.blas import Array, invert_triangle, matmul, triangulate
+from lmpy.common.blas import EPSILON, Array, invert_triangle, matmul, triangulate
 from lmpy.mixed.cross_products import Largest, Rest
 from lmpy.mixed.elimination import Elimination
 from lmpy.mixed.terms import Block
@@ -131,6 +131,11 @@ class Evaluation:
         self.triangle = self._triangle()
         logs = 2 * np.log(self.triangle.diagonal())
         self.criterion = float(log_det + likelihood.df * logs[-1] + likelihood.reml * logs[:-1].sum())
+
+    @property
+    def rounding(self) -> float:
+        """The relative rounding error of the gradient, which grows if several groupings have vast variances."""
+        return EPSILON * max(1.0, self._elimination.cancellation if self.likelihood.rest else 1.0)
 
     def _solve(self, between: Array, within: Array | float) -> Solved:
         """Regress columns x on Z, given the whitened U'x, and their cross-products with Z₂ within the levels."""
