@@ -167,7 +167,7 @@ def descend(point: Point, known: Sequence[Point] = ()) -> tuple[Point, bool]:
         if point.variances.max() > LARGEST_VARIANCE:
             break
         # The average information converges slowly with few levels. The Hessian costs an evaluation for each parameter.
-        is_slow = gain < 0.1 and size > last_size * len(step) / (len(step) + 6)
+        is_slow = bool(gain < 0.1 and size > last_size * len(step) / (len(step) + 6))
         last_size = np.inf if is_slow and not observed else size
         observed = observed or is_slow
     return point, False
