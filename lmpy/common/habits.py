@@ -28,7 +28,8 @@ def _by_unit(method: str) -> str:
 # "predict.*" is for any option that is not near one of that function's own, and "family.*" for any such choice.
 _HABITS: dict[Place, dict[str, str]] = {
     "attribute": {
-        "coefficients params coefs fe_params fixef": "Write fit.coef.",
+        "coefficients params coefs fe_params": "Write fit.coef.",
+        "fixef": "A mixed model's fixed effects are its coefficients. Write fit.coef.",
         "coef_": 'Write fit.coef, which has the intercept too, as "(Intercept)".',
         "intercept intercept_": 'Write fit.coef["(Intercept)"].',
         "bse se std_errors": 'Write fit.summary().coefficients["Std. Error"].',

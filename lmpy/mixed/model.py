@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, NoReturn, Self, Unpack, overload
+from typing import Any, NoReturn, Self, Unpack, overload
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ from lmpy.covariance.covariance import Covariance
 from lmpy.data.table import to_pandas
 from lmpy.design.model_data import read_formula
 from lmpy.design.newdata import new_response
-from lmpy.diagnostics.influence import beside_model_frame
+from lmpy.diagnostics.influence import ResidualType, beside_model_frame
 from lmpy.fit import refit
 from lmpy.fit.fit import Fit, Solver
 from lmpy.fit.residuals import linear_predictor, solver_matrix
@@ -27,7 +27,7 @@ from lmpy.mixed.plots import MixedPanel
 from lmpy.mixed.storage import save_mixed
 from lmpy.mixed.summary import MixedSummary
 from lmpy.mixed.terms import fixed_part
-from lmpy.model import Model
+from lmpy.model import Model, PredictionType
 from lmpy.plots import drawing
 from lmpy.report.layout import Part
 from lmpy.typing import (
@@ -144,8 +144,8 @@ class MixedModel(Model):
         """The response less the fitted values."""
         return as_result(self._fit, None, prediction.residuals(self._fit, "resid"))
 
-    def residuals(self, type: Literal["response", "pearson"] = "response") -> "pd.Series[float]":
-        """Return the response less the fitted values; or for "pearson", that times the square root of the weight.
+    def residuals(self, type: ResidualType = "response") -> "pd.Series[float]":
+        """Return the response less the fitted values. "pearson" and "deviance" multiply that by √weight.
 
         Examples
         --------
@@ -153,7 +153,10 @@ class MixedModel(Model):
         >>> lmer("Reaction ~ Days + (Days | Subject)", datasets.load("sleepstudy")).residuals().iloc[0].round(1).item()
         -4.1
         """
-        scale = self._fit.frame("residuals()").root_weights[:, None] if type == "pearson" else 1.0
+        if type == "partial":
+            raise LmpyError("A mixed model has no partial residuals. To see a term's effect, use plot_fit().")
+        is_weighted = type in ("pearson", "deviance")
+        scale = self._fit.frame("residuals()").root_weights[:, None] if is_weighted else 1.0
         return as_result(self._fit, None, scale * prediction.residuals(self._fit, "residuals()"))
 
     def variances(self) -> pd.DataFrame:
@@ -238,6 +241,7 @@ class MixedModel(Model):
         se_fit: bool = False,
         *,
         random: bool = True,
+        type: PredictionType | None = None,
     ) -> "pd.Series[float] | pd.DataFrame":
         """Predict each row, on the scale of the formula's left side. A row with a missing value gets NaN.
 
@@ -253,6 +257,8 @@ class MixedModel(Model):
         random : bool
             Whether to add each level's predicted effects. A level that was not fitted adds zero for its own term,
             with a warning. False gives the population's mean, and needs no grouping columns.
+        type : optional
+            It is refused: there is one scale, and no predictions by term.
 
         Examples
         --------
@@ -263,6 +269,11 @@ class MixedModel(Model):
         >>> fit.predict({"N": ["0.0cwt"]}, "confidence", random=False).columns.tolist()
         ['fit', 'lwr', 'upr']
         """
+        if type is not None:
+            raise LmpyError(
+                "A mixed model predicts only on the scale of the formula's left side, and not by term. "
+                "Leave out type=. For means in the original units, use emmeans()."
+            )
         request = PredictionOptions(interval, level, se_fit)
         return prediction.predict(self._fit, partial(self._covariance_for, interval), newdata, request, random)
 

@@ -247,6 +247,8 @@ def test_update_changes_random_terms_and_keeps_the_method(slopes, intercepts):
         (lambda fit: anova(fit, lm("Reaction ~ Days", SLEEP, vcov="HC3")), "robust"),
         (lambda fit: anova(fit, fit.update(subset="Days > 0")), "different rows"),
         (lambda fit: anova(fit, lmpy.glm("Reaction ~ Days", SLEEP, "gaussian")), "one kind"),
+        (lambda fit: fit.predict(type="terms"), "mixed model"),
+        (lambda fit: fit.residuals("partial"), "mixed model"),
         (lambda fit: fit.anova(1), "type=2"),
         (lambda fit: fit.drop1(), "REML"),
         (lambda fit: fit.add1("~ . + I(Days^2)"), "REML"),
