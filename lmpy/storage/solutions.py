@@ -88,7 +88,9 @@ def _solution(r: Reading) -> Solution:
     r.require(
         "triangle", _rank(r) < p(r) or r.triangle.diagonal()[: p(r)].all(), "invertible where no column is aliased"
     )
-    r.require("kept_rows", _is_invertible_triangle(r.kept_rows[:, r.kept]), "an invertible triangle in the kept columns")
+    r.require(
+        "kept_rows", _is_invertible_triangle(r.kept_rows[:, r.kept]), "an invertible triangle in the kept columns"
+    )
     return Solution(
         Triangle(r.triangle, r.shift, r.observations, m(r), intercept, r.origins),
         r.solver.tol,
