@@ -129,7 +129,8 @@ class Point:
 
         Central differences have about eight figures, and need each free variance to be positive.
         """
-        sizes = np.full(len(free), 3e-5)
+        # Where rounding makes the gradient rough, a longer step loses less.
+        sizes = np.full(len(free), max(3e-5, self.at.rounding ** (1 / 3)))
         if central:
             sizes *= self.variances / (self.variances + 1)
         changes = []

@@ -70,6 +70,11 @@ def find_optimum(blocks: Sequence[Block], qe: Array, root_weights: Array, reml: 
         first = [np.diag(np.sqrt(axes.variances)) for axes in best.axes]
     if not converged:
         raise _not_converged(best)
+    if best.at.rounding > 3e-5:
+        raise LmpyError(
+            "The residuals are so small beside the random effects of several factors that rounding error would spoil "
+            "the tests. Check that the response is not computed from the factors, or make one of them a fixed effect."
+        )
     return Optimum(best, bases)
 
 

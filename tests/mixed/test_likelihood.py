@@ -104,3 +104,17 @@ def test_too_many_crossed_pairs_are_refused():
     blocks = [Block(codes, codes.max() + 1, np.ones((len(rows), 1))) for codes in groupings]
     with pytest.raises(lmpy.LmpyError, match="pairs of crossed"):
         Likelihood(blocks, np.ones((len(rows), 1)), np.ones(len(rows)), True)
+
+
+def test_crossed_variances_that_dwarf_the_residuals_give_the_right_df_or_an_error():
+    """The mean of a balanced table has Satterthwaite's df for the sum of its mean squares, in which σ² is nothing."""
+    rng = np.random.default_rng(2)
+    a, b, noise = rng.normal(size=30), rng.normal(size=6), rng.normal(size=180)
+    data = {"a": ROWS // 6, "b": ROWS % 6, "effects": a[ROWS // 6] + b[ROWS % 6], "noise": noise}
+    parts = np.array([a.var(ddof=1) / 30, b.var(ddof=1) / 6])
+    fit = lmpy.lmer("I(effects + noise / 1e5) ~ (1 | a) + (1 | b)", data)
+    assert fit.summary().coefficients.df.iloc[0] == pytest.approx(
+        parts.sum() ** 2 / np.sum(parts**2 / [29, 5]), rel=2e-3
+    )
+    with pytest.raises(lmpy.LmpyError, match="residual"):
+        lmpy.lmer("I(effects + noise / 2e6) ~ (1 | a) + (1 | b)", data)
