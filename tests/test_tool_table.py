@@ -36,6 +36,7 @@ KINDS = {
         lambda terms: lmpy.glm(f"y ~ {terms}", DATA, "Gamma", link="log"),
         lambda terms: lmpy.glm(f"y ~ {terms}", DATA, "negative.binomial"),
     ],
+    "mixed": [lambda terms: lmpy.lmer(f"y ~ {terms} + (1 | block/b)", DATA)],
 }
 
 # What a refusal of each kind of fit must mention.
@@ -48,6 +49,7 @@ REASONS = {
     "strata": r"Error\(\)|strat",
     "local": "(?i)local|lm (or|and) biglm",
     "generalised": "least.squares|generalised|absorb",
+    "mixed": "mixed model|MixedModel|random effects",
 }
 
 

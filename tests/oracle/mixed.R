@@ -5,7 +5,8 @@ tight_optimizer <- function(par, fn, lower, upper, control, ...) {
     control <- list(rhobeg = radius, rhoend = 1e-9, maxfun = 2e4, npt = 2 * length(start) + 1)
     minqa::bobyqa(start, fn, lower, upper, control)$par
   }
-  par <- search(search(par, 0.2), 0.02)
+  found <- search(search(par, 0.2), 0.02)
+  if (fn(found) < fn(par)) par <- found  # The search first moves away from the boundary, and may not find its way back.
   # lmerTest's steps are a share of each parameter, so one that is nearly zero has a derivative of rounding error.
   zeroed <- replace(par, abs(par) < 1e-4, 0)
   if (fn(zeroed) < fn(par) + 1e-11) par <- zeroed
