@@ -228,9 +228,21 @@ def ask_lme4(cases):
     return answers
 
 
+def _is_on_a_ridge(fit):
+    """Whether a term of three columns has a correlation that is nearly ±1. lmerTest's steps are then too long."""
+    pairs = fit.variances().dropna(subset="var2")
+    gaps = 1 - pairs.loc[pairs["grp"].duplicated(keep=False), "sdcor"].abs()
+    return gaps.between(1e-9, 1e-4).any()
+
+
 def disagreements(case, answers, tally):
     """Where lmpy differs from R. Where the likelihoods differ, that is all there is to say."""
     tally.restarted += "restarted" in answers
-    if abs(lead := _lead(_fit(case), answers)) > SAME_LIKELIHOOD:
+    fit = _fit(case)
+    if abs(lead := _lead(fit, answers)) > SAME_LIKELIHOOD:
         return [f"{LIKELIHOOD}: lmpy's is {abs(lead):.3g} {'above' if lead > 0 else 'below'} R's"]
+    if fit and _is_on_a_ridge(fit):
+        ridge = {"lmerTest's df depend on the order of the columns where a correlation is nearly ±1": True}
+        asked = [unless(ridge, q)[0] if q.tolerance == DF_TOLERANCE else q for q in case.questions]
+        case = replace(case, questions=asked)
     return compare.disagreements(case, answers, tally)
