@@ -113,7 +113,7 @@ class Rest:
         )
         if border.shape == (1, self.pattern.size):
             return self.between[rows[..., 0].ravel()].toarray().reshape(rows.shape)
-        return np.asarray(self.between[rows.ravel(), columns.ravel()] if rows.size else []).reshape(rows.shape)
+        return np.asarray(self.between[rows.flatten(), columns.flatten()] if rows.size else []).reshape(rows.shape)
 
     def _products(self, stacks: Sequence[Array]) -> Array:
         values = np.zeros(self.pattern.length)
