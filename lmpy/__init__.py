@@ -1,4 +1,4 @@
-"""R's `lm` for Python: the same columns, names, numbers and printed tables.
+"""R's `lm`, `glm` and `lmer` for Python: the same columns, names, numbers and printed tables.
 
 >>> import lmpy
 >>> fit = lmpy.lm("Gas ~ Insul * Temp", lmpy.datasets.load("whiteside"))
@@ -45,7 +45,7 @@ from lmpy.model import Model
 from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix
 from lmpy.tables.side_by_side import ModelTable, model_table
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AnovaTable",
