@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import special
 
 from lmpy.assumptions.auxiliary import Residuals, covariance_notes
 from lmpy.assumptions.results import hypothesis_test, statistic_line
@@ -145,6 +145,8 @@ def _log_likelihood(residuals: Residuals, has_constant: bool) -> Callable[[float
 
 def _climb(at: Callable[[float], float], start: float, reach: float) -> float:
     """Return the power of greatest likelihood within `reach` of `start`."""
+    from scipy import optimize  # Slow to import.
+
     found = optimize.minimize_scalar(
         lambda step: -at(start + step), bounds=(-reach, reach), method="bounded", options={"xatol": 1e-8 * reach}
     )
@@ -165,6 +167,8 @@ def _best_power(at: Callable[[float], float]) -> float:
 
 def _end(excess: Callable[[float], float], best: float, powers: Array) -> float:
     """Return where `excess` first falls to zero, on going out from `best` through these powers."""
+    from scipy import optimize  # Slow to import.
+
     outside = next((power for power in powers if excess(power) < 0), None)
     return math.nan if outside is None else float(optimize.brentq(excess, best, outside, xtol=1e-15, maxiter=500))
 

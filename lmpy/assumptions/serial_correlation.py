@@ -18,7 +18,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import scipy.linalg
-from scipy import optimize, special
+from scipy import special
 
 from lmpy.assumptions.auxiliary import Residuals, f_ratio
 from lmpy.assumptions.results import HypothesisTest
@@ -108,6 +108,8 @@ def probability_negative(weights: Array) -> float:
     Any c < 0 at which M exists will do. At the one that makes M(c)/|c| least the integrand hardly cancels, so a
     tiny probability keeps its digits.
     """
+    from scipy import optimize  # Slow to import.
+
     if weights.min() >= 0 or weights.max() <= 0:
         return float(weights.min() < 0)
     weights = weights / -weights.min()  # M then exists down to c = −1/2.
