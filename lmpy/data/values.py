@@ -153,10 +153,13 @@ class Factor:
 
     def places_in(self, levels: Sequence[str]) -> Array:
         """Return where each of this factor's levels stands in `levels`, or -1."""
-        place = {level: i for i, level in enumerate(levels)}
+        return self.look_up({level: i for i, level in enumerate(levels)})
+
+    def look_up(self, place: dict[str, int]) -> Array:
+        """Return the `place` of each of this factor's levels, or -1."""
         places = [place.get(level, -1) for level in self.levels]
         if self.order == "numeric" and -1 in places:  # R spells the integer 100000 and the number 1e+05.
-            by_value = {parse_exactly(level): i for i, level in enumerate(levels)}
+            by_value = {parse_exactly(level): i for level, i in place.items()}
             for i, level in enumerate(self.levels):
                 if places[i] < 0 and np.isfinite(parse_number(level)):
                     places[i] = by_value.get(parse_exactly(level), -1)

@@ -13,6 +13,7 @@ There may be a level for every few rows, so levels are kept as arrays, and are n
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ import pandas as pd
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, warn
 from lmpy.data.labels import labels
-from lmpy.data.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, describe
+from lmpy.data.values import PLAIN_NUMBERS, Factor, Numbers, Value, as_factor, as_vector, describe
 from lmpy.formula.syntax import label
 from lmpy.formula.terms import Terms, grouping
 
@@ -70,11 +71,17 @@ class AbsorbedFactor:
 
     def codes_of(self, variables: Sequence[Value]) -> Array:
         """Return the level of each of some other rows, or -1 where it is missing or was not seen."""
-        if len(variables) == 1:
-            return _places(self.name, self.values[0], variables[0])
-        coded = list(map(_distinct, self.values))
-        places = [_places(self.name, distinct, new) for (_, distinct), new in zip(coded, variables)]
-        return pd.MultiIndex.from_arrays([codes for codes, _ in coded]).get_indexer(pd.MultiIndex.from_arrays(places))
+        lookups, combinations = self._lookups
+        places = [lookup.places(new) for lookup, new in zip(lookups, variables)]
+        return places[0] if combinations is None else combinations.get_indexer(pd.MultiIndex.from_arrays(places))
+
+    @cached_property
+    def _lookups(self) -> tuple[list["_Lookup"], pd.MultiIndex | None]:
+        """A lookup for each variable; and if there are several, the combination of places that each level is."""
+        if len(self.values) == 1:
+            return [_Lookup(self.name, self.values[0])], None
+        codes, distinct = zip(*map(_distinct, self.values))
+        return [_Lookup(self.name, value) for value in distinct], pd.MultiIndex.from_arrays(codes)
 
 
 def absorbed_variables(terms: Terms, values: Mapping[str, Value]) -> dict[str, list[Value]]:
@@ -147,19 +154,39 @@ def _distinct(value: Value) -> tuple[Array, Value]:
     return codes, value.take(rows)
 
 
-def _places(name: str, distinct: Value, new: Value) -> Array:
-    """Return where each of the `new` values is among the `distinct` ones, or -1."""
-    if new.missing().all():
-        return np.full(len(new), -1)
-    if isinstance(distinct, Numbers) and isinstance(new, Numbers):
-        if describe(distinct) != describe(new):
-            raise DataError(f"{name} held {describe(distinct)}, but now holds {describe(new)}. Give it one type.")
-        if distinct.exact is None and new.exact is None and _is_whole(distinct) and _is_whole(new):
-            return pd.Index(_numbers(distinct)).get_indexer(pd.Index(_numbers(new)))
-        new = replace(new, zone=distinct.zone)
-    known = as_factor(distinct)
-    given = as_factor(new)
-    return given.spread(given.places_in([known.levels[code] for code in known.codes.tolist()]), -1)
+@dataclass(eq=False)
+class _Lookup:
+    """The `distinct` values of a variable, with hash tables that are kept, so that a few new rows cost little."""
+
+    name: str
+    distinct: Value
+
+    @cached_property
+    def _by_number(self) -> pd.Index | None:
+        """The values as an index, or None unless they are whole numbers."""
+        known = self.distinct
+        is_whole = isinstance(known, Numbers) and known.exact is None and _is_whole(known)
+        return pd.Index(as_vector(known)) if is_whole else None
+
+    @cached_property
+    def _by_label(self) -> dict[str, int]:
+        """The place of each value's label."""
+        known = as_factor(self.distinct)
+        return {known.levels[code]: i for i, code in enumerate(known.codes.tolist())}
+
+    def places(self, new: Value) -> Array:
+        """Return where each of the `new` values is among the distinct ones, or -1."""
+        if new.missing().all():
+            return np.full(len(new), -1)
+        known = self.distinct
+        if isinstance(known, Numbers) and isinstance(new, Numbers):
+            if describe(known) != describe(new):
+                raise DataError(f"{self.name} held {describe(known)}, but now holds {describe(new)}. Give it one type.")
+            if self._by_number is not None and new.exact is None and _is_whole(new):
+                return self._by_number.get_indexer(pd.Index(_numbers(new)))
+            new = replace(new, zone=known.zone)
+        given = as_factor(new)
+        return given.spread(given.look_up(self._by_label), -1)
 
 
 def _as_index(value: Value) -> pd.Index:

@@ -9,6 +9,7 @@ One pair of brackets may stand for several terms, each with a covariance matrix 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -79,18 +80,23 @@ class RandomTerm:
             return self.group.levels
         return pd.Index(_level_names(self.group.values), name=self.group.name)
 
+    @cached_property
+    def _group_design(self) -> Design:
+        """What reads the group as an absorbed factor, which allows a new level and another type of column."""
+        terms = replace(expand("~ 1"), absorbed=(self.by,))
+        group = replace(self.group, name=":".join(map(label, self.by)))
+        return replace(self.design.with_terms(terms), absorbed=(group,))
+
     def on_new(self, data: TableLike) -> NewBlock:
         """Return the term's block for new rows, whose levels are matched to the fitted ones by value."""
         rows = read_new(self.design, data)
-        # The group is read as an absorbed factor is, which allows a new level and another type of column.
-        terms = replace(expand("~ 1"), absorbed=(self.by,))
-        group = replace(self.group, name=":".join(map(label, self.by)))
-        groups = read_new(replace(self.design.with_terms(terms), absorbed=(group,)), data)
+        groups = read_new(self._group_design, data)
         codes = groups.absorbed_codes[0]
         is_unseen = np.flatnonzero((codes < 0) & ~groups.missing)
         unseen = _level_names([groups.scope.variable(grouping(node)).take(is_unseen) for node in self.by])
         columns = LazyMatrix(self.design.products(rows.encoded), len(codes)).dense()
-        return NewBlock(Block(codes, group.size, columns), rows.missing | groups.missing, list(dict.fromkeys(unseen)))
+        block = Block(codes, self.group.size, columns)
+        return NewBlock(block, rows.missing | groups.missing, list(dict.fromkeys(unseen)))
 
 
 def _level_names(variables: Sequence[Value]) -> list[str]:
