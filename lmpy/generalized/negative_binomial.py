@@ -15,7 +15,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError
@@ -55,6 +55,8 @@ def fit_with_theta(
 
 def best_theta(y: Array, mu: Array, weights: Array, start: float) -> tuple[float, float]:
     """Climb from `start` to the θ of greatest likelihood for these means, and return it with its standard error."""
+    from scipy import optimize  # Slow to import.
+
     counts, codes = np.unique(y, return_inverse=True)
     frequencies = np.bincount(codes, weights)
     excess = y - mu

@@ -18,7 +18,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, optimize, stats
+from scipy import linalg
 
 from lmpy.common.blas import Array, norms
 from lmpy.common.errors import DataError, LmpyError, RowsNotKept, first_few, warn
@@ -47,6 +47,8 @@ def confint(
     method: IntervalMethod | None,
 ) -> pd.DataFrame:
     """Return the limits of the chosen coefficients, or of all."""
+    from scipy import stats  # Slow to import.
+
     table = coefficients.confint(fit, covariance, level, chosen)
     if method == "wald" or (method is None and (covariance.is_robust or fit.design.absorbed)):
         return table
@@ -139,6 +141,8 @@ def _profile(fit: GeneralizedFit, others: Array, offset: Array, held: Array) -> 
 
 def _crossing(profile: Profile, cutoff: float, start: float, step: float) -> float:
     """Walk from `start` until the profile crosses the cut-off, and solve for that point. It is NaN if the fits fail."""
+    from scipy import optimize  # Slow to import.
+
     failures = 0
     for _ in range(50):
         try:

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import optimize
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
@@ -91,6 +90,8 @@ def _edges(cone: Array) -> Array:
 
 def _parts(row: Array, rows: Array) -> Array | None:
     """Return a few of the `rows` of which this one is a positive sum, or None if there are none."""
+    from scipy import optimize  # Slow to import.
+
     if not rows.size:
         return None
     try:
