@@ -371,7 +371,7 @@ def _without_columns(design: Design, terms: Collection[int]) -> Design:
 def rows_not_kept(purpose: str) -> LmpyError:
     """Return the error for asking a fit that has only its triangle for something that needs its rows."""
     return RowsNotKept(
-        f"{purpose} needs the rows, but the rows were not kept: this fit has only their triangle. "
+        f"{purpose} needs the rows, but the rows were not kept: this fit is from chunks or from a file. "
         "Fit again with lm, glm or lmer, on a sample if need be. For fitted values alone, pass rows to predict."
     )
 

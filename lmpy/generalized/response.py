@@ -59,9 +59,11 @@ def _event_level(name: str, factor: Factor) -> str:
     """Return the second of a factor's two levels. Levels that do not occur count only if there are just two in all."""
     levels = (factor if len(factor.levels) == 2 else factor.without_unused()).sorted_levels
     if len(levels) != 2:
+        counts = np.bincount(factor.with_levels(levels).codes, minlength=len(levels))
+        event = levels[np.argsort(counts, kind="stable")[-2:].max()]  # A rare level may be a slip of the keys.
         raise DataError(
             f"A binomial response has two levels, but {name} has {len(levels):,}: {first_few(levels)}. "
-            f"Say which is the event, as in I({name} == {levels[-1]!r})."
+            f"Mend any that is misspelt, or say which is the event, as in I({name} == {event!r})."
         )
     return levels[1]
 

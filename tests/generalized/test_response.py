@@ -77,3 +77,8 @@ def test_a_duration_is_in_seconds():
 def test_a_response_that_the_family_cannot_have(response, family, words):
     with pytest.raises(lmpy.DataError, match=words):
         lmpy.glm(f"{response} ~ wt", cars, family)
+
+
+def test_the_advice_for_a_third_level_does_not_pick_a_stray_one():
+    with pytest.raises(lmpy.DataError, match=r"misspelt.*I\(y == 'yes'\)"):
+        lmpy.glm("y ~ 1", {"y": ["no", "yes"] * 5 + ["Yes"]}, "binomial")
