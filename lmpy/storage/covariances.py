@@ -66,6 +66,13 @@ class Written(NamedTuple):
         is_written = responses > 1 and len(self.factor) * responses <= MAX_SAVED_VCOV
         return self.covariance.matrix(self.factor) if is_written else None
 
+    def why_no_matrix(self) -> str | None:
+        """Return any reason that `vcov()` is undefined, without the labels of the rows that cause it."""
+        why = self.covariance.why_no_matrix
+        if why and not self.covariance.clusters:
+            return "This covariance divides by 1 − leverage, and the fit passes exactly through some rows. Use 'HC1'."
+        return why
+
     def support(self) -> Support:
         """Return what the clusters' shares say of the coefficients. The shares themselves could give away rows."""
         support = self.covariance.support
@@ -107,7 +114,7 @@ COVARIANCE = record(
     Field("sandwiches", list_of(SANDWICH, m), "by_response"),
     Field("standard_errors", STANDARD_ERRORS, Written.standard_errors),
     Field("matrix", optional(WHOLE_MATRIX), Written.whole_matrix),
-    Field("why_no_matrix", optional(TEXT), "covariance.why_no_matrix", since=2),
+    Field("why_no_matrix", optional(TEXT), Written.why_no_matrix, since=2),
     Field("support", optional(SUPPORT), Written.support, since=2),
 )
 

@@ -153,3 +153,16 @@ def test_an_ordered_scale_predicts_for_every_step(path):
     fit = lm("y ~ as.numeric(k)", data, subset="id %% 3 < 2")
     fit.save(path)
     assert_allclose(lmpy.load(path).predict(data), fit.predict(data))
+
+
+@pytest.mark.parametrize("family", [None, "poisson"])
+def test_a_row_of_leverage_1_is_not_named(path, family):
+    cars = lmpy.datasets.load("mtcars")
+    formula = "hp ~ wt + I(carb == 8)"
+    fit = lmpy.glm(formula, cars, family, vcov="HC3") if family else lmpy.lm(formula, cars, vcov="HC3")
+    with pytest.raises(lmpy.LmpyError, match="Maserati"):
+        fit.vcov()
+    fit.save(path)
+    assert "Maserati" not in path.read_text("utf-8")
+    with pytest.raises(lmpy.LmpyError, match="leverage"):
+        lmpy.load(path).vcov()
