@@ -211,6 +211,11 @@ def is_row(data: Any, variables: Collection[str]) -> bool:
     return labelled > (data.name in variables)
 
 
+def is_list_of_dicts(data: Any) -> bool:
+    """Say whether these are rows that each name their values, as [{"x": 1}, {"x": 2}] does."""
+    return isinstance(data, list | tuple) and len(data) > 0 and all(isinstance(row, Mapping) for row in data)
+
+
 def to_pandas(data: Any, variables: Collection[str] = ()) -> pd.DataFrame:
     """Convert any rows that `predict` takes. The model's `variables` tell whether a Series is a row or a column."""
     if isinstance(data, pd.DataFrame):

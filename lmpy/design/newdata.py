@@ -10,7 +10,7 @@ import pandas as pd
 from lmpy.common.blas import Array
 from lmpy.common.errors import DataError, first_few
 from lmpy.data.convert import is_instance
-from lmpy.data.table import Columns, Table, to_pandas
+from lmpy.data.table import Columns, Table, is_list_of_dicts, to_pandas
 from lmpy.data.values import Factor, Numbers, Value, as_factor, as_vector, describe, parse_number
 from lmpy.design.absorbed import absorbed_variables
 from lmpy.design.bare import bare_rows
@@ -133,7 +133,9 @@ def read_new(design: Design, data: Any, extra: Iterable[Node] = ()) -> NewRows:
 
 
 def _new_table(design: Design, data: Any) -> Table:
-    """Return new rows as a table, though they may have come as a bare matrix or a Series."""
+    """Return new rows as a table, though they may have come as a bare matrix, a Series or a list of dicts."""
+    if is_list_of_dicts(data):
+        return Table(to_pandas(data))
     if design.specification.matrix_columns:
         return Table(bare_rows(design, data))
     if isinstance(data, pd.Series) or is_instance(data, "polars", "Series"):
