@@ -113,7 +113,7 @@ class Regression(Printable):
 
         Parameters
         ----------
-        newdata : table, optional
+        newdata : table or list of dicts, optional
             By default, the fitted rows.
         interval : {"confidence", "prediction"}, optional
             For the mean at each row, or for a new observation there.
@@ -713,7 +713,7 @@ class Model(Regression):
         Parameters
         ----------
         x : str, or a list of two
-            Two numeric columns give a contour plot.
+            A column, or a term of one column such as "log(wt)". Two numeric columns give a contour plot.
         by : str
             A factor, or a number, which is drawn near its 10%, 50% and 90% points.
         at : dict
@@ -747,6 +747,8 @@ class Model(Regression):
         self,
         level: Level = 0.95,
         *,
+        keep: Names | None = None,
+        drop: Names | None = None,
         intercept: bool = False,
         exponentiate: bool = False,
         vcov: VcovOption = None,
@@ -755,7 +757,8 @@ class Model(Regression):
     ) -> "drawing.Figure":
         """Draw each coefficient with its confidence interval.
 
-        `exponentiate=True` draws ratios, as `tidy` gives them, on a log axis with a line at 1.
+        `keep` names the coefficients or terms to draw, in its order, and `drop` those to leave out, as in
+        `model_table`. `exponentiate=True` draws ratios, as `tidy` gives them, on a log axis with a line at 1.
 
         Examples
         --------
@@ -767,4 +770,4 @@ class Model(Regression):
         if exponentiate:
             coefficients.check_exponentiate(self._fit)
         covariance = self._covariance(vcov, cluster)
-        return intervals.plot_coefficients(self._fit, covariance, level, intercept, ax, exponentiate)
+        return intervals.plot_coefficients(self._fit, covariance, level, intercept, ax, exponentiate, keep, drop)

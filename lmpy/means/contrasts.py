@@ -12,6 +12,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import reduce
+from itertools import product
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
@@ -51,6 +53,9 @@ class Differences:
     def names(self, sign: str = "-") -> list[str]:
         return [f"{self.labels[i]} {sign} {self.labels[j]}" for i, j in zip(self.first.tolist(), self.second.tolist())]
 
+    def columns(self, sign: str) -> dict[str, list[str]]:
+        return {"contrast": self.names(sign)}
+
     def weights(self) -> Array:
         _check_weights(len(self.first), len(self.labels))
         positions = np.arange(len(self.labels))
@@ -75,11 +80,24 @@ class WeightedSums:
     def names(self, sign: str = "-") -> list[str]:
         return self.labels
 
+    def columns(self, sign: str) -> dict[str, list[str]]:
+        return {"contrast": self.labels}
+
     def weights(self) -> Array:
         return self.matrix
 
     def estimate(self, means: Estimates) -> Estimates:
         return means.combine(self.matrix, self.labels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interactions(WeightedSums):
+    """Contrasts of contrasts. Each is named by one contrast of each of the `factors`, the first varying fastest."""
+
+    factors: Mapping[str, Differences | WeightedSums]
+
+    def columns(self, sign: str) -> dict[str, list[str]]:
+        return dict(zip(self.factors, map(list, zip(*_crossed([sums.names(sign) for sums in self.factors.values()])))))
 
 
 Contrasts: TypeAlias = Differences | WeightedSums
@@ -133,6 +151,34 @@ def contrasts_of(levels: pd.DataFrame, method: ContrastMethod | NamedWeights, re
     if method == "revpairwise":
         return Differences(labels, *np.tril_indices(size, -1))
     return Differences(labels, *np.triu_indices(size, 1))
+
+
+def interactions_of(levels: pd.DataFrame, method: ContrastMethod) -> Interactions:
+    """Return the products of each column's own contrasts, such as (A − B at L) − (A − B at M)."""
+    distinct = {name: levels[[name]].drop_duplicates() for name in levels}
+    if math.prod(map(len, distinct.values())) != len(levels) or levels.duplicated().any():
+        raise LmpyError(
+            f"interaction=True needs one mean for each combination of {first_few(levels)}, so they cannot be nested "
+            "or have repeated values. Give weights of your own in a dict."
+        )
+    factors = {}
+    weights = []
+    for name, own in distinct.items():
+        if len(own) < 2:
+            raise LmpyError(f"interaction=True needs two or more values of {name}. Give them in at=, or leave it out.")
+        sums = contrasts_of(own.set_axis([""], axis=1) if method != "poly" else own, method)  # The heading names it.
+        factors[f"{name}_{method}"] = sums
+        weights.append(sums.weights()[:, pd.factorize(levels[name])[0]])
+    _check_weights(math.prod(map(len, weights)), len(levels))
+    matrix = reduce(lambda fast, slow: (slow[:, None] * fast).reshape(-1, len(levels)), weights)
+    labels = [", ".join(names) for names in _crossed([sums.names() for sums in factors.values()])]
+    notes = tuple(note for sums in factors.values() for note in sums.notes)
+    return Interactions(labels, matrix, notes, factors=factors)
+
+
+def _crossed(names: Sequence[list[str]]) -> list[tuple[str, ...]]:
+    """Return every combination of one name from each list, the first varying fastest."""
+    return [combination[::-1] for combination in product(*reversed(names))]
 
 
 def level_text(value: object) -> str:

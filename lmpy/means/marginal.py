@@ -126,6 +126,14 @@ def scale_notes(fit: Fit) -> list[str]:
     return [f"Results are given on the {fit.scale_name} (not the response) scale. "] if fit.scale_name else []
 
 
+def response_label(fit: Fit, type: MeanType = "link", per_unit: bool = False) -> str:
+    """Return what the means are of, for the axis of a plot."""
+    if type == "response" and fit.scale and fit.scale.column:
+        return fit.scale.column
+    name = fit.mean_in_words + (" per unit of exposure" if per_unit else "")
+    return f"{fit.link.name}({name})" if fit.link and type == "link" else name
+
+
 def emmeans(
     fit: Fit,
     solution: Solution,
@@ -152,4 +160,5 @@ def emmeans(
     notes = [*averaging_notes(grid, kept, weights), *exposure, *(scale_notes(fit) if type == "link" else ())]
     notes += [*covariance.notes, *reason]
     name = fit.mean_name if scale else "emmean"
-    return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes, name, scale)
+    label = response_label(fit, type, per_unit=bool(exposure))
+    return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes, name, scale, label)

@@ -1,7 +1,8 @@
 """`MarginalMeans`, and the `Comparisons` between them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,8 +15,17 @@ from lmpy.common.options import Label, Level, checked
 from lmpy.fit.scale import Scale, Step
 from lmpy.inference.estimates import Estimates
 from lmpy.means.adjustments import Adjustment, adjusted, adjustment_notes, letters_of
-from lmpy.means.contrasts import ContrastMethod, Differences, NamedWeights, check_pairs, contrasts_of, groups_of
-from lmpy.means.printout import ASYMPTOTIC_HEADINGS, estimate_name, headed_by_df, means_report
+from lmpy.means.contrasts import (
+    ContrastMethod,
+    Contrasts,
+    Differences,
+    NamedWeights,
+    check_pairs,
+    contrasts_of,
+    groups_of,
+    interactions_of,
+)
+from lmpy.means.printout import ASYMPTOTIC_HEADINGS, estimate_name, headed_by_df, limit_names, means_report
 from lmpy.report.layout import Part
 from lmpy.report.printable import Result
 from lmpy.typing import AxesLike
@@ -48,7 +58,7 @@ class Comparisons(Result):
     table : DataFrame
         `contrast`, any `by` columns, `estimate`, `SE`, `df`, `lower.CL`, `upper.CL`, `t.ratio` and `p.value`.
         Ratios have `ratio` or `odds.ratio` in place of `estimate`, and `null`, the ratio of 1 that is tested.
-        Average effects begin with `term`.
+        Average effects begin with `term`. Contrasts of contrasts have a column for each factor, as in `dose_consec`.
         With infinite `df`, the limits are `asymp.LCL` and `asymp.UCL`, and the statistic is `z.ratio`.
     by : tuple of str
         The columns that divide the table into groups.
@@ -125,6 +135,7 @@ class MarginalMeans(Comparisons):
     _levels: pd.DataFrame
     _notes: tuple[str, ...]
     _scale: Scale | None
+    _label: str
 
     @classmethod
     def of(
@@ -136,18 +147,44 @@ class MarginalMeans(Comparisons):
         notes: Sequence[str],
         name: str = "emmean",
         scale: Scale | None = None,
+        label: str | None = None,
     ) -> "MarginalMeans":
         """Return the result for these estimates. It serves `emmeans`, and is not part of the public interface.
 
         `levels` has a row for each estimate, and its `by` columns divide them into groups of any sizes. `name` heads
-        the estimates. With a `scale` they are back-transformed. The lines about the confidence level and the
-        back-transformation are added to `notes` here.
+        the estimates, and `label` is for their axis in a plot. With a `scale` they are back-transformed. The lines
+        about the confidence level and the back-transformation are added to `notes` here.
         """
         levels = levels.reset_index(drop=True)
         _refuse_clash(levels, RESULT_COLUMNS | {name})
         table = headed_by_df(levels.assign(**_estimate_columns(estimates, name, estimates.interval(level), scale)))
         shown = (*notes, _level_note(level), *_back_transformed_note(scale))
-        return cls(table, tuple(by), shown, estimates, level, levels, tuple(notes), scale)
+        return cls(table, tuple(by), shown, estimates, level, levels, tuple(notes), scale, label or name)
+
+    def test(self) -> "MarginalMeans":
+        """Test that each mean or slope is zero on the scale of the fit, with no adjustment.
+
+        Returns
+        -------
+        MarginalMeans
+            With the further columns `t.ratio`, or `z.ratio`, and `p.value`. Back-transformed means also have `null`,
+            the value that is tested, such as a probability of 0.5.
+
+        Examples
+        --------
+        >>> import lmpy
+        >>> fit = lmpy.lm("Gas ~ Insul * Temp", lmpy.datasets.load("whiteside"))
+        >>> fit.emtrends("Insul", var="Temp").test().table["t.ratio"].round(1).tolist()
+        [-17.5, -12.1]
+        """
+        table = _plain_table(self)
+        if self._scale:
+            _refuse_clash(self._levels, {"null"})
+            zero = np.zeros(1)
+            table = table.assign(null=self._scale.undo(zero, zero, (zero, zero))[0][0])
+        table = headed_by_df(table.assign(**{"t.ratio": self._estimates.t, "p.value": self._estimates.p_value}))
+        notes = (*self._notes, _level_note(self._level), *_back_transformed_note(self._scale))
+        return replace(self, table=table, notes=(*notes, *_tested_note(self._scale)))
 
     def pairs(self, adjust: Adjustment = "tukey", level: Level | None = None) -> Comparisons:
         """Compare every pair of means, within each `by` group.
@@ -179,6 +216,7 @@ class MarginalMeans(Comparisons):
         method: ContrastMethod | NamedWeights = "eff",
         adjust: Adjustment | None = None,
         *,
+        interaction: bool = False,
         ref: Label | None = None,
         level: Level | None = None,
     ) -> Comparisons:
@@ -197,6 +235,9 @@ class MarginalMeans(Comparisons):
             The adjustment for multiple comparisons. By default, "tukey" for pairs, "dunnett" against a control,
             "mvt" for "consec", "fdr" for "eff", and otherwise "none". "dunnett" and "mvt" are both the multivariate
             t. "tukey" is only for all pairs. "holm" and "fdr" have no intervals, so they use Bonferroni's.
+        interaction : bool
+            Whether to apply the method to each column of the means in turn, which gives contrasts of contrasts, such
+            as differences of differences or ratios of ratios. By default these are not adjusted.
         ref : str or float, optional
             The control in "trt.vs.ctrl": a level, or a position from 1. By default, the first.
         level : float, optional
@@ -215,17 +256,30 @@ class MarginalMeans(Comparisons):
         ['L - H', 'M - H']
         >>> means.contrast({"low v rest": {"L": 1, "M": -0.5, "H": -0.5}}).table["estimate"].round(2).tolist()
         [12.36]
+        >>> cells = lmpy.lm("breaks ~ wool * tension", lmpy.datasets.load("warpbreaks")).emmeans(["wool", "tension"])
+        >>> cells.contrast("consec", interaction=True).table.iloc[:, :3].round(2)
+          wool_consec tension_consec  estimate
+        0       B - A          M - L     21.11
+        1       B - A          H - M    -10.56
         """
         name = method if isinstance(method, str) else "weights"
-        adjust = adjust or DEFAULT_ADJUSTMENTS.get(name, "none")
+        default = "none" if interaction else DEFAULT_ADJUSTMENTS.get(name, "none")
+        adjust = adjust or default
         if ref is not None and name != "trt.vs.ctrl":
             raise LmpyError("ref= names the control of contrast('trt.vs.ctrl'), and no other method has one.")
-        if adjust == "tukey" and DEFAULT_ADJUSTMENTS.get(name) != "tukey":
+        if adjust == "tukey" and default != "tukey":
             raise LmpyError(
                 "Tukey's adjustment holds only for all the pairs of some means. For these contrasts use "
                 "adjust='mvt', which applies the same idea to any family, or 'sidak'."
             )
-        return _compare(self, method, adjust, ref, level or self._level)
+        if not interaction:
+            return _compare(self, method, partial(contrasts_of, method=method, ref=ref), adjust, level or self._level)
+        if not isinstance(method, str) or ref is not None:
+            raise LmpyError(
+                "interaction=True takes the name of a method, and no weights or ref=. "
+                "A control is the first level of each column, and at= can put the levels in another order."
+            )
+        return _compare(self, method, partial(interactions_of, method=method), adjust, level or self._level)
 
     def letters(self, adjust: Adjustment = "tukey", level: Level | None = None) -> "MarginalMeans":
         """Give the means letters, so that two in a `by` group share one unless they differ significantly.
@@ -276,12 +330,17 @@ class MarginalMeans(Comparisons):
         from lmpy.plots.intervals import plot_means
 
         columns = [*self._levels.columns.drop(list(self.by)), *self.by]
-        return plot_means(self.table.sort_index(), columns, self._level, ax)
+        return plot_means(self.table.sort_index(), columns, self._label, self._level, ax)
 
 
 def _refuse_clash(levels: pd.DataFrame, names: set[str]) -> None:
     if clash := set(levels) & names:
         raise LmpyError(f"The column {first_few(clash)} has the name of a column of the result. Rename it.")
+
+
+def _plain_table(means: MarginalMeans) -> pd.DataFrame:
+    """Return the table of the means in their first order, without any tests or letters."""
+    return means.table.sort_index().loc[:, : limit_names(means.table)[1]]
 
 
 def _estimate_columns(
@@ -305,7 +364,11 @@ def _level_note(level: float) -> str:
 
 
 def _compare(
-    means: MarginalMeans, method: ContrastMethod | NamedWeights, adjust: Adjustment, ref: object, level: float
+    means: MarginalMeans,
+    method: ContrastMethod | NamedWeights,
+    among: Callable[[pd.DataFrame], Contrasts],
+    adjust: Adjustment,
+    level: float,
 ) -> Comparisons:
     """Estimate and adjust the contrasts in each group. With nesting a group may have one mean, and is left out."""
     shared = means._levels[list(means.by)]
@@ -315,7 +378,7 @@ def _compare(
         raise LmpyError("Comparisons need two or more means in a group, and there is one. Choose values with at=.")
     if method in ("pairwise", "revpairwise"):
         check_pairs(groups)
-    contrasts = [contrasts_of(compared.iloc[rows], method, ref) for rows in groups]
+    contrasts = [among(compared.iloc[rows]) for rows in groups]
     families = [adjusted(means._estimates.take(rows), sums, adjust, level) for rows, sums in zip(groups, contrasts)]
     heading, ratios = _as_ratios(means._scale if all(sums.sum_to_zero for sums in contrasts) else None)
     if ratios:
@@ -323,7 +386,7 @@ def _compare(
 
     tables = []
     for rows, sums, family in zip(groups, contrasts, families):
-        labels = {"contrast": sums.names("/" if ratios else "-")} | {name: shared[name][rows[0]] for name in shared}
+        labels = sums.columns("/" if ratios else "-") | {name: shared[name][rows[0]] for name in shared}
         columns = _estimate_columns(family.estimates, heading, family.limits, ratios)
         tests = ({"null": 1.0} if ratios else {}) | {"t.ratio": family.estimates.t, "p.value": family.p_value}
         tables.append(pd.DataFrame(labels | columns | tests))
@@ -360,7 +423,7 @@ def _tested_note(scale: Scale | None) -> list[str]:
 
 def _with_letters(means: MarginalMeans, adjust: Adjustment, level: float) -> MarginalMeans:
     """Return the means sorted and with their letters. The table's index keeps their first positions."""
-    table = means.table.sort_index()
+    table = _plain_table(means)
     groups = groups_of(means._levels, means.by)
     check_pairs(groups)
     values = table[estimate_name(table)].to_numpy()

@@ -21,7 +21,7 @@ from lmpy.linalg.solution import Solution
 from lmpy.means.absorbed import coefficients_of, shared_axes
 from lmpy.means.averaging import MeanWeights
 from lmpy.means.grid import ReferenceGrid
-from lmpy.means.marginal import averaging_notes, chosen_axes, grid_for, scale_notes
+from lmpy.means.marginal import averaging_notes, chosen_axes, grid_for, response_label, scale_notes
 from lmpy.means.marginal_rows import Slope, marginal_rows
 from lmpy.means.results import MarginalMeans
 
@@ -52,7 +52,9 @@ def emtrends(
     along = as_numbers(grid.scope([column]).variable(node))
     if unit := time_unit(along.kind, along.zone):
         notes.append(f"Slopes are per {unit} of {slope.variable}. ")
-    return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes, f"{slope.variable}.trend")
+    name = f"{slope.variable}.trend"
+    words = f"Slope of {response_label(fit)} in {slope.variable}"
+    return MarginalMeans.of(estimates, grid.labels(kept), groups, level, notes, name, label=words)
 
 
 def slope_variable(grid: ReferenceGrid, var: str) -> tuple[Node, str]:

@@ -260,12 +260,35 @@ def crossbars(ax: Any, x: Array, y: Array) -> None:
     ax.hlines(y, x - 0.3, x + 0.3, color=LINE, linewidth=1.6, zorder=1.5)
 
 
-def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str], colour: str) -> None:
-    """Write each text just above its point."""
+def write_above(ax: Any, x: Array, y: Array, texts: Sequence[str], colour: str) -> list[Any]:
+    """Write each text just above its point, and return what was written."""
     ax.margins(y=0.1)
     style = {"ha": "center", "color": colour, "bbox": {"color": "white", "pad": 0}}  # It may lie on another bar.
-    for a, b, text in zip(x, y, texts):
+    return [
         ax.annotate(text, (a, b), (0, 4), textcoords="offset points", parse_math=False, **style)
+        for a, b, text in zip(x, y, texts)
+    ]
+
+
+def keep_apart(figure: "Figure", texts: Sequence[Any]) -> None:
+    """Turn the texts of `write_above` on end if any collide, and then lift each one clear of those below it."""
+    texts = [text for text in texts if text.get_text() and np.isfinite(text.xy).all()]
+    figure.draw_without_rendering()  # Only the finished layout says where they are.
+    boxes = [text.get_window_extent().padded(1) for text in texts]
+    if all(box.count_overlaps(boxes) == 1 for box in boxes):
+        return
+    for text in texts:
+        text.set(rotation=90 if len(text.get_text()) > 1 else 0, va="bottom", fontsize="small")
+    figure.draw_without_rendering()
+    taken: list[Any] = []
+    for text in sorted(texts, key=lambda text: text.xy[1]):
+        box = text.get_window_extent()
+        bottom = box.y0
+        for other in sorted(taken, key=lambda other: other.y0):
+            if box.overlaps(other):
+                box = box.translated(0, other.y1 - box.y0 + 4)
+        text.xyann = (0, 4 + (box.y0 - bottom) * 72 / figure.dpi)
+        taken.append(box)
 
 
 def labelled_intervals(

@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.common.errors import LmpyError, warn
+from lmpy.common.errors import LmpyError, first_few, warn
 from lmpy.common.options import Names
 from lmpy.covariance.covariance import Covariance, classical
 from lmpy.data.values import Numbers, as_vector
 from lmpy.design.data_summary import seasons
 from lmpy.fit.fit import Fit
+from lmpy.formula.parser import parse
+from lmpy.formula.syntax import Node, names_in, walk
 from lmpy.means.grid import ReferenceGrid, seasons_apart
-from lmpy.means.marginal import MeanType, per_unit_of_exposure
+from lmpy.means.marginal import MeanType, listed, per_unit_of_exposure
 from lmpy.plots import drawing
 from lmpy.plots import points as line_points
 from lmpy.plots.groups import MOST_GROUPS, Groups, is_continuous, with_few_values
@@ -45,6 +47,7 @@ def plot_fit(
     """Draw the data and a line for each group. `weights` are those of the observations in a prediction band."""
     _check_interval(fit, interval, weights)
     fit.univariate("plot_fit()").frame("plot_fit()")
+    x, term = _column_and_term(fit, x)
     grid, across, per_unit = _grid_and_x(fit, x, by, at, has_new_rows=newdata is not None)
     scale = PlottedScale.of(fit, type, per_unit)
     given = [grid.axis(key) for key in at or ()]
@@ -62,7 +65,7 @@ def plot_fit(
     new = {} if newdata is None else line_points.read_rows(grid, newdata, x, set(given) - {by})
     series, by = _series(fit, grid, x, by, given, new)
     covariance, interval = _possible_band(fit, covariance, interval)
-    plot = kind(fit, covariance, grid, given, x, by, Groups.of(grid, fit, by), interval, level, weights, scale)
+    plot = kind(fit, covariance, grid, given, x, by, Groups.of(grid, fit, by), interval, level, weights, scale, term)
     return plot.lines(new, series, ax) if is_continuous(grid, x) else plot.levels(ax)
 
 
@@ -73,6 +76,26 @@ def _check_interval(fit: Fit, interval: Interval | None, weights: float | str | 
         raise LmpyError('A prediction band needs independent normal errors. Use interval="confidence".')
 
 
+def _column_and_term(fit: Fit, x: Names | None) -> tuple[Names | None, Node | None]:
+    """Return ("wt", log(wt)) if x is a numeric term such as "log(wt)", or part of one. Any other x has no term."""
+    design = fit.design
+    parts = {part.text: part for node in design.terms.predictors.values() for part in walk(node)}
+    names = listed(x)
+    for name in names:
+        if name in design.templates or name in design.factors or "(" not in name:
+            continue
+        term = parts.get(parse(name).text)
+        if term is None or term.text in design.factors:
+            continue
+        columns = list(dict.fromkeys(column for column in names_in(term) if column in design.templates))
+        if len(names) > 1:
+            raise LmpyError(f"The axes of a contour plot are columns. In place of {name}, give {first_few(columns)}.")
+        if len(columns) != 1:
+            raise LmpyError(f"A term on the x axis must use one column, and {name} does not. Use plot_terms().")
+        return columns[0], term
+    return x, None
+
+
 def _grid_and_x(
     fit: Fit, x: Names | None, by: str | None, at: Mapping[str, object] | None, has_new_rows: bool
 ) -> tuple[ReferenceGrid, list[str], bool]:
@@ -81,7 +104,7 @@ def _grid_and_x(
     A season such as month(t) is a factor of its own, unless t is plotted or new rows may give it.
     """
     times = seasons(fit.design).values()
-    chosen = [] if x is None else [x] if isinstance(x, str) else list(x)
+    chosen = listed(x)
     named = [*chosen, by or "", *(at or ()), *(times if has_new_rows else ())]
 
     def grid_with(names: list[str]) -> tuple[ReferenceGrid, list[str]]:

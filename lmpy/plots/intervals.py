@@ -8,13 +8,16 @@ import pandas as pd
 
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError
+from lmpy.common.options import Names
 from lmpy.covariance.covariance import Covariance
 from lmpy.fit.fit import Fit
 from lmpy.inference.coefficients import confint
 from lmpy.means.contrasts import groups_of, level_text
+from lmpy.means.marginal import listed
 from lmpy.means.printout import estimate_name, limit_names
 from lmpy.plots import drawing
 from lmpy.plots.drawing import MOST_COLOURS, colours
+from lmpy.report.rows import chosen_rows, shared_rows
 from lmpy.typing import AxesLike
 
 RATIO_NAMES: dict[tuple[str | None, str], str] = {
@@ -38,17 +41,17 @@ def _shown(level: object) -> str:
 
 def plot_comparisons(table: pd.DataFrame, by: Sequence[str], ax: AxesLike) -> "drawing.Figure":
     """Draw a row for each contrast, with a line at no difference."""
-    names = table.loc[:, :"contrast"].agg(": ".join, axis=1).tolist()
+    name = estimate_name(table)
+    names = table.loc[:, :name].drop(columns=[name, *by]).agg(": ".join, axis=1).tolist()
     if by:
         groups = (", ".join(f"{n} = {_shown(v)}" for n, v in zip(by, row)) for row in table[list(by)].to_numpy())
         names = [f"{group}:  {name}" for group, name in zip(groups, names)]
-    name = estimate_name(table)
     values, lower, upper = _values(table)
     label = f"{name.replace('.', ' ').capitalize()} and confidence interval"
     return drawing.labelled_intervals(names, values, lower, upper, label, ax, null=float(name.endswith("ratio")))
 
 
-def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: AxesLike) -> "drawing.Figure":
+def plot_means(table: pd.DataFrame, columns: Sequence[str], label: str, level: float, ax: AxesLike) -> "drawing.Figure":
     """Draw the means along the first of `columns`, with a line for each combination of the others."""
     along, *others = columns
     values, lower, upper = _values(table)
@@ -63,10 +66,12 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
     else:
         x, names = pd.factorize(table[along])
         drawing.name_ticks(axes.xaxis, list(map(_shown, names)))
-    # The lines are set a little apart, so that their intervals do not hide each other.
-    dodge = min(np.diff(np.unique(x)), default=1) * min(0.06, 0.5 / len(lines))
+    # The lines are set a little apart, so that their intervals do not hide each other. Letters need more room.
+    share = min(0.16, 0.8 / len(lines)) if ".group" in table else min(0.06, 0.5 / len(lines))
+    dodge = min(np.diff(np.unique(x)), default=1) * share
     x = x.astype(float)
     handles = []
+    letters = []
     for i, (rows, colour) in enumerate(zip(lines, colours(len(lines)))):
         rows = rows[np.argsort(x[rows])]
         x[rows] += dodge * (i - (len(lines) - 1) / 2)
@@ -75,11 +80,13 @@ def plot_means(table: pd.DataFrame, columns: Sequence[str], level: float, ax: Ax
         handles.append(drawing.error_bars(axes, x[rows], values[rows], lower[rows], upper[rows], colour))
         if ".group" in table:
             tops = np.where(np.isfinite(upper), upper, values)[rows]
-            drawing.write_above(axes, x[rows], tops, table[".group"].iloc[rows].tolist(), colour)
+            letters += drawing.write_above(axes, x[rows], tops, table[".group"].iloc[rows].tolist(), colour)
     if others:
         firsts = table[others].to_numpy()[[rows[0] for rows in lines]]
         drawing.legend(axes, handles, [", ".join(map(_shown, row)) for row in firsts], ", ".join(others))
-    drawing.name_axes(axes, along, f"{estimate_name(table)} and {100 * level:g}% interval")
+    drawing.name_axes(axes, along, f"{label}, with {100 * level:g}% interval")
+    if letters:
+        drawing.keep_apart(figure, letters)
     return figure
 
 
@@ -95,15 +102,29 @@ def plot_tukey(terms: Sequence[tuple[str, pd.DataFrame]], response: str, title: 
 
 
 def plot_coefficients(
-    fit: Fit, covariance: Covariance, level: float, intercept: bool, ax: Any, exponentiate: bool = False
+    fit: Fit,
+    covariance: Covariance,
+    level: float,
+    intercept: bool,
+    ax: Any,
+    exponentiate: bool = False,
+    keep: Names | None = None,
+    drop: Names | None = None,
 ) -> "drawing.Figure":
     """Draw a point for each coefficient, on a line for its interval. One that diverges has only its name."""
-    shown = fit.univariate("plot_coef()").determined | fit.diverging
-    if fit.solution.intercept and not intercept and shown.sum() > 1:
-        shown[0] = False
-    shown = shown[fit.design.order]
-    if not shown.any():
-        raise LmpyError("The model has no coefficient to plot.")
+    drawn = fit.univariate("plot_coef()").determined | fit.diverging
+    if fit.solution.intercept and not intercept and keep is None and drawn.sum() > 1:
+        drawn[0] = False
+    rows = shared_rows([fit.design])[0]
+    places = {row.name: place for place, row in enumerate(rows)}
+    if intercept and keep is not None and fit.solution.intercept:
+        keep = [fit.design.names[0], *listed(keep)]
+    chosen = np.array([places[row.name] for row in chosen_rows(rows, keep, drop)], int)
+    shown = chosen[drawn[fit.design.order][chosen]]
+    if not len(shown):
+        raise LmpyError(
+            "The model has no coefficient to plot" + ("." if len(chosen) == len(rows) else " among those chosen.")
+        )
     lower, upper = confint(fit, covariance, level, None).to_numpy()[shown].T
     names = list(fit.shown_names[shown])
     values = fit.coef[fit.design.order][shown, 0]

@@ -12,7 +12,7 @@ import numpy as np
 from lmpy.common.blas import Array
 from lmpy.common.errors import LmpyError, first_few, warn
 from lmpy.covariance.covariance import Covariance
-from lmpy.data.values import as_vector
+from lmpy.data.values import Numbers, as_vector
 from lmpy.design.cells import Cells
 from lmpy.fit.fit import Fit
 from lmpy.formula.parser import parse
@@ -29,7 +29,10 @@ from lmpy.typing import Interval
 
 @dataclass
 class FitPlot:
-    """What a plot of the fit is to show. `given` are the axes of the grid that the user chose values for."""
+    """What a plot of the fit is to show. `given` are the axes of the grid that the user chose values for.
+
+    With a `term` such as log(x), the lines are those along x, but each point is placed at the term's value.
+    """
 
     fit: Fit
     covariance: Covariance
@@ -42,6 +45,7 @@ class FitPlot:
     level: float
     weights: float | str | None
     scale: PlottedScale
+    term: Node | None = None
 
     def lines(self, new: Rows, series: Points | None, ax: Any) -> "drawing.Figure":
         """Draw the fit along a numeric x. New rows that the lines do not pass through are points with intervals."""
@@ -49,7 +53,7 @@ class FitPlot:
         by = self.by
         column = fitted_column(self.fit, x)
         observed = as_vector(column)
-        points = series or line_points.along_x(self.fit, self.grid, x, by, self._spans(observed, new))
+        points = series or line_points.along_x(self.fit, self.grid, x, by, self._spans(observed, new), bool(self.term))
         band = self._band(points)
         notes = []
         apart = None
@@ -63,9 +67,9 @@ class FitPlot:
         figure, (axes,) = drawing.panels(1, ax)
 
         def place(at: Points) -> Array:
-            return drawing.coordinates(axes.xaxis, as_vector(at.grid.axes[x])[at.cells.codes[x]], column)
+            return self._coordinates(axes, as_vector(at.grid.axes[x])[at.cells.codes[x]])
 
-        spots = drawing.coordinates(axes.xaxis, observed, column)
+        spots = self._coordinates(axes, observed)
         along = place(points)
         handles = []
         for group, colour in enumerate(colours(len(self.groups.names))):
@@ -85,6 +89,8 @@ class FitPlot:
             drawing.divider(axes, np.nanmax(spots))
             notes.append("The data end at the dotted line.")
         self._finish(axes, spots, handles, points, band[0], "Band", notes)
+        if self.term:
+            axes.set_xlabel(self.term.text, parse_math=False)
         return figure
 
     def levels(self, ax: Any) -> "drawing.Figure":
@@ -112,6 +118,20 @@ class FitPlot:
         notes = self._faint_lines(axes, points, along.ravel(), centres)
         self._finish(axes, spots, handles, points, band[0].ravel()[occurs.ravel()], "Bars", notes)
         return figure
+
+    def _coordinates(self, ax: Any, values: Array) -> Array:
+        """Return the places on the axis of these values of x."""
+        if self.term is None:
+            return drawing.coordinates(ax.xaxis, values, fitted_column(self.fit, self.x))
+        cells = Cells({self.x: np.arange(len(values))}, len(values))
+        shown = self.grid.with_values(self.x, values).scope_at(cells).variable(self.term)
+        if not isinstance(shown, Numbers) or shown.width > 1:
+            raise LmpyError(f"{self.term.text} is not one column of numbers, so it cannot be an axis. Use {self.x!r}.")
+        steps = np.diff(as_vector(shown)[np.argsort(values)])
+        rounding = 1e-9 * np.abs(steps[np.isfinite(steps)]).sum()
+        if (steps > rounding).any() and (steps < -rounding).any():
+            raise LmpyError(f"{self.term.text} both rises and falls, so the lines would double back. Use {self.x!r}.")
+        return drawing.coordinates(ax.xaxis, as_vector(shown), shown)
 
     def _faint_lines(self, ax: Any, points: Points, along: Array, spots: Array) -> list[str]:
         """Draw any lines that a kind of model has beside the means, and return their caption.

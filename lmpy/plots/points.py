@@ -142,8 +142,13 @@ def are_lines(points: Points, x: str, by: str | None) -> bool:
     return places.distinct()[0].size == places.size
 
 
-def along_x(fit: Fit, grid: ReferenceGrid, x: str, by: str | None, spans: Sequence[Array]) -> Points:
-    """Return points for each group, from the least to the greatest of its values in `spans`."""
+def along_x(
+    fit: Fit, grid: ReferenceGrid, x: str, by: str | None, spans: Sequence[Array], uneven: bool = False
+) -> Points:
+    """Return points for each group, from the least to the greatest of its values in `spans`.
+
+    An `uneven` axis, such as log(x), stretches some of the range, so it also gets quantiles and points in equal ratios.
+    """
     column = fitted_column(fit, x)
     observed = np.unique(as_vector(column))
     observed = observed[np.isfinite(observed)]
@@ -156,6 +161,10 @@ def along_x(fit: Fit, grid: ReferenceGrid, x: str, by: str | None, spans: Sequen
             lines.append(np.union1d(observed[(observed >= span.min()) & (observed <= span.max())], span))
         elif as_numbers(column).kind == "period":
             lines.append(np.unique(np.linspace(span.min(), span.max(), size).round()))
+        elif uneven:
+            ratios = np.geomspace(span.min(), span.max(), size) if span.min() > 0 else np.empty(0)
+            steps = np.linspace(0, 1, size)
+            lines.append(np.unique([*np.linspace(span.min(), span.max(), size), *np.quantile(span, steps), *ratios]))
         else:
             lines.append(np.linspace(span.min(), span.max(), size))
     values, places = np.unique(np.concatenate(lines), return_inverse=True)

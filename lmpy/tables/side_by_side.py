@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -28,11 +29,12 @@ from lmpy.fit.fit import Fit
 from lmpy.formula.terms import grouping
 from lmpy.inference.coefficients import check_exponentiate, slope_units
 from lmpy.inference.estimates import coefficient_estimates
+from lmpy.means.marginal import listed
 from lmpy.model import Model
 from lmpy.report.layout import Part
 from lmpy.report.printable import PrintDigits, Result
+from lmpy.report.rows import check_labels, chosen_rows, shared_rows
 from lmpy.tables.paper import Cell, Line, PaperTable, estimate_cells, statistic_cell
-from lmpy.tables.rows import check_labels, chosen_rows, shared_rows
 from lmpy.typing import ClusterOption, VcovOption
 
 # The columns of `glance`.
@@ -55,6 +57,8 @@ StatisticName: TypeAlias = Literal[
 ]
 # Each is checked when it is looked up, so that a misspelling in a list gets a suggestion.
 StatisticNames: TypeAlias = Annotated[StatisticName | Sequence[StatisticName], rule_for(Names)]
+Entry: TypeAlias = str | float | None  # A cell in a row of the user's own.
+_ENTRIES = list_of(Rule(lambda x: x is None or isinstance(x, str | np.bool_ | Real), "text, a number or None"))
 
 
 # The label of each statistic's row. Its values come from the models.
@@ -143,6 +147,7 @@ class ModelTable(Result):
     _conf_int: bool
     _row_labels: tuple[str, ...]
     _labels: dict[str, str]
+    _extra_rows: dict[str, list[Entry]]
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -205,7 +210,10 @@ class ModelTable(Result):
             (name, [_statistic_cell(name, value, decimals) for value in row])
             for name, row in zip(self.statistics.index, self.statistics.to_numpy())
         ]
-        blocks: list[list[Line]] = [[responses], coefficients, absorbed, statistics]
+        extra: list[Line] = [
+            (name, [_entry_cell(entry, decimals) for entry in row]) for name, row in self._extra_rows.items()
+        ]
+        blocks: list[list[Line]] = [[responses], coefficients, absorbed + extra, statistics]
         return PaperTable(list(self.estimates.columns), blocks, self.notes, self.caption)
 
     def _estimate_cells(self, digits: int, value: float, error: float, p: float, *limits: float) -> tuple[Cell, Cell]:
@@ -221,6 +229,23 @@ def _statistic_cell(name: str, value: float, decimals: int) -> Cell:
     if name in R_SQUARED and not math.isnan(value):  # A share that rounds to zero is best shown as zero.
         return Cell(numbers=(f"{value:z.{decimals}f}",))
     return statistic_cell(value, _is_count(name), decimals)
+
+
+def _entry_cell(entry: Entry, decimals: int) -> Cell:
+    if entry is None or isinstance(entry, str):
+        return Cell(" ".join((entry or "").split()))
+    if isinstance(entry, bool | np.bool_):
+        return Cell("Yes" if entry else "No")
+    return statistic_cell(float(entry), isinstance(entry, Integral), decimals)
+
+
+def _extra_rows(rows: Mapping[str, Sequence[Entry]], fits: int) -> dict[str, list[Entry]]:
+    """Return a copy of the user's own rows, after refusing one that lacks an entry for each of so many fits."""
+    for name, row in rows.items():
+        _ENTRIES.check(f"rows[{name!r}]", row)
+        if len(row) != fits:
+            raise LmpyError(f"rows[{name!r}] must have an entry for each fit: {fits}, not {len(row)}.")
+    return {str(name): list(row) for name, row in rows.items()}
 
 
 def _estimate_tables(
@@ -372,6 +397,8 @@ def model_table(
     drop: Names | None = None,
     labels: Mapping[str, str] | None = None,
     statistics: StatisticNames | None = None,
+    rows: Mapping[str, Sequence[Entry]] | None = None,
+    notes: Names | None = None,
     stars: bool | StarLevels = True,
     conf_int: bool = False,
     level: Level | None = None,
@@ -399,6 +426,11 @@ def model_table(
         "adj.r.squared" and "sigma", with "within.r.squared" if a fit absorbs factors; for `glm`, "nobs", "logLik"
         and "AIC"; for `lmer`, "nobs", "sigma", and the levels and standard deviations of the random terms.
         A model that lacks a statistic has a blank.
+    rows : dict, optional
+        Rows of your own, above the statistics. Each label has a list with an entry for each fit: text, a number,
+        True or False for "Yes" or "No", or None for a blank.
+    notes : str or list of str, optional
+        Lines to put under the table, after its own notes.
     stars : bool or list of float
         An estimate gets a star for each of these that its p-value is below. True is [0.05, 0.01, 0.001].
     conf_int : bool
@@ -447,24 +479,24 @@ def model_table(
 
     responses = [column.fit.design.responses[0] for column in columns.values()]
     absorbed = _absorbed(columns)
-    rows, places = shared_rows(column.fit.design for column in columns.values())
-    check_labels(labels, rows, [*responses, *absorbed.index])
-    row_labels = {row.name: row.label(labels) for row in rows}
-    shown = as_index([row.name for row in chosen_rows(rows, keep, drop)])
+    coefficients, places = shared_rows(column.fit.design for column in columns.values())
+    check_labels(labels, coefficients, [*responses, *absorbed.index])
+    row_labels = {row.name: row.label(labels) for row in coefficients}
+    shown = as_index([row.name for row in chosen_rows(coefficients, keep, drop)])
     foot = _foot(columns, statistics)
 
-    notes = [_legend(stars, conf_int, level), *_shared_notes(columns)]
+    lines = [_legend(stars, conf_int, level), *_shared_notes(columns)]
     if exponentiate:
-        notes.append("Estimates are exp(coefficient)" + ("." if conf_int else ", with errors by the delta method."))
+        lines.append("Estimates are exp(coefficient)" + ("." if conf_int else ", with errors by the delta method."))
     for (heading, column), row_names in zip(columns.items(), places):
-        notes += _aliasing_note(heading, column.fit, row_names, row_labels, shown)
-    notes += _cautions([column.fit for column in columns.values()], foot)
+        lines += _aliasing_note(heading, column.fit, row_names, row_labels, shown)
+    lines += _cautions([column.fit for column in columns.values()], foot)
     return ModelTable(
         *_estimate_tables(columns, places, shown, level, exponentiate),
         statistics=foot,
         absorbed=absorbed,
         responses=tuple(responses),
-        notes=tuple(notes),
+        notes=(*lines, *listed(notes)),
         digits=digits,
         stars=tuple(stars),
         caption=caption,
@@ -472,4 +504,5 @@ def model_table(
         _conf_int=conf_int,
         _row_labels=tuple(row_labels[name] for name in shown),
         _labels=dict(labels),
+        _extra_rows=_extra_rows(rows or {}, len(models)),
     )

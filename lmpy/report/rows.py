@@ -1,4 +1,4 @@
-"""The coefficients in a table of several fits: which of them share a row, which are shown, and under what labels.
+"""The coefficients in a table or plot of fits: which of them share a row, which are shown, and under what labels.
 
 A coefficient belongs to a term, and is a product of one column from each of the term's variables. So
 "woolB:tensionM" is chosen by that name or by "wool:tension". With labels for wool and tension, it reads
