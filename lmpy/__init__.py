@@ -42,7 +42,8 @@ from lmpy.means.results import Comparisons, MarginalMeans
 from lmpy.mixed.model import MixedModel, lmer
 from lmpy.mixed.summary import MixedSummary
 from lmpy.model import Model
-from lmpy.regression import anova, kappa, lm, lm_fit, model_matrix
+from lmpy.regression import anova, best_subsets, kappa, lm, lm_fit, model_matrix
+from lmpy.selection.subsets import BestSubsets
 from lmpy.tables.side_by_side import ModelTable, model_table
 
 __version__ = "0.3.0"
@@ -51,6 +52,7 @@ __all__ = [
     "AnovaTable",
     "AovModel",
     "AovSummary",
+    "BestSubsets",
     "BigModel",
     "BoxCox",
     "Comparisons",
@@ -79,6 +81,7 @@ __all__ = [
     "anova",
     "aov",
     "average_effects",
+    "best_subsets",
     "bgtest",
     "bigglm",
     "biglm",

@@ -1,13 +1,14 @@
 """`lm` and its kin, for data in memory. Each is one call for each stage: terms, design and rows, fit, model."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeVar, overload
+from functools import partial
+from typing import Annotated, Any, Protocol, TypeVar, overload
 
 import numpy as np
 import pandas as pd
 
 from lmpy.common.errors import DataError, LmpyError
-from lmpy.common.options import AnovaType, Formula, Method, NaAction, Test, Tolerance, checked
+from lmpy.common.options import AnovaType, Formula, Method, NaAction, Test, Tolerance, checked, whole_number
 from lmpy.data.convert import to_value
 from lmpy.data.table import Table
 from lmpy.design.bare import as_matrix, bare_problem, column_of_ones
@@ -15,18 +16,20 @@ from lmpy.design.learning import design_and_frame
 from lmpy.design.model_data import read_formula
 from lmpy.design.snapshot import Snapshot
 from lmpy.design.specification import read, specify, with_arrays
-from lmpy.design.vcov import cluster_options
+from lmpy.design.vcov import cluster_options, refuse_given_matrix
 from lmpy.diagnostics import collinearity
 from lmpy.fit import components
 from lmpy.fit.fit import Solver
 from lmpy.fit.least_squares import fit_frame
-from lmpy.formula.terms import refuse_absorbed
+from lmpy.fit.refit import refuse_robust_without_rows
+from lmpy.formula.terms import Terms, refuse_absorbed
 from lmpy.inference.anova_table import AnovaTable
 from lmpy.linalg.matrix import LazyMatrix
 from lmpy.linalg.solve import solve, to_triangle
 from lmpy.linear_model import LinearModel
 from lmpy.model import Model
 from lmpy.report.printable import Printable
+from lmpy.selection.subsets import BestSubsets, subsets_table
 from lmpy.typing import (
     ClusterOption,
     ColumnLike,
@@ -312,3 +315,46 @@ def _able_to_compare(models: Sequence[Model]) -> Model:
             return model
     kinds = " and ".join(dict.fromkeys(type(model).__name__ for model in models))
     raise LmpyError(f"anova compares fits of one kind, and these are {kinds}. Fit them all in the same way.")
+
+
+@checked
+def best_subsets(fit: LinearModel, max_size: Annotated[int, whole_number(1)] | None = None) -> BestSubsets[LinearModel]:
+    """Find the model with the least RSS for each number of the fit's terms, by trying every subset.
+
+    A factor enters whole, and an interaction only with the terms that it contains. The intercept, weights, offsets
+    and absorbed factors are in every model. The rows are not needed.
+
+    Parameters
+    ----------
+    fit : a fit from `lm`, `biglm` or `aov`
+        The largest model, with one response.
+    max_size : int, optional
+        The most terms to try. More than 22 terms need it.
+
+    Returns
+    -------
+    BestSubsets
+
+    Examples
+    --------
+    >>> import lmpy
+    >>> subsets = lmpy.best_subsets(lmpy.lm("mpg ~ .", lmpy.datasets.load("mtcars")), max_size=3)
+    >>> subsets.table["RSS"].round(1).to_dict()
+    {1: 278.3, 2: 191.2, 3: 169.3}
+    """
+    if not isinstance(fit, LinearModel):
+        raise LmpyError(
+            f"best_subsets() takes a fit from lm or biglm, not {type(fit).__name__}. It compares models by one "
+            "residual sum of squares, which only least squares has. For a fit from glm, use step()."
+        )
+    whole = fit._fit.univariate("best_subsets()")
+    refuse_robust_without_rows(whole, "best_subsets()")
+    refuse_given_matrix(whole.design.specification.vcov)
+    return BestSubsets(subsets_table(whole, max_size), whole.design.terms, partial(_with_terms, fit))
+
+
+def _with_terms(model: LinearModel, terms: Terms) -> LinearModel:
+    """Fit some of a model's terms to the same rows, even if others are complete for those terms."""
+    fit = model._fit
+    smaller = fit.refit(fit.design.with_terms(terms), fit.frame() if fit.has_rows else None, fit.solver)
+    return type(model)(smaller, model._snapshot)

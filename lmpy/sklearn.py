@@ -1,6 +1,6 @@
-"""A formula as a scikit-learn regressor. Importing lmpy does not import this module, or scikit-learn.
+"""A formula as a scikit-learn regressor or transformer. Importing lmpy does not import this module, or scikit-learn.
 
-`fit` puts y beside the columns of X, writes its name before the formula's ~, and calls `lm`. scikit-learn pairs
+The regressor puts y beside the columns of X, writes its name before the ~, and calls `lm`. scikit-learn pairs
 rows by position and needs a number for each, so a row that `lm` would drop, or predict as NaN, is an error here.
 """
 
@@ -16,14 +16,17 @@ from lmpy.common.errors import DataError, FormulaError, count, first_few
 from lmpy.common.options import Formula, Method, Tolerance, is_number
 from lmpy.data.table import Columns, Table
 from lmpy.data.values import Numbers
-from lmpy.design.specification import ARRAY_OPTIONS
+from lmpy.design.learning import design_and_frame
+from lmpy.design.newdata import read_new
+from lmpy.design.specification import ARRAY_OPTIONS, read, specify
 from lmpy.formula.syntax import Name, names_in, spell_name
-from lmpy.formula.terms import expand, sides
+from lmpy.formula.terms import expand, refuse_absorbed, sides
+from lmpy.linalg.matrix import LazyMatrix
 from lmpy.regression import lm
 from lmpy.typing import ArrowTable, ColumnLike, ContrastsOption, Env
 
 try:
-    from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+    from sklearn.base import BaseEstimator, MultiOutputMixin, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
     from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
@@ -31,7 +34,7 @@ except ImportError as error:
         'or run: pip install "scikit-learn>=1.6"'
     ) from error
 
-__all__ = ["FormulaRegressor"]
+__all__ = ["FormulaRegressor", "FormulaTransformer"]
 
 Rows = pd.DataFrame | ArrowTable | ColumnLike
 
@@ -105,7 +108,7 @@ class FormulaRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         self.__dict__.pop("model_", None)  # If this fit fails, the last one must not answer for the new columns.
         mentioned = _names_in_formula(self.formula)
-        data = self._named_columns(X, y=y, reset=True)
+        data = _named_columns(self, X, y=y, reset=True)
         table = Table(data)
         terms = expand(self.formula, tuple(dict.fromkeys(table.names)))
         used = table.read(terms.names)
@@ -150,7 +153,7 @@ class FormulaRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         array([10.5, 12.4])
         """
         check_is_fitted(self, "model_")
-        data = self._named_columns(X, reset=False)
+        data = _named_columns(self, X, reset=False)
         values = np.array(self.model_.predict(data), float)
         unknown = np.unique(np.nonzero(np.isnan(values))[0])
         if len(unknown):
@@ -162,25 +165,120 @@ class FormulaRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         return values.reshape(len(values), *self._response_shape)
 
-    def _named_columns(self, X: Any, **checks: Any) -> pd.DataFrame | dict[str, Any]:
-        """Return X under the names that the formula knows. A table's columns keep their types."""
-        frame: Any = X if isinstance(X, pd.DataFrame) else nw.from_native(X, pass_through=True)
-        if isinstance(frame, nw.LazyFrame) or type(X) is dict:
+
+class FormulaTransformer(TransformerMixin, BaseEstimator):
+    """The columns of a formula, without the intercept, for any other scikit-learn estimator.
+
+    `fit` learns the levels, means and knots, and `transform` reuses them. A factor has no column for its first level,
+    as in `lm`. With `0 +` in the formula, the first factor has them all.
+
+    Parameters
+    ----------
+    formula : str
+        A formula with nothing before its `~`. A dot stands for every column of X. The columns of an array are named
+        x0, x1, ...
+    contrasts, env
+        As for `lmpy.lm`. They are checked by `fit`.
+
+    Attributes
+    ----------
+    n_features_in_, feature_names_in_
+        As for `FormulaRegressor`.
+
+    Examples
+    --------
+    >>> from lmpy import datasets
+    >>> from lmpy.sklearn import FormulaTransformer
+    >>> columns = FormulaTransformer("~ Insul * Temp").set_output(transform="pandas")
+    >>> columns.fit_transform(datasets.load("whiteside")).tail(1)
+        InsulAfter  Temp  InsulAfter:Temp
+    55         1.0   9.7              9.7
+    """
+
+    def __init__(self, formula: Formula = "~ .", *, contrasts: ContrastsOption = None, env: Env = None) -> None:
+        self.formula = formula
+        self.contrasts = contrasts
+        self.env = env
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_design")
+
+    def fit(self, X: Rows, y: object = None) -> Self:
+        """Learn the formula's levels, means and knots from X, in which no term may be missing. y is not used.
+
+        Examples
+        --------
+        >>> from lmpy.sklearn import FormulaTransformer
+        >>> FormulaTransformer("~ x0 * x1").fit([[1, 2], [3, 4]]).n_features_in_
+        2
+        """
+        self.__dict__.pop("_design", None)  # If this fit fails, the last one must not answer for the new columns.
+        _names_in_formula(self.formula)
+        table = Table(_named_columns(self, X, reset=True))
+        terms = expand(self.formula, tuple(dict.fromkeys(table.names)))
+        refuse_absorbed(terms, "Absorbed factors have no columns to pass on.")
+        if terms.offsets:
+            raise terms.offsets[0].span.error("An offset has no column. Subtract it from y, or make it a term.")
+        _refuse_missing(table.read(node.name for node in terms.nodes if isinstance(node, Name)))
+        specification = specify(terms, table, {}, self.contrasts, "fail", self.env)
+        self._design, _ = design_and_frame(specification, read(specification, table, {}), table.names)
+        return self
+
+    def transform(self, X: Rows) -> NDArray[np.float64]:
+        """Return the columns for every row of X. A missing value, or a level that `fit` did not see, is an error.
+
+        Examples
+        --------
+        >>> from lmpy.sklearn import FormulaTransformer
+        >>> FormulaTransformer("~ I(x0 - mean(x0))").fit([[1], [3]]).transform([[10]])
+        array([[8.]])
+        """
+        check_is_fitted(self)
+        design = self._design
+        new = read_new(design, _named_columns(self, X, reset=False))
+        unknown = np.flatnonzero(new.missing)
+        if len(unknown):
+            _refuse_missing(new.columns.take(unknown))
             raise DataError(
-                f"X must be a table in memory or a 2-D array, not {type(X).__name__}. "
-                "Load a lazy table with .collect() or .compute(), and put a dict in pd.DataFrame()."
+                f"A term is NaN, as the log of a negative number is, in {count(len(unknown), 'row')} of X: "
+                f"{first_few(unknown.tolist())}. Drop those rows, or change the formula."
             )
-        if not isinstance(frame, pd.DataFrame | nw.DataFrame):
-            # Beside text in a list, numpy would make text of the numbers too.
-            kind = object if isinstance(X, list | tuple) else None
-            X = frame = check_array(_unmasked(X), dtype=kind, ensure_all_finite=False, estimator=self, input_name="X")
-        validate_data(self, X, skip_check_array=True, **checks)
-        names = list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
-        if isinstance(frame, pd.DataFrame):
-            return frame.set_axis(names, axis=1)
-        if isinstance(frame, nw.DataFrame):
-            return {name: column.to_native() for name, column in zip(names, frame.iter_columns())}
-        return dict(zip(names, frame.T))
+        matrix = LazyMatrix(design.products(new.encoded), new.columns.size).dense(slice(None))
+        return np.array(matrix[:, design.assign > 0], float)
+
+    def get_feature_names_out(self, input_features: ColumnLike | None = None) -> NDArray[np.object_]:
+        """Return the names that `lm` gives the columns. Any `input_features` must agree with the columns of X.
+
+        Examples
+        --------
+        >>> from lmpy.sklearn import FormulaTransformer
+        >>> FormulaTransformer("~ x0 * x1").fit([[1, 2], [3, 4]]).get_feature_names_out().tolist()
+        ['x0', 'x1', 'x0:x1']
+        """
+        check_is_fitted(self)
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # For scikit-learn's check of them.
+        return np.array(self._design.names, object)[self._design.assign > 0]
+
+
+def _named_columns(estimator: Any, X: Any, **checks: Any) -> pd.DataFrame | dict[str, Any]:
+    """Return X under the names that the formula knows. A table's columns keep their types."""
+    frame: Any = X if isinstance(X, pd.DataFrame) else nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame) or type(X) is dict:
+        raise DataError(
+            f"X must be a table in memory or a 2-D array, not {type(X).__name__}. "
+            "Load a lazy table with .collect() or .compute(), and put a dict in pd.DataFrame()."
+        )
+    if not isinstance(frame, pd.DataFrame | nw.DataFrame):
+        # Beside text in a list, numpy would make text of the numbers too.
+        kind = object if isinstance(X, list | tuple) else None
+        X = frame = check_array(_unmasked(X), dtype=kind, ensure_all_finite=False, estimator=estimator, input_name="X")
+    validate_data(estimator, X, skip_check_array=True, **checks)
+    names = list(getattr(estimator, "feature_names_in_", [f"x{j}" for j in range(estimator.n_features_in_)]))
+    if isinstance(frame, pd.DataFrame):
+        return frame.set_axis(names, axis=1)
+    if isinstance(frame, nw.DataFrame):
+        return {name: column.to_native() for name, column in zip(names, frame.iter_columns())}
+    return dict(zip(names, frame.T))
 
 
 def _names_in_formula(formula: str) -> Collection[str]:

@@ -1,4 +1,4 @@
-"""FormulaRegressor, against scikit-learn's own least squares and its estimator checks."""
+"""The regressor and the transformer, against scikit-learn's own least squares and its estimator checks."""
 
 import pickle
 import sys
@@ -14,14 +14,15 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import Lasso, LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate, permutation_test_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, estimator_checks_generator
 
 from lmpy import DataError, FormulaError, LmpyError, LmpyWarning, lm
-from lmpy.sklearn import FormulaRegressor
+from lmpy.sklearn import FormulaRegressor, FormulaTransformer
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"a": list("pqr") * 20, "x": rng.uniform(1, 5, 60), "z": rng.normal(size=60)}, rng.permutation(60))
@@ -263,3 +264,40 @@ def test_without_scikit_learn_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.base", None)
     with pytest.raises(ImportError, match=r"lmpy\[sklearn\]"):
         import_module("lmpy.sklearn")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_transformer_passes_the_estimator_checks():
+    for estimator, check in estimator_checks_generator(FormulaTransformer()):
+        if check.func.__name__ not in ("check_dtype_object", "check_array_api_input"):
+            check(estimator)
+    for check in (
+        check_dataframe_column_names_consistency,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform_pandas,
+    ):
+        check("FormulaTransformer", FormulaTransformer())
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "arrow"])
+def test_the_transformer_keeps_what_it_learned(kind):
+    columns = FormulaTransformer("~ a + scale(x)").set_output(transform="pandas").fit(KINDS[kind](X))
+    new = pickle.loads(pickle.dumps(columns)).transform(KINDS[kind](X[1:2]))
+    assert list(new) == ["aq", "ar", "scale(x)"]
+    assert_allclose(new, [[1, 0, (X.x.iloc[1] - X.x.mean()) / X.x.std()]])
+
+
+def test_a_lasso_of_a_formula_is_that_of_its_columns():
+    pipeline = make_pipeline(FormulaTransformer(), Lasso(0.1)).fit(X, y)
+    assert_allclose(pipeline.predict(X), Lasso(0.1).fit(BY_HAND, y).predict(BY_HAND))
+
+
+def test_the_transformer_refuses_what_has_no_columns():
+    for formula in ("z ~ x", "~ x | a", "~ x + offset(z)"):
+        with pytest.raises(FormulaError):
+            FormulaTransformer(formula).fit(X)
+    columns = FormulaTransformer("~ a + x").fit(X)
+    for new in (X.assign(x=np.nan), X.assign(a="new")):
+        with pytest.raises(DataError):
+            columns.transform(new)

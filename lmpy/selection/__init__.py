@@ -1,1 +1,1 @@
-"""Choosing terms: dropping or adding one, and searching by AIC."""
+"""Choosing terms: dropping or adding one, searching by AIC, and trying every subset."""
