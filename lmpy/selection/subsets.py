@@ -192,7 +192,7 @@ def _unit_triangle(fit: LeastSquaresFit, columns: Array) -> Array:
     square = np.zeros((len(columns) + 1,) * 2)
     square[: len(r)] = r[:, np.append(columns, -1)]
     lengths = norms(square)
-    return np.linalg.qr(square / np.where(lengths > 0, lengths, 1.0), mode="r")
+    return np.asarray(np.linalg.qr(square / np.where(lengths > 0, lengths, 1.0), mode="r"))
 
 
 def _take_in(r: Array, width: int, negligible: float) -> Array:
