@@ -126,11 +126,17 @@ class MixedFitPlot(FitPlot):
         if k is None:
             return ["The fit is the population's."]
         # A level's line has the effects of every term that it lies within, as a class has its school's.
-        parts = [
-            (levels, self._columns_at(term, points), modes)
+        around = [
+            (term, levels, modes)
             for term, levels, modes in zip(self.fit.random, codes, self.fit.modes)
             if not _varies_within(levels, codes[k])
         ]
+        # Such a column may change along x, as a week does with a visit, so holding it would hide the levels' slopes.
+        if unshown := [
+            name for term, *_ in around for name in source_columns(term.design) if name not in self.grid.axes
+        ]:
+            return [f"The fit is the population's. No level is drawn: {unshown[0]} has only a random slope."]
+        parts = [(levels, self._columns_at(term, points), modes) for term, levels, modes in around]
         if any(np.isnan(z).all() for _, z, _ in parts):
             return ["The fit is the population's. The random effects have no values along the line."]
         means = points.means(self.fit, self.covariance)

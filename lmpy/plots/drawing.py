@@ -176,7 +176,13 @@ def jittered(codes: Array, width: float) -> Array:
 
 
 def scatter(
-    ax: Any, x: Array, y: Array, colour: str = POINTS, behind: bool = False, areas: Array | None = None
+    ax: Any,
+    x: Array,
+    y: Array,
+    colour: str = POINTS,
+    behind: bool = False,
+    areas: Array | None = None,
+    opacity: float = 1.0,
 ) -> None:
     """Draw the points, with any relative `areas`. Very many become one for each cell of a grid, darker for more."""
     from matplotlib.colors import to_rgba_array
@@ -188,13 +194,13 @@ def scatter(
     if len(x) <= MOST_POINTS:
         few = len(x) <= 500
         sizes = (18 if few else 7) * (1 if areas is None else areas[shown])
-        ax.scatter(x, y, s=sizes, color=colour, alpha=0.75 if few else 0.4, linewidths=0, zorder=layer)
+        ax.scatter(x, y, s=sizes, color=colour, alpha=opacity * (0.75 if few else 0.4), linewidths=0, zorder=layer)
         return
     cell = bins(x, 150) * 120 + bins(y, 120)
     counts = np.bincount(cell)
     occupied = np.flatnonzero(counts)
     colours = to_rgba_array(colour).repeat(len(occupied), axis=0)
-    colours[:, 3] = 0.2 + 0.8 * (np.log(counts[occupied]) / math.log(max(2, counts.max()))) ** 2
+    colours[:, 3] = opacity * (0.2 + 0.8 * (np.log(counts[occupied]) / math.log(max(2, counts.max()))) ** 2)
     means = (np.bincount(cell, values)[occupied] / counts[occupied] for values in (x, y))
     ax.scatter(*means, s=5, color=colours, linewidths=0, rasterized=True, zorder=layer)
 

@@ -109,9 +109,10 @@ class FitPlot:
 
         figure, (axes,) = drawing.panels(1, ax)
         drawing.name_ticks(axes.xaxis, names)
+        opacity = 0.25 if len(spots) > 15 * occurs.sum() else 1.0  # A crowd of points would bury its mean's bar.
         handles = []
         for group, colour in enumerate(colours(len(self.groups.names))):
-            self._scatter(axes, spots, group, colour)
+            self._scatter(axes, spots, group, colour, opacity)
             self._proportions(axes, centres, group, colour, len(names))
             centre, lower, upper = band[:, group]
             handles.append(drawing.error_bars(axes, along[group], centre, lower, upper, colour))
@@ -183,12 +184,14 @@ class FitPlot:
         factors = [name for name in self.given if not is_continuous(self.grid, name)]
         return np.all([self.groups.codes >= 0, *(levels_along(self.grid, self.fit, n)[0] >= 0 for n in factors)], 0)
 
-    def _scatter(self, ax: Any, spots: Array, group: int, colour: str) -> None:
+    def _scatter(self, ax: Any, spots: Array, group: int, colour: str, opacity: float = 1.0) -> None:
         rows = self._chosen_rows & (self.groups.codes == group)
         areas = None
         if (trials := self.scale.trials) is not None and np.ptp(trials):
             areas = np.clip(2 * trials[rows] / trials.mean(), 0.4, 16)
-        drawing.scatter(ax, spots[rows], self._heights[rows], colour if self.by else POINTS, areas=areas)
+        drawing.scatter(
+            ax, spots[rows], self._heights[rows], colour if self.by else POINTS, areas=areas, opacity=opacity
+        )
 
     @cached_property
     def _heights(self) -> Array:

@@ -20,6 +20,11 @@ from lmpy.design.design import Design
 Parts = tuple[tuple[str, str], ...]
 
 
+def _bare(name: str) -> str:
+    """Return a name without its backticks, which only a formula needs."""
+    return name.replace("`", "")
+
+
 @dataclass
 class Row:
     """One coefficient. The fits may spell it and its term in several ways, as a:b and b:a."""
@@ -29,21 +34,27 @@ class Row:
     spellings: list[str] = field(default_factory=list)
     terms: list[tuple[str, ...]] = field(default_factory=list)
 
+    def is_called(self, name: str) -> bool:
+        """Return whether this is the coefficient's own name."""
+        return _bare(name) in map(_bare, self.spellings)
+
     def is_in(self, term: str) -> bool:
         """Return whether the coefficient belongs to this term, with its variables in any order."""
-        return any(sorted(term.split(":")) == sorted(":".join(variables).split(":")) for variables in self.terms)
+        wanted = sorted(_bare(term).split(":"))
+        return any(sorted(_bare(":".join(variables)).split(":")) == wanted for variables in self.terms)
 
     def label(self, labels: Mapping[str, str]) -> str:
         """Return the coefficient's own label; or else its term's, or its variables', followed by their levels."""
-        for name in self.spellings:
+        labels = {_bare(name): label for name, label in labels.items()}
+        for name in map(_bare, self.spellings):
             if name in labels:
                 return labels[name]
         for name, label in labels.items():
             if self.is_in(name):
                 return f"{label} {' × '.join(ending for _, ending in self.parts if ending)}".strip()
-        if not any(variable in labels for variable, _ in self.parts):
+        if not any(_bare(variable) in labels for variable, _ in self.parts):
             return self.name
-        return " × ".join(f"{labels.get(variable, variable)} {ending}".strip() for variable, ending in self.parts)
+        return " × ".join(f"{labels.get(_bare(name), name)} {ending}".strip() for name, ending in self.parts)
 
 
 def _parts(design: Design) -> list[Parts]:
@@ -86,7 +97,7 @@ def shared_rows(designs: Iterable[Design]) -> tuple[list[Row], list[list[str]]]:
 
 def _named(rows: Sequence[Row], name: str) -> list[Row]:
     """Return the rows that a coefficient's name or a term's name stands for."""
-    return [row for row in rows if name in row.spellings or row.is_in(name)]
+    return [row for row in rows if row.is_called(name) or row.is_in(name)]
 
 
 def _unknown(option: str, name: str, kinds: str, rows: Sequence[Row], others: Iterable[str] = ()) -> LmpyError:
@@ -116,9 +127,11 @@ def chosen_rows(rows: Sequence[Row], keep: Names | None, drop: Names | None) -> 
 
 def check_labels(labels: Mapping[str, str], rows: Sequence[Row], others: Sequence[str]) -> None:
     """Raise an error unless each label is text for a coefficient, a term, a variable or one of the `others`."""
-    known = [*others, *(variable for row in rows for variable, _ in row.parts)]
+    variables = [variable for row in rows for variable, _ in row.parts]
     for name, label in labels.items():
         if not (isinstance(name, str) and isinstance(label, str)):
             raise LmpyError(f"labels must map names to text, as in {{'wt': 'Weight'}}, not {name!r} to {label!r}.")
-        if name not in known and not _named(rows, name):
-            raise _unknown("labels", name, "coefficient, term, response or absorbed factor", rows, known)
+        if name not in others and _bare(name) not in map(_bare, variables) and not _named(rows, name):
+            raise _unknown(
+                "labels", name, "coefficient, term, response or absorbed factor", rows, [*others, *variables]
+            )

@@ -39,9 +39,10 @@ def _in_one_notation(values: Sequence[float], error: float, digits: int) -> list
         return [f"{value + 0.0:.{digits}f}" for value in values]
 
     def decimals(value: float) -> int:
-        if not (has_error and 0 < abs(value) < math.inf):
+        if not (has_error and 0 < abs(value) < math.inf and math.isfinite(values[0])):
             return 0
-        return min(8, math.floor(math.log10(abs(value))) - math.floor(math.log10(error)))
+        precision = max(error, abs(value - values[0]) / 100)  # A ratio's limit can lie very many errors away.
+        return min(8, math.floor(math.log10(abs(value))) - math.floor(math.log10(precision)))
 
     return [f"{value + 0.0:.{max(1, digits - 1, decimals(value))}e}" for value in values]
 

@@ -120,3 +120,13 @@ def test_the_intervals_of_nested_effects():
         place = [label.get_text() for label in ax.get_yticklabels()].index(name)
         ends = ax.collections[0].get_segments()[place][:, 0]
         assert list(ends) == pytest.approx([value - 1.959964 * error, value + 1.959964 * error], rel=1e-4)
+
+
+def test_there_are_no_faint_lines_where_a_random_slope_would_be_held():
+    rng = np.random.default_rng(0)
+    week = np.tile(np.arange(4.0), 12)
+    y = np.repeat(rng.normal(size=12), 4) + week * np.repeat(rng.normal(size=12), 4) + rng.normal(0, 0.3, 48)
+    data = {"y": y, "week": week, "visit": list("abcd") * 12, "id": np.repeat(np.arange(12), 4)}
+    figure = lmpy.lmer("y ~ visit + (week | id)", data).plot_fit("visit")
+    assert not faint(figure)
+    assert "week has only a random slope" in " ".join(figure.axes[0].get_title().split())
