@@ -58,8 +58,8 @@ class LinearModel(Model):
     def save(self, path: FilePath) -> None:
         """Write the fit to a JSON file, for `lmpy.load` in this release or any later one.
 
-        The file holds no rows and no code. If saving fails, any old file stays whole. A fit that cannot predict
-        new rows is refused.
+        The file holds no code and no table of rows, but its labels and sums are not anonymous. If saving fails, any
+        old file stays whole. A fit that cannot predict new rows is refused.
 
         Parameters
         ----------

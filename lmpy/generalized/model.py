@@ -96,7 +96,8 @@ class GeneralizedLinearModel(Model):
     def save(self, path: FilePath) -> None:
         """Write the fit to a JSON file, for `lmpy.load` in this release or any later one.
 
-        The file holds no rows and no code. If saving fails, any old file stays whole.
+        The file holds no code and no table of rows, but its labels and sums are not anonymous. Under separation it
+        can reveal the predictors of rows that are fitted exactly. If saving fails, any old file stays whole.
 
         Parameters
         ----------

@@ -84,7 +84,8 @@ class MixedModel(Model):
     def save(self, path: FilePath) -> None:
         """Write the fit to a JSON file, for `lmpy.load` in this release or any later one.
 
-        The file holds no rows and no code, but it has each level's label and predicted effect.
+        The file holds no code and no table of rows, but it has each level's label and predicted effects. If saving
+        fails, any old file stays whole.
 
         Parameters
         ----------
