@@ -79,10 +79,11 @@ def _best_move(
             best = change.score.aic(k)
             move = f"- {change.name}", _without(terms, i)
     if direction != "backward" and (adds := addable(terms, upper)):
-        for term, change in zip(adds, additions(models, fit, upper, adds)):
-            if change.score.parameters > fit.parameters and change.score.aic(k) < best:
-                best = change.score.aic(k)
-                move = f"+ {change.name}", with_added(terms, upper, [term])
+        added = zip(adds, additions(models, fit, upper, adds))
+        better = [(t, c) for t, c in added if c.score.parameters > fit.parameters and c.score.aic(k) < best]
+        if better:
+            term, change = min(better, key=lambda pair: pair[1].score.aic(k))
+            move = f"+ {change.name}", with_added(terms, upper, [term])
     return move
 
 
