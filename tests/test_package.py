@@ -98,3 +98,12 @@ def test_data_sets_are_as_described(name):
     data = lmpy.datasets.load(name)
     assert f"| `{name}` | {len(data)} |" in (ROOT / "datasets/README.md").read_text("utf-8")
     assert data.notna().all(axis=None) == (name != "airquality")
+
+
+def test_importing_leaves_out_the_slow_modules():
+    slow = {"scipy.stats", "scipy.optimize", "scipy.interpolate", "scipy.integrate", "tqdm", "tabulate"}
+    script = (
+        "import sys, formulaic; before = set(sys.modules); import lmpy;"
+        f"print(sorted({slow} & (set(sys.modules) - before)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
