@@ -17,7 +17,7 @@ from lmpy.inference import prediction
 from lmpy.inference.prediction import PredictionOptions, as_result
 from lmpy.mixed.fit import MixedFit
 from lmpy.mixed.terms import Block, NewBlock
-from lmpy.typing import NewData, TableLike
+from lmpy.typing import NewData
 
 
 def _random_part(fit: MixedFit, blocks: Sequence[Block]) -> Array:
@@ -79,7 +79,7 @@ def _check_request(request: PredictionOptions, random: bool) -> None:
         )
 
 
-def _check_columns(fit: MixedFit, newdata: TableLike) -> None:
+def _check_columns(fit: MixedFit, newdata: NewData) -> None:
     """Refuse new rows that lack a column which the random terms need."""
     table = Table(to_pandas(newdata, fit.design.templates))
     for term in fit.random:

@@ -26,7 +26,7 @@ from lmpy.design.newdata import read_new
 from lmpy.formula.syntax import Chain, Node, label, walk
 from lmpy.formula.terms import Terms, expand, grouping
 from lmpy.linalg.matrix import LazyMatrix
-from lmpy.typing import TableLike
+from lmpy.typing import NewData
 
 
 class Block(NamedTuple):
@@ -87,7 +87,7 @@ class RandomTerm:
         group = replace(self.group, name=":".join(map(label, self.by)))
         return replace(self.design.with_terms(terms), absorbed=(group,))
 
-    def on_new(self, data: TableLike) -> NewBlock:
+    def on_new(self, data: NewData) -> NewBlock:
         """Return the term's block for new rows, whose levels are matched to the fitted ones by value."""
         rows = read_new(self.design, data)
         groups = read_new(self._group_design, data)
