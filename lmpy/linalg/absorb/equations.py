@@ -2,7 +2,8 @@
 
 With the largest factor eliminated (see `tables.py`), what is left is S·a₂ = t₂ − C'N⁻¹t₁, and a₁ = N⁻¹(t₁ − C·a₂).
 Where levels are well linked, conjugate gradients solve that in a few dozen products with S. Where they form
-chains the iteration crawls, but S is then nearly banded, and a sparse factorisation is quick.
+chains the iteration crawls, but S is then nearly banded, and a sparse factorisation is quick. Where they do
+both, neither is quick, and the iteration is preconditioned by multigrid (see `precondition.py`).
 
 >>> import numpy as np
 >>> from lmpy.linalg.absorb.equations import Equations
@@ -13,27 +14,22 @@ array([[3.],
        [5.]])
 """
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
-from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import splu
 
 from lmpy.common.blas import Array, invert_triangle, matmul
 from lmpy.common.errors import DataError
+from lmpy.linalg.absorb.precondition import QUICK_WORK, Operator, banded_order, factorise, multigrid, wide_levels
 from lmpy.linalg.absorb.tables import Tables, diagonal_matrix, times
 
 # The iteration stops when it has cut the residual by this much.
 TOLERANCE = 1e-13
 
-# A factorisation of fewer operations than this is quicker than iterating.
-QUICK_WORK = 2e8
-
-# The iterations to try before a factorisation that may be slow.
+# The limits on the steps of each kind of iteration are multiples of this.
 PATIENCE = 1000
 
 # The most operations to spend on a factorisation.
@@ -45,7 +41,7 @@ LARGE_SCHUR = 2_000_000
 # The share of itself that is added to the diagonal of an S that may be singular.
 RAISE = 1e-12
 
-Operator = Callable[[Array], Array]
+Solver = Callable[[Array], Array | None]
 
 
 def not_converged() -> DataError:
@@ -68,7 +64,7 @@ class Equations:
         self.is_exact = is_exact
         self.is_free = ~np.isin(tables.rest, redundant)
         self._avoids_s = tables.schur_size > LARGE_SCHUR + 4 * tables.cross.size
-        self._factorised: Operator | None = None
+        self._solver: Solver | None = None
 
     def solve(self, totals: Array) -> Array:
         """Return the effects of columns with these totals, with a row for each level."""
@@ -136,49 +132,33 @@ class Equations:
             raise not_converged()
         return found
 
+    @cached_property
+    def _untried(self) -> Iterator[Solver]:
+        """The ways to solve from S itself that have not been tried, cheapest first."""
+        factor = np.repeat(np.arange(len(self.tables.sizes)), self.tables.sizes)
+        return _solvers(self._s, factor[self.tables.rest[self.is_free]])
+
     def _with_s(self, right: Array) -> Array:
-        """Solve for the free levels from S itself, by iteration or by factorising it, whichever is quicker."""
-        s = self._s
-        found = None
-        if self._factorised is None:
-            order, work = _banded_order(s)
-            diagonal = s.diagonal()[:, None]
-            if work > QUICK_WORK:
-                steps = PATIENCE if work < MOST_WORK else 20 * PATIENCE
-                found = conjugate_gradients(s.dot, lambda r: r / diagonal, right, steps)
-            if found is None and work < MOST_WORK:
-                self._factorised = _factorise(s, order, is_banded=work <= QUICK_WORK)
-        if self._factorised is not None:
-            found = conjugate_gradients(s.dot, self._factorised, right, 100)
-        if found is None:
-            raise not_converged()
+        """Solve for the free levels from S itself, in the cheapest way that has not failed."""
+        while self._solver is None or (found := self._solver(right)) is None:
+            self._solver = next(self._untried, None)
+            if self._solver is None:
+                raise not_converged()
         return found
 
 
-def _banded_order(s: Any) -> tuple[Array, float]:
-    """Return an order of the levels that brings S near its diagonal, and the work of factorising it then."""
-    if s.shape[0] <= 200:
-        return np.arange(s.shape[0]), s.shape[0] ** 3 / 3
-    # A level that meets many others, such as a year, would hide the band. It is left to the end.
-    is_wide = np.diff(s.indptr) > s.shape[0] / 10
-    narrow, wide = np.flatnonzero(~is_wide), np.flatnonzero(is_wide)
-    if not len(narrow):
-        return wide, len(wide) ** 3 / 3
-    s = s[narrow][:, narrow] if len(wide) else s
-    order = reverse_cuthill_mckee(sparse.csr_matrix(s), symmetric_mode=True)
-    place = np.argsort(order)
-    band = place - np.minimum.reduceat(place[s.indices], s.indptr[:-1])
-    return np.append(narrow[order], wide), float(np.sum((band + float(len(wide))) ** 2)) + len(wide) ** 3 / 3
-
-
-def _factorise(s: Any, order: Array, is_banded: bool) -> Operator:
-    """Return a function that nearly applies S⁻¹. Unless S is banded in this order, a better one is sought."""
-    # A slightly larger diagonal keeps rounding errors from making a pivot zero.
-    raised = sparse.csc_matrix((s + diagonal_matrix(1e-14 * s.diagonal()))[order][:, order])
-    raised.indices, raised.indptr = raised.indices.astype(np.int32), raised.indptr.astype(np.int32)
-    factors = splu(raised, "NATURAL" if is_banded else "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-    place = np.argsort(order)
-    return lambda right: factors.solve(right[order])[place]
+def _solvers(s: Any, factor: Array) -> Iterator[Solver]:
+    """Yield conjugate gradients on S with ever costlier preconditioners, given the factor that each level is of."""
+    order, work = banded_order(s)
+    iterate = partial(conjugate_gradients, s.dot)
+    if work > QUICK_WORK:
+        diagonal = s.diagonal()[:, None]
+        # Multigrid is no help where two factors of many levels nearly repeat each other, so those get longer.
+        steps = PATIENCE if len(np.unique(factor[~wide_levels(s)])) > 1 else PATIENCE // 10
+        yield partial(iterate, lambda r: r / diagonal, steps=steps)
+        yield partial(iterate, multigrid(s, factor), steps=PATIENCE if work < MOST_WORK else 20 * PATIENCE)
+    if work < MOST_WORK:
+        yield partial(iterate, factorise(s, order, is_banded=work <= QUICK_WORK), steps=100)
 
 
 def conjugate_gradients(times_s: Operator, precondition: Operator, right: Array, steps: int) -> Array | None:

@@ -216,6 +216,7 @@ def test_an_iteration_that_does_not_converge_is_refused(monkeypatch):
     rng = np.random.default_rng(0)
     for name, value in {"QUICK_WORK": 0, "MOST_WORK": 0, "PATIENCE": 1}.items():
         monkeypatch.setattr(equations, name, value)
+    monkeypatch.setattr(equations, "multigrid", lambda s, factor: np.copy)
     with pytest.raises(DataError, match="did not converge"):
         absorb(rng.normal(size=(5000, 1)), rng.normal(size=(5000, 1)), panel(rng, 1000, 200, reach=1))
 
