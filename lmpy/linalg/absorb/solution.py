@@ -175,8 +175,13 @@ class AbsorbedSolution(Solution):
 
     def _fitted(self, z: WithinMatrix, coef: Array, effects: Array) -> Array:
         """Return (Z − D·A)·coef + D·effects, with one look-up for each factor."""
-        effects = effects - matmul(self.column_effects[:, : self.predictors], coef)
+        of_columns = self.column_effects[:, : self.predictors]
         fitted = z.within.z.times(coef)
+        if z.rows * len(z.codes) < len(effects) // 4:  # A few rows should not pay for all the levels.
+            for place, codes in zip(self.tables.places, z.codes):
+                fitted += effects[place][codes] - matmul(of_columns[place][codes], coef)
+            return fitted
+        effects = effects - matmul(of_columns, coef)
         for place, codes in zip(self.tables.places, z.codes):
             fitted += effects[place].take(codes, axis=0)
         return fitted
