@@ -64,8 +64,7 @@ def irls(
             _from_inside(steps, deviance, watch)
         if start is None and not family.is_canonical and deviance.observed_weights(steps.eta).min() < 0:
             # The deviance is not convex, so it may have a lower minimum.
-            for guess in (family.start(steps.y, steps.prior_weights), steps.mirror_image()):
-                steps = _better_fit(steps, Steps(design, frame, solver), deviance, guess)
+            steps = _better_fit(steps, Steps(design, frame, solver), deviance, steps.mirror_image())
     return steps.result()
 
 

@@ -129,7 +129,7 @@ class Evaluation:
             log_det += self._elimination.log_det
         self._solved = self._solve(_times(self._whitener, largest.between), rest.with_qe if rest else 0)
         self.triangle = self._triangle()
-        logs = 2 * np.log(self.triangle.diagonal())
+        logs = 2 * np.log(np.diag(self.triangle))
         self.criterion = float(log_det + likelihood.df * logs[-1] + likelihood.reml * logs[:-1].sum())
 
     @property
@@ -170,9 +170,9 @@ class Evaluation:
         if rest:
             explained = matmul(effects.T, rest.times_within(effects) / 2 - rest.with_qe)
             gram = gram + explained + explained.T + matmul(spherical.T, spherical)
-        triangle, failed = lapack.dpotrf(gram)
-        if not failed and (triangle.diagonal() ** 2 > LEAST_SHARE * np.maximum(squares, gram.diagonal())).all():
-            return triangle
+        t, failed = lapack.dpotrf(gram)
+        if not failed and (t.diagonal() ** 2 > LEAST_SHARE * np.maximum(squares, gram.diagonal())).all():
+            return t
         within = rest.residuals(effects) if rest else largest.triangle
         return triangulate(np.vstack([within, between.T, spherical]))
 
@@ -247,7 +247,8 @@ class Evaluation:
     def slopes(self) -> Array:
         """The slope of [Q, e]'V⁻¹[Q, e] in each parameter, stacked."""
         products = [s.swapaxes(0, 1)[:, None] @ s.transpose(1, 2, 0) for s in self._scores]
-        return -self.triangle.T @ self._by_parameter(products) @ self.triangle
+        t = self.triangle
+        return -t.T @ self._by_parameter(products) @ t
 
     @cached_property
     def modes(self) -> list[Array]:

@@ -98,8 +98,8 @@ def _search(first: Point, start: list[Array]) -> tuple[Point, bool]:
 
 def _whitening(block: Block, root_weights: Array) -> Array:
     """Return the basis in which the average level has Z'WZ = I, whatever the units and origins of Z and the weights."""
-    triangle = triangulate(root_weights[:, None] * block.columns)
-    return invert_triangle(triangle * np.sign(triangle.diagonal())[:, None]) * np.sqrt(block.levels)
+    r = triangulate(root_weights[:, None] * block.columns)
+    return invert_triangle(r * np.sign(r.diagonal())[:, None]) * np.sqrt(block.levels)
 
 
 def _by_moments(likelihood: Likelihood) -> list[Array] | None:

@@ -120,7 +120,7 @@ def by_model(fits: Sequence[LeastSquaresFit], largest: LeastSquaresFit, test: st
     error = _error_factor(largest)
     residuals = [error if fit is largest else residual_factor(fit) for fit in fits]
     errors = [_whitened(error, residual) for residual in residuals]
-    steps = [(np.sign(m - n) * (a - b), abs(m - n)) for (a, m), (b, n) in pairwise(zip(errors, df))]
+    steps = [(np.sign(m - n) * (a - b), int(abs(m - n))) for (a, m), (b, n) in pairwise(zip(errors, df))]
     hypotheses = [None if skip else step for step, skip in zip([None, *steps], untestable)]
     variance = np.exp([2 * np.log(residual.diagonal()).mean() for residual in residuals]) / df
     columns = {"Res.Df": df, "Df": np.diff(df, prepend=np.nan), "Gen.var.": variance}
