@@ -345,7 +345,8 @@ def best_subsets(fit: LinearModel, max_size: Annotated[int, whole_number(1)] | N
     if not isinstance(fit, LinearModel):
         raise LmpyError(
             f"best_subsets() takes a fit from lm or biglm, not {type(fit).__name__}. It compares models by one "
-            "residual sum of squares, which only least squares has. A fit with Error() has one in each stratum. For glm, use step()."
+            "residual sum of squares, which only least squares has. A fit with Error() has one in each stratum. "
+            "For a fit from glm, use step()."
         )
     whole = fit._fit.univariate("best_subsets()")
     refuse_robust_without_rows(whole, "best_subsets()")
