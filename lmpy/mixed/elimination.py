@@ -148,6 +148,7 @@ def _stacks(clusters: Array, cluster_of_row: Array, later: Array, size: int) -> 
         (np.ones(later.size, dtype=bool), (np.repeat(cluster_of_row, later.shape[1]), later.ravel())),
         shape=(len(counts), size),
     )
+    touched.sum_duplicates()  # scipy 1.13.0 does not do this by itself.
     borders = np.diff(touched.indptr)
     levels = np.argsort(clusters, kind="stable")
     firsts = np.cumsum(counts) - counts

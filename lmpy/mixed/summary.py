@@ -76,7 +76,8 @@ def variances(fit: MixedFit) -> pd.DataFrame:
         rows += [(name, column, None, covariance[i, i], component.sd[i]) for i, column in enumerate(columns)]
         pairs = combinations(range(len(columns)), 2)
         rows += [(name, columns[i], columns[j], covariance[i, j], component.correlation[i, j]) for i, j in pairs]
-    return pd.DataFrame(rows, columns=["grp", "var1", "var2", "vcov", "sdcor"])
+    table = pd.DataFrame(rows, columns=["grp", "var1", "var2", "vcov", "sdcor"])
+    return table.where(table.notna())  # NaN in place of None, in every version of pandas.
 
 
 def ranef(fit: MixedFit) -> dict[str, pd.DataFrame]:

@@ -110,7 +110,8 @@ def test_the_score_and_weights_are_derivatives_of_the_deviance(family):
 )
 def test_both_tails_keep_their_digits(link, eta, law):
     family = family_named("binomial", link)
-    rare = min(law.cdf(eta), law.sf(eta))
+    # Older versions of scipy round this tail of the Cauchy distribution to zero.
+    rare = math.atan(1 / eta) / math.pi if link == "cauchit" else min(law.cdf(eta), law.sf(eta))
     y = np.array([eta > 0, eta < 0], float)  # The likely outcome, and the other.
     at = np.full(2, float(eta))
     exactly = {"rel": 1e-10, "abs": 0}
