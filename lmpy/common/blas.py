@@ -23,6 +23,11 @@ def matmul(a: Array, b: Array) -> Array:
     return blas.dgemm(1.0, a.T if flip_a else a, b.T if flip_b else b, trans_a=flip_a, trans_b=flip_b)
 
 
+def dot(a: Array, b: Array) -> float:
+    """Return Σ a·b for two vectors. numpy's `@` would start threads that then compete with scipy's."""
+    return float(np.einsum("i,i", a, b))
+
+
 def upper_cross_product(a: Array) -> Array:
     """Return the upper triangle of a'a, which is half the work of the whole."""
     return blas.dsyrk(1.0, a, trans=1)

@@ -16,7 +16,7 @@ from typing import ClassVar, Literal, TypeAlias
 import numpy as np
 from scipy import special
 
-from lmpy.common.blas import Array
+from lmpy.common.blas import Array, dot
 from lmpy.common.errors import LmpyError
 from lmpy.common.options import choose
 from lmpy.generalized.links import LINKS, TAILS, Link, Tails
@@ -206,7 +206,7 @@ class Poisson(Family):
             return 2 * np.maximum(y * np.log1p(np.fmax(excess / mu, 1e-16 - 1)) - excess, 0)
 
     def _saturated(self, y: Array, weights: Array, trials: Array | None) -> float:
-        return -float(weights @ _stirling(y))
+        return -dot(weights, _stirling(y))
 
 
 class NegativeBinomial(Poisson):

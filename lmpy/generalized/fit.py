@@ -9,7 +9,7 @@ from typing import NamedTuple, final
 
 import numpy as np
 
-from lmpy.common.blas import Array
+from lmpy.common.blas import Array, dot
 from lmpy.common.errors import LmpyError, count, first_few, warn
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
@@ -21,6 +21,7 @@ from lmpy.generalized.families import Family
 from lmpy.generalized.negative_binomial import fit_with_theta
 from lmpy.generalized.response import event_of, trials_of
 from lmpy.generalized.separation import Limit, fit_to_limit
+from lmpy.generalized.steps import in_blocks
 from lmpy.linalg.matrix import LazyMatrix
 
 
@@ -262,9 +263,9 @@ def fit_fixed(
     y = frame.response.values[used]
     weights = np.ones(len(y)) if frame.weights is None else frame.weights[used]
     trials = trials_of(design, frame)
-    deviance = float(weights @ family.unit_deviance(y, eta[used]))
+    deviance = dot(weights, in_blocks(family.unit_deviance, y, eta[used]))
     with np.errstate(over="ignore"):  # A wildly misfitted row makes it infinite.
-        pearson = float(weights @ family.pearson(y, eta[used]) ** 2)
+        pearson = dot(weights, in_blocks(family.pearson, y, eta[used]) ** 2)
     misfit = Misfit(
         deviance=deviance,
         loglik=family.log_likelihood(family.totals(y, weights, None if trials is None else trials[used]), deviance),

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from lmpy.common.blas import Array
+from lmpy.common.blas import Array, dot
 from lmpy.common.errors import DataError, LmpyError
 from lmpy.design.design import Design
 from lmpy.design.frame import ModelFrame
@@ -80,7 +80,7 @@ class _Deviance:
         """Return the deviance, which is infinite if any mean is not valid."""
         if not self.is_valid(eta):
             return math.inf
-        total = float(np.einsum("i,i", self.prior_weights, in_blocks(self.family.unit_deviance, self.y, eta)))
+        total = dot(self.prior_weights, in_blocks(self.family.unit_deviance, self.y, eta))
         return math.inf if math.isnan(total) else total
 
     def working(self, eta: Array) -> Array:

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import scipy.linalg
 
-from lmpy.common.blas import Array
+from lmpy.common.blas import Array, dot, matmul
 from lmpy.common.errors import DataError
 from lmpy.mixed.terms import Block, RandomTerm
 
@@ -70,7 +70,7 @@ def gram_matrices(blocks: Sequence[Block], q: Array, residual: Array | None) -> 
     """Return tr(AB) and tr(PAPB) for all the patterns. The last is the diagonal `residual`, or I if that is None."""
     q = np.ascontiguousarray(q)
     zq = [_sums(block, q) for block in blocks]
-    qdq = [np.tensordot(each, each, (0, 0)).transpose(0, 2, 1, 3) for each in zq]
+    qdq = [_over_levels(each, each).transpose(0, 2, 1, 3) for each in zq]
     bases = [_symmetric_basis(block.columns.shape[1]) for block in blocks]
     ends = np.cumsum([0, *map(len, bases)])
     places = [slice(start, end) for start, end in pairwise(ends)]
@@ -84,15 +84,20 @@ def gram_matrices(blocks: Sequence[Block], q: Array, residual: Array | None) -> 
 
     r = np.ones(len(q)) if residual is None else residual
     rq = q if residual is None else r[:, None] * q
-    qrq = q.T @ rq
+    qrq = matmul(q.T, rq)
     for k, block in enumerate(blocks):
         zrq = zq[k] if residual is None else _sums(block, rq)
-        zrz = block.columns.T @ (r[:, None] * block.columns)
-        of_columns = [zrz, np.tensordot(zrq, zq[k], ([0, 2],) * 2), np.tensordot(qdq[k], qrq)]
+        zrz = matmul(block.columns.T, r[:, None] * block.columns)
+        of_columns = [zrz, np.einsum("ipjp->ij", _over_levels(zrq, zq[k])), np.tensordot(qdq[k], qrq)]
         traces[:, places[k], -1] = [np.tensordot(bases[k], t) for t in of_columns]
-    traces[:, -1, -1] = r @ r, np.vdot(rq, rq), np.vdot(qrq, qrq)
+    traces[:, -1, -1] = dot(r, r), dot(rq.ravel(), rq.ravel()), np.vdot(qrq, qrq)
     traces = np.triu(traces) + np.triu(traces, 1).transpose(0, 2, 1)
     return traces[0], traces[0] - 2 * traces[1] + traces[2]
+
+
+def _over_levels(a: Array, b: Array) -> Array:
+    """Return the sum, over the levels on the first axis, of the outer products of a and b."""
+    return matmul(a.reshape(len(a), -1).T, b.reshape(len(b), -1)).reshape(*a.shape[1:], *b.shape[1:])
 
 
 def _symmetric_basis(size: int) -> Array:
@@ -126,7 +131,7 @@ def _traces(z: Block, u: Block, zq: Array, uq: Array) -> tuple[Array, Array]:
         uq = uq[pairs % u.levels]
     zu = _sums(cells, np.ascontiguousarray(u.columns))
     zqqu = np.einsum("cip,clp->cil", zq, uq)
-    plain, through_q = (np.tensordot(sums, zu, (0, 0)).transpose(0, 2, 3, 1) for sums in (zu, zqqu))
+    plain, through_q = (_over_levels(sums, zu).transpose(0, 2, 3, 1) for sums in (zu, zqqu))
     return plain, through_q
 
 
